@@ -1,0 +1,8 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+
+# Tests gain nothing from optimisation, and compile in half the time without it.
+add_compile_options(-O0 -U_FORTIFY_SOURCE)
+include_directories(${PROJECT_SOURCE_DIR})
+
+add_subdirectory(unit)

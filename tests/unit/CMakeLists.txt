@@ -1,0 +1,13 @@
+# One program for each folder here, which tests the library of the same name.
+function(capfence_unit_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;LIBRARIES")
+  add_executable(${name}_test ${ARG_SOURCES})
+  target_link_libraries(${name}_test PRIVATE capfence_${name} GTest::gmock_main rapidcheck
+                                             ${ARG_LIBRARIES})
+  add_test(NAME unit.${name} COMMAND ${name}_test)
+  set_tests_properties(unit.${name} PROPERTIES
+    LABELS unit ENVIRONMENT "RC_PARAMS=seed=4142 max_success=300")
+endfunction()
+
+add_subdirectory(base)
+add_subdirectory(policy)

@@ -1,0 +1,1 @@
+capfence_unit_test(base SOURCES base_test.cc)

@@ -1,0 +1,3 @@
+# In order of dependency: a folder links only to those above it.
+add_subdirectory(base)
+add_subdirectory(policy)

@@ -1,0 +1,57 @@
+#include "base/encoding.h"
+
+#include <array>
+#include <cstdint>
+
+namespace capfence {
+namespace {
+
+constexpr std::string_view kAlphabet =
+    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+constexpr uint8_t kNoDigit = 0xff;
+
+constexpr std::array<uint8_t, 256> kDigits = [] {
+  std::array<uint8_t, 256> digits{};
+  digits.fill(kNoDigit);
+  for (size_t i = 0; i < kAlphabet.size(); ++i) {
+    digits[static_cast<uint8_t>(kAlphabet[i])] = static_cast<uint8_t>(i);
+  }
+  return digits;
+}();
+
+}  // namespace
+
+std::string EncodeBase64Url(std::string_view bytes) {
+  std::string text;
+  text.reserve(bytes.size() * 4 / 3 + 2);
+  uint32_t pending = 0;
+  int bits = 0;
+  for (const char byte : bytes) {
+    pending = pending << 8 | static_cast<uint8_t>(byte);
+    for (bits += 8; bits >= 6; bits -= 6) text += kAlphabet[pending >> (bits - 6) & 0x3f];
+  }
+  if (bits > 0) text += kAlphabet[pending << (6 - bits) & 0x3f];
+  return text;
+}
+
+std::optional<std::string> DecodeBase64Url(std::string_view text) {
+  std::string bytes;
+  bytes.reserve(text.size() * 3 / 4);
+  uint32_t pending = 0;
+  int bits = 0;
+  for (const char c : text) {
+    const uint8_t digit = kDigits[static_cast<uint8_t>(c)];
+    if (digit == kNoDigit) return std::nullopt;
+    pending = pending << 6 | digit;
+    bits += 6;
+    if (bits >= 8) {
+      bits -= 8;
+      bytes += static_cast<char>(pending >> bits);
+    }
+  }
+  const bool spare_bits_set = (pending & ((1U << bits) - 1)) != 0;
+  if (bits == 6 || spare_bits_set) return std::nullopt;
+  return bytes;
+}
+
+}  // namespace capfence

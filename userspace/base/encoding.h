@@ -1,0 +1,14 @@
+// Unpadded base64url with exactly one spelling for each value. Library decoders accept several:
+// they skip white space and ignore the spare bits of the last character.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace capfence {
+
+std::string EncodeBase64Url(std::string_view bytes);
+std::optional<std::string> DecodeBase64Url(std::string_view text);
+
+}  // namespace capfence

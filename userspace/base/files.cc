@@ -1,0 +1,52 @@
+#include "base/files.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <array>
+
+#include "base/fd.h"
+
+namespace capfence {
+
+Result<std::string> ReadAll(int fd, std::string_view name, size_t max_bytes) {
+  std::string bytes;
+  std::array<char, 16384> block;
+  while (true) {
+    const ssize_t got = read(fd, block.data(), block.size());
+    if (got == 0) return bytes;
+    if (got < 0 && errno == EINTR) continue;
+    if (got < 0) return FailErrno("read {}", name);
+    bytes.append(block.data(), static_cast<size_t>(got));
+    if (bytes.size() > max_bytes) {
+      return Fail(Code::kLimit, "{} is larger than {} bytes", name, max_bytes);
+    }
+  }
+}
+
+Result<std::string> ReadFile(const std::string& path, size_t max_bytes) {
+  const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file) return FailErrno("open {}", path);
+  return ReadAll(file.get(), path, max_bytes);
+}
+
+Result<> WriteAll(int fd, std::string_view name, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t put = write(fd, bytes.data(), bytes.size());
+    if (put < 0 && errno == EINTR) continue;
+    if (put < 0) return FailErrno("write {}", name);
+    bytes.remove_prefix(static_cast<size_t>(put));
+  }
+  return {};
+}
+
+Result<> MakeDirectories(const std::string& path, mode_t mode) {
+  const size_t last = path.find_last_not_of('/');
+  for (size_t slash = path.find('/', 1); slash < last; slash = path.find('/', slash + 1)) {
+    mkdir(path.substr(0, slash).c_str(), 0755);  // A failure shows in the last step.
+  }
+  if (mkdir(path.c_str(), mode) != 0 && errno != EEXIST) return FailErrno("create {}", path);
+  return {};
+}
+
+}  // namespace capfence

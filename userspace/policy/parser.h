@@ -1,0 +1,28 @@
+// Reads a policy file.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "base/error.h"
+#include "policy/policy.h"
+
+namespace capfence {
+
+struct ParseOptions {
+  std::string file_name = "policy";  // For messages.
+  size_t max_bytes = size_t{1} << 20;
+  size_t max_rules = 4096;
+  // Gives the place that the path of an `allow` or `deny` rule names. Unset: the path itself.
+  std::function<Result<std::string>(const std::string& path)> resolve;
+};
+
+// Fails with `bad_policy` as "FILE:LINE: cause", with the facts `file` and `line`, or with `limit`.
+Result<Policy> ParsePolicy(std::string_view text, const ParseOptions& options = {});
+
+// The text of epoch 1, which allows every class in full.
+std::string_view DefaultPolicyText();
+
+}  // namespace capfence

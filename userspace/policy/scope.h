@@ -1,0 +1,70 @@
+// What a rule or a capability applies to, and its text.
+#pragma once
+
+#include <array>
+#include <compare>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <variant>
+
+#include "base/error.h"
+#include "policy/class.h"
+
+namespace capfence {
+
+// All of a class that takes no scope.
+struct WholeScope {
+  auto operator<=>(const WholeScope&) const = default;
+};
+
+// A network and a range of ports. An IPv4-mapped address is always held as IPv4, and no IPv6
+// scope, not even [::]/0, covers one.
+struct NetScope {
+  bool ipv6 = false;
+  std::array<uint8_t, 16> address{};  // IPv4 fills the first four. Zero past the prefix.
+  uint8_t prefix = 0;
+  uint16_t first_port = 0;
+  uint16_t last_port = UINT16_MAX;
+  auto operator<=>(const NetScope&) const = default;
+};
+
+// A place and all beneath it: raw bytes, absolute, with no empty, "." or ".." component.
+struct PathScope {
+  std::string path;
+  auto operator<=>(const PathScope&) const = default;
+};
+
+// "**/name": every path that has this component. It can only exclude.
+struct NameScope {
+  std::string name;
+  auto operator<=>(const NameScope&) const = default;
+};
+
+// "@name": one abstract Unix socket, in raw bytes. "@*" is all of them.
+struct AbstractScope {
+  bool any = false;
+  std::string name;
+  auto operator<=>(const AbstractScope&) const = default;
+};
+
+using Scope = std::variant<WholeScope, NetScope, PathScope, NameScope, AbstractScope>;
+
+enum class Use : uint8_t { kAllow, kExclude };
+
+// Fails with `bad_scope`. Paths and names may hold \xNN (base/text.h).
+Result<Scope> ParseScope(Class cls, std::string_view text, Use use);
+
+// The shortest text that parses back to `scope`, in valid UTF-8. Empty for WholeScope.
+std::string FormatScope(const Scope& scope);
+
+// "CLASS=SCOPE", or "CLASS" alone for a class that takes no scope.
+struct Grant {
+  Class cls;
+  Scope scope;
+  bool operator==(const Grant&) const = default;
+};
+Result<Grant> ParseGrant(std::string_view text);
+std::string FormatGrant(const Grant& grant);
+
+}  // namespace capfence

@@ -1,0 +1,27 @@
+// Which system calls an epoch's filter lets through.
+#pragma once
+
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+
+namespace capfence {
+
+using SyscallSet = std::set<std::string, std::less<>>;
+
+const SyscallSet& BuiltInSyscalls();
+
+// Whether a policy may name the call under `allow`, or under `deny`. The error says why not.
+Result<> CheckAllowable(std::string_view name);
+Result<> CheckDeniable(std::string_view name);
+
+// The calls of `earlier` that `later` lacks.
+std::vector<std::string> Dropped(const SyscallSet& earlier, const SyscallSet& later);
+
+// The name of an x86-64 call, or its number in decimal if libseccomp knows none.
+std::string SyscallName(int number);
+
+}  // namespace capfence
