@@ -20,6 +20,7 @@ struct ClassRule {
   ScopeSet scopes;
   bool allowed = false;    // `scopes` is not empty.
   ClassSet prerequisites;  // What `requires` names, and what those classes require in turn.
+  bool operator==(const ClassRule&) const = default;
 };
 
 struct Ceiling {
@@ -37,7 +38,9 @@ struct Policy {
 };
 
 // The classes in which `earlier` allows something that `later` does not, or `later` requires more.
+// Requiring more counts only for a class that `earlier` allows.
 ClassSet Narrowed(const Ceiling& earlier, const Ceiling& later);
+bool Narrows(const ClassRule& earlier, const ClassRule& later);
 
 // Names of groups, profiles and sandboxes: 1 to 64 of A-Z a-z 0-9 _ . -, starting with a letter or
 // a digit. `kind` is for the message. Fails with `bad_request`.

@@ -55,8 +55,15 @@ enum class Use : uint8_t { kAllow, kExclude };
 // Fails with `bad_scope`. Paths and names may hold \xNN (base/text.h).
 Result<Scope> ParseScope(Class cls, std::string_view text, Use use);
 
-// The shortest text that parses back to `scope`, in valid UTF-8. Empty for WholeScope.
+// The canonical text, which parses back to `scope`, in valid UTF-8. Empty for WholeScope.
 std::string FormatScope(const Scope& scope);
+
+// The scope text that names exactly the bytes of `path`: whatever ParseScope would take for a glob,
+// an escape or a stray space is written as \xNN. It checks and cleans nothing.
+std::string PathScopeText(std::string_view path);
+
+// ParseScope for the raw bytes of a path. Fails with `bad_scope`.
+Result<PathScope> MakePathScope(std::string_view path);
 
 // "CLASS=SCOPE", or "CLASS" alone for a class that takes no scope.
 struct Grant {

@@ -31,6 +31,7 @@ bool IsEmpty(const ScopeSet& set);
 bool Covers(const ScopeSet& outer, const ScopeSet& inner);
 
 // The objects in both, with no scope that adds nothing. Empty sets come out with no scopes at all.
+// Networks crossed with port ranges can need a scope for each pair, one from `a` and one from `b`.
 ScopeSet Intersect(const ScopeSet& a, const ScopeSet& b);
 
 // Whether `set` holds one object: an address and port, an abstract name, or a path itself (not

@@ -1,0 +1,176 @@
+#include "policy/ceiling_reader.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace capfence {
+namespace {
+
+// One class's table. The prerequisites of `rule` are only those that it names itself.
+struct Written {
+  const Item* table = nullptr;
+  ClassRule rule;
+};
+using WrittenClasses = std::array<Written, kClassCount>;
+using Requirements = std::array<ClassSet, kClassCount>;
+
+Result<PathScope> Resolve(const ParseOptions& options, const PathScope& written) {
+  const Result<std::string> place = options.resolve(written.path);
+  if (!place) return Fail(Code::kBadPolicy, "{}: {}", Quote(written.path), place.error().detail);
+  return MakePathScope(*place);
+}
+
+Result<std::vector<Scope>> ReadScopes(Reader& reader, Class cls, const Item* array, Use use) {
+  CF_ASSIGN(const auto rules, reader.Rules(array));
+  std::vector<Scope> scopes;
+  for (const Item& rule : rules) {
+    if (!TakesScope(cls)) return reader.FailAt(rule, fmt::format("{} takes no scope", NameOf(cls)));
+    CF_ASSIGN(Scope scope, reader.At(rule, ParseScope(cls, rule.text, use)));
+    const auto* path = std::get_if<PathScope>(&scope);
+    if (path != nullptr && reader.options().resolve) {
+      // The link that leads elsewhere today can be replaced by a file tomorrow.
+      if (use == Use::kExclude) scopes.push_back(scope);
+      CF_ASSIGN(scope, reader.At(rule, Resolve(reader.options(), *path)));
+    }
+    scopes.push_back(std::move(scope));
+  }
+  return scopes;
+}
+
+Result<ClassRule> ReadRule(Reader& reader, Class cls, const Item& table) {
+  CF_TRY(reader.CheckKeys(table, {"allow", "deny", "requires"}));
+  const Item* allow_key = table.Find("allow");
+  if (allow_key == nullptr && TakesScope(cls)) {
+    return reader.FailAt(table, fmt::format("{} needs \"allow\"; allow = [] allows nothing, and a "
+                                            "group's class inherits no key",
+                                            NameOf(cls)));
+  }
+  CF_ASSIGN(auto allow, ReadScopes(reader, cls, allow_key, Use::kAllow));
+  CF_ASSIGN(auto deny, ReadScopes(reader, cls, table.Find("deny"), Use::kExclude));
+  if (allow_key == nullptr) allow.emplace_back(WholeScope{});
+
+  ClassRule rule{.scopes = MakeScopeSet(cls, std::move(allow), std::move(deny))};
+  rule.allowed = !IsEmpty(rule.scopes);
+  CF_ASSIGN(const auto names, reader.Strings(table.Find("requires")));
+  for (const Item& name : names) {
+    CF_ASSIGN(const Class required, reader.At(name, ParseClass(name.text)));
+    rule.prerequisites.set(IndexOf(required));
+  }
+  return rule;
+}
+
+Result<WrittenClasses> ReadClasses(Reader& reader, const Item* classes) {
+  CF_ASSIGN(const auto tables, reader.Entries(classes));
+  WrittenClasses written;
+  for (const Item& table : tables) {
+    CF_ASSIGN(const Class cls, reader.At(table, ParseClass(table.key)));
+    Written& slot = written[IndexOf(cls)];
+    if (slot.table != nullptr) {
+      return reader.FailAt(table,
+                           fmt::format("{} is the same class as {} on line {}", Quote(table.key),
+                                       Quote(slot.table->key), slot.table->line));
+    }
+    slot.table = &table;
+    CF_ASSIGN(slot.rule, ReadRule(reader, cls, table));
+  }
+  return written;
+}
+
+// Extends `chain` along `direct` until it is back at its start, if it can be.
+bool CloseCycle(const Requirements& direct, std::vector<Class>& chain) {
+  for (const Class next : kAllClasses) {
+    if (!direct[IndexOf(chain.back())][IndexOf(next)]) continue;
+    if (next != chain.front() && std::ranges::find(chain, next) != chain.end()) continue;
+    chain.push_back(next);
+    if (next == chain.front() || CloseCycle(direct, chain)) return true;
+    chain.pop_back();
+  }
+  return false;
+}
+
+// What is inherited has no cycle, so any cycle passes through a class of `own`.
+Result<> CheckNoCycle(const Reader& reader, const WrittenClasses& own, const Requirements& direct) {
+  for (const Class cls : kAllClasses) {
+    const Item* table = own[IndexOf(cls)].table;
+    std::vector<Class> chain = {cls};
+    if (table == nullptr || !CloseCycle(direct, chain)) continue;
+    std::vector<std::string_view> names(chain.size());
+    std::ranges::transform(chain, names.begin(), NameOf);
+    return reader.FailAt(*table->Find("requires"),
+                         fmt::format("\"requires\" has a cycle: {}", fmt::join(names, " -> ")));
+  }
+  return {};
+}
+
+Result<Ceiling> MakeCeiling(const Reader& reader, const WrittenClasses& own,
+                            const WrittenClasses& inherited) {
+  Ceiling ceiling;
+  Requirements direct;
+  for (size_t i = 0; i < kClassCount; ++i) {
+    ceiling.rules[i] = own[i].table != nullptr ? own[i].rule : inherited[i].rule;
+    direct[i] = ceiling.rules[i].prerequisites;
+  }
+  CF_TRY(CheckNoCycle(reader, own, direct));
+  for (size_t via = 0; via < kClassCount; ++via) {
+    for (ClassRule& rule : ceiling.rules) {
+      if (rule.prerequisites[via]) rule.prerequisites |= ceiling.rules[via].prerequisites;
+    }
+  }
+  return ceiling;
+}
+
+size_t BytesOf(const std::vector<Scope>& scopes) {
+  size_t bytes = scopes.size() * sizeof(Scope);
+  for (const Scope& scope : scopes) {
+    if (const auto* path = std::get_if<PathScope>(&scope)) bytes += path->path.size();
+    if (const auto* name = std::get_if<NameScope>(&scope)) bytes += name->name.size();
+    if (const auto* socket = std::get_if<AbstractScope>(&scope)) bytes += socket->name.size();
+  }
+  return bytes;
+}
+
+size_t InheritedBytes(const WrittenClasses& own, const WrittenClasses& base) {
+  size_t bytes = 0;
+  for (size_t i = 0; i < kClassCount; ++i) {
+    const ScopeSet& scopes = base[i].rule.scopes;
+    if (own[i].table == nullptr) bytes += BytesOf(scopes.allow) + BytesOf(scopes.exclude);
+  }
+  return bytes;
+}
+
+Result<> ReadGroups(Reader& reader, const Item* table, const WrittenClasses& base, Policy& policy) {
+  const ParseOptions& limits = reader.options();
+  CF_ASSIGN(const auto groups, reader.Entries(table));
+  if (groups.size() > limits.max_groups) {
+    return reader.FailAt(groups[limits.max_groups],
+                         fmt::format("more than {} groups", limits.max_groups), Code::kLimit);
+  }
+  size_t inherited_bytes = 0;
+  for (const Item& group : groups) {
+    CF_TRY(reader.At(group, CheckName("group", group.key)));
+    CF_TRY(reader.CheckKeys(group, {"classes"}));
+    CF_ASSIGN(const WrittenClasses own, ReadClasses(reader, group.Find("classes")));
+    inherited_bytes += InheritedBytes(own, base);
+    if (inherited_bytes > limits.max_inherited_bytes) {
+      return reader.FailAt(group,
+                           fmt::format("the groups together inherit more than {} bytes of rules",
+                                       limits.max_inherited_bytes),
+                           Code::kLimit);
+    }
+    CF_ASSIGN(policy.groups[group.key], MakeCeiling(reader, own, base));
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<> ReadCeilings(Reader& reader, const Item& root, Policy& policy) {
+  CF_ASSIGN(const WrittenClasses base, ReadClasses(reader, root.Find("classes")));
+  CF_ASSIGN(policy.base, MakeCeiling(reader, base, {}));
+  return ReadGroups(reader, root.Find("groups"), base, policy);
+}
+
+}  // namespace capfence

@@ -1,0 +1,84 @@
+#include "policy/diff.h"
+
+#include <algorithm>
+#include <set>
+
+namespace capfence {
+namespace {
+
+struct Direction {
+  bool narrows = false;
+  bool widens = false;
+};
+
+Direction Compare(const ClassRule& before, const ClassRule& after) {
+  return {Narrows(before, after), Narrows(after, before)};
+}
+
+template <typename Map>
+std::set<std::string> KeysOfEither(const Map& a, const Map& b) {
+  std::set<std::string> keys;
+  for (const auto& entry : a) keys.insert(entry.first);
+  for (const auto& entry : b) keys.insert(entry.first);
+  return keys;
+}
+
+std::vector<ClassChange> ClassChanges(const Policy& before, const Policy& after) {
+  std::array<Direction, kClassCount> of_base;
+  for (const Class cls : kAllClasses) {
+    of_base[IndexOf(cls)] = Compare(before.base[cls], after.base[cls]);
+  }
+  // No group can be named like kOtherGroups, which sorts first and gets the base ceiling.
+  std::set<std::string> groups = KeysOfEither(before.groups, after.groups);
+  groups.emplace(kOtherGroups);
+
+  std::vector<ClassChange> changes;
+  for (const std::string& group : groups) {
+    for (const Class cls : kAllClasses) {
+      const ClassRule& was = before.CeilingFor(group)[cls];
+      const ClassRule& is = after.CeilingFor(group)[cls];
+      const bool inherited = was == before.base[cls] && is == after.base[cls];
+      const auto [narrows, widens] = inherited ? of_base[IndexOf(cls)] : Compare(was, is);
+      if (narrows || widens) changes.push_back({group, cls, narrows, widens, was, is});
+    }
+  }
+  return changes;
+}
+
+ScopeSet Granted(const std::vector<Grant>& grants, Class cls) {
+  ScopeSet set;
+  for (const Grant& grant : grants) {
+    if (grant.cls == cls) set.allow.push_back(grant.scope);
+  }
+  return set;
+}
+
+bool GrantTheSame(const std::vector<Grant>& a, const std::vector<Grant>& b) {
+  return std::ranges::all_of(kAllClasses, [&](Class cls) {
+    const ScopeSet by_a = Granted(a, cls);
+    const ScopeSet by_b = Granted(b, cls);
+    return Covers(by_a, by_b) && Covers(by_b, by_a);
+  });
+}
+
+std::vector<std::string> ChangedProfiles(const Policy& before, const Policy& after) {
+  std::vector<std::string> changed;
+  for (const std::string& name : KeysOfEither(before.profiles, after.profiles)) {
+    const auto was = before.profiles.find(name);
+    const auto is = after.profiles.find(name);
+    const bool in_both = was != before.profiles.end() && is != after.profiles.end();
+    if (!in_both || !GrantTheSame(was->second, is->second)) changed.push_back(name);
+  }
+  return changed;
+}
+
+}  // namespace
+
+PolicyDiff Diff(const Policy& before, const Policy& after) {
+  return {.classes = ClassChanges(before, after),
+          .syscalls_added = Dropped(after.syscalls, before.syscalls),
+          .syscalls_removed = Dropped(before.syscalls, after.syscalls),
+          .profiles_changed = ChangedProfiles(before, after)};
+}
+
+}  // namespace capfence

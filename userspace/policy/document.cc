@@ -1,0 +1,91 @@
+#include "policy/document.h"
+
+#include <toml++/toml.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "policy/nesting.h"
+
+namespace capfence {
+namespace {
+
+std::pair<Item::Kind, std::string_view> KindOf(const toml::node& node) {
+  if (node.is_table()) return {Item::Kind::kTable, "a table"};
+  if (node.is_array()) return {Item::Kind::kArray, "an array"};
+  if (node.is_string()) return {Item::Kind::kString, "a string"};
+  if (node.is_integer()) return {Item::Kind::kInteger, "an integer"};
+  if (node.is_floating_point()) return {Item::Kind::kOther, "a float"};
+  return {Item::Kind::kOther, node.is_boolean() ? "a boolean" : "a date or time"};
+}
+
+Item Convert(const toml::node& node, std::string_view key, size_t line) {
+  Item item{.key = std::string(key), .line = line};
+  std::tie(item.kind, item.kind_name) = KindOf(node);
+  if (const auto* string = node.as_string()) item.text = string->get();
+  if (const auto* integer = node.as_integer()) item.text = std::to_string(integer->get());
+  if (const auto* array = node.as_array()) {
+    for (const toml::node& element : *array) {
+      item.children.push_back(Convert(element, "", element.source().begin.line));
+    }
+  }
+  if (const auto* table = node.as_table()) {
+    for (const auto& [name, value] : *table) {
+      item.children.push_back(Convert(value, name.str(), name.source().begin.line));
+    }
+    std::ranges::stable_sort(item.children, {}, &Item::line);
+  }
+  return item;
+}
+
+// toml++ decodes ahead of where it parses, so its own error can name an earlier line.
+Result<> CheckEncoding(std::string_view file, std::string_view text) {
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
+    return FailAtLine(file, 1, "the file is UTF-16; save it as UTF-8");
+  }
+  for (size_t number = 1; !text.empty(); ++number) {
+    std::string line(text.substr(0, text.find('\n')));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    // Without backslashes, Escape changes only NUL and what is not UTF-8.
+    std::ranges::replace(line, '\\', '/');
+    if (Escape(line) != line) {
+      return FailAtLine(file, number, "the line is not UTF-8 text; save the file as UTF-8");
+    }
+  }
+  return {};
+}
+
+std::string Explain(std::string_view description) {
+  const auto says = [&](std::string_view part) {
+    return description.find(part) != description.npos;
+  };
+  std::string_view hint;
+  if (says("saw ':'")) hint = "; a class name needs quotes, as in [classes.\"fs:read\"]";
+  if (says("escape sequence")) hint = "; put a scope that has a backslash in 'single quotes'";
+  return fmt::format("bad TOML: {}{}", Printable(description), hint);
+}
+
+}  // namespace
+
+const Item* Item::Find(std::string_view child_key) const {
+  const auto found = std::ranges::find(children, child_key, &Item::key);
+  return found == children.end() ? nullptr : &*found;
+}
+
+Failure FailAtLine(std::string_view file, size_t line, std::string_view cause, Code code) {
+  return MakeFailure(code, fmt::format("{}:{}: {}", Printable(file), line, cause),
+                     {{"file", Escape(file)}, {"line", uint64_t{line}}});
+}
+
+Result<Item> ParseDocument(std::string_view file, std::string_view text) {
+  CF_TRY(CheckEncoding(file, text));
+  CF_TRY(CheckNesting(file, text));
+  try {
+    return Convert(toml::parse(text), "", 1);
+  } catch (const toml::parse_error& error) {
+    return FailAtLine(file, std::max<size_t>(error.source().begin.line, 1),
+                      Explain(error.description()));
+  }
+}
+
+}  // namespace capfence

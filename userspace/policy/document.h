@@ -1,0 +1,33 @@
+// A TOML file as a plain tree in the order written, so that only one file includes toml++.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+
+namespace capfence {
+
+struct Item {
+  enum class Kind : uint8_t { kTable, kArray, kString, kInteger, kOther };
+
+  std::string key;  // Empty in an array.
+  size_t line = 1;
+  Kind kind = Kind::kOther;
+  std::string_view kind_name;  // For messages: "a table".
+  std::string text;            // A string, or an integer in decimal.
+  std::vector<Item> children;
+
+  const Item* Find(std::string_view child_key) const;
+};
+
+// "FILE:LINE: cause", with the facts `file` and `line`.
+Failure FailAtLine(std::string_view file, size_t line, std::string_view cause,
+                   Code code = Code::kBadPolicy);
+
+// The top-level table.
+Result<Item> ParseDocument(std::string_view file, std::string_view text);
+
+}  // namespace capfence

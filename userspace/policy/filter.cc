@@ -1,0 +1,83 @@
+#include "policy/filter.h"
+
+#include <linux/sched.h>
+#include <seccomp.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <array>
+#include <memory>
+
+#include "base/fd.h"
+#include "base/files.h"
+
+namespace capfence {
+namespace {
+
+constexpr uint32_t kRefuse = SCMP_ACT_ERRNO(EPERM);
+constexpr uint32_t kPretendAbsent = SCMP_ACT_ERRNO(ENOSYS);
+constexpr uint32_t kBinaryTree = 2;  // A value of SCMP_FLTATR_CTL_OPTIMIZE.
+
+constexpr std::array<uint64_t, 8> kNamespaceFlags = {CLONE_NEWTIME, CLONE_NEWNS,  CLONE_NEWCGROUP,
+                                                     CLONE_NEWUTS,  CLONE_NEWIPC, CLONE_NEWUSER,
+                                                     CLONE_NEWPID,  CLONE_NEWNET};
+
+struct ContextDeleter {
+  void operator()(scmp_filter_ctx context) const noexcept { seccomp_release(context); }
+};
+using Context = std::unique_ptr<void, ContextDeleter>;
+
+Result<> Check(int status) {
+  if (status < 0) return MakeSystemFailure(-status, "compile the seccomp filter");
+  return {};
+}
+
+// A rule for the calls whose first argument has `value` in the bits of `mask`.
+Result<> AddFlagRule(const Context& context, uint32_t action, int number, uint64_t mask,
+                     uint64_t value) {
+  const scmp_arg_cmp test = {.arg = 0, .op = SCMP_CMP_MASKED_EQ, .datum_a = mask, .datum_b = value};
+  return Check(seccomp_rule_add_exact_array(context.get(), action, number, 1, &test));
+}
+
+Result<> AllowWithoutNamespaces(const Context& context, int number) {
+  uint64_t all = 0;
+  for (const uint64_t flag : kNamespaceFlags) {
+    CF_TRY(AddFlagRule(context, kRefuse, number, flag, flag));
+    all |= flag;
+  }
+  return AddFlagRule(context, SCMP_ACT_ALLOW, number, all, 0);
+}
+
+Result<> AddCall(const Context& context, std::string_view name, int number, bool listed) {
+  if (IsNeverAllowed(name)) return {};  // Left to the default action.
+  if (listed && (name == "clone" || name == "unshare")) {
+    return AllowWithoutNamespaces(context, number);
+  }
+  const uint32_t action = listed || IsAlwaysAllowed(name) ? SCMP_ACT_ALLOW : kRefuse;
+  return Check(seccomp_rule_add_exact_array(context.get(), action, number, 0, nullptr));
+}
+
+// Before 2.6, libseccomp exports only to a descriptor.
+Result<std::string> Export(const Context& context) {
+  const Fd file(memfd_create("capfence-filter", MFD_CLOEXEC));
+  if (!file) return FailErrno("create a file for the seccomp filter");
+  CF_TRY(Check(seccomp_export_bpf(context.get(), file.get())));
+  if (lseek(file.get(), 0, SEEK_SET) != 0) return FailErrno("rewind the seccomp filter");
+  return ReadAll(file.get(), "the seccomp filter");
+}
+
+}  // namespace
+
+Result<std::string> CompileFilter(const SyscallSet& allowed) {
+  const Context context(seccomp_init(kPretendAbsent));
+  if (!context) return Fail(Code::kSystem, "cannot start a seccomp filter");
+  // libseccomp's own default for i386 and x32 calls is to kill.
+  CF_TRY(Check(seccomp_attr_set(context.get(), SCMP_FLTATR_ACT_BADARCH, kPretendAbsent)));
+  CF_TRY(Check(seccomp_attr_set(context.get(), SCMP_FLTATR_CTL_OPTIMIZE, kBinaryTree)));
+  for (const auto& [name, number] : KnownSyscalls()) {
+    CF_TRY(AddCall(context, name, number, allowed.contains(name)));
+  }
+  return Export(context);
+}
+
+}  // namespace capfence

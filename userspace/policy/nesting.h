@@ -1,0 +1,13 @@
+// Keeps from toml++ the files that it cannot survive. It recurses once for each part of a dotted
+// key, without a limit, and searches a list of all earlier tables for each new key.
+#pragma once
+
+#include <string_view>
+
+#include "base/error.h"
+
+namespace capfence {
+
+Result<> CheckNesting(std::string_view file, std::string_view text);
+
+}  // namespace capfence

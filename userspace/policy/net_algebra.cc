@@ -1,0 +1,236 @@
+// Two networks are disjoint or one holds the other, so those that the scopes name form a tree at
+// most 129 deep. The addresses of a node that lie in none of its children are all alike: the same
+// scopes apply to them, those of the node and its ancestors. One walk, with a bit set of ports for
+// each list of scopes, therefore sees every case. It costs nodes * port slices / 64.
+#include "policy/net_algebra.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "policy/scope_text.h"
+#include "policy/slice_set.h"
+
+namespace capfence {
+namespace {
+
+using Address = __uint128_t;  // IPv4 fills the top 32 bits.
+using Run = SliceSet::Run;
+
+// The lists of scopes that a tree holds.
+enum Layer : uint8_t { kAllowA, kExcludeA, kAllowB, kExcludeB, kKeptAllow, kKeptExclude, kLayers };
+
+constexpr NetScope kMappedRange = {true, {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff}, 96};
+
+Address First(const NetScope& scope) {
+  Address first = 0;
+  for (const uint8_t byte : scope.address) first = first << 8 | byte;
+  return first;
+}
+
+Address Last(const NetScope& scope) {
+  return First(scope) | (scope.prefix >= 128 ? 0 : ~Address{0} >> scope.prefix);
+}
+
+bool HoldsAddress(const NetScope& network, const NetScope& of) {
+  return network.ipv6 == of.ipv6 && First(network) <= First(of) && First(of) <= Last(network);
+}
+
+// Parents come before their children in this order.
+auto NetworkOf(const NetScope& scope) { return std::tie(scope.ipv6, scope.address, scope.prefix); }
+
+struct Node {
+  NetScope network;
+  std::array<std::vector<Run>, kLayers> ports;
+  std::vector<Node> children;
+  bool has_own_addresses = false;  // Some address of `network` is in no child.
+};
+
+SliceSet With(SliceSet ports, const Node& node, std::initializer_list<Layer> layers) {
+  for (const Layer layer : layers) {
+    for (const Run run : node.ports[layer]) ports.Add(run);
+  }
+  return ports;
+}
+
+bool ChildrenLeaveGap(const Node& node) {
+  Address next = First(node.network);
+  for (const Node& child : node.children) {
+    if (First(child.network) != next) return true;
+    if (Last(child.network) == Last(node.network)) return false;
+    next = Last(child.network) + 1;
+  }
+  return true;
+}
+
+class Tree {
+ public:
+  Tree(const ScopeSet& a, const ScopeSet& b) {
+    Collect(a.allow, kAllowA);
+    Collect(a.exclude, kExcludeA);
+    Collect(b.allow, kAllowB);
+    Collect(b.exclude, kExcludeB);
+    std::ranges::sort(cuts_);
+    cuts_.erase(std::unique(cuts_.begin(), cuts_.end()), cuts_.end());
+    std::ranges::sort(entries_, {}, [](const Entry& entry) { return NetworkOf(*entry.scope); });
+    for (size_t next = 0; next < entries_.size();) roots_.push_back(Build(next));
+  }
+
+  std::vector<Node>& roots() { return roots_; }
+  SliceSet NoPorts() const { return SliceSet(cuts_.size()); }
+
+  void Write(const Node& node, Layer layer, std::vector<Scope>& out) const {
+    NetScope scope = node.network;
+    for (const Run run : node.ports[layer]) {
+      scope.first_port = static_cast<uint16_t>(cuts_[run.begin]);
+      scope.last_port = static_cast<uint16_t>(cuts_[run.end] - 1);
+      out.emplace_back(scope);
+    }
+    for (const Node& child : node.children) Write(child, layer, out);
+  }
+
+ private:
+  struct Entry {
+    const NetScope* scope;
+    std::optional<Layer> layer;  // None for a network that only needs a node.
+  };
+
+  void Collect(const std::vector<Scope>& scopes, Layer layer) {
+    for (const Scope& scope : scopes) {
+      const auto* net = std::get_if<NetScope>(&scope);
+      if (net == nullptr) continue;
+      entries_.push_back({net, layer});
+      cuts_.push_back(net->first_port);
+      cuts_.push_back(net->last_port + 1U);
+      if (HoldsAddress(*net, kMappedRange)) entries_.push_back({&kMappedRange});
+    }
+  }
+
+  uint32_t SliceAt(uint32_t port) const {
+    return static_cast<uint32_t>(std::ranges::lower_bound(cuts_, port) - cuts_.begin());
+  }
+
+  // The node of entry `next`, which it moves past all that the node holds.
+  Node Build(size_t& next) const {
+    Node node{.network = *entries_[next].scope};
+    while (next < entries_.size() && HoldsAddress(node.network, *entries_[next].scope)) {
+      const auto& [scope, layer] = entries_[next];
+      if (NetworkOf(*scope) != NetworkOf(node.network)) {
+        node.children.push_back(Build(next));
+        continue;
+      }
+      if (layer) {
+        node.ports[*layer].push_back({SliceAt(scope->first_port), SliceAt(scope->last_port + 1U)});
+      }
+      ++next;
+    }
+    const bool mapped = node.network.ipv6 && !Unmapped(node.network).ipv6;
+    node.has_own_addresses = !mapped && ChildrenLeaveGap(node);
+    return node;
+  }
+
+  std::vector<Entry> entries_;
+  std::vector<uint32_t> cuts_;  // Slice i is the ports from cuts_[i] to just below cuts_[i + 1].
+  std::vector<Node> roots_;
+};
+
+// The ports that the scopes of a node and its ancestors name, for one set.
+struct Side {
+  SliceSet allowed;
+  SliceSet excluded;
+
+  Side At(const Node& node, Layer allow, Layer exclude) const {
+    return {With(allowed, node, {allow}), With(excluded, node, {exclude})};
+  }
+  SliceSet Held() const {
+    SliceSet held = allowed;
+    held.Remove(excluded);
+    return held;
+  }
+};
+
+bool ACoversB(const Node& node, const Side& a_above, const Side& b_above) {
+  const Side a = a_above.At(node, kAllowA, kExcludeA);
+  const Side b = b_above.At(node, kAllowB, kExcludeB);
+  if (node.has_own_addresses) {
+    SliceSet beyond = b.Held();
+    beyond.Remove(a.Held());
+    if (beyond.Next()) return false;
+  }
+  return std::ranges::all_of(node.children, [&](auto& child) { return ACoversB(child, a, b); });
+}
+
+// Keeps each run of `here` that has a port which `needed` still wants and no ancestor can supply,
+// and takes it off `needed`. Children choose first, so each kept run has an object all its own.
+void KeepRuns(const SliceSet& here, const SliceSet& above, SliceSet& needed,
+              std::vector<Run>& kept) {
+  SliceSet last_chance = needed;
+  last_chance.Keep(here);
+  last_chance.Remove(above);
+  for (auto slice = last_chance.Next(); slice; slice = last_chance.Next(kept.back().end)) {
+    kept.push_back(here.RunAround(*slice));
+    needed.Remove(kept.back());
+  }
+}
+
+struct Meeting {
+  SliceSet a;
+  SliceSet b;
+  SliceSet excluded;
+
+  SliceSet Both() const {
+    SliceSet both = a;
+    both.Keep(b);
+    return both;
+  }
+};
+
+// Fills kKeptAllow. Returns the ports that some address of `node` still needs from an ancestor.
+SliceSet ChooseAllows(const Tree& tree, Node& node, const Meeting& above) {
+  const Meeting here = {With(above.a, node, {kAllowA}), With(above.b, node, {kAllowB}),
+                        With(above.excluded, node, {kExcludeA, kExcludeB})};
+  SliceSet needed = node.has_own_addresses ? here.Both() : tree.NoPorts();
+  needed.Remove(here.excluded);
+  for (Node& child : node.children) needed.Add(ChooseAllows(tree, child, here));
+  KeepRuns(here.Both(), above.Both(), needed, node.ports[kKeptAllow]);
+  return needed;
+}
+
+// The same for kKeptExclude: an exclusion is needed only where a kept scope allows.
+SliceSet ChooseExclusions(const Tree& tree, Node& node, const Side& above) {
+  const Side here = {With(above.allowed, node, {kKeptAllow}),
+                     With(above.excluded, node, {kExcludeA, kExcludeB})};
+  SliceSet needed = node.has_own_addresses ? here.allowed : tree.NoPorts();
+  for (Node& child : node.children) needed.Add(ChooseExclusions(tree, child, here));
+  KeepRuns(here.excluded, above.excluded, needed, node.ports[kKeptExclude]);
+  return needed;
+}
+
+}  // namespace
+
+bool NetCovers(const ScopeSet& outer, const ScopeSet& inner) {
+  Tree tree(outer, inner);
+  const Side none = {tree.NoPorts(), tree.NoPorts()};
+  return std::ranges::all_of(tree.roots(), [&](auto& root) { return ACoversB(root, none, none); });
+}
+
+void NetIntersect(const ScopeSet& a, const ScopeSet& b, ScopeSet& out) {
+  Tree tree(a, b);
+  const SliceSet none = tree.NoPorts();
+  for (Node& root : tree.roots()) {
+    ChooseAllows(tree, root, {none, none, none});
+    ChooseExclusions(tree, root, {none, none});
+    tree.Write(root, kKeptAllow, out.allow);
+    tree.Write(root, kKeptExclude, out.exclude);
+  }
+}
+
+bool NetContains(const ScopeSet& set, const NetScope& object) {
+  const auto holds = [point = Unmapped(object)](const Scope& scope) {
+    const auto* net = std::get_if<NetScope>(&scope);
+    return net != nullptr && HoldsAddress(*net, point) && net->first_port <= point.first_port &&
+           point.first_port <= net->last_port;
+  };
+  return std::ranges::any_of(set.allow, holds) && std::ranges::none_of(set.exclude, holds);
+}
+
+}  // namespace capfence

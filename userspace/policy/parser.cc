@@ -1,0 +1,113 @@
+#include "policy/parser.h"
+
+#include "base/text.h"
+#include "policy/ceiling_reader.h"
+#include "policy/document.h"
+#include "policy/reader.h"
+#include "policy/spelling.h"
+
+namespace capfence {
+namespace {
+
+constexpr std::string_view kDefaultPolicy = R"(# The built-in policy: every class in full.
+version = 1
+
+[classes."fs:read"]
+allow = ["/"]
+
+[classes."fs:write"]
+allow = ["/"]
+
+[classes."fs:exec"]
+allow = ["/"]
+
+[classes."net:connect"]
+allow = ["0.0.0.0/0", "[::]/0"]
+
+[classes."net:bind"]
+allow = ["0.0.0.0/0", "[::]/0"]
+
+[classes."net:raw"]
+
+[classes."unix:connect"]
+allow = ["/", "@*"]
+)";
+
+Result<> CheckVersion(const Reader& reader, const Item* version) {
+  if (version == nullptr) return {};
+  if (version->kind != Item::Kind::kInteger) {
+    return reader.FailAt(*version,
+                         fmt::format("\"version\" must be an integer, not {}", version->kind_name));
+  }
+  if (version->text == "1") return {};
+  return reader.FailAt(*version, fmt::format("version {} is not supported; this capfence reads "
+                                             "version 1",
+                                             version->text));
+}
+
+Result<SyscallSet> ReadSyscalls(const Reader& reader, const Item* table) {
+  SyscallSet calls = BuiltInSyscalls();
+  if (table == nullptr) return calls;
+  CF_TRY(reader.CheckKeys(*table, {"allow", "deny"}));
+  CF_ASSIGN(const auto allow, reader.Strings(table->Find("allow")));
+  CF_ASSIGN(const auto deny, reader.Strings(table->Find("deny")));
+  SyscallSet added;
+  for (const Item& call : allow) {
+    CF_TRY(reader.At(call, CheckAllowable(call.text)));
+    added.insert(call.text);
+  }
+  for (const Item& call : deny) {
+    CF_TRY(reader.At(call, CheckDeniable(call.text)));
+    if (added.contains(call.text)) {
+      return reader.FailAt(call, fmt::format("{} is in both allow and deny", Quote(call.text)));
+    }
+    calls.erase(call.text);
+  }
+  calls.merge(added);
+  return calls;
+}
+
+Result<std::vector<Grant>> ReadProfile(Reader& reader, const Item& table) {
+  CF_TRY(reader.At(table, CheckName("profile", table.key)));
+  if (Fold(table.key) == "base") {
+    return reader.FailAt(table, "the name \"base\" is reserved for the built-in profile");
+  }
+  CF_TRY(reader.CheckKeys(table, {"grants"}));
+  if (table.children.empty()) {
+    return reader.FailAt(table, fmt::format("profile {} needs \"grants\"", Quote(table.key)));
+  }
+  CF_ASSIGN(const auto rules, reader.Rules(table.Find("grants")));
+  std::vector<Grant> grants;
+  for (const Item& rule : rules) {
+    CF_ASSIGN(Grant grant, reader.At(rule, ParseGrant(rule.text)));
+    grants.push_back(std::move(grant));
+  }
+  return grants;
+}
+
+}  // namespace
+
+Result<Policy> ParsePolicy(std::string_view text, const ParseOptions& options) {
+  if (text.size() > options.max_bytes) {
+    return Fail(Code::kLimit, "{}: the policy has {} bytes; the most is {}",
+                Printable(options.file_name), text.size(), options.max_bytes);
+  }
+  CF_ASSIGN(const Item root, ParseDocument(options.file_name, text));
+  Reader reader(options);
+  // First, since a later version's keys would otherwise read as misspellings.
+  CF_TRY(CheckVersion(reader, root.Find("version")));
+  CF_TRY(reader.CheckKeys(root, {"version", "classes", "groups", "syscalls", "profiles"}));
+
+  Policy policy;
+  CF_TRY(ReadCeilings(reader, root, policy));
+  CF_ASSIGN(policy.syscalls, ReadSyscalls(reader, root.Find("syscalls")));
+  CF_ASSIGN(const auto profiles, reader.Entries(root.Find("profiles")));
+  for (const Item& profile : profiles) {
+    CF_ASSIGN(policy.profiles[profile.key], ReadProfile(reader, profile));
+  }
+  return policy;
+}
+
+std::string_view DefaultPolicyText() { return kDefaultPolicy; }
+
+}  // namespace capfence

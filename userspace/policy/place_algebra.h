@@ -1,0 +1,15 @@
+// The part of the set algebra that concerns every scope but NetScope, which is ignored.
+#pragma once
+
+#include "policy/scope_set.h"
+
+namespace capfence {
+
+bool PlaceCovers(const ScopeSet& outer, const ScopeSet& inner);
+
+// Appends the scopes of the intersection to `out`.
+void PlaceIntersect(const ScopeSet& a, const ScopeSet& b, ScopeSet& out);
+
+bool PlaceContains(const ScopeSet& set, const Scope& object);
+
+}  // namespace capfence

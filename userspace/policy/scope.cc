@@ -1,0 +1,74 @@
+#include "policy/scope.h"
+
+#include "base/text.h"
+#include "policy/scope_text.h"
+#include "policy/spelling.h"
+
+namespace capfence {
+namespace {
+
+Result<Scope> ParsePlace(Class cls, std::string_view text, Use use) {
+  if (text.starts_with('@')) {
+    if (cls != Class::kUnixConnect) return Fail(Code::kBadScope, "@NAME is only for unix:connect");
+    return ParseAbstract(text.substr(1));
+  }
+  if (text.starts_with(kAnyDepth)) {
+    if (use != Use::kExclude) return Fail(Code::kBadScope, "**/NAME can only deny or except");
+    return ParseName(text.substr(kAnyDepth.size()));
+  }
+  return ParsePath(text);
+}
+
+Result<Scope> ParseForClass(Class cls, std::string_view text, Use use) {
+  if (!TakesScope(cls)) {
+    if (text.empty() && use == Use::kAllow) return WholeScope{};
+    return Fail(Code::kBadScope, "the class takes no scope");
+  }
+  if (text.empty()) return Fail(Code::kBadScope, "it is empty");
+  if (TrimStart(text) != text) return Fail(Code::kBadScope, "it starts with white space");
+  if (TrimEnd(text) != text) return Fail(Code::kBadScope, "it ends with white space");
+  if (cls == Class::kNetConnect || cls == Class::kNetBind) return ParseNet(text);
+  return ParsePlace(cls, text, use);
+}
+
+struct Formatter {
+  std::string operator()(const WholeScope&) const { return ""; }
+  std::string operator()(const NetScope& scope) const { return FormatNet(scope); }
+  std::string operator()(const PathScope& scope) const { return PathScopeText(scope.path); }
+  std::string operator()(const NameScope& scope) const {
+    return fmt::format("{}{}", kAnyDepth, PathScopeText(scope.name));
+  }
+  std::string operator()(const AbstractScope& scope) const {
+    return fmt::format("@{}", scope.any ? "*" : PathScopeText(scope.name));
+  }
+};
+
+}  // namespace
+
+Result<Scope> ParseScope(Class cls, std::string_view text, Use use) {
+  Result<Scope> scope = ParseForClass(cls, text, use);
+  if (scope) return scope;
+  return Fail(Code::kBadScope, "bad {} scope {}: {}", NameOf(cls), Quote(text),
+              scope.error().detail);
+}
+
+std::string FormatScope(const Scope& scope) { return std::visit(Formatter{}, scope); }
+
+Result<Grant> ParseGrant(std::string_view text) {
+  const size_t equals = text.find('=');
+  CF_ASSIGN(const Class cls, ParseClass(text.substr(0, equals)));
+  if (equals == std::string_view::npos) {
+    if (!TakesScope(cls)) return Grant{cls, WholeScope{}};
+    return Fail(Code::kBadScope, "{0} needs a scope: write {0}=SCOPE", NameOf(cls));
+  }
+  if (!TakesScope(cls)) return Fail(Code::kBadScope, "{} takes no scope", NameOf(cls));
+  CF_ASSIGN(Scope scope, ParseScope(cls, text.substr(equals + 1), Use::kAllow));
+  return Grant{cls, std::move(scope)};
+}
+
+std::string FormatGrant(const Grant& grant) {
+  if (!TakesScope(grant.cls)) return std::string(NameOf(grant.cls));
+  return fmt::format("{}={}", NameOf(grant.cls), FormatScope(grant.scope));
+}
+
+}  // namespace capfence

@@ -1,0 +1,85 @@
+#include "policy/scope_set.h"
+
+#include <algorithm>
+#include <set>
+
+#include "policy/net_algebra.h"
+#include "policy/place_algebra.h"
+
+namespace capfence {
+namespace {
+
+std::vector<Scope> WithoutDuplicates(std::vector<Scope> scopes) {
+  if (scopes.size() < 2) return scopes;
+  std::set<Scope> seen;
+  std::vector<Scope> unique;
+  for (Scope& scope : scopes) {
+    if (seen.insert(scope).second) unique.push_back(std::move(scope));
+  }
+  return unique;
+}
+
+void ExcludeWildcards(std::vector<Scope>& exclude) {
+  for (size_t i = 0, written = exclude.size(); i < written; ++i) {
+    const auto* net = std::get_if<NetScope>(&exclude[i]);
+    // A network whose address is zero holds the wildcard already.
+    if (net == nullptr || net->address == NetScope{}.address) continue;
+    NetScope wildcard = *net;
+    wildcard.address = {};
+    wildcard.prefix = wildcard.ipv6 ? 128 : 32;
+    exclude.emplace_back(wildcard);
+  }
+}
+
+}  // namespace
+
+ScopeSet Everything(Class cls) {
+  switch (cls) {
+    case Class::kFsRead:
+    case Class::kFsWrite:
+    case Class::kFsExec:
+      return {.allow = {PathScope{"/"}}};
+    case Class::kNetConnect:
+    case Class::kNetBind:
+      return {.allow = {NetScope{.ipv6 = false}, NetScope{.ipv6 = true}}};
+    case Class::kNetRaw:
+      return {.allow = {WholeScope{}}};
+    case Class::kUnixConnect:
+      return {.allow = {PathScope{"/"}, AbstractScope{.any = true}}};
+  }
+  return {};
+}
+
+ScopeSet MakeScopeSet(Class cls, std::vector<Scope> allow, std::vector<Scope> exclude) {
+  if (cls == Class::kNetBind) ExcludeWildcards(exclude);
+  return {WithoutDuplicates(std::move(allow)), WithoutDuplicates(std::move(exclude))};
+}
+
+bool IsEmpty(const ScopeSet& set) { return Covers({}, set); }
+
+bool Covers(const ScopeSet& outer, const ScopeSet& inner) {
+  if (inner.allow.empty() || outer == inner) return true;
+  return PlaceCovers(outer, inner) && NetCovers(outer, inner);
+}
+
+ScopeSet Intersect(const ScopeSet& a, const ScopeSet& b) {
+  ScopeSet both;
+  NetIntersect(a, b, both);
+  PlaceIntersect(a, b, both);
+  return both;
+}
+
+bool Contains(const ScopeSet& set, const Scope& object) {
+  if (const auto* net = std::get_if<NetScope>(&object)) return NetContains(set, *net);
+  return PlaceContains(set, object);
+}
+
+std::vector<std::string> FormatScopes(std::span<const Scope> scopes) {
+  std::vector<std::string> texts;
+  for (const Scope& scope : scopes) {
+    if (!std::holds_alternative<WholeScope>(scope)) texts.push_back(FormatScope(scope));
+  }
+  return texts;
+}
+
+}  // namespace capfence
