@@ -26,6 +26,7 @@ add_link_options(LINKER:-z,relro,-z,now LINKER:--as-needed)
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 
+add_subdirectory(bpf)
 add_subdirectory(userspace)
 
 if(BUILD_TESTING)

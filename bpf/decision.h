@@ -1,0 +1,137 @@
+/* The one decision that every hook shares: does a capability of this sandbox cover the object,
+ * and does its epoch allow that? All of it is answered against one value of the fence.
+ */
+#pragma once
+
+#include "rules.h"
+
+static __always_inline bool has_passed(__u64 deadline)
+{
+	return deadline != CF_NEVER && bpf_ktime_get_boot_ns() >= deadline;
+}
+
+/* A hook that was preempted may find any number of newer bindings ahead of its own. */
+static long skip_newer_binding(__u32 step, struct loop *loop)
+{
+	struct cf_query *query = &loop->tag->query;
+	const struct cf_binding *binding = entry_at(&cf_bindings, query->binding);
+
+	if (!binding || !query->binding || binding->from <= query->fence)
+		return 1;
+	query->binding = binding->previous;
+	return 0;
+}
+
+/* Reads the fence, for all the questions of one hook, and finds the binding in force there. */
+__noinline int open_query(struct cf_tag *tag)
+{
+	const struct cf_fence *fence = entry_at(&cf_fence, 0);
+	const struct cf_sandbox *sandbox;
+	const struct cf_binding *binding;
+	struct loop loop = {tag};
+
+	if (!tag || !fence)
+		return 0;
+	/* The writer stores the fence last and this reads it first. x86 keeps both orders. */
+	tag->query.fence = READ_ONCE(fence->value);
+	barrier();
+	sandbox = sandbox_of(tag);
+	tag->query.binding = sandbox ? READ_ONCE(sandbox->binding) : 0;
+	bpf_loop(MAX_STEPS, skip_newer_binding, &loop, 0);
+	binding = entry_at(&cf_bindings, tag->query.binding);
+	if (binding && binding->sandbox_id == tag->sandbox_id &&
+	    binding->from <= tag->query.fence) {
+		tag->query.epoch = binding->epoch;
+	} else {
+		tag->query.binding = 0;
+		tag->query.epoch = tag->epoch;
+	}
+	return 0;
+}
+
+static __always_inline enum cf_reason standing_of(const struct cf_capability *capability,
+						  __u64 fence)
+{
+	if (capability->from > fence)
+		return CF_NO_CAPABILITY;
+	if (READ_ONCE(capability->revoked_at) <= fence)
+		return CF_REVOKED;
+	return has_passed(capability->expires) ? CF_EXPIRED : CF_ALLOWED;
+}
+
+static __always_inline bool is_excepted(struct cf_tag *tag, const struct cf_rule *grant)
+{
+	const struct cf_sandbox *sandbox;
+
+	if (!grant->has_exceptions)
+		return false;
+	sandbox = sandbox_of(tag);
+	return !sandbox ||
+	       match_rules(tag, CF_OWNER_CAPABILITY, grant->capability, &sandbox->summary);
+}
+
+/* Keeps the capability that gets furthest, and stops at a live one. */
+static long weigh_grant(__u32 step, struct loop *loop)
+{
+	struct cf_query *query = &loop->tag->query;
+	const __u32 index = advance(query, &query->grants);
+	const struct cf_rule *grant = index ? entry_at(&cf_rules, index) : NULL;
+	const struct cf_capability *capability;
+	enum cf_reason standing;
+
+	capability = grant ? entry_at(&cf_capabilities, grant->capability) : NULL;
+	if (!capability)
+		return query->grants.done ? 1 : 0;
+	standing = standing_of(capability, query->fence);
+	if (standing <= query->reason || is_excepted(loop->tag, grant))
+		return 0;
+	query->reason = standing;
+	query->capability = capability->id;
+	query->grants.done = standing == CF_ALLOWED;
+	return query->grants.done ? 1 : 0;
+}
+
+static __always_inline enum cf_reason ask_policy(struct cf_tag *tag)
+{
+	const struct cf_binding *binding = entry_at(&cf_bindings, tag->query.binding);
+	const __u64 cls = tag->query.cls;
+	const struct cf_class_terms *terms;
+	const struct cf_ceiling *ceiling;
+
+	if (!binding || cls >= CF_CLASSES)
+		return CF_LIMIT;
+	terms = &binding->classes[cls];
+	if (binding->suspended)
+		return CF_SUSPENDED;
+	if (terms->stale)
+		return CF_STALE_EPOCH;
+	ceiling = terms->ceiling ? entry_at(&cf_ceilings, terms->ceiling) : NULL;
+	if (!ceiling ||
+	    match_rules(tag, CF_OWNER_CEILING, terms->ceiling, &ceiling->summary) != MATCH_ALLOW)
+		return CF_OUT_OF_POLICY;
+	return has_passed(terms->prerequisites_until) ? CF_PREREQUISITE_MISSING : CF_ALLOWED;
+}
+
+/* Answers an open query for its object, and leaves the class, reason and capability in it. */
+__noinline enum cf_reason decide(struct cf_tag *tag, enum cf_class cls)
+{
+	const struct cf_sandbox *sandbox;
+	struct loop loop = {tag};
+	struct cf_query *query;
+
+	if (!tag)
+		return CF_LIMIT;
+	query = &tag->query;
+	query->cls = cls;
+	sandbox = sandbox_of(tag);
+	if (!sandbox || !query->binding)
+		return query->reason = CF_LIMIT;
+	query->reason = CF_NO_CAPABILITY;
+	start_search(query, &query->grants, CF_OWNER_SANDBOX, tag->slot, &sandbox->summary);
+	bpf_loop(MAX_STEPS, weigh_grant, &loop, 0);
+	if (!query->grants.done)
+		query->reason = CF_LIMIT;
+	else if (query->reason == CF_ALLOWED)
+		query->reason = ask_policy(tag);
+	return query->reason;
+}

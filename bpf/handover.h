@@ -1,0 +1,65 @@
+/* Open files that an untagged launcher hands to a sandbox, which may use them with no capability.
+ */
+#pragma once
+
+#include "state.h"
+
+static __always_inline bool was_handed_over(const struct cf_tag *tag, const struct file *file)
+{
+	const struct cf_handover key = {(__u64)file, tag->sandbox_id};
+	const __u64 *serial = bpf_map_lookup_elem(&cf_open_files, &key.file);
+	const __u64 *handed = serial ? bpf_map_lookup_elem(&cf_handed_over, &key) : NULL;
+
+	return handed && *handed == *serial;
+}
+
+/* The daemon sweeps up what this orphans in cf_handed_over. */
+static __always_inline void end_handover(const struct file *file)
+{
+	const __u64 key = (__u64)file;
+
+	if (bpf_map_lookup_elem(&cf_open_files, &key))
+		bpf_map_delete_elem(&cf_open_files, &key);
+}
+
+SEC("lsm/file_free_security")
+int BPF_PROG(cf_file_free, struct file *file)
+{
+	end_handover(file);
+	return 0;
+}
+
+static __always_inline struct file *file_at(__u64 fd)
+{
+	struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+	struct fdtable *table = BPF_CORE_READ(task, files, fdt);
+	struct file *file = NULL;
+
+	if (fd < BPF_CORE_READ(table, max_fds))
+		bpf_probe_read_kernel(&file, sizeof(file), BPF_CORE_READ(table, fd) + fd);
+	return file;
+}
+
+/* Returns 0 or an errno. A tagged task can't run it: it can't call bpf() at all. */
+SEC("syscall")
+int cf_hand_over(struct cf_launch *launch)
+{
+	const struct cf_handover key = {(__u64)file_at(launch->fd), launch->sandbox_id};
+	struct cf_config *config = entry_at(&cf_config, 0);
+	const __u64 *known;
+	__u64 serial;
+
+	if (!key.file || !config)
+		return EBADF;
+	serial = __sync_fetch_and_add(&config->last_serial, 1) + 1;
+	bpf_map_update_elem(&cf_open_files, &key.file, &serial, BPF_NOEXIST);
+	known = bpf_map_lookup_elem(&cf_open_files, &key.file);
+	if (!known)
+		return E2BIG;
+	serial = *known;
+	/* Replacing an entry could hide it from a hook for a moment. */
+	known = bpf_map_lookup_elem(&cf_handed_over, &key);
+	if (known && *known == serial)
+		return 0;
+	return -bpf_map_update_elem(&cf_handed_over, &key, &serial, BPF_ANY);
+}

@@ -1,0 +1,199 @@
+/* The socket hooks: net:connect, net:bind and net:raw. */
+#pragma once
+
+#include "routing.h"
+#include "traffic.h"
+
+#define TCP_ZEROCOPY_RECEIVE 35
+
+GUARD(socket_create, int family, int type, int protocol, int by_kernel)
+{
+	if (by_kernel)
+		return 0;
+	/* Its subflows reach peers that no hook sees. This errno makes programs use TCP instead. */
+	if ((family == AF_INET || family == AF_INET6) && protocol == IPPROTO_MPTCP) {
+		set_object(tag, CF_OBJECT_SOCKET, family, type, protocol);
+		return refuse_with(tag, CF_ISOLATION, EPROTONOSUPPORT);
+	}
+	return judge_kind(tag, family, type, protocol);
+}
+
+static __always_inline bool has_endpoints(const struct sock *sk)
+{
+	const enum socket_kind kind = kind_of_sock(sk);
+
+	return kind == SOCKET_TCP || kind == SOCKET_UDP;
+}
+
+/* A socket that gets a new end is no longer the one that was accepted or handed over. */
+static __always_inline void forget_origin(const struct socket *sock)
+{
+	struct cf_socket_note *note = note_of(sock, 0);
+
+	if (note)
+		note->accepted = false;
+	end_handover(sock->file);
+}
+
+GUARD(socket_connect, struct socket *sock, struct sockaddr *address, int length)
+{
+	const struct sock *sk = sock->sk;
+	struct cf_endpoint *peer;
+	enum address_form form;
+	int error;
+
+	if (!sk || !has_endpoints(sk))
+		return sk ? judge_kind_of(tag, sk) : 0;
+	peer = open_endpoint_query(tag);
+	form = read_address(peer, address, length, false);
+	if (form == ADDRESS_UNREADABLE)
+		return refuse_with(tag, CF_LIMIT, EPERM);
+	if (form == ADDRESS_READ && is_unspecified(peer))
+		resolve_unspecified(peer, sk);
+	error = form == ADDRESS_READ ? require(tag, CF_NET_CONNECT) : 0;
+	if (!error)
+		forget_origin(sock);
+	return error;
+}
+
+GUARD(socket_bind, struct socket *sock, struct sockaddr *address, int length)
+{
+	const struct sock *sk = sock->sk;
+	struct cf_endpoint *local;
+	enum address_form form;
+	int error;
+
+	if (!sk || !has_endpoints(sk))
+		return sk ? judge_kind_of(tag, sk) : 0;
+	local = open_endpoint_query(tag);
+	form = read_address(local, address, length, !is_ipv6(sk));
+	if (form == ADDRESS_UNREADABLE)
+		return refuse_with(tag, CF_LIMIT, EPERM);
+	error = form == ADDRESS_READ && local->port ? require_local_end(tag, sk) : 0;
+	if (!error)
+		forget_origin(sock);
+	return error;
+}
+
+static __always_inline bool is_handed_listener(const struct cf_tag *tag, const struct socket *sock,
+					       const struct sock *sk)
+{
+	return sk->__sk_common.skc_state == TCP_LISTEN && was_handed_over(tag, sock->file);
+}
+
+GUARD(socket_listen, struct socket *sock)
+{
+	const struct sock *sk = sock->sk;
+	int error;
+
+	if (!sk || is_handed_listener(tag, sock, sk))
+		return 0;
+	if (kind_of_sock(sk) != SOCKET_TCP)
+		return judge_kind_of(tag, sk);
+	read_local_end(open_endpoint_query(tag), sk);
+	error = require_local_end(tag, sk);
+	if (!error)
+		forget_origin(sock);
+	return error;
+}
+
+GUARD(socket_accept, struct socket *sock, struct socket *accepted)
+{
+	const struct sock *sk = sock->sk;
+	struct cf_socket_note *note;
+	bool exempt;
+
+	if (!sk)
+		return 0;
+	exempt = is_handed_listener(tag, sock, sk);
+	if (kind_of_sock(sk) != SOCKET_TCP)
+		return judge_kind_of(tag, sk);
+	read_local_end(open_endpoint_query(tag), sk);
+	note = note_of(accepted, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (!note)
+		return refuse_with(tag, CF_LIMIT, EPERM);
+	*note = (struct cf_socket_note){.endpoint = tag->query.object.endpoint,
+					.exempt_sandbox = exempt ? tag->sandbox_id : 0,
+					.accepted = true};
+	return exempt ? 0 : require_local_end(tag, sk);
+}
+
+/* For the address of a datagram or of a Fast Open, already in the query. Where an unspecified one
+ * leads depends on options that another thread could change after this check.
+ */
+static __always_inline int require_destination(struct cf_tag *tag, enum address_form form)
+{
+	if (form == ADDRESS_UNREADABLE)
+		return refuse_with(tag, CF_LIMIT, EPERM);
+	if (is_unspecified(&tag->query.object.endpoint))
+		return refuse_with(tag, CF_ISOLATION, EPERM);
+	return require(tag, CF_NET_CONNECT);
+}
+
+static __always_inline int judge_sendto(struct cf_tag *tag, const struct socket *sock,
+					struct sock *sk, enum address_form form)
+{
+	struct cf_endpoint *peer = &tag->query.object.endpoint;
+	struct cf_socket_note *note;
+	int error;
+
+	error = require_destination(tag, form);
+	if (!error && read_corked_peer(peer, sk))
+		error = require(tag, CF_NET_CONNECT);
+	note = error ? NULL : note_of(sock, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (note) {
+		note->endpoint = *peer;
+		note->sent = true;
+	}
+	return error;
+}
+
+/* TCP ignores an address, except to connect with Fast Open. */
+static __always_inline enum address_form read_destination(struct cf_tag *tag, const struct sock *sk,
+							  const struct msghdr *message)
+{
+	if (!message->msg_namelen || !has_endpoints(sk) ||
+	    (sk->sk_type == SOCK_STREAM && !(message->msg_flags & MSG_FASTOPEN)))
+		return ADDRESS_NONE;
+	return read_address(open_endpoint_query(tag), BPF_CORE_READ(message, msg_name),
+			    message->msg_namelen, sk->sk_type == SOCK_DGRAM && !is_ipv6(sk));
+}
+
+GUARD(socket_sendmsg, struct socket *sock, struct msghdr *message)
+{
+	struct sock *sk = sock->sk;
+	enum address_form form;
+	int error;
+
+	tag->batch = message->msg_flags & MSG_BATCH ? (__u64)message : 0;
+	if (!sk)
+		return 0;
+	if (message->msg_controllen && kind_of_sock(sk) == SOCKET_UDP) {
+		error = judge_control_messages(tag, address_of(message));
+		if (error)
+			return error;
+	}
+	form = read_destination(tag, sk, message);
+	if (form != ADDRESS_NONE && sk->sk_type == SOCK_DGRAM)
+		return judge_sendto(tag, sock, sk, form);
+	if (form != ADDRESS_NONE) {
+		error = require_destination(tag, form);
+		if (error)
+			return error;
+		forget_origin(sock);
+	}
+	return judge_traffic(tag, sock, true);
+}
+
+GUARD(socket_recvmsg, struct socket *sock)
+{
+	return judge_traffic(tag, sock, false);
+}
+
+/* This option reads from the connection. */
+GUARD(socket_getsockopt, struct socket *sock, int level, int name)
+{
+	if (level != IPPROTO_TCP || name != TCP_ZEROCOPY_RECEIVE)
+		return 0;
+	return judge_traffic(tag, sock, false);
+}

@@ -1,0 +1,153 @@
+/* The life of a tag: set by a launcher, inherited at fork, dropped with the task. */
+#pragma once
+
+#include "verdict.h"
+
+/* The count rises first, so the daemon never reclaims a slot that is about to get a task. */
+static __always_inline int add_tag(__u64 task, struct cf_sandbox *sandbox,
+				   const struct cf_tag *value)
+{
+	long error;
+
+	__sync_fetch_and_add(&sandbox->tasks, 1);
+	error = bpf_map_update_elem(&cf_tags, &task, value, BPF_NOEXIST);
+	if (error)
+		__sync_fetch_and_sub(&sandbox->tasks, 1);
+	return error;
+}
+
+static __always_inline void drop_tag(__u64 task)
+{
+	const struct cf_tag *tag = tag_of(task);
+	struct cf_sandbox *sandbox;
+
+	if (!tag)
+		return;
+	sandbox = entry_at(&cf_sandboxes, tag->slot);
+	if (!bpf_map_delete_elem(&cf_tags, &task) && sandbox)
+		__sync_fetch_and_sub(&sandbox->tasks, 1);
+}
+
+static __always_inline int inherit_tag(struct cf_tag *tag, __u64 child)
+{
+	const struct cf_fence *fence = entry_at(&cf_fence, 0);
+	struct cf_sandbox *sandbox = sandbox_of(tag);
+
+	/* A destroyed sandbox can't fork, so it can't outrun the killing of its tasks. */
+	if (fence && sandbox && READ_ONCE(sandbox->destroyed_at) > READ_ONCE(fence->value) &&
+	    !add_tag(child, sandbox, tag))
+		return 0;
+	set_object(tag, CF_OBJECT_FORK, 0, 0, 0);
+	return refuse_with(tag, CF_LIMIT, EPERM);
+}
+
+SEC("lsm/task_alloc")
+int BPF_PROG(cf_task_alloc, struct task_struct *child)
+{
+	struct cf_tag *tag = current_tag();
+
+	/* There is a tag here already if an earlier task's could not be deleted, or if the programs
+	 * of two daemons overlap during a restart.
+	 */
+	drop_tag((__u64)child);
+	return tag ? as_verdict(inherit_tag(tag, (__u64)child)) : 0;
+}
+
+SEC("lsm/task_free")
+int BPF_PROG(cf_task_free, struct task_struct *task)
+{
+	drop_tag((__u64)task);
+	return 0;
+}
+
+static __always_inline int tag_self(const struct cf_launch *launch, struct cf_sandbox *sandbox)
+{
+	const __u64 task = bpf_get_current_task();
+	static const struct cf_tag blank = {}; /* Too large for the stack. */
+	struct cf_tag *tag;
+	int error;
+
+	error = add_tag(task, sandbox, &blank);
+	if (error)
+		return error;
+	tag = tag_of(task);
+	if (!tag)
+		return -ENOENT;
+	tag->sandbox_id = launch->sandbox_id;
+	tag->epoch = launch->epoch;
+	tag->slot = launch->slot;
+	return 0;
+}
+
+/* Tags the caller, and returns 0 or an errno. */
+SEC("syscall")
+int cf_enter(struct cf_launch *arguments)
+{
+	const struct cf_launch launch = *arguments;
+	struct cf_sandbox *sandbox = entry_at(&cf_sandboxes, launch.slot);
+	int error;
+
+	if (!sandbox)
+		return ESTALE;
+	error = tag_self(&launch, sandbox);
+	if (error)
+		return -error;
+	/* The daemon raises launch_epoch and then lists the tags. This adds a tag and then reads
+	 * launch_epoch. With a full barrier on each side, one of them sees the other.
+	 */
+	if (__sync_fetch_and_add(&sandbox->launch_epoch, 0) <= launch.epoch &&
+	    READ_ONCE(sandbox->id) == launch.sandbox_id)
+		return 0;
+	drop_tag(bpf_get_current_task());
+	return ESTALE;
+}
+
+/* The number of a task in the reader's pid namespace, which the iterator never leaves. */
+static __always_inline int number_for_reader(struct task_struct *task)
+{
+	const struct task_struct *reader = bpf_get_current_task_btf();
+	const void *pid = BPF_CORE_READ(task, thread_pid);
+	const struct upid *id = pid + bpf_core_field_offset(struct pid, numbers) +
+				reader->thread_pid->level * bpf_core_type_size(struct upid);
+
+	return BPF_CORE_READ(id, nr);
+}
+
+static __always_inline __u64 epoch_in_force(const struct cf_tag *tag)
+{
+	const struct cf_fence *fence = entry_at(&cf_fence, 0);
+	const struct cf_sandbox *sandbox = sandbox_of(tag);
+	const struct cf_binding *binding;
+
+	binding = sandbox ? entry_at(&cf_bindings, READ_ONCE(sandbox->binding)) : NULL;
+	if (binding && fence && binding->from > READ_ONCE(fence->value))
+		binding = entry_at(&cf_bindings, binding->previous);
+	return binding ? binding->epoch : 0;
+}
+
+static const char list_heading[] = "PID\tTID\tSANDBOX\tEPOCH\tFILTER_EPOCH\n";
+static const char list_line[] = "%llu\t%llu\t%llu\t%llu\t%llu\n";
+
+/* The pinned `tasks` file. It shows no names, which a sandbox would choose. */
+SEC("iter/task")
+int cf_list_tasks(struct bpf_iter__task *ctx)
+{
+	struct task_struct *task = ctx->task;
+	const struct cf_tag *tag;
+	__u64 fields[5];
+
+	if (!task)
+		return 0;
+	if (!ctx->meta->seq_num)
+		bpf_seq_write(ctx->meta->seq, list_heading, sizeof(list_heading) - 1);
+	tag = tag_of((__u64)task);
+	if (!tag || task->exit_state)
+		return 0;
+	fields[0] = number_for_reader(task->group_leader);
+	fields[1] = number_for_reader(task);
+	fields[2] = tag->sandbox_id;
+	fields[3] = epoch_in_force(tag);
+	fields[4] = tag->epoch;
+	bpf_seq_printf(ctx->meta->seq, list_line, sizeof(list_line), fields, sizeof(fields));
+	return 0;
+}

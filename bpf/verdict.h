@@ -1,0 +1,125 @@
+/* Turns a decision into an errno and a record. The errno never depends on the record. */
+#pragma once
+
+#include "decision.h"
+
+static __always_inline void count_loss(struct cf_sandbox *sandbox)
+{
+	struct cf_config *config = entry_at(&cf_config, 0);
+
+	__sync_fetch_and_add(&sandbox->lost, 1);
+	if (config)
+		__sync_fetch_and_add(&config->lost, 1);
+}
+
+/* Returns whether the ring had room. */
+__noinline int write_record(const struct cf_tag *tag, __u32 error)
+{
+	struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+	struct cf_denial *record;
+
+	record = tag ? bpf_ringbuf_reserve(&cf_denials, sizeof(*record), 0) : NULL;
+	if (!record)
+		return false;
+	record->time = bpf_ktime_get_boot_ns();
+	record->fence = tag->query.fence;
+	record->sandbox_id = tag->sandbox_id;
+	record->epoch = tag->query.epoch;
+	record->capability = error == EACCES ? tag->query.capability : 0;
+	record->pid = BPF_CORE_READ(task, tgid);
+	record->error = error;
+	record->reason = tag->query.reason;
+	record->cls = tag->query.cls;
+	record->object = tag->query.object;
+	BPF_CORE_READ_INTO(&record->comm, task, comm);
+	bpf_ringbuf_submit(record, 0);
+	return true;
+}
+
+/* Every denial is counted, and then either recorded or counted as lost. */
+__noinline int deny(const struct cf_tag *tag, __u32 error)
+{
+	struct cf_sandbox *sandbox = tag ? sandbox_of(tag) : NULL;
+
+	if (sandbox)
+		__sync_fetch_and_add(&sandbox->denied, 1);
+	if (tag && tag->slot != CF_PROBE_SLOT && !write_record(tag, error) && sandbox)
+		count_loss(sandbox);
+	return -error;
+}
+
+/* For the reason that the query holds. */
+static __always_inline int deny_as_decided(const struct cf_tag *tag)
+{
+	const enum cf_reason reason = tag->query.reason;
+
+	return deny(tag, reason > CF_NO_CAPABILITY && reason < CF_ALLOWED ? EACCES : EPERM);
+}
+
+static __always_inline int require(struct cf_tag *tag, enum cf_class cls)
+{
+	return decide(tag, cls) == CF_ALLOWED ? 0 : deny_as_decided(tag);
+}
+
+static __always_inline void set_object(struct cf_tag *tag, enum cf_object_kind kind, __u32 first,
+				       __u32 second, __u32 third)
+{
+	/* A class with no scope is stored as a rule for [::]/0, which this endpoint matches. */
+	tag->query.object = (struct cf_object){kind, {first, second, third}, {.ipv6 = true}};
+}
+
+/* Refuses the query's object, whatever the sandbox holds. */
+static __always_inline int refuse_with(struct cf_tag *tag, enum cf_reason reason, __u32 error)
+{
+	open_query(tag);
+	tag->query.cls = CF_CLASSES;
+	tag->query.reason = reason;
+	return deny(tag, error);
+}
+
+static __always_inline int refuse(struct cf_tag *tag, enum cf_object_kind kind, __u32 first,
+				  __u32 second)
+{
+	set_object(tag, kind, first, second, 0);
+	return refuse_with(tag, CF_ISOLATION, EPERM);
+}
+
+/* Since 6.11 the verifier must see that a hook returns 0 or an errno.
+ *
+ * No hook needs to pass on an earlier program's denial: the trampoline stops at the first.
+ */
+static __always_inline int as_verdict(int result)
+{
+	long wide = result;
+
+	barrier_var(wide);
+	if (wide < -4095)
+		return -EPERM;
+	barrier_var(wide);
+	return wide > 0 ? -EPERM : wide;
+}
+
+/* Defines an LSM program whose body runs only for tagged tasks, and gets their `tag`. */
+#define GUARD(hook, args...)                                                                       \
+	static __always_inline int guard_##hook(struct cf_tag *tag, ##args);                       \
+	SEC("lsm/" #hook)                                                                          \
+	int cf_##hook(unsigned long long *ctx)                                                     \
+	{                                                                                          \
+		struct cf_tag *tag = current_tag();                                                \
+                                                                                                   \
+		if (!tag)                                                                          \
+			return 0;                                                                  \
+		_Pragma("clang diagnostic push");                                                  \
+		_Pragma("clang diagnostic ignored \"-Wint-conversion\"");                          \
+		return as_verdict(guard_##hook(tag HOOK_ARGUMENTS(args)));                         \
+		_Pragma("clang diagnostic pop");                                                   \
+	}                                                                                          \
+	static __always_inline int guard_##hook(struct cf_tag *tag, ##args)
+
+#define HOOK_ARGUMENTS(args...) ___bpf_apply(HOOK_ARGUMENTS_, ___bpf_narg(args))
+#define HOOK_ARGUMENTS_0
+#define HOOK_ARGUMENTS_1 , (void *)ctx[0]
+#define HOOK_ARGUMENTS_2 HOOK_ARGUMENTS_1, (void *)ctx[1]
+#define HOOK_ARGUMENTS_3 HOOK_ARGUMENTS_2, (void *)ctx[2]
+#define HOOK_ARGUMENTS_4 HOOK_ARGUMENTS_3, (void *)ctx[3]
+#define HOOK_ARGUMENTS_5 HOOK_ARGUMENTS_4, (void *)ctx[4]

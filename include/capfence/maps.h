@@ -1,0 +1,249 @@
+/* The layout of the pinned maps, for the BPF programs and for user space alike.
+ *
+ * The daemon is the only writer of everything that orders access. It fills an entry, then links it
+ * with one aligned store, and reuses it only after an RCU grace period. In every table index 0
+ * means "none". docs/fence.md gives the protocol.
+ */
+#ifndef CAPFENCE_MAPS_H
+#define CAPFENCE_MAPS_H
+
+#include <linux/types.h>
+
+#ifdef __cplusplus
+#define CF_ASSERT_SIZE(type, bytes) static_assert(sizeof(struct type) == (bytes))
+#else
+#define CF_ASSERT_SIZE(type, bytes) _Static_assert(sizeof(struct type) == (bytes), #type)
+#endif
+
+/* Rises with any change to this file that a running daemon's maps would not survive. */
+#define CF_LAYOUT_VERSION 1
+
+/* A fence value or a time that is never reached. */
+#define CF_NEVER (~0ULL)
+
+/* The start-up probe runs in this sandbox, which holds nothing and is never recorded. */
+#define CF_PROBE_SLOT 0
+#define CF_PROBE_ID CF_NEVER
+
+enum cf_class {
+	CF_FS_READ,
+	CF_FS_WRITE,
+	CF_FS_EXEC,
+	CF_NET_CONNECT,
+	CF_NET_BIND,
+	CF_NET_RAW,
+	CF_UNIX_CONNECT,
+	CF_CLASSES,
+};
+
+/* Up to CF_ALLOWED, in the order of the checks: a higher value got further. */
+enum cf_reason {
+	CF_NO_CAPABILITY,
+	CF_REVOKED,
+	CF_EXPIRED,
+	CF_SUSPENDED,
+	CF_STALE_EPOCH,
+	CF_OUT_OF_POLICY,
+	CF_PREREQUISITE_MISSING,
+	CF_ALLOWED,
+	CF_SYSCALL_NOT_ALLOWED,
+	CF_ISOLATION,
+	CF_LIMIT,
+};
+
+/* cf_fence: the number of the latest commit. */
+struct cf_fence {
+	__u64 value;
+};
+CF_ASSERT_SIZE(cf_fence, 8);
+
+/* An inode as the kernel sees it, which on btrfs and overlayfs is not what stat reports. */
+struct cf_inode_id {
+	__u64 number;
+	__u32 device;
+	__u32 generation;
+};
+CF_ASSERT_SIZE(cf_inode_id, 16);
+
+/* cf_config. The version stays the first field in every layout. */
+struct cf_config {
+	__u32 layout_version;
+	__u32 bucket_mask;
+	__u64 hash_seed;
+	__u64 store_id; /* Of the state store that these maps mirror. */
+	struct cf_inode_id admin_socket;
+	__u64 lost;	   /* The sum of every sandbox's `lost`. */
+	__u64 last_serial; /* For cf_open_files. */
+};
+CF_ASSERT_SIZE(cf_config, 56);
+
+/* The prefix lengths that an owner's rules use, so that a look-up tries no others. Bits are only
+ * ever set. IPv6 /n is level n, and IPv4 /n is level CF_IPV4_LEVEL + n.
+ */
+#define CF_IPV4_LEVEL 129
+struct cf_summary {
+	__u64 levels[3];
+};
+CF_ASSERT_SIZE(cf_summary, 24);
+
+/* cf_sandboxes */
+struct cf_sandbox {
+	__u64 id;	    /* 0 while the slot is free. */
+	__u64 destroyed_at; /* Fence. */
+	__u64 launch_epoch; /* No launcher may enter with the filter of an earlier epoch. */
+	__u64 binding;	    /* The newest, which may be only staged. */
+	struct cf_summary summary;
+	/* The programs write these three. */
+	__u64 tasks;
+	__u64 denied;
+	__u64 lost;	/* Denials that found the ring full. */
+	__u64 reported; /* How many of `lost` the audit log accounts for. */
+};
+CF_ASSERT_SIZE(cf_sandbox, 88);
+
+struct cf_class_terms {
+	__u64 prerequisites_until; /* Boot time at which a required class stops being usable. */
+	__u32 ceiling;		   /* 0: the epoch allows none of the class. */
+	__u32 stale;
+};
+
+/* cf_bindings: a sandbox's epoch and standing, from one fence value on. Never changed. */
+struct cf_binding {
+	__u64 sandbox_id;
+	__u64 epoch;
+	__u64 from;
+	__u32 previous; /* In force before `from`. */
+	__u32 suspended;
+	struct cf_class_terms classes[CF_CLASSES];
+};
+CF_ASSERT_SIZE(cf_binding, 144);
+
+/* cf_ceilings: the owner of one class's policy rules. Epochs and groups that agree share one. */
+struct cf_ceiling {
+	struct cf_summary summary;
+};
+CF_ASSERT_SIZE(cf_ceiling, 24);
+
+/* cf_capabilities. Each has stamps of its own, so a hook never looks at an ancestor. */
+struct cf_capability {
+	__u64 id; /* 0 while the slot is free. */
+	__u64 from;
+	__u64 revoked_at;
+	__u64 expires; /* Boot time. */
+};
+CF_ASSERT_SIZE(cf_capability, 32);
+
+enum cf_owner {
+	CF_OWNER_SANDBOX = 1, /* A scope of one of its capabilities. */
+	CF_OWNER_CAPABILITY,  /* An exception. */
+	CF_OWNER_CEILING,     /* An allow or deny rule. */
+};
+
+union cf_key {
+	struct {
+		__u32 owner;
+		__u8 owner_kind;
+		__u8 cls;
+		__u16 level;
+		__u64 place[2]; /* The network, as a 128-bit number. IPv4 fills the top 32 bits. */
+	};
+	__u64 words[3];
+};
+
+/* cf_rules: the entries of a chained hash table whose heads are in cf_buckets. Unlike a kernel
+ * hash map it never reuses an entry under a reader, and unlike a trie it finds every match.
+ */
+struct cf_rule {
+	union cf_key key;
+	__u32 next;
+	__u32 capability;
+	__u16 first_port;
+	__u16 last_port;
+	__u16 excludes;
+	__u16 has_exceptions;
+};
+CF_ASSERT_SIZE(cf_rule, 40);
+
+struct cf_bucket {
+	__u32 head;
+	__u32 unused;
+};
+CF_ASSERT_SIZE(cf_bucket, 8);
+
+/* Seeded, since sandboxes choose their own scopes. Chains compare whole keys. */
+static inline __u32 cf_bucket_of(const struct cf_config *config, const union cf_key *key)
+{
+	const __u64 odd = 0x9e3779b97f4a7c15ULL;
+	__u64 hash = (config->hash_seed ^ key->words[0]) * odd;
+
+	hash = (hash ^ hash >> 32 ^ key->words[1]) * odd;
+	hash = (hash ^ hash >> 32 ^ key->words[2]) * odd;
+	hash = (hash ^ hash >> 32) * odd;
+	return (__u32)(hash >> 32) & config->bucket_mask;
+}
+
+/* The key of cf_handed_over. Its value must equal the file's serial in cf_open_files. */
+struct cf_handover {
+	__u64 file;
+	__u64 sandbox_id;
+};
+CF_ASSERT_SIZE(cf_handover, 16);
+
+struct cf_endpoint {
+	__u64 address[2]; /* As cf_key.place. */
+	__u32 ipv6;
+	__u32 port;
+};
+CF_ASSERT_SIZE(cf_endpoint, 24);
+
+enum cf_object_kind {
+	CF_OBJECT_ENDPOINT,
+	CF_OBJECT_SOCKET,	 /* numbers: family, type, protocol */
+	CF_OBJECT_SOCKET_OPTION, /* numbers: level, option */
+	CF_OBJECT_SYSCALL,	 /* numbers: the call */
+	CF_OBJECT_TUN,
+	CF_OBJECT_ADMIN_SOCKET,
+	CF_OBJECT_BPF,
+	CF_OBJECT_FORK,
+};
+
+struct cf_object {
+	enum cf_object_kind kind;
+	__u32 numbers[3];
+	struct cf_endpoint endpoint;
+};
+CF_ASSERT_SIZE(cf_object, 40);
+
+/* A record in cf_denials. */
+struct cf_denial {
+	__u64 time; /* Boot time. */
+	__u64 fence;
+	__u64 sandbox_id;
+	__u64 epoch;
+	__u64 capability;
+	__u32 pid;
+	__u32 error;
+	enum cf_reason reason;
+	enum cf_class cls; /* CF_CLASSES if none applies. */
+	char comm[16];
+	struct cf_object object;
+};
+CF_ASSERT_SIZE(cf_denial, 112);
+
+/* The arguments of the programs that a launcher runs. */
+struct cf_launch {
+	__u64 sandbox_id;
+	__u64 epoch; /* Of the filter that the launcher is about to load. */
+	__u32 slot;
+	__u32 fd; /* For cf_hand_over. */
+};
+CF_ASSERT_SIZE(cf_launch, 24);
+
+/* The arguments of cf_identify. */
+struct cf_identify {
+	struct cf_inode_id inode; /* Out. */
+	__u64 fd;
+};
+CF_ASSERT_SIZE(cf_identify, 24);
+
+#endif /* CAPFENCE_MAPS_H */
