@@ -1,0 +1,28 @@
+// Whether this machine can enforce, and what to change if it cannot.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+
+namespace capfence {
+
+struct Finding {
+  std::string check;
+  bool ok = false;
+  std::string detail;
+  std::string fix;  // Empty if ok.
+};
+
+// What can be seen without loading anything.
+std::vector<Finding> InspectHost(const std::string& pin_dir);
+
+// The same and, if all of that is well, a load of the real programs and one real denial. It pins
+// nothing and leaves nothing behind.
+std::vector<Finding> Diagnose(const std::string& pin_dir);
+
+// The first finding that failed, as `unsupported_host`.
+Result<> RequireAll(const std::vector<Finding>& findings);
+
+}  // namespace capfence

@@ -1,0 +1,35 @@
+// The launcher's side of the kernel: how a process gets into a sandbox. It needs no libbpf, only
+// the programs that the daemon has pinned.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "base/error.h"
+
+namespace capfence {
+
+// What the daemon answers to a launch request.
+struct Ticket {
+  std::string pin_dir;
+  uint64_t sandbox_id = 0;
+  uint32_t slot = 0;
+  uint64_t epoch = 0;
+};
+
+inline constexpr const char* kEnterPin = "enter";
+inline constexpr const char* kHandOverPin = "hand_over";
+
+// Hands the open files behind `fds` to the sandbox, then tags the calling thread, for good.
+// False, with nothing tagged, if the ticket has gone out of date: ask for another.
+Result<bool> EnterSandbox(const Ticket& ticket, std::span<const int> fds);
+
+// Gives up, for this process and all it executes, each privilege that reaches outside a sandbox.
+// What root needs to own files, change user and use raw sockets is kept.
+Result<> DropPrivileges();
+
+// Sets no_new_privs and loads a filter from CompileFilter.
+Result<> LoadFilter(const std::string& filter);
+
+}  // namespace capfence
