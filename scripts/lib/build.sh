@@ -1,0 +1,19 @@
+# shellcheck shell=bash
+# The build that the scripts share. Source common.sh first.
+
+CHECKOUT=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
+# A relative CAPFENCE_BUILD_DIR starts at the checkout, wherever the caller stands.
+BUILD_DIR=$(cd "$CHECKOUT" && realpath -m -- "${CAPFENCE_BUILD_DIR:-build}")
+
+# Builds the given targets, or all of them, into BUILD_DIR. Progress goes to
+# standard error. A directory that is already configured keeps its settings.
+build() {
+  local targets=()
+  (($# == 0)) || targets=(--target "$@")
+  if [[ ! -f $BUILD_DIR/build.ninja && ! -f $BUILD_DIR/Makefile ]]; then
+    cmake -S "$CHECKOUT" -B "$BUILD_DIR" -G Ninja --log-level=WARNING >&2 ||
+      die "cannot configure $BUILD_DIR"
+  fi
+  cmake --build "$BUILD_DIR" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" \
+    "${targets[@]}" >&2 || die "the build failed"
+}
