@@ -3,6 +3,7 @@
 #include <toml++/toml.h>
 
 #include <algorithm>
+#include <tuple>
 
 #include "base/text.h"
 #include "policy/nesting.h"
@@ -33,7 +34,7 @@ Item Convert(const toml::node& node, std::string_view key, size_t line) {
     for (const auto& [name, value] : *table) {
       item.children.push_back(Convert(value, name.str(), name.source().begin.line));
     }
-    std::ranges::stable_sort(item.children, {}, &Item::line);
+    std::ranges::sort(item.children, {}, [](const Item& i) { return std::tie(i.line, i.key); });
   }
   return item;
 }
@@ -62,6 +63,7 @@ std::string Explain(std::string_view description) {
   std::string_view hint;
   if (says("saw ':'")) hint = "; a class name needs quotes, as in [classes.\"fs:read\"]";
   if (says("escape sequence")) hint = "; put a scope that has a backslash in 'single quotes'";
+  if (says(R"(after '\r')")) hint = "; save the file with LF or CRLF line ends";
   return fmt::format("bad TOML: {}{}", Printable(description), hint);
 }
 
