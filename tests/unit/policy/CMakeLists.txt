@@ -1,0 +1,1 @@
+capfence_unit_test(policy SOURCES algebra_test.cc filter_test.cc policy_test.cc scope_test.cc)
