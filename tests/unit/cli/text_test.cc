@@ -1,0 +1,80 @@
+// Text on its way to the daemon, and on its way to the terminal.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <filesystem>
+
+#include "cli/output.h"
+#include "cli/scopes.h"
+
+namespace capfence::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::HasSubstr;
+
+class ScopeTextTest : public testing::Test {
+ protected:
+  void SetUp() override {
+    here = fs::canonical(testing::TempDir()) / "capfence-cli-XXXXXX";
+    ASSERT_NE(mkdtemp(here.data()), nullptr);
+    fs::current_path(here);
+  }
+  void TearDown() override {
+    fs::current_path(before);
+    fs::remove_all(here);
+  }
+
+  const fs::path before = fs::current_path();
+  std::string here;
+};
+
+TEST_F(ScopeTextTest, APathBecomesAbsoluteAndEscaped) {
+  EXPECT_EQ(ScopeText(Only(Class::kFsRead), ".").value(), here);
+  EXPECT_EQ(ScopeText(Only(Class::kFsRead), "@types/a\xff/").value(), here + "/@types/a\\xff");
+  EXPECT_EQ(ScopeText(Only(Class::kFsRead), "10.0.0.1").value(), here + "/10.0.0.1");
+}
+
+TEST_F(ScopeTextTest, DotDotFollowsTheFileSystem) {
+  fs::create_directories("real/inner");
+  fs::create_directory_symlink("real/inner", "link");
+  EXPECT_EQ(ScopeText(AnyClass(), "link/../new").value(), here + "/real/new");
+  EXPECT_FALSE(ScopeText(AnyClass(), "missing/../new"));
+}
+
+TEST_F(ScopeTextTest, WhatIsNotAPathIsLeftAlone) {
+  for (const char* typed : {"10.1.0.0/16:443", "[::1]", "@bus", "**/.env"}) {
+    EXPECT_EQ(ScopeText(AnyClass(), typed).value(), typed);
+  }
+  EXPECT_EQ(ScopeText(Only(Class::kNetConnect), "example.com").value(), "example.com");
+}
+
+TEST_F(ScopeTextTest, AMistakeIsNotTakenForAPath) {
+  for (const char* typed : {"10.0.0.256", "10.1.2.3/8", "[::1", "example.com:443"}) {
+    EXPECT_THAT(ScopeText(AnyClass(), typed).error().detail, HasSubstr("net:connect")) << typed;
+  }
+  EXPECT_THAT(ScopeText(AnyClass(), "*.pem").error().detail, HasSubstr("globs"));
+  fs::create_directory("*.pem");
+  EXPECT_EQ(ScopeText(AnyClass(), "*.pem").value(), here + "/\\x2a.pem");
+}
+
+TEST(OutputTest, TablesAlignAndCannotDriveTheTerminal) {
+  Table table;
+  table.Add({"é", "x"});
+  table.Add({"\x1b", "\n"});
+  EXPECT_EQ(table.Render(), "é     x\n\\x1b  \\x0a\n");
+  EXPECT_EQ(ShowDocument("a\tb\r\n\x1b\rc"), "a\tb\r\n\\x1b\\x0dc\n");
+}
+
+TEST(OutputTest, ErrorsRepeatNoTokenAndStayUtf8) {
+  const std::string token = "cf1_" + std::string(60, 'Q');
+  const Error error{Code::kNotFound, "no \xff " + token + " here", {{"file", token}}};
+  EXPECT_EQ(ErrorLine(error), "capfence: not_found: no \\xff cf1_... here\n");
+  EXPECT_EQ(JsonLine(ErrorObject(error)),
+            R"({"code":"not_found","detail":"no \\xff cf1_... here","retryable":false,)"
+            R"("file":"cf1_..."})"
+            "\n");
+}
+
+}  // namespace
+}  // namespace capfence::cli

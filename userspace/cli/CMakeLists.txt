@@ -1,0 +1,9 @@
+add_library(capfence_cli STATIC
+  arguments.cc cap_commands.cc grammar.cc host_commands.cc launch.cc output.cc
+  policy_commands.cc sandbox_commands.cc scopes.cc user.cc)
+target_link_libraries(capfence_cli PUBLIC capfence_client capfence_policy
+                                   PRIVATE capfence_entry capfence_kernel CLI11::CLI11)
+
+add_executable(capfence main.cc)
+target_link_libraries(capfence PRIVATE capfence_cli)
+install(TARGETS capfence)

@@ -1,0 +1,96 @@
+// The command line, as plain data. Strings are the raw bytes that were given, and an empty one
+// was not given.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+
+namespace capfence::cli {
+
+enum class Command : uint8_t {
+  kHelp,
+  kVersion,
+  kStatus,
+  kDoctor,
+  kAudit,
+  kPolicyCheck,
+  kPolicyDiff,
+  kPolicyPublish,
+  kPolicyApply,
+  kPolicyList,
+  kPolicyShow,
+  kRun,
+  kExec,
+  kSandboxCreate,
+  kSandboxList,
+  kSandboxShow,
+  kSandboxDestroy,
+  kSandboxSuspend,
+  kSandboxResume,
+  kSandboxRebind,
+  kCapMint,
+  kCapDelegate,
+  kCapRemint,
+  kCapRevoke,
+  kCapList,
+  kCapShow,
+  kCapTree,
+  kCapVerify,
+};
+
+struct TermsFlags {
+  std::vector<std::string> except;
+  std::string ttl;
+  bool no_delegate = false;
+};
+
+struct GrantsFlags {
+  std::vector<std::string> profiles;
+  std::vector<std::string> grants;
+  std::vector<std::string> connect;
+};
+
+struct LaunchFlags {
+  std::string user;
+  std::vector<uint64_t> keep_fds;
+  std::vector<std::string> command;
+};
+
+struct Arguments {
+  Command command = Command::kHelp;
+  std::string help;
+
+  std::string sandbox;  // NAME, or the value of --name, --to, --for or --sandbox.
+  std::vector<std::string> sandboxes;
+  std::string group;
+  std::string file;
+  std::string capability;  // TOKEN or ID.
+  std::string cls;
+  std::vector<std::string> scopes;
+  std::string pin_dir = "/sys/fs/bpf/capfence";
+  std::optional<uint64_t> epoch;
+  std::optional<uint64_t> if_epoch;
+  std::optional<uint64_t> after;
+  bool force = false;
+  bool keep_filters = false;
+  bool remint = false;
+  bool follow = false;
+
+  GrantsFlags grants;
+  TermsFlags terms;
+  LaunchFlags launch;
+};
+
+// `words` leaves out the program's name. Fails with `bad_request`.
+Result<Arguments> ParseArguments(std::span<const std::string> words);
+
+// These two decide how a failure is reported, so they work on a line that does not parse.
+bool WantsJson(std::span<const std::string> words);
+bool IsLaunch(std::span<const std::string> words);
+
+}  // namespace capfence::cli

@@ -1,0 +1,104 @@
+// status, doctor and audit.
+#include <boost/json/serialize.hpp>
+#include <chrono>
+#include <thread>
+
+#include "base/text.h"
+#include "cli/commands.h"
+#include "kernel/doctor.h"
+
+namespace capfence::cli {
+namespace {
+
+namespace json = boost::json;
+
+constexpr std::chrono::milliseconds kFollowInterval{100};
+
+json::object FindingObject(const Finding& finding) {
+  json::object object;
+  object["check"] = finding.check;
+  object["ok"] = finding.ok;
+  object["detail"] = Printable(finding.detail);
+  if (!finding.ok) object["fix"] = Printable(finding.fix);
+  return object;
+}
+
+// A sandbox chooses some of these values, so none may pass for the start of another field.
+std::string RecordValue(const json::value& value) {
+  const std::string text = Show(value);
+  if (!text.empty() && text.find_first_of(" \"=") == std::string::npos) return text;
+  return json::serialize(json::string_view(text));
+}
+
+std::string RecordLine(const json::object& record) {
+  std::string line =
+      fmt::format("{} {} {}", Show(record, "seq"), Show(record, "time"), Show(record, "event"));
+  for (const auto& field : record) {
+    const json::value& value = field.value();
+    const bool shown = field.key() == "seq" || field.key() == "time" || field.key() == "event";
+    if (shown || value.is_null() || (value.is_array() && value.get_array().empty())) continue;
+    line += fmt::format(" {}={}", Printable(field.key()), RecordValue(value));
+  }
+  return line + '\n';
+}
+
+// Once the daemon has answered, a follower waits for it to come back.
+Result<json::object> FetchPage(const Client& client, const Target& target, bool patient) {
+  Result<json::object> page = client.Get(target);
+  for (bool told = false; patient && !page && page.error().code == Code::kNoDaemon; told = true) {
+    if (!told) PrintToStderr("capfence: the daemon has gone; waiting for it\n");
+    std::this_thread::sleep_for(kFollowInterval);
+    page = client.Get(target);
+  }
+  return page;
+}
+
+}  // namespace
+
+Result<Report> Status(const Client& client) {
+  CF_ASSIGN(json::object status, client.Get(Target("/v1/status")));
+  std::string text =
+      ShowFields(status, {"version", "kernel", "epoch", "fence", "sandboxes", "capabilities",
+                          "scopes", "tasks", "lost_records", "pin_dir", "audit_log"});
+  return Report{std::move(status), std::move(text)};
+}
+
+Report Doctor(const Arguments& arguments) {
+  const std::vector<Finding> findings = Diagnose(arguments.pin_dir);
+  const Result<> verdict = RequireAll(findings);
+  Report report;
+  if (!verdict) {
+    report.object = ErrorObject(verdict.error());
+    report.exit_status = TraitsOf(verdict.error().code).exit_status;
+  }
+  Table table;
+  json::array checks;
+  for (const Finding& finding : findings) {
+    checks.push_back(FindingObject(finding));
+    table.Add({finding.ok ? "ok" : "FAILED", finding.check, finding.detail});
+    if (!finding.fix.empty()) table.Add({"", "", "fix: " + finding.fix});
+  }
+  report.object["ok"] = verdict.has_value();
+  report.object["checks"] = std::move(checks);
+  report.text = table.Render();
+  return report;
+}
+
+Result<> StreamAudit(const Client& client, const Arguments& arguments, bool as_json) {
+  uint64_t after = arguments.after.value_or(0);
+  for (bool first = true;; first = false) {
+    Target target("/v1/audit");
+    target.Query("after", std::to_string(after));
+    target.Query("sandbox", arguments.sandbox).Query("group", arguments.group);
+    CF_ASSIGN(const json::object page, FetchPage(client, target, arguments.follow && !first));
+    for (const json::object* record : ObjectsAt(page, "records")) {
+      CF_TRY(Print(as_json ? JsonLine(*record) : RecordLine(*record)));
+    }
+    after = NumberAt(page, "next");
+    if (FlagAt(page, "more")) continue;
+    if (!arguments.follow) return {};
+    std::this_thread::sleep_for(kFollowInterval);
+  }
+}
+
+}  // namespace capfence::cli

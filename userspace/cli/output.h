@@ -1,0 +1,61 @@
+// Text for people, and errors in both forms. Whatever comes in here is made safe for a terminal.
+#pragma once
+
+#include <boost/json/object.hpp>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+
+namespace capfence::cli {
+
+// What a command has to say, in both forms.
+struct Report {
+  boost::json::object object;
+  std::string text;
+  int exit_status = 0;
+};
+
+// Rows of cells, in aligned columns.
+class Table {
+ public:
+  void Add(std::vector<std::string> row);
+  std::string Render() const;
+
+ private:
+  std::vector<std::vector<std::string>> rows_;
+};
+
+std::string Join(const std::vector<std::string>& items, std::string_view separator = ", ");
+
+// "1 sandbox", "2 sandboxes".
+std::string Count(uint64_t count, std::string_view one, std::string_view many);
+
+// A value with no JSON punctuation. "-" stands for null and for an empty list.
+std::string Show(const boost::json::value& value);
+std::string Show(const boost::json::object& object, std::string_view key);
+
+// A line for each of `keys` that has something to show.
+std::string ShowFields(const boost::json::object& object,
+                       std::initializer_list<std::string_view> keys);
+
+// A row for each object in the list `list`, under the keys in capitals.
+std::string ShowList(const boost::json::object& reply, std::string_view list,
+                     std::initializer_list<std::string_view> keys);
+
+// Text of many lines, which keeps its line ends and tabs.
+std::string ShowDocument(std::string_view text);
+
+std::string JsonLine(const boost::json::object& object);
+
+// Neither form repeats a token, wherever in the command line it was put by mistake.
+boost::json::object ErrorObject(const Error& error);
+std::string ErrorLine(const Error& error);
+
+// Unbuffered, so that a failed write is seen and a reader of `audit --follow` never waits.
+Result<> Print(std::string_view text);
+void PrintToStderr(std::string_view text);
+
+}  // namespace capfence::cli

@@ -1,0 +1,93 @@
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/scopes.h"
+
+namespace capfence::cli {
+namespace {
+
+namespace json = boost::json;
+
+json::array Escaped(const std::vector<std::string>& names) {
+  json::array array;
+  for (const std::string& name : names) array.emplace_back(Escape(name));
+  return array;
+}
+
+std::string HeldText(const json::object& sandbox) {
+  return ObjectsAt(sandbox, "capabilities").empty() ? "" : "\n" + CapabilityTable(sandbox);
+}
+
+Result<json::object> Selection(const Arguments& arguments) {
+  if (arguments.sandboxes.empty() == arguments.group.empty()) {
+    return Fail(Code::kBadRequest, "give either the names of sandboxes or --group");
+  }
+  json::object selection;
+  if (arguments.group.empty()) {
+    selection["names"] = Escaped(arguments.sandboxes);
+  } else {
+    selection["group"] = Escape(arguments.group);
+  }
+  return selection;
+}
+
+std::string ActionText(const json::object& reply, std::string_view done) {
+  constexpr size_t kMostNames = 5;
+  const std::vector<std::string> names = StringsAt(reply, "sandboxes");
+  const bool by_name = !names.empty() && names.size() <= kMostNames;
+  std::string text = fmt::format(
+      "{} {}", done, by_name ? Join(names) : Count(names.size(), "sandbox", "sandboxes"));
+  if (reply.contains("epoch")) text += " to epoch " + Show(reply, "epoch");
+  text += " at fence " + Show(reply, "fence");
+  if (const uint64_t revoked = NumberAt(reply, "revoked"); revoked != 0) {
+    text += ", revoking " + Count(revoked, "capability", "capabilities");
+  }
+  return text + ".\n";
+}
+
+}  // namespace
+
+Result<Report> CreateSandbox(const Client& client, const Arguments& arguments) {
+  CF_ASSIGN(const GrantTexts texts, ExpandGrants(arguments.grants));
+  json::object request;
+  if (!arguments.sandbox.empty()) request["name"] = Escape(arguments.sandbox);
+  if (!arguments.group.empty()) request["group"] = Escape(arguments.group);
+  if (arguments.epoch) request["epoch"] = *arguments.epoch;
+  if (arguments.command == Command::kRun) request["ends_with_caller"] = true;
+  request["profiles"] = Escaped(arguments.grants.profiles);
+  request["grants"] = json::array(texts.grants.begin(), texts.grants.end());
+  CF_TRY(AddTerms(arguments.terms, texts.classes, request));
+
+  CF_ASSIGN(json::object sandbox, client.Post(Target("/v1/sandboxes"), request));
+  std::string text = fmt::format("Created {} (id {}) under epoch {} at fence {}.\n{}",
+                                 Show(sandbox, "name"), Show(sandbox, "id"), Show(sandbox, "epoch"),
+                                 Show(sandbox, "fence"), HeldText(sandbox));
+  return Report{std::move(sandbox), std::move(text)};
+}
+
+Result<Report> ListSandboxes(const Client& client, const Arguments& arguments) {
+  CF_ASSIGN(json::object reply,
+            client.Get(Target("/v1/sandboxes").Query("group", arguments.group)));
+  std::string text = ShowList(
+      reply, "sandboxes", {"name", "id", "group", "epoch", "state", "tasks", "denials", "stale"});
+  return Report{std::move(reply), std::move(text)};
+}
+
+Result<Report> ShowSandbox(const Client& client, const Arguments& arguments) {
+  CF_ASSIGN(json::object sandbox, client.Get(Target("/v1/sandboxes").Segment(arguments.sandbox)));
+  std::string text = ShowFields(sandbox, {"name", "id", "group", "epoch", "state", "stale", "tasks",
+                                          "filter_epoch", "denials", "lost_records"});
+  text += HeldText(sandbox);
+  return Report{std::move(sandbox), std::move(text)};
+}
+
+Result<Report> ActOnSandboxes(const Client& client, const Arguments& arguments,
+                              std::string_view action, std::string_view done) {
+  CF_ASSIGN(json::object request, Selection(arguments));
+  if (arguments.epoch) request["epoch"] = *arguments.epoch;
+  if (arguments.keep_filters) request["keep_filters"] = true;
+  CF_ASSIGN(json::object reply, client.Post(Target("/v1/actions").Segment(action), request));
+  std::string text = ActionText(reply, done);
+  return Report{std::move(reply), std::move(text)};
+}
+
+}  // namespace capfence::cli

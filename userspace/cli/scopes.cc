@@ -1,0 +1,121 @@
+#include "cli/scopes.h"
+
+#include <sys/stat.h>
+
+#include <filesystem>
+
+#include "base/text.h"
+#include "policy/scope.h"
+
+namespace capfence::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kNone = std::string_view::npos;
+
+bool HasNet(ClassSet classes) {
+  return (classes & (Only(Class::kNetConnect) | Only(Class::kNetBind))).any();
+}
+
+bool HasPaths(ClassSet classes) {
+  return (classes & ~(Only(Class::kNetConnect) | Only(Class::kNetBind) | Only(Class::kNetRaw)))
+      .any();
+}
+
+bool Exists(std::string_view path) {
+  struct stat ignored;
+  return lstat(std::string(path).c_str(), &ignored) == 0;
+}
+
+Result<Scope> ParseAddress(std::string_view typed) {
+  return ParseScope(Class::kNetConnect, typed, Use::kAllow);
+}
+
+// Such as 10.1.2.3/8, 10.0.0.*, [::1 or example.com:443. Taken for a path, an exception like that
+// would be accepted and exclude nothing.
+bool ResemblesAddress(std::string_view typed) {
+  if (typed.starts_with('/') || typed.starts_with('.')) return false;
+  const std::string_view host = typed.substr(0, typed.find('/'));
+  const bool dotted_numbers =
+      host.find('.') != kNone && host.find_first_not_of("0123456789.*-") == kNone;
+  return dotted_numbers || host.find(':') != kNone;
+}
+
+// A scope cannot hold "..", and only the file system knows where one leads after a symlink.
+Result<std::string> Absolute(std::string_view typed) {
+  std::error_code error;
+  fs::path path;
+  for (const fs::path& name : fs::absolute(typed, error)) {
+    path /= name;
+    if (name == "..") path = fs::canonical(path, error);
+    if (error) break;
+  }
+  if (error) return Fail(Code::kBadScope, "cannot resolve {}: {}", Quote(typed), error.message());
+  return path.string();
+}
+
+Result<std::string> PathText(std::string_view typed) {
+  if (typed.find_first_of("*?") != kNone && !Exists(typed)) {
+    return Fail(Code::kBadScope,
+                "no file is called {}, and globs are not supported: a path covers all beneath it, "
+                "and **/NAME excludes one exact name",
+                Quote(typed));
+  }
+  CF_ASSIGN(const std::string absolute, Absolute(typed));
+  CF_ASSIGN(const PathScope scope, MakePathScope(absolute));
+  return PathScopeText(scope.path);
+}
+
+Result<> AddGrant(Class cls, std::string_view typed, GrantTexts& texts) {
+  CF_ASSIGN(const std::string scope, ScopeText(Only(cls), typed));
+  texts.grants.push_back(fmt::format("{}={}", NameOf(cls), scope));
+  texts.classes |= Only(cls);
+  return {};
+}
+
+}  // namespace
+
+Result<std::string> ScopeText(ClassSet classes, std::string_view typed) {
+  const bool abstract = typed.starts_with('@') && classes[IndexOf(Class::kUnixConnect)];
+  if (!HasPaths(classes) || typed.empty() || abstract || typed.starts_with("**/")) {
+    return Printable(typed);
+  }
+  if (HasNet(classes)) {
+    const Result<Scope> address = ParseAddress(typed);
+    if (address) return std::string(typed);
+    if (ResemblesAddress(typed) && !Exists(typed)) return Failure(address.error());
+  }
+  return PathText(typed);
+}
+
+Result<std::vector<std::string>> ScopeTexts(ClassSet classes,
+                                            const std::vector<std::string>& typed) {
+  std::vector<std::string> texts;
+  for (const std::string& scope : typed) {
+    CF_ASSIGN(std::string text, ScopeText(classes, scope));
+    texts.push_back(std::move(text));
+  }
+  return texts;
+}
+
+bool NeedsClass(std::string_view typed) {
+  return !typed.starts_with('/') && !typed.starts_with("**/") && !ParseAddress(typed);
+}
+
+Result<GrantTexts> ExpandGrants(const GrantsFlags& flags) {
+  GrantTexts texts{.classes = flags.profiles.empty() ? ClassSet() : AnyClass()};
+  for (const std::string_view grant : flags.grants) {
+    const size_t equals = grant.find('=');
+    CF_ASSIGN(const Class cls, ParseClass(grant.substr(0, equals)));
+    if (equals == kNone) {
+      texts.grants.emplace_back(NameOf(cls));
+    } else {
+      CF_TRY(AddGrant(cls, grant.substr(equals + 1), texts));
+    }
+  }
+  for (const std::string& scope : flags.connect) CF_TRY(AddGrant(Class::kNetConnect, scope, texts));
+  return texts;
+}
+
+}  // namespace capfence::cli

@@ -1,0 +1,32 @@
+// Turns scopes as they are typed into scopes as the API takes them. A path on the command line is
+// raw bytes, and may be relative. The daemon knows neither our directory nor bytes outside UTF-8.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+#include "cli/arguments.h"
+#include "policy/class.h"
+
+namespace capfence::cli {
+
+// `classes` are those that the scope may be meant for. Fails with `bad_scope`.
+Result<std::string> ScopeText(ClassSet classes, std::string_view typed);
+Result<std::vector<std::string>> ScopeTexts(ClassSet classes,
+                                            const std::vector<std::string>& typed);
+
+// Whether ScopeText has to guess between a relative path and a mistyped address.
+bool NeedsClass(std::string_view typed);
+
+struct GrantTexts {
+  std::vector<std::string> grants;  // Each CLASS=SCOPE.
+  ClassSet classes;                 // All of them if a profile is named.
+};
+Result<GrantTexts> ExpandGrants(const GrantsFlags& flags);
+
+inline ClassSet Only(Class cls) { return ClassSet().set(IndexOf(cls)); }
+inline ClassSet AnyClass() { return ClassSet().set(); }
+
+}  // namespace capfence::cli

@@ -1,0 +1,89 @@
+#include "cli/user.h"
+
+#include <grp.h>
+#include <pwd.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "base/text.h"
+
+namespace capfence::cli {
+namespace {
+
+constexpr gid_t kNoGroup = 65534;
+
+// To setresuid the highest id means "no change", which would leave the command running as root.
+std::optional<uint32_t> ParseId(std::string_view text) {
+  const std::optional<uint64_t> id = ParseUnsigned(text);
+  if (!id || *id >= UINT32_MAX) return std::nullopt;
+  return static_cast<uint32_t>(*id);
+}
+
+Result<gid_t> FindGroup(const std::string& text) {
+  if (const auto gid = ParseId(text)) return *gid;
+  if (const group* entry = getgrnam(text.c_str())) return entry->gr_gid;
+  return Fail(Code::kBadRequest, "there is no group {}", Quote(text));
+}
+
+std::vector<gid_t> GroupsOf(const User& user) {
+  std::vector<gid_t> groups(1);
+  int count = 1;
+  while (getgrouplist(user.name.c_str(), user.gid, groups.data(), &count) < 0) {
+    groups.resize(static_cast<size_t>(count));
+  }
+  groups.resize(static_cast<size_t>(count));
+  return groups;
+}
+
+Result<User> FindUser(const std::string& text, std::optional<gid_t> gid) {
+  const std::optional<uid_t> uid = ParseId(text);
+  const passwd* entry = uid ? getpwuid(*uid) : getpwnam(text.c_str());
+  if (entry == nullptr) {
+    if (!uid) return Fail(Code::kBadRequest, "there is no user {}", Quote(text));
+    return User{.uid = *uid, .gid = gid.value_or(kNoGroup), .name = text, .home = "/"};
+  }
+  User user{.uid = entry->pw_uid,
+            .gid = gid.value_or(entry->pw_gid),
+            .name = entry->pw_name,
+            .home = entry->pw_dir};
+  user.groups = GroupsOf(user);
+  return user;
+}
+
+Result<std::optional<User>> CallerOfSudo() {
+  const char* uid = std::getenv("SUDO_UID");
+  const char* gid = std::getenv("SUDO_GID");
+  if (uid == nullptr) return std::nullopt;
+  if (!ParseId(uid) || (gid != nullptr && !ParseId(gid))) {
+    return Fail(Code::kBadRequest, "SUDO_UID or SUDO_GID is not an id; unset it, or give --user");
+  }
+  return FindUser(uid, gid != nullptr ? ParseId(gid) : std::nullopt);
+}
+
+}  // namespace
+
+Result<std::optional<User>> ChooseUser(std::string_view requested) {
+  if (requested.empty()) return CallerOfSudo();
+  const size_t colon = requested.find(':');
+  std::optional<gid_t> gid;
+  if (colon != std::string_view::npos) {
+    CF_ASSIGN(gid, FindGroup(std::string(requested.substr(colon + 1))));
+  }
+  return FindUser(std::string(requested.substr(0, colon)), gid);
+}
+
+Result<> BecomeUser(const User& user) {
+  if (setgroups(user.groups.size(), user.groups.data()) != 0 ||
+      setresgid(user.gid, user.gid, user.gid) != 0 ||
+      setresuid(user.uid, user.uid, user.uid) != 0) {
+    return FailErrno("become user {}", user.name);
+  }
+  if (setenv("HOME", user.home.c_str(), 1) != 0 || setenv("USER", user.name.c_str(), 1) != 0 ||
+      setenv("LOGNAME", user.name.c_str(), 1) != 0) {
+    return FailErrno("set the environment");
+  }
+  return {};
+}
+
+}  // namespace capfence::cli

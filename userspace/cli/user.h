@@ -1,0 +1,30 @@
+// Whom a launched command runs as.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+
+namespace capfence::cli {
+
+struct User {
+  uid_t uid = 0;
+  gid_t gid = 0;
+  std::vector<gid_t> groups;
+  std::string name;
+  std::string home;
+};
+
+// `requested` is USER[:GROUP], by name or number. If it is empty: the caller of sudo, or nobody to
+// switch to. Every look-up happens here, since a sandbox may not be able to make them.
+Result<std::optional<User>> ChooseUser(std::string_view requested);
+
+// Also sets HOME, USER and LOGNAME.
+Result<> BecomeUser(const User& user);
+
+}  // namespace capfence::cli

@@ -1,0 +1,57 @@
+// A synchronous client of the API in docs/api.md. Each call has a connection of its own.
+#pragma once
+
+#include <boost/json/array.hpp>
+#include <boost/json/object.hpp>
+#include <boost/json/value.hpp>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+
+namespace capfence {
+
+// A route and its query. What is added to it is percent-encoded.
+class Target {
+ public:
+  explicit Target(std::string_view route) : path_(route) {}
+
+  Target& Segment(std::string_view bytes);
+  Target& Query(std::string_view name, std::string_view bytes);  // Leaves out an empty value.
+
+  std::string text() const { return path_ + query_; }
+
+ private:
+  std::string path_;
+  std::string query_;
+};
+
+// A refusal comes back as the daemon's own Error, with its extra fields as facts.
+class Client {
+ public:
+  explicit Client(std::string_view run_dir);
+  static Client FromEnvironment();  // CAPFENCE_RUN_DIR, or /run/capfence.
+
+  Result<boost::json::object> Get(const Target& target) const;
+  Result<boost::json::object> Post(const Target& target, const boost::json::object& body) const;
+  Result<boost::json::object> Delete(const Target& target) const;
+
+ private:
+  Result<boost::json::object> Call(std::string_view method, const Target& target,
+                                   std::string body) const;
+
+  std::string socket_path_;
+};
+
+// The fields of a reply. One that is absent, null or of another type reads as empty, or zero.
+std::string_view StringAt(const boost::json::object& object, std::string_view key);
+uint64_t NumberAt(const boost::json::object& object, std::string_view key);
+bool FlagAt(const boost::json::object& object, std::string_view key);
+const boost::json::object& ObjectAt(const boost::json::object& object, std::string_view key);
+std::vector<std::string> StringsAt(const boost::json::object& object, std::string_view key);
+std::vector<const boost::json::object*> ObjectsAt(const boost::json::object& object,
+                                                  std::string_view key);
+
+}  // namespace capfence
