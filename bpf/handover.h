@@ -6,11 +6,11 @@
 
 static __always_inline bool was_handed_over(const struct cf_tag *tag, const struct file *file)
 {
-	const struct cf_handover key = {(__u64)file, tag->sandbox_id};
-	const __u64 *serial = bpf_map_lookup_elem(&cf_open_files, &key.file);
-	const __u64 *handed = serial ? bpf_map_lookup_elem(&cf_handed_over, &key) : NULL;
+	const __u64 address = (__u64)file;
+	const __u64 *serial = bpf_map_lookup_elem(&cf_open_files, &address);
+	const struct cf_handover key = {serial ? *serial : 0, tag->sandbox_id};
 
-	return handed && *handed == *serial;
+	return serial && bpf_map_lookup_elem(&cf_handed_over, &key);
 }
 
 /* The daemon sweeps up what this orphans in cf_handed_over. */
@@ -44,22 +44,20 @@ static __always_inline struct file *file_at(__u64 fd)
 SEC("syscall")
 int cf_hand_over(struct cf_launch *launch)
 {
-	const struct cf_handover key = {(__u64)file_at(launch->fd), launch->sandbox_id};
+	const __u64 address = (__u64)file_at(launch->fd);
 	struct cf_config *config = entry_at(&cf_config, 0);
-	const __u64 *known;
-	__u64 serial;
+	struct cf_handover key = {.sandbox_id = launch->sandbox_id};
+	const __u64 *serial;
+	int error;
 
-	if (!key.file || !config)
+	if (!address || !config)
 		return EBADF;
-	serial = __sync_fetch_and_add(&config->last_serial, 1) + 1;
-	bpf_map_update_elem(&cf_open_files, &key.file, &serial, BPF_NOEXIST);
-	known = bpf_map_lookup_elem(&cf_open_files, &key.file);
-	if (!known)
-		return E2BIG;
-	serial = *known;
-	/* Replacing an entry could hide it from a hook for a moment. */
-	known = bpf_map_lookup_elem(&cf_handed_over, &key);
-	if (known && *known == serial)
-		return 0;
-	return -bpf_map_update_elem(&cf_handed_over, &key, &serial, BPF_ANY);
+	key.serial = __sync_fetch_and_add(&config->last_serial, 1) + 1;
+	error = bpf_map_update_elem(&cf_open_files, &address, &key.serial, BPF_NOEXIST);
+	serial = bpf_map_lookup_elem(&cf_open_files, &address);
+	if (!serial)
+		return error ? -error : EBADF;
+	key.serial = *serial;
+	error = bpf_map_update_elem(&cf_handed_over, &key, &address, BPF_NOEXIST);
+	return error == -EEXIST ? 0 : -error;
 }

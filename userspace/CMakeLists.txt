@@ -1,3 +1,12 @@
 # In order of dependency: a folder links only to those above it.
 add_subdirectory(base)
 add_subdirectory(policy)
+add_subdirectory(graph)
+add_subdirectory(store)
+add_subdirectory(kernel)
+add_subdirectory(controller)
+add_subdirectory(audit)
+add_subdirectory(api)
+add_subdirectory(daemon)
+add_subdirectory(client)
+add_subdirectory(cli)

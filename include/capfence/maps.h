@@ -182,9 +182,9 @@ static inline __u32 cf_bucket_of(const struct cf_config *config, const union cf_
 	return (__u32)(hash >> 32) & config->bucket_mask;
 }
 
-/* The key of cf_handed_over. Its value must equal the file's serial in cf_open_files. */
+/* The key of cf_handed_over, whose value is the file's key in cf_open_files. */
 struct cf_handover {
-	__u64 file;
+	__u64 serial;
 	__u64 sandbox_id;
 };
 CF_ASSERT_SIZE(cf_handover, 16);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/error.h"
@@ -14,6 +15,11 @@ struct Finding {
   std::string detail;
   std::string fix;  // Empty if ok.
 };
+
+// For when the programs don't load, or load and deny nothing.
+inline constexpr std::string_view kEnforcementFix =
+    "boot a kernel that allows BPF-LSM programs and has bpf in lsm=, such as Debian's, and run "
+    "outside any container";
 
 // What can be seen without loading anything.
 std::vector<Finding> InspectHost(const std::string& pin_dir);

@@ -1,0 +1,134 @@
+#include "api/router.h"
+#include "api/views.h"
+#include "base/encoding.h"
+#include "kernel/tasks.h"
+
+namespace capfence {
+namespace {
+
+namespace json = boost::json;
+
+json::object WithCapabilities(const Call& call, const Sandbox& sandbox) {
+  Viewer viewer(call.controller);
+  json::object view = viewer.View(sandbox);
+  view["capabilities"] = viewer.View(call.graph.HeldBy(sandbox.id));
+  return view;
+}
+
+Result<NewSandbox> ReadNewSandbox(Call& call) {
+  Fields& fields = call.fields;
+  NewSandbox request{fields.Text("name"), fields.Text("group").value_or(std::string(kDefaultGroup)),
+                     fields.Number("epoch"), fields.Texts("profiles")};
+  const std::vector<std::string> grants = fields.Texts("grants");
+  const bool ends_with_caller = fields.Flag("ends_with_caller");
+  CF_ASSIGN(request.terms, FinishWithTerms(fields));
+  for (const std::string& text : grants) {
+    CF_ASSIGN(Grant grant, ParseGrant(text));
+    request.grants.push_back(std::move(grant));
+  }
+  if (!ends_with_caller) return request;
+  if (call.peer_pid == 0) {
+    return Fail(Code::kBadRequest, "the caller is outside the daemon's pid namespace");
+  }
+  CF_ASSIGN(request.ends_with, IdentifyProcess(call.peer_pid));
+  return request;
+}
+
+Reply PostSandbox(Call& call) {
+  CF_ASSIGN(const NewSandbox request, ReadNewSandbox(call));
+  CF_ASSIGN(const Change change, call.controller.Create(request));
+  json::object view = WithCapabilities(call, change.sandboxes.front());
+  view["fence"] = change.fence;
+  return view;
+}
+
+Reply ListSandboxes(Call& call) {
+  const std::optional<std::string> group = call.fields.Text("group");
+  CF_TRY(call.fields.Finish());
+  const Viewer viewer(call.controller);
+  json::array sandboxes;
+  for (const auto& [id, sandbox] : call.graph.sandboxes()) {
+    if (!sandbox.destroyed() && (!group || sandbox.group == *group)) {
+      sandboxes.push_back(viewer.View(sandbox));
+    }
+  }
+  return json::object{{"sandboxes", std::move(sandboxes)}};
+}
+
+Reply GetSandbox(Call& call) {
+  CF_TRY(call.fields.Finish());
+  CF_ASSIGN(const Sandbox* sandbox, call.graph.FindSandbox(call.subject));
+  CF_ASSIGN(FiltersInUse filters, call.controller.ListFilters());
+  const std::set<EpochNumber>& in_use = filters[sandbox->id];
+  json::object view = WithCapabilities(call, *sandbox);
+  view["filter_epoch"] = in_use.empty() ? json::value() : json::value(*in_use.begin());
+  return view;
+}
+
+Reply PostLaunch(Call& call) {
+  CF_TRY(call.fields.Finish());
+  CF_ASSIGN(const Launch launch, call.controller.PrepareLaunch(call.subject, call.peer_pid));
+  return json::object{{"sandbox_id", launch.ticket.sandbox_id},
+                      {"slot", launch.ticket.slot},
+                      {"epoch", launch.ticket.epoch},
+                      {"filter", EncodeBase64Url(launch.filter)},
+                      {"pin_dir", launch.ticket.pin_dir}};
+}
+
+json::object Outcome(const Change& change) {
+  json::array names;
+  for (const Sandbox& sandbox : change.sandboxes) names.emplace_back(sandbox.name);
+  return {
+      {"sandboxes", std::move(names)}, {"revoked", change.revoked.size()}, {"fence", change.fence}};
+}
+
+Selection ReadSelection(Fields& fields) { return {fields.Texts("names"), fields.Text("group")}; }
+
+Reply DeleteSandbox(Call& call) {
+  CF_TRY(call.fields.Finish());
+  return call.controller.Destroy({{call.subject}}).map(Outcome);
+}
+
+Reply PostDestroy(Call& call) {
+  const Selection selection = ReadSelection(call.fields);
+  CF_TRY(call.fields.Finish());
+  return call.controller.Destroy(selection).map(Outcome);
+}
+
+template <bool kSuspended>
+Reply PostSuspension(Call& call) {
+  const Selection selection = ReadSelection(call.fields);
+  CF_TRY(call.fields.Finish());
+  return call.controller.SetSuspended(selection, kSuspended).map(Outcome);
+}
+
+Reply PostRebind(Call& call) {
+  const Selection selection = ReadSelection(call.fields);
+  const std::optional<EpochNumber> epoch = call.fields.Number("epoch");
+  const bool keep_filters = call.fields.Flag("keep_filters");
+  CF_TRY(call.fields.Finish());
+  CF_ASSIGN(const Change change, call.controller.Rebind(selection, epoch, keep_filters));
+  json::object outcome = Outcome(change);
+  outcome.erase("revoked");
+  outcome["epoch"] = change.sandboxes.front().epoch;
+  return outcome;
+}
+
+}  // namespace
+
+std::span<const Route> SandboxRoutes() {
+  static constexpr auto kRoutes = std::to_array<Route>({
+      {"GET", "/v1/sandboxes", ListSandboxes},
+      {"POST", "/v1/sandboxes", PostSandbox},
+      {"GET", "/v1/sandboxes/{}", GetSandbox},
+      {"DELETE", "/v1/sandboxes/{}", DeleteSandbox},
+      {"POST", "/v1/sandboxes/{}/launch", PostLaunch},
+      {"POST", "/v1/actions/destroy", PostDestroy},
+      {"POST", "/v1/actions/suspend", PostSuspension<true>},
+      {"POST", "/v1/actions/resume", PostSuspension<false>},
+      {"POST", "/v1/actions/rebind", PostRebind},
+  });
+  return kRoutes;
+}
+
+}  // namespace capfence

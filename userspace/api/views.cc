@@ -1,0 +1,74 @@
+#include "api/views.h"
+
+#include <algorithm>
+
+namespace capfence {
+
+namespace json = boost::json;
+
+json::array ViewOf(const std::vector<std::string>& texts) {
+  return json::array(texts.begin(), texts.end());
+}
+
+json::object Viewer::View(const Sandbox& sandbox) const {
+  cf_sandbox& counters = controller_->CountersOf(sandbox);
+  const ClassSet stale = controller_->graph().epochs().Stale(sandbox.epoch, sandbox.group);
+  return {{"id", sandbox.id},
+          {"name", sandbox.name},
+          {"group", sandbox.group},
+          {"epoch", sandbox.epoch},
+          {"state", sandbox.suspended ? "suspended" : "active"},
+          {"stale", ViewOf(NamesOf(stale))},
+          {"tasks", Observe(counters.tasks)},
+          {"denials", Observe(counters.denied)},
+          {"lost_records", Observe(counters.lost)}};
+}
+
+json::object Viewer::View(const Capability& capability) {
+  return View(capability, controller_->graph().HolderOf(capability));
+}
+
+json::object Viewer::View(const Capability& capability, const Sandbox& sandbox) {
+  const Graph& graph = controller_->graph();
+  const auto [known, is_new] = standings_.try_emplace({sandbox.id, sandbox.epoch});
+  if (is_new) known->second = StandingOf(graph, sandbox);
+  const Standing& standing = known->second;
+  const Sandbox& holder = graph.HolderOf(capability);
+
+  const bool mintable = !capability.revoked() && !capability.expired(now_) &&
+                        !standing.stale[IndexOf(capability.cls)] &&
+                        (*standing.ceiling)[capability.cls].allowed;
+  const ScopeSet usable =
+      mintable ? standing.Usable(capability.cls, capability.scopes) : ScopeSet();
+  json::object view = {{"id", FormatCapabilityId(capability.id)},
+                       {"parent", nullptr},
+                       {"holder", holder.name},
+                       {"holder_id", holder.id},
+                       {"class", NameOf(capability.cls)},
+                       {"scopes", ViewOf(FormatScopes(capability.scopes.allow))},
+                       {"except", ViewOf(FormatScopes(capability.scopes.exclude))},
+                       {"usable", ViewOf(FormatScopes(usable.allow))},
+                       {"usable_except", ViewOf(FormatScopes(usable.exclude))},
+                       {"epoch", sandbox.epoch},
+                       {"token", nullptr},
+                       {"state", StateOf(capability, holder, standing, now_)},
+                       {"expires", nullptr},
+                       {"delegable", capability.delegable},
+                       {"depth", capability.depth},
+                       {"created_at", capability.created_at}};
+  if (capability.parent != 0) view["parent"] = FormatCapabilityId(capability.parent);
+  if (mintable) view["token"] = controller_->keys().Sign(ClaimsOf(capability, sandbox.epoch));
+  if (capability.expires != kNever) view["expires"] = FormatTime(capability.expires);
+  return view;
+}
+
+json::array Viewer::View(std::vector<const Capability*> capabilities) {
+  std::ranges::sort(capabilities, {}, [](const Capability* capability) {
+    return std::tie(capability->created_at, capability->cls, capability->scopes.allow);
+  });
+  json::array views;
+  for (const Capability* capability : capabilities) views.push_back(View(*capability));
+  return views;
+}
+
+}  // namespace capfence

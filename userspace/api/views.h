@@ -1,0 +1,31 @@
+// Sandboxes and capabilities as the API shows them.
+#pragma once
+
+#include <boost/json/object.hpp>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "controller/controller.h"
+
+namespace capfence {
+
+boost::json::array ViewOf(const std::vector<std::string>& texts);
+
+class Viewer {
+ public:
+  explicit Viewer(const Controller& controller) : controller_(&controller), now_(BootNow()) {}
+
+  boost::json::object View(const Sandbox& sandbox) const;
+  boost::json::object View(const Capability& capability);
+  // As it stands under the epoch and group of `sandbox`, which need not hold it.
+  boost::json::object View(const Capability& capability, const Sandbox& sandbox);
+  boost::json::array View(std::vector<const Capability*> capabilities);  // Oldest first.
+
+ private:
+  const Controller* controller_;
+  BootTime now_;
+  std::map<std::pair<SandboxId, EpochNumber>, Standing> standings_;
+};
+
+}  // namespace capfence

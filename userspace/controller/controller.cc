@@ -1,0 +1,192 @@
+#include "controller/controller.h"
+
+#include "kernel/tasks.h"
+#include "policy/filter.h"
+#include "policy/parser.h"
+
+namespace capfence {
+
+Result<Change> Controller::Commit(Change change) {
+  const std::vector<SandboxId> touched = graph_.Touched(change);
+  if (!mirror_.Reserve(graph_, change, touched.size())) {
+    ForgetEmptySandboxes();
+    CF_TRY(mirror_.Reserve(graph_, change, touched.size()));
+  }
+  CF_TRY(store_.Record(change));
+  // Nothing below can fail. After a crash, the next start finishes it from the store.
+  graph_.Apply(change);
+  mirror_.Stage(graph_, change, touched);
+  feed_.Move(graph_);  // Keeps the log close to the order of the fence.
+  mirror_.Commit(change.fence);
+  Report(change.event, change.facts);
+  return change;
+}
+
+void Controller::Report(std::string event, std::vector<Fact> facts) {
+  sink_->Add({std::move(event), graph_.fence(), BootNow(), std::move(facts)});
+  sink_->Flush();
+}
+
+Result<Epoch> Controller::ReadPolicy(PolicyFile file) const {
+  Epoch epoch{.text = std::move(file.text), .published_at = FormatTime(BootNow())};
+  const ParseOptions options{std::move(file.name), graph_.limits().policy_bytes,
+                             graph_.limits().policy_rules};
+  CF_ASSIGN(epoch.policy, ParsePolicy(epoch.text, options));
+  return epoch;
+}
+
+Result<const std::string*> Controller::FilterOf(const Epoch& epoch) {
+  auto known = filters_.find(epoch.policy.syscalls);
+  if (known == filters_.end()) {
+    CF_ASSIGN(std::string filter, CompileFilter(epoch.policy.syscalls));
+    known = filters_.emplace(epoch.policy.syscalls, std::move(filter)).first;
+  }
+  return &known->second;
+}
+
+Result<Change> Controller::PublishPolicy(PolicyFile file, const Publication& request,
+                                         bool keep_filters) {
+  CF_ASSIGN(Epoch epoch, ReadPolicy(std::move(file)));
+  CF_TRY(FilterOf(epoch));
+  CF_ASSIGN(Change change, PlanPublish(graph_, std::move(epoch), request));
+  return CommitMove(std::move(change), keep_filters);
+}
+
+Result<Change> Controller::Rebind(const Selection& selection, std::optional<EpochNumber> epoch,
+                                  bool keep_filters) {
+  CF_ASSIGN(const Selected sandboxes, Select(graph_, selection));
+  CF_ASSIGN(Change change, PlanRebind(graph_, sandboxes, epoch));
+  return CommitMove(std::move(change), keep_filters);
+}
+
+Result<FiltersInUse> Controller::ListFilters() const {
+  CF_ASSIGN(const auto tasks, ListTasks(pins_.TasksPath()));
+  FiltersInUse filters;
+  for (const TaggedTask& task : tasks) filters[task.sandbox].insert(task.filter_epoch);
+  return filters;
+}
+
+// A launcher may hold an old filter and not have entered yet. Raising launch_epoch before the tasks
+// are listed sends it back for a new one.
+Result<Change> Controller::CommitMove(Change change, bool keep_filters) {
+  std::map<EpochNumber, bool> shortens;
+  std::vector<std::pair<__u64*, EpochNumber>> raised;
+  for (const Sandbox& sandbox : change.sandboxes) {
+    __u64& gate = CountersOf(sandbox).launch_epoch;
+    const auto [known, is_new] = shortens.try_emplace(graph_.sandboxes().at(sandbox.id).epoch);
+    if (is_new) {
+      known->second = !Dropped(graph_.epochs().At(known->first).policy.syscalls,
+                               EpochAfter(graph_, change, sandbox).policy.syscalls)
+                           .empty();
+    }
+    if (!known->second) continue;
+    raised.emplace_back(&gate, gate);
+    Publish(gate, sandbox.epoch);
+  }
+  Result<> checked;
+  if (!keep_filters && !change.sandboxes.empty()) {
+    checked = ListFilters().and_then(
+        [&](const FiltersInUse& filters) { return CheckFilters(graph_, change, filters); });
+  }
+  Result<Change> committed = checked.and_then([&] { return Commit(std::move(change)); });
+  if (!committed) {
+    for (const auto& [gate, before] : raised) Publish(*gate, before);
+  }
+  return committed;
+}
+
+Result<Change> Controller::Create(const NewSandbox& request) {
+  ForgetDeadCapabilities();
+  CF_ASSIGN(Change change, PlanCreate(graph_, request, BootNow()));
+  const SandboxId id = change.sandboxes.front().id;
+  if (request.ends_with) CF_TRY(lifetimes_.Watch(id, *request.ends_with));
+  Result<Change> committed = Commit(std::move(change));
+  if (!committed) lifetimes_.Unwatch(id);
+  return committed;
+}
+
+Result<Change> Controller::Destroy(const Selection& selection) {
+  CF_ASSIGN(const Selected sandboxes, Select(graph_, selection));
+  return CommitDestroy(sandboxes);
+}
+
+Result<Change> Controller::CommitDestroy(const Selected& sandboxes) {
+  CF_ASSIGN(Change change, Commit(PlanDestroy(graph_, sandboxes)));
+  for (const Sandbox& sandbox : change.sandboxes) {
+    lifetimes_.Unwatch(sandbox.id);
+    doomed_.insert(sandbox.id);
+  }
+  KillDoomed();
+  next_kill_ = 0;
+  return change;
+}
+
+Result<Change> Controller::SetSuspended(const Selection& selection, bool suspended) {
+  CF_ASSIGN(const Selected sandboxes, Select(graph_, selection));
+  return Commit(PlanSuspension(graph_, sandboxes, suspended));
+}
+
+Result<Change> Controller::Mint(std::string_view holder, Class cls,
+                                const std::vector<std::string>& scopes, const Terms& terms) {
+  ForgetDeadCapabilities();
+  CF_ASSIGN(const Sandbox* sandbox, graph_.FindSandbox(holder));
+  CF_ASSIGN(Change change, PlanMint(graph_, *sandbox, cls, scopes, terms, BootNow()));
+  return Commit(std::move(change));
+}
+
+Result<Change> Controller::Delegate(std::string_view token, std::string_view receiver,
+                                    const Delegation& request) {
+  ForgetDeadCapabilities();
+  const Result<const Sandbox*> sandbox = graph_.FindSandbox(receiver);
+  const Result<Presented> presented = Present(graph_, keys_, token);
+  Result<Change> change = presented.and_then([&](const Presented& parent) -> Result<Change> {
+    if (!sandbox) return Failure(sandbox.error());
+    CF_ASSIGN(Change plan, PlanDelegate(graph_, parent, **sandbox, request, BootNow()));
+    return Commit(std::move(plan));
+  });
+  if (change) return change;
+
+  // Not the detail, which can quote a request, in which a token may be out of place.
+  std::vector<Fact> facts = {{"code", std::string(TraitsOf(change.error().code).name)}};
+  if (sandbox) Extend(facts, FactsOf(**sandbox));
+  if (presented) {
+    const Capability& parent = *presented->capability;
+    Extend(facts, {{"capability", FormatCapabilityId(parent.id)},
+                   {"class", std::string(NameOf(parent.cls))},
+                   {"token_epoch", presented->epoch}});
+  }
+  Extend(facts, change.error().facts);
+  Report("delegation_refused", std::move(facts));
+  return change;
+}
+
+Result<Change> Controller::Revoke(CapabilityId id) {
+  CF_ASSIGN(const Capability* capability, graph_.FindCapability(id));
+  return Commit(PlanRevoke(graph_, *capability));
+}
+
+Result<Presented> Controller::Remint(std::string_view token, const Sandbox& receiver) {
+  CF_ASSIGN(const Presented old, Present(graph_, keys_, token));
+  CF_TRY(CheckRemintable(graph_, old, receiver, BootNow()));
+  std::vector<Fact> facts = FactsOf(receiver);
+  Extend(facts,
+         {{"capability", FormatCapabilityId(old.capability->id)}, {"token_epoch", old.epoch}});
+  Report("remint", std::move(facts));
+  return Presented{old.capability, receiver.epoch};
+}
+
+Result<Launch> Controller::PrepareLaunch(std::string_view name, int launcher_pid) {
+  CF_ASSIGN(const Sandbox* sandbox, graph_.FindSandbox(name));
+  CF_ASSIGN(const std::string* filter, FilterOf(graph_.epochs().At(sandbox->epoch)));
+  constexpr size_t kLaunchesPerSweep = 256;
+  if (++launches_since_sweep_ == kLaunchesPerSweep) {
+    launches_since_sweep_ = 0;
+    SweepHandovers(programs_, graph_.sandboxes());
+  }
+  std::vector<Fact> facts = FactsOf(*sandbox);
+  facts.push_back({"pid", static_cast<uint64_t>(launcher_pid)});
+  Report("launch", std::move(facts));
+  return Launch{{pins_.dir(), sandbox->id, mirror_.SlotOf(sandbox->id), sandbox->epoch}, *filter};
+}
+
+}  // namespace capfence

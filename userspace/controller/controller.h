@@ -1,0 +1,120 @@
+// The single writer. Every change goes through Commit, in the order that docs/fence.md gives.
+// It is not thread-safe: the daemon calls it from one thread.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "controller/denial_feed.h"
+#include "controller/events.h"
+#include "controller/lifetimes.h"
+#include "graph/delegation.h"
+#include "graph/rolls.h"
+#include "kernel/entry.h"
+#include "kernel/mirror.h"
+#include "kernel/pins.h"
+#include "store/store.h"
+
+namespace capfence {
+
+struct ControllerOptions {
+  std::string state_dir;
+  std::string pin_dir;
+  Limits limits;
+  KernelLimits kernel_limits;
+};
+
+struct PolicyFile {
+  std::string name;
+  std::string text;
+};
+
+struct Launch {
+  Ticket ticket;
+  std::string filter;
+};
+
+class Controller {
+ public:
+  // Attaches the hooks, reconciles the maps with the store, and proves one denial.
+  static Result<std::unique_ptr<Controller>> Start(const ControllerOptions& options,
+                                                   EventSink& sink);
+
+  // Call it before the socket listens.
+  Result<> ProtectAdminSocket(const std::string& path);
+
+  const Graph& graph() const { return graph_; }
+  const Keyring& keys() const { return keys_; }
+  const std::string& pin_dir() const { return pins_.dir(); }
+  cf_sandbox& CountersOf(const Sandbox& sandbox) const { return mirror_.EntryOf(sandbox.id); }
+  uint64_t lost_records() const { return Observe(mirror_.config().lost); }
+  Result<FiltersInUse> ListFilters() const;
+
+  // An epoch that has no number yet.
+  Result<Epoch> ReadPolicy(PolicyFile file) const;
+
+  // Each of these is one commit, or fails and changes nothing.
+  Result<Change> PublishPolicy(PolicyFile file, const Publication& request, bool keep_filters);
+  Result<Change> Rebind(const Selection& selection, std::optional<EpochNumber> epoch,
+                        bool keep_filters);
+  Result<Change> Create(const NewSandbox& request);
+  Result<Change> Destroy(const Selection& selection);
+  Result<Change> SetSuspended(const Selection& selection, bool suspended);
+  Result<Change> Mint(std::string_view holder, Class cls, const std::vector<std::string>& scopes,
+                      const Terms& terms);
+  Result<Change> Delegate(std::string_view token, std::string_view receiver,
+                          const Delegation& request);
+  Result<Change> Revoke(CapabilityId id);
+
+  // These two change nothing, but leave a record.
+  Result<Presented> Remint(std::string_view token, const Sandbox& receiver);
+  Result<Launch> PrepareLaunch(std::string_view name, int launcher_pid);
+
+  // Housekeeping, for the daemon's loop.
+  int denials_fd() const { return feed_.ring().fd(); }
+  bool MoveDenials() { return feed_.Move(graph_); }
+  void CatchUpOnDenials();
+  int exits_fd() const { return lifetimes_.fd(); }
+  void DestroyEnded();
+  void Tidy();  // Several times a second.
+
+ private:
+  struct Parts;
+  explicit Controller(Parts parts);
+  Result<> Resume();
+
+  Result<Change> Commit(Change change);
+  Result<Change> CommitMove(Change change, bool keep_filters);
+  Result<Change> CommitDestroy(const Selected& sandboxes);
+  Result<const std::string*> FilterOf(const Epoch& epoch);
+  void Report(std::string event, std::vector<Fact> facts);
+
+  // In housekeeping.cc.
+  void KillDoomed();
+  void ForgetDeadCapabilities();
+  void ForgetEmptySandboxes();
+  void Forget(const std::vector<SandboxId>& sandboxes, const std::vector<CapabilityId>& dead);
+
+  Store store_;
+  Graph graph_;
+  Keyring keys_;
+  Pins pins_;
+  Programs programs_;
+  Mirror mirror_;
+  DenialFeed feed_;
+  Lifetimes lifetimes_;
+  EventSink* sink_;
+
+  std::map<SyscallSet, std::string> filters_;
+  std::set<SandboxId> doomed_;  // Destroyed, and not yet forgotten.
+  BootTime next_kill_ = 0;
+  size_t launches_since_sweep_ = 0;
+  // Forgotten, but still in the store because it could not be written.
+  std::vector<SandboxId> leftover_sandboxes_;
+  std::vector<CapabilityId> leftover_capabilities_;
+};
+
+}  // namespace capfence

@@ -1,0 +1,26 @@
+// What the controller reports, and to whom.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "graph/model.h"
+
+namespace capfence {
+
+struct Event {
+  std::string name;
+  Fence fence = 0;
+  BootTime time = 0;
+  std::vector<Fact> facts;  // In valid UTF-8, and never a token.
+};
+
+class EventSink {
+ public:
+  virtual ~EventSink() = default;
+  virtual void Add(const Event& event) = 0;
+  // Whether all that was added is written. If not, it is kept for the next call.
+  virtual bool Flush() = 0;
+};
+
+}  // namespace capfence

@@ -1,0 +1,80 @@
+// The part of Controller that clears up. None of it gives access, and only DestroyEnded commits.
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "controller/controller.h"
+#include "kernel/tasks.h"
+
+namespace capfence {
+
+void Controller::CatchUpOnDenials() {
+  feed_.CatchUp(graph_);
+  feed_.ReportGaps(graph_, mirror_);
+}
+
+void Controller::DestroyEnded() {
+  Selected ended;
+  for (const SandboxId id : lifetimes_.Ended()) ended.push_back(&graph_.sandboxes().at(id));
+  if (ended.empty()) return;
+  if (const auto destroyed = CommitDestroy(ended); !destroyed) {
+    spdlog::error("cannot end sandbox {} yet: {}", ended.front()->name, destroyed.error().detail);
+  }
+}
+
+void Controller::Tidy() {
+  DestroyEnded();
+  // A fork that had passed its hook before the commit can finish after the first round.
+  if (BootNow() >= next_kill_) KillDoomed();
+  feed_.ReportGaps(graph_, mirror_);
+  ForgetDeadCapabilities();
+  ForgetEmptySandboxes();
+  mirror_.Reclaim();
+}
+
+void Controller::KillDoomed() {
+  constexpr BootTime kSecond = 1'000'000'000;
+  next_kill_ = BootNow() + kSecond;
+  const auto has_tasks = [&](SandboxId id) { return Observe(mirror_.EntryOf(id).tasks) > 0; };
+  if (std::ranges::none_of(doomed_, has_tasks)) return;
+  const auto killed =
+      KillTasks(pins_.TasksPath(), [&](SandboxId id) { return doomed_.contains(id); });
+  if (!killed) spdlog::error("cannot kill a destroyed sandbox yet: {}", killed.error().detail);
+}
+
+void Controller::ForgetDeadCapabilities() {
+  graph_.NoteExpiries(BootNow());
+  Forget({}, graph_.ForgetOldestDead());
+}
+
+// A sandbox is kept until its last record is in the log, because records need its name.
+void Controller::ForgetEmptySandboxes() {
+  std::vector<SandboxId> empty;
+  for (const SandboxId id : doomed_) {
+    if (Observe(mirror_.EntryOf(id).tasks) == 0) empty.push_back(id);
+  }
+  if (empty.empty() || !feed_.CatchUp(graph_)) return;
+  std::vector<CapabilityId> dead;
+  for (const SandboxId id : empty) {
+    feed_.ReportGap(graph_, graph_.sandboxes().at(id), mirror_.EntryOf(id));
+    std::ranges::copy(graph_.ForgetSandbox(id), std::back_inserter(dead));
+    doomed_.erase(id);
+  }
+  Forget(empty, dead);
+}
+
+void Controller::Forget(const std::vector<SandboxId>& sandboxes,
+                        const std::vector<CapabilityId>& dead) {
+  if (sandboxes.empty() && dead.empty()) return;
+  mirror_.Forget(sandboxes, dead);
+  std::ranges::copy(sandboxes, std::back_inserter(leftover_sandboxes_));
+  std::ranges::copy(dead, std::back_inserter(leftover_capabilities_));
+  if (const auto removed = store_.Forget(leftover_sandboxes_, leftover_capabilities_); !removed) {
+    spdlog::warn("{}", removed.error().detail);
+    return;
+  }
+  leftover_sandboxes_.clear();
+  leftover_capabilities_.clear();
+}
+
+}  // namespace capfence

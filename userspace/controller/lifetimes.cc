@@ -1,0 +1,50 @@
+#include "controller/lifetimes.h"
+
+#include <sys/epoll.h>
+
+#include <array>
+
+#include "kernel/tasks.h"
+
+namespace capfence {
+
+Result<Lifetimes> Lifetimes::Create() {
+  Lifetimes lifetimes;
+  lifetimes.poller_.Reset(epoll_create1(EPOLL_CLOEXEC));
+  if (!lifetimes.poller_) return FailErrno("create an epoll instance");
+  return lifetimes;
+}
+
+Result<> Lifetimes::Watch(SandboxId sandbox, const ProcessId& process) {
+  CF_ASSIGN(Fd pidfd, WatchProcess(process));
+  if (!pidfd) {
+    ended_.push_back(sandbox);
+    return {};
+  }
+  epoll_event event{.events = EPOLLIN | EPOLLONESHOT, .data = {.u64 = sandbox}};
+  if (epoll_ctl(poller_.get(), EPOLL_CTL_ADD, pidfd.get(), &event) != 0) {
+    return FailErrno("watch process {}", process.pid);
+  }
+  running_.emplace(sandbox, std::move(pidfd));
+  return {};
+}
+
+void Lifetimes::Unwatch(SandboxId sandbox) {
+  running_.erase(sandbox);
+  std::erase(ended_, sandbox);
+}
+
+std::vector<SandboxId> Lifetimes::Ended() {
+  std::array<epoll_event, 64> events;
+  while (!running_.empty()) {
+    const int count = epoll_wait(poller_.get(), events.data(), events.size(), 0);
+    if (count <= 0) break;
+    for (int i = 0; i < count; ++i) {
+      const SandboxId sandbox = events[i].data.u64;
+      if (running_.erase(sandbox) > 0) ended_.push_back(sandbox);
+    }
+  }
+  return ended_;
+}
+
+}  // namespace capfence

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "base/fd.h"
+#include "graph/model.h"
+
+namespace capfence {
+
+// Watches the processes that sandboxes end with.
+class Lifetimes {
+ public:
+  static Result<Lifetimes> Create();
+
+  int fd() const { return poller_.get(); }  // Readable when one has exited.
+
+  Result<> Watch(SandboxId sandbox, const ProcessId& process);
+  void Unwatch(SandboxId sandbox);
+
+  // Each is reported until it is unwatched.
+  std::vector<SandboxId> Ended();
+
+ private:
+  Fd poller_;
+  std::map<SandboxId, Fd> running_;
+  std::vector<SandboxId> ended_;
+};
+
+}  // namespace capfence

@@ -1,0 +1,79 @@
+#include "daemon/loop.h"
+
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/posix/stream_descriptor.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/signal_set.hpp>
+#include <boost/asio/steady_timer.hpp>
+
+#include "api/router.h"
+#include "api/server.h"
+
+namespace capfence {
+namespace {
+
+namespace asio = boost::asio;
+using boost::system::error_code;
+using Watched = asio::posix::stream_descriptor;
+
+constexpr std::chrono::milliseconds kTick(100);
+
+class Chores {
+ public:
+  Chores(asio::io_context& io, Controller& controller)
+      : controller_(&controller),
+        denials_(io, dup(controller.denials_fd())),
+        exits_(io, dup(controller.exits_fd())),
+        timer_(io) {
+    AwaitExits();
+    Tick();
+  }
+
+ private:
+  // One batch at a time, with requests served in between. If a wake-up brings nothing, the log is
+  // stuck or a record is unfinished, and waiting again would spin: the next tick takes over.
+  void MoveDenials(bool woken = false) {
+    resting_ = false;
+    if (controller_->MoveDenials()) {
+      asio::post(denials_.get_executor(), [this] { MoveDenials(); });
+    } else if (woken) {
+      resting_ = true;
+    } else {
+      denials_.async_wait(Watched::wait_read, [this](const error_code&) { MoveDenials(true); });
+    }
+  }
+
+  void AwaitExits() {
+    exits_.async_wait(Watched::wait_read, [this](const error_code&) {
+      controller_->DestroyEnded();
+      AwaitExits();
+    });
+  }
+
+  void Tick() {
+    controller_->Tidy();
+    if (resting_) MoveDenials();
+    timer_.expires_after(kTick);
+    timer_.async_wait([this](const error_code&) { Tick(); });
+  }
+
+  Controller* controller_;
+  Watched denials_;
+  Watched exits_;
+  asio::steady_timer timer_;
+  bool resting_ = true;
+};
+
+}  // namespace
+
+void RunLoop(Controller& controller, const AuditLog& log, Fd listener, size_t max_request_bytes) {
+  asio::io_context io(1);
+  asio::signal_set stop(io, SIGTERM, SIGINT);
+  stop.async_wait([&](const error_code&, int) { io.stop(); });
+  Chores chores(io, controller);
+  Serve(io, std::move(listener), max_request_bytes,
+        [&](const HttpRequest& request) { return Dispatch(controller, log, request); });
+  io.run();
+}
+
+}  // namespace capfence

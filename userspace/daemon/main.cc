@@ -1,0 +1,106 @@
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include <csignal>
+
+#include "daemon/folders.h"
+#include "daemon/loop.h"
+#include "daemon/options.h"
+#include "kernel/doctor.h"
+#include "kernel/tasks.h"
+
+namespace capfence {
+namespace {
+
+void PrepareProcess() {
+  spdlog::set_default_logger(spdlog::stderr_logger_st("capfenced"));
+  spdlog::set_pattern("capfenced: %l: %v");
+  umask(022);
+  std::ignore = std::signal(SIGPIPE, SIG_IGN);
+  std::ignore = std::signal(SIGXFSZ, SIG_IGN);
+  std::ignore = std::signal(SIGCHLD, SIG_DFL);  // The probe's exit status must not be discarded.
+  // Each `run` takes a descriptor for as long as it lasts.
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+}
+
+Result<> RunDaemon(const DaemonOptions& options) {
+  CF_TRY(RequireAll(InspectHost(options.pin_dir)));
+  CF_ASSIGN(const std::vector<Fd> locks, ClaimFolders(options));
+  const std::string socket_path = options.run_dir + "/admin.sock";
+  CF_ASSIGN(AuditLog log, AuditLog::Open(options.log_dir + "/audit.jsonl"));
+  CF_ASSIGN(const auto controller,
+            Controller::Start(
+                {options.state_dir, options.pin_dir, options.limits, options.kernel_limits}, log));
+  CF_ASSIGN(Fd listener, BindSocket(socket_path));
+  CF_TRY(controller->ProtectAdminSocket(socket_path));
+  if (listen(listener.get(), SOMAXCONN) != 0) return FailErrno("listen on {}", socket_path);
+
+  const Graph& graph = controller->graph();
+  spdlog::info("enforcing at fence {}, epoch {}, with {} sandboxes; serving {}", graph.fence(),
+               graph.epochs().Latest().number, graph.live_sandbox_count(), socket_path);
+  RunLoop(*controller, log, std::move(listener), options.max_request_bytes);
+  unlink(socket_path.c_str());
+  controller->DestroyEnded();
+  controller->CatchUpOnDenials();
+  spdlog::info("stopped; the hooks in {} go on enforcing", options.pin_dir);
+  return {};
+}
+
+// Without its hooks a sandbox's tasks would be free.
+Result<> CheckUnused(const Pins& pins, bool force) {
+  if (access(pins.TasksPath().c_str(), F_OK) == 0) {
+    CF_ASSIGN(const auto tasks, ListTasks(pins.TasksPath()));
+    if (!tasks.empty()) {
+      return Fail(Code::kForbidden,
+                  "sandboxes still have tasks, which {} lists: destroy them first",
+                  pins.TasksPath());
+    }
+  }
+  if (force) return {};
+  CF_ASSIGN(const size_t sandboxes, pins.CountLiveSandboxes());
+  if (sandboxes == 0) return {};
+  return Fail(Code::kForbidden, "sandboxes still live ({}): destroy them first, or add --force",
+              sandboxes);
+}
+
+Result<> Unload(const DaemonOptions& options) {
+  if (access(options.pin_dir.c_str(), F_OK) != 0 && errno == ENOENT) {
+    spdlog::info("nothing is loaded in {}", options.pin_dir);
+    return {};
+  }
+  CF_TRY(RequireAll(InspectHost(options.pin_dir)));
+  CF_ASSIGN(const Fd lock, ClaimPinFolder(options.pin_dir));
+  const Pins pins(options.pin_dir);
+  CF_TRY(CheckUnused(pins, options.force));
+  CF_TRY(pins.RemoveAll());
+  spdlog::info("unloaded {}", options.pin_dir);
+  return {};
+}
+
+int Main(int argc, char** argv) {
+  const auto parsed = ParseDaemonOptions(argc, argv);
+  if (const int* status = std::get_if<int>(&parsed)) return *status;
+  const auto& options = std::get<DaemonOptions>(parsed);
+  PrepareProcess();
+  const Result<> done = options.unload ? Unload(options) : RunDaemon(options);
+  if (done) return 0;
+  spdlog::error("{}", done.error().detail);
+  return TraitsOf(done.error().code).exit_status;
+}
+
+}  // namespace
+}  // namespace capfence
+
+// An exception can leave a commit half applied in memory. Starting again is the way to mend that.
+int main(int argc, char** argv) try {
+  return capfence::Main(argc, argv);
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "capfenced: error: %s\n", error.what());
+  return 1;
+}

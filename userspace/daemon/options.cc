@@ -1,0 +1,86 @@
+#include "daemon/options.h"
+
+#include <CLI/CLI.hpp>
+#include <bit>
+#include <filesystem>
+
+#include "base/text.h"
+
+namespace capfence {
+namespace {
+
+constexpr int kUsageError = 2;
+
+// CLI11 alone would read 010 as eight and wrap -1 around.
+CLI::Validator Between(size_t least, size_t most) {
+  const auto check = [=](std::string& text) -> std::string {
+    const auto number = ParseUnsigned(text);
+    if (!number || *number < least || *number > most) {
+      return fmt::format("{} is not a whole number from {} to {}", Quote(text), least, most);
+    }
+    text = std::to_string(*number);
+    return "";
+  };
+  return {check, ""};
+}
+
+void AddFolders(CLI::App& app, DaemonOptions& options) {
+  const auto add = [&](const char* flag, std::string& folder, const char* meaning) {
+    const auto absolute = [](const std::string& path) {
+      if (path.empty()) throw CLI::ValidationError("the path is empty");
+      return std::filesystem::absolute(path).string();
+    };
+    app.add_option(flag, folder, meaning)->type_name("DIR")->transform(absolute)->group("Folders");
+  };
+  add("--state-dir", options.state_dir, "The store, with epochs and keys");
+  add("--run-dir", options.run_dir, "admin.sock");
+  add("--pin-dir", options.pin_dir, "Pinned maps and hooks, on a BPF file system");
+  add("--log-dir", options.log_dir, "audit.jsonl");
+}
+
+void AddLimits(CLI::App& app, DaemonOptions& options) {
+  const auto add = [&](const char* flag, size_t& limit, size_t least, int most_bits,
+                       const char* meaning) {
+    return app.add_option(flag, limit, meaning)
+        ->type_name("N")
+        ->transform(Between(least, size_t{1} << most_bits))
+        ->group("Limits");
+  };
+  Limits& limits = options.limits;
+  add("--max-sandboxes", limits.sandboxes, 1, 20, "Sandboxes");
+  add("--max-scopes", limits.scopes, 1, 24, "Live scopes on the host");
+  add("--max-sandbox-scopes", limits.scopes_per_sandbox, 1, 16, "Live scopes in a sandbox");
+  add("--max-capability-scopes", limits.scopes_per_capability, 1, 10, "Scopes in a capability");
+  add("--max-depth", limits.depth, 0, 16, "Delegations in a chain");
+  add("--max-policy-bytes", limits.policy_bytes, 1, 26, "Size of a policy");
+  add("--max-policy-rules", limits.policy_rules, 1, 16, "Rules in a policy");
+  add("--max-request-bytes", options.max_request_bytes, 1, 28, "Size of a request");
+  add("--max-tasks", options.kernel_limits.tasks, 1, 22, "Tagged threads on the host");
+  add("--ring-bytes", options.kernel_limits.ring_bytes, 4096, 30, "Room for unread denials")
+      ->check([](const std::string& text) {
+        return std::has_single_bit(ParseUnsigned(text).value_or(0)) ? "" : "must be a power of two";
+      });
+}
+
+}  // namespace
+
+std::variant<DaemonOptions, int> ParseDaemonOptions(int argc, char** argv) {
+  DaemonOptions options;
+  CLI::App app("Confines sandboxes with BPF-LSM, and serves the capfence API.", "capfenced");
+  app.option_defaults()->always_capture_default();
+  app.set_version_flag("--version", "capfenced " CAPFENCE_VERSION);
+  app.footer("Example:\n  sudo capfenced &\n  sudo capfence status");
+  CLI::Option* unload =
+      app.add_flag("--unload", options.unload, "Remove the hooks and maps, if no sandbox lives");
+  app.add_flag("--force", options.force, "Unload sandboxes too, if none has a task")->needs(unload);
+  AddFolders(app, options);
+  AddLimits(app, options);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kUsageError;
+  }
+  return options;
+}
+
+}  // namespace capfence

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <variant>
+
+#include "graph/model.h"
+#include "kernel/maps.h"
+
+namespace capfence {
+
+struct DaemonOptions {
+  std::string state_dir = "/var/lib/capfence";
+  std::string run_dir = "/run/capfence";
+  std::string pin_dir = "/sys/fs/bpf/capfence";
+  std::string log_dir = "/var/log/capfence";
+  Limits limits;
+  KernelLimits kernel_limits;
+  size_t max_request_bytes = size_t{2} << 20;
+  bool unload = false;
+  bool force = false;
+};
+
+// The options, or the exit status after help or a usage error has been printed.
+std::variant<DaemonOptions, int> ParseDaemonOptions(int argc, char** argv);
+
+}  // namespace capfence

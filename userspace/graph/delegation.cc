@@ -1,0 +1,113 @@
+#include "graph/delegation.h"
+
+#include <algorithm>
+
+namespace capfence {
+namespace {
+
+// Revocation is stamped on a whole subtree and expiry is inherited, so ancestors need no look.
+Result<> CheckAlive(const Graph& graph, const Capability& capability, BootTime now) {
+  const auto id = [&] { return FormatCapabilityId(capability.id); };
+  if (capability.revoked()) {
+    return Fail(Code::kRevoked, "{} was revoked at fence {}", id(), capability.revoked_at);
+  }
+  if (capability.expired(now)) {
+    return Fail(Code::kExpired, "{} expired at {}", id(), FormatTime(capability.expires));
+  }
+  const Sandbox& holder = graph.HolderOf(capability);
+  if (holder.suspended) {
+    return Fail(Code::kSuspended, "sandbox {}, which holds {}, is suspended", holder.name, id());
+  }
+  return {};
+}
+
+// A token names no group, so under one epoch it has to be good for both ends.
+Result<> CheckFreshFor(const Graph& graph, const Capability& capability, const Sandbox& receiver) {
+  CF_TRY(CheckNotStale(graph, capability.cls, receiver.epoch, receiver));
+  return CheckNotStale(graph, capability.cls, receiver.epoch, graph.HolderOf(capability));
+}
+
+Result<> CheckSameEpoch(const Presented& token, const Sandbox& receiver) {
+  if (token.epoch == receiver.epoch) return {};
+  return MakeFailure(
+      Code::kEpochMismatch,
+      fmt::format("the token is of epoch {} but sandbox {} is bound to epoch {}: re-mint it",
+                  token.epoch, receiver.name, receiver.epoch),
+      {{"token_epoch", token.epoch}, {"receiver_epoch", receiver.epoch}});
+}
+
+// The parent's exceptions come along, so asking for a scope that has one inside is no excess.
+Result<ScopeSet> ChildScopes(const Capability& parent, std::vector<Scope> allow,
+                             std::vector<Scope> exclude) {
+  for (const Scope& scope : allow) {
+    if (!Covers({parent.scopes.allow, {}}, {{scope}, exclude}) ||
+        IsEmpty({{scope}, parent.scopes.exclude})) {
+      return Fail(Code::kScopeExceeds, "{} is more than {} grants", FormatScope(scope),
+                  FormatCapabilityId(parent.id));
+    }
+  }
+  if (allow.empty()) allow = parent.scopes.allow;
+  for (Scope& exception : Relevant(parent.scopes.exclude, allow)) {
+    exclude.push_back(std::move(exception));
+  }
+  return MakeScopeSet(parent.cls, std::move(allow), std::move(exclude));
+}
+
+}  // namespace
+
+Result<Presented> Present(const Graph& graph, const Keyring& keys, std::string_view token_or_id) {
+  if (const auto id = ParseCapabilityId(token_or_id)) {
+    CF_ASSIGN(const Capability* capability, graph.FindCapability(*id));
+    return Presented{capability, graph.HolderOf(*capability).epoch};
+  }
+  CF_ASSIGN(const Claims claims, keys.Verify(token_or_id));
+  const auto capability = graph.FindCapability(claims.capability);
+  if (!capability || ClaimsOf(**capability, claims.epoch) != claims ||
+      !graph.epochs().Find(claims.epoch)) {
+    return Fail(Code::kRevoked, "{} has ended, and is no longer known",
+                FormatCapabilityId(claims.capability));
+  }
+  return Presented{*capability, claims.epoch};
+}
+
+Result<> CheckValid(const Graph& graph, const Presented& token, BootTime now) {
+  CF_TRY(CheckAlive(graph, *token.capability, now));
+  return CheckNotStale(graph, token.capability->cls, token.epoch,
+                       graph.HolderOf(*token.capability));
+}
+
+Result<> CheckRemintable(const Graph& graph, const Presented& token, const Sandbox& receiver,
+                         BootTime now) {
+  const Capability& capability = *token.capability;
+  CF_TRY(CheckAlive(graph, capability, now));
+  CF_TRY(CheckFreshFor(graph, capability, receiver));
+  return CheckAllowed(receiver, StandingOf(graph, receiver), capability.cls,
+                      Everything(capability.cls));
+}
+
+Result<Change> PlanDelegate(const Graph& graph, const Presented& token, const Sandbox& receiver,
+                            const Delegation& request, BootTime now) {
+  const Capability& parent = *token.capability;
+  CF_TRY(CheckAlive(graph, parent, now));
+  if (!parent.delegable) {
+    return Fail(Code::kNotDelegable, "{} may not be passed on", FormatCapabilityId(parent.id));
+  }
+  if (!request.remint) CF_TRY(CheckSameEpoch(token, receiver));
+  CF_TRY(CheckFreshFor(graph, parent, receiver));
+  CF_TRY(CheckAllowed(receiver, StandingOf(graph, receiver), parent.cls, parent.scopes));
+
+  CF_ASSIGN(auto allow, ParseScopes(parent.cls, request.scopes, Use::kAllow));
+  CF_ASSIGN(auto exclude, ParseScopes(parent.cls, request.terms.except, Use::kExclude));
+  CF_ASSIGN(ScopeSet scopes, ChildScopes(parent, std::move(allow), std::move(exclude)));
+
+  Change change = graph.NewChange("delegate");
+  change.minted.push_back(
+      NewCapability(graph, receiver, &parent, parent.cls, std::move(scopes), request.terms, now));
+  CF_TRY(CheckGrantable(graph, receiver, change.minted, now));
+  change.facts = FactsOf(change.minted.front(), receiver);
+  change.facts.push_back({"from", graph.HolderOf(parent).name});
+  change.facts.push_back({"token_epoch", token.epoch});
+  return change;
+}
+
+}  // namespace capfence

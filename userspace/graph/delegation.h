@@ -1,0 +1,38 @@
+// The boundary: what may be done with a token, and the typed refusal when it may not.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graph/grants.h"
+#include "graph/token.h"
+
+namespace capfence {
+
+// An authentic token, whose capability may yet be dead or wrong for a receiver.
+struct Presented {
+  const Capability* capability;
+  EpochNumber epoch;
+};
+
+// A capability's id stands for its holder's current token.
+Result<Presented> Present(const Graph& graph, const Keyring& keys, std::string_view token_or_id);
+
+// Whether the token is good under its own epoch.
+Result<> CheckValid(const Graph& graph, const Presented& token, BootTime now);
+
+// Whether a token for the same capability may be made under the receiver's epoch.
+Result<> CheckRemintable(const Graph& graph, const Presented& token, const Sandbox& receiver,
+                         BootTime now);
+
+struct Delegation {
+  std::vector<std::string> scopes;  // None: all of the parent's.
+  Terms terms;
+  bool remint = false;
+};
+
+Result<Change> PlanDelegate(const Graph& graph, const Presented& token, const Sandbox& receiver,
+                            const Delegation& request, BootTime now);
+
+}  // namespace capfence

@@ -1,0 +1,161 @@
+#include "graph/grants.h"
+
+#include <algorithm>
+
+#include "graph/token.h"
+
+namespace capfence {
+namespace {
+
+Result<> CheckPrerequisites(const Sandbox& holder, const Standing& standing, Class cls,
+                            BootTime now) {
+  const std::vector<std::string> missing = NamesOf(standing.MissingPrerequisites(cls, now));
+  if (missing.empty()) return {};
+  return MakeFailure(
+      Code::kPrerequisiteMissing,
+      fmt::format("under epoch {}, {} requires {}, which sandbox {} cannot use: grant that first",
+                  holder.epoch, NameOf(cls), ListNames(missing), holder.name),
+      {{"missing", missing}});
+}
+
+Result<> CheckRoom(const Graph& graph, const Sandbox& holder, std::span<const Capability> added) {
+  const Limits& limits = graph.limits();
+  size_t scopes = 0;
+  for (const Capability& capability : added) {
+    if (capability.scope_count() > limits.scopes_per_capability) {
+      return Fail(Code::kLimit, "a capability has at most {} scopes and exceptions, not {}",
+                  limits.scopes_per_capability, capability.scope_count());
+    }
+    if (capability.depth > limits.depth) {
+      return Fail(Code::kLimit, "delegation goes at most {} deep", limits.depth);
+    }
+    scopes += capability.scope_count();
+  }
+  if (graph.LiveScopesOf(holder.id) + scopes > limits.scopes_per_sandbox) {
+    return Fail(Code::kLimit, "sandbox {} would hold more than {} scopes", holder.name,
+                limits.scopes_per_sandbox);
+  }
+  if (graph.live_scopes() + scopes > limits.scopes) {
+    return Fail(Code::kLimit, "the host would hold more than {} scopes", limits.scopes);
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<std::vector<Scope>> ParseScopes(Class cls, const std::vector<std::string>& texts, Use use) {
+  if (!TakesScope(cls) && !texts.empty()) {
+    return Fail(Code::kBadScope, "{} takes no scope and no exception", NameOf(cls));
+  }
+  std::vector<Scope> scopes;
+  for (const std::string& text : texts) {
+    CF_ASSIGN(Scope scope, ParseScope(cls, text, use));
+    scopes.push_back(std::move(scope));
+  }
+  return scopes;
+}
+
+std::vector<Scope> Relevant(std::vector<Scope> exceptions, const std::vector<Scope>& allow) {
+  std::erase_if(exceptions, [&](const Scope& exception) {
+    return !std::holds_alternative<NameScope>(exception) &&
+           IsEmpty(Intersect({{exception}, {}}, {allow, {}}));
+  });
+  return exceptions;
+}
+
+Capability NewCapability(const Graph& graph, const Sandbox& holder, const Capability* parent,
+                         Class cls, ScopeSet scopes, const Terms& terms, BootTime now) {
+  Capability capability{.holder = holder.id,
+                        .cls = cls,
+                        .scopes = std::move(scopes),
+                        .expires = terms.ttl ? now + terms.ttl->count() : kNever,
+                        .delegable = terms.delegable,
+                        .created_at = graph.fence() + 1};
+  while (capability.id == 0 || graph.capabilities().contains(capability.id)) {
+    capability.id = RandomNumber();
+  }
+  if (parent != nullptr) {
+    capability.parent = parent->id;
+    capability.depth = parent->depth + 1;
+    capability.expires = std::min(capability.expires, parent->expires);
+  }
+  capability.link = LinkOf(capability, parent != nullptr ? parent->link : Digest{});
+  return capability;
+}
+
+Result<> CheckNotStale(const Graph& graph, Class cls, EpochNumber epoch, const Sandbox& sandbox) {
+  if (!graph.epochs().Stale(epoch, sandbox.group)[IndexOf(cls)]) return {};
+  return MakeFailure(Code::kStaleEpoch,
+                     fmt::format("{} is stale under epoch {} for group {}, since a later epoch "
+                                 "narrows it: use a sandbox of epoch {}, or rebind one to it",
+                                 NameOf(cls), epoch, sandbox.group, graph.epochs().Latest().number),
+                     {{"epoch", epoch}});
+}
+
+Result<> CheckAllowed(const Sandbox& holder, const Standing& standing, Class cls,
+                      const ScopeSet& scopes) {
+  if (!(*standing.ceiling)[cls].allowed) {
+    return Fail(Code::kClassNotAllowed, "epoch {} does not allow {} for group {}", holder.epoch,
+                NameOf(cls), holder.group);
+  }
+  if (IsEmpty(standing.Usable(cls, scopes))) {
+    return Fail(Code::kClassNotAllowed, "epoch {} allows group {} no {} within {}", holder.epoch,
+                holder.group, NameOf(cls), ListNames(FormatScopes(scopes.allow)));
+  }
+  return {};
+}
+
+Result<> CheckGrantable(const Graph& graph, const Sandbox& holder,
+                        std::span<const Capability> added, BootTime now) {
+  const Standing standing = StandingOf(graph, holder, added);
+  for (const Capability& capability : added) {
+    if (IsEmpty(capability.scopes)) {
+      return Fail(Code::kBadScope, "the exceptions leave nothing of {}",
+                  ListNames(FormatScopes(capability.scopes.allow)));
+    }
+    CF_TRY(CheckNotStale(graph, capability.cls, holder.epoch, holder));
+    CF_TRY(CheckAllowed(holder, standing, capability.cls, capability.scopes));
+  }
+  for (const Capability& capability : added) {
+    CF_TRY(CheckPrerequisites(holder, standing, capability.cls, now));
+  }
+  return CheckRoom(graph, holder, added);
+}
+
+std::vector<Fact> FactsOf(const Capability& capability, const Sandbox& holder) {
+  std::vector<Fact> facts = FactsOf(holder);
+  Extend(facts, {{"capability", FormatCapabilityId(capability.id)},
+                 {"class", std::string(NameOf(capability.cls))},
+                 {"scopes", FormatScopes(capability.scopes.allow)},
+                 {"except", FormatScopes(capability.scopes.exclude)}});
+  if (capability.parent != 0) facts.push_back({"parent", FormatCapabilityId(capability.parent)});
+  if (capability.expires != kNever) facts.push_back({"expires", FormatTime(capability.expires)});
+  return facts;
+}
+
+Result<Change> PlanMint(const Graph& graph, const Sandbox& holder, Class cls,
+                        const std::vector<std::string>& scopes, const Terms& terms, BootTime now) {
+  if (TakesScope(cls) && scopes.empty()) {
+    return Fail(Code::kBadScope, "{} needs at least one scope", NameOf(cls));
+  }
+  CF_ASSIGN(std::vector<Scope> allow, ParseScopes(cls, scopes, Use::kAllow));
+  CF_ASSIGN(std::vector<Scope> exclude, ParseScopes(cls, terms.except, Use::kExclude));
+  ScopeSet set =
+      TakesScope(cls) ? MakeScopeSet(cls, std::move(allow), std::move(exclude)) : Everything(cls);
+
+  Change change = graph.NewChange("mint");
+  change.minted.push_back(NewCapability(graph, holder, nullptr, cls, std::move(set), terms, now));
+  CF_TRY(CheckGrantable(graph, holder, change.minted, now));
+  change.facts = FactsOf(change.minted.front(), holder);
+  return change;
+}
+
+Change PlanRevoke(const Graph& graph, const Capability& capability) {
+  Change change = graph.NewChange("revoke");
+  change.revoked = graph.Unrevoked({capability.id});
+  change.facts = FactsOf(capability, graph.HolderOf(capability));
+  change.facts.push_back({"revoked", change.revoked.size()});
+  return change;
+}
+
+}  // namespace capfence

@@ -1,0 +1,48 @@
+// Plans the making and revoking of capabilities, and holds the checks that every new one passes.
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+#include "graph/standing.h"
+
+namespace capfence {
+
+struct Terms {
+  std::vector<std::string> except;  // Parsed once the class is known.
+  std::optional<std::chrono::nanoseconds> ttl;
+  bool delegable = true;
+};
+
+Result<Change> PlanMint(const Graph& graph, const Sandbox& holder, Class cls,
+                        const std::vector<std::string>& scopes, const Terms& terms, BootTime now);
+
+Change PlanRevoke(const Graph& graph, const Capability& capability);
+
+// The steps that minting, delegating and creating a sandbox share.
+
+Result<std::vector<Scope>> ParseScopes(Class cls, const std::vector<std::string>& texts, Use use);
+
+// The exceptions that take something away from `allow`.
+std::vector<Scope> Relevant(std::vector<Scope> exceptions, const std::vector<Scope>& allow);
+
+// With a fresh id and its link. It expires no later than `parent`, which may be null.
+Capability NewCapability(const Graph& graph, const Sandbox& holder, const Capability* parent,
+                         Class cls, ScopeSet scopes, const Terms& terms, BootTime now);
+
+Result<> CheckNotStale(const Graph& graph, Class cls, EpochNumber epoch, const Sandbox& sandbox);
+Result<> CheckAllowed(const Sandbox& holder, const Standing& standing, Class cls,
+                      const ScopeSet& scopes);
+
+// Whether `holder` could use each of `added` once it has them all, and has room for them.
+Result<> CheckGrantable(const Graph& graph, const Sandbox& holder,
+                        std::span<const Capability> added, BootTime now);
+
+// The fields that describe a capability in the audit log.
+std::vector<Fact> FactsOf(const Capability& capability, const Sandbox& holder);
+
+}  // namespace capfence

@@ -1,0 +1,154 @@
+#include "graph/graph.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace capfence {
+
+Graph::Graph(const Limits& limits, Snapshot snapshot)
+    : limits_(limits), fence_(snapshot.fence), next_sandbox_id_(snapshot.next_sandbox_id) {
+  for (auto& epoch : snapshot.epochs) epochs_.Add(std::move(epoch));
+  for (const EpochNumber number : snapshot.bound_epochs) epochs_.MarkBound(number);
+  for (const Sandbox& sandbox : snapshot.sandboxes) Put(sandbox);
+  for (Capability& capability : snapshot.capabilities) Add(std::move(capability));
+}
+
+Result<const Sandbox*> Graph::FindSandbox(std::string_view name) const {
+  const auto found = by_name_.find(name);
+  if (found == by_name_.end()) return Fail(Code::kNotFound, "there is no sandbox {}", Quote(name));
+  return &sandboxes_.at(found->second);
+}
+
+Result<const Capability*> Graph::FindCapability(CapabilityId id) const {
+  const auto found = capabilities_.find(id);
+  if (found == capabilities_.end()) {
+    return Fail(Code::kNotFound, "there is no capability {}", FormatCapabilityId(id));
+  }
+  return &found->second;
+}
+
+std::vector<const Capability*> Graph::HeldBy(SandboxId holder) const {
+  std::vector<const Capability*> held;
+  const auto found = holdings_.find(holder);
+  if (found == holdings_.end()) return held;
+  for (const CapabilityId id : found->second.live) held.push_back(&capabilities_.at(id));
+  for (const CapabilityId id : found->second.dead) held.push_back(&capabilities_.at(id));
+  return held;
+}
+
+size_t Graph::LiveScopesOf(SandboxId holder) const {
+  const auto found = holdings_.find(holder);
+  return found == holdings_.end() ? 0 : found->second.live_scopes;
+}
+
+std::vector<CapabilityId> Graph::Unrevoked(std::vector<CapabilityId> roots) const {
+  std::vector<CapabilityId> found;
+  std::unordered_set<CapabilityId> seen;
+  while (!roots.empty()) {
+    const CapabilityId id = roots.back();
+    roots.pop_back();
+    if (capabilities_.at(id).revoked() || !seen.insert(id).second) continue;
+    found.push_back(id);
+    for (auto edge = edges_.lower_bound({id, 0}); edge != edges_.end() && edge->first == id;
+         ++edge) {
+      roots.push_back(edge->second);
+    }
+  }
+  return found;
+}
+
+std::vector<SandboxId> Graph::Touched(const Change& change) const {
+  std::set<SandboxId> touched;
+  for (const Sandbox& sandbox : change.sandboxes) touched.insert(sandbox.id);
+  for (const Capability& capability : change.minted) touched.insert(capability.holder);
+  for (const CapabilityId id : change.revoked) touched.insert(capabilities_.at(id).holder);
+  if (change.first_binding) {
+    for (const auto& [name, id] : by_name_) touched.insert(id);
+  }
+  return {touched.begin(), touched.end()};
+}
+
+void Graph::Apply(const Change& change) {
+  if (change.published) epochs_.Add(change.published);
+  if (change.first_binding) epochs_.MarkBound(*change.first_binding);
+  for (const Sandbox& sandbox : change.sandboxes) Put(sandbox);
+  for (const Capability& capability : change.minted) Add(capability);
+  for (const CapabilityId id : change.revoked) {
+    Capability& capability = capabilities_.at(id);
+    capability.revoked_at = change.fence;
+    MarkDead(capability);
+  }
+  fence_ = change.fence;
+}
+
+void Graph::NoteExpiries(BootTime now) {
+  while (!deadlines_.empty() && deadlines_.begin()->first <= now) {
+    MarkDead(capabilities_.at(deadlines_.begin()->second));
+  }
+}
+
+std::vector<CapabilityId> Graph::ForgetOldestDead() {
+  std::vector<CapabilityId> forgotten;
+  for (const SandboxId holder : std::exchange(too_many_dead_, {})) {
+    for (auto& dead = holdings_.at(holder).dead; dead.size() > kDeadKept; dead.pop_front()) {
+      forgotten.push_back(dead.front());
+      Forget(dead.front());
+    }
+  }
+  return forgotten;
+}
+
+std::vector<CapabilityId> Graph::ForgetSandbox(SandboxId id) {
+  const std::deque<CapabilityId>& dead = holdings_.at(id).dead;
+  std::vector<CapabilityId> forgotten(dead.begin(), dead.end());
+  for (const CapabilityId capability : forgotten) Forget(capability);
+  holdings_.erase(id);
+  too_many_dead_.erase(id);
+  sandboxes_.erase(id);
+  return forgotten;
+}
+
+void Graph::Put(const Sandbox& sandbox) {
+  sandboxes_.insert_or_assign(sandbox.id, sandbox);
+  holdings_.try_emplace(sandbox.id);
+  next_sandbox_id_ = std::max(next_sandbox_id_, sandbox.id + 1);
+  const auto named = by_name_.find(sandbox.name);
+  if (!sandbox.destroyed()) {
+    by_name_.insert_or_assign(sandbox.name, sandbox.id);
+  } else if (named != by_name_.end() && named->second == sandbox.id) {
+    by_name_.erase(named);
+  }
+}
+
+void Graph::Add(Capability capability) {
+  const CapabilityId id = capability.id;
+  const Capability& added = capabilities_.emplace(id, std::move(capability)).first->second;
+  Holdings& holdings = holdings_.at(added.holder);
+  holdings.live.insert(id);
+  holdings.live_scopes += added.scope_count();
+  ++live_capabilities_;
+  live_scopes_ += added.scope_count();
+  if (added.parent != 0) edges_.emplace(added.parent, id);
+  if (added.expires != kNever) deadlines_.emplace(added.expires, id);
+  if (added.revoked()) MarkDead(added);
+}
+
+void Graph::MarkDead(const Capability& capability) {
+  Holdings& holdings = holdings_.at(capability.holder);
+  if (holdings.live.erase(capability.id) == 0) return;
+  holdings.dead.push_back(capability.id);
+  holdings.live_scopes -= capability.scope_count();
+  --live_capabilities_;
+  live_scopes_ -= capability.scope_count();
+  if (holdings.dead.size() > kDeadKept) too_many_dead_.insert(capability.holder);
+  deadlines_.erase({capability.expires, capability.id});
+}
+
+// No live capability is cut off from its root: the descendants of a dead one are dead too.
+void Graph::Forget(CapabilityId id) {
+  edges_.erase({capabilities_.at(id).parent, id});
+  capabilities_.erase(id);
+}
+
+}  // namespace capfence

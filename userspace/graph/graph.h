@@ -1,0 +1,96 @@
+// The state after the latest commit: epochs, sandboxes, and the forest of capabilities.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <set>
+#include <string>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+#include <vector>
+
+#include "graph/epochs.h"
+#include "graph/model.h"
+
+namespace capfence {
+
+// The same, as the store holds it.
+struct Snapshot {
+  Fence fence = 0;
+  SandboxId next_sandbox_id = 1;
+  std::vector<std::shared_ptr<const Epoch>> epochs;
+  std::vector<EpochNumber> bound_epochs;
+  std::vector<Sandbox> sandboxes;
+  std::vector<Capability> capabilities;  // The revoked ones first, oldest revocation first.
+};
+
+class Graph {
+ public:
+  Graph(const Limits& limits, Snapshot snapshot);
+
+  const Limits& limits() const { return limits_; }
+  Fence fence() const { return fence_; }
+  SandboxId next_sandbox_id() const { return next_sandbox_id_; }
+  const Epochs& epochs() const { return epochs_; }
+
+  // By id, which is the order of creation. Destroyed ones are here until they are forgotten.
+  const std::map<SandboxId, Sandbox>& sandboxes() const { return sandboxes_; }
+  size_t live_sandbox_count() const { return by_name_.size(); }
+  Result<const Sandbox*> FindSandbox(std::string_view name) const;
+
+  const std::unordered_map<CapabilityId, Capability>& capabilities() const { return capabilities_; }
+  Result<const Capability*> FindCapability(CapabilityId id) const;
+  const Sandbox& HolderOf(const Capability& capability) const {
+    return sandboxes_.at(capability.holder);
+  }
+  std::vector<const Capability*> HeldBy(SandboxId holder) const;  // Dead ones too, in no order.
+  size_t live_capability_count() const { return live_capabilities_; }
+  size_t live_scopes() const { return live_scopes_; }
+  size_t LiveScopesOf(SandboxId holder) const;
+
+  // Those of `roots` and their descendants that are not yet revoked, each once.
+  std::vector<CapabilityId> Unrevoked(std::vector<CapabilityId> roots) const;
+
+  Change NewChange(std::string event) const { return {fence_ + 1, std::move(event)}; }
+  // The sandboxes whose standing `change` could alter.
+  std::vector<SandboxId> Touched(const Change& change) const;
+  void Apply(const Change& change);
+
+  // The rest is housekeeping. It gives or takes no access, so it needs no commit.
+
+  // Stops counting expired capabilities against the limits.
+  void NoteExpiries(BootTime now);
+  // Forgets the oldest dead capabilities of each sandbox that has too many, and returns them.
+  std::vector<CapabilityId> ForgetOldestDead();
+  // Forgets a destroyed sandbox, and returns the capabilities that go with it.
+  std::vector<CapabilityId> ForgetSandbox(SandboxId id);
+
+ private:
+  struct Holdings {
+    std::unordered_set<CapabilityId> live;
+    std::deque<CapabilityId> dead;
+    size_t live_scopes = 0;
+  };
+
+  void Put(const Sandbox& sandbox);
+  void Add(Capability capability);
+  void MarkDead(const Capability& capability);
+  void Forget(CapabilityId id);
+
+  Limits limits_;
+  Fence fence_;
+  SandboxId next_sandbox_id_;
+  Epochs epochs_;
+  std::map<SandboxId, Sandbox> sandboxes_;
+  std::map<std::string, SandboxId, std::less<>> by_name_;
+  std::unordered_map<CapabilityId, Capability> capabilities_;
+  std::unordered_map<SandboxId, Holdings> holdings_;
+  std::set<std::pair<CapabilityId, CapabilityId>> edges_;  // Parent, child.
+  std::set<std::pair<BootTime, CapabilityId>> deadlines_;
+  std::set<SandboxId> too_many_dead_;
+  size_t live_capabilities_ = 0;
+  size_t live_scopes_ = 0;
+};
+
+}  // namespace capfence

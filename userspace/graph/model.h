@@ -1,0 +1,105 @@
+// The things that capfence keeps track of, and a commit's changes to them.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "graph/crypto.h"
+#include "policy/policy.h"
+
+namespace capfence {
+
+using Fence = uint64_t;
+using EpochNumber = uint64_t;
+using SandboxId = uint64_t;
+using CapabilityId = uint64_t;  // Random, and never 0.
+
+std::string FormatCapabilityId(CapabilityId id);
+std::optional<CapabilityId> ParseCapabilityId(std::string_view text);
+
+struct Epoch {
+  EpochNumber number = 0;
+  std::string text;
+  std::map<std::string, std::string> resolved_paths;  // Where the text's symlinks led, back then.
+  Policy policy;
+  std::string published_at;
+};
+
+// A process, told apart from later ones with the same pid.
+struct ProcessId {
+  int pid = 0;
+  uint64_t start_ticks = 0;
+};
+
+struct Sandbox {
+  SandboxId id = 0;
+  std::string name;
+  std::string group;
+  EpochNumber epoch = 0;
+  bool suspended = false;
+  std::optional<ProcessId> ends_with;
+  Fence destroyed_at = kNever;  // It stays known after that, until its last task is gone.
+
+  bool destroyed() const { return destroyed_at != kNever; }
+};
+
+struct Capability {
+  CapabilityId id = 0;
+  CapabilityId parent = 0;  // 0 if the operator minted it.
+  SandboxId holder = 0;
+  Class cls = Class::kFsRead;
+  ScopeSet scopes;
+  BootTime expires = kNever;
+  bool delegable = true;
+  uint32_t depth = 0;
+  Digest link{};
+  Fence created_at = 0;
+  Fence revoked_at = kNever;
+
+  bool revoked() const { return revoked_at != kNever; }
+  bool expired(BootTime now) const { return now >= expires; }
+  size_t scope_count() const { return scopes.allow.size() + scopes.exclude.size(); }
+};
+
+// One commit. Planning it changes nothing, and applying it cannot fail.
+struct Change {
+  Fence fence = 0;
+  std::string event;        // For the audit log,
+  std::vector<Fact> facts;  // with these fields.
+  std::shared_ptr<const Epoch> published;
+  std::optional<EpochNumber> first_binding;
+  std::vector<Sandbox> sandboxes;  // New, or as they will be.
+  std::vector<Capability> minted;
+  std::vector<CapabilityId> revoked;
+};
+
+struct Limits {
+  size_t sandboxes = 16384;
+  size_t scopes = 524288;
+  size_t scopes_per_sandbox = 4096;
+  size_t scopes_per_capability = 64;
+  size_t depth = 64;
+  size_t policy_bytes = size_t{1} << 20;
+  size_t policy_rules = 4096;
+};
+
+// How many of a sandbox's dead capabilities stay known, so that a denial can name them.
+inline constexpr size_t kDeadKept = 256;
+
+// The fields that name a sandbox and its epoch in the audit log.
+std::vector<Fact> FactsOf(const Sandbox& sandbox);
+
+// Appends those of `more` whose names `facts` lacks.
+void Extend(std::vector<Fact>& facts, const std::vector<Fact>& more);
+
+// Names as a message lists them: the first few, and how many more there are.
+std::string ListNames(const std::vector<std::string>& names);
+
+}  // namespace capfence

@@ -1,0 +1,132 @@
+#include "graph/rolls.h"
+
+namespace capfence {
+namespace {
+
+// The largest integer that every JSON reader holds exactly.
+constexpr EpochNumber kLastEpoch = (EpochNumber{1} << 53) - 1;
+
+Result<EpochNumber> ChooseNumber(const Graph& graph, const Publication& request) {
+  const EpochNumber latest = graph.epochs().Latest().number;
+  if (request.if_latest && *request.if_latest != latest) {
+    return MakeFailure(Code::kEpochChanged,
+                       fmt::format("the latest epoch is {}, not {}", latest, *request.if_latest),
+                       {{"epoch", latest}});
+  }
+  const EpochNumber number = request.number.value_or(latest + 1);
+  if (number <= latest) {
+    return MakeFailure(Code::kEpochNotLater,
+                       fmt::format("epoch {} is not later than epoch {}: numbers only rise, so a "
+                                   "rollback is a new epoch",
+                                   number, latest),
+                       {{"epoch", latest}});
+  }
+  if (number > kLastEpoch) return Fail(Code::kLimit, "epoch numbers end at {}", kLastEpoch);
+  return number;
+}
+
+Result<> CheckNoneGoStale(const Graph& graph, const Epoch& epoch) {
+  const std::vector<std::string> names = WouldGoStale(graph, epoch.policy);
+  if (names.empty()) return {};
+  return MakeFailure(Code::kForceRequired,
+                     fmt::format("the first sandbox bound to epoch {} would make a class stale for "
+                                 "{}: use `policy apply` to move them too, or --force",
+                                 epoch.number, ListNames(names)),
+                     {{"sandboxes", names}});
+}
+
+void Move(const Graph& graph, const Selected& sandboxes, EpochNumber target, Change& change) {
+  for (const Sandbox* sandbox : sandboxes) {
+    change.sandboxes.push_back(*sandbox);
+    change.sandboxes.back().epoch = target;
+  }
+  if (!sandboxes.empty() && !graph.epochs().WasBound(target)) change.first_binding = target;
+  change.facts = FactsOf(change.sandboxes);
+  Extend(change.facts, {{"epoch", target}});
+}
+
+Selected AllLive(const Graph& graph) {
+  Selected live;
+  for (const auto& [id, sandbox] : graph.sandboxes()) {
+    if (!sandbox.destroyed()) live.push_back(&sandbox);
+  }
+  return live;
+}
+
+}  // namespace
+
+std::vector<std::string> WouldGoStale(const Graph& graph, const Policy& policy) {
+  std::map<std::pair<EpochNumber, std::string>, bool> goes_stale;
+  std::vector<std::string> names;
+  for (const Sandbox* sandbox : AllLive(graph)) {
+    const auto& [epoch, group] = std::tie(sandbox->epoch, sandbox->group);
+    const auto [known, is_new] = goes_stale.try_emplace({epoch, group});
+    if (is_new) {
+      const ClassSet narrowed =
+          Narrowed(graph.epochs().CeilingOf(epoch, group), policy.CeilingFor(group));
+      known->second = (narrowed & ~graph.epochs().Stale(epoch, group)).any();
+    }
+    if (known->second) names.push_back(sandbox->name);
+  }
+  return names;
+}
+
+Result<Change> PlanPublish(const Graph& graph, Epoch epoch, const Publication& request) {
+  CF_ASSIGN(epoch.number, ChooseNumber(graph, request));
+  if (!request.apply && !request.force) CF_TRY(CheckNoneGoStale(graph, epoch));
+  Change change = graph.NewChange(request.apply ? "apply" : "publish");
+  Move(graph, request.apply ? AllLive(graph) : Selected(), epoch.number, change);
+  change.published = std::make_shared<const Epoch>(std::move(epoch));
+  return change;
+}
+
+Result<Change> PlanRebind(const Graph& graph, const Selected& sandboxes,
+                          std::optional<EpochNumber> target) {
+  const EpochNumber number = target.value_or(graph.epochs().Latest().number);
+  CF_TRY(graph.epochs().Find(number));
+  for (const Sandbox* sandbox : sandboxes) {
+    if (sandbox->epoch > number) {
+      return Fail(Code::kEpochNotLater, "sandbox {} is bound to epoch {}, and cannot go back to {}",
+                  sandbox->name, sandbox->epoch, number);
+    }
+  }
+  Change change = graph.NewChange("rebind");
+  Move(graph, sandboxes, number, change);
+  return change;
+}
+
+const Epoch& EpochAfter(const Graph& graph, const Change& change, const Sandbox& sandbox) {
+  if (change.published && change.published->number == sandbox.epoch) return *change.published;
+  return graph.epochs().At(sandbox.epoch);
+}
+
+Result<> CheckFilters(const Graph& graph, const Change& move, const FiltersInUse& filters) {
+  std::map<EpochNumber, std::vector<std::string>> dropped_since;
+  std::set<std::string> syscalls;
+  std::vector<std::string> names;
+  for (const Sandbox& sandbox : move.sandboxes) {
+    const auto in_use = filters.find(sandbox.id);
+    if (in_use == filters.end()) continue;
+    bool outdated = false;
+    for (const EpochNumber loaded : in_use->second) {
+      const auto [dropped, is_new] = dropped_since.try_emplace(loaded);
+      if (is_new) {
+        CF_ASSIGN(const Epoch* earlier, graph.epochs().Find(loaded));
+        dropped->second =
+            Dropped(earlier->policy.syscalls, EpochAfter(graph, move, sandbox).policy.syscalls);
+        syscalls.insert(dropped->second.begin(), dropped->second.end());
+      }
+      outdated = outdated || !dropped->second.empty();
+    }
+    if (outdated) names.push_back(sandbox.name);
+  }
+  if (names.empty()) return {};
+  const std::vector<std::string> calls(syscalls.begin(), syscalls.end());
+  return MakeFailure(Code::kFilterOutdated,
+                     fmt::format("tasks of {} have seccomp filters that still allow {}: end those "
+                                 "tasks, or accept that with --keep-filters",
+                                 ListNames(names), ListNames(calls)),
+                     {{"sandboxes", names}, {"syscalls", calls}});
+}
+
+}  // namespace capfence

@@ -1,0 +1,33 @@
+// What a sandbox's epoch makes of the capabilities that it holds.
+#pragma once
+
+#include <array>
+#include <span>
+#include <string_view>
+
+#include "graph/graph.h"
+
+namespace capfence {
+
+struct Standing {
+  const Ceiling* ceiling = nullptr;
+  ClassSet stale;
+  // Of each class that some class requires: when the sandbox stops being able to use it.
+  std::array<BootTime, kClassCount> usable_until{};
+
+  BootTime PrerequisitesUntil(Class cls) const;
+  ClassSet MissingPrerequisites(Class cls, BootTime now) const;
+
+  // The part of `scopes` that is within the ceiling.
+  ScopeSet Usable(Class cls, const ScopeSet& scopes) const;
+};
+
+// `also` are capabilities that the sandbox is about to get.
+Standing StandingOf(const Graph& graph, const Sandbox& sandbox,
+                    std::span<const Capability> also = {});
+
+// "live", or the reason that the hooks would give for all that the capability covers.
+std::string_view StateOf(const Capability& capability, const Sandbox& holder,
+                         const Standing& standing, BootTime now);
+
+}  // namespace capfence

@@ -1,0 +1,143 @@
+#include "kernel/denials.h"
+
+#include <arpa/inet.h>
+#include <linux/bpf.h>
+
+#include <array>
+#include <cstring>
+
+#include "base/text.h"
+
+namespace capfence {
+namespace {
+
+__u64& PositionIn(const Mapping& page) { return *reinterpret_cast<__u64*>(page.get()); }
+
+std::string FormatEndpoint(const cf_endpoint& endpoint) {
+  const std::array<uint64_t, 2> bytes = {htobe64(endpoint.address[0]),
+                                         htobe64(endpoint.address[1])};
+  std::array<char, INET6_ADDRSTRLEN> text{};
+  inet_ntop(endpoint.ipv6 != 0 ? AF_INET6 : AF_INET, bytes.data(), text.data(), text.size());
+  if (endpoint.ipv6 != 0) return fmt::format("[{}]:{}", text.data(), endpoint.port);
+  return fmt::format("{}:{}", text.data(), endpoint.port);
+}
+
+using Names = std::initializer_list<std::pair<uint32_t, const char*>>;
+
+std::string NameOr(uint32_t number, Names names) {
+  for (const auto& [known, name] : names) {
+    if (known == number) return name;
+  }
+  return std::to_string(number);
+}
+
+std::string FormatSocket(const cf_object& object) {
+  const Names families = {{AF_INET, "AF_INET"},       {AF_INET6, "AF_INET6"},
+                          {AF_NETLINK, "AF_NETLINK"}, {AF_PACKET, "AF_PACKET"},
+                          {AF_ALG, "AF_ALG"},         {AF_VSOCK, "AF_VSOCK"}};
+  const Names types = {{SOCK_STREAM, "SOCK_STREAM"},
+                       {SOCK_DGRAM, "SOCK_DGRAM"},
+                       {SOCK_RAW, "SOCK_RAW"},
+                       {SOCK_SEQPACKET, "SOCK_SEQPACKET"}};
+  return fmt::format("socket({}, {}, {})", NameOr(object.numbers[0], families),
+                     NameOr(object.numbers[1], types), object.numbers[2]);
+}
+
+}  // namespace
+
+Result<DenialRing> DenialRing::Open(const Programs& programs) {
+  DenialRing ring;
+  ring.fd_ = programs.MapFd("cf_denials");
+  ring.page_ = static_cast<size_t>(getpagesize());
+  CF_ASSIGN(ring.size_, MaxEntries(ring.fd_));
+  CF_ASSIGN(ring.consumer_, MapMemory(ring.fd_, ring.page_, 0, true));
+  CF_ASSIGN(ring.producer_, MapMemory(ring.fd_, ring.page_ + 2 * ring.size_, ring.page_, false));
+  return ring;
+}
+
+uint64_t DenialRing::Produced() const { return Observe(PositionIn(producer_)); }
+uint64_t DenialRing::Consumed() const { return Observe(PositionIn(consumer_)); }
+
+DenialRing::Batch DenialRing::Peek(size_t most) const {
+  Batch batch{.end = Consumed()};
+  for (const uint64_t produced = Produced(); batch.end < produced && batch.denials.size() < most;) {
+    std::byte* header = producer_.get() + page_ + batch.end % size_;
+    const uint32_t word = Observe(*reinterpret_cast<uint32_t*>(header));
+    if ((word & BPF_RINGBUF_BUSY_BIT) != 0) break;
+    const uint32_t length = word & ~BPF_RINGBUF_DISCARD_BIT;
+    if (word == length && length >= sizeof(cf_denial)) {
+      std::memcpy(&batch.denials.emplace_back(), header + BPF_RINGBUF_HDR_SZ, sizeof(cf_denial));
+    }
+    batch.end += (BPF_RINGBUF_HDR_SZ + uint64_t{length} + 7) / 8 * 8;
+  }
+  return batch;
+}
+
+void DenialRing::Consume(const Batch& batch) { Publish(PositionIn(consumer_), batch.end); }
+
+std::string_view ReasonOf(const cf_denial& denial) {
+  switch (denial.reason) {
+    case CF_NO_CAPABILITY:
+      return "no_capability";
+    case CF_REVOKED:
+      return "revoked";
+    case CF_EXPIRED:
+      return "expired";
+    case CF_SUSPENDED:
+      return "suspended";
+    case CF_STALE_EPOCH:
+      return "stale_epoch";
+    case CF_OUT_OF_POLICY:
+      return "out_of_policy";
+    case CF_PREREQUISITE_MISSING:
+      return "prerequisite_missing";
+    case CF_SYSCALL_NOT_ALLOWED:
+      return "syscall_not_allowed";
+    case CF_ISOLATION:
+      return "isolation";
+    case CF_ALLOWED:
+    case CF_LIMIT:
+      break;
+  }
+  return "limit";
+}
+
+std::string_view ClassOf(const cf_denial& denial) {
+  if (denial.cls < CF_CLASSES) return NameOf(static_cast<Class>(denial.cls));
+  return denial.reason == CF_SYSCALL_NOT_ALLOWED ? "syscall" : "isolation";
+}
+
+std::string ErrnoOf(const cf_denial& denial) {
+  const char* name = strerrorname_np(static_cast<int>(denial.error));
+  return name != nullptr ? name : std::to_string(denial.error);
+}
+
+std::string CommandOf(const cf_denial& denial) {
+  return Escape({denial.comm, strnlen(denial.comm, sizeof(denial.comm))});
+}
+
+std::string ObjectOf(const cf_denial& denial) {
+  const cf_object& object = denial.object;
+  switch (object.kind) {
+    case CF_OBJECT_ENDPOINT:
+      return FormatEndpoint(object.endpoint);
+    case CF_OBJECT_SOCKET:
+      return FormatSocket(object);
+    case CF_OBJECT_SOCKET_OPTION:
+      return fmt::format("routing option {} of {}", object.numbers[1],
+                         object.numbers[0] == IPPROTO_IPV6 ? "IPv6" : "IPv4");
+    case CF_OBJECT_SYSCALL:
+      return SyscallName(static_cast<int>(object.numbers[0]));
+    case CF_OBJECT_TUN:
+      return "tun or tap device";
+    case CF_OBJECT_ADMIN_SOCKET:
+      return "admin.sock";
+    case CF_OBJECT_BPF:
+      return "bpf";
+    case CF_OBJECT_FORK:
+      return "fork";
+  }
+  return "unknown";
+}
+
+}  // namespace capfence

@@ -1,0 +1,46 @@
+// The ring of denial records, and the words for what is in one.
+#pragma once
+
+#include <capfence/maps.h>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kernel/maps.h"
+
+namespace capfence {
+
+// Unlike libbpf's reader, this one leaves records in the ring until they are safe in the log.
+class DenialRing {
+ public:
+  static Result<DenialRing> Open(const Programs& programs);
+
+  int fd() const { return fd_; }  // Readable while there are records.
+
+  // Positions are counts of bytes, and never wrap.
+  uint64_t Produced() const;
+  uint64_t Consumed() const;
+
+  struct Batch {
+    std::vector<cf_denial> denials;
+    uint64_t end = 0;
+  };
+  Batch Peek(size_t most) const;
+  void Consume(const Batch& batch);
+
+ private:
+  int fd_ = -1;
+  size_t size_ = 0;
+  size_t page_ = 0;
+  Mapping consumer_;
+  Mapping producer_;  // Then the data, twice over, so that no record is split.
+};
+
+std::string_view ReasonOf(const cf_denial& denial);
+std::string_view ClassOf(const cf_denial& denial);
+std::string ErrnoOf(const cf_denial& denial);
+std::string CommandOf(const cf_denial& denial);
+std::string ObjectOf(const cf_denial& denial);
+
+}  // namespace capfence

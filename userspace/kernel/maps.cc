@@ -1,0 +1,105 @@
+#include "kernel/maps.h"
+
+#include <bpf/bpf.h>
+#include <sys/mman.h>
+
+#include <bit>
+
+namespace capfence {
+
+static_assert(CF_NEVER == kNever && CF_CLASSES == kClassCount);
+static_assert(CF_FS_READ == IndexOf(Class::kFsRead) && CF_FS_WRITE == IndexOf(Class::kFsWrite) &&
+              CF_FS_EXEC == IndexOf(Class::kFsExec) &&
+              CF_NET_CONNECT == IndexOf(Class::kNetConnect) &&
+              CF_NET_BIND == IndexOf(Class::kNetBind) && CF_NET_RAW == IndexOf(Class::kNetRaw) &&
+              CF_UNIX_CONNECT == IndexOf(Class::kUnixConnect));
+
+void Unmapper::operator()(std::byte* memory) const { munmap(memory, bytes); }
+
+Result<Mapping> MapMemory(int map_fd, size_t bytes, size_t offset, bool writable) {
+  void* memory = mmap(nullptr, bytes, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, map_fd,
+                      static_cast<off_t>(offset));
+  if (memory == MAP_FAILED) return FailErrno("map a BPF map into memory");
+  return Mapping(static_cast<std::byte*>(memory), {bytes});
+}
+
+Result<uint32_t> MaxEntries(int map_fd) {
+  bpf_map_info info{};
+  uint32_t length = sizeof(info);
+  if (bpf_obj_get_info_by_fd(map_fd, &info, &length) != 0) return FailErrno("read a map's size");
+  return info.max_entries;
+}
+
+// Entries outlive what they stand for: dead capabilities stay known, a destroyed sandbox waits for
+// its tasks, and a roll holds two epochs at once.
+MapSizes SizesFor(const Limits& limits, const KernelLimits& kernel) {
+  const auto sandboxes = static_cast<uint32_t>(limits.sandboxes + limits.sandboxes / 8 + 16);
+  const auto scopes = static_cast<uint32_t>(limits.scopes + limits.scopes / 8 + 2 * kDeadKept);
+  const auto rules = static_cast<uint32_t>(scopes + 8 * limits.policy_rules);
+  const auto handovers = 4 * sandboxes + 4096;
+  return {{"cf_sandboxes", sandboxes},
+          {"cf_bindings", 2 * sandboxes + 2},
+          {"cf_ceilings", std::min<uint32_t>(2 * kClassCount * sandboxes, 16384)},
+          {"cf_capabilities", scopes},
+          {"cf_rules", rules},
+          {"cf_buckets", std::bit_floor(rules / 2)},
+          {"cf_tags", static_cast<uint32_t>(kernel.tasks)},
+          {"cf_open_files", handovers},
+          {"cf_handed_over", handovers},
+          {"cf_denials", static_cast<uint32_t>(kernel.ring_bytes)}};
+}
+
+template <typename Entry>
+Result<std::span<Entry>> Maps::Map(const Programs& programs, const char* name) {
+  static_assert(sizeof(Entry) % 8 == 0, "the kernel pads the entries of an array to 8 bytes");
+  CF_ASSIGN(const uint32_t entries, MaxEntries(programs.MapFd(name)));
+  CF_ASSIGN(Mapping mapping, MapMemory(programs.MapFd(name), entries * sizeof(Entry), 0, true));
+  mappings_.push_back(std::move(mapping));
+  return std::span(reinterpret_cast<Entry*>(mappings_.back().get()), entries);
+}
+
+Result<Maps> Maps::Open(const Programs& programs) {
+  Maps maps;
+  CF_ASSIGN(const auto fences, maps.Map<cf_fence>(programs, "cf_fence"));
+  CF_ASSIGN(const auto configs, maps.Map<cf_config>(programs, "cf_config"));
+  maps.fence = fences.data();
+  maps.config = configs.data();
+  CF_ASSIGN(maps.sandboxes, maps.Map<cf_sandbox>(programs, "cf_sandboxes"));
+  CF_ASSIGN(maps.bindings, maps.Map<cf_binding>(programs, "cf_bindings"));
+  CF_ASSIGN(maps.ceilings, maps.Map<cf_ceiling>(programs, "cf_ceilings"));
+  CF_ASSIGN(maps.capabilities, maps.Map<cf_capability>(programs, "cf_capabilities"));
+  CF_ASSIGN(maps.buckets, maps.Map<cf_bucket>(programs, "cf_buckets"));
+  CF_ASSIGN(maps.rules, maps.Map<cf_rule>(programs, "cf_rules"));
+  return maps;
+}
+
+void Maps::Format(uint64_t store_id, Fence first_fence) {
+  *config = {.layout_version = CF_LAYOUT_VERSION,
+             .bucket_mask = static_cast<uint32_t>(buckets.size() - 1),
+             .hash_seed = RandomNumber(),
+             .store_id = store_id};
+  fence->value = first_fence;
+  sandboxes[CF_PROBE_SLOT] = {.id = CF_PROBE_ID, .destroyed_at = kNever, .binding = kProbeBinding};
+  bindings[kProbeBinding] = {.sandbox_id = CF_PROBE_ID};
+}
+
+void SweepHandovers(const Programs& programs, const std::map<SandboxId, Sandbox>& sandboxes) {
+  const int handed_over = programs.MapFd("cf_handed_over");
+  const int open_files = programs.MapFd("cf_open_files");
+  std::vector<cf_handover> keys;
+  for (cf_handover key{};
+       bpf_map_get_next_key(handed_over, keys.empty() ? nullptr : &keys.back(), &key) == 0;) {
+    keys.push_back(key);
+  }
+  for (const cf_handover& key : keys) {
+    uint64_t address = 0;
+    uint64_t serial = 0;
+    if (!sandboxes.contains(key.sandbox_id) ||
+        bpf_map_lookup_elem(handed_over, &key, &address) != 0 ||
+        bpf_map_lookup_elem(open_files, &address, &serial) != 0 || serial != key.serial) {
+      bpf_map_delete_elem(handed_over, &key);
+    }
+  }
+}
+
+}  // namespace capfence

@@ -1,0 +1,75 @@
+// The maps that user space writes, mapped into its memory.
+#pragma once
+
+#include <capfence/maps.h>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <type_traits>
+
+#include "graph/model.h"
+#include "kernel/programs.h"
+
+namespace capfence {
+
+using Slot = uint32_t;
+
+// For a word that a hook may be reading or writing. Everything written earlier is visible first.
+template <typename Word>
+void Publish(Word& word, std::type_identity_t<Word> value) {
+  std::atomic_ref(word).store(value);
+}
+
+template <typename Word>
+Word Observe(Word& word) {
+  return std::atomic_ref(word).load();
+}
+
+struct Unmapper {
+  size_t bytes = 0;
+  void operator()(std::byte* memory) const;
+};
+using Mapping = std::unique_ptr<std::byte, Unmapper>;
+
+Result<Mapping> MapMemory(int map_fd, size_t bytes, size_t offset, bool writable);
+Result<uint32_t> MaxEntries(int map_fd);
+
+// What the maps must have room for, beside the limits of the graph.
+struct KernelLimits {
+  size_t tasks = 131072;
+  size_t ring_bytes = size_t{1} << 20;
+};
+MapSizes SizesFor(const Limits& limits, const KernelLimits& kernel);
+
+class Maps {
+ public:
+  static Result<Maps> Open(const Programs& programs);
+
+  // For new maps, before any hook is attached.
+  void Format(uint64_t store_id, Fence first_fence);
+
+  static constexpr Slot kProbeBinding = 1;
+
+  cf_fence* fence = nullptr;
+  cf_config* config = nullptr;
+  std::span<cf_sandbox> sandboxes;
+  std::span<cf_binding> bindings;
+  std::span<cf_ceiling> ceilings;
+  std::span<cf_capability> capabilities;
+  std::span<cf_bucket> buckets;
+  std::span<cf_rule> rules;
+
+ private:
+  template <typename Entry>
+  Result<std::span<Entry>> Map(const Programs& programs, const char* name);
+
+  std::vector<Mapping> mappings_;
+};
+
+// Drops the hand-overs of files that were closed, and those to sandboxes that are gone.
+void SweepHandovers(const Programs& programs, const std::map<SandboxId, Sandbox>& sandboxes);
+
+}  // namespace capfence

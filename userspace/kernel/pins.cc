@@ -1,0 +1,125 @@
+#include "kernel/pins.h"
+
+#include <bpf/bpf.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstring>
+#include <filesystem>
+
+#include "base/files.h"
+#include "kernel/entry.h"
+
+namespace capfence {
+namespace {
+
+constexpr std::string_view kLinksPrefix = "links-";
+constexpr const char* kTaskLister = "cf_list_tasks";
+
+// Whoever opens `path` gets the old object or the new one, never neither.
+Result<> Pin(int fd, const std::string& path) {
+  const std::string staged = path + "-new";
+  unlink(staged.c_str());
+  if (bpf_obj_pin(fd, staged.c_str()) != 0 || std::rename(staged.c_str(), path.c_str()) != 0) {
+    return FailErrno("pin {}", path);
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<std::vector<std::string>> Pins::List(std::string_view prefix) const {
+  std::error_code error;
+  std::vector<std::string> paths;
+  for (const auto& entry : std::filesystem::directory_iterator(dir_, error)) {
+    if (entry.path().filename().string().starts_with(prefix)) paths.push_back(entry.path());
+  }
+  if (error) return MakeSystemFailure(error.value(), "list " + dir_);
+  return paths;
+}
+
+Result<> Pins::Remove(const std::vector<std::string>& paths) const {
+  for (const std::string& path : paths) {
+    std::error_code error;
+    std::filesystem::remove_all(path, error);
+    if (error) return MakeSystemFailure(error.value(), "remove " + path);
+  }
+  return {};
+}
+
+Result<std::optional<cf_config>> Pins::ReadConfig() const {
+  const std::string path = dir_ + "/cf_config";
+  const Fd map(bpf_obj_get(path.c_str()));
+  if (!map && errno != ENOENT) return FailErrno("open {}", path);
+  if (!map) {
+    CF_ASSIGN(const auto links, List(kLinksPrefix));
+    if (links.empty()) return std::nullopt;
+    return Fail(Code::kSystem, "hooks are pinned in {}, but the map cf_config is gone", dir_);
+  }
+  bpf_map_info info{};
+  uint32_t length = sizeof(info);
+  if (bpf_obj_get_info_by_fd(map.get(), &info, &length) != 0) return FailErrno("read {}", path);
+  std::vector<char> value(std::max<size_t>(info.value_size, sizeof(cf_config)));
+  const uint64_t key = 0;
+  if (bpf_map_lookup_elem(map.get(), &key, value.data()) != 0) return FailErrno("read {}", path);
+  cf_config config;
+  std::memcpy(&config, value.data(), sizeof(config));
+  if (config.layout_version != CF_LAYOUT_VERSION) {
+    return Fail(Code::kSystem, "the maps in {} have layout {}, and this capfenced reads layout {}",
+                dir_, config.layout_version, CF_LAYOUT_VERSION);
+  }
+  return config;
+}
+
+Result<size_t> Pins::CountLiveSandboxes() const {
+  CF_ASSIGN(const auto config, ReadConfig());
+  if (!config) return 0;
+  const std::string path = dir_ + "/cf_sandboxes";
+  const Fd map(bpf_obj_get(path.c_str()));
+  if (!map) return FailErrno("open {}", path);
+  size_t count = 0;
+  cf_sandbox entry{};
+  for (uint32_t slot = CF_PROBE_SLOT + 1; bpf_map_lookup_elem(map.get(), &slot, &entry) == 0;
+       ++slot) {
+    count += entry.id != 0 && entry.destroyed_at == CF_NEVER ? 1 : 0;
+  }
+  return count;
+}
+
+// cf_config goes last: a crash before that leaves maps that the next daemon replaces.
+Result<> Pins::PinMaps(const Programs& programs) const {
+  std::vector<std::string> names = programs.MapNames();
+  std::ranges::stable_partition(names, [](const auto& name) { return name != "cf_config"; });
+  for (const std::string& name : names) {
+    CF_TRY(Pin(programs.MapFd(name.c_str()), fmt::format("{}/{}", dir_, name)));
+  }
+  return {};
+}
+
+Result<> Pins::PinPrograms(const Programs& programs) const {
+  CF_ASSIGN(const auto earlier, List(kLinksPrefix));
+  std::string links;
+  for (size_t n = 1; links.empty() || std::ranges::count(earlier, links) > 0; ++n) {
+    links = std::filesystem::path(dir_) / fmt::format("{}{}", kLinksPrefix, n);
+  }
+  CF_TRY(MakeDirectories(links, 0700));
+  for (const auto& [name, fd] : programs.LinkFds()) {
+    CF_TRY(Pin(fd, name == kTaskLister ? TasksPath() : fmt::format("{}/{}", links, name)));
+  }
+  CF_TRY(Pin(programs.ProgramFd("cf_enter"), fmt::format("{}/{}", dir_, kEnterPin)));
+  CF_TRY(Pin(programs.ProgramFd("cf_hand_over"), fmt::format("{}/{}", dir_, kHandOverPin)));
+  return Remove(earlier);
+}
+
+// The way in goes first, then the hooks, then what marks the maps as whole.
+Result<> Pins::RemoveAll() const {
+  for (const std::string_view prefix : std::initializer_list<std::string_view>{
+           kEnterPin, kHandOverPin, kLinksPrefix, "tasks", "cf_config", "cf_"}) {
+    CF_ASSIGN(const auto paths, List(prefix));
+    CF_TRY(Remove(paths));
+  }
+  rmdir(dir_.c_str());
+  return {};
+}
+
+}  // namespace capfence

@@ -1,0 +1,43 @@
+// The pin folder, which keeps enforcement going while no daemon runs.
+//
+//   cf_*               the maps
+//   links-N/           the hooks of one start of the daemon
+//   enter, hand_over   the programs that a launcher runs
+//   tasks              lists the tagged tasks when it is read
+#pragma once
+
+#include <capfence/maps.h>
+
+#include <optional>
+#include <string>
+
+#include "kernel/programs.h"
+
+namespace capfence {
+
+class Pins {
+ public:
+  explicit Pins(std::string dir) : dir_(std::move(dir)) {}
+
+  const std::string& dir() const { return dir_; }
+  std::string TasksPath() const { return dir_ + "/tasks"; }
+
+  // Nothing if no daemon has pinned its maps here. Fails on a layout that this build can't read.
+  Result<std::optional<cf_config>> ReadConfig() const;
+  Result<size_t> CountLiveSandboxes() const;
+
+  Result<> PinMaps(const Programs& programs) const;
+  // Pins the attached hooks, and only then drops those of earlier daemons.
+  Result<> PinPrograms(const Programs& programs) const;
+
+  // Ends enforcement. The folder goes too, unless it holds something that isn't ours.
+  Result<> RemoveAll() const;
+
+ private:
+  Result<std::vector<std::string>> List(std::string_view prefix) const;
+  Result<> Remove(const std::vector<std::string>& paths) const;
+
+  std::string dir_;
+};
+
+}  // namespace capfence

@@ -1,0 +1,39 @@
+#include "kernel/probe.h"
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+namespace capfence {
+namespace {
+
+// Returns the errno. Connecting a UDP socket sends nothing, even if it is allowed.
+int ConnectWhileTagged(int enter_program) {
+  cf_launch launch{.sandbox_id = CF_PROBE_ID, .slot = CF_PROBE_SLOT};
+  if (const int error = RunProgram(enter_program, &launch, sizeof(launch))) return error;
+  const sockaddr_in peer{AF_INET, htons(9), {htonl(INADDR_LOOPBACK)}};
+  const int udp = socket(AF_INET, SOCK_DGRAM, 0);
+  if (udp < 0) return errno;
+  return connect(udp, reinterpret_cast<const sockaddr*>(&peer), sizeof(peer)) == 0 ? 0 : errno;
+}
+
+}  // namespace
+
+Result<> ProveEnforcement(const Programs& programs, const Maps& maps) {
+  __u64& denied = maps.sandboxes[CF_PROBE_SLOT].denied;
+  const uint64_t denied_before = Observe(denied);
+  const pid_t child = fork();
+  if (child < 0) return FailErrno("start the probe");
+  if (child == 0) _exit(ConnectWhileTagged(programs.ProgramFd("cf_enter")));
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0) {
+    if (errno != EINTR) return FailErrno("wait for the probe");
+  }
+  const int error = WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
+  if (error == EPERM && Observe(denied) > denied_before) return {};
+  return Fail(Code::kUnsupportedHost,
+              "the hooks are attached, but they did not deny a forbidden connect ({})",
+              error == 0 ? "it succeeded" : std::generic_category().message(error));
+}
+
+}  // namespace capfence

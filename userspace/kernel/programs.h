@@ -1,0 +1,58 @@
+// The BPF programs and their maps, loaded into the kernel.
+#pragma once
+
+#include <capfence/maps.h>
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "base/fd.h"
+
+struct bpf_link;
+struct bpf_object;
+
+namespace capfence {
+
+using MapSizes = std::map<std::string, uint32_t>;  // Entries by map name, or bytes for the ring.
+
+class Programs {
+ public:
+  // With new maps.
+  static Result<Programs> Load(const MapSizes& sizes);
+  // With the maps that are pinned in `pin_dir`, at the sizes that they have.
+  static Result<Programs> LoadOnto(const std::string& pin_dir);
+
+  // From here on the hooks run, beside those of any earlier daemon.
+  Result<> Attach();
+
+  int MapFd(const char* name) const;
+  int ProgramFd(const char* name) const;
+  std::vector<std::string> MapNames() const;
+  std::map<std::string, int> LinkFds() const;  // By program name.
+
+  Result<cf_inode_id> Identify(const std::string& path) const;
+
+ private:
+  struct Closer {
+    void operator()(bpf_object* object) const;
+    // Dropping a link that is not pinned detaches its hook.
+    void operator()(bpf_link* link) const;
+  };
+
+  static Result<Programs> Open();
+  Result<> Verify();
+
+  std::unique_ptr<bpf_object, Closer> object_;
+  std::map<std::string, std::unique_ptr<bpf_link, Closer>> links_;
+};
+
+// Runs a syscall-type program, and returns 0 or an errno.
+int RunProgram(int program_fd, void* arguments, size_t size);
+
+Result<Fd> OpenCgroupRoot();
+
+}  // namespace capfence

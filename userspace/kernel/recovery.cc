@@ -1,0 +1,109 @@
+// The part of Mirror that starts from maps which an earlier daemon may have left at any step.
+//
+// What is in force stays where it is, so that no hook notices. What was only staged is dropped, and
+// staged again if the store has it.
+#include "kernel/mirror.h"
+
+namespace capfence {
+
+Result<> Mirror::Recover(const Graph& graph) {
+  AdoptSandboxes(graph);
+  AdoptCapabilities(graph);
+  AdoptRules();
+  // Even a slot that looks free may have been unlinked a moment ago.
+  grace_.Start();
+  CF_TRY(ReclaimAll());
+  std::vector<bool> in_force(maps_.bindings.size());
+  for (const auto& [id, slot] : sandboxes_) in_force[maps_.sandboxes[slot].binding] = true;
+  for (Slot slot = Maps::kProbeBinding + 1; slot < in_force.size(); ++slot) {
+    if (!in_force[slot] && maps_.bindings[slot].sandbox_id != 0) maps_.bindings[slot] = {};
+  }
+  binding_slots_.Adopt(in_force);
+
+  Change missing{graph.fence()};
+  std::vector<SandboxId> all;
+  for (const auto& [id, sandbox] : graph.sandboxes()) {
+    missing.sandboxes.push_back(sandbox);
+    all.push_back(id);
+  }
+  for (const auto& [id, capability] : graph.capabilities()) {
+    if (!capabilities_.contains(id)) missing.minted.push_back(capability);
+  }
+  CF_TRY(Reserve(graph, missing, all.size()));
+  Stage(graph, missing, all);
+  Commit(graph.fence());
+  return {};
+}
+
+void Mirror::AdoptSandboxes(const Graph& graph) {
+  const Fence fence = maps_.fence->value;
+  std::vector<bool> in_use(maps_.sandboxes.size());
+  for (Slot slot = CF_PROBE_SLOT + 1; slot < in_use.size(); ++slot) {
+    cf_sandbox& entry = maps_.sandboxes[slot];
+    in_use[slot] = entry.id != 0;
+    const auto sandbox = graph.sandboxes().find(entry.id);
+    if (sandbox == graph.sandboxes().end()) {
+      if (in_use[slot]) retired_.sandboxes.push_back(slot);
+      continue;
+    }
+    sandboxes_.emplace(entry.id, slot);
+    Publish(entry.launch_epoch, sandbox->second.destroyed() ? kNever : sandbox->second.epoch);
+    const cf_binding& newest = maps_.bindings[entry.binding];
+    if (newest.from > fence) Publish(entry.binding, newest.previous);
+    if (entry.binding == 0) continue;
+    const cf_binding& binding = maps_.bindings[entry.binding];
+    AdoptCeilings(binding, graph.epochs().CeilingOf(binding.epoch, sandbox->second.group));
+  }
+  sandbox_slots_.Adopt(in_use);
+}
+
+void Mirror::AdoptCeilings(const cf_binding& binding, const Ceiling& ceiling) {
+  for (const Class cls : kAllClasses) {
+    const Slot slot = binding.classes[IndexOf(cls)].ceiling;
+    if (slot == 0) continue;
+    MirroredCeiling& mirrored = ceilings_[slot];
+    if (mirrored.users++ == 0) {
+      mirrored.key = ceiling_keys_.emplace(KeyOf(cls, ceiling[cls]), slot).first;
+    }
+  }
+}
+
+void Mirror::AdoptCapabilities(const Graph& graph) {
+  const Fence fence = maps_.fence->value;
+  std::vector<bool> in_use(maps_.capabilities.size());
+  for (Slot slot = 1; slot < in_use.size(); ++slot) {
+    cf_capability& entry = maps_.capabilities[slot];
+    in_use[slot] = entry.id != 0;
+    const auto known = graph.capabilities().find(entry.id);
+    if (known != graph.capabilities().end() && entry.from <= fence) {
+      capabilities_[entry.id].slot = slot;
+      Publish(entry.revoked_at, std::min<Fence>(entry.revoked_at, known->second.revoked_at));
+    } else if (in_use[slot]) {
+      Publish(entry.from, kNever);
+      retired_.capabilities.push_back(slot);
+    }
+  }
+  capability_slots_.Adopt(in_use);
+}
+
+void Mirror::AdoptRules() {
+  for (const Slot slot : rules_.Adopt()) {
+    const cf_rule& rule = maps_.rules[slot];
+    std::vector<Slot>* owner = &retired_.rules;
+    if (rule.key.owner_kind == CF_OWNER_CEILING) {
+      const auto ceiling = ceilings_.find(rule.key.owner);
+      if (ceiling != ceilings_.end()) owner = &ceiling->second.rules;
+    } else {
+      const auto capability = capabilities_.find(maps_.capabilities[rule.capability].id);
+      if (capability != capabilities_.end() && capability->second.slot == rule.capability) {
+        owner = &capability->second.rules;
+      }
+    }
+    owner->push_back(slot);
+  }
+  std::vector<bool> in_use(maps_.ceilings.size());
+  for (const auto& [slot, ceiling] : ceilings_) in_use[slot] = true;
+  ceiling_slots_.Adopt(in_use);
+}
+
+}  // namespace capfence

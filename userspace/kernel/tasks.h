@@ -1,0 +1,31 @@
+// The tagged tasks that are running, and the processes that sandboxes end with.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "base/fd.h"
+#include "graph/model.h"
+
+namespace capfence {
+
+struct TaggedTask {
+  int pid = 0;  // Of its process.
+  SandboxId sandbox = 0;
+  EpochNumber filter_epoch = 0;
+};
+
+// Reads the pinned `tasks` file.
+Result<std::vector<TaggedTask>> ListTasks(const std::string& path);
+
+// Sends SIGKILL to every process of the sandboxes that `doomed` picks, and never to one that has
+// since been given the same pid.
+Result<> KillTasks(const std::string& path, const std::function<bool(SandboxId)>& doomed);
+
+Result<ProcessId> IdentifyProcess(int pid);
+
+// A pidfd, which becomes readable when the process exits. No descriptor if it is already gone.
+Result<Fd> WatchProcess(const ProcessId& process);
+
+}  // namespace capfence

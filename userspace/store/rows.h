@@ -1,0 +1,18 @@
+// The schema, and how epochs, sandboxes and capabilities map to its rows.
+#pragma once
+
+#include "graph/graph.h"
+#include "store/database.h"
+
+namespace capfence {
+
+inline constexpr uint64_t kSchemaVersion = 1;
+
+Result<> CreateTables(Database& database);
+
+Result<> WriteRows(Database& database, const Change& change);
+
+// Fills in all of `snapshot` but its counters.
+Result<> ReadRows(Database& database, Snapshot& snapshot);
+
+}  // namespace capfence

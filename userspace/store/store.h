@@ -1,0 +1,50 @@
+// The state store. A commit is recorded here before the kernel sees any of it.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "graph/graph.h"
+#include "graph/token.h"
+#include "store/database.h"
+
+namespace capfence {
+
+class Store {
+ public:
+  // A new store gets a key and epoch 1.
+  static Result<Store> Open(const std::string& path);
+
+  // Random, so that pinned maps can tell which store they mirror.
+  uint64_t id() const { return meta_.store_id; }
+
+  Result<Snapshot> Load();
+  Result<Keyring> LoadKeys();
+
+  Result<> Record(const Change& change);
+  Result<> Forget(std::span<const SandboxId> sandboxes, std::span<const CapabilityId> capabilities);
+
+  // For when the kernel has lost its maps, as in a reboot. Drops every sandbox, and skips the
+  // fence values and ids that a power loss may have left unrecorded.
+  Result<> StartAfresh();
+
+ private:
+  struct Meta {
+    uint64_t store_id = 0;
+    Fence fence = 0;
+    SandboxId next_sandbox_id = 1;
+    Fence fence_mark = 0;
+    SandboxId sandbox_id_mark = 0;
+  };
+
+  explicit Store(Database database) : database_(std::move(database)) {}
+  Result<> Initialize();
+  Result<> ReadMeta();
+  // Runs `body` and writes `meta` in one transaction, and adopts `meta` if that succeeds.
+  Result<> Transact(Meta meta, bool must_sync, const std::function<Result<>()>& body);
+
+  Database database_;
+  Meta meta_;
+};
+
+}  // namespace capfence
