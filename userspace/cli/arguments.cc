@@ -154,7 +154,7 @@ Failure Reword(const CLI::ArgumentMismatch& error) {
 // Without "--", CMD starts at the first word that is not ours. It is refused if a later word could
 // be ours too: `exec agent id --user nobody` must not quietly run as root.
 Result<Words> FindCommand(const CLI::App& app, const std::optional<Words>& after_dashes) {
-  const Words loose = app.remaining();
+  Words loose = app.remaining();
   if (loose.empty()) {
     if (!after_dashes || after_dashes->empty()) return Fail(Code::kBadRequest, "CMD is missing");
     return *after_dashes;

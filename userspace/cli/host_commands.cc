@@ -1,4 +1,5 @@
 // status, doctor and audit.
+#include <algorithm>
 #include <boost/json/serialize.hpp>
 #include <chrono>
 #include <thread>
@@ -25,18 +26,19 @@ json::object FindingObject(const Finding& finding) {
 
 // A sandbox chooses some of these values, so none may pass for the start of another field.
 std::string RecordValue(const json::value& value) {
-  const std::string text = Show(value);
+  std::string text = Show(value);
   if (!text.empty() && text.find_first_of(" \"=") == std::string::npos) return text;
   return json::serialize(json::string_view(text));
 }
 
 std::string RecordLine(const json::object& record) {
+  constexpr std::string_view kNotFields[] = {"seq", "time", "event", "version"};
   std::string line =
       fmt::format("{} {} {}", Show(record, "seq"), Show(record, "time"), Show(record, "event"));
   for (const auto& field : record) {
     const json::value& value = field.value();
-    const bool shown = field.key() == "seq" || field.key() == "time" || field.key() == "event";
-    if (shown || value.is_null() || (value.is_array() && value.get_array().empty())) continue;
+    if (std::ranges::count(kNotFields, std::string_view(field.key())) != 0) continue;
+    if (value.is_null() || (value.is_array() && value.get_array().empty())) continue;
     line += fmt::format(" {}={}", Printable(field.key()), RecordValue(value));
   }
   return line + '\n';
