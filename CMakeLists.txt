@@ -28,6 +28,7 @@ include(cmake/Dependencies.cmake)
 
 add_subdirectory(bpf)
 add_subdirectory(userspace)
+add_subdirectory(scripts/demo.d)
 
 if(BUILD_TESTING)
   enable_testing()
