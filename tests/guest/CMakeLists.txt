@@ -1,0 +1,36 @@
+add_executable(guest_test
+  harness/daemon.cc harness/fixture.cc harness/process.cc harness/puppet.cc harness/sockets.cc
+  bind_test.cc cli_test.cc connect_test.cc daemon_test.cc epochs_test.cc tasks_test.cc
+  verdict_test.cc)
+target_link_libraries(guest_test PRIVATE capfence_kernel Boost::json GTest::gmock PkgConfig::libbpf)
+set_source_files_properties(harness/process.cc PROPERTIES
+  COMPILE_DEFINITIONS CAPFENCE_PROGRAM_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+add_dependencies(guest_test capfence capfenced)
+
+# Boots a guest with the options and the command that follow the time limit, in seconds. The guest
+# gives up before ctest does, so that it can show its console.
+function(capfence_guest_test name seconds)
+  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/scripts/guest --timeout ${seconds}
+                                --share ${PROJECT_BINARY_DIR} ${ARGN})
+  math(EXPR timeout "${seconds} + 30")
+  set_tests_properties(${name} PROPERTIES LABELS guest RUN_SERIAL ON TIMEOUT ${timeout})
+endfunction()
+
+foreach(kernel 6.1 6.12)
+  capfence_guest_test(guest.${kernel} 900 --kernel ${kernel} -- $<TARGET_FILE:guest_test>)
+  capfence_guest_test(guest.${kernel}.without_bpf 120 --kernel ${kernel} --append lsm=landlock,yama
+                      -- $<TARGET_FILE:guest_test> --gtest_filter=WithoutBpfLsm.*)
+endforeach()
+
+set(prefix ${CMAKE_CURRENT_BINARY_DIR}/installed)
+add_test(NAME install.clean COMMAND ${CMAKE_COMMAND} -E rm -rf ${prefix})
+add_test(NAME install.copy COMMAND ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} --prefix ${prefix})
+capfence_guest_test(install.run 120 -- env CAPFENCE_TEST_PREFIX=${prefix} $<TARGET_FILE:guest_test>
+                    --gtest_filter=Launching.RunConfinesItsCommand)
+set_tests_properties(install.clean install.copy PROPERTIES FIXTURES_SETUP installed)
+set_tests_properties(install.copy PROPERTIES DEPENDS install.clean)
+set_tests_properties(install.run PROPERTIES FIXTURES_REQUIRED installed)
+
+add_test(NAME demo COMMAND ${PROJECT_SOURCE_DIR}/scripts/demo)
+set_tests_properties(demo PROPERTIES LABELS guest RUN_SERIAL ON TIMEOUT 660
+  ENVIRONMENT "CAPFENCE_BUILD_DIR=${PROJECT_BINARY_DIR};CAPFENCE_SKIP_SETUP=1")
