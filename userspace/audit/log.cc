@@ -18,12 +18,15 @@ constexpr uint64_t kFormatVersion = 1;
 constexpr size_t kBlockBytes = 4096;
 constexpr size_t kPageBytes = size_t{256} << 10;
 
-// Every line starts with its number, so finding one needs no parser.
+// Every line starts with its number, so finding one needs no parser. Without the comma, the line
+// was torn and the number may lack digits.
 std::optional<uint64_t> SeqOf(std::string_view line) {
   constexpr std::string_view kStart = "{\"seq\":";
   if (!line.starts_with(kStart)) return std::nullopt;
   line.remove_prefix(kStart.size());
-  return ParseUnsigned(line.substr(0, line.find(',')));
+  const size_t comma = line.find(',');
+  if (comma == std::string_view::npos) return std::nullopt;
+  return ParseUnsigned(line.substr(0, comma));
 }
 
 std::string_view TakeLine(std::string_view& lines) {
