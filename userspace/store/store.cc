@@ -59,7 +59,12 @@ Result<> Store::ReadMeta() {
 
 Result<Snapshot> Store::Load() {
   Snapshot snapshot{meta_.fence, meta_.next_sandbox_id};
-  CF_TRY(ReadRows(database_, snapshot));
+  if (const Result<> read = ReadRows(database_, snapshot); !read) {
+    if (read.error().code == Code::kSystem) return Failure(read.error());
+    // A scope or a policy that does not parse is no fault of whoever started the daemon.
+    return Fail(Code::kSystem, "the state store {} is damaged: {}", database_.path(),
+                read.error().detail);
+  }
   if (snapshot.epochs.empty()) {
     return Fail(Code::kSystem, "the state store {} is damaged: it has no epoch", database_.path());
   }
