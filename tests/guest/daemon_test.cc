@@ -261,13 +261,8 @@ TEST_F(Limits, AForkThatCannotBeTaggedFails) {
   Await("earlier tasks to go", [] { return small->Get("/v1/status").Number("tasks") == 0; });
   small->Create("agent");
   Puppet agent(*small, "agent");
-  const auto fork_sleeper = [] {
-    const pid_t child = fork();
-    while (child == 0) pause();
-    return child;
-  };
-  for (int tasks = 1; tasks < kTasks; ++tasks) ASSERT_EQ(agent.Try(fork_sleeper), kAllowed);
-  EXPECT_EQ(agent.Try(fork_sleeper), OverLimit("fork"));
+  for (int tasks = 1; tasks < kTasks; ++tasks) ASSERT_EQ(agent.Try(LeaveASleeper), kAllowed);
+  EXPECT_EQ(agent.Try(LeaveASleeper), OverLimit("fork"));
   const Finished launch = small->Cli({"exec", "agent", "--", "echo", "ran"});
   EXPECT_EQ(launch.status, 125);
   EXPECT_EQ(launch.out, "");

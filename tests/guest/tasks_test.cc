@@ -77,13 +77,6 @@ long ProbeAfterExec(Address peer) {
   });
 }
 
-long LeaveASleeper() {
-  const pid_t child = fork();
-  if (child != 0) return child;
-  setsid();
-  while (true) pause();
-}
-
 class Tags : public GuestTest {
  protected:
   const Server granted{SOCK_DGRAM, "127.0.0.2"};

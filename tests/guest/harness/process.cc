@@ -100,6 +100,13 @@ bool HasEnded(pid_t pid) {
   return !handle || poll(&wanted, 1, 0) > 0;
 }
 
+long LeaveASleeper() {
+  const pid_t child = fork();
+  if (child != 0) return child;
+  setsid();
+  while (true) pause();
+}
+
 void WriteFile(const std::string& path, std::string_view text) {
   const Fd file(
       Checked(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644), "open " + path));

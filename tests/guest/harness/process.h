@@ -38,6 +38,8 @@ void AwaitBootTime(BootTime time);
 int AwaitExit(pid_t child);
 // Also true of a zombie.
 bool HasEnded(pid_t pid);
+// Forks a child that sleeps for good in a session of its own. Returns as fork does.
+long LeaveASleeper();
 
 void WriteFile(const std::string& path, std::string_view text);
 std::string MakeTemporaryDirectory();

@@ -62,6 +62,7 @@ class Shared {
 };
 
 namespace wire {
+// NOLINTBEGIN(bugprone-sizeof-expression): a pointer travels as its own bytes.
 
 template <typename T>
 void Put(std::string& out, const T& value) {
@@ -95,6 +96,7 @@ long Perform(const char* in) {
   return std::apply(function, std::tuple<Args...>{Take<Args>(in)...});
 }
 
+// NOLINTEND(bugprone-sizeof-expression)
 }  // namespace wire
 
 struct Entry {
@@ -113,33 +115,33 @@ class Puppet {
 
   // `function` fails as a system call does, with -1 and errno. Finish and Call give minus errno.
   template <typename Function, typename... Args>
-  void Begin(Function function, Args... args) {
+  void Begin(Function function, const Args&... args) {
     static_assert(std::is_pointer_v<Function> || std::is_empty_v<Function>,
                   "captures would not reach the puppet: pass them as arguments");
     std::string request;
-    wire::Put<wire::Performer>(request, wire::Perform<Function, Args...>);
+    wire::Put<wire::Performer>(request, wire::Perform<Function, std::decay_t<const Args>...>);
     wire::Put(request, function);
-    (wire::Put(request, args), ...);
+    (wire::Put<std::decay_t<const Args>>(request, args), ...);
     Transmit(request);
   }
   long Finish();
 
   template <typename Function, typename... Args>
-  long Call(Function function, Args... args) {
-    Begin(function, std::move(args)...);
+  long Call(Function function, const Args&... args) {
+    Begin(function, args...);
     return Finish();
   }
 
   // For a step that must succeed.
   template <typename Function, typename... Args>
-  int Must(Function function, Args... args) {
-    return Require(Call(function, std::move(args)...));
+  int Must(Function function, const Args&... args) {
+    return Require(Call(function, args...));
   }
 
   // Takes the daemon's records, so a denial that came before the call shows too.
   template <typename Function, typename... Args>
-  Verdict Try(Function function, Args... args) {
-    return Judge(Call(function, std::move(args)...));
+  Verdict Try(Function function, const Args&... args) {
+    return Judge(Call(function, args...));
   }
 
   // Sends a descriptor with SCM_RIGHTS, and returns its number in the puppet.
