@@ -11,3 +11,7 @@ endfunction()
 
 add_subdirectory(base)
 add_subdirectory(policy)
+add_subdirectory(cli)
+add_subdirectory(graph)
+add_subdirectory(store)
+add_subdirectory(audit)

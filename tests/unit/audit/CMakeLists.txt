@@ -1,0 +1,1 @@
+capfence_unit_test(audit SOURCES log_test.cc)

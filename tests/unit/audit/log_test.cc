@@ -1,0 +1,143 @@
+#include "audit/log.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <fstream>
+#include <numeric>
+
+#include "base/files.h"
+#include "tests/unit/policy/helpers.h"
+#include "tests/unit/store/scratch.h"
+
+namespace capfence {
+namespace {
+
+using Numbers = std::vector<uint64_t>;
+
+Numbers Range(uint64_t first, uint64_t last) {
+  Numbers numbers(last + 1 - first);
+  std::iota(numbers.begin(), numbers.end(), first);
+  return numbers;
+}
+
+struct AuditLogTest : testing::Test {
+  void Reopen() { log = Must(AuditLog::Open(path)); }
+
+  void Add(std::vector<Fact> facts = {}) {
+    log.Add({"mint", 7, BootNow(), std::move(facts)});
+    ASSERT_TRUE(log.Flush());
+  }
+  void AddSized(size_t bytes) { Add({{"pad", std::string(bytes, 'x')}}); }
+
+  // The numbers of the records on every page.
+  Numbers ReadOn(AuditQuery query = {}) const {
+    Numbers numbers;
+    for (int pages = 0; pages < 100; ++pages) {
+      const AuditPage page = Must(log.Read(query));
+      for (const auto& record : page.records) {
+        numbers.push_back(record.at("seq").to_number<uint64_t>());
+      }
+      if (!page.more) return numbers;
+      query.after = page.next;
+    }
+    throw std::runtime_error("the pages do not end");
+  }
+
+  ScratchDir dir;
+  std::string path = dir / "audit.jsonl";
+  AuditLog log = Must(AuditLog::Open(path));
+};
+
+TEST_F(AuditLogTest, ARecordIsOneLineWhateverItsFieldsHold) {
+  Add({{"comm", "a\n{\"seq\":9,"}, {"count", UINT64_MAX}, {"scopes", Texts{"/a", "/b"}}});
+  const std::string file = Must(ReadFile(path));
+  EXPECT_TRUE(file.starts_with(R"({"seq":1,"version":1,"time":")")) << file;
+  EXPECT_TRUE(file.ends_with(R"(Z","event":"mint","fence":7,"comm":"a\n{\"seq\":9,",)"
+                             R"("count":18446744073709551615,"scopes":["/a","/b"]})"
+                             "\n"))
+      << file;
+}
+
+TEST_F(AuditLogTest, NumberingGoesOnAfterReopening) {
+  EXPECT_EQ(ReadOn(), Numbers());
+  for (const size_t bytes : {0, 5000, 0, 100'000, 4000, 0}) {
+    Reopen();
+    AddSized(bytes);
+  }
+  EXPECT_EQ(ReadOn(), Range(1, 6));
+  EXPECT_EQ(Must(log.Read({.after = 6})).next, 6);
+  EXPECT_EQ(ReadOn({.after = 99}), Numbers());
+}
+
+// Cut within its number, a line must not pass for an earlier record.
+TEST_F(AuditLogTest, ALineTornAnywhereHidesAndRepeatsNoOther) {
+  for (int i = 0; i < 11; ++i) AddSized(5000);
+  const std::string whole = Must(ReadFile(path));
+  const std::string line = R"({"seq":12,"version":1})";
+  for (size_t kept = 1; kept < line.size(); ++kept) {
+    SCOPED_TRACE(line.substr(0, kept));
+    std::ofstream(path) << whole << line.substr(0, kept);
+    Reopen();
+    EXPECT_EQ(Must(log.Read({.after = 10})).next, kept < 10 ? 11 : 12);
+    for (int i = 0; i < 10; ++i) AddSized(5000);
+    Numbers expected = Range(1, 11);
+    std::ranges::copy(kept < 10 ? Range(12, 21) : Range(13, 22), std::back_inserter(expected));
+    for (uint64_t after = 0; after < 12; ++after) {
+      ASSERT_EQ(ReadOn({after}), Numbers(expected.begin() + after, expected.end())) << after;
+    }
+  }
+}
+
+TEST_F(AuditLogTest, PagesGiveEachRecordOnceFromAnyStart) {
+  constexpr uint64_t kCount = 60;
+  constexpr std::array<size_t, 7> kSizes = {0, 3990, 1, 30'000, 4096, 100, 0};
+  for (uint64_t i = 1; i <= kCount; ++i) {
+    AddSized(i % 30 < 2 ? 600'000 : kSizes.at(i % kSizes.size()));
+  }
+  for (uint64_t after = 0; after <= kCount; ++after) {
+    ASSERT_EQ(ReadOn({after}), Range(after + 1, kCount)) << after;
+  }
+}
+
+TEST_F(AuditLogTest, AFilterMatchesTheHolderTheGiverAndLists) {
+  Add({{"sandbox", "a"}, {"group", "g"}});
+  Add({{"sandbox", "ab"}, {"group", "h"}, {"comm", "a"}});
+  Add({{"sandbox", "b"}, {"group", "h"}, {"from", "a"}});
+  Add({{"sandboxes", Texts{"b", "a"}}, {"groups", Texts{"g", "h"}}});
+  Add();
+  EXPECT_EQ(ReadOn({.sandbox = "a"}), (Numbers{1, 3, 4}));
+  EXPECT_EQ(ReadOn({.group = "h"}), (Numbers{2, 3, 4}));
+  EXPECT_EQ(ReadOn({.sandbox = "b", .group = "g"}), Numbers{4});
+}
+
+TEST_F(AuditLogTest, APageWithNoMatchStillMakesProgress) {
+  for (int i = 0; i < 100; ++i) AddSized(10'000);
+  Add({{"sandbox", "a"}});
+  const AuditPage first = Must(log.Read({.sandbox = "a"}));
+  EXPECT_TRUE(first.records.empty() && first.more && first.next > 0);
+  EXPECT_EQ(ReadOn({.sandbox = "a"}), Numbers{101});
+}
+
+TEST_F(AuditLogTest, RecordsWaitWhileTheFileCannotBeWritten) {
+  Add();
+  int flushed = 0;
+  {
+    const FullDisk full(std::filesystem::file_size(path) + 20);
+    for (int i = 0; i < 3; ++i) {
+      log.Add({"mint", 8, BootNow()});
+      flushed += log.Flush() ? 1 : 0;
+    }
+  }
+  EXPECT_EQ(flushed, 0);
+  EXPECT_EQ(ReadOn(), Numbers{1});
+  Add();
+  EXPECT_EQ(ReadOn(), Range(1, 5));
+}
+
+TEST_F(AuditLogTest, NamesAFileThatCannotBeOpened) {
+  EXPECT_NE(DetailOf(AuditLog::Open(dir / "no/log")).find(dir / "no/log"), std::string::npos);
+}
+
+}  // namespace
+}  // namespace capfence

@@ -1,0 +1,1 @@
+capfence_unit_test(store SOURCES store_test.cc)
