@@ -1,5 +1,6 @@
 /* The programs, as one unit so that they share their maps. Each header holds one subject. */
 #include "descriptors.h"
+#include "entries.h"
 #include "isolation.h"
 #include "sockets.h"
 #include "tasks.h"

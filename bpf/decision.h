@@ -70,6 +70,16 @@ static __always_inline bool is_excepted(struct cf_tag *tag, const struct cf_rule
 	       match_rules(tag, CF_OWNER_CAPABILITY, grant->capability, &sandbox->summary);
 }
 
+static __always_inline bool meets_demands(const struct cf_query *query, const struct cf_rule *grant)
+{
+	const struct cf_demands *demands = &query->demands;
+
+	if (demands->by_name && (query->place.beyond || grant->key.place[0] != query->place.node))
+		return false;
+	return !is_in_trie(query) || !grant->names ||
+	       !(demands->no_names || grant->names == demands->other_names);
+}
+
 /* Keeps the capability that gets furthest, and stops at a live one. */
 static long weigh_grant(__u32 step, struct loop *loop)
 {
@@ -83,31 +93,52 @@ static long weigh_grant(__u32 step, struct loop *loop)
 	if (!capability)
 		return query->grants.done ? 1 : 0;
 	standing = standing_of(capability, query->fence);
-	if (standing <= query->reason || is_excepted(loop->tag, grant))
+	if (standing <= query->reason || !meets_demands(query, grant))
 		return 0;
+	if (is_excepted(loop->tag, grant)) {
+		query->hidden |= standing == CF_ALLOWED;
+		return 0;
+	}
 	query->reason = standing;
 	query->capability = capability->id;
+	query->capability_slot = grant->capability;
+	query->capability_names = grant->names;
 	query->grants.done = standing == CF_ALLOWED;
 	return query->grants.done ? 1 : 0;
 }
 
-static __always_inline enum cf_reason ask_policy(struct cf_tag *tag)
+static __always_inline const struct cf_class_terms *terms_of(const struct cf_tag *tag,
+							     const struct cf_binding *binding)
 {
-	const struct cf_binding *binding = entry_at(&cf_bindings, tag->query.binding);
-	const __u64 cls = tag->query.cls;
-	const struct cf_class_terms *terms;
+	__u64 cls = tag->query.cls;
+
+	barrier_var(cls);
+	return binding && cls < CF_CLASSES ? &binding->classes[cls] : NULL;
+}
+
+static __always_inline __u32 match_ceiling(struct cf_tag *tag)
+{
+	const struct cf_class_terms *terms =
+		terms_of(tag, entry_at(&cf_bindings, tag->query.binding));
 	const struct cf_ceiling *ceiling;
 
-	if (!binding || cls >= CF_CLASSES)
+	ceiling = terms && terms->ceiling ? entry_at(&cf_ceilings, terms->ceiling) : NULL;
+	return ceiling ? match_rules(tag, CF_OWNER_CEILING, terms->ceiling, &ceiling->summary) : 0;
+}
+
+/* For a live capability. `matches` are those of the ceiling's rules. */
+static __always_inline enum cf_reason ask_policy(const struct cf_tag *tag, __u32 matches)
+{
+	const struct cf_binding *binding = entry_at(&cf_bindings, tag->query.binding);
+	const struct cf_class_terms *terms = terms_of(tag, binding);
+
+	if (!binding || !terms)
 		return CF_LIMIT;
-	terms = &binding->classes[cls];
 	if (binding->suspended)
 		return CF_SUSPENDED;
 	if (terms->stale)
 		return CF_STALE_EPOCH;
-	ceiling = terms->ceiling ? entry_at(&cf_ceilings, terms->ceiling) : NULL;
-	if (!ceiling ||
-	    match_rules(tag, CF_OWNER_CEILING, terms->ceiling, &ceiling->summary) != MATCH_ALLOW)
+	if (matches != MATCH_ALLOW)
 		return CF_OUT_OF_POLICY;
 	return has_passed(terms->prerequisites_until) ? CF_PREREQUISITE_MISSING : CF_ALLOWED;
 }
@@ -118,6 +149,7 @@ __noinline enum cf_reason decide(struct cf_tag *tag, enum cf_class cls)
 	const struct cf_sandbox *sandbox;
 	struct loop loop = {tag};
 	struct cf_query *query;
+	__u32 matches;
 
 	if (!tag)
 		return CF_LIMIT;
@@ -127,11 +159,19 @@ __noinline enum cf_reason decide(struct cf_tag *tag, enum cf_class cls)
 	if (!sandbox || !query->binding)
 		return query->reason = CF_LIMIT;
 	query->reason = CF_NO_CAPABILITY;
+	query->hidden = false;
 	start_search(query, &query->grants, CF_OWNER_SANDBOX, tag->slot, &sandbox->summary);
 	bpf_loop(MAX_STEPS, weigh_grant, &loop, 0);
 	if (!query->grants.done)
-		query->reason = CF_LIMIT;
-	else if (query->reason == CF_ALLOWED)
-		query->reason = ask_policy(tag);
+		return query->reason = CF_LIMIT;
+	/* A move must know of a deny rule even where no capability reaches. */
+	if (query->reason != CF_ALLOWED && !query->demands.changes_entry)
+		return query->reason;
+	matches = match_ceiling(tag);
+	if (query->reason == CF_ALLOWED) {
+		query->hidden = false;
+		query->reason = ask_policy(tag, matches);
+	}
+	query->hidden |= matches > MATCH_ALLOW;
 	return query->reason;
 }

@@ -1,55 +1,55 @@
 /* Hooks on open files. splice, and on 6.1 sendfile, reach a socket through these alone. */
 #pragma once
 
+#include "files.h"
+#include "ioctls.h"
 #include "traffic.h"
 
-#define TUN_DEVICE MKDEV(10, 200)
-
-/* macvtap and ipvtap devices have no fixed number, but share the file operations of one module. */
-static __always_inline bool is_tun_or_tap(const struct file *file)
+/* A denial after exec's point of no return would become SIGSEGV. The program and its interpreter
+ * are judged when they are opened, and not again within that exec.
+ */
+static __always_inline bool is_in_exec(void)
 {
-	const struct inode *inode = file->f_inode;
-	const struct module *driver;
-
-	if ((inode->i_mode & S_IFMT) != S_IFCHR)
-		return false;
-	if (inode->i_rdev == TUN_DEVICE)
-		return true;
-	driver = file->f_op->owner;
-	return driver && driver->name[0] == 't' && driver->name[1] == 'a' &&
-	       driver->name[2] == 'p' && !driver->name[3];
-}
-
-static __always_inline int judge_device(struct cf_tag *tag, const struct file *file)
-{
-	if (!is_tun_or_tap(file) || was_handed_over(tag, file))
-		return 0;
-	open_query(tag);
-	set_object(tag, CF_OBJECT_TUN, 0, 0, 0);
-	return require(tag, CF_NET_RAW);
+	return BPF_CORE_READ_BITFIELD(bpf_get_current_task_btf(), in_execve);
 }
 
 GUARD(file_open, struct file *file)
 {
-	return judge_device(tag, file);
-}
-
-GUARD(file_ioctl, struct file *file)
-{
-	return judge_device(tag, file);
+	return judge_open(tag, file);
 }
 
 GUARD(file_permission, struct file *file, int mask)
 {
 	const struct socket *sock = bpf_sock_from_file(file);
 
-	return sock ? judge_traffic(tag, sock, mask & MAY_WRITE) : judge_device(tag, file);
+	if (sock)
+		return judge_traffic(tag, sock, mask & MAY_WRITE);
+	return is_in_exec()
+		       ? 0
+		       : judge_file(tag, file, WANT(mask & MAY_WRITE ? CF_FS_WRITE : CF_FS_READ));
 }
 
-/* A packet socket can be read through a mapped ring. */
-GUARD(mmap_file, struct file *file)
+/* Since 6.2. */
+GUARD(file_truncate, struct file *file)
 {
-	const struct socket *sock = file ? bpf_sock_from_file(file) : NULL;
+	return judge_file(tag, file, WANT(CF_FS_WRITE));
+}
 
-	return sock ? judge_traffic(tag, sock, false) : 0;
+/* A shared mapping of a file that is open for writing can be made writable later. A packet socket
+ * can be read through a mapped ring.
+ */
+GUARD(mmap_file, struct file *file, unsigned long asked, unsigned long protection,
+      unsigned long flags)
+{
+	const struct socket *sock;
+
+	if (!address_of(file) || is_in_exec())
+		return 0;
+	sock = bpf_sock_from_file(file);
+	if (sock)
+		return judge_traffic(tag, sock, false);
+	return judge_file(
+		tag, file,
+		WANT(CF_FS_READ) |
+			(flags & MAP_SHARED && file->f_mode & FMODE_WRITE ? WANT(CF_FS_WRITE) : 0));
 }

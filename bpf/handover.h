@@ -13,6 +13,11 @@ static __always_inline bool was_handed_over(const struct cf_tag *tag, const stru
 	return serial && bpf_map_lookup_elem(&cf_handed_over, &key);
 }
 
+static __always_inline bool is_exempt(const struct cf_tag *tag, const struct file *file)
+{
+	return was_handed_over(tag, file) || owns(tag, (__u64)file);
+}
+
 /* The daemon sweeps up what this orphans in cf_handed_over. */
 static __always_inline void end_handover(const struct file *file)
 {
@@ -26,6 +31,7 @@ SEC("lsm/file_free_security")
 int BPF_PROG(cf_file_free, struct file *file)
 {
 	end_handover(file);
+	disown((__u64)file);
 	return 0;
 }
 

@@ -2,23 +2,13 @@
 #pragma once
 
 #include "handover.h"
+#include "tasks.h"
 #include "verdict.h"
 
+#define F_SETFL 4
+#define F_SETOWN 8
+#define F_SETOWN_EX 15
 #define SECCOMP_RET_ERRNO 0x00050000U
-
-static __always_inline struct cf_inode_id identify(const struct inode *inode)
-{
-	return (struct cf_inode_id){BPF_CORE_READ(inode, i_ino), BPF_CORE_READ(inode, i_sb, s_dev),
-				    BPF_CORE_READ(inode, i_generation)};
-}
-
-static __always_inline bool is_inode(const struct inode *inode, const struct cf_inode_id *wanted)
-{
-	const struct cf_inode_id id = identify(inode);
-
-	return id.number == wanted->number && id.device == wanted->device &&
-	       id.generation == wanted->generation;
-}
 
 /* Tells the daemon how the hooks will know one of its files. Returns 0 or an errno. */
 SEC("syscall")
@@ -32,32 +22,109 @@ int cf_identify(struct cf_identify *request)
 	return 0;
 }
 
-/* True of the listener, and of each socket accepted from it, which shares its path. */
-static __always_inline bool is_admin_socket(const struct sock *sk)
-{
-	const struct inode *inode = BPF_CORE_READ((struct unix_sock *)sk, path.dentry, d_inode);
-	const struct cf_config *config = entry_at(&cf_config, 0);
-
-	return inode && config && is_inode(inode, &config->admin_socket);
-}
-
-/* A connection to the daemon is of no use to a sandbox, even one that it was handed. */
-static __always_inline int judge_unix_traffic(struct cf_tag *tag, const struct sock *sk)
-{
-	const struct sock *peer = BPF_CORE_READ((struct unix_sock *)sk, peer);
-
-	return peer && is_admin_socket(peer) ? refuse(tag, CF_OBJECT_ADMIN_SOCKET, 0, 0) : 0;
-}
-
-GUARD(unix_stream_connect, struct sock *client, struct sock *listener)
-{
-	return is_admin_socket(listener) ? refuse(tag, CF_OBJECT_ADMIN_SOCKET, 0, 0) : 0;
-}
-
 GUARD(bpf)
 {
 	return refuse(tag, CF_OBJECT_BPF, 0, 0);
 }
+
+/* The filter refuses these too, unless a policy allows the calls. The rest of their kind need
+ * privileges that the launcher has dropped.
+ */
+GUARD(sb_mount)
+{
+	return refuse(tag, CF_OBJECT_MOUNT, 0, 0);
+}
+
+GUARD(userns_create)
+{
+	return refuse(tag, CF_OBJECT_NAMESPACE, 0, 0);
+}
+
+static __always_inline int require_inside(struct cf_tag *tag, const struct task_struct *task,
+					  enum cf_task_access access)
+{
+	return is_inside(tag, (__u64)task) ? 0 : refuse(tag, CF_OBJECT_TASK, access, task->tgid);
+}
+
+/* With `sender` it comes from a driver, which may have interrupted any task. */
+GUARD(task_kill, struct task_struct *task, void *info, int signal, struct cred *sender)
+{
+	return address_of(sender) ? 0 : require_inside(tag, task, CF_TASK_SIGNAL);
+}
+
+GUARD(ptrace_access_check, struct task_struct *task)
+{
+	return require_inside(tag, task, CF_TASK_TRACE);
+}
+
+GUARD(ptrace_traceme, struct task_struct *parent)
+{
+	return require_inside(tag, parent, CF_TASK_TRACE);
+}
+
+#define GUARD_ADJUSTMENT(hook)                                                                     \
+	GUARD(hook, struct task_struct *task)                                                      \
+	{                                                                                          \
+		return require_inside(tag, task, CF_TASK_ADJUST);                                  \
+	}
+
+GUARD_ADJUSTMENT(task_setrlimit)
+GUARD_ADJUSTMENT(task_setnice)
+GUARD_ADJUSTMENT(task_setioprio)
+GUARD_ADJUSTMENT(task_setscheduler)
+GUARD_ADJUSTMENT(task_movememory)
+
+/* SIGIO is sent later, from wherever the I/O ends, so it is the aiming that is judged. F_SETOWN_EX
+ * takes a pointer, whose target could change after the check. A terminal aims it at its
+ * foreground group as soon as O_ASYNC is set.
+ */
+GUARD(file_fcntl, struct file *file, unsigned int command, unsigned long argument)
+{
+	const int owner = argument;
+	bool aims_outside = command == F_SETOWN_EX;
+
+	if (command == F_SETOWN)
+		aims_outside = owner &&
+			       owner != number_for_reader(bpf_get_current_task_btf()->group_leader);
+	else if (command == F_SETFL)
+		aims_outside = argument & ~file->f_flags & O_ASYNC &&
+			       (file->f_inode->i_mode & S_IFMT) == S_IFCHR;
+	return aims_outside ? refuse(tag, CF_OBJECT_SIGNAL_OWNER, 0, 0) : 0;
+}
+
+/* IPC_INFO and its kin name no object. */
+static __always_inline int require_own_ipc(struct cf_tag *tag, const struct kern_ipc_perm *object)
+{
+	const __u64 address = address_of(object);
+
+	return !address || owns(tag, address) ? 0 : refuse(tag, CF_OBJECT_IPC, object->id, 0);
+}
+
+GUARD(ipc_permission, struct kern_ipc_perm *object)
+{
+	return require_own_ipc(tag, object);
+}
+
+#define GUARD_IPC(kind, control)                                                                   \
+	GUARD(kind##_alloc_security, struct kern_ipc_perm *object)                                 \
+	{                                                                                          \
+		set_object(tag, CF_OBJECT_IPC, 0, 0, 0);                                           \
+		return claim(tag, (__u64)object) ? 0 : refuse_with(tag, CF_LIMIT, EPERM);          \
+	}                                                                                          \
+	GUARD(kind##_##control, struct kern_ipc_perm *object)                                      \
+	{                                                                                          \
+		return require_own_ipc(tag, object);                                               \
+	}                                                                                          \
+	SEC("lsm/" #kind "_free_security")                                                         \
+	int BPF_PROG(cf_##kind##_free, struct kern_ipc_perm *object)                               \
+	{                                                                                          \
+		disown((__u64)object);                                                             \
+		return 0;                                                                          \
+	}
+
+GUARD_IPC(shm, shmctl)
+GUARD_IPC(sem, semctl)
+GUARD_IPC(msg_queue, msgctl)
 
 /* Records the filter's refusals. ENOSYS is left out: it only tells a program to fall back. */
 SEC("fentry/audit_seccomp")

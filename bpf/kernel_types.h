@@ -40,15 +40,41 @@
 
 #define S_IFMT 0170000
 #define S_IFSOCK 0140000
+#define S_IFREG 0100000
+#define S_IFBLK 0060000
+#define S_IFDIR 0040000
 #define S_IFCHR 0020000
 #define MAY_WRITE 2
-#define MAY_READ 4
-#define MKDEV(major, minor) ((major) << 20 | (minor))
+#define FMODE_READ 0x1
+#define FMODE_WRITE 0x2
+#define FMODE_CREATED 0x100000
+#define O_TRUNC 01000
+#define O_ASYNC 020000
+#define __O_TMPFILE 020000000
+#define __FMODE_EXEC 0x20
+#define MAP_SHARED 0x1
+#define MNT_INTERNAL 0x4000
+#define MNT_NS_INTERNAL ((__u64) - EINVAL)
+#define ND_JUMPED 4
+#define RENAME_EXCHANGE 2
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
+struct list_head {
+	struct list_head *next;
+};
+
+struct hlist_node {
+	struct hlist_node *next;
+};
+
+struct hlist_head {
+	struct hlist_node *first;
+};
+
 struct super_block {
 	__u32 s_dev;
+	unsigned long s_magic;
 };
 
 struct inode {
@@ -59,12 +85,82 @@ struct inode {
 	struct super_block *i_sb;
 };
 
+struct proc_inode {
+	struct pid *pid;
+	struct inode vfs_inode;
+};
+
+struct qstr {
+	__u32 len;
+	const unsigned char *name;
+};
+
+struct seqcount {
+	unsigned int sequence;
+};
+
+struct seqcount_spinlock {
+	struct seqcount seqcount;
+};
+
 struct dentry {
+	struct seqcount_spinlock d_seq;
+	struct dentry *d_parent;
+	struct qstr d_name;
 	struct inode *d_inode;
+	struct super_block *d_sb;
+	void *d_fsdata;
+};
+
+struct vfsmount {
+	struct dentry *mnt_root;
+	int mnt_flags;
+};
+
+struct ns_common {
+	unsigned int inum;
+};
+
+struct mnt_namespace {
+	struct ns_common ns;
+};
+
+struct mount {
+	struct mount *mnt_parent;
+	struct dentry *mnt_mountpoint;
+	struct vfsmount mnt;
+	struct mnt_namespace *mnt_ns;
 };
 
 struct path {
+	struct vfsmount *mnt;
 	struct dentry *dentry;
+};
+
+struct nameidata {
+	unsigned int state;
+};
+
+struct nsproxy {
+	struct mnt_namespace *mnt_ns;
+};
+
+struct tty_struct {
+	struct tty_struct *link;
+	struct list_head tty_files;
+};
+
+struct tty_file_private {
+	struct file *file;
+	struct list_head list;
+};
+
+struct signal_struct {
+	struct tty_struct *tty;
+};
+
+struct kern_ipc_perm {
+	int id;
 };
 
 struct module {
@@ -78,6 +174,9 @@ struct file_operations {
 struct file {
 	struct inode *f_inode;
 	const struct file_operations *f_op;
+	struct path f_path;
+	unsigned int f_mode;
+	unsigned int f_flags;
 };
 
 struct fdtable {
@@ -95,6 +194,7 @@ struct upid {
 
 struct pid {
 	unsigned int level;
+	struct hlist_head tasks[1];
 	struct upid numbers[];
 };
 
@@ -104,7 +204,14 @@ struct task_struct {
 	char comm[16];
 	struct task_struct *group_leader;
 	struct pid *thread_pid;
+	struct hlist_node pid_links[1];
 	struct files_struct *files;
+	struct nameidata *nameidata;
+	struct nsproxy *nsproxy;
+	struct signal_struct *signal;
+	const struct cred *cred;
+	const struct cred *real_cred;
+	unsigned int in_execve : 1;
 };
 
 struct pt_regs {
@@ -134,6 +241,7 @@ struct sock_common {
 	__be32 skc_rcv_saddr;
 	__be16 skc_dport;
 	__u16 skc_num;
+	int skc_bound_dev_if;
 	unsigned short skc_family;
 	volatile unsigned char skc_state;
 	unsigned char skc_ipv6only : 1;
@@ -143,9 +251,11 @@ struct sock_common {
 
 struct sock {
 	struct sock_common __sk_common;
+	__u8 sk_kern_sock : 1;
 	__u8 sk_userlocks : 4;
 	__u16 sk_type;
 	__u16 sk_protocol;
+	struct socket *sk_socket;
 };
 
 struct socket {
@@ -189,7 +299,17 @@ struct udp_sock {
 	int pending;
 };
 
+struct sockaddr_un {
+	char sun_path[108];
+};
+
+struct unix_address {
+	int len;
+	struct sockaddr_un name[];
+};
+
 struct unix_sock {
+	struct unix_address *addr;
 	struct path path;
 	struct sock *peer;
 };
@@ -205,5 +325,8 @@ struct msghdr {
 #pragma clang attribute pop
 
 struct sockaddr;
+
+#define CONTAINER_OF(pointer, type, field)                                                         \
+	((type *)((__u64)(pointer) - bpf_core_field_offset(type, field)))
 
 #define READ_ONCE(x) (*(const volatile typeof(x) *)&(x))

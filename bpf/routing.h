@@ -3,6 +3,9 @@
 
 #include "verdict.h"
 
+#define SOL_SOCKET 1
+#define SO_BINDTODEVICE 25
+#define SO_BINDTOIFINDEX 62
 #define IP_OPTIONS 4
 #define IP_RETOPTS 7
 #define IPV6_2292RTHDR 5
@@ -91,14 +94,35 @@ int cf_batch_ipv6(struct bpf_sock_addr *ctx)
 	return judge_batch_entry();
 }
 
+/* Where a TCP connection to 0.0.0.0 or [::] leads depends on the socket's own address and device.
+ * Another thread could set those between the hook and the handshake, so a socket may do one or the
+ * other, and whichever comes second is refused.
+ */
+enum steering {
+	STEERED = 1,
+	AIMED_AT_ITSELF = 2,
+};
+
+static __always_inline bool may_do(const struct socket *sock, enum steering step)
+{
+	struct cf_note *note = note_of(sock, BPF_LOCAL_STORAGE_GET_F_CREATE);
+
+	return note && !(__sync_fetch_and_or(&note->steering, step) & ~step);
+}
+
 /* As a socket option, IP_RETOPTS only asks to be shown the options of what arrives. */
 GUARD(socket_setsockopt, struct socket *sock, int level, int name)
 {
-	const struct sock *sk = sock->sk;
+	const struct sock *sk = user_sock(sock);
 	const int family = sk ? sk->__sk_common.skc_family : AF_UNSPEC;
 
-	if ((family != AF_INET && family != AF_INET6) || !is_routing_option(level, name) ||
-	    (level == IPPROTO_IP && name == IP_RETOPTS))
+	if (!sk || (family != AF_INET && family != AF_INET6))
 		return 0;
+	if (level == SOL_SOCKET && (name == SO_BINDTODEVICE || name == SO_BINDTOIFINDEX)) {
+		if (sk->sk_type != SOCK_STREAM || may_do(sock, STEERED))
+			return 0;
+	} else if (!is_routing_option(level, name) || (level == IPPROTO_IP && name == IP_RETOPTS)) {
+		return 0;
+	}
 	return refuse(tag, CF_OBJECT_SOCKET_OPTION, level, name);
 }

@@ -1,19 +1,11 @@
 /* Finds the rules of one owner that cover the object of a query. */
 #pragma once
 
-#include "state.h"
-
-/* The most that bpf_loop allows. A search that needs more is refused with `limit`. */
-#define MAX_STEPS (1 << 23)
+#include "climb.h"
 
 #define MATCH_ALLOW 1
 #define MATCH_EXCLUDE 2
 #define MATCH_FAILED 4
-
-/* bpf_loop passes its callback only a pointer to the stack. */
-struct loop {
-	struct cf_tag *tag;
-};
 
 /* Clears the lowest set bit of a word that has one, and returns its position. */
 static __always_inline __u32 take_lowest_bit(__u64 *word)
@@ -33,24 +25,95 @@ static __always_inline __u64 top_bits(__u64 word, int count)
 	return count >= 64 ? word : word & ~(~0ULL >> count);
 }
 
+static __always_inline bool is_in_trie(const struct cf_query *query)
+{
+	return query->object.kind == CF_OBJECT_PATH || query->object.kind == CF_OBJECT_ABSTRACT;
+}
+
 static __always_inline void start_search(const struct cf_query *query, struct cf_cursor *cursor,
 					 enum cf_owner kind, __u32 owner,
 					 const struct cf_summary *summary)
 {
+	const struct cf_place *place = &query->place;
 	const __u64 ipv6 = query->object.endpoint.ipv6 ? ~0ULL : 0;
+	const bool excludes = kind != CF_OWNER_SANDBOX;
 
 	cursor->key.owner = owner;
 	cursor->key.owner_kind = kind;
 	cursor->key.cls = query->cls;
+	cursor->rule = 0;
+	cursor->done = false;
+	if (is_in_trie(query)) {
+		cursor->node = place->node;
+		cursor->shield = excludes && query->demands.whole_tree && !place->beyond;
+		cursor->untried.names =
+			excludes ? READ_ONCE(summary->names) & place->climb.names : 0;
+		cursor->step = place->start;
+		return;
+	}
 	cursor->untried.levels[0] = READ_ONCE(summary->levels[0]) & ipv6;
 	cursor->untried.levels[1] = READ_ONCE(summary->levels[1]) & ipv6;
 	cursor->untried.levels[2] = READ_ONCE(summary->levels[2]) & (ipv6 ^ ~1ULL);
-	cursor->rule = 0;
-	cursor->done = false;
+}
+
+enum next_key {
+	KEY_SET,
+	KEY_NOT_YET,
+	KEY_NONE_LEFT,
+};
+
+static __always_inline enum next_key set_key(struct cf_cursor *cursor, __u16 level, __u64 place)
+{
+	cursor->key.level = level;
+	cursor->key.place[0] = place;
+	cursor->key.place[1] = 0;
+	return KEY_SET;
+}
+
+/* Climbs one step, and sets the key if the owner might exclude the name there. */
+static __always_inline enum next_key next_name(struct cf_cursor *cursor)
+{
+	const struct cf_config *config = entry_at(&cf_config, 0);
+	const __u64 passed = step_up(&cursor->step);
+	__u32 length;
+	__u64 name, hash;
+
+	if (passed == STEP_CROSSED)
+		return KEY_NOT_YET;
+	if (!is_dentry(passed) || !config)
+		return KEY_NONE_LEFT;
+	length = name_length_of(passed);
+	if (!(cursor->untried.names >> length % 64 & 1))
+		return KEY_NOT_YET;
+	name = name_of(passed);
+	hash = config->hash_seed;
+	for (__u32 done = 0; done < NAME_MAX && done < length; done += CF_CHUNK) {
+		read_chunk(cursor->key.place, name + done, length - done);
+		hash = cf_mix(cf_mix(hash, cursor->key.place[0]), cursor->key.place[1]);
+	}
+	return set_key(cursor, CF_LEVEL_NAME, hash);
+}
+
+/* Sets the key to the next node at or above the object, and after those to each of its names. */
+static __always_inline enum next_key next_place(struct cf_cursor *cursor)
+{
+	const __u32 node = cursor->node;
+	const struct cf_rule *edge;
+
+	if (cursor->shield) {
+		cursor->shield = false;
+		return set_key(cursor, CF_LEVEL_SHIELD, node);
+	}
+	if (!node)
+		return cursor->untried.names ? next_name(cursor) : KEY_NONE_LEFT;
+	edge = entry_at(&cf_rules, node); /* A root is beyond the table. */
+	cursor->node = edge ? edge->key.owner : 0;
+	return set_key(cursor, CF_LEVEL_NODE, node);
 }
 
 /* Sets the key to the next network that holds the endpoint. */
-static __always_inline bool next_network(const struct cf_query *query, struct cf_cursor *cursor)
+static __always_inline enum next_key next_network(const struct cf_query *query,
+						  struct cf_cursor *cursor)
 {
 	__u64 *levels = cursor->untried.levels;
 	int level, prefix;
@@ -62,12 +125,12 @@ static __always_inline bool next_network(const struct cf_query *query, struct cf
 	else if (levels[2])
 		level = 128 + take_lowest_bit(&levels[2]);
 	else
-		return false;
+		return KEY_NONE_LEFT;
 	prefix = level >= CF_IPV4_LEVEL ? level - CF_IPV4_LEVEL : level;
 	cursor->key.level = level;
 	cursor->key.place[0] = top_bits(query->object.endpoint.address[0], prefix);
 	cursor->key.place[1] = top_bits(query->object.endpoint.address[1], prefix - 64);
-	return true;
+	return KEY_SET;
 }
 
 static __always_inline __u32 first_in_chain(const union cf_key *key)
@@ -99,8 +162,11 @@ __noinline __u32 advance(struct cf_query *query, struct cf_cursor *cursor)
 		return 0;
 	index = cursor->rule;
 	if (!index) {
-		cursor->done = !next_network(query, cursor);
-		if (cursor->done)
+		const enum next_key next =
+			is_in_trie(query) ? next_place(cursor) : next_network(query, cursor);
+
+		cursor->done = next == KEY_NONE_LEFT;
+		if (next != KEY_SET)
 			return 0;
 		index = first_in_chain(&cursor->key);
 	}
@@ -108,6 +174,8 @@ __noinline __u32 advance(struct cf_query *query, struct cf_cursor *cursor)
 	cursor->rule = rule ? READ_ONCE(rule->next) : 0;
 	if (!rule || !same_key(&rule->key, &cursor->key))
 		return 0;
+	if (is_in_trie(query))
+		return index;
 	port = query->object.endpoint.port;
 	return port >= rule->first_port && port <= rule->last_port ? index : 0;
 }

@@ -1,4 +1,4 @@
-/* The socket hooks: net:connect, net:bind and net:raw. */
+/* The socket hooks: net:connect, net:bind and net:raw, and the way to unix.h. */
 #pragma once
 
 #include "routing.h"
@@ -25,53 +25,67 @@ static __always_inline bool has_endpoints(const struct sock *sk)
 	return kind == SOCKET_TCP || kind == SOCKET_UDP;
 }
 
-/* A socket that gets a new end is no longer the one that was accepted or handed over. */
-static __always_inline void forget_origin(const struct socket *sock)
+/* For a new peer, already in the query. An accepted socket lives by its listener's address for
+ * good, so it may get none. One that was handed over is from then on like any other.
+ */
+static __always_inline int require_new_peer(struct cf_tag *tag, const struct socket *sock)
 {
-	struct cf_socket_note *note = note_of(sock, 0);
+	const struct cf_note *note = note_of(sock, 0);
+	int error;
 
-	if (note)
-		note->accepted = false;
-	end_handover(sock->file);
+	if (note && note->accepted)
+		return refuse_with(tag, CF_ISOLATION, EPERM);
+	error = require(tag, CF_NET_CONNECT);
+	if (!error)
+		end_handover(sock->file);
+	return error;
 }
 
 GUARD(socket_connect, struct socket *sock, struct sockaddr *address, int length)
 {
-	const struct sock *sk = sock->sk;
+	const struct sock *sk = user_sock(sock);
 	struct cf_endpoint *peer;
 	enum address_form form;
-	int error;
 
+	tag->connecting = true;
 	if (!sk || !has_endpoints(sk))
 		return sk ? judge_kind_of(tag, sk) : 0;
 	peer = open_endpoint_query(tag);
 	form = read_address(peer, address, length, false);
 	if (form == ADDRESS_UNREADABLE)
 		return refuse_with(tag, CF_LIMIT, EPERM);
-	if (form == ADDRESS_READ && is_unspecified(peer))
+	if (form == ADDRESS_NONE)
+		return 0;
+	if (is_unspecified(peer)) {
+		if (sk->sk_type == SOCK_STREAM &&
+		    (!may_do(sock, AIMED_AT_ITSELF) || sk->__sk_common.skc_bound_dev_if))
+			return refuse_with(tag, CF_ISOLATION, EPERM);
 		resolve_unspecified(peer, sk);
-	error = form == ADDRESS_READ ? require(tag, CF_NET_CONNECT) : 0;
-	if (!error)
-		forget_origin(sock);
-	return error;
+	}
+	return require_new_peer(tag, sock);
 }
 
 GUARD(socket_bind, struct socket *sock, struct sockaddr *address, int length)
 {
-	const struct sock *sk = sock->sk;
+	const struct sock *sk = user_sock(sock);
 	struct cf_endpoint *local;
 	enum address_form form;
 	int error;
 
+	if (sk && kind_of_sock(sk) == SOCKET_UNIX)
+		return judge_unix_bind(tag, sock, sk);
 	if (!sk || !has_endpoints(sk))
 		return sk ? judge_kind_of(tag, sk) : 0;
 	local = open_endpoint_query(tag);
 	form = read_address(local, address, length, !is_ipv6(sk));
 	if (form == ADDRESS_UNREADABLE)
 		return refuse_with(tag, CF_LIMIT, EPERM);
+	if (form == ADDRESS_READ && !is_unspecified(local) && sk->sk_type == SOCK_STREAM &&
+	    !may_do(sock, STEERED))
+		return refuse_with(tag, CF_ISOLATION, EPERM);
 	error = form == ADDRESS_READ && local->port ? require_local_end(tag, sk) : 0;
 	if (!error)
-		forget_origin(sock);
+		end_handover(sock->file);
 	return error;
 }
 
@@ -83,7 +97,7 @@ static __always_inline bool is_handed_listener(const struct cf_tag *tag, const s
 
 GUARD(socket_listen, struct socket *sock)
 {
-	const struct sock *sk = sock->sk;
+	const struct sock *sk = user_sock(sock);
 	int error;
 
 	if (!sk || is_handed_listener(tag, sock, sk))
@@ -93,51 +107,52 @@ GUARD(socket_listen, struct socket *sock)
 	read_local_end(open_endpoint_query(tag), sk);
 	error = require_local_end(tag, sk);
 	if (!error)
-		forget_origin(sock);
+		end_handover(sock->file);
 	return error;
 }
 
 GUARD(socket_accept, struct socket *sock, struct socket *accepted)
 {
-	const struct sock *sk = sock->sk;
-	struct cf_socket_note *note;
+	const struct sock *sk = user_sock(sock);
+	struct cf_note *note;
 	bool exempt;
 
 	if (!sk)
 		return 0;
 	exempt = is_handed_listener(tag, sock, sk);
+	if (kind_of_sock(sk) == SOCKET_UNIX)
+		return judge_unix_accept(tag, sock, accepted, exempt);
 	if (kind_of_sock(sk) != SOCKET_TCP)
 		return judge_kind_of(tag, sk);
 	read_local_end(open_endpoint_query(tag), sk);
 	note = note_of(accepted, BPF_LOCAL_STORAGE_GET_F_CREATE);
 	if (!note)
 		return refuse_with(tag, CF_LIMIT, EPERM);
-	*note = (struct cf_socket_note){.endpoint = tag->query.object.endpoint,
-					.exempt_sandbox = exempt ? tag->sandbox_id : 0,
-					.accepted = true};
+	*note = (struct cf_note){.endpoint = tag->query.object.endpoint,
+				 .exempt_sandbox = exempt ? tag->sandbox_id : 0,
+				 .accepted = true};
 	return exempt ? 0 : require_local_end(tag, sk);
 }
 
 /* For the address of a datagram or of a Fast Open, already in the query. Where an unspecified one
  * leads depends on options that another thread could change after this check.
  */
-static __always_inline int require_destination(struct cf_tag *tag, enum address_form form)
+static __always_inline int refuse_if_vague(struct cf_tag *tag, enum address_form form)
 {
 	if (form == ADDRESS_UNREADABLE)
 		return refuse_with(tag, CF_LIMIT, EPERM);
-	if (is_unspecified(&tag->query.object.endpoint))
-		return refuse_with(tag, CF_ISOLATION, EPERM);
-	return require(tag, CF_NET_CONNECT);
+	return is_unspecified(&tag->query.object.endpoint) ? refuse_with(tag, CF_ISOLATION, EPERM)
+							   : 0;
 }
 
 static __always_inline int judge_sendto(struct cf_tag *tag, const struct socket *sock,
 					struct sock *sk, enum address_form form)
 {
 	struct cf_endpoint *peer = &tag->query.object.endpoint;
-	struct cf_socket_note *note;
+	struct cf_note *note;
 	int error;
 
-	error = require_destination(tag, form);
+	error = refuse_if_vague(tag, form) ?: require(tag, CF_NET_CONNECT);
 	if (!error && read_corked_peer(peer, sk))
 		error = require(tag, CF_NET_CONNECT);
 	note = error ? NULL : note_of(sock, BPF_LOCAL_STORAGE_GET_F_CREATE);
@@ -161,11 +176,12 @@ static __always_inline enum address_form read_destination(struct cf_tag *tag, co
 
 GUARD(socket_sendmsg, struct socket *sock, struct msghdr *message)
 {
-	struct sock *sk = sock->sk;
+	struct sock *sk = user_sock(sock);
 	enum address_form form;
 	int error;
 
 	tag->batch = message->msg_flags & MSG_BATCH ? (__u64)message : 0;
+	tag->connecting = false;
 	if (!sk)
 		return 0;
 	if (message->msg_controllen && kind_of_sock(sk) == SOCKET_UDP) {
@@ -177,10 +193,9 @@ GUARD(socket_sendmsg, struct socket *sock, struct msghdr *message)
 	if (form != ADDRESS_NONE && sk->sk_type == SOCK_DGRAM)
 		return judge_sendto(tag, sock, sk, form);
 	if (form != ADDRESS_NONE) {
-		error = require_destination(tag, form);
+		error = refuse_if_vague(tag, form) ?: require_new_peer(tag, sock);
 		if (error)
 			return error;
-		forget_origin(sock);
 	}
 	return judge_traffic(tag, sock, true);
 }

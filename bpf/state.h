@@ -5,12 +5,66 @@
 
 #include <capfence/maps.h>
 
+/* A position on the way from a file up to the root. These are addresses, read with care. */
+struct cf_step {
+	__u64 mount;
+	__u64 dentry;
+};
+
 /* A position in the search for the rules of one owner that cover the object. */
 struct cf_cursor {
 	union cf_key key;
 	struct cf_summary untried;
+	struct cf_step step;
+	__u32 node;
+	__u32 shield;
 	__u32 rule;
 	__u32 done;
+};
+
+#define TRAIL_LENGTH 16
+
+/* What one climb from a file to the root has seen. */
+struct cf_climb {
+	struct cf_step step;
+	__u64 fingerprint;
+	__u64 names; /* As cf_summary.names. */
+	__u32 depth;
+	__u32 bytes;
+	__u32 end;
+	__u32 is_private;
+};
+
+enum cf_ownership {
+	UNOWNED,
+	OURS,
+	THEIRS,
+};
+
+/* A path or an abstract name, and where it leads in the trie. */
+struct cf_place {
+	struct cf_step start;
+	enum cf_ownership ownership; /* Of a file in /dev/shm. */
+	__u32 located;
+	__u64 fingerprint;
+	__u64 name; /* What is left of the name that the descent is at, */
+	__u32 name_length;
+	__u32 edge;	 /* and the node that its earlier chunks led to. */
+	__u32 node;	 /* The deepest on the path, */
+	__u32 beyond;	 /* and how many names follow it. */
+	__u32 trail_end; /* The trail holds the last dentries below this height. */
+	__u32 unused;
+	struct cf_climb climb;
+	__u64 trail[TRAIL_LENGTH];
+};
+
+/* Narrows the capabilities that count. All zero for an ordinary question. */
+struct cf_demands {
+	__u8 whole_tree;    /* Nothing beneath the object may be excluded either. */
+	__u8 by_name;	    /* The scope must be the object itself. */
+	__u8 changes_entry; /* The question is about the directory entry or inode, not the data. */
+	__u8 no_names;	    /* It may exclude no names, */
+	__u32 other_names;  /* or not the names with this hash. */
 };
 
 /* One question and its answer so far. */
@@ -21,11 +75,16 @@ struct cf_query {
 	__u64 fence;
 	__u64 epoch;
 	__u64 capability;
+	__u32 capability_slot;
+	__u32 capability_names;
 	__u64 position; /* Of a loop. On the stack, the verifier would follow each of its values. */
 	__u32 binding;
-	__u32 matches;
+	__u16 matches;
+	__u16 hidden; /* An exception or a deny rule stands in the way. */
+	struct cf_demands demands;
 	struct cf_cursor grants;
 	struct cf_cursor rules;
+	struct cf_place place;
 };
 
 /* Only its own task touches a tag, so it also serves as working memory: hooks can be preempted,
@@ -35,16 +94,25 @@ struct cf_tag {
 	__u64 sandbox_id;
 	__u64 epoch;
 	__u64 slot;
-	__u64 batch; /* The msghdr of a sendmmsg that has entries to come. */
+	__u64 batch;	  /* The msghdr of a sendmmsg that has entries to come. */
+	__u64 connecting; /* Tells a datagram socket's connect from its sends, which share a hook.
+			   */
+	struct cf_step ends[2]; /* Of a rename or a link. */
+	enum cf_ownership end_ownership[2];
 	struct cf_query query;
 };
 
-/* What the kernel does not remember about an IP socket. */
-struct cf_socket_note {
+/* What the kernel does not remember about a socket, or about a file in /dev/shm. */
+struct cf_note {
 	struct cf_endpoint endpoint; /* Accepted: the listener's. Otherwise the last one sent to. */
-	__u64 exempt_sandbox;	     /* Accepted from a listener that this one was handed. */
-	__u32 accepted;
-	__u32 sent;
+	__u64 owner;		     /* The sandbox that made it. */
+	__u64 exempt_sandbox;	     /* Its traffic needs no capability of this one. */
+	__u64 connected_by;	     /* The sandbox that connected a Unix socket, */
+	__u64 capability;	     /* and what let it. */
+	__u32 capability_slot;
+	__u16 accepted;
+	__u16 sent;
+	__u64 steering; /* enum steering */
 };
 
 #define CF_TABLE(name, value_type)                                                                 \
@@ -83,12 +151,19 @@ CF_HASH(cf_tags, __u64, struct cf_tag);
 CF_HASH(cf_open_files, __u64, __u64);
 CF_HASH(cf_handed_over, struct cf_handover, __u64);
 
+/* The sandbox that made each pty master, reopened standard stream and System V object, by its
+ * address. A sandbox can fill this map, so no launch depends on it.
+ */
+CF_HASH(cf_owners, __u64, __u64);
+
+CF_HASH(cf_guarded, struct cf_inode_id, enum cf_guard);
+
 struct {
 	__uint(type, BPF_MAP_TYPE_INODE_STORAGE);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
 	__type(key, int);
-	__type(value, struct cf_socket_note);
-} cf_socket_notes SEC(".maps");
+	__type(value, struct cf_note);
+} cf_notes SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -117,11 +192,67 @@ static __always_inline struct cf_sandbox *sandbox_of(const struct cf_tag *tag)
 	return sandbox && READ_ONCE(sandbox->id) == tag->sandbox_id ? sandbox : NULL;
 }
 
-/* A kernel pointer as a plain number, which is all that a non-static function can be given. */
+/* A kernel pointer as a plain number, which is all that a non-static function can be given.
+ *
+ * Use it also to test a hook's argument for NULL. Since 6.5 the verifier takes arguments, and some
+ * of their fields, for never NULL, and silently deletes a direct test.
+ */
 static __always_inline __u64 address_of(const void *pointer)
 {
 	__u64 number = 0;
 
 	bpf_probe_read_kernel(&number, sizeof(number), &pointer);
 	return number;
+}
+
+/* The most that bpf_loop allows. A search that needs more is refused with `limit`. */
+#define MAX_STEPS (1 << 23)
+
+/* bpf_loop passes its callback only a pointer to the stack. */
+struct loop {
+	struct cf_tag *tag;
+};
+
+/* Null for a socket of the kernel's own, which a network file system uses in its caller's task. */
+static __always_inline struct sock *user_sock(const struct socket *sock)
+{
+	struct sock *sk = sock->sk;
+
+	return sk && !BPF_CORE_READ_BITFIELD(sk, sk_kern_sock) ? sk : NULL;
+}
+
+static __always_inline struct cf_note *note_on(struct inode *inode, __u64 flags)
+{
+	return inode ? bpf_inode_storage_get(&cf_notes, inode, NULL, flags) : NULL;
+}
+
+static __always_inline struct cf_note *note_of(const struct socket *sock, __u64 flags)
+{
+	return sock && sock->file ? note_on(sock->file->f_inode, flags) : NULL;
+}
+
+static __always_inline bool owns(const struct cf_tag *tag, __u64 object)
+{
+	const __u64 *owner = bpf_map_lookup_elem(&cf_owners, &object);
+
+	return owner && *owner == tag->sandbox_id;
+}
+
+static __always_inline bool claim(const struct cf_tag *tag, __u64 object)
+{
+	return owns(tag, object) ||
+	       !bpf_map_update_elem(&cf_owners, &object, &tag->sandbox_id, BPF_ANY);
+}
+
+static __always_inline void disown(__u64 object)
+{
+	if (bpf_map_lookup_elem(&cf_owners, &object))
+		bpf_map_delete_elem(&cf_owners, &object);
+}
+
+static __always_inline bool is_inside(const struct cf_tag *tag, __u64 task)
+{
+	const struct cf_tag *other = tag_of(task);
+
+	return other && other->sandbox_id == tag->sandbox_id;
 }

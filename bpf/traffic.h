@@ -3,7 +3,7 @@
 
 #include "endpoints.h"
 #include "handover.h"
-#include "isolation.h"
+#include "unix.h"
 
 enum socket_kind {
 	SOCKET_TCP,
@@ -81,19 +81,12 @@ static __always_inline int require_local_end(struct cf_tag *tag, const struct so
 	return require(tag, CF_NET_BIND);
 }
 
-static __always_inline struct cf_socket_note *note_of(const struct socket *sock, __u64 flags)
-{
-	struct inode *inode = sock->file ? sock->file->f_inode : NULL;
-
-	return inode ? bpf_inode_storage_get(&cf_socket_notes, inode, NULL, flags) : NULL;
-}
-
 /* An accepted connection lives by its listener's address, and any other by its peer's. */
 static __always_inline int judge_stream(struct cf_tag *tag, const struct socket *sock,
 					const struct sock *sk)
 {
 	struct cf_endpoint *endpoint = open_endpoint_query(tag);
-	const struct cf_socket_note *note;
+	const struct cf_note *note;
 	bool peer_is_ipv6;
 
 	if (!read_peer(endpoint, sk))
@@ -116,7 +109,7 @@ static __always_inline int judge_datagram_receive(struct cf_tag *tag, const stru
 						  const struct sock *sk)
 {
 	struct cf_endpoint *endpoint = open_endpoint_query(tag);
-	const struct cf_socket_note *note;
+	const struct cf_note *note;
 
 	if (read_peer(endpoint, sk))
 		return require(tag, CF_NET_CONNECT);
@@ -145,14 +138,14 @@ static __always_inline int judge_datagram_send(struct cf_tag *tag, const struct 
 static __always_inline int judge_traffic(struct cf_tag *tag, const struct socket *sock,
 					 bool sending)
 {
-	struct sock *sk = sock->sk;
+	struct sock *sk = user_sock(sock);
 	enum socket_kind kind;
 
 	if (!sk)
 		return 0;
 	kind = kind_of_sock(sk);
 	if (kind == SOCKET_UNIX)
-		return judge_unix_traffic(tag, sk);
+		return judge_unix_traffic(tag, sock, sk);
 	if (kind == SOCKET_UDP && sending)
 		return judge_datagram_send(tag, sock, sk);
 	if (was_handed_over(tag, sock->file))

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "decision.h"
+#include "records.h"
 
 static __always_inline void count_loss(struct cf_sandbox *sandbox)
 {
@@ -12,53 +13,38 @@ static __always_inline void count_loss(struct cf_sandbox *sandbox)
 		__sync_fetch_and_add(&config->lost, 1);
 }
 
-/* Returns whether the ring had room. */
-__noinline int write_record(const struct cf_tag *tag, __u32 error)
-{
-	struct task_struct *task = (struct task_struct *)bpf_get_current_task();
-	struct cf_denial *record;
-
-	record = tag ? bpf_ringbuf_reserve(&cf_denials, sizeof(*record), 0) : NULL;
-	if (!record)
-		return false;
-	record->time = bpf_ktime_get_boot_ns();
-	record->fence = tag->query.fence;
-	record->sandbox_id = tag->sandbox_id;
-	record->epoch = tag->query.epoch;
-	record->capability = error == EACCES ? tag->query.capability : 0;
-	record->pid = BPF_CORE_READ(task, tgid);
-	record->error = error;
-	record->reason = tag->query.reason;
-	record->cls = tag->query.cls;
-	record->object = tag->query.object;
-	BPF_CORE_READ_INTO(&record->comm, task, comm);
-	bpf_ringbuf_submit(record, 0);
-	return true;
-}
-
 /* Every denial is counted, and then either recorded or counted as lost. */
-__noinline int deny(const struct cf_tag *tag, __u32 error)
+static __always_inline int deny_and(struct cf_tag *tag, __u32 error,
+				    int (*record)(struct cf_tag *, __u32))
 {
-	struct cf_sandbox *sandbox = tag ? sandbox_of(tag) : NULL;
+	struct cf_sandbox *sandbox = sandbox_of(tag);
 
 	if (sandbox)
 		__sync_fetch_and_add(&sandbox->denied, 1);
-	if (tag && tag->slot != CF_PROBE_SLOT && !write_record(tag, error) && sandbox)
+	if (tag->slot != CF_PROBE_SLOT && !record(tag, error) && sandbox)
 		count_loss(sandbox);
 	return -error;
 }
 
-/* For the reason that the query holds. */
-static __always_inline int deny_as_decided(const struct cf_tag *tag)
+__noinline int deny(struct cf_tag *tag, __u32 error)
 {
-	const enum cf_reason reason = tag->query.reason;
+	return tag ? deny_and(tag, error, write_record) : -EPERM;
+}
 
-	return deny(tag, reason > CF_NO_CAPABILITY && reason < CF_ALLOWED ? EACCES : EPERM);
+static __always_inline __u32 errno_for(enum cf_reason reason)
+{
+	return reason > CF_NO_CAPABILITY && reason < CF_ALLOWED ? EACCES : EPERM;
+}
+
+/* For a path or an abstract name, and the reason that the query holds. */
+__noinline int deny_place(struct cf_tag *tag)
+{
+	return tag ? deny_and(tag, errno_for(tag->query.reason), write_record_with_text) : -EPERM;
 }
 
 static __always_inline int require(struct cf_tag *tag, enum cf_class cls)
 {
-	return decide(tag, cls) == CF_ALLOWED ? 0 : deny_as_decided(tag);
+	return decide(tag, cls) == CF_ALLOWED ? 0 : deny(tag, errno_for(tag->query.reason));
 }
 
 static __always_inline void set_object(struct cf_tag *tag, enum cf_object_kind kind, __u32 first,
@@ -66,6 +52,7 @@ static __always_inline void set_object(struct cf_tag *tag, enum cf_object_kind k
 {
 	/* A class with no scope is stored as a rule for [::]/0, which this endpoint matches. */
 	tag->query.object = (struct cf_object){kind, {first, second, third}, {.ipv6 = true}};
+	tag->query.demands = (struct cf_demands){};
 }
 
 /* Refuses the query's object, whatever the sandbox holds. */

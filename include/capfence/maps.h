@@ -72,19 +72,27 @@ struct cf_config {
 	__u64 hash_seed;
 	__u64 store_id; /* Of the state store that these maps mirror. */
 	struct cf_inode_id admin_socket;
-	__u64 lost;	   /* The sum of every sandbox's `lost`. */
-	__u64 last_serial; /* For cf_open_files. */
+	__u64 lost;	      /* The sum of every sandbox's `lost`. */
+	__u64 last_serial;    /* For cf_open_files. */
+	__u64 private_bits;   /* Bit (number % 64) of each CF_PRIVATE inode, to spare look-ups. */
+	__u32 host_namespace; /* The inode number of pid 1's mount namespace. */
+	__u32 shm_node;	      /* /dev/shm in the trie. */
 };
-CF_ASSERT_SIZE(cf_config, 56);
+CF_ASSERT_SIZE(cf_config, 72);
 
-/* The prefix lengths that an owner's rules use, so that a look-up tries no others. Bits are only
- * ever set. IPv6 /n is level n, and IPv4 /n is level CF_IPV4_LEVEL + n.
- */
-#define CF_IPV4_LEVEL 129
-struct cf_summary {
-	__u64 levels[3];
+/* cf_guarded, by inode: the daemon's own folders. */
+enum cf_guard {
+	CF_IMMOVABLE = 1, /* It has a private folder beneath it. */
+	CF_PRIVATE,
 };
-CF_ASSERT_SIZE(cf_summary, 24);
+
+/* What an owner's rules use, so that a look-up tries nothing else. Bits are only ever set. */
+struct cf_summary {
+	__u64 levels[3]; /* Of networks. */
+	__u64 names;	 /* Bit (length % 64) of each name that is excluded at any depth. */
+	__u64 classes;	 /* Those with a rule on a node. */
+};
+CF_ASSERT_SIZE(cf_summary, 40);
 
 /* cf_sandboxes */
 struct cf_sandbox {
@@ -99,7 +107,7 @@ struct cf_sandbox {
 	__u64 lost;	/* Denials that found the ring full. */
 	__u64 reported; /* How many of `lost` the audit log accounts for. */
 };
-CF_ASSERT_SIZE(cf_sandbox, 88);
+CF_ASSERT_SIZE(cf_sandbox, 104);
 
 struct cf_class_terms {
 	__u64 prerequisites_until; /* Boot time at which a required class stops being usable. */
@@ -122,7 +130,7 @@ CF_ASSERT_SIZE(cf_binding, 144);
 struct cf_ceiling {
 	struct cf_summary summary;
 };
-CF_ASSERT_SIZE(cf_ceiling, 24);
+CF_ASSERT_SIZE(cf_ceiling, 40);
 
 /* cf_capabilities. Each has stamps of its own, so a hook never looks at an ancestor. */
 struct cf_capability {
@@ -137,7 +145,24 @@ enum cf_owner {
 	CF_OWNER_SANDBOX = 1, /* A scope of one of its capabilities. */
 	CF_OWNER_CAPABILITY,  /* An exception. */
 	CF_OWNER_CEILING,     /* An allow or deny rule. */
+	CF_OWNER_NODE,	      /* An edge of the trie. */
 };
+
+/* Paths and abstract names are nodes of one trie, which all owners share. A node's number is the
+ * index of the edge that leads to it. An edge is CF_CHUNK bytes of a name, padded with zeros, in
+ * `place`, and the count of bytes from there to the name's end in `level`.
+ */
+#define CF_CHUNK 16
+#define CF_PATH_ROOT 0xffffffffU
+#define CF_ABSTRACT_ROOT 0xfffffffeU
+
+/* What `place` holds in the key of a rule. Below CF_LEVEL_NODE it is a network, as a 128-bit
+ * number in which IPv4 fills the top 32 bits: IPv6 /n is level n, and IPv4 /n is CF_IPV4_LEVEL + n.
+ */
+#define CF_IPV4_LEVEL 129
+#define CF_LEVEL_NODE 200   /* A node, and all beneath it. */
+#define CF_LEVEL_SHIELD 201 /* A node that has an exclusion somewhere beneath it. */
+#define CF_LEVEL_NAME 202   /* The hash of a name. It only excludes, so a collision fails closed. */
 
 union cf_key {
 	struct {
@@ -145,7 +170,7 @@ union cf_key {
 		__u8 owner_kind;
 		__u8 cls;
 		__u16 level;
-		__u64 place[2]; /* The network, as a 128-bit number. IPv4 fills the top 32 bits. */
+		__u64 place[2];
 	};
 	__u64 words[3];
 };
@@ -157,8 +182,13 @@ struct cf_rule {
 	union cf_key key;
 	__u32 next;
 	__u32 capability;
-	__u16 first_port;
-	__u16 last_port;
+	union {
+		struct {
+			__u16 first_port;
+			__u16 last_port;
+		};
+		__u32 names; /* A hash of the names that the capability excludes, or 0. */
+	};
 	__u16 excludes;
 	__u16 has_exceptions;
 };
@@ -170,16 +200,18 @@ struct cf_bucket {
 };
 CF_ASSERT_SIZE(cf_bucket, 8);
 
+static inline __u64 cf_mix(__u64 hash, __u64 word)
+{
+	hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
+	return hash ^ hash >> 32;
+}
+
 /* Seeded, since sandboxes choose their own scopes. Chains compare whole keys. */
 static inline __u32 cf_bucket_of(const struct cf_config *config, const union cf_key *key)
 {
-	const __u64 odd = 0x9e3779b97f4a7c15ULL;
-	__u64 hash = (config->hash_seed ^ key->words[0]) * odd;
+	const __u64 hash = cf_mix(cf_mix(config->hash_seed, key->words[0]), key->words[1]);
 
-	hash = (hash ^ hash >> 32 ^ key->words[1]) * odd;
-	hash = (hash ^ hash >> 32 ^ key->words[2]) * odd;
-	hash = (hash ^ hash >> 32) * odd;
-	return (__u32)(hash >> 32) & config->bucket_mask;
+	return (__u32)cf_mix(cf_mix(hash, key->words[2]), 0) & config->bucket_mask;
 }
 
 /* The key of cf_handed_over, whose value is the file's key in cf_open_files. */
@@ -205,6 +237,29 @@ enum cf_object_kind {
 	CF_OBJECT_ADMIN_SOCKET,
 	CF_OBJECT_BPF,
 	CF_OBJECT_FORK,
+	CF_OBJECT_PATH,	    /* In the record's text. numbers: its length, enum cf_path_form */
+	CF_OBJECT_ABSTRACT, /* In the record's text. numbers: its length */
+	CF_OBJECT_UNIX_SOCKET,
+	CF_OBJECT_MEMFD,
+	CF_OBJECT_TASK,	 /* numbers: enum cf_task_access, pid */
+	CF_OBJECT_IPC,	 /* numbers: id */
+	CF_OBJECT_IOCTL, /* numbers: request */
+	CF_OBJECT_SIGNAL_OWNER,
+	CF_OBJECT_MOUNT,
+	CF_OBJECT_NAMESPACE,
+};
+
+/* The text of a path is its names from the last to the first, each followed by a slash. */
+enum cf_path_form {
+	CF_PATH_CUT_SHORT,
+	CF_PATH_WHOLE,
+	CF_PATH_UNREACHABLE, /* It is not in the task's mount namespace. */
+};
+
+enum cf_task_access {
+	CF_TASK_SIGNAL,
+	CF_TASK_TRACE,
+	CF_TASK_ADJUST,
 };
 
 struct cf_object {
@@ -214,7 +269,7 @@ struct cf_object {
 };
 CF_ASSERT_SIZE(cf_object, 40);
 
-/* A record in cf_denials. */
+/* A record in cf_denials. Text may follow it. */
 struct cf_denial {
 	__u64 time; /* Boot time. */
 	__u64 fence;

@@ -124,7 +124,7 @@ HttpReply ProblemOf(const Error& error) {
   json::object problem = {{"title", traits.name},
                           {"status", traits.http_status},
                           {"code", traits.name},
-                          {"detail", Printable(error.detail)},
+                          {"detail", RedactTokens(Printable(error.detail))},
                           {"retryable", traits.retryable}};
   AddFacts(problem, error.facts);
   return {traits.http_status, "application/problem+json", json::serialize(problem) + "\n"};

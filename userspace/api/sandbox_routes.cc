@@ -1,6 +1,7 @@
 #include "api/router.h"
 #include "api/views.h"
 #include "base/encoding.h"
+#include "base/text.h"
 #include "kernel/tasks.h"
 
 namespace capfence {
@@ -15,17 +16,32 @@ json::object WithCapabilities(const Call& call, const Sandbox& sandbox) {
   return view;
 }
 
+// Where the epoch lets nothing run, the paths are still of use for data.
+Result<> AddPaths(const std::vector<std::string>& paths, bool writable, NewSandbox& request) {
+  for (const std::string& path : paths) {
+    CF_ASSIGN(const Scope scope, ParseScope(Class::kFsRead, path, Use::kAllow));
+    request.grants.push_back({Class::kFsRead, scope});
+    if (writable) request.grants.push_back({Class::kFsWrite, scope});
+    request.implied.push_back({Class::kFsExec, scope});
+  }
+  return {};
+}
+
 Result<NewSandbox> ReadNewSandbox(Call& call) {
   Fields& fields = call.fields;
   NewSandbox request{fields.Text("name"), fields.Text("group").value_or(std::string(kDefaultGroup)),
                      fields.Number("epoch"), fields.Texts("profiles")};
   const std::vector<std::string> grants = fields.Texts("grants");
+  const std::vector<std::string> read_only = fields.Texts("read_only");
+  const std::vector<std::string> read_write = fields.Texts("read_write");
   const bool ends_with_caller = fields.Flag("ends_with_caller");
   CF_ASSIGN(request.terms, FinishWithTerms(fields));
   for (const std::string& text : grants) {
     CF_ASSIGN(Grant grant, ParseGrant(text));
     request.grants.push_back(std::move(grant));
   }
+  CF_TRY(AddPaths(read_only, false, request));
+  CF_TRY(AddPaths(read_write, true, request));
   if (!ends_with_caller) return request;
   if (call.peer_pid == 0) {
     return Fail(Code::kBadRequest, "the caller is outside the daemon's pid namespace");
@@ -35,8 +51,9 @@ Result<NewSandbox> ReadNewSandbox(Call& call) {
 }
 
 Reply PostSandbox(Call& call) {
-  CF_ASSIGN(const NewSandbox request, ReadNewSandbox(call));
-  CF_ASSIGN(const Change change, call.controller.Create(request));
+  const Extras extras{call.fields.Flag("base", true), call.fields.Flag("scratch")};
+  CF_ASSIGN(NewSandbox request, ReadNewSandbox(call));
+  CF_ASSIGN(const Change change, call.controller.Create(std::move(request), extras));
   json::object view = WithCapabilities(call, change.sandboxes.front());
   view["fence"] = change.fence;
   return view;
@@ -72,7 +89,30 @@ Reply PostLaunch(Call& call) {
                       {"slot", launch.ticket.slot},
                       {"epoch", launch.ticket.epoch},
                       {"filter", EncodeBase64Url(launch.filter)},
-                      {"pin_dir", launch.ticket.pin_dir}};
+                      {"pin_dir", Escape(launch.ticket.pin_dir)},
+                      {"scratch", OrNull(Escape(launch.scratch))}};
+}
+
+Reply PostCheck(Call& call) {
+  const std::string class_name = call.fields.Required("class");
+  const std::optional<std::string> object = call.fields.Text("object");
+  CF_TRY(call.fields.Finish());
+  CF_ASSIGN(const Class cls, ParseClass(class_name));
+  CF_ASSIGN(const Sandbox* sandbox, call.graph.FindSandbox(call.subject));
+  CF_ASSIGN(const Prediction prediction, call.controller.Check(*sandbox, cls, object));
+  const Verdict& verdict = prediction.verdict;
+  const char* error = verdict.capability != 0 ? "EACCES" : "EPERM";
+  return json::object{
+      {"allowed", verdict.allowed()},
+      {"sandbox", sandbox->name},
+      {"class", NameOf(verdict.cls)},
+      {"object", OrNull(FormatScope(prediction.object))},
+      {"errno", OrNull(verdict.allowed() ? "" : error)},
+      {"reason", OrNull(verdict.reason)},
+      {"capability", OrNull(verdict.capability != 0 ? FormatCapabilityId(verdict.capability) : "")},
+      {"grantable", verdict.grantable},
+      {"epoch", sandbox->epoch},
+      {"fence", call.graph.fence()}};
 }
 
 json::object Outcome(const Change& change) {
@@ -123,6 +163,7 @@ std::span<const Route> SandboxRoutes() {
       {"GET", "/v1/sandboxes/{}", GetSandbox},
       {"DELETE", "/v1/sandboxes/{}", DeleteSandbox},
       {"POST", "/v1/sandboxes/{}/launch", PostLaunch},
+      {"POST", "/v1/sandboxes/{}/check", PostCheck},
       {"POST", "/v1/actions/destroy", PostDestroy},
       {"POST", "/v1/actions/suspend", PostSuspension<true>},
       {"POST", "/v1/actions/resume", PostSuspension<false>},

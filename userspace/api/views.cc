@@ -2,12 +2,18 @@
 
 #include <algorithm>
 
+#include "base/text.h"
+
 namespace capfence {
 
 namespace json = boost::json;
 
 json::array ViewOf(const std::vector<std::string>& texts) {
   return json::array(texts.begin(), texts.end());
+}
+
+json::value OrNull(std::string_view text) {
+  return text.empty() ? json::value() : json::value(text);
 }
 
 json::object Viewer::View(const Sandbox& sandbox) const {
@@ -19,6 +25,7 @@ json::object Viewer::View(const Sandbox& sandbox) const {
           {"epoch", sandbox.epoch},
           {"state", sandbox.suspended ? "suspended" : "active"},
           {"stale", ViewOf(NamesOf(stale))},
+          {"scratch", OrNull(Escape(sandbox.scratch))},
           {"tasks", Observe(counters.tasks)},
           {"denials", Observe(counters.denied)},
           {"lost_records", Observe(counters.lost)}};
@@ -54,6 +61,7 @@ json::object Viewer::View(const Capability& capability, const Sandbox& sandbox) 
                        {"state", StateOf(capability, holder, standing, now_)},
                        {"expires", nullptr},
                        {"delegable", capability.delegable},
+                       {"base", capability.from_base},
                        {"depth", capability.depth},
                        {"created_at", capability.created_at}};
   if (capability.parent != 0) view["parent"] = FormatCapabilityId(capability.parent);
@@ -64,7 +72,8 @@ json::object Viewer::View(const Capability& capability, const Sandbox& sandbox) 
 
 json::array Viewer::View(std::vector<const Capability*> capabilities) {
   std::ranges::sort(capabilities, {}, [](const Capability* capability) {
-    return std::tie(capability->created_at, capability->cls, capability->scopes.allow);
+    return std::tie(capability->created_at, capability->from_base, capability->cls,
+                    capability->scopes.allow);
   });
   json::array views;
   for (const Capability* capability : capabilities) views.push_back(View(*capability));

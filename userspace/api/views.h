@@ -12,6 +12,8 @@ namespace capfence {
 
 boost::json::array ViewOf(const std::vector<std::string>& texts);
 
+boost::json::value OrNull(std::string_view text);  // Null if it is empty.
+
 class Viewer {
  public:
   explicit Viewer(const Controller& controller) : controller_(&controller), now_(BootNow()) {}

@@ -100,7 +100,7 @@ void AuditLog::Add(const Event& event) {
                          {"event", event.name},
                          {"fence", event.fence}};
   AddFacts(record, event.facts);
-  unwritten_ += json::serialize(record);
+  unwritten_ += RedactTokens(json::serialize(record));
   unwritten_ += '\n';
 }
 

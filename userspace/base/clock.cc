@@ -1,6 +1,7 @@
 #include "base/clock.h"
 
 #include <array>
+#include <atomic>
 #include <ctime>
 
 #include "base/text.h"
@@ -10,6 +11,7 @@ namespace {
 
 constexpr uint64_t kSecond = 1'000'000'000;
 constexpr uint64_t kDay = 86400 * kSecond;
+constexpr int64_t kClockStep = kSecond / 20;
 constexpr uint64_t kLongest = 3650 * kDay;
 
 uint64_t Read(clockid_t clock) {
@@ -37,7 +39,11 @@ std::string_view Take(std::string_view& text, size_t length) {
 BootTime BootNow() { return Read(CLOCK_BOOTTIME); }
 
 std::string FormatTime(BootTime time) {
-  const uint64_t wall = Read(CLOCK_REALTIME) - BootNow() + time;
+  // The clocks can't be read at one instant, and a time must not come out differently twice.
+  static std::atomic<uint64_t> boot_date = 0;
+  const uint64_t measured = Read(CLOCK_REALTIME) - BootNow();
+  if (std::abs(static_cast<int64_t>(measured - boot_date)) > kClockStep) boot_date = measured;
+  const uint64_t wall = boot_date + time;
   const auto seconds = static_cast<time_t>(wall / kSecond);
   tm parts{};
   gmtime_r(&seconds, &parts);

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 
@@ -87,6 +88,21 @@ std::string Quote(std::string_view text) {
   constexpr size_t kLongest = 200;
   return fmt::format("\"{}{}\"", Printable(text.substr(0, kLongest)),
                      text.size() > kLongest ? "..." : "");
+}
+
+std::string RedactTokens(std::string text) {
+  constexpr std::string_view kPrefix = "cf1_";
+  constexpr ptrdiff_t kLongestHarmless = 16;
+  const auto is_base64url = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '-' || c == '_';
+  };
+  for (size_t at = text.find(kPrefix); at != std::string::npos; at = text.find(kPrefix, at)) {
+    at += kPrefix.size();
+    const auto start = text.begin() + static_cast<ptrdiff_t>(at);
+    const auto end = std::find_if_not(start, text.end(), is_base64url);
+    if (end - start > kLongestHarmless) text.replace(start, end, "...");
+  }
+  return text;
 }
 
 std::optional<uint64_t> ParseUnsigned(std::string_view text) {

@@ -20,6 +20,9 @@ std::string Printable(std::string_view text);
 // Input as a message quotes it: printable, in double quotes, and cut short if it is long.
 std::string Quote(std::string_view text);
 
+// Cuts short whatever looks like a token, which may have been put where a name belongs.
+std::string RedactTokens(std::string text);
+
 // Decimal digits and nothing else.
 std::optional<uint64_t> ParseUnsigned(std::string_view text);
 

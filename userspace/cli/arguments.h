@@ -18,6 +18,7 @@ enum class Command : uint8_t {
   kStatus,
   kDoctor,
   kAudit,
+  kCheck,
   kPolicyCheck,
   kPolicyDiff,
   kPolicyPublish,
@@ -53,6 +54,10 @@ struct GrantsFlags {
   std::vector<std::string> profiles;
   std::vector<std::string> grants;
   std::vector<std::string> connect;
+  std::vector<std::string> read_only;
+  std::vector<std::string> read_write;
+  bool scratch = false;
+  bool no_base = false;
 };
 
 struct LaunchFlags {
@@ -71,6 +76,7 @@ struct Arguments {
   std::string file;
   std::string capability;  // TOKEN or ID.
   std::string cls;
+  std::string object;
   std::vector<std::string> scopes;
   std::string pin_dir = "/sys/fs/bpf/capfence";
   std::optional<uint64_t> epoch;

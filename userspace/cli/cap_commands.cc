@@ -76,7 +76,7 @@ std::vector<std::string> Headings() {
 }
 
 std::vector<std::string> Row(const json::object& capability, const std::string& branch = "") {
-  std::string scopes = Show(capability, "scopes");
+  std::string scopes = FlagAt(capability, "base") ? "(base)" : Show(capability, "scopes");
   if (!StringsAt(capability, "except").empty()) scopes += " except " + Show(capability, "except");
   return {branch + Show(capability, "id"), Show(capability, "holder"), Show(capability, "class"),
           Show(capability, "epoch"),       Show(capability, "state"),  std::move(scopes)};

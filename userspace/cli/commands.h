@@ -29,6 +29,7 @@ Result<Report> ShowEpoch(const Client& client, const Arguments& arguments);
 Result<Report> CreateSandbox(const Client& client, const Arguments& arguments);  // For `run` too.
 Result<Report> ListSandboxes(const Client& client, const Arguments& arguments);
 Result<Report> ShowSandbox(const Client& client, const Arguments& arguments);
+Result<Report> Check(const Client& client, const Arguments& arguments);
 Result<Report> ActOnSandboxes(const Client& client, const Arguments& arguments,
                               std::string_view action, std::string_view done);
 

@@ -23,7 +23,13 @@ Options Grants(Arguments& into) {
              {"--group", "GROUP", &into.group, "The sandbox's group, for life (default: default)"},
              {"--profile", "NAME", &into.grants.profiles, "Grant a profile of the policy"},
              {"--grant", "CLASS[=SCOPE]", &into.grants.grants, "Grant a capability"},
+             {"--ro", "PATH", &into.grants.read_only, "Let it read and run all beneath PATH"},
+             {"--rw", "PATH", &into.grants.read_write, "The same, and write"},
              {"--connect", "SCOPE", &into.grants.connect, "Short for --grant net:connect=SCOPE"},
+             {"--scratch", "", &into.grants.scratch,
+              "Give it a HOME and a TMPDIR that end with it"},
+             {"--no-base", "", &into.grants.no_base,
+              "Leave out the system's programs and libraries"},
          } +
          Terms(into);
 }
@@ -181,7 +187,7 @@ std::vector<Syntax> TopCommands(Arguments& into) {
   return {
       {"run",
        "Run a command in a sandbox that ends with it",
-       "--connect 127.0.0.1:8080 -- curl http://127.0.0.1:8080/",
+       "--rw . --scratch --connect 127.0.0.1:8080 -- bash",
        Command::kRun,
        {},
        Options{name} + Grants(into) + Launch(into)},
@@ -203,6 +209,11 @@ std::vector<Syntax> TopCommands(Arguments& into) {
        .summary = "Check, publish and apply policies",
        .example = "apply policy.toml",
        .subcommands = PolicyCommands(into)},
+      {"check",
+       "Say what the kernel would answer a sandbox, and why",
+       "agent fs:write /srv/notes.txt",
+       Command::kCheck,
+       {{"NAME", &into.sandbox}, {"CLASS", &into.cls}, {"OBJECT", &into.object, false}}},
       {"audit", "Print the audit log", "--follow --sandbox agent", Command::kAudit, {}, audit},
       {"status", "Show the daemon's epoch, fence and counts", "--json", Command::kStatus},
       {"doctor",
@@ -219,7 +230,7 @@ std::vector<Syntax> TopCommands(Arguments& into) {
 Syntax Grammar(Arguments& into) {
   return {.name = "capfence",
           .summary = "Runs commands in sandboxes whose capabilities the kernel enforces",
-          .example = "run --connect 127.0.0.1:8080 -- curl http://127.0.0.1:8080/",
+          .example = "run --rw . --scratch -- bash",
           .subcommands = TopCommands(into)};
 }
 

@@ -1,6 +1,7 @@
 #include "cli/launch.h"
 
 #include <fcntl.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <climits>
@@ -46,22 +47,29 @@ Result<> CloseAllBut(const std::vector<int>& kept) {
   return {};
 }
 
-// Tags this process, and returns the filter that it must now load. A ticket goes out of date when
-// the sandbox moves to another epoch between the reply and the entry.
-Result<std::string> Enter(const Client& client, const std::string& sandbox,
-                          const std::vector<int>& kept) {
+struct Admission {
+  std::string filter;
+  std::string scratch;
+};
+
+// Tags this process, and returns what it must now set up. A ticket goes out of date when the
+// sandbox moves to another epoch between the reply and the entry.
+Result<Admission> Enter(const Client& client, const std::string& sandbox,
+                        const std::vector<int>& kept, const std::optional<User>& user) {
   constexpr int kAttempts = 20;
   const Target target = Target("/v1/sandboxes").Segment(sandbox).Segment("launch");
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     CF_ASSIGN(const json::object reply, client.Post(target, {}));
-    std::optional<std::string> filter = DecodeBase64Url(StringAt(reply, "filter"));
-    if (!filter || filter->empty()) return Fail(Code::kSystem, "the daemon sent no usable filter");
+    Admission admission{DecodeBase64Url(StringAt(reply, "filter")).value_or(""),
+                        Unescape(StringAt(reply, "scratch"))};
+    if (admission.filter.empty()) return Fail(Code::kSystem, "the daemon sent no usable filter");
+    if (user && !admission.scratch.empty()) CF_TRY(GiveScratch(admission.scratch, *user));
     const Ticket ticket{.pin_dir = Unescape(StringAt(reply, "pin_dir")),
                         .sandbox_id = NumberAt(reply, "sandbox_id"),
                         .slot = static_cast<uint32_t>(NumberAt(reply, "slot")),
                         .epoch = NumberAt(reply, "epoch")};
     CF_ASSIGN(const bool entered, EnterSandbox(ticket, kept));
-    if (entered) return std::move(*filter);
+    if (entered) return admission;
   }
   return Fail(Code::kSystem, "sandbox {} changed during each of {} attempts to enter it", sandbox,
               kAttempts);
@@ -77,11 +85,15 @@ Result<> Confine(const Client& client, const Arguments& arguments) {
   CF_ASSIGN(const std::vector<int> kept, DescriptorsToKeep(arguments.launch.keep_fds));
   CF_ASSIGN(const std::optional<User> user, ChooseUser(arguments.launch.user));
   CF_ASSIGN(const std::string sandbox, ChooseSandbox(client, arguments));
-  CF_ASSIGN(const std::string filter, Enter(client, sandbox, kept));
+  // Once tagged, we are within reach of the sandbox's other tasks, and still have no filter. The
+  // exec undoes this.
+  if (prctl(PR_SET_DUMPABLE, 0) != 0) return FailErrno("forbid tracing");
+  CF_ASSIGN(const Admission admission, Enter(client, sandbox, kept, user));
   CF_TRY(CloseAllBut(kept));
   CF_TRY(DropPrivileges());
   if (user) CF_TRY(BecomeUser(*user));
-  return LoadFilter(filter);  // Last, since a policy may deny the calls above.
+  if (!admission.scratch.empty()) CF_TRY(UseScratch(admission.scratch));
+  return LoadFilter(admission.filter);  // Last, since a policy may deny the calls above.
 }
 
 LaunchFailure Execute(std::vector<std::string> command) {

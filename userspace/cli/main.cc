@@ -64,6 +64,8 @@ Result<Report> Perform(const Client& client, const Arguments& arguments) {
       return DrawCapabilities(client);
     case Command::kCapVerify:
       return Verify(client, arguments);
+    case Command::kCheck:
+      return Check(client, arguments);
     case Command::kAudit:
     case Command::kRun:
     case Command::kExec:

@@ -27,22 +27,7 @@ std::string Heading(std::string_view key) {
   return heading;
 }
 
-bool IsBase64Url(char c) {
-  return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '-' || c == '_';
-}
-
-std::string WithoutTokens(std::string_view raw) {
-  constexpr std::string_view kPrefix = "cf1_";
-  constexpr ptrdiff_t kLongestHarmless = 16;
-  std::string text = Printable(raw);
-  for (size_t at = text.find(kPrefix); at != std::string::npos; at = text.find(kPrefix, at)) {
-    at += kPrefix.size();
-    const auto start = text.begin() + static_cast<ptrdiff_t>(at);
-    const auto end = std::find_if_not(start, text.end(), IsBase64Url);
-    if (end - start > kLongestHarmless) text.replace(start, end, "...");
-  }
-  return text;
-}
+std::string WithoutTokens(std::string_view raw) { return RedactTokens(Printable(raw)); }
 
 struct FactToJson {
   json::value operator()(uint64_t number) const { return number; }

@@ -44,7 +44,42 @@ std::string ActionText(const json::object& reply, std::string_view done) {
   return text + ".\n";
 }
 
+Result<> AddPaths(std::string_view key, const std::vector<std::string>& typed,
+                  json::object& request) {
+  CF_ASSIGN(const std::vector<std::string> texts, ScopeTexts(Only(Class::kFsRead), typed));
+  request[key] = json::array(texts.begin(), texts.end());
+  return {};
+}
+
+std::string VerdictText(const json::object& verdict) {
+  std::string subject = Show(verdict, "class");
+  if (!StringAt(verdict, "object").empty()) subject += " " + Show(verdict, "object");
+  const bool named = !StringAt(verdict, "capability").empty();
+  if (FlagAt(verdict, "allowed")) {
+    return fmt::format("allowed: {}, {}\n", subject,
+                       named ? "by " + Show(verdict, "capability") : "with no capability");
+  }
+  return fmt::format(
+      "denied: {}, with {} ({}{})\n{}\n", subject, Show(verdict, "errno"), Show(verdict, "reason"),
+      named ? ": " + Show(verdict, "capability") : "",
+      FlagAt(verdict, "grantable") ? "A grant could change that." : "No grant can change that.");
+}
+
 }  // namespace
+
+Result<Report> Check(const Client& client, const Arguments& arguments) {
+  CF_ASSIGN(const Class cls, ParseClass(arguments.cls));
+  json::object request;
+  request["class"] = NameOf(cls);
+  if (!arguments.object.empty()) {
+    CF_ASSIGN(request["object"], ScopeText(Only(cls), arguments.object));
+  }
+  const Target target = Target("/v1/sandboxes").Segment(arguments.sandbox).Segment("check");
+  CF_ASSIGN(json::object verdict, client.Post(target, request));
+  std::string text = VerdictText(verdict);
+  const int status = FlagAt(verdict, "allowed") ? 0 : 1;
+  return Report{std::move(verdict), std::move(text), status};
+}
 
 Result<Report> CreateSandbox(const Client& client, const Arguments& arguments) {
   CF_ASSIGN(const GrantTexts texts, ExpandGrants(arguments.grants));
@@ -55,7 +90,11 @@ Result<Report> CreateSandbox(const Client& client, const Arguments& arguments) {
   if (arguments.command == Command::kRun) request["ends_with_caller"] = true;
   request["profiles"] = Escaped(arguments.grants.profiles);
   request["grants"] = json::array(texts.grants.begin(), texts.grants.end());
-  CF_TRY(AddTerms(arguments.terms, texts.classes, request));
+  CF_TRY(AddPaths("read_only", arguments.grants.read_only, request));
+  CF_TRY(AddPaths("read_write", arguments.grants.read_write, request));
+  request["scratch"] = arguments.grants.scratch;
+  request["base"] = !arguments.grants.no_base;
+  CF_TRY(AddTerms(arguments.terms, texts.classes | Only(Class::kFsRead), request));
 
   CF_ASSIGN(json::object sandbox, client.Post(Target("/v1/sandboxes"), request));
   std::string text = fmt::format("Created {} (id {}) under epoch {} at fence {}.\n{}",

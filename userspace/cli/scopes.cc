@@ -32,16 +32,6 @@ Result<Scope> ParseAddress(std::string_view typed) {
   return ParseScope(Class::kNetConnect, typed, Use::kAllow);
 }
 
-// Such as 10.1.2.3/8, 10.0.0.*, [::1 or example.com:443. Taken for a path, an exception like that
-// would be accepted and exclude nothing.
-bool ResemblesAddress(std::string_view typed) {
-  if (typed.starts_with('/') || typed.starts_with('.')) return false;
-  const std::string_view host = typed.substr(0, typed.find('/'));
-  const bool dotted_numbers =
-      host.find('.') != kNone && host.find_first_not_of("0123456789.*-") == kNone;
-  return dotted_numbers || host.find(':') != kNone;
-}
-
 // A scope cannot hold "..", and only the file system knows where one leads after a symlink.
 Result<std::string> Absolute(std::string_view typed) {
   std::error_code error;
@@ -84,7 +74,13 @@ Result<std::string> ScopeText(ClassSet classes, std::string_view typed) {
   if (HasNet(classes)) {
     const Result<Scope> address = ParseAddress(typed);
     if (address) return std::string(typed);
-    if (ResemblesAddress(typed) && !Exists(typed)) return Failure(address.error());
+    // Taken for a path, a mistyped address or a host name would be accepted and exclude nothing.
+    const bool is_path =
+        typed.starts_with('/') || typed.starts_with("./") || typed.starts_with("../");
+    if (!is_path && !Exists(typed)) {
+      return Fail(Code::kBadScope, "{}; for a file that does not exist yet, start with ./",
+                  address.error().detail);
+    }
   }
   return PathText(typed);
 }

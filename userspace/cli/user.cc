@@ -1,11 +1,13 @@
 #include "cli/user.h"
 
+#include <fcntl.h>
 #include <grp.h>
 #include <pwd.h>
 #include <unistd.h>
 
 #include <cstdlib>
 
+#include "base/fd.h"
 #include "base/text.h"
 
 namespace capfence::cli {
@@ -81,6 +83,29 @@ Result<> BecomeUser(const User& user) {
   }
   if (setenv("HOME", user.home.c_str(), 1) != 0 || setenv("USER", user.name.c_str(), 1) != 0 ||
       setenv("LOGNAME", user.name.c_str(), 1) != 0) {
+    return FailErrno("set the environment");
+  }
+  return {};
+}
+
+// The sandbox may already be running, and may have left a symlink in the way or removed a folder.
+Result<> GiveScratch(const std::string& folder, const User& user) {
+  constexpr int kFlags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
+  const Fd top(open(folder.c_str(), kFlags));
+  if (!top) return FailErrno("open {}", folder);
+  for (const char* name : {"home", "tmp"}) {
+    const Fd inner(openat(top.get(), name, kFlags));
+    if (!inner || fchown(inner.get(), user.uid, user.gid) != 0) {
+      return FailErrno("give {}/{} to {}", folder, name, user.name);
+    }
+  }
+  return {};
+}
+
+Result<> UseScratch(const std::string& folder) {
+  if (setenv("HOME", (folder + "/home").c_str(), 1) != 0 ||
+      setenv("TMPDIR", (folder + "/tmp").c_str(), 1) != 0 ||
+      setenv("TMUX_TMPDIR", (folder + "/tmp").c_str(), 1) != 0) {  // tmux ignores TMPDIR.
     return FailErrno("set the environment");
   }
   return {};

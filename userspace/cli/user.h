@@ -27,4 +27,9 @@ Result<std::optional<User>> ChooseUser(std::string_view requested);
 // Also sets HOME, USER and LOGNAME.
 Result<> BecomeUser(const User& user);
 
+// For a sandbox's scratch folder: makes its `home` and `tmp` the user's, and points HOME and TMPDIR
+// at them.
+Result<> GiveScratch(const std::string& folder, const User& user);
+Result<> UseScratch(const std::string& folder);
+
 }  // namespace capfence::cli

@@ -1,5 +1,7 @@
 #include "controller/controller.h"
 
+#include "base/paths.h"
+#include "controller/base_profile.h"
 #include "kernel/tasks.h"
 #include "policy/filter.h"
 #include "policy/parser.h"
@@ -29,8 +31,14 @@ void Controller::Report(std::string event, std::vector<Fact> facts) {
 
 Result<Epoch> Controller::ReadPolicy(PolicyFile file) const {
   Epoch epoch{.text = std::move(file.text), .published_at = FormatTime(BootNow())};
+  const auto resolve = [&](const std::string& path) {
+    Result<std::string> place = ResolvePath(path);
+    if (place && *place != path)
+      return Result<std::string>(epoch.resolved_paths.emplace(path, *place).first->second);
+    return place;
+  };
   const ParseOptions options{std::move(file.name), graph_.limits().policy_bytes,
-                             graph_.limits().policy_rules};
+                             graph_.limits().policy_rules, resolve};
   CF_ASSIGN(epoch.policy, ParsePolicy(epoch.text, options));
   return epoch;
 }
@@ -95,8 +103,17 @@ Result<Change> Controller::CommitMove(Change change, bool keep_filters) {
   return committed;
 }
 
-Result<Change> Controller::Create(const NewSandbox& request) {
+Result<Change> Controller::Create(NewSandbox request, const Extras& extras) {
   ForgetDeadCapabilities();
+  Result<Change> committed = CommitCreate(request, extras);
+  if (!committed) scratch_.Remove(request.scratch);
+  return committed;
+}
+
+Result<Change> Controller::CommitCreate(NewSandbox& request, const Extras& extras) {
+  request.terms.resolve = ResolvePath;
+  if (extras.base) request.base = BaseProfile();
+  if (extras.scratch) CF_TRY(scratch_.Provide(request));
   CF_ASSIGN(Change change, PlanCreate(graph_, request, BootNow()));
   const SandboxId id = change.sandboxes.front().id;
   if (request.ends_with) CF_TRY(lifetimes_.Watch(id, *request.ends_with));
@@ -118,6 +135,8 @@ Result<Change> Controller::CommitDestroy(const Selected& sandboxes) {
   }
   KillDoomed();
   next_kill_ = 0;
+  for (const Sandbox& sandbox : change.sandboxes) scratch_.Remove(sandbox.scratch);
+  scratch_.AwaitRemovals(std::chrono::milliseconds(20));
   return change;
 }
 
@@ -127,16 +146,18 @@ Result<Change> Controller::SetSuspended(const Selection& selection, bool suspend
 }
 
 Result<Change> Controller::Mint(std::string_view holder, Class cls,
-                                const std::vector<std::string>& scopes, const Terms& terms) {
+                                const std::vector<std::string>& scopes, Terms terms) {
   ForgetDeadCapabilities();
+  terms.resolve = ResolvePath;
   CF_ASSIGN(const Sandbox* sandbox, graph_.FindSandbox(holder));
   CF_ASSIGN(Change change, PlanMint(graph_, *sandbox, cls, scopes, terms, BootNow()));
   return Commit(std::move(change));
 }
 
 Result<Change> Controller::Delegate(std::string_view token, std::string_view receiver,
-                                    const Delegation& request) {
+                                    Delegation request) {
   ForgetDeadCapabilities();
+  request.terms.resolve = ResolvePath;
   const Result<const Sandbox*> sandbox = graph_.FindSandbox(receiver);
   const Result<Presented> presented = Present(graph_, keys_, token);
   Result<Change> change = presented.and_then([&](const Presented& parent) -> Result<Change> {
@@ -186,7 +207,9 @@ Result<Launch> Controller::PrepareLaunch(std::string_view name, int launcher_pid
   std::vector<Fact> facts = FactsOf(*sandbox);
   facts.push_back({"pid", static_cast<uint64_t>(launcher_pid)});
   Report("launch", std::move(facts));
-  return Launch{{pins_.dir(), sandbox->id, mirror_.SlotOf(sandbox->id), sandbox->epoch}, *filter};
+  return Launch{{pins_.dir(), sandbox->id, mirror_.SlotOf(sandbox->id), sandbox->epoch},
+                *filter,
+                sandbox->scratch};
 }
 
 }  // namespace capfence

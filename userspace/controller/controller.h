@@ -11,8 +11,10 @@
 #include "controller/denial_feed.h"
 #include "controller/events.h"
 #include "controller/lifetimes.h"
+#include "controller/scratch.h"
 #include "graph/delegation.h"
 #include "graph/rolls.h"
+#include "graph/verdict.h"
 #include "kernel/entry.h"
 #include "kernel/mirror.h"
 #include "kernel/pins.h"
@@ -25,6 +27,8 @@ struct ControllerOptions {
   std::string pin_dir;
   Limits limits;
   KernelLimits kernel_limits;
+  std::string scratch_dir;
+  std::vector<std::string> private_folders;  // No sandbox reaches these, whatever it holds.
 };
 
 struct PolicyFile {
@@ -35,6 +39,18 @@ struct PolicyFile {
 struct Launch {
   Ticket ticket;
   std::string filter;
+  std::string scratch;
+};
+
+// What a new sandbox gets besides the grants that it asks for.
+struct Extras {
+  bool base = true;
+  bool scratch = false;
+};
+
+struct Prediction {
+  Scope object;  // Resolved.
+  Verdict verdict;
 };
 
 class Controller {
@@ -53,6 +69,9 @@ class Controller {
   uint64_t lost_records() const { return Observe(mirror_.config().lost); }
   Result<FiltersInUse> ListFilters() const;
 
+  Result<Prediction> Check(const Sandbox& sandbox, Class cls,
+                           const std::optional<std::string>& text) const;
+
   // An epoch that has no number yet.
   Result<Epoch> ReadPolicy(PolicyFile file) const;
 
@@ -60,13 +79,12 @@ class Controller {
   Result<Change> PublishPolicy(PolicyFile file, const Publication& request, bool keep_filters);
   Result<Change> Rebind(const Selection& selection, std::optional<EpochNumber> epoch,
                         bool keep_filters);
-  Result<Change> Create(const NewSandbox& request);
+  Result<Change> Create(NewSandbox request, const Extras& extras);
   Result<Change> Destroy(const Selection& selection);
   Result<Change> SetSuspended(const Selection& selection, bool suspended);
   Result<Change> Mint(std::string_view holder, Class cls, const std::vector<std::string>& scopes,
-                      const Terms& terms);
-  Result<Change> Delegate(std::string_view token, std::string_view receiver,
-                          const Delegation& request);
+                      Terms terms);
+  Result<Change> Delegate(std::string_view token, std::string_view receiver, Delegation request);
   Result<Change> Revoke(CapabilityId id);
 
   // These two change nothing, but leave a record.
@@ -88,6 +106,7 @@ class Controller {
 
   Result<Change> Commit(Change change);
   Result<Change> CommitMove(Change change, bool keep_filters);
+  Result<Change> CommitCreate(NewSandbox& request, const Extras& extras);
   Result<Change> CommitDestroy(const Selected& sandboxes);
   Result<const std::string*> FilterOf(const Epoch& epoch);
   void Report(std::string event, std::vector<Fact> facts);
@@ -107,6 +126,9 @@ class Controller {
   DenialFeed feed_;
   Lifetimes lifetimes_;
   EventSink* sink_;
+  ScratchFolders scratch_;
+  std::vector<std::string> private_folders_;
+  std::string admin_socket_;
 
   std::map<SyscallSet, std::string> filters_;
   std::set<SandboxId> doomed_;  // Destroyed, and not yet forgotten.

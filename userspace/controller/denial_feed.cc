@@ -13,7 +13,7 @@ std::vector<Fact> Naming(const Graph& graph, SandboxId id) {
           {"group", known ? found->second.group : ""}};
 }
 
-Event EventOf(const Graph& graph, const cf_denial& denial) {
+Event EventOf(const Graph& graph, const Denial& denial) {
   Event event{"denied", denial.fence, denial.time, Naming(graph, denial.sandbox_id)};
   event.facts.insert(event.facts.end(), {{"pid", uint64_t{denial.pid}},
                                          {"comm", CommandOf(denial)},
@@ -34,7 +34,7 @@ bool DenialFeed::Move(const Graph& graph) {
   if (!sink_->Flush()) return false;
   const DenialRing::Batch batch = ring_.Peek(kBatchSize);
   if (batch.end == ring_.Consumed()) return false;
-  for (const cf_denial& denial : batch.denials) sink_->Add(EventOf(graph, denial));
+  for (const Denial& denial : batch.denials) sink_->Add(EventOf(graph, denial));
   sink_->Flush();
   ring_.Consume(batch);
   return true;

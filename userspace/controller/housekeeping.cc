@@ -57,6 +57,7 @@ void Controller::ForgetEmptySandboxes() {
   std::vector<CapabilityId> dead;
   for (const SandboxId id : empty) {
     feed_.ReportGap(graph_, graph_.sandboxes().at(id), mirror_.EntryOf(id));
+    scratch_.Remove(graph_.sandboxes().at(id).scratch);
     std::ranges::copy(graph_.ForgetSandbox(id), std::back_inserter(dead));
     doomed_.erase(id);
   }

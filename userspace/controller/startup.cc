@@ -1,8 +1,10 @@
 // The part of Controller that starts it. Whatever fails, the hooks of an earlier daemon stay.
 #include <spdlog/spdlog.h>
 
+#include "base/paths.h"
 #include "controller/controller.h"
 #include "kernel/doctor.h"
+#include "kernel/guard.h"
 #include "kernel/probe.h"
 
 namespace capfence {
@@ -17,6 +19,8 @@ struct Controller::Parts {
   DenialFeed feed;
   Lifetimes lifetimes;
   EventSink* sink;
+  ScratchFolders scratch;
+  std::vector<std::string> private_folders;
 };
 
 namespace {
@@ -33,10 +37,28 @@ Failure Unrelated(const Pins& pins, std::string_view problem) {
               pins.dir(), problem);
 }
 
+// An empty pin folder usually means a reboot. It must not mean a mistyped --pin-dir.
+Result<> CheckNotPinnedElsewhere(Store& store) {
+  CF_ASSIGN(const std::string folder, store.LastPinFolder());
+  if (folder.empty() || access(folder.c_str(), F_OK) != 0) return {};
+  CF_ASSIGN(const std::optional<cf_config> pinned, Pins(folder).ReadConfig());
+  if (!pinned || pinned->store_id != store.id()) return {};
+  return Fail(Code::kSystem,
+              "this state store's maps are pinned in {}: give that as --pin-dir, or unload it",
+              folder);
+}
+
 Result<> CheckSameHistory(const Pins& pins, Fence kernel, Fence store) {
   if (store == kernel || store == kernel + 1) return {};
   return Unrelated(pins,
                    fmt::format("are at fence {}, but the state store is at {}", kernel, store));
+}
+
+Result<std::vector<std::string>> ResolveAll(std::vector<std::string> paths) {
+  for (std::string& path : paths) {
+    CF_ASSIGN(path, ResolvePath(path));
+  }
+  return paths;
 }
 
 // A map can't be resized. The daemon's own limits still apply, whichever is met first.
@@ -61,7 +83,9 @@ Controller::Controller(Parts parts)
       mirror_(std::move(parts.mirror)),
       feed_(std::move(parts.feed)),
       lifetimes_(std::move(parts.lifetimes)),
-      sink_(parts.sink) {}
+      sink_(parts.sink),
+      scratch_(std::move(parts.scratch)),
+      private_folders_(std::move(parts.private_folders)) {}
 
 Result<std::unique_ptr<Controller>> Controller::Start(const ControllerOptions& options,
                                                       EventSink& sink) {
@@ -77,24 +101,35 @@ Result<std::unique_ptr<Controller>> Controller::Start(const ControllerOptions& o
   WarnOfSmallMaps(programs, sizes);
   CF_ASSIGN(Maps maps, Maps::Open(programs));
 
-  if (!pinned) CF_TRY(store.StartAfresh());
+  std::vector<std::string> orphaned_scratch;
+  if (!pinned) {
+    CF_TRY(CheckNotPinnedElsewhere(store));
+    CF_TRY(store.SetPinFolder(pins.dir()));
+    CF_ASSIGN(orphaned_scratch, store.ListScratchFolders());
+    CF_TRY(store.StartAfresh());
+  }
   CF_ASSIGN(Snapshot snapshot, store.Load());
   CF_ASSIGN(Keyring keys, store.LoadKeys());
   if (!pinned) maps.Format(store.id(), snapshot.fence);
   CF_TRY(CheckSameHistory(pins, maps.fence->value, snapshot.fence));
 
+  CF_ASSIGN(std::vector<std::string> private_folders, ResolveAll(options.private_folders));
+  CF_TRY(GuardFolders(programs, *maps.config, private_folders));
   CF_TRY(programs.Attach());
   CF_TRY(ProveEnforcement(programs, maps).map_error(WithFix));
   if (!pinned) CF_TRY(pins.PinMaps(programs));
   CF_TRY(pins.PinPrograms(programs));
 
+  ScratchFolders scratch(options.scratch_dir);
+  for (const std::string& folder : orphaned_scratch) scratch.Remove(folder);
   CF_ASSIGN(GracePeriod grace, GracePeriod::Create());
   CF_ASSIGN(DenialRing ring, DenialRing::Open(programs));
   CF_ASSIGN(Lifetimes lifetimes, Lifetimes::Create());
   std::unique_ptr<Controller> controller(new Controller(
       {std::move(store), Graph(options.limits, std::move(snapshot)), std::move(keys),
        std::move(pins), std::move(programs), Mirror(std::move(maps), std::move(grace)),
-       DenialFeed(std::move(ring), sink), std::move(lifetimes), &sink}));
+       DenialFeed(std::move(ring), sink), std::move(lifetimes), &sink, std::move(scratch),
+       std::move(private_folders)}));
   CF_TRY(controller->Resume());
   return controller;
 }
@@ -119,6 +154,7 @@ Result<> Controller::Resume() {
 
 Result<> Controller::ProtectAdminSocket(const std::string& path) {
   CF_ASSIGN(mirror_.config().admin_socket, programs_.Identify(path));
+  CF_ASSIGN(admin_socket_, ResolvePath(path));
   return {};
 }
 

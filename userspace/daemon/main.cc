@@ -16,7 +16,7 @@ namespace capfence {
 namespace {
 
 void PrepareProcess() {
-  spdlog::set_default_logger(spdlog::stderr_logger_st("capfenced"));
+  spdlog::set_default_logger(spdlog::stderr_logger_mt("capfenced"));
   spdlog::set_pattern("capfenced: %l: %v");
   umask(022);
   std::ignore = std::signal(SIGPIPE, SIG_IGN);
@@ -34,9 +34,15 @@ Result<> RunDaemon(const DaemonOptions& options) {
   CF_ASSIGN(const std::vector<Fd> locks, ClaimFolders(options));
   const std::string socket_path = options.run_dir + "/admin.sock";
   CF_ASSIGN(AuditLog log, AuditLog::Open(options.log_dir + "/audit.jsonl"));
-  CF_ASSIGN(const auto controller,
-            Controller::Start(
-                {options.state_dir, options.pin_dir, options.limits, options.kernel_limits}, log));
+  CF_ASSIGN(
+      const auto controller,
+      Controller::Start({options.state_dir,
+                         options.pin_dir,
+                         options.limits,
+                         options.kernel_limits,
+                         options.scratch_dir,
+                         {options.state_dir, options.run_dir, options.pin_dir, options.log_dir}},
+                        log));
   CF_ASSIGN(Fd listener, BindSocket(socket_path));
   CF_TRY(controller->ProtectAdminSocket(socket_path));
   if (listen(listener.get(), SOMAXCONN) != 0) return FailErrno("listen on {}", socket_path);

@@ -36,6 +36,7 @@ void AddFolders(CLI::App& app, DaemonOptions& options) {
   add("--run-dir", options.run_dir, "admin.sock");
   add("--pin-dir", options.pin_dir, "Pinned maps and hooks, on a BPF file system");
   add("--log-dir", options.log_dir, "audit.jsonl");
+  add("--scratch-dir", options.scratch_dir, "Where the folders of --scratch are made");
 }
 
 void AddLimits(CLI::App& app, DaemonOptions& options) {

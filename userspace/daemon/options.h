@@ -13,6 +13,7 @@ struct DaemonOptions {
   std::string run_dir = "/run/capfence";
   std::string pin_dir = "/sys/fs/bpf/capfence";
   std::string log_dir = "/var/log/capfence";
+  std::string scratch_dir = "/tmp";
   Limits limits;
   KernelLimits kernel_limits;
   size_t max_request_bytes = size_t{2} << 20;

@@ -96,8 +96,10 @@ Result<Change> PlanDelegate(const Graph& graph, const Presented& token, const Sa
   CF_TRY(CheckFreshFor(graph, parent, receiver));
   CF_TRY(CheckAllowed(receiver, StandingOf(graph, receiver), parent.cls, parent.scopes));
 
-  CF_ASSIGN(auto allow, ParseScopes(parent.cls, request.scopes, Use::kAllow));
-  CF_ASSIGN(auto exclude, ParseScopes(parent.cls, request.terms.except, Use::kExclude));
+  CF_ASSIGN(auto allow,
+            ParseScopes(parent.cls, request.scopes, Use::kAllow, request.terms.resolve));
+  CF_ASSIGN(auto exclude,
+            ParseScopes(parent.cls, request.terms.except, Use::kExclude, request.terms.resolve));
   CF_ASSIGN(ScopeSet scopes, ChildScopes(parent, std::move(allow), std::move(exclude)));
 
   Change change = graph.NewChange("delegate");

@@ -43,14 +43,25 @@ Result<> CheckRoom(const Graph& graph, const Sandbox& holder, std::span<const Ca
 
 }  // namespace
 
-Result<std::vector<Scope>> ParseScopes(Class cls, const std::vector<std::string>& texts, Use use) {
+Result<> AddResolved(Scope scope, Use use, const Resolver& resolve, std::vector<Scope>& scopes) {
+  if (const auto* written = std::get_if<PathScope>(&scope); written != nullptr && resolve) {
+    CF_ASSIGN(const std::string place, resolve(written->path));
+    if (use == Use::kExclude && place != written->path) scopes.push_back(scope);
+    CF_ASSIGN(scope, MakePathScope(place));
+  }
+  scopes.push_back(std::move(scope));
+  return {};
+}
+
+Result<std::vector<Scope>> ParseScopes(Class cls, const std::vector<std::string>& texts, Use use,
+                                       const Resolver& resolve) {
   if (!TakesScope(cls) && !texts.empty()) {
     return Fail(Code::kBadScope, "{} takes no scope and no exception", NameOf(cls));
   }
   std::vector<Scope> scopes;
   for (const std::string& text : texts) {
     CF_ASSIGN(Scope scope, ParseScope(cls, text, use));
-    scopes.push_back(std::move(scope));
+    CF_TRY(AddResolved(std::move(scope), use, resolve, scopes));
   }
   return scopes;
 }
@@ -106,9 +117,9 @@ Result<> CheckAllowed(const Sandbox& holder, const Standing& standing, Class cls
 }
 
 Result<> CheckGrantable(const Graph& graph, const Sandbox& holder,
-                        std::span<const Capability> added, BootTime now) {
+                        std::span<const Capability> added, BootTime now, size_t asked_for) {
   const Standing standing = StandingOf(graph, holder, added);
-  for (const Capability& capability : added) {
+  for (const Capability& capability : added.first(asked_for)) {
     if (IsEmpty(capability.scopes)) {
       return Fail(Code::kBadScope, "the exceptions leave nothing of {}",
                   ListNames(FormatScopes(capability.scopes.allow)));
@@ -116,7 +127,7 @@ Result<> CheckGrantable(const Graph& graph, const Sandbox& holder,
     CF_TRY(CheckNotStale(graph, capability.cls, holder.epoch, holder));
     CF_TRY(CheckAllowed(holder, standing, capability.cls, capability.scopes));
   }
-  for (const Capability& capability : added) {
+  for (const Capability& capability : added.first(asked_for)) {
     CF_TRY(CheckPrerequisites(holder, standing, capability.cls, now));
   }
   return CheckRoom(graph, holder, added);
@@ -138,8 +149,9 @@ Result<Change> PlanMint(const Graph& graph, const Sandbox& holder, Class cls,
   if (TakesScope(cls) && scopes.empty()) {
     return Fail(Code::kBadScope, "{} needs at least one scope", NameOf(cls));
   }
-  CF_ASSIGN(std::vector<Scope> allow, ParseScopes(cls, scopes, Use::kAllow));
-  CF_ASSIGN(std::vector<Scope> exclude, ParseScopes(cls, terms.except, Use::kExclude));
+  CF_ASSIGN(std::vector<Scope> allow, ParseScopes(cls, scopes, Use::kAllow, terms.resolve));
+  CF_ASSIGN(std::vector<Scope> exclude,
+            ParseScopes(cls, terms.except, Use::kExclude, terms.resolve));
   ScopeSet set =
       TakesScope(cls) ? MakeScopeSet(cls, std::move(allow), std::move(exclude)) : Everything(cls);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -12,10 +13,14 @@
 
 namespace capfence {
 
+// Gives the place that a path names now. The graph itself never looks at the file system.
+using Resolver = std::function<Result<std::string>(const std::string& path)>;
+
 struct Terms {
   std::vector<std::string> except;  // Parsed once the class is known.
   std::optional<std::chrono::nanoseconds> ttl;
   bool delegable = true;
+  Resolver resolve;  // Unset: each path names itself.
 };
 
 Result<Change> PlanMint(const Graph& graph, const Sandbox& holder, Class cls,
@@ -25,7 +30,12 @@ Change PlanRevoke(const Graph& graph, const Capability& capability);
 
 // The steps that minting, delegating and creating a sandbox share.
 
-Result<std::vector<Scope>> ParseScopes(Class cls, const std::vector<std::string>& texts, Use use);
+// Appends the place that `scope` names. An exclusion also keeps the path as written, so that a
+// symlink there can't be replaced.
+Result<> AddResolved(Scope scope, Use use, const Resolver& resolve, std::vector<Scope>& scopes);
+
+Result<std::vector<Scope>> ParseScopes(Class cls, const std::vector<std::string>& texts, Use use,
+                                       const Resolver& resolve);
 
 // The exceptions that take something away from `allow`.
 std::vector<Scope> Relevant(std::vector<Scope> exceptions, const std::vector<Scope>& allow);
@@ -38,9 +48,9 @@ Result<> CheckNotStale(const Graph& graph, Class cls, EpochNumber epoch, const S
 Result<> CheckAllowed(const Sandbox& holder, const Standing& standing, Class cls,
                       const ScopeSet& scopes);
 
-// Whether `holder` could use each of `added` once it has them all, and has room for them.
+// Whether `holder` has room for `added`, and could then use each of the first `asked_for`.
 Result<> CheckGrantable(const Graph& graph, const Sandbox& holder,
-                        std::span<const Capability> added, BootTime now);
+                        std::span<const Capability> added, BootTime now, size_t asked_for = 1);
 
 // The fields that describe a capability in the audit log.
 std::vector<Fact> FactsOf(const Capability& capability, const Sandbox& holder);

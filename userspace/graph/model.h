@@ -46,6 +46,7 @@ struct Sandbox {
   bool suspended = false;
   std::optional<ProcessId> ends_with;
   Fence destroyed_at = kNever;  // It stays known after that, until its last task is gone.
+  std::string scratch;          // The folder of its own HOME and TMPDIR, if it has them.
 
   bool destroyed() const { return destroyed_at != kNever; }
 };
@@ -62,6 +63,7 @@ struct Capability {
   Digest link{};
   Fence created_at = 0;
   Fence revoked_at = kNever;
+  bool from_base = false;  // Only for display.
 
   bool revoked() const { return revoked_at != kNever; }
   bool expired(BootTime now) const { return now >= expires; }

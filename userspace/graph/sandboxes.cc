@@ -37,15 +37,16 @@ Result<std::vector<Grant>> CollectGrants(const Epoch& epoch, const NewSandbox& r
 // An exception names no class. It goes to every class that has a grant and can read it.
 using Exceptions = std::array<std::vector<Scope>, kClassCount>;
 
-Result<Exceptions> SortExceptions(const std::vector<std::string>& texts, ClassSet granted) {
+Result<Exceptions> SortExceptions(const Terms& terms, ClassSet granted) {
   Exceptions exceptions;
-  for (const std::string& text : texts) {
+  for (const std::string& text : terms.except) {
     std::string cause = "nothing with a scope is granted";
     bool used = false;
     for (const Class cls : kAllClasses) {
       if (!granted[IndexOf(cls)] || !TakesScope(cls)) continue;
       const auto scope = ParseScope(cls, text, Use::kExclude);
-      if (scope) exceptions[IndexOf(cls)].push_back(*scope);
+      if (scope)
+        CF_TRY(AddResolved(*scope, Use::kExclude, terms.resolve, exceptions[IndexOf(cls)]));
       if (!scope) cause = scope.error().detail;
       used = used || scope;
     }
@@ -56,33 +57,83 @@ Result<Exceptions> SortExceptions(const std::vector<std::string>& texts, ClassSe
   return exceptions;
 }
 
+// Gathers a new sandbox's capabilities.
+class Outfit {
+ public:
+  Outfit(const Graph& graph, const Sandbox& sandbox, const Exceptions& exceptions, BootTime now)
+      : graph_(graph), sandbox_(sandbox), exceptions_(exceptions), now_(now) {}
+
+  Result<> AddEach(const std::vector<Grant>& grants, const Terms& terms) {
+    for (const auto& [cls, scope] : grants) {
+      std::vector<Scope> allow;
+      CF_TRY(AddResolved(scope, Use::kAllow, terms.resolve, allow));
+      if (seen_.emplace(cls, allow.front()).second) Add(cls, std::move(allow), terms);
+    }
+    return {};
+  }
+
+  // In as few capabilities as leave room for the exceptions.
+  void AddBase(const std::vector<Grant>& grants) {
+    for (const Class cls : kAllClasses) {
+      const size_t most = graph_.limits().scopes_per_capability;
+      const size_t room = most - std::min(most - 1, exceptions_[IndexOf(cls)].size());
+      std::vector<Scope> allow;
+      for (const Grant& grant : grants) {
+        if (grant.cls == cls) allow.push_back(grant.scope);
+        if (allow.size() == room) Add(cls, std::exchange(allow, {}), {});
+      }
+      if (!allow.empty()) Add(cls, std::move(allow), {});
+    }
+  }
+
+  std::vector<Capability>& capabilities() { return capabilities_; }
+
+ private:
+  void Add(Class cls, std::vector<Scope> allow, const Terms& terms) {
+    ScopeSet scopes = MakeScopeSet(cls, std::move(allow), exceptions_[IndexOf(cls)]);
+    scopes.exclude = Relevant(scopes.exclude, scopes.allow);
+    capabilities_.push_back(
+        NewCapability(graph_, sandbox_, nullptr, cls, std::move(scopes), terms, now_));
+  }
+
+  const Graph& graph_;
+  const Sandbox& sandbox_;
+  const Exceptions& exceptions_;
+  BootTime now_;
+  std::set<std::pair<Class, Scope>> seen_;
+  std::vector<Capability> capabilities_;
+};
+
 Result<std::vector<Capability>> StartingCapabilities(const Graph& graph, const Sandbox& sandbox,
                                                      const NewSandbox& request, BootTime now) {
   CF_ASSIGN(const auto grants, CollectGrants(graph.epochs().At(sandbox.epoch), request));
   ClassSet granted;
-  for (const Grant& grant : grants) granted.set(IndexOf(grant.cls));
-  CF_ASSIGN(const Exceptions exceptions, SortExceptions(request.terms.except, granted));
-
-  std::vector<Capability> capabilities;
-  std::set<std::pair<Class, Scope>> seen;
-  for (const auto& [cls, scope] : grants) {
-    if (!seen.emplace(cls, scope).second) continue;
-    ScopeSet scopes = MakeScopeSet(cls, {scope}, exceptions[IndexOf(cls)]);
-    scopes.exclude = Relevant(scopes.exclude, scopes.allow);
-    capabilities.push_back(
-        NewCapability(graph, sandbox, nullptr, cls, std::move(scopes), request.terms, now));
+  for (const auto* list : {&grants, &request.implied, &request.base}) {
+    for (const Grant& grant : *list) granted.set(IndexOf(grant.cls));
   }
-  CF_TRY(CheckGrantable(graph, sandbox, capabilities, now));
-  return capabilities;
+  CF_ASSIGN(const Exceptions exceptions, SortExceptions(request.terms, granted));
+
+  Outfit outfit(graph, sandbox, exceptions, now);
+  CF_TRY(outfit.AddEach(grants, request.terms));
+  const size_t asked_for = outfit.capabilities().size();
+  CF_TRY(outfit.AddEach(request.implied, request.terms));
+  const size_t before_base = outfit.capabilities().size();
+  outfit.AddBase(request.base);
+  std::vector<Capability>& capabilities = outfit.capabilities();
+  for (size_t i = before_base; i < capabilities.size(); ++i) capabilities[i].from_base = true;
+  CF_TRY(CheckGrantable(graph, sandbox, capabilities, now, asked_for));
+  return std::move(capabilities);
 }
 
-// Each entry reads "ID CLASS=SCOPE...", followed by "except SCOPE..." if there are any.
+// Each entry reads "ID CLASS=SCOPE" or "ID CLASS of base", followed by "except SCOPE..." if there
+// are any.
 Fact GrantsFact(const std::vector<Capability>& capabilities) {
   std::vector<std::string> lines;
   for (const Capability& capability : capabilities) {
     std::string line = FormatCapabilityId(capability.id);
+    if (capability.from_base) line += fmt::format(" {} of base", NameOf(capability.cls));
     for (const Scope& scope : capability.scopes.allow) {
-      line += " " + FormatGrant({capability.cls, scope});
+      if (!capability.from_base) line += " " + FormatGrant({capability.cls, scope});
     }
     if (!capability.scopes.exclude.empty()) line += " except";
     for (const Scope& scope : capability.scopes.exclude) line += " " + FormatScope(scope);
@@ -107,7 +158,8 @@ Result<Change> PlanCreate(const Graph& graph, const NewSandbox& request, BootTim
                               .name = std::move(name),
                               .group = request.group,
                               .epoch = epoch,
-                              .ends_with = request.ends_with});
+                              .ends_with = request.ends_with,
+                              .scratch = request.scratch});
   CF_ASSIGN(change.minted, StartingCapabilities(graph, change.sandboxes.front(), request, now));
   if (!graph.epochs().WasBound(epoch)) change.first_binding = epoch;
   change.facts = FactsOf(change.sandboxes);

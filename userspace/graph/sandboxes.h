@@ -17,6 +17,10 @@ struct NewSandbox {
   std::vector<Grant> grants;
   Terms terms;
   std::optional<ProcessId> ends_with;
+  std::string scratch;
+  // These two are given even where the epoch allows none of them, and serve if a later one does.
+  std::vector<Grant> implied;  // Such as the fs:exec that comes with --ro.
+  std::vector<Grant> base;     // Already resolved. They never expire.
 };
 
 // Each grant becomes a capability of its own, so that it can be revoked alone.

@@ -43,6 +43,35 @@ std::string FormatSocket(const cf_object& object) {
                      NameOr(object.numbers[1], types), object.numbers[2]);
 }
 
+Denial Decode(std::string_view record) {
+  Denial denial;
+  std::memcpy(static_cast<cf_denial*>(&denial), record.data(), sizeof(cf_denial));
+  if (denial.object.kind == CF_OBJECT_PATH || denial.object.kind == CF_OBJECT_ABSTRACT) {
+    denial.text = record.substr(sizeof(cf_denial), denial.object.numbers[0]);
+  }
+  return denial;
+}
+
+std::string FormatPath(const Denial& denial) {
+  const uint32_t form = denial.object.numbers[1];
+  std::string path = form == CF_PATH_WHOLE         ? ""
+                     : form == CF_PATH_UNREACHABLE ? "(unreachable)"
+                                                   : "...";
+  for (std::string_view names = denial.text; !names.empty();) {
+    names.remove_suffix(1);
+    const size_t start = names.rfind('/') + 1;
+    path.append("/").append(names.substr(start));
+    names = names.substr(0, start);
+  }
+  return path.empty() ? "/" : Escape(path);
+}
+
+std::string FormatTask(const cf_object& object) {
+  const Names accesses = {
+      {CF_TASK_SIGNAL, "signal"}, {CF_TASK_TRACE, "trace"}, {CF_TASK_ADJUST, "adjust"}};
+  return fmt::format("{} pid {}", NameOr(object.numbers[0], accesses), object.numbers[1]);
+}
+
 }  // namespace
 
 Result<DenialRing> DenialRing::Open(const Programs& programs) {
@@ -66,7 +95,8 @@ DenialRing::Batch DenialRing::Peek(size_t most) const {
     if ((word & BPF_RINGBUF_BUSY_BIT) != 0) break;
     const uint32_t length = word & ~BPF_RINGBUF_DISCARD_BIT;
     if (word == length && length >= sizeof(cf_denial)) {
-      std::memcpy(&batch.denials.emplace_back(), header + BPF_RINGBUF_HDR_SZ, sizeof(cf_denial));
+      batch.denials.push_back(
+          Decode({reinterpret_cast<char*>(header) + BPF_RINGBUF_HDR_SZ, length}));
     }
     batch.end += (BPF_RINGBUF_HDR_SZ + uint64_t{length} + 7) / 8 * 8;
   }
@@ -116,7 +146,7 @@ std::string CommandOf(const cf_denial& denial) {
   return Escape({denial.comm, strnlen(denial.comm, sizeof(denial.comm))});
 }
 
-std::string ObjectOf(const cf_denial& denial) {
+std::string ObjectOf(const Denial& denial) {
   const cf_object& object = denial.object;
   switch (object.kind) {
     case CF_OBJECT_ENDPOINT:
@@ -124,8 +154,10 @@ std::string ObjectOf(const cf_denial& denial) {
     case CF_OBJECT_SOCKET:
       return FormatSocket(object);
     case CF_OBJECT_SOCKET_OPTION:
-      return fmt::format("routing option {} of {}", object.numbers[1],
-                         object.numbers[0] == IPPROTO_IPV6 ? "IPv6" : "IPv4");
+      return fmt::format(
+          "routing option {} of {}", object.numbers[1],
+          NameOr(object.numbers[0],
+                 {{IPPROTO_IP, "IPv4"}, {IPPROTO_IPV6, "IPv6"}, {SOL_SOCKET, "the socket"}}));
     case CF_OBJECT_SYSCALL:
       return SyscallName(static_cast<int>(object.numbers[0]));
     case CF_OBJECT_TUN:
@@ -136,6 +168,26 @@ std::string ObjectOf(const cf_denial& denial) {
       return "bpf";
     case CF_OBJECT_FORK:
       return "fork";
+    case CF_OBJECT_PATH:
+      return FormatPath(denial);
+    case CF_OBJECT_ABSTRACT:
+      return Escape("@" + denial.text);
+    case CF_OBJECT_UNIX_SOCKET:
+      return "Unix socket";
+    case CF_OBJECT_MEMFD:
+      return "memfd";
+    case CF_OBJECT_TASK:
+      return FormatTask(object);
+    case CF_OBJECT_IPC:
+      return fmt::format("System V object {}", object.numbers[0]);
+    case CF_OBJECT_IOCTL:
+      return fmt::format("ioctl {:#x}", object.numbers[0]);
+    case CF_OBJECT_SIGNAL_OWNER:
+      return "SIGIO owner";
+    case CF_OBJECT_MOUNT:
+      return "mount";
+    case CF_OBJECT_NAMESPACE:
+      return "user namespace";
   }
   return "unknown";
 }

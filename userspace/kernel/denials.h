@@ -11,6 +11,10 @@
 
 namespace capfence {
 
+struct Denial : cf_denial {
+  std::string text;
+};
+
 // Unlike libbpf's reader, this one leaves records in the ring until they are safe in the log.
 class DenialRing {
  public:
@@ -23,7 +27,7 @@ class DenialRing {
   uint64_t Consumed() const;
 
   struct Batch {
-    std::vector<cf_denial> denials;
+    std::vector<Denial> denials;
     uint64_t end = 0;
   };
   Batch Peek(size_t most) const;
@@ -41,6 +45,6 @@ std::string_view ReasonOf(const cf_denial& denial);
 std::string_view ClassOf(const cf_denial& denial);
 std::string ErrnoOf(const cf_denial& denial);
 std::string CommandOf(const cf_denial& denial);
-std::string ObjectOf(const cf_denial& denial);
+std::string ObjectOf(const Denial& denial);
 
 }  // namespace capfence

@@ -30,12 +30,16 @@ Result<uint32_t> MaxEntries(int map_fd) {
   return info.max_entries;
 }
 
+bool NextKey(int map_fd, const void* key, void* next) {
+  return bpf_map_get_next_key(map_fd, key, next) == 0;
+}
+
 // Entries outlive what they stand for: dead capabilities stay known, a destroyed sandbox waits for
-// its tasks, and a roll holds two epochs at once.
+// its tasks, and a roll holds two epochs at once. A path also takes edges of the trie.
 MapSizes SizesFor(const Limits& limits, const KernelLimits& kernel) {
   const auto sandboxes = static_cast<uint32_t>(limits.sandboxes + limits.sandboxes / 8 + 16);
   const auto scopes = static_cast<uint32_t>(limits.scopes + limits.scopes / 8 + 2 * kDeadKept);
-  const auto rules = static_cast<uint32_t>(scopes + 8 * limits.policy_rules);
+  const auto rules = static_cast<uint32_t>(2 * size_t{scopes} + 8 * limits.policy_rules);
   const auto handovers = 4 * sandboxes + 4096;
   return {{"cf_sandboxes", sandboxes},
           {"cf_bindings", 2 * sandboxes + 2},
@@ -46,6 +50,8 @@ MapSizes SizesFor(const Limits& limits, const KernelLimits& kernel) {
           {"cf_tags", static_cast<uint32_t>(kernel.tasks)},
           {"cf_open_files", handovers},
           {"cf_handed_over", handovers},
+          {"cf_owners", static_cast<uint32_t>(kernel.tasks) + 4096},
+          {"cf_guarded", 4096},
           {"cf_denials", static_cast<uint32_t>(kernel.ring_bytes)}};
 }
 
@@ -86,12 +92,7 @@ void Maps::Format(uint64_t store_id, Fence first_fence) {
 void SweepHandovers(const Programs& programs, const std::map<SandboxId, Sandbox>& sandboxes) {
   const int handed_over = programs.MapFd("cf_handed_over");
   const int open_files = programs.MapFd("cf_open_files");
-  std::vector<cf_handover> keys;
-  for (cf_handover key{};
-       bpf_map_get_next_key(handed_over, keys.empty() ? nullptr : &keys.back(), &key) == 0;) {
-    keys.push_back(key);
-  }
-  for (const cf_handover& key : keys) {
+  for (const cf_handover& key : KeysOf<cf_handover>(handed_over)) {
     uint64_t address = 0;
     uint64_t serial = 0;
     if (!sandboxes.contains(key.sandbox_id) ||

@@ -37,10 +37,20 @@ using Mapping = std::unique_ptr<std::byte, Unmapper>;
 Result<Mapping> MapMemory(int map_fd, size_t bytes, size_t offset, bool writable);
 Result<uint32_t> MaxEntries(int map_fd);
 
+bool NextKey(int map_fd, const void* key, void* next);
+
+template <typename Key>
+std::vector<Key> KeysOf(int map_fd) {
+  std::vector<Key> keys;
+  for (Key key{}; NextKey(map_fd, keys.empty() ? nullptr : &keys.back(), &key);)
+    keys.push_back(key);
+  return keys;
+}
+
 // What the maps must have room for, beside the limits of the graph.
 struct KernelLimits {
   size_t tasks = 131072;
-  size_t ring_bytes = size_t{1} << 20;
+  size_t ring_bytes = size_t{4} << 20;
 };
 MapSizes SizesFor(const Limits& limits, const KernelLimits& kernel);
 

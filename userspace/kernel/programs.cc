@@ -1,6 +1,7 @@
 #include "kernel/programs.h"
 
 #include <bpf/bpf.h>
+#include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -45,6 +46,19 @@ Result<> Reuse(bpf_map* map, const std::string& path) {
   return {};
 }
 
+// Before 6.2 other hooks did the work of these. Any other that is missing fails the load.
+Result<> SkipAbsentHooks(bpf_object* object) {
+  const std::unique_ptr<btf, decltype(&btf__free)> kernel(btf__load_vmlinux_btf(), btf__free);
+  if (!kernel) return FailErrno("read the kernel's BTF");
+  for (const std::string hook : {"file_truncate", "inode_set_acl", "inode_remove_acl"}) {
+    if (btf__find_by_name_kind(kernel.get(), ("bpf_lsm_" + hook).c_str(), BTF_KIND_FUNC) < 0) {
+      bpf_program__set_autoload(bpf_object__find_program_by_name(object, ("cf_" + hook).c_str()),
+                                false);
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
 void Programs::Closer::operator()(bpf_object* object) const { bpf_object__close(object); }
@@ -84,6 +98,7 @@ Result<Programs> Programs::LoadOnto(const std::string& pin_dir) {
 }
 
 Result<> Programs::Verify() {
+  CF_TRY(SkipAbsentHooks(object_.get()));
   verifier_complaint.clear();
   const int error = -bpf_object__load(object_.get());
   if (error == 0) return {};
@@ -96,7 +111,7 @@ Result<> Programs::Attach() {
   bpf_program* program = nullptr;
   bpf_object__for_each_program(program, object_.get()) {
     const bpf_prog_type type = bpf_program__type(program);
-    if (type == BPF_PROG_TYPE_SYSCALL) continue;
+    if (type == BPF_PROG_TYPE_SYSCALL || !bpf_program__autoload(program)) continue;
     const char* name = bpf_program__name(program);
     bpf_link* link = type == BPF_PROG_TYPE_CGROUP_SOCK_ADDR
                          ? bpf_program__attach_cgroup(program, cgroup_root.get())

@@ -63,7 +63,7 @@ void Mirror::EndGracePeriod() {
   unlinked_ = std::exchange(unneeded_, {});
   for (const Slot slot : unlinked_.bindings) ReleaseCeilings(maps_.bindings[slot], unlinked_);
   for (const Slot slot : unlinked_.sandboxes) Publish(maps_.sandboxes[slot].id, 0);
-  for (const Slot slot : unlinked_.rules) rules_.Unlink(slot);
+  rules_.Unlink(unlinked_.rules);
 }
 
 void Mirror::ReleaseCeilings(const cf_binding& binding, Garbage& garbage) {

@@ -10,6 +10,8 @@ Result<> Mirror::Recover(const Graph& graph) {
   AdoptSandboxes(graph);
   AdoptCapabilities(graph);
   AdoptRules();
+  Publish(maps_.config->shm_node, rules_.Keep("/dev/shm"));
+  unlinked_.rules = rules_.UnlinkBareEdges();
   // Even a slot that looks free may have been unlinked a moment ago.
   grace_.Start();
   CF_TRY(ReclaimAll());

@@ -1,5 +1,9 @@
 #include "kernel/rule_table.h"
 
+#include <algorithm>
+#include <cstring>
+#include <set>
+
 namespace capfence {
 namespace {
 
@@ -12,44 +16,163 @@ void Locate(const NetScope& scope, cf_rule& rule) {
   rule.last_port = scope.last_port;
 }
 
+void SetBit(__u64& word, size_t bit) { Publish(word, word | __u64{1} << bit % 64); }
+
+void CopyChunk(std::string_view name, cf_key& key) {
+  key.place[0] = key.place[1] = 0;
+  name.copy(reinterpret_cast<char*>(key.place), CF_CHUNK);
+}
+
+// The node that a rule is on or an edge starts from, or 0.
+Slot NodeUsedBy(const cf_rule& rule) {
+  if (rule.key.owner_kind == CF_OWNER_NODE) return rule.key.owner;
+  const bool on_node = rule.key.level == CF_LEVEL_NODE || rule.key.level == CF_LEVEL_SHIELD;
+  return on_node ? static_cast<Slot>(rule.key.place[0]) : 0;
+}
+
+bool IsEdge(Slot node) { return node != 0 && node < CF_ABSTRACT_ROOT; }
+
+size_t EntriesForOne(const Scope& scope, bool excludes) {
+  if (const auto* name = std::get_if<AbstractScope>(&scope))
+    return 2 + name->name.size() / CF_CHUNK;
+  const auto* place = std::get_if<PathScope>(&scope);
+  if (place == nullptr) return 1;
+  const size_t names = std::ranges::count(place->path, '/');
+  return 1 + names + place->path.size() / CF_CHUNK + (excludes ? names : 0);
+}
+
 }  // namespace
 
 RuleTable::RuleTable(const Maps& maps)
     : config_(maps.config), buckets_(maps.buckets), rules_(maps.rules), pool_(rules_.size()) {}
 
 size_t RuleTable::EntriesFor(const ScopeSet& scopes) {
-  return scopes.allow.size() + scopes.exclude.size();
+  size_t entries = 0;
+  for (const Scope& scope : scopes.allow) entries += EntriesForOne(scope, false);
+  for (const Scope& scope : scopes.exclude) entries += EntriesForOne(scope, true);
+  return entries;
 }
 
 __u32& RuleTable::HeadOf(const cf_key& key) const {
   return buckets_[cf_bucket_of(config_, &key)].head;
 }
 
-void RuleTable::Link(const cf_rule& pattern, const std::vector<Scope>& scopes, cf_summary& summary,
-                     std::vector<Slot>& linked) {
-  for (const Scope& scope : scopes) {
-    cf_rule rule = pattern;
-    if (const auto* network = std::get_if<NetScope>(&scope)) {
-      Locate(*network, rule);
-    } else if (std::holds_alternative<WholeScope>(scope)) {
-      Locate({.ipv6 = true}, rule);
-    } else {
-      continue;  // No hook asks about paths.
-    }
-    __u64& levels = summary.levels[rule.key.level / 64];
-    Publish(levels, levels | __u64{1} << rule.key.level % 64);
-    const Slot slot = linked.emplace_back(pool_.Take());
-    __u32& head = HeadOf(rule.key);
-    rule.next = head;
-    rules_[slot] = rule;
-    Publish(head, slot);
-  }
+Slot RuleTable::Insert(cf_rule rule) {
+  if (const Slot node = NodeUsedBy(rule); IsEdge(node)) ++users_[node];
+  const Slot slot = pool_.Take();
+  __u32& head = HeadOf(rule.key);
+  rule.next = head;
+  rules_[slot] = rule;
+  Publish(head, slot);
+  return slot;
 }
 
-void RuleTable::Unlink(Slot slot) {
+void RuleTable::Remove(Slot slot) {
   __u32* link = &HeadOf(rules_[slot].key);
   while (*link != slot && *link != 0) link = &rules_[*link].next;
   if (*link == slot) Publish(*link, rules_[slot].next);
+}
+
+Slot RuleTable::Descend(Slot node, std::string_view name) {
+  do {
+    cf_rule edge{};
+    edge.key.owner = node;
+    edge.key.owner_kind = CF_OWNER_NODE;
+    edge.key.level = name.size();
+    CopyChunk(name, edge.key);
+    node = HeadOf(edge.key);
+    while (node != 0 && !std::ranges::equal(rules_[node].key.words, edge.key.words)) {
+      node = rules_[node].next;
+    }
+    if (node == 0) node = Insert(edge);
+    name.remove_prefix(std::min<size_t>(name.size(), CF_CHUNK));
+  } while (!name.empty());
+  return node;
+}
+
+std::vector<Slot> RuleTable::NodesTo(std::string_view path) {
+  std::vector<Slot> nodes = {CF_PATH_ROOT};
+  while (path.size() > 1) {
+    const std::string_view name = path.substr(1, path.find('/', 1) - 1);
+    nodes.push_back(Descend(nodes.back(), name));
+    path.remove_prefix(name.size() + 1);
+  }
+  return nodes;
+}
+
+Slot RuleTable::Keep(std::string_view path) {
+  const Slot node = NodesTo(path).back();
+  ++users_[node];
+  return node;
+}
+
+uint64_t RuleTable::HashOfName(std::string_view name) const {
+  uint64_t hash = config_->hash_seed;
+  for (size_t done = 0; done < name.size(); done += CF_CHUNK) {
+    cf_key chunk{};
+    CopyChunk(name.substr(done), chunk);
+    hash = cf_mix(cf_mix(hash, chunk.place[0]), chunk.place[1]);
+  }
+  return hash;
+}
+
+uint32_t RuleTable::HashOfNames(const std::vector<Scope>& exceptions) const {
+  std::set<uint64_t> hashes;
+  for (const Scope& scope : exceptions) {
+    if (const auto* name = std::get_if<NameScope>(&scope)) hashes.insert(HashOfName(name->name));
+  }
+  uint64_t all = config_->hash_seed;
+  for (const uint64_t hash : hashes) all = cf_mix(all, hash);
+  return hashes.empty() ? 0 : std::max(static_cast<uint32_t>(all), 1U);
+}
+
+void RuleTable::Link(const cf_rule& pattern, const std::vector<Scope>& scopes, cf_summary& summary,
+                     std::vector<Slot>& linked) {
+  const auto link_at = [&](uint16_t level, uint64_t place) {
+    cf_rule rule = pattern;
+    rule.key.level = level;
+    rule.key.place[0] = place;
+    linked.push_back(Insert(rule));
+  };
+  std::set<Slot> shielded;
+  for (const Scope& scope : scopes) {
+    if (const auto* place = std::get_if<PathScope>(&scope)) {
+      const std::vector<Slot> nodes = NodesTo(place->path);
+      SetBit(summary.classes, pattern.key.cls);
+      link_at(CF_LEVEL_NODE, nodes.back());
+      if (pattern.excludes != 0) shielded.insert(nodes.begin(), nodes.end() - 1);
+    } else if (const auto* name = std::get_if<NameScope>(&scope)) {
+      SetBit(summary.names, name->name.size());
+      link_at(CF_LEVEL_NAME, HashOfName(name->name));
+    } else if (const auto* socket = std::get_if<AbstractScope>(&scope)) {
+      link_at(CF_LEVEL_NODE,
+              socket->any ? CF_ABSTRACT_ROOT : Descend(CF_ABSTRACT_ROOT, socket->name));
+    } else {
+      const auto* network = std::get_if<NetScope>(&scope);
+      cf_rule rule = pattern;
+      Locate(network != nullptr ? *network : NetScope{.ipv6 = true}, rule);
+      SetBit(summary.levels[rule.key.level / 64], rule.key.level);
+      linked.push_back(Insert(rule));
+    }
+  }
+  for (const Slot node : shielded) link_at(CF_LEVEL_SHIELD, node);
+}
+
+void RuleTable::Release(Slot node, std::vector<Slot>& unlinked) {
+  for (; IsEdge(node) && --users_.at(node) == 0; node = rules_[node].key.owner) {
+    users_.erase(node);
+    Remove(node);
+    unlinked.push_back(node);
+  }
+}
+
+void RuleTable::Unlink(std::vector<Slot>& slots) {
+  std::vector<Slot> edges;
+  for (const Slot slot : slots) {
+    Remove(slot);
+    Release(NodeUsedBy(rules_[slot]), edges);
+  }
+  slots.insert(slots.end(), edges.begin(), edges.end());
 }
 
 void RuleTable::Free(Slot slot) {
@@ -63,11 +186,26 @@ std::vector<Slot> RuleTable::Adopt() {
   for (const cf_bucket& bucket : buckets_) {
     for (Slot slot = bucket.head; slot != 0 && !in_use[slot]; slot = rules_[slot].next) {
       in_use[slot] = true;
-      linked.push_back(slot);
+      if (const Slot node = NodeUsedBy(rules_[slot]); IsEdge(node)) ++users_[node];
+      if (rules_[slot].key.owner_kind == CF_OWNER_NODE) {
+        users_.try_emplace(slot);
+      } else {
+        linked.push_back(slot);
+      }
     }
   }
   pool_.Adopt(in_use);
   return linked;
+}
+
+std::vector<Slot> RuleTable::UnlinkBareEdges() {
+  std::vector<Slot> bare;
+  for (const auto& [node, users] : users_) {
+    if (users == 0) bare.push_back(node);
+  }
+  for (const Slot node : bare) users_.erase(node);
+  Unlink(bare);
+  return bare;
 }
 
 }  // namespace capfence

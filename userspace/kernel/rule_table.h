@@ -1,6 +1,9 @@
-// The writer's side of cf_rules: a chained hash table that hooks read with no lock.
+// The writer's side of cf_rules: a chained hash table that hooks read with no lock. It also
+// holds the edges of the trie of paths.
 #pragma once
 
+#include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "kernel/maps.h"
@@ -13,27 +16,45 @@ class RuleTable {
   explicit RuleTable(const Maps& maps);
 
   size_t available() const { return pool_.available(); }
-  static size_t EntriesFor(const ScopeSet& scopes);
+  static size_t EntriesFor(const ScopeSet& scopes);  // At most.
 
-  // Links a rule for each scope, like `pattern` but for its place and ports, and appends their
+  // Links the rules for each scope, like `pattern` but for their place and ports, and appends their
   // slots to `linked`.
   void Link(const cf_rule& pattern, const std::vector<Scope>& scopes, cf_summary& summary,
             std::vector<Slot>& linked);
 
-  // A hook may still be on the entry. It stays whole until Free, a grace period later.
-  void Unlink(Slot slot);
+  // For cf_rule.names.
+  uint32_t HashOfNames(const std::vector<Scope>& exceptions) const;
+
+  // The trie's node for a path, which is then kept for good.
+  Slot Keep(std::string_view path);
+
+  // Unlinks `slots`, and appends the edges of the trie that go with them. A hook may still be on
+  // any of these. They stay whole until Free, a grace period later.
+  void Unlink(std::vector<Slot>& slots);
   void Free(Slot slot);
 
-  // Takes over what an earlier daemon linked, and returns the slots.
+  // Takes over what an earlier daemon linked, and returns the rules.
   std::vector<Slot> Adopt();
+  // After that: unlinks and returns the edges that lead to no rule.
+  std::vector<Slot> UnlinkBareEdges();
 
  private:
   __u32& HeadOf(const cf_key& key) const;
+  Slot Insert(cf_rule rule);
+  void Remove(Slot slot);
+
+  // The node for `name` beneath `node`, with any edges that it lacks.
+  Slot Descend(Slot node, std::string_view name);
+  std::vector<Slot> NodesTo(std::string_view path);  // From the root down.
+  uint64_t HashOfName(std::string_view name) const;
+  void Release(Slot node, std::vector<Slot>& unlinked);
 
   const cf_config* config_;
   std::span<cf_bucket> buckets_;
   std::span<cf_rule> rules_;
   SlotPool pool_;
+  std::unordered_map<Slot, uint32_t> users_;  // Of each node: its rules and the edges from it.
 };
 
 }  // namespace capfence

@@ -15,6 +15,7 @@ CREATE TABLE meta (
   fence_mark INTEGER NOT NULL,       -- Synced: no fence value and no sandbox id beyond these two
   sandbox_id_mark INTEGER NOT NULL   -- was ever given out.
 ) STRICT;
+CREATE TABLE pins (folder BLOB NOT NULL) STRICT;  -- Where the maps were last pinned.
 CREATE TABLE keys (id INTEGER PRIMARY KEY, secret BLOB NOT NULL) STRICT;
 CREATE TABLE epochs (
   number INTEGER PRIMARY KEY,
@@ -36,7 +37,8 @@ CREATE TABLE sandboxes (
   suspended INTEGER NOT NULL,
   ends_with_pid INTEGER NOT NULL,    -- 0: it lives until it is destroyed.
   ends_with_start INTEGER NOT NULL,
-  destroyed_at INTEGER NOT NULL      -- A fence value, or -1.
+  destroyed_at INTEGER NOT NULL,     -- A fence value, or -1.
+  scratch BLOB NOT NULL
 ) STRICT;
 CREATE TABLE capabilities (
   id INTEGER PRIMARY KEY,
@@ -50,7 +52,8 @@ CREATE TABLE capabilities (
   depth INTEGER NOT NULL,
   link BLOB NOT NULL,
   created_at INTEGER NOT NULL,
-  revoked_at INTEGER NOT NULL        -- A fence value, or -1.
+  revoked_at INTEGER NOT NULL,       -- A fence value, or -1.
+  from_base INTEGER NOT NULL
 ) STRICT;
 )";
 
@@ -83,19 +86,19 @@ Result<> Write(Database& database, const Epoch& epoch) {
 
 Result<> Write(Database& database, const Sandbox& sandbox) {
   const ProcessId process = sandbox.ends_with.value_or(ProcessId{});
-  return database.Run(
-      "REPLACE INTO sandboxes VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-      {sandbox.id, sandbox.name, sandbox.group, sandbox.epoch, uint64_t{sandbox.suspended},
-       static_cast<uint64_t>(process.pid), process.start_ticks, sandbox.destroyed_at});
+  return database.Run("REPLACE INTO sandboxes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                      {sandbox.id, sandbox.name, sandbox.group, sandbox.epoch,
+                       uint64_t{sandbox.suspended}, static_cast<uint64_t>(process.pid),
+                       process.start_ticks, sandbox.destroyed_at, Blob{sandbox.scratch}});
 }
 
 Result<> Write(Database& database, const Capability& capability) {
-  return database.Run(
-      "INSERT INTO capabilities VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-      {capability.id, capability.parent, capability.holder, NameOf(capability.cls),
-       Blob{Join(capability.scopes.allow)}, Blob{Join(capability.scopes.exclude)},
-       capability.expires, uint64_t{capability.delegable}, capability.depth,
-       Blob{BytesOf(capability.link)}, capability.created_at, capability.revoked_at});
+  return database.Run("INSERT INTO capabilities VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                      {capability.id, capability.parent, capability.holder, NameOf(capability.cls),
+                       Blob{Join(capability.scopes.allow)}, Blob{Join(capability.scopes.exclude)},
+                       capability.expires, uint64_t{capability.delegable}, capability.depth,
+                       Blob{BytesOf(capability.link)}, capability.created_at, capability.revoked_at,
+                       uint64_t{capability.from_base}});
 }
 
 // An epoch is immutable: neither today's limits nor today's symlinks have a say in it.
@@ -130,6 +133,7 @@ Result<> ReadSandbox(Row& row, Snapshot& snapshot) {
   const ProcessId process{static_cast<int>(row.Number()), row.Number()};
   if (process.pid != 0) sandbox.ends_with = process;
   sandbox.destroyed_at = row.Number();
+  sandbox.scratch = row.Bytes();
   snapshot.sandboxes.push_back(std::move(sandbox));
   return {};
 }
@@ -146,6 +150,7 @@ Result<> ReadCapability(Row& row, Snapshot& snapshot) {
   row.Bytes().copy(capability.link.data(), capability.link.size());
   capability.created_at = row.Number();
   capability.revoked_at = row.Number();
+  capability.from_base = row.Number() != 0;
   snapshot.capabilities.push_back(std::move(capability));
   return {};
 }

@@ -111,6 +111,29 @@ Result<> Store::Forget(std::span<const SandboxId> sandboxes,
   });
 }
 
+Result<std::string> Store::LastPinFolder() {
+  std::string folder;
+  CF_TRY(database_.Run("SELECT folder FROM pins", {}, [&](Row& row) -> Result<> {
+    folder = row.Bytes();
+    return {};
+  }));
+  return folder;
+}
+
+Result<> Store::SetPinFolder(const std::string& folder) {
+  return database_.Run("REPLACE INTO pins (rowid, folder) VALUES (1, ?)", {Blob{folder}});
+}
+
+Result<std::vector<std::string>> Store::ListScratchFolders() {
+  std::vector<std::string> folders;
+  CF_TRY(database_.Run("SELECT scratch FROM sandboxes WHERE length(scratch) > 0", {},
+                       [&](Row& row) -> Result<> {
+                         folders.push_back(row.Bytes());
+                         return {};
+                       }));
+  return folders;
+}
+
 Result<> Store::StartAfresh() {
   Meta meta = meta_;
   meta.fence = meta.fence_mark + 1;

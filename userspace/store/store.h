@@ -24,6 +24,10 @@ class Store {
   Result<> Record(const Change& change);
   Result<> Forget(std::span<const SandboxId> sandboxes, std::span<const CapabilityId> capabilities);
 
+  Result<std::string> LastPinFolder();  // Empty if there was none.
+  Result<> SetPinFolder(const std::string& folder);
+  Result<std::vector<std::string>> ListScratchFolders();
+
   // For when the kernel has lost its maps, as in a reboot. Drops every sandbox, and skips the
   // fence values and ids that a power loss may have left unrecorded.
   Result<> StartAfresh();

@@ -1,0 +1,216 @@
+/* Unix sockets: a sandbox's own are free, and those served from outside need unix:connect. */
+#pragma once
+
+#include "handover.h"
+#include "places.h"
+
+#define SUN_PATH_OFFSET 2
+
+static __always_inline const struct unix_sock *as_unix(const struct sock *sk)
+{
+	return (const struct unix_sock *)address_of(sk);
+}
+
+static __always_inline __u64 text_of(const struct unix_address *name)
+{
+	return (__u64)name + bpf_core_field_offset(struct unix_address, name) + SUN_PATH_OFFSET;
+}
+
+static __always_inline bool is_abstract(const struct unix_address *name)
+{
+	char first = 1;
+
+	bpf_probe_read_kernel(&first, sizeof(first), (const void *)text_of(name));
+	return !first;
+}
+
+/* True of the listener, and of each socket accepted from it, which shares its path. */
+static __always_inline bool is_admin_socket(const struct unix_sock *server)
+{
+	const struct inode *inode = BPF_CORE_READ(server, path.dentry, d_inode);
+	const struct cf_config *config = entry_at(&cf_config, 0);
+	struct cf_inode_id id;
+
+	if (!inode || !config)
+		return false;
+	id = identify(inode);
+	return id.number == config->admin_socket.number &&
+	       id.device == config->admin_socket.device &&
+	       id.generation == config->admin_socket.generation;
+}
+
+/* A socket that passes credentials gets an abstract name of five characters from the kernel. */
+static __always_inline bool has_chosen_name(const struct unix_sock *sk)
+{
+	const struct unix_address *name = BPF_CORE_READ(sk, addr);
+
+	return name && (BPF_CORE_READ(name, len) != SUN_PATH_OFFSET + 6 || !is_abstract(name));
+}
+
+/* What is left of a server that has closed no longer has a place. The data that it sent lives by
+ * the capability that made the connection.
+ */
+__noinline int judge_closed_server(struct cf_tag *tag, __u32 slot, __u64 id)
+{
+	const struct cf_capability *capability = entry_at(&cf_capabilities, slot);
+	struct cf_query *query;
+
+	if (!tag)
+		return -EPERM;
+	query = &tag->query;
+	set_object(tag, CF_OBJECT_UNIX_SOCKET, 0, 0, 0);
+	query->cls = CF_UNIX_CONNECT;
+	query->capability = id;
+	query->reason = id && capability && capability->id == id
+				? standing_of(capability, query->fence)
+				: CF_NO_CAPABILITY;
+	if (query->reason == CF_ALLOWED)
+		query->reason = ask_policy(tag, MATCH_ALLOW);
+	return query->reason == CF_ALLOWED ? 0 : deny(tag, errno_for(query->reason));
+}
+
+#define SERVER_CLOSED 1
+
+/* For a socket that has a name. Returns 0, a denial, or SERVER_CLOSED. */
+__noinline int judge_server(struct cf_tag *tag, __u64 address)
+{
+	const struct unix_sock *server = (const struct unix_sock *)address;
+	const struct unix_address *name = BPF_CORE_READ(server, addr);
+	struct cf_step start;
+
+	if (!tag)
+		return -EPERM;
+	open_query(tag);
+	if (!is_abstract(name)) {
+		start = step_at(BPF_CORE_READ(server, path.mnt),
+				(__u64)BPF_CORE_READ(server, path.dentry));
+		if (!start.dentry || !BPF_CORE_READ(server, path.mnt))
+			return SERVER_CLOSED;
+		aim_at(tag, start, UNOWNED);
+		return require_place(tag, CF_UNIX_CONNECT);
+	}
+	set_object(tag, CF_OBJECT_ABSTRACT, 0, 0, 0);
+	tag->query.place.start =
+		(struct cf_step){BPF_CORE_READ(name, len) - SUN_PATH_OFFSET - 1, text_of(name) + 1};
+	if (!locate_abstract(tag))
+		return refuse_place(tag, CF_UNIX_CONNECT, CF_LIMIT);
+	return decide(tag, CF_UNIX_CONNECT) == CF_ALLOWED ? 0 : deny_place(tag);
+}
+
+static __always_inline bool is_own_socket(const struct cf_tag *tag, const struct socket *sock)
+{
+	const struct cf_note *note = note_of(sock, 0);
+
+	return note && note->owner == tag->sandbox_id;
+}
+
+static __always_inline int refuse_for_lack_of_room(struct cf_tag *tag)
+{
+	set_object(tag, CF_OBJECT_UNIX_SOCKET, 0, 0, 0);
+	return refuse_with(tag, CF_LIMIT, EPERM);
+}
+
+/* A socket becomes ours when we give it a name, or accept it from a listener of ours. */
+static __always_inline int judge_unix_bind(struct cf_tag *tag, const struct socket *sock,
+					   const struct sock *sk)
+{
+	struct cf_note *note;
+
+	if (BPF_CORE_READ(as_unix(sk), addr))
+		return 0; /* The kernel refuses a second name. */
+	note = note_of(sock, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (!note)
+		return refuse_for_lack_of_room(tag);
+	note->owner = tag->sandbox_id;
+	return 0;
+}
+
+static __always_inline int judge_unix_accept(struct cf_tag *tag, const struct socket *listener,
+					     const struct socket *accepted, bool handed_over)
+{
+	struct cf_note *note;
+
+	if (!handed_over && !is_own_socket(tag, listener))
+		return refuse(tag, CF_OBJECT_UNIX_SOCKET, 0, 0);
+	note = note_of(accepted, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (!note)
+		return refuse_for_lack_of_room(tag);
+	note->owner = note->exempt_sandbox = tag->sandbox_id;
+	return 0;
+}
+
+/* Both sockets are locked, and the connection can no longer fail. */
+static __always_inline int judge_unix_connect(struct cf_tag *tag, const struct socket *client,
+					      const struct socket *server,
+					      const struct sock *server_sk)
+{
+	const bool own = is_own_socket(tag, server);
+	struct cf_note *note;
+	int error;
+
+	if (is_admin_socket(as_unix(server_sk)))
+		return refuse(tag, CF_OBJECT_ADMIN_SOCKET, 0, 0);
+	error = own ? 0 : judge_server(tag, (__u64)as_unix(server_sk));
+	if (error)
+		return error < 0 ? error : -ECONNREFUSED;
+	note = note_of(client, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (!note)
+		return refuse_for_lack_of_room(tag);
+	note->exempt_sandbox = own ? tag->sandbox_id : 0;
+	note->connected_by = tag->sandbox_id;
+	if (!has_chosen_name(as_unix(client->sk)))
+		note->owner = tag->sandbox_id; /* So that our own servers can answer it. */
+	note->capability = own ? 0 : tag->query.capability;
+	note->capability_slot = tag->query.capability_slot;
+	end_handover(client->file);
+	return 0;
+}
+
+/* Free: our own connections, what was handed over, and pairs, which have no names. */
+static __always_inline int judge_unix_traffic(struct cf_tag *tag, const struct socket *sock,
+					      const struct sock *sk)
+{
+	const struct unix_sock *self = as_unix(sk);
+	const struct unix_sock *peer = (const struct unix_sock *)BPF_CORE_READ(self, peer);
+	const struct cf_note *note = note_of(sock, 0);
+	int verdict;
+
+	if (peer && is_admin_socket(peer))
+		return refuse(tag, CF_OBJECT_ADMIN_SOCKET, 0, 0);
+	if ((note && note->exempt_sandbox == tag->sandbox_id) || was_handed_over(tag, sock->file))
+		return 0;
+	if (!peer || (!has_chosen_name(peer) && !(note && note->connected_by))) {
+		if (!has_chosen_name(self) || (note && note->owner == tag->sandbox_id))
+			return 0;
+		return refuse(tag, CF_OBJECT_UNIX_SOCKET, 0,
+			      0); /* The server's end, from outside. */
+	}
+	verdict = judge_server(tag, (__u64)peer);
+	if (verdict != SERVER_CLOSED)
+		return verdict;
+	if (!note || note->connected_by != tag->sandbox_id)
+		return judge_closed_server(tag, 0, 0);
+	return judge_closed_server(tag, note->capability_slot, note->capability);
+}
+
+GUARD(unix_stream_connect, struct sock *client, struct sock *listener)
+{
+	struct socket *sock = client->sk_socket;
+
+	return sock ? judge_unix_connect(tag, sock, listener->sk_socket, listener) : 0;
+}
+
+/* A datagram to the socket's own peer was judged as traffic. */
+GUARD(unix_may_send, struct socket *sock, struct socket *other)
+{
+	const struct sock *sk = sock->sk, *other_sk = other->sk;
+	const __u64 server = (__u64)as_unix(other_sk);
+	int error;
+
+	if (tag->connecting)
+		return judge_unix_connect(tag, sock, other, other_sk);
+	if ((__u64)BPF_CORE_READ(as_unix(sk), peer) == server || is_own_socket(tag, other))
+		return 0;
+	error = judge_server(tag, server);
+	return error > 0 ? -ECONNREFUSED : error;
+}

@@ -1,0 +1,54 @@
+/* The file systems and devices that get special treatment, for the hooks and `capfence check`. */
+#ifndef CAPFENCE_SPECIAL_H
+#define CAPFENCE_SPECIAL_H
+
+#include <linux/magic.h>
+#include <linux/types.h>
+
+#define CF_CONFIGFS_MAGIC 0x62656570
+#define CF_FUSE_CTL_MAGIC 0x65735543
+#define CF_MQUEUE_MAGIC 0x19800202
+#define CF_NFSD_MAGIC 0x6e667364
+#define CF_RPC_PIPEFS_MAGIC 0x67596969
+
+/* No sandbox writes to these. */
+static inline int cf_holds_settings(__u32 magic)
+{
+	return magic == SYSFS_MAGIC || magic == CGROUP_SUPER_MAGIC ||
+	       magic == CGROUP2_SUPER_MAGIC || magic == SECURITYFS_MAGIC ||
+	       magic == SELINUX_MAGIC || magic == SMACK_MAGIC || magic == AAFS_MAGIC ||
+	       magic == CF_CONFIGFS_MAGIC || magic == EFIVARFS_MAGIC || magic == PSTOREFS_MAGIC ||
+	       magic == BINFMTFS_MAGIC || magic == RDTGROUP_SUPER_MAGIC ||
+	       magic == CF_FUSE_CTL_MAGIC || magic == CF_NFSD_MAGIC || magic == CF_RPC_PIPEFS_MAGIC;
+}
+
+/* Even reading these reaches into other tasks. */
+static inline int cf_is_closed(__u32 magic)
+{
+	return magic == BPF_FS_MAGIC || magic == DEBUGFS_MAGIC || magic == TRACEFS_MAGIC ||
+	       magic == CF_MQUEUE_MAGIC;
+}
+
+/* Device numbers, as the kernel keeps them. */
+#define CF_DEVICE(major, minor) ((__u32)(major) << 20 | (minor))
+#define CF_MAJOR(device) ((device) >> 20)
+#define CF_TTY_DEVICE CF_DEVICE(5, 0)
+#define CF_PTMX_DEVICE CF_DEVICE(5, 2)
+#define CF_TUN_DEVICE CF_DEVICE(10, 200)
+#define CF_KVM_DEVICE CF_DEVICE(10, 232)
+#define CF_NVIDIA_MAJOR 195
+#define CF_DRM_MAJOR 226
+
+/* A grant of /dev or / must not reach disks, consoles or input devices, and through them the rest
+ * of the machine. It reaches these character devices: null, zero, full, random, urandom, one's own
+ * terminal, and what VMMs and GPU work open. Any other needs a grant that names it.
+ */
+static inline int cf_is_harmless_device(__u32 device)
+{
+	return device == CF_DEVICE(1, 3) || device == CF_DEVICE(1, 5) ||
+	       (device >= CF_DEVICE(1, 7) && device <= CF_DEVICE(1, 9)) ||
+	       device == CF_TTY_DEVICE || device == CF_TUN_DEVICE || device == CF_KVM_DEVICE ||
+	       CF_MAJOR(device) == CF_NVIDIA_MAJOR || CF_MAJOR(device) == CF_DRM_MAJOR;
+}
+
+#endif /* CAPFENCE_SPECIAL_H */

@@ -1,0 +1,64 @@
+#include "base/paths.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
+#include <array>
+#include <climits>
+#include <optional>
+
+#include "base/fd.h"
+#include "base/text.h"
+
+namespace capfence {
+namespace {
+
+constexpr int kMostLinks = 40;
+
+bool IsOnProc(const std::string& link) {
+  const Fd file(open(link.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
+  struct statfs mount{};
+  return file && fstatfs(file.get(), &mount) == 0 && mount.f_type == PROC_SUPER_MAGIC;
+}
+
+// Nothing if `path` is not a link to follow.
+Result<std::optional<std::string>> TargetOf(const std::string& path) {
+  std::array<char, PATH_MAX> target;
+  const ssize_t length = readlink(path.c_str(), target.data(), target.size());
+  if (length >= 0 && !IsOnProc(path)) return std::string(target.data(), length);
+  if (length >= 0 || errno == EINVAL || errno == ENOENT || errno == ENOTDIR) return std::nullopt;
+  return Fail(Code::kBadScope, "{}", FailErrno("resolve {}", Quote(path)).value().detail);
+}
+
+}  // namespace
+
+Result<std::string> ResolvePath(const std::string& path) {
+  std::string resolved;
+  std::string rest = path;
+  for (int links = 0; !rest.empty();) {
+    const std::string name = rest.substr(0, rest.find('/'));
+    rest.erase(0, name.size() + 1);
+    if (name == ".." && !resolved.empty()) resolved.resize(resolved.rfind('/'));
+    if (name.empty() || name == "." || name == "..") continue;
+    std::string next = fmt::format("{}/{}", resolved, name);
+    CF_ASSIGN(const auto target, TargetOf(next));
+    if (!target) {
+      resolved = std::move(next);
+      continue;
+    }
+    if (++links > kMostLinks) {
+      return Fail(Code::kBadScope, "cannot resolve {}: its symlinks form a loop", Quote(path));
+    }
+    if (target->starts_with('/')) resolved.clear();
+    rest = fmt::format("{}/{}", *target, rest);
+  }
+  return resolved.empty() ? "/" : resolved;
+}
+
+bool IsWithin(std::string_view path, std::string_view folder) {
+  return folder == "/" ||
+         (path.starts_with(folder) && (path.size() == folder.size() || path[folder.size()] == '/'));
+}
+
+}  // namespace capfence

@@ -1,0 +1,65 @@
+#include "controller/base_profile.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <span>
+
+#include "base/paths.h"
+
+namespace capfence {
+namespace {
+
+constexpr std::array kPrograms = {"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"};
+
+constexpr std::array kSinks = {"/dev/null", "/dev/zero", "/dev/full", "/dev/tty"};
+
+// Nothing here may hold a secret on an ordinary machine.
+constexpr std::array kReadable = {
+    "/dev/random", "/dev/urandom",
+    // The loader, locale and time.
+    "/etc/ld.so.cache", "/etc/ld.so.preload", "/etc/locale.alias", "/etc/default/locale",
+    "/etc/localtime", "/etc/timezone", "/etc/os-release", "/etc/debian_version",
+    // Names of users, hosts and services.
+    "/etc/passwd", "/etc/group", "/etc/nsswitch.conf", "/etc/hosts", "/etc/host.conf",
+    "/etc/hostname", "/etc/resolv.conf", "/etc/gai.conf", "/etc/services", "/etc/protocols",
+    // Certificates, but no keys.
+    "/etc/ssl/certs", "/etc/ssl/openssl.cnf", "/etc/gnutls", "/etc/pki/ca-trust/extracted",
+    // Shells and common tools.
+    "/etc/profile", "/etc/profile.d", "/etc/bash.bashrc", "/etc/bash_completion",
+    "/etc/bash_completion.d", "/etc/inputrc", "/etc/shells", "/etc/terminfo", "/etc/gitconfig",
+    "/etc/gitattributes", "/etc/tmux.conf", "/etc/vim", "/etc/nanorc", "/etc/magic",
+    "/etc/mime.types", "/etc/fonts", "/etc/perl", "/etc/python3",
+    // What runtimes ask about the machine.
+    "/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/uptime", "/proc/loadavg",
+    "/proc/version", "/proc/filesystems", "/proc/sys/vm", "/proc/sys/crypto",
+    "/proc/sys/kernel/osrelease", "/proc/sys/kernel/ngroups_max", "/proc/sys/kernel/pid_max",
+    "/proc/sys/kernel/cap_last_cap", "/proc/sys/kernel/random", "/proc/sys/net/core/somaxconn",
+    "/sys/devices/system/cpu", "/sys/devices/system/node", "/sys/kernel/mm/transparent_hugepage",
+    "/sys/fs/cgroup"};
+
+void Add(Class cls, std::span<const char* const> paths, std::vector<Grant>& grants) {
+  for (const char* path : paths) {
+    const Result<std::string> place = ResolvePath(path);
+    if (!place || access(place->c_str(), F_OK) != 0) continue;
+    const auto covers = [&](const Grant& grant) {
+      return grant.cls == cls && IsWithin(*place, std::get<PathScope>(grant.scope).path);
+    };
+    if (std::ranges::none_of(grants, covers)) grants.push_back({cls, PathScope{*place}});
+  }
+}
+
+}  // namespace
+
+std::vector<Grant> BaseProfile() {
+  std::vector<Grant> grants;
+  Add(Class::kFsRead, kPrograms, grants);
+  Add(Class::kFsRead, kSinks, grants);
+  Add(Class::kFsRead, kReadable, grants);
+  Add(Class::kFsWrite, kSinks, grants);
+  Add(Class::kFsExec, kPrograms, grants);
+  return grants;
+}
+
+}  // namespace capfence

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "policy/scope.h"
+
+namespace capfence {
+
+// What ordinary programs need in order to start, as this machine has it now: resolved, and without
+// what does not exist. docs/files.md lists it.
+std::vector<Grant> BaseProfile();
+
+}  // namespace capfence

@@ -1,0 +1,117 @@
+// The part of Controller that predicts a verdict, with the rules that bpf/special.h has for files.
+#include <capfence/special.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <sys/vfs.h>
+
+#include <algorithm>
+
+#include "base/paths.h"
+#include "base/text.h"
+#include "controller/controller.h"
+#include "kernel/tasks.h"
+
+namespace capfence {
+namespace {
+
+enum class Treatment : uint8_t { kByPlace, kByName, kFree, kForbidden };
+
+uint32_t FileSystemAt(std::string path) {
+  struct statfs mount{};
+  while (statfs(path.c_str(), &mount) != 0 && path != "/") {
+    path.resize(std::max<size_t>(path.rfind('/'), 1));
+  }
+  return static_cast<uint32_t>(mount.f_type);
+}
+
+Treatment TreatProc(std::string_view path, Class cls, const std::vector<int>& own_pids) {
+  const std::string_view rest = path.substr(std::min(path.size(), sizeof("/proc")));
+  const std::string_view top = rest.substr(0, rest.find('/'));
+  const auto pid = ParseUnsigned(top);
+  if (top == "self" || top == "thread-self") return Treatment::kFree;
+  if (pid) return std::ranges::count(own_pids, *pid) > 0 ? Treatment::kFree : Treatment::kForbidden;
+  if (cls == Class::kFsWrite) return Treatment::kForbidden;
+  return rest.empty() ? Treatment::kFree : Treatment::kByPlace;
+}
+
+Treatment TreatFile(const struct stat& file) {
+  const uint32_t device = CF_DEVICE(major(file.st_rdev), minor(file.st_rdev));
+  if (!S_ISCHR(file.st_mode))
+    return S_ISBLK(file.st_mode) ? Treatment::kByName : Treatment::kByPlace;
+  if (device == CF_PTMX_DEVICE) return Treatment::kFree;
+  return cf_is_harmless_device(device) != 0 ? Treatment::kByPlace : Treatment::kByName;
+}
+
+Result<Treatment> Treat(const std::string& path, Class cls, const Sandbox& sandbox,
+                        const Pins& pins) {
+  const uint32_t magic = FileSystemAt(path);
+  if (cf_is_closed(magic) != 0 || (cls == Class::kFsWrite && cf_holds_settings(magic) != 0)) {
+    return Treatment::kForbidden;
+  }
+  if (magic != PROC_SUPER_MAGIC) {
+    struct stat file{};
+    return stat(path.c_str(), &file) == 0 ? TreatFile(file) : Treatment::kByPlace;
+  }
+  CF_ASSIGN(const auto tasks, ListTasks(pins.TasksPath()));
+  std::vector<int> own_pids;
+  for (const TaggedTask& task : tasks) {
+    if (task.sandbox == sandbox.id) own_pids.push_back(task.pid);
+  }
+  return TreatProc(path, cls, own_pids);
+}
+
+Result<Scope> ParseEndpoint(Class cls, NetScope endpoint, std::string_view text) {
+  if (endpoint.prefix != (endpoint.ipv6 ? 128 : 32) || endpoint.first_port != endpoint.last_port) {
+    return Fail(Code::kBadScope, "{} is not one address and one port, as 127.0.0.1:80 is",
+                Quote(text));
+  }
+  if (cls == Class::kNetConnect && endpoint.address == decltype(endpoint.address){}) {
+    endpoint.address[endpoint.ipv6 ? 15 : 3] = 1;  // It reaches loopback.
+    endpoint.address[0] = endpoint.ipv6 ? 0 : 127;
+  }
+  return endpoint;
+}
+
+Result<Scope> ParseObject(Class cls, const std::optional<std::string>& text) {
+  if (TakesScope(cls) != text.has_value()) {
+    return Fail(Code::kBadScope, "{} takes {} object", NameOf(cls), text ? "no" : "an");
+  }
+  if (!text) return WholeScope{};
+  CF_ASSIGN(auto scopes, ParseScopes(cls, {*text}, Use::kAllow, ResolvePath));
+  if (const auto* endpoint = std::get_if<NetScope>(&scopes.front())) {
+    return ParseEndpoint(cls, *endpoint, *text);
+  }
+  const auto* name = std::get_if<AbstractScope>(&scopes.front());
+  if (name != nullptr && name->any) return Fail(Code::kBadScope, "@* is not one socket");
+  return std::move(scopes.front());
+}
+
+}  // namespace
+
+Result<Prediction> Controller::Check(const Sandbox& sandbox, Class cls,
+                                     const std::optional<std::string>& text) const {
+  CF_ASSIGN(const Scope object, ParseObject(cls, text));
+  Treatment treatment = Treatment::kByPlace;
+  if (const auto* place = std::get_if<PathScope>(&object)) {
+    CF_ASSIGN(treatment, Treat(place->path, cls, sandbox, pins_));
+    const auto holds = [&](const std::string& folder) { return IsWithin(place->path, folder); };
+    if (cls == Class::kUnixConnect ? place->path == admin_socket_
+                                   : std::ranges::any_of(private_folders_, holds)) {
+      treatment = Treatment::kForbidden;
+    }
+  }
+  if (treatment == Treatment::kFree) return Prediction{object, {cls}};
+  if (treatment == Treatment::kForbidden) return Prediction{object, {cls, "isolation"}};
+
+  const bool by_name = treatment == Treatment::kByName;
+  const BootTime now = BootNow();
+  Verdict verdict = Judge(graph_, sandbox, cls, object, by_name, now);
+  if (cls == Class::kFsExec) {  // A program must be readable too.
+    const Verdict reading = Judge(graph_, sandbox, Class::kFsRead, object, by_name, now);
+    if (verdict.allowed() && !reading.allowed()) verdict = reading;
+    verdict.grantable = verdict.grantable && (reading.allowed() || reading.grantable);
+  }
+  return Prediction{object, verdict};
+}
+
+}  // namespace capfence

@@ -1,0 +1,61 @@
+#include "graph/verdict.h"
+
+#include <algorithm>
+
+#include "graph/standing.h"
+
+namespace capfence {
+namespace {
+
+const Capability* FurthestCovering(const Graph& graph, const Sandbox& sandbox, Class cls,
+                                   const Scope& object, bool by_name, BootTime now) {
+  const auto rank = [now](const Capability& capability) {
+    return std::tuple(!capability.revoked(), !capability.expired(now), capability.created_at);
+  };
+  const Capability* furthest = nullptr;
+  for (const Capability* held : graph.HeldBy(sandbox.id)) {
+    if (held->cls == cls && Contains(held->scopes, object) &&
+        (!by_name || std::ranges::count(held->scopes.allow, object) > 0) &&
+        (furthest == nullptr || rank(*held) > rank(*furthest))) {
+      furthest = held;
+    }
+  }
+  return furthest;
+}
+
+// What would stand in the way of a live capability.
+std::string_view Obstacle(const Sandbox& sandbox, const Standing& standing, Class cls,
+                          const Scope& object, BootTime now) {
+  if (sandbox.suspended) return "suspended";
+  if (standing.stale[IndexOf(cls)]) return "stale_epoch";
+  if (!Contains((*standing.ceiling)[cls].scopes, object)) return "out_of_policy";
+  return standing.PrerequisitesUntil(cls) <= now ? "prerequisite_missing" : "";
+}
+
+bool CanGrantPrerequisites(const Standing& standing, Class cls) {
+  return std::ranges::all_of(kAllClasses, [&](Class other) {
+    return !(*standing.ceiling)[cls].prerequisites[IndexOf(other)] ||
+           ((*standing.ceiling)[other].allowed && !standing.stale[IndexOf(other)]);
+  });
+}
+
+}  // namespace
+
+Verdict Judge(const Graph& graph, const Sandbox& sandbox, Class cls, const Scope& object,
+              bool by_name, BootTime now) {
+  const Standing standing = StandingOf(graph, sandbox);
+  Verdict verdict{cls, Obstacle(sandbox, standing, cls, object, now)};
+  const bool mendable = (verdict.allowed() || verdict.reason == "prerequisite_missing") &&
+                        CanGrantPrerequisites(standing, cls);
+  if (const Capability* capability = FurthestCovering(graph, sandbox, cls, object, by_name, now)) {
+    verdict.capability = capability->id;
+    if (capability->expired(now)) verdict.reason = "expired";
+    if (capability->revoked()) verdict.reason = "revoked";
+  } else {
+    verdict.reason = by_name ? "isolation" : "no_capability";
+  }
+  verdict.grantable = !verdict.allowed() && mendable;
+  return verdict;
+}
+
+}  // namespace capfence

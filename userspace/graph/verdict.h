@@ -1,0 +1,24 @@
+// What the hooks would answer, worked out from the graph alone.
+#pragma once
+
+#include <string_view>
+
+#include "graph/graph.h"
+
+namespace capfence {
+
+struct Verdict {
+  Class cls = Class::kFsRead;
+  std::string_view reason;      // Empty if it is allowed.
+  CapabilityId capability = 0;  // One of those that get furthest.
+  bool grantable = false;       // Whether granting something could make it allowed.
+
+  bool allowed() const { return reason.empty(); }
+};
+
+// `object` is one endpoint, name or resolved path. With `by_name`, as for a disk, a capability
+// counts only if that very path is one of its scopes.
+Verdict Judge(const Graph& graph, const Sandbox& sandbox, Class cls, const Scope& object,
+              bool by_name, BootTime now);
+
+}  // namespace capfence

@@ -1,0 +1,53 @@
+#include "kernel/guard.h"
+
+#include <bpf/bpf.h>
+#include <sys/stat.h>
+
+#include <bit>
+#include <map>
+
+namespace capfence {
+namespace {
+
+using InodeKey = std::array<uint64_t, 2>;
+
+Result<std::map<InodeKey, cf_guard>> Survey(const Programs& programs,
+                                            const std::vector<std::string>& folders) {
+  std::map<InodeKey, cf_guard> guards;
+  for (const std::string& folder : folders) {
+    for (std::string path = folder; !path.empty(); path.resize(path.rfind('/'))) {
+      CF_ASSIGN(const cf_inode_id inode, programs.Identify(path));
+      cf_guard& guard = guards[std::bit_cast<InodeKey>(inode)];
+      guard = std::max(guard, path == folder ? CF_PRIVATE : CF_IMMOVABLE);
+    }
+  }
+  return guards;
+}
+
+}  // namespace
+
+// What an earlier daemon guarded is dropped last, so that nothing is ever left open.
+Result<> GuardFolders(const Programs& programs, cf_config& config,
+                      const std::vector<std::string>& folders) {
+  CF_ASSIGN(const auto guards, Survey(programs, folders));
+  const int map = programs.MapFd("cf_guarded");
+  uint64_t bits = 0;
+  for (const auto& [key, guard] : guards) {
+    cf_guard known{};
+    if ((bpf_map_lookup_elem(map, &key, &known) != 0 || known != guard) &&
+        bpf_map_update_elem(map, &key, &guard, BPF_ANY) != 0) {
+      return FailErrno("guard the daemon's folders");
+    }
+    if (guard == CF_PRIVATE) bits |= uint64_t{1} << std::bit_cast<cf_inode_id>(key).number % 64;
+  }
+  Publish(config.private_bits, bits);
+  for (const InodeKey& key : KeysOf<InodeKey>(map)) {
+    if (!guards.contains(key)) bpf_map_delete_elem(map, &key);
+  }
+  struct stat host{};
+  if (stat("/proc/1/ns/mnt", &host) != 0) return FailErrno("read /proc/1/ns/mnt");
+  Publish(config.host_namespace, static_cast<uint32_t>(host.st_ino));
+  return {};
+}
+
+}  // namespace capfence
