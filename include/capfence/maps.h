@@ -65,6 +65,17 @@ struct cf_inode_id {
 };
 CF_ASSERT_SIZE(cf_inode_id, 16);
 
+/* What the daemon is adding to the audit log, so that the next one neither repeats nor skips it. */
+struct cf_log_cursor {
+	__u64 logged_fence; /* Every commit up to this one has its record. */
+	__u64 count;	    /* Of the records on their way, or 0. The rest describes them. */
+	__u64 seq_before;
+	__u64 ring_position; /* Where they start, if they are denials. */
+	__u64 gap_slot;	     /* Otherwise it is a gap record, for this sandbox, */
+	__u64 gap_lost;	     /* up to this count. */
+};
+CF_ASSERT_SIZE(cf_log_cursor, 48);
+
 /* cf_config. The version stays the first field in every layout. */
 struct cf_config {
 	__u32 layout_version;
@@ -77,8 +88,9 @@ struct cf_config {
 	__u64 private_bits;   /* Bit (number % 64) of each CF_PRIVATE inode, to spare look-ups. */
 	__u32 host_namespace; /* The inode number of pid 1's mount namespace. */
 	__u32 shm_node;	      /* /dev/shm in the trie. */
+	struct cf_log_cursor log;
 };
-CF_ASSERT_SIZE(cf_config, 72);
+CF_ASSERT_SIZE(cf_config, 120);
 
 /* cf_guarded, by inode: the daemon's own folders. */
 enum cf_guard {

@@ -11,8 +11,12 @@ json::object WithFence(const Call& call, json::object view) {
   return view;
 }
 
-json::object Minted(const Call& call, const Change& change) {
-  return WithFence(call, Viewer(call.controller).View(change.minted.front()));
+Render Minted(const Controller& controller) {
+  return [&controller](const Change& change) {
+    json::object view = Viewer(controller, &change).View(change.minted.front());
+    view["fence"] = change.fence;
+    return view;
+  };
 }
 
 // The message doesn't quote the text, which is often a token.
@@ -29,8 +33,8 @@ Reply PostCapability(Call& call) {
   const std::vector<std::string> scopes = call.fields.Texts("scopes");
   CF_ASSIGN(const Terms terms, FinishWithTerms(call.fields));
   CF_ASSIGN(const Class cls, ParseClass(class_name));
-  CF_ASSIGN(const Change change, call.controller.Mint(sandbox, cls, scopes, terms));
-  return Minted(call, change);
+  return Commit(call, Minted(call.controller),
+                [&] { return call.controller.Mint(sandbox, cls, scopes, terms); });
 }
 
 Reply ListCapabilities(Call& call) {
@@ -56,8 +60,11 @@ Reply GetCapability(Call& call) {
 
 Reply DeleteCapability(Call& call) {
   CF_ASSIGN(const CapabilityId id, SubjectId(call));
-  CF_ASSIGN(const Change change, call.controller.Revoke(id));
-  return WithFence(call, {{"id", call.subject}, {"revoked", change.revoked.size()}});
+  const auto render = [&](const Change& change) {
+    return json::object{
+        {"id", call.subject}, {"revoked", change.revoked.size()}, {"fence", change.fence}};
+  };
+  return Commit(call, render, [&] { return call.controller.Revoke(id); });
 }
 
 Reply PostDelegation(Call& call) {
@@ -65,8 +72,8 @@ Reply PostDelegation(Call& call) {
   const std::string receiver = call.fields.Required("to");
   Delegation request{.scopes = call.fields.Texts("scopes"), .remint = call.fields.Flag("remint")};
   CF_ASSIGN(request.terms, FinishWithTerms(call.fields));
-  CF_ASSIGN(const Change change, call.controller.Delegate(token, receiver, request));
-  return Minted(call, change);
+  return Commit(call, Minted(call.controller),
+                [&] { return call.controller.Delegate(token, receiver, request); });
 }
 
 Reply PostRemint(Call& call) {

@@ -63,17 +63,21 @@ PolicyFile ReadPolicyFile(Fields& fields) {
   return {fields.Text("file").value_or("policy"), fields.Required("text")};
 }
 
+json::object Published(const Change& change) {
+  return {{"epoch", change.published->number},
+          {"fence", change.fence},
+          {"moved", change.sandboxes.size()}};
+}
+
 Reply PostEpoch(Call& call) {
   PolicyFile file = ReadPolicyFile(call.fields);
   const Publication request{call.fields.Number("epoch"), call.fields.Number("if_epoch"),
                             call.fields.Flag("apply"), call.fields.Flag("force")};
   const bool keep_filters = call.fields.Flag("keep_filters");
   CF_TRY(call.fields.Finish());
-  CF_ASSIGN(const Change change,
-            call.controller.PublishPolicy(std::move(file), request, keep_filters));
-  return json::object{{"epoch", change.published->number},
-                      {"fence", change.fence},
-                      {"moved", change.sandboxes.size()}};
+  return Commit(call, Published, [&] {
+    return call.controller.PublishPolicy(std::move(file), request, keep_filters);
+  });
 }
 
 json::object RuleView(const ClassRule& rule) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "base/error.h"
@@ -14,6 +15,7 @@ struct HttpRequest {
   std::string body;
   int peer_pid = 0;
   unsigned peer_uid = 0;
+  std::optional<std::string> idempotency_key;
 };
 
 struct HttpReply {

@@ -1,7 +1,6 @@
 #include "api/router.h"
 
-#include <sys/utsname.h>
-
+#include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 
 #include "base/text.h"
@@ -10,57 +9,6 @@ namespace capfence {
 namespace {
 
 namespace json = boost::json;
-
-json::object ViewOf(const Limits& limits) {
-  return {{"sandboxes", limits.sandboxes},
-          {"scopes", limits.scopes},
-          {"sandbox_scopes", limits.scopes_per_sandbox},
-          {"capability_scopes", limits.scopes_per_capability},
-          {"depth", limits.depth},
-          {"policy_bytes", limits.policy_bytes},
-          {"policy_rules", limits.policy_rules}};
-}
-
-Reply GetStatus(Call& call) {
-  CF_TRY(call.fields.Finish());
-  utsname system{};
-  uname(&system);
-  uint64_t tasks = 0;
-  for (const auto& [id, sandbox] : call.graph.sandboxes()) {
-    tasks += Observe(call.controller.CountersOf(sandbox).tasks);
-  }
-  return json::object{{"version", CAPFENCE_VERSION},
-                      {"kernel", system.release},
-                      {"fence", call.graph.fence()},
-                      {"epoch", call.graph.epochs().Latest().number},
-                      {"sandboxes", call.graph.live_sandbox_count()},
-                      {"capabilities", call.graph.live_capability_count()},
-                      {"scopes", call.graph.live_scopes()},
-                      {"tasks", tasks},
-                      {"lost_records", call.controller.lost_records()},
-                      {"pin_dir", Escape(call.controller.pin_dir())},
-                      {"audit_log", Escape(call.log.path())},
-                      {"limits", ViewOf(call.graph.limits())}};
-}
-
-Reply GetAudit(Call& call) {
-  const auto after = ParseUnsigned(call.fields.Text("after").value_or("0"));
-  const AuditQuery query{after.value_or(0), call.fields.Text("sandbox"), call.fields.Text("group")};
-  CF_TRY(call.fields.Finish());
-  if (!after) return Fail(Code::kBadRequest, "\"after\" must be a whole number");
-  call.controller.CatchUpOnDenials();
-  CF_ASSIGN(AuditPage page, call.log.Read(query));
-  return json::object{
-      {"records", std::move(page.records)}, {"next", page.next}, {"more", page.more}};
-}
-
-std::span<const Route> DaemonRoutes() {
-  static constexpr auto kRoutes = std::to_array<Route>({
-      {"GET", "/v1/status", GetStatus},
-      {"GET", "/v1/audit", GetAudit},
-  });
-  return kRoutes;
-}
 
 // The subject, if `path` has the shape of `pattern`.
 std::optional<std::string_view> Match(std::string_view pattern, std::string_view path) {
@@ -83,6 +31,27 @@ Result<Fields> FieldsOf(const HttpRequest& request, std::string_view query) {
   return in_body ? Fields::FromBody(request.body) : Fields::FromQuery(query);
 }
 
+// The same key with another request is a mistake, which neither reply would show.
+Reply Perform(const Route& route, Call& call, const HttpRequest& request) {
+  constexpr size_t kLongestKey = 255;
+  if (!request.idempotency_key || request.method == "GET") return route.handle(call);
+  const std::string& key = *request.idempotency_key;
+  if (key.empty() || key.size() > kLongestKey) {
+    return Fail(Code::kBadRequest, "an Idempotency-Key has 1 to {} characters", kLongestKey);
+  }
+  call.receipt = {key,
+                  Sha256(fmt::format("{} {}\n{}", request.method, request.target, request.body))};
+  CF_ASSIGN(const std::optional<Receipt> earlier, call.controller.FindReceipt(key));
+  if (!earlier) return route.handle(call);
+  if (earlier->request != call.receipt->request) {
+    return Fail(Code::kKeyReused, "this Idempotency-Key was used for a different request");
+  }
+  json::error_code error;
+  json::value reply = json::parse(earlier->reply, error);
+  if (!reply.is_object()) return Fail(Code::kSystem, "the stored reply for this key is damaged");
+  return std::move(reply.get_object());
+}
+
 Reply Answer(Controller& controller, const AuditLog& log, const HttpRequest& request) {
   if (request.peer_uid != 0) return Fail(Code::kForbidden, "admin.sock is only for root");
   const std::string_view target = request.target;
@@ -100,7 +69,7 @@ Reply Answer(Controller& controller, const AuditLog& log, const HttpRequest& req
       controller.DestroyEnded();
       Call call{controller,      log, controller.graph(), std::move(fields), std::move(decoded),
                 request.peer_pid};
-      return route.handle(call);
+      return Perform(route, call, request);
     }
   }
   if (methods.empty()) return Fail(Code::kNotFound, "there is no route {}", Quote(path));
@@ -108,6 +77,14 @@ Reply Answer(Controller& controller, const AuditLog& log, const HttpRequest& req
 }
 
 }  // namespace
+
+Reply Commit(Call& call, const Render& render, const std::function<Result<Change>()>& action) {
+  if (!call.receipt) return action().map(render);
+  json::object reply;
+  const auto keep = [&](const Change& change) { return json::serialize(reply = render(change)); };
+  CF_TRY(call.controller.WithReceipt(*call.receipt, keep, action));
+  return reply;
+}
 
 Result<Terms> FinishWithTerms(Fields& fields) {
   Terms terms{.except = fields.Texts("except"), .delegable = fields.Flag("delegable", true)};

@@ -21,6 +21,7 @@ struct Call {
   Fields fields;
   std::string subject;  // The part of the path that stands for {} in the route's.
   int peer_pid;
+  std::optional<Receipt> receipt;  // If the request has an Idempotency-Key.
 };
 
 using Reply = Result<boost::json::object>;
@@ -31,6 +32,12 @@ struct Route {
   Reply (*handle)(Call& call);
 };
 
+// Every route that commits does so through this. `render` must give the same before and after the
+// change is applied, since a receipt is stored with the change itself.
+using Render = std::function<boost::json::object(const Change&)>;
+Reply Commit(Call& call, const Render& render, const std::function<Result<Change>()>& action);
+
+std::span<const Route> DaemonRoutes();
 std::span<const Route> EpochRoutes();
 std::span<const Route> SandboxRoutes();
 std::span<const Route> CapabilityRoutes();

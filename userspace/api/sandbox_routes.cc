@@ -9,10 +9,14 @@ namespace {
 
 namespace json = boost::json;
 
-json::object WithCapabilities(const Call& call, const Sandbox& sandbox) {
-  Viewer viewer(call.controller);
-  json::object view = viewer.View(sandbox);
-  view["capabilities"] = viewer.View(call.graph.HeldBy(sandbox.id));
+json::object Created(const Controller& controller, const Change& change) {
+  Viewer viewer(controller, &change);
+  std::vector<const Capability*> capabilities;
+  capabilities.reserve(change.minted.size());
+  for (const Capability& capability : change.minted) capabilities.push_back(&capability);
+  json::object view = viewer.View(change.sandboxes.front());
+  view["capabilities"] = viewer.View(std::move(capabilities));
+  view["fence"] = change.fence;
   return view;
 }
 
@@ -53,10 +57,8 @@ Result<NewSandbox> ReadNewSandbox(Call& call) {
 Reply PostSandbox(Call& call) {
   const Extras extras{call.fields.Flag("base", true), call.fields.Flag("scratch")};
   CF_ASSIGN(NewSandbox request, ReadNewSandbox(call));
-  CF_ASSIGN(const Change change, call.controller.Create(std::move(request), extras));
-  json::object view = WithCapabilities(call, change.sandboxes.front());
-  view["fence"] = change.fence;
-  return view;
+  return Commit(call, std::bind_front(Created, std::cref(call.controller)),
+                [&] { return call.controller.Create(std::move(request), extras); });
 }
 
 Reply ListSandboxes(Call& call) {
@@ -77,7 +79,9 @@ Reply GetSandbox(Call& call) {
   CF_ASSIGN(const Sandbox* sandbox, call.graph.FindSandbox(call.subject));
   CF_ASSIGN(FiltersInUse filters, call.controller.ListFilters());
   const std::set<EpochNumber>& in_use = filters[sandbox->id];
-  json::object view = WithCapabilities(call, *sandbox);
+  Viewer viewer(call.controller);
+  json::object view = viewer.View(*sandbox);
+  view["capabilities"] = viewer.View(call.graph.HeldBy(sandbox->id));
   view["filter_epoch"] = in_use.empty() ? json::value() : json::value(*in_use.begin());
   return view;
 }
@@ -122,24 +126,31 @@ json::object Outcome(const Change& change) {
       {"sandboxes", std::move(names)}, {"revoked", change.revoked.size()}, {"fence", change.fence}};
 }
 
+json::object Moved(const Change& change) {
+  json::object outcome = Outcome(change);
+  outcome.erase("revoked");
+  outcome["epoch"] = change.sandboxes.front().epoch;
+  return outcome;
+}
+
 Selection ReadSelection(Fields& fields) { return {fields.Texts("names"), fields.Text("group")}; }
 
 Reply DeleteSandbox(Call& call) {
   CF_TRY(call.fields.Finish());
-  return call.controller.Destroy({{call.subject}}).map(Outcome);
+  return Commit(call, Outcome, [&] { return call.controller.Destroy({{call.subject}}); });
 }
 
 Reply PostDestroy(Call& call) {
   const Selection selection = ReadSelection(call.fields);
   CF_TRY(call.fields.Finish());
-  return call.controller.Destroy(selection).map(Outcome);
+  return Commit(call, Outcome, [&] { return call.controller.Destroy(selection); });
 }
 
 template <bool kSuspended>
 Reply PostSuspension(Call& call) {
   const Selection selection = ReadSelection(call.fields);
   CF_TRY(call.fields.Finish());
-  return call.controller.SetSuspended(selection, kSuspended).map(Outcome);
+  return Commit(call, Outcome, [&] { return call.controller.SetSuspended(selection, kSuspended); });
 }
 
 Reply PostRebind(Call& call) {
@@ -147,11 +158,8 @@ Reply PostRebind(Call& call) {
   const std::optional<EpochNumber> epoch = call.fields.Number("epoch");
   const bool keep_filters = call.fields.Flag("keep_filters");
   CF_TRY(call.fields.Finish());
-  CF_ASSIGN(const Change change, call.controller.Rebind(selection, epoch, keep_filters));
-  json::object outcome = Outcome(change);
-  outcome.erase("revoked");
-  outcome["epoch"] = change.sandboxes.front().epoch;
-  return outcome;
+  return Commit(call, Moved,
+                [&] { return call.controller.Rebind(selection, epoch, keep_filters); });
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "api/server.h"
 
 #include <spdlog/spdlog.h>
+#include <sys/resource.h>
 
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/local/stream_protocol.hpp>
@@ -9,6 +10,7 @@
 #include <boost/beast/http/read.hpp>
 #include <boost/beast/http/string_body.hpp>
 #include <boost/beast/http/write.hpp>
+#include <list>
 #include <memory>
 #include <optional>
 
@@ -23,18 +25,29 @@ using boost::system::error_code;
 // One type for every completion, so that each Beast operation is compiled once.
 using Completion = std::function<void(const error_code&, size_t)>;
 
+class Connection;
+
 struct Service {
   size_t max_request_bytes;
   HttpHandler handler;
+  size_t max_connections;
+  std::list<Connection*> by_last_request;  // The one that has been quiet longest comes first.
 };
 
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
-  Connection(Protocol::socket socket, std::shared_ptr<const Service> service)
+  // Silent clients can't use up the daemon's descriptors: the quietest makes way for a new one.
+  Connection(Protocol::socket socket, std::shared_ptr<Service> service)
       : socket_(std::move(socket)), service_(std::move(service)) {
     socklen_t length = sizeof(peer_);
     getsockopt(socket_.native_handle(), SOL_SOCKET, SO_PEERCRED, &peer_, &length);
+    std::list<Connection*>& open = service_->by_last_request;
+    if (open.size() >= service_->max_connections) open.front()->Drop();
+    position_ = open.insert(open.end(), this);
   }
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+  ~Connection() { Drop(); }
 
   void ReadRequest() {
     parser_.emplace();
@@ -56,12 +69,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void OnRead(const error_code& error) {
     if (error) return Reject(error);
     auto& request = parser_->get();
-    if (parser_->is_done()) {
-      return Send(
-          service_->handler({std::string(request.method_string()), std::string(request.target()),
-                             std::move(request.body()), peer_.pid, peer_.uid}),
-          request.keep_alive());
-    }
+    if (parser_->is_done()) return Answer(request);
     if (invited_ || !boost::beast::iequals(request[http::field::expect], "100-continue")) {
       return ReadSome();
     }
@@ -70,6 +78,24 @@ class Connection : public std::enable_shared_from_this<Connection> {
     http::async_write(socket_, reply_, Then([](Connection& self, const error_code& failed) {
                         if (!failed) self.ReadSome();
                       }));
+  }
+
+  void Answer(http::request<http::string_body>& request) {
+    if (!position_) return;
+    std::list<Connection*>& open = service_->by_last_request;
+    open.splice(open.end(), open, *position_);
+    HttpRequest plain{std::string(request.method_string()), std::string(request.target()),
+                      std::move(request.body()), peer_.pid, peer_.uid};
+    if (const auto key = request.find("Idempotency-Key"); key != request.end()) {
+      plain.idempotency_key = std::string(key->value());
+    }
+    Send(service_->handler(plain), request.keep_alive());
+  }
+
+  void Drop() {
+    if (position_) service_->by_last_request.erase(*std::exchange(position_, std::nullopt));
+    error_code ignored;
+    std::ignore = socket_.close(ignored);
   }
 
   void Reject(const error_code& error) {
@@ -109,7 +135,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   Protocol::socket socket_;
-  std::shared_ptr<const Service> service_;
+  std::shared_ptr<Service> service_;
+  std::optional<std::list<Connection*>::iterator> position_;
   ucred peer_{0, static_cast<uid_t>(-1), static_cast<gid_t>(-1)};
   boost::beast::flat_buffer buffer_;
   std::optional<http::request_parser<http::string_body>> parser_;
@@ -122,7 +149,7 @@ class Listener : public std::enable_shared_from_this<Listener> {
   Listener(asio::io_context& io, Fd socket, Service service)
       : acceptor_(io, Protocol(), socket.Release()),
         pause_(io),
-        service_(std::make_shared<const Service>(std::move(service))) {}
+        service_(std::make_shared<Service>(std::move(service))) {}
 
   void Accept() {
     acceptor_.async_accept(
@@ -143,15 +170,18 @@ class Listener : public std::enable_shared_from_this<Listener> {
 
   Protocol::acceptor acceptor_;
   asio::steady_timer pause_;
-  std::shared_ptr<const Service> service_;
+  std::shared_ptr<Service> service_;
 };
 
 }  // namespace
 
 void Serve(asio::io_context& io, Fd listener, size_t max_request_bytes, HttpHandler handler) {
-  std::make_shared<Listener>(io, std::move(listener),
-                             Service{max_request_bytes, std::move(handler)})
-      ->Accept();
+  // The rest of the descriptors are for the processes that sandboxes end with.
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  Service service{max_request_bytes, std::move(handler),
+                  std::clamp<size_t>(files.rlim_cur / 4, 16, 8192)};
+  std::make_shared<Listener>(io, std::move(listener), std::move(service))->Accept();
 }
 
 }  // namespace capfence

@@ -16,8 +16,15 @@ json::value OrNull(std::string_view text) {
   return text.empty() ? json::value() : json::value(text);
 }
 
+const Sandbox& Viewer::HolderOf(const Capability& capability) const {
+  const bool created = change_ != nullptr && !change_->sandboxes.empty();
+  return created ? change_->sandboxes.front() : controller_->graph().HolderOf(capability);
+}
+
 json::object Viewer::View(const Sandbox& sandbox) const {
-  cf_sandbox& counters = controller_->CountersOf(sandbox);
+  cf_sandbox unborn{};
+  const bool exists = controller_->graph().sandboxes().contains(sandbox.id);
+  cf_sandbox& counters = exists ? controller_->CountersOf(sandbox) : unborn;
   const ClassSet stale = controller_->graph().epochs().Stale(sandbox.epoch, sandbox.group);
   return {{"id", sandbox.id},
           {"name", sandbox.name},
@@ -32,15 +39,18 @@ json::object Viewer::View(const Sandbox& sandbox) const {
 }
 
 json::object Viewer::View(const Capability& capability) {
-  return View(capability, controller_->graph().HolderOf(capability));
+  return View(capability, HolderOf(capability));
 }
 
 json::object Viewer::View(const Capability& capability, const Sandbox& sandbox) {
   const Graph& graph = controller_->graph();
   const auto [known, is_new] = standings_.try_emplace({sandbox.id, sandbox.epoch});
-  if (is_new) known->second = StandingOf(graph, sandbox);
+  if (is_new) {
+    known->second = change_ != nullptr ? StandingOf(graph, sandbox, change_->minted)
+                                       : StandingOf(graph, sandbox);
+  }
   const Standing& standing = known->second;
-  const Sandbox& holder = graph.HolderOf(capability);
+  const Sandbox& holder = HolderOf(capability);
 
   const bool mintable = !capability.revoked() && !capability.expired(now_) &&
                         !standing.stale[IndexOf(capability.cls)] &&

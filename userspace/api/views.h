@@ -16,7 +16,9 @@ boost::json::value OrNull(std::string_view text);  // Null if it is empty.
 
 class Viewer {
  public:
-  explicit Viewer(const Controller& controller) : controller_(&controller), now_(BootNow()) {}
+  // With `change`, what it creates can be shown whether or not it has been applied.
+  explicit Viewer(const Controller& controller, const Change* change = nullptr)
+      : controller_(&controller), change_(change), now_(BootNow()) {}
 
   boost::json::object View(const Sandbox& sandbox) const;
   boost::json::object View(const Capability& capability);
@@ -25,7 +27,10 @@ class Viewer {
   boost::json::array View(std::vector<const Capability*> capabilities);  // Oldest first.
 
  private:
+  const Sandbox& HolderOf(const Capability& capability) const;
+
   const Controller* controller_;
+  const Change* change_;
   BootTime now_;
   std::map<std::pair<SandboxId, EpochNumber>, Standing> standings_;
 };

@@ -7,6 +7,7 @@
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 
+#include "base/checkpoint.h"
 #include "base/text.h"
 
 namespace capfence {
@@ -27,6 +28,15 @@ std::optional<uint64_t> SeqOf(std::string_view line) {
   const size_t comma = line.find(',');
   if (comma == std::string_view::npos) return std::nullopt;
   return ParseUnsigned(line.substr(0, comma));
+}
+
+// No text of a sandbox's comes before this field.
+Fence FenceOf(std::string_view line) {
+  constexpr std::string_view kField = "\"fence\":";
+  const size_t start = line.find(kField);
+  if (start == std::string_view::npos) return 0;
+  line.remove_prefix(start + kField.size());
+  return ParseUnsigned(line.substr(0, line.find_first_of(",}"))).value_or(0);
 }
 
 std::string_view TakeLine(std::string_view& lines) {
@@ -72,21 +82,28 @@ Result<AuditLog> AuditLog::Open(const std::string& path) {
   log.path_ = path;
   log.file_.Reset(open(path.c_str(), O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0640));
   if (!log.file_) return FailErrno("open {}", path);
-  CF_TRY(log.FindLastSeq());
+  CF_TRY(log.FindEnd());
   return log;
 }
 
-// A crash can leave half a line. It is ended rather than removed, and readers skip it.
-Result<> AuditLog::FindLastSeq() {
-  const uint64_t size = Size();
-  if (size == 0) return {};
-  CF_ASSIGN(const std::string last_byte, ReadAt(size - 1, 1));
-  if (last_byte != "\n") unwritten_ += '\n';
-  Flush();
+// A crash can leave half a line. It is cut off, and the daemon writes that record again.
+Result<> AuditLog::FindEnd() {
+  uint64_t size = Size();
+  for (size_t end = std::string::npos; size > 0 && end == std::string::npos;) {
+    const uint64_t start = size - std::min<uint64_t>(size, kBlockBytes);
+    CF_ASSIGN(const std::string block, ReadAt(start, size - start));
+    end = block.rfind('\n');
+    size = start + (end + 1);
+  }
+  // A file that is append-only keeps its half line, which readers skip.
+  if (size < Size() && ftruncate(file_.get(), static_cast<off_t>(size)) != 0) unwritten_ += '\n';
   for (uint64_t span = kBlockBytes; last_seq_ == 0; span *= 2) {
     CF_ASSIGN(const std::string tail, ReadLines(size - std::min(span, size), span));
     for (std::string_view lines = tail; !lines.empty();) {
-      last_seq_ = std::max(last_seq_, SeqOf(TakeLine(lines)).value_or(0));
+      const std::string_view line = TakeLine(lines);
+      if (SeqOf(line).value_or(0) <= last_seq_) continue;
+      last_seq_ = *SeqOf(line);
+      last_fence_ = std::max(last_fence_, FenceOf(line));
     }
     if (span >= size) break;
   }
@@ -99,6 +116,7 @@ void AuditLog::Add(const Event& event) {
                          {"time", FormatTime(event.time)},
                          {"event", event.name},
                          {"fence", event.fence}};
+  last_fence_ = std::max(last_fence_, event.fence);
   AddFacts(record, event.facts);
   unwritten_ += RedactTokens(json::serialize(record));
   unwritten_ += '\n';
@@ -106,6 +124,7 @@ void AuditLog::Add(const Event& event) {
 
 bool AuditLog::Flush() {
   while (!unwritten_.empty()) {
+    Checkpoint("log");
     const ssize_t written = write(file_.get(), unwritten_.data(), unwritten_.size());
     if (written < 0) {
       const std::string failure = FailErrno("write {}", path_).value().detail;

@@ -33,12 +33,14 @@ class AuditLog : public EventSink {
 
   void Add(const Event& event) override;
   bool Flush() override;
+  uint64_t last_seq() const override { return last_seq_; }
+  Fence last_fence() const override { return last_fence_; }
 
   // Reads a bounded stretch of the file, so a page can be empty and still have `more`.
   Result<AuditPage> Read(const AuditQuery& query) const;
 
  private:
-  Result<> FindLastSeq();
+  Result<> FindEnd();
   Result<std::string> ReadAt(uint64_t offset, size_t length) const;
   // The lines that start within `length` bytes of `offset`, each whole.
   Result<std::string> ReadLines(uint64_t offset, size_t length) const;
@@ -48,6 +50,7 @@ class AuditLog : public EventSink {
   std::string path_;
   Fd file_;
   uint64_t last_seq_ = 0;
+  Fence last_fence_ = 0;
   std::string unwritten_;
   bool stuck_ = false;
 };

@@ -29,6 +29,7 @@ constexpr auto kTraits = std::to_array<CodeTraits>({
     {Code::kEpochChanged, "epoch_changed", 409, kRefusal, false},
     {Code::kForceRequired, "force_required", 409, kRefusal, false},
     {Code::kFilterOutdated, "filter_outdated", 409, kRefusal, false},
+    {Code::kKeyReused, "idempotency_key_reused", 422, kRefusal, false},
     {Code::kLimit, "limit", 422, kRefusal, false},
     {Code::kForbidden, "forbidden", 403, kRefusal, false},
     {Code::kBadRequest, "bad_request", 400, kBadInput, false},

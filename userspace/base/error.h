@@ -37,6 +37,7 @@ enum class Code : uint8_t {
   kEpochChanged,
   kForceRequired,
   kFilterOutdated,
+  kKeyReused,
   kLimit,
   kForbidden,
   // Bad input.

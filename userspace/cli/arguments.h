@@ -42,6 +42,9 @@ enum class Command : uint8_t {
   kCapShow,
   kCapTree,
   kCapVerify,
+  kKeyList,
+  kKeyRotate,
+  kKeyRetire,
 };
 
 struct TermsFlags {
@@ -82,6 +85,7 @@ struct Arguments {
   std::optional<uint64_t> epoch;
   std::optional<uint64_t> if_epoch;
   std::optional<uint64_t> after;
+  std::optional<uint64_t> key;
   bool force = false;
   bool keep_filters = false;
   bool remint = false;

@@ -16,6 +16,8 @@ namespace capfence::cli {
 // host_commands.cc
 Result<Report> Status(const Client& client);
 Report Doctor(const Arguments& arguments);
+Result<Report> ListKeys(const Client& client);
+Result<Report> ChangeKeys(const Client& client, const Arguments& arguments);  // Rotate or retire.
 Result<> StreamAudit(const Client& client, const Arguments& arguments, bool as_json);
 
 // policy_commands.cc

@@ -176,6 +176,18 @@ std::vector<Syntax> CapCommands(Arguments& into) {
   };
 }
 
+std::vector<Syntax> KeyCommands(Arguments& into) {
+  return {
+      {"list", "List the keys that verify tokens", "", Command::kKeyList},
+      {"rotate", "Sign with a new key; earlier tokens stay good", "", Command::kKeyRotate},
+      {"retire",
+       "Stop accepting the tokens that a key signed",
+       "1",
+       Command::kKeyRetire,
+       {{"N", &into.key}}},
+  };
+}
+
 std::vector<Syntax> TopCommands(Arguments& into) {
   const Options audit = {
       {"--follow", "", &into.follow, "Keep printing records as they come"},
@@ -209,6 +221,10 @@ std::vector<Syntax> TopCommands(Arguments& into) {
        .summary = "Check, publish and apply policies",
        .example = "apply policy.toml",
        .subcommands = PolicyCommands(into)},
+      {.name = "key",
+       .summary = "Rotate the keys that sign tokens",
+       .example = "rotate",
+       .subcommands = KeyCommands(into)},
       {"check",
        "Say what the kernel would answer a sandbox, and why",
        "agent fs:write /srv/notes.txt",

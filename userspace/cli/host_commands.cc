@@ -1,4 +1,4 @@
-// status, doctor and audit.
+// status, doctor, key and audit.
 #include <algorithm>
 #include <boost/json/serialize.hpp>
 #include <chrono>
@@ -84,6 +84,23 @@ Report Doctor(const Arguments& arguments) {
   report.object["checks"] = std::move(checks);
   report.text = table.Render();
   return report;
+}
+
+Result<Report> ListKeys(const Client& client) {
+  CF_ASSIGN(json::object reply, client.Get(Target("/v1/keys")));
+  std::string text = ShowList(reply, "keys", {"key", "signs"});
+  return Report{std::move(reply), std::move(text)};
+}
+
+Result<Report> ChangeKeys(const Client& client, const Arguments& arguments) {
+  Target keys("/v1/keys");
+  CF_ASSIGN(json::object reply, arguments.key
+                                    ? client.Delete(keys.Segment(std::to_string(*arguments.key)))
+                                    : client.Post(keys, {}));
+  std::string text =
+      fmt::format("{} key {} at fence {}.\n", arguments.key ? "Retired" : "Now signing with",
+                  Show(reply, "key"), Show(reply, "fence"));
+  return Report{std::move(reply), std::move(text)};
 }
 
 Result<> StreamAudit(const Client& client, const Arguments& arguments, bool as_json) {

@@ -64,6 +64,11 @@ Result<Report> Perform(const Client& client, const Arguments& arguments) {
       return DrawCapabilities(client);
     case Command::kCapVerify:
       return Verify(client, arguments);
+    case Command::kKeyList:
+      return ListKeys(client);
+    case Command::kKeyRotate:
+    case Command::kKeyRetire:
+      return ChangeKeys(client, arguments);
     case Command::kCheck:
       return Check(client, arguments);
     case Command::kAudit:

@@ -2,6 +2,7 @@
 
 #include "base/paths.h"
 #include "controller/base_profile.h"
+#include "graph/keys.h"
 #include "kernel/tasks.h"
 #include "policy/filter.h"
 #include "policy/parser.h"
@@ -14,19 +15,44 @@ Result<Change> Controller::Commit(Change change) {
     ForgetEmptySandboxes();
     CF_TRY(mirror_.Reserve(graph_, change, touched.size()));
   }
+  if (make_receipt_) change.receipt = make_receipt_(change);
+  feed_.Move();  // Keeps the log close to the order of the fence.
+  Checkpoint("reserved");
   CF_TRY(store_.Record(change));
+  Checkpoint("recorded");
   // Nothing below can fail. After a crash, the next start finishes it from the store.
   graph_.Apply(change);
+  if (change.added_key) keys_.Add(change.added_key->id, change.added_key->secret);
+  if (change.retired_key) keys_.Remove(*change.retired_key);
   mirror_.Stage(graph_, change, touched);
-  feed_.Move(graph_);  // Keeps the log close to the order of the fence.
+  Checkpoint("staged");
   mirror_.Commit(change.fence);
+  Checkpoint("committed");
   Report(change.event, change.facts);
+  Checkpoint("reported");
+  return change;
+}
+
+Result<Change> Controller::WithReceipt(Receipt receipt,
+                                       const std::function<std::string(const Change&)>& render,
+                                       const std::function<Result<Change>()>& action) {
+  make_receipt_ = [&](const Change& change) {
+    receipt.reply = render(change);
+    receipt.expires = BootNow() + Store::kReceiptLifetime;
+    return receipt;
+  };
+  Result<Change> change = action();
+  make_receipt_ = nullptr;
   return change;
 }
 
 void Controller::Report(std::string event, std::vector<Fact> facts) {
   sink_->Add({std::move(event), graph_.fence(), BootNow(), std::move(facts)});
-  sink_->Flush();
+  FlushEvents();
+}
+
+void Controller::FlushEvents() {
+  if (sink_->Flush()) Publish(mirror_.config().log.logged_fence, graph_.fence());
 }
 
 Result<Epoch> Controller::ReadPolicy(PolicyFile file) const {
@@ -184,6 +210,13 @@ Result<Change> Controller::Delegate(std::string_view token, std::string_view rec
 Result<Change> Controller::Revoke(CapabilityId id) {
   CF_ASSIGN(const Capability* capability, graph_.FindCapability(id));
   return Commit(PlanRevoke(graph_, *capability));
+}
+
+Result<Change> Controller::RotateKey() { return Commit(PlanRotation(graph_, keys_)); }
+
+Result<Change> Controller::RetireKey(uint64_t id) {
+  CF_ASSIGN(Change change, PlanRetirement(graph_, keys_, id));
+  return Commit(std::move(change));
 }
 
 Result<Presented> Controller::Remint(std::string_view token, const Sandbox& receiver) {

@@ -86,6 +86,17 @@ class Controller {
                       Terms terms);
   Result<Change> Delegate(std::string_view token, std::string_view receiver, Delegation request);
   Result<Change> Revoke(CapabilityId id);
+  Result<Change> RotateKey();
+  Result<Change> RetireKey(uint64_t id);
+
+  // Has the commit that `action` makes record its receipt, with the reply that `render` gives for
+  // the change before it is applied.
+  Result<Change> WithReceipt(Receipt receipt,
+                             const std::function<std::string(const Change&)>& render,
+                             const std::function<Result<Change>()>& action);
+  Result<std::optional<Receipt>> FindReceipt(std::string_view key) {
+    return store_.FindReceipt(key, BootNow());
+  }
 
   // These two change nothing, but leave a record.
   Result<Presented> Remint(std::string_view token, const Sandbox& receiver);
@@ -93,7 +104,7 @@ class Controller {
 
   // Housekeeping, for the daemon's loop.
   int denials_fd() const { return feed_.ring().fd(); }
-  bool MoveDenials() { return feed_.Move(graph_); }
+  bool MoveDenials() { return feed_.Move(); }
   void CatchUpOnDenials();
   int exits_fd() const { return lifetimes_.fd(); }
   void DestroyEnded();
@@ -103,6 +114,7 @@ class Controller {
   struct Parts;
   explicit Controller(Parts parts);
   Result<> Resume();
+  Result<> ReportUnloggedCommits();
 
   Result<Change> Commit(Change change);
   Result<Change> CommitMove(Change change, bool keep_filters);
@@ -110,8 +122,10 @@ class Controller {
   Result<Change> CommitDestroy(const Selected& sandboxes);
   Result<const std::string*> FilterOf(const Epoch& epoch);
   void Report(std::string event, std::vector<Fact> facts);
+  void FlushEvents();
 
   // In housekeeping.cc.
+  void DropExpiredReceipts();
   void KillDoomed();
   void ForgetDeadCapabilities();
   void ForgetEmptySandboxes();
@@ -133,6 +147,8 @@ class Controller {
   std::map<SyscallSet, std::string> filters_;
   std::set<SandboxId> doomed_;  // Destroyed, and not yet forgotten.
   BootTime next_kill_ = 0;
+  BootTime next_receipt_sweep_ = 0;
+  std::function<Receipt(const Change&)> make_receipt_;
   size_t launches_since_sweep_ = 0;
   // Forgotten, but still in the store because it could not be written.
   std::vector<SandboxId> leftover_sandboxes_;

@@ -1,20 +1,31 @@
 #include "controller/denial_feed.h"
 
+#include <algorithm>
+
 namespace capfence {
 namespace {
 
 constexpr size_t kBatchSize = 256;
 
-std::vector<Fact> Naming(const Graph& graph, SandboxId id) {
-  const auto found = graph.sandboxes().find(id);
-  const bool known = found != graph.sandboxes().end();
+}  // namespace
+
+DenialFeed::DenialFeed(DenialRing ring, const Graph& graph, const Mirror& mirror, EventSink& sink)
+    : ring_(std::move(ring)), graph_(graph), mirror_(mirror), sink_(sink) {
+  const uint64_t since =
+      sink_.last_seq() - std::min<uint64_t>(sink_.last_seq(), cursor().seq_before);
+  Release(std::min<uint64_t>(since, cursor().count));
+}
+
+std::vector<Fact> DenialFeed::Naming(SandboxId id) const {
+  const auto found = graph_.sandboxes().find(id);
+  const bool known = found != graph_.sandboxes().end();
   return {{"sandbox", known ? found->second.name : ""},
           {"sandbox_id", id},
           {"group", known ? found->second.group : ""}};
 }
 
-Event EventOf(const Graph& graph, const Denial& denial) {
-  Event event{"denied", denial.fence, denial.time, Naming(graph, denial.sandbox_id)};
+Event DenialFeed::EventOf(const Denial& denial) const {
+  Event event{"denied", denial.fence, denial.time, Naming(denial.sandbox_id)};
   event.facts.insert(event.facts.end(), {{"pid", uint64_t{denial.pid}},
                                          {"comm", CommandOf(denial)},
                                          {"class", std::string(ClassOf(denial))},
@@ -28,41 +39,60 @@ Event EventOf(const Graph& graph, const Denial& denial) {
   return event;
 }
 
-}  // namespace
-
-bool DenialFeed::Move(const Graph& graph) {
-  if (!sink_->Flush()) return false;
-  const DenialRing::Batch batch = ring_.Peek(kBatchSize);
-  if (batch.end == ring_.Consumed()) return false;
-  for (const Denial& denial : batch.denials) sink_->Add(EventOf(graph, denial));
-  sink_->Flush();
-  ring_.Consume(batch);
+bool DenialFeed::Settle() {
+  if (!sink_.Flush()) return false;
+  Release(cursor().count);
   return true;
 }
 
-bool DenialFeed::CatchUp(const Graph& graph) {
+void DenialFeed::Release(uint64_t written) {
+  if (cursor().count == 0) return;
+  if (written > 0 && cursor().gap_slot != 0) {
+    Publish(mirror_.EntryAt(static_cast<Slot>(cursor().gap_slot)).reported, cursor().gap_lost);
+  } else if (written > 0 && cursor().ring_position == ring_.Consumed()) {
+    ring_.Consume(ring_.Peek(written));
+  }
+  Publish(cursor().count, 0);
+}
+
+bool DenialFeed::Move() {
+  if (!Settle()) return false;
+  const DenialRing::Batch batch = ring_.Peek(kBatchSize);
+  if (batch.denials.empty()) return false;
+  cursor() = {cursor().logged_fence, 0, sink_.last_seq(), ring_.Consumed()};
+  Publish(cursor().count, batch.denials.size());
+  for (const Denial& denial : batch.denials) sink_.Add(EventOf(denial));
+  return Settle();
+}
+
+bool DenialFeed::CatchUp() {
   const uint64_t end = ring_.Produced();
   while (ring_.Consumed() < end) {
-    if (!Move(graph)) return false;
+    if (!Move()) return false;
   }
   return true;
 }
 
-void DenialFeed::ReportGaps(const Graph& graph, const Mirror& mirror) {
-  const uint64_t lost = Observe(mirror.config().lost);
-  if (lost == lost_seen_ || !sink_->Flush()) return;
+void DenialFeed::ReportGaps() {
+  const uint64_t lost = Observe(mirror_.config().lost);
+  if (!Settle() || lost == lost_seen_) return;
+  for (const auto& [id, sandbox] : graph_.sandboxes()) {
+    if (!ReportGap(id)) return;
+  }
   lost_seen_ = lost;
-  for (const auto& [id, sandbox] : graph.sandboxes()) ReportGap(graph, sandbox, mirror.EntryOf(id));
 }
 
-void DenialFeed::ReportGap(const Graph& graph, const Sandbox& sandbox, cf_sandbox& entry) {
+bool DenialFeed::ReportGap(SandboxId sandbox) {
+  cf_sandbox& entry = mirror_.EntryOf(sandbox);
   const uint64_t lost = Observe(entry.lost);
-  if (lost == entry.reported) return;
-  Event event{"gap", graph.fence(), BootNow(), Naming(graph, sandbox.id)};
+  if (lost != entry.reported && !Settle()) return false;
+  if (lost == entry.reported) return true;
+  cursor() = {cursor().logged_fence, 0, sink_.last_seq(), 0, mirror_.SlotOf(sandbox), lost};
+  Publish(cursor().count, 1);
+  Event event{"gap", graph_.fence(), BootNow(), Naming(sandbox)};
   event.facts.push_back({"count", uint64_t{lost - entry.reported}});
-  sink_->Add(event);
-  sink_->Flush();
-  Publish(entry.reported, lost);
+  sink_.Add(event);
+  return Settle();
 }
 
 }  // namespace capfence

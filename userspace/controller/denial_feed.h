@@ -1,5 +1,10 @@
 // Moves denials from the kernel's ring to the event sink, and accounts for those that were lost.
+//
+// Nothing leaves the kernel until the sink has written it, and the pinned cf_log_cursor says what
+// was on its way, so a crash at any point neither repeats a record nor drops one.
 #pragma once
+
+#include <optional>
 
 #include "controller/events.h"
 #include "graph/graph.h"
@@ -10,24 +15,35 @@ namespace capfence {
 
 class DenialFeed {
  public:
-  DenialFeed(DenialRing ring, EventSink& sink) : ring_(std::move(ring)), sink_(&sink) {}
+  // Takes up where an earlier daemon stopped.
+  DenialFeed(DenialRing ring, const Graph& graph, const Mirror& mirror, EventSink& sink);
 
   const DenialRing& ring() const { return ring_; }
 
   // Moves one batch, so that a flood can't hold up a commit. False if it moved nothing: the ring
   // is empty, or the sink is stuck and the ring is left to fill and count its losses.
-  bool Move(const Graph& graph);
+  bool Move();
 
   // Moves everything that is in the ring now, and returns whether it could.
-  bool CatchUp(const Graph& graph);
+  bool CatchUp();
 
   // Writes a `gap` event for each sandbox that has lost denials since its last one.
-  void ReportGaps(const Graph& graph, const Mirror& mirror);
-  void ReportGap(const Graph& graph, const Sandbox& sandbox, cf_sandbox& entry);
+  void ReportGaps();
+  bool ReportGap(SandboxId sandbox);  // Whether the log now accounts for all its losses.
 
  private:
+  cf_log_cursor& cursor() const { return mirror_.config().log; }
+  std::vector<Fact> Naming(SandboxId id) const;
+  Event EventOf(const Denial& denial) const;
+
+  // Flushes the sink and then lets the kernel go of what was on its way. False if it is stuck.
+  bool Settle();
+  void Release(uint64_t written);
+
   DenialRing ring_;
-  EventSink* sink_;
+  const Graph& graph_;
+  const Mirror& mirror_;
+  EventSink& sink_;
   uint64_t lost_seen_ = 0;
 };
 

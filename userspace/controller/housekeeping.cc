@@ -9,8 +9,8 @@
 namespace capfence {
 
 void Controller::CatchUpOnDenials() {
-  feed_.CatchUp(graph_);
-  feed_.ReportGaps(graph_, mirror_);
+  feed_.CatchUp();
+  feed_.ReportGaps();
 }
 
 void Controller::DestroyEnded() {
@@ -26,10 +26,22 @@ void Controller::Tidy() {
   DestroyEnded();
   // A fork that had passed its hook before the commit can finish after the first round.
   if (BootNow() >= next_kill_) KillDoomed();
-  feed_.ReportGaps(graph_, mirror_);
+  feed_.ReportGaps();
+  FlushEvents();
+  DropExpiredReceipts();
   ForgetDeadCapabilities();
   ForgetEmptySandboxes();
   mirror_.Reclaim();
+}
+
+void Controller::DropExpiredReceipts() {
+  constexpr BootTime kMinute = BootTime{60} * 1'000'000'000;
+  const BootTime now = BootNow();
+  if (now < next_receipt_sweep_) return;
+  next_receipt_sweep_ = now + kMinute;
+  if (const auto dropped = store_.DropExpiredReceipts(now); !dropped) {
+    spdlog::warn("{}", dropped.error().detail);
+  }
 }
 
 void Controller::KillDoomed() {
@@ -53,10 +65,10 @@ void Controller::ForgetEmptySandboxes() {
   for (const SandboxId id : doomed_) {
     if (Observe(mirror_.EntryOf(id).tasks) == 0) empty.push_back(id);
   }
-  if (empty.empty() || !feed_.CatchUp(graph_)) return;
+  if (empty.empty() || !feed_.CatchUp()) return;
+  std::erase_if(empty, [&](SandboxId id) { return !feed_.ReportGap(id); });
   std::vector<CapabilityId> dead;
   for (const SandboxId id : empty) {
-    feed_.ReportGap(graph_, graph_.sandboxes().at(id), mirror_.EntryOf(id));
     scratch_.Remove(graph_.sandboxes().at(id).scratch);
     std::ranges::copy(graph_.ForgetSandbox(id), std::back_inserter(dead));
     doomed_.erase(id);

@@ -16,7 +16,7 @@ struct Controller::Parts {
   Pins pins;
   Programs programs;
   Mirror mirror;
-  DenialFeed feed;
+  DenialRing ring;
   Lifetimes lifetimes;
   EventSink* sink;
   ScratchFolders scratch;
@@ -81,7 +81,7 @@ Controller::Controller(Parts parts)
       pins_(std::move(parts.pins)),
       programs_(std::move(parts.programs)),
       mirror_(std::move(parts.mirror)),
-      feed_(std::move(parts.feed)),
+      feed_(std::move(parts.ring), graph_, mirror_, *parts.sink),
       lifetimes_(std::move(parts.lifetimes)),
       sink_(parts.sink),
       scratch_(std::move(parts.scratch)),
@@ -91,7 +91,11 @@ Result<std::unique_ptr<Controller>> Controller::Start(const ControllerOptions& o
                                                       EventSink& sink) {
   Pins pins(options.pin_dir);
   CF_ASSIGN(const std::optional<cf_config> pinned, pins.ReadConfig());
-  CF_ASSIGN(Store store, Store::Open(options.state_dir + "/state.db"));
+  const std::string store_path = options.state_dir + "/state.db";
+  if (pinned && access(store_path.c_str(), F_OK) != 0) {
+    return Unrelated(pins, fmt::format("belong to a state store, but {} is missing", store_path));
+  }
+  CF_ASSIGN(Store store, Store::Open(store_path));
   if (pinned && pinned->store_id != store.id()) {
     return Unrelated(pins, "belong to another state store than the one in " + options.state_dir);
   }
@@ -118,6 +122,7 @@ Result<std::unique_ptr<Controller>> Controller::Start(const ControllerOptions& o
   CF_TRY(programs.Attach());
   CF_TRY(ProveEnforcement(programs, maps).map_error(WithFix));
   if (!pinned) CF_TRY(pins.PinMaps(programs));
+  Checkpoint("attached");
   CF_TRY(pins.PinPrograms(programs));
 
   ScratchFolders scratch(options.scratch_dir);
@@ -128,7 +133,7 @@ Result<std::unique_ptr<Controller>> Controller::Start(const ControllerOptions& o
   std::unique_ptr<Controller> controller(new Controller(
       {std::move(store), Graph(options.limits, std::move(snapshot)), std::move(keys),
        std::move(pins), std::move(programs), Mirror(std::move(maps), std::move(grace)),
-       DenialFeed(std::move(ring), sink), std::move(lifetimes), &sink, std::move(scratch),
+       std::move(ring), std::move(lifetimes), &sink, std::move(scratch),
        std::move(private_folders)}));
   CF_TRY(controller->Resume());
   return controller;
@@ -144,11 +149,28 @@ Result<> Controller::Resume() {
     }
   }
   SweepHandovers(programs_, graph_.sandboxes());
+  CF_TRY(ReportUnloggedCommits());
   CatchUpOnDenials();
   Report("start", {{"daemon_version", CAPFENCE_VERSION},
                    {"epoch", graph_.epochs().Latest().number},
                    {"live_sandboxes", graph_.live_sandbox_count()}});
   Tidy();
+  return {};
+}
+
+// A crash can come between a commit and its record. More than one record is missing only if the log
+// could not be written either.
+Result<> Controller::ReportUnloggedCommits() {
+  const Fence logged = std::max<Fence>(mirror_.config().log.logged_fence, sink_->last_fence());
+  CF_ASSIGN(Change last, store_.LastEvent());
+  if (logged >= graph_.fence() || last.fence != graph_.fence()) return {};
+  if (logged + 1 < last.fence) {
+    sink_->Add({"commit_gap",
+                last.fence - 1,
+                BootNow(),
+                {{"first_fence", logged + 1}, {"count", last.fence - 1 - logged}}});
+  }
+  Report(std::move(last.event), std::move(last.facts));
   return {};
 }
 

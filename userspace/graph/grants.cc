@@ -164,6 +164,7 @@ Result<Change> PlanMint(const Graph& graph, const Sandbox& holder, Class cls,
 
 Change PlanRevoke(const Graph& graph, const Capability& capability) {
   Change change = graph.NewChange("revoke");
+  change.only_restricts = true;
   change.revoked = graph.Unrevoked({capability.id});
   change.facts = FactsOf(capability, graph.HolderOf(capability));
   change.facts.push_back({"revoked", change.revoked.size()});

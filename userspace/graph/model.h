@@ -70,6 +70,19 @@ struct Capability {
   size_t scope_count() const { return scopes.allow.size() + scopes.exclude.size(); }
 };
 
+struct SigningKey {
+  uint32_t id = 0;
+  std::string secret;
+};
+
+// The reply to a request that had an Idempotency-Key, to be given again if it is repeated.
+struct Receipt {
+  std::string key;
+  Digest request{};
+  std::string reply;
+  BootTime expires = 0;
+};
+
 // One commit. Planning it changes nothing, and applying it cannot fail.
 struct Change {
   Fence fence = 0;
@@ -80,6 +93,10 @@ struct Change {
   std::vector<Sandbox> sandboxes;  // New, or as they will be.
   std::vector<Capability> minted;
   std::vector<CapabilityId> revoked;
+  std::optional<SigningKey> added_key;
+  std::optional<uint32_t> retired_key;
+  std::optional<Receipt> receipt;
+  bool only_restricts = false;  // It may use the room that is kept for a full disk.
 };
 
 struct Limits {

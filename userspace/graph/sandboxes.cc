@@ -189,6 +189,7 @@ Result<Selected> Select(const Graph& graph, const Selection& selection) {
 
 Change PlanDestroy(const Graph& graph, const Selected& sandboxes) {
   Change change = graph.NewChange("destroy");
+  change.only_restricts = true;
   std::vector<CapabilityId> held;
   for (const Sandbox* sandbox : sandboxes) {
     change.sandboxes.push_back(*sandbox);
@@ -203,6 +204,7 @@ Change PlanDestroy(const Graph& graph, const Selected& sandboxes) {
 
 Change PlanSuspension(const Graph& graph, const Selected& sandboxes, bool suspended) {
   Change change = graph.NewChange(suspended ? "suspend" : "resume");
+  change.only_restricts = suspended;
   for (const Sandbox* sandbox : sandboxes) {
     change.sandboxes.push_back(*sandbox);
     change.sandboxes.back().suspended = suspended;

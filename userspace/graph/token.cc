@@ -66,6 +66,13 @@ Digest LinkOf(const Capability& capability, const Digest& parent_link) {
 
 void Keyring::Add(uint32_t id, std::string_view secret) { keys_.emplace(id, secret); }
 
+std::vector<uint32_t> Keyring::Ids() const {
+  std::vector<uint32_t> ids;
+  ids.reserve(keys_.size());
+  for (const auto& [id, key] : keys_) ids.push_back(id);
+  return ids;
+}
+
 std::string Keyring::Sign(const Claims& claims) const {
   const auto& [key_id, key] = *keys_.rbegin();
   std::string bytes;

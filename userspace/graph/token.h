@@ -31,6 +31,8 @@ class Keyring {
 
   // The key with the highest id signs. Every key verifies.
   void Add(uint32_t id, std::string_view secret);
+  void Remove(uint32_t id) { keys_.erase(id); }
+  std::vector<uint32_t> Ids() const;  // Rising.
 
   std::string Sign(const Claims& claims) const;
 

@@ -83,7 +83,8 @@ void Maps::Format(uint64_t store_id, Fence first_fence) {
   *config = {.layout_version = CF_LAYOUT_VERSION,
              .bucket_mask = static_cast<uint32_t>(buckets.size() - 1),
              .hash_seed = RandomNumber(),
-             .store_id = store_id};
+             .store_id = store_id,
+             .log = {.logged_fence = first_fence}};
   fence->value = first_fence;
   sandboxes[CF_PROBE_SLOT] = {.id = CF_PROBE_ID, .destroyed_at = kNever, .binding = kProbeBinding};
   bindings[kProbeBinding] = {.sandbox_id = CF_PROBE_ID};

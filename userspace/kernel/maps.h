@@ -10,6 +10,7 @@
 #include <span>
 #include <type_traits>
 
+#include "base/checkpoint.h"
 #include "graph/model.h"
 #include "kernel/programs.h"
 
@@ -20,6 +21,7 @@ using Slot = uint32_t;
 // For a word that a hook may be reading or writing. Everything written earlier is visible first.
 template <typename Word>
 void Publish(Word& word, std::type_identity_t<Word> value) {
+  Checkpoint("store");
   std::atomic_ref(word).store(value);
 }
 

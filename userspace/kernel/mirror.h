@@ -37,6 +37,7 @@ class Mirror {
 
   Slot SlotOf(SandboxId id) const { return sandboxes_.at(id); }
   cf_sandbox& EntryOf(SandboxId id) const { return maps_.sandboxes[SlotOf(id)]; }
+  cf_sandbox& EntryAt(Slot slot) const { return maps_.sandboxes[slot]; }
   cf_config& config() const { return *maps_.config; }
 
  private:

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "policy/parser.h"
+#include "store/facts.h"
 
 namespace capfence {
 namespace {
@@ -16,6 +17,19 @@ CREATE TABLE meta (
   sandbox_id_mark INTEGER NOT NULL   -- was ever given out.
 ) STRICT;
 CREATE TABLE pins (folder BLOB NOT NULL) STRICT;  -- Where the maps were last pinned.
+CREATE TABLE last_event (            -- So that a crash can't cost the latest commit its record.
+  fence INTEGER NOT NULL,
+  name TEXT NOT NULL,
+  facts BLOB NOT NULL
+) STRICT;
+CREATE TABLE receipts (
+  key BLOB PRIMARY KEY,
+  request BLOB NOT NULL,
+  reply TEXT NOT NULL,
+  expires INTEGER NOT NULL,          -- Nanoseconds of CLOCK_BOOTTIME.
+  outlives_reboot INTEGER NOT NULL
+) STRICT;
+CREATE INDEX receipts_by_age ON receipts (expires);
 CREATE TABLE keys (id INTEGER PRIMARY KEY, secret BLOB NOT NULL) STRICT;
 CREATE TABLE epochs (
   number INTEGER PRIMARY KEY,
@@ -182,7 +196,22 @@ Result<> WriteRows(Database& database, const Change& change) {
   for (const CapabilityId id : change.revoked) {
     CF_TRY(database.Run("UPDATE capabilities SET revoked_at = ? WHERE id = ?", {change.fence, id}));
   }
-  return {};
+  if (const auto& key = change.added_key) {
+    CF_TRY(database.Run("INSERT INTO keys VALUES (?, ?)", {key->id, Blob{key->secret}}));
+  }
+  if (const auto& id = change.retired_key)
+    CF_TRY(database.Run("DELETE FROM keys WHERE id = ?", {*id}));
+  if (const auto& receipt = change.receipt) {
+    CF_TRY(database.Run("REPLACE INTO receipts VALUES (?, ?, ?, ?, ?)",
+                        {Blob{receipt->key}, Blob{BytesOf(receipt->request)}, receipt->reply,
+                         receipt->expires, uint64_t{OutlivesReboot(change)}}));
+  }
+  return database.Run("REPLACE INTO last_event (rowid, fence, name, facts) VALUES (1, ?, ?, ?)",
+                      {change.fence, change.event, Blob{EncodeFacts(change.facts)}});
+}
+
+bool OutlivesReboot(const Change& change) {
+  return change.published || change.added_key || change.retired_key;
 }
 
 Result<> ReadRows(Database& database, Snapshot& snapshot) {

@@ -12,6 +12,9 @@ Result<> CreateTables(Database& database);
 
 Result<> WriteRows(Database& database, const Change& change);
 
+// Sandboxes and their capabilities do not.
+bool OutlivesReboot(const Change& change);
+
 // Fills in all of `snapshot` but its counters.
 Result<> ReadRows(Database& database, Snapshot& snapshot);
 

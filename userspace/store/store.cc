@@ -1,8 +1,12 @@
 #include "store/store.h"
 
+#include <sys/statvfs.h>
+
 #include <algorithm>
 
+#include "base/text.h"
 #include "policy/parser.h"
+#include "store/facts.h"
 #include "store/rows.h"
 
 namespace capfence {
@@ -11,10 +15,35 @@ namespace {
 // How far ahead the synced marks run: one sync in this many commits.
 constexpr uint64_t kMarkStride = 1000;
 
+// SQLite needs a little room just to open its journal.
+Result<Database> OpenDatabase(const std::string& path, Reserve& reserve) {
+  const auto open = [&] {
+    return Database::Open(path).and_then([](Database&& database) -> Result<Database> {
+      CF_TRY(database.Run("PRAGMA user_version"));
+      return std::move(database);
+    });
+  };
+  Result<Database> database = open();
+  struct statvfs disk{};
+  const bool full = !database && statvfs(path.c_str(), &disk) == 0 && disk.f_bavail < 64;
+  return full && reserve.Spend() ? open() : std::move(database);
+}
+
+Result<> CheckIntact(Database& database) {
+  return database.Run("PRAGMA quick_check(1)", {}, [&](Row& row) -> Result<> {
+    const std::string finding = row.Bytes();
+    if (finding == "ok") return {};
+    return Fail(Code::kSystem, "the state store {} is damaged: {}", database.path(),
+                Printable(finding));
+  });
+}
+
 }  // namespace
 
 Result<Store> Store::Open(const std::string& path) {
-  CF_ASSIGN(Database database, Database::Open(path));
+  CF_ASSIGN(Reserve reserve, Reserve::Open(path + "-reserve"));
+  CF_ASSIGN(Database database, OpenDatabase(path, reserve));
+  CF_TRY(CheckIntact(database));
   uint64_t version = 0;
   CF_TRY(database.Run("PRAGMA user_version", {}, [&](Row& row) -> Result<> {
     version = row.Number();
@@ -26,7 +55,7 @@ Result<Store> Store::Open(const std::string& path) {
                 "run a newer one",
                 path, version, kSchemaVersion);
   }
-  Store store(std::move(database));
+  Store store(std::move(database), std::move(reserve));
   if (version == 0) CF_TRY(store.Initialize());
   CF_TRY(store.ReadMeta());
   return store;
@@ -93,9 +122,40 @@ Result<> Store::Record(const Change& change) {
   for (const Sandbox& sandbox : change.sandboxes) {
     meta.next_sandbox_id = std::max(meta.next_sandbox_id, sandbox.id + 1);
   }
+  if (!change.only_restricts) CF_TRY(reserve_.Fill());
   // Sandboxes end with the machine, so only what outlives them has to survive a power loss.
-  return Transact(meta, change.published || change.first_binding,
-                  [&] { return WriteRows(database_, change); });
+  const auto write = [&] {
+    return Transact(meta, OutlivesReboot(change) || change.first_binding,
+                    [&] { return WriteRows(database_, change); });
+  };
+  Result<> written = write();
+  while (!written && change.only_restricts && reserve_.Spend()) written = write();
+  return written;
+}
+
+Result<Change> Store::LastEvent() {
+  Change change;
+  CF_TRY(database_.Run("SELECT * FROM last_event", {}, [&](Row& row) -> Result<> {
+    change = {row.Number(), row.Bytes(), DecodeFacts(row.Bytes())};
+    return {};
+  }));
+  return change;
+}
+
+Result<std::optional<Receipt>> Store::FindReceipt(std::string_view key, BootTime now) {
+  std::optional<Receipt> receipt;
+  CF_TRY(database_.Run("SELECT request, reply FROM receipts WHERE key = ? AND expires > ?",
+                       {Blob{key}, now}, [&](Row& row) -> Result<> {
+                         receipt = Receipt{std::string(key)};
+                         row.Bytes().copy(receipt->request.data(), receipt->request.size());
+                         receipt->reply = row.Bytes();
+                         return {};
+                       }));
+  return receipt;
+}
+
+Result<> Store::DropExpiredReceipts(BootTime now) {
+  return database_.Run("DELETE FROM receipts WHERE expires <= ?", {now});
 }
 
 Result<> Store::Forget(std::span<const SandboxId> sandboxes,
@@ -138,8 +198,12 @@ Result<> Store::StartAfresh() {
   Meta meta = meta_;
   meta.fence = meta.fence_mark + 1;
   meta.next_sandbox_id = meta.sandbox_id_mark + 1;
-  return Transact(meta, true, [&] {
-    return database_.RunScript("DELETE FROM capabilities; DELETE FROM sandboxes");
+  return Transact(meta, true, [&]() -> Result<> {
+    CF_TRY(
+        database_.RunScript("DELETE FROM capabilities; DELETE FROM sandboxes; "
+                            "DELETE FROM receipts WHERE NOT outlives_reboot"));
+    // The boot clock may have started again, so their hour does too.
+    return database_.Run("UPDATE receipts SET expires = ?", {BootNow() + kReceiptLifetime});
   });
 }
 

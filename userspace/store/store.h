@@ -7,6 +7,7 @@
 #include "graph/graph.h"
 #include "graph/token.h"
 #include "store/database.h"
+#include "store/reserve.h"
 
 namespace capfence {
 
@@ -15,13 +16,22 @@ class Store {
   // A new store gets a key and epoch 1.
   static Result<Store> Open(const std::string& path);
 
+  static constexpr BootTime kReceiptLifetime = BootTime{3600} * 1'000'000'000;
+
   // Random, so that pinned maps can tell which store they mirror.
   uint64_t id() const { return meta_.store_id; }
 
   Result<Snapshot> Load();
   Result<Keyring> LoadKeys();
 
+  // On a full disk, only a change that restricts is recorded.
   Result<> Record(const Change& change);
+  // The fence, event and facts of the latest commit.
+  Result<Change> LastEvent();
+
+  Result<std::optional<Receipt>> FindReceipt(std::string_view key, BootTime now);
+  Result<> DropExpiredReceipts(BootTime now);
+
   Result<> Forget(std::span<const SandboxId> sandboxes, std::span<const CapabilityId> capabilities);
 
   Result<std::string> LastPinFolder();  // Empty if there was none.
@@ -41,13 +51,15 @@ class Store {
     SandboxId sandbox_id_mark = 0;
   };
 
-  explicit Store(Database database) : database_(std::move(database)) {}
+  Store(Database database, Reserve reserve)
+      : database_(std::move(database)), reserve_(std::move(reserve)) {}
   Result<> Initialize();
   Result<> ReadMeta();
   // Runs `body` and writes `meta` in one transaction, and adopts `meta` if that succeeds.
   Result<> Transact(Meta meta, bool must_sync, const std::function<Result<>()>& body);
 
   Database database_;
+  Reserve reserve_;
   Meta meta_;
 };
 

@@ -79,10 +79,10 @@ TEST_F(AuditLogTest, ALineTornAnywhereHidesAndRepeatsNoOther) {
     SCOPED_TRACE(line.substr(0, kept));
     std::ofstream(path) << whole << line.substr(0, kept);
     Reopen();
-    EXPECT_EQ(Must(log.Read({.after = 10})).next, kept < 10 ? 11 : 12);
+    EXPECT_EQ(Must(log.Read({.after = 10})).next, 11);
     for (int i = 0; i < 10; ++i) AddSized(5000);
     Numbers expected = Range(1, 11);
-    std::ranges::copy(kept < 10 ? Range(12, 21) : Range(13, 22), std::back_inserter(expected));
+    std::ranges::copy(Range(12, 21), std::back_inserter(expected));
     for (uint64_t after = 0; after < 12; ++after) {
       ASSERT_EQ(ReadOn({after}), Numbers(expected.begin() + after, expected.end())) << after;
     }

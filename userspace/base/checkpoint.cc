@@ -1,0 +1,7 @@
+#include "base/checkpoint.h"
+
+namespace capfence {
+
+[[gnu::weak]] void Checkpoint(std::string_view /*step*/) {}
+
+}  // namespace capfence
