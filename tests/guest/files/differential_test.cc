@@ -1,0 +1,276 @@
+// Random trees, policies, grants and commits: the hooks and `capfence check` must always agree.
+//
+// CAPFENCE_TEST_SEED names the first seed, and CAPFENCE_TEST_SEEDS how many to try.
+#include <sys/un.h>
+
+#include <array>
+#include <cstdlib>
+#include <random>
+#include <set>
+
+#include "base/text.h"
+#include "tests/guest/files/tree.h"
+
+namespace capfence::test {
+namespace {
+
+const Strings kClasses = {"fs:read", "fs:write", "fs:exec", "unix:connect", "net:connect"};
+const Strings kNames = {
+    "a", "b", ".env", ".key", "x \xff", "0123456789abcdef", "0123456789abcdefg"};
+const Strings kNetworks = {"127.0.0.0/8", "127.0.1.0/24", "127.0.1.1", "127.0.0.0/16:80",
+                           "127.0.2.1:80-443"};
+const Strings kAbstractNames = {"@differential", "@differential-0123456789"};
+
+std::pair<sockaddr_un, socklen_t> UnixAddress(const std::string& name) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  name.copy(address.sun_path, sizeof(address.sun_path));
+  if (name.starts_with('@')) address.sun_path[0] = 0;
+  return {address, offsetof(sockaddr_un, sun_path) + name.size()};
+}
+
+long Reach(const std::string& name) {
+  const auto [address, size] = UnixAddress(name);
+  const Fd client(socket(AF_UNIX, SOCK_DGRAM, 0));
+  return connect(client.get(), reinterpret_cast<const sockaddr*>(&address), size);
+}
+
+// The files are not programs, so an exec that is allowed ends in ENOEXEC.
+long Execute(const std::string& path) {
+  std::string name = path;
+  const std::array<char*, 2> arguments = {name.data(), nullptr};
+  execve(path.c_str(), arguments.data(), &arguments.back());
+  return errno == ENOEXEC ? 0 : -1;
+}
+
+long KeepMode(const std::string& path) { return chmod(path.c_str(), 0755); }
+
+class World {
+ public:
+  World(Daemon& daemon, uint32_t seed) : daemon_(daemon), random_(seed) {
+    Grow(root_, 0);
+    for (const std::string& name : kAbstractNames) Serve(name);
+    Publish(true);
+    for (size_t i = 0; i < kSandboxes.size(); ++i) {
+      CreateBare(daemon_, kSandboxes[i], {{"group", i == 0 ? "canary" : "default"}});
+      puppets_[i].emplace(daemon_, kSandboxes[i]);
+    }
+    for (int i = 0; i < 20; ++i) Mint();
+  }
+
+  void Commit() {
+    const size_t choice = Below(20);
+    if (choice < 5) return Mint();
+    if (choice < 9) return Delegate();
+    if (choice < 12) return Revoke();
+    if (choice < 14) return Publish(true);
+    if (choice < 16) Publish(false);
+    const char* action = choice < 17 ? "rebind" : choice < 18 ? "suspend" : "resume";
+    Send(fmt::format("/v1/actions/{}", action), {{"names", List({Pick(kSandboxes)})}});
+  }
+
+  // Returns the outcome on which the two agree, or fails.
+  std::string Compare() {
+    const size_t index = Below(kSandboxes.size());
+    const std::string cls = Pick(kClasses);
+    const auto [object, result] = Attempt(*puppets_[index], cls);
+    const Json check = daemon_
+                           .Post(fmt::format("/v1/sandboxes/{}/check", kSandboxes[index]),
+                                 {{"class", cls}, {"object", Escape(object)}})
+                           .Ok();
+    const bool allowed = check["allowed"].as_bool();
+    std::string kernel = result >= 0 ? "ok" : strerrorname_np(static_cast<int>(-result));
+    if (result < 0) {
+      for (const Json& record : daemon_.TakeRecords("denied")) kernel += " " + Describe(record);
+    }
+    EXPECT_EQ(kernel, allowed ? "ok" : check.Text("errno") + " " + Describe(check))
+        << check << "\nafter:\n"
+        << history_;
+    return allowed ? "ok" : check.Text("reason");
+  }
+
+ private:
+  static constexpr std::array kSandboxes = {"one", "two", "three"};
+
+  static std::string Describe(const Json& denial) {
+    return fmt::format("{} {} {}", denial.Text("reason"), denial.Text("class"),
+                       denial.Text("object"));
+  }
+
+  // The standard's distributions differ between libraries, and a seed must not.
+  size_t Below(size_t bound) { return random_() % bound; }
+  bool OneIn(size_t odds) { return Below(odds) == 0; }
+  template <typename Items>
+  Items::value_type Pick(const Items& items) {
+    return items[Below(items.size())];
+  }
+
+  void Serve(const std::string& name) {
+    const auto [address, size] = UnixAddress(name);
+    const Fd& server = servers_.emplace_back(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    Checked(bind(server.get(), reinterpret_cast<const sockaddr*>(&address), size), "bind");
+    sockets_.push_back(name);
+  }
+
+  void Grow(const std::string& directory, int depth) {
+    directories_.push_back(directory);
+    Serve(directory + "/socket");
+    for (const std::string& name : kNames) {
+      if (depth > 0 && OneIn(2)) continue;
+      const std::string path = fmt::format("{}/{}", directory, name);
+      if (depth < 3 && !files_.empty() && OneIn(2)) {
+        Checked(file::MakeDirectory(path), "make a directory");
+        Grow(path, depth + 1);
+        continue;
+      }
+      if (!files_.empty() && OneIn(4)) {
+        const std::string target = Pick(files_);
+        Checked(OneIn(2) ? file::Symlink(target, path) : file::Link(target, path), "link");
+      } else {
+        WriteFile(path, kData);
+        Checked(KeepMode(path), "change a mode");
+      }
+      files_.push_back(path);
+    }
+  }
+
+  std::string Scope(std::string_view cls, bool excludes) {
+    if (cls == "net:connect") return kNetworks[Below(kNetworks.size() - 1) + (excludes ? 1 : 0)];
+    if (excludes && OneIn(2)) return Escape("**/" + Pick(kNames));
+    if (cls == "unix:connect" && OneIn(4)) return OneIn(2) ? "@*" : Pick(kAbstractNames);
+    if (!excludes && OneIn(2)) return Widest(cls);
+    return Escape(OneIn(3) ? Pick(files_) : Pick(directories_));
+  }
+
+  std::string Widest(std::string_view cls) const {
+    return cls == "net:connect" ? kNetworks.front() : root_;
+  }
+
+  Strings Scopes(std::string_view cls, bool excludes) {
+    Strings scopes(Below(3) + (excludes ? 0 : 1));
+    for (std::string& scope : scopes) scope = Scope(cls, excludes);
+    return scopes;
+  }
+
+  // A class requires only a later one, so there are no cycles.
+  std::string Rules(std::string_view prefix, size_t index) {
+    const std::string& cls = kClasses[index];
+    std::string rules = fmt::format("[{}classes.'{}']\n", prefix, cls);
+    rules += fmt::format("allow = {}\n", TomlList(Scopes(cls, false)));
+    if (OneIn(2)) rules += fmt::format("deny = {}\n", TomlList(Scopes(cls, true)));
+    if (index + 1 < kClasses.size() && OneIn(3)) {
+      rules += fmt::format("requires = ['{}']\n",
+                           kClasses[index + 1 + Below(kClasses.size() - index - 1)]);
+    }
+    return rules;
+  }
+
+  // A random request may be refused, but not for its form, nor by a fault.
+  Json Send(const std::string& target, const Fields& body) {
+    const Json reply = daemon_.Post(target, body);
+    Fields shown = body;
+    shown.erase("token");
+    history_ += fmt::format("{} {} -> {} {}\n", target, Json(shown).Dump(), reply.Code(),
+                            reply.Has("id") ? reply.Text("id") : "");
+    if (reply.Has("code") && (reply.Number("status") >= 500 || reply.Code() == "bad_request" ||
+                              reply.Code() == "bad_policy")) {
+      reply.Ok();
+    }
+    return reply;
+  }
+
+  void Publish(bool apply) {
+    std::string text;
+    for (size_t index = 0; index < kClasses.size(); ++index) {
+      text += Rules("", index);
+      if (OneIn(4)) text += Rules("groups.canary.", index);
+    }
+    Send("/v1/epochs", {{"text", text}, {apply ? "apply" : "force", true}}).Ok();
+  }
+
+  void Acquire(const std::string& target, std::string_view cls, Fields request) {
+    if (OneIn(2)) request["except"] = List(Scopes(cls, true));
+    const size_t life = Below(6);
+    if (life < 2) request["ttl"] = life == 0 ? "1ms" : "1h";
+    const Json reply = Send(target, request);
+    if (reply.Code() == "ok") held_.emplace_back(reply);
+    if (life == 0) AwaitBootTime(BootNow() + 1'000'000);
+  }
+
+  void Mint() {
+    const std::string cls = Pick(kClasses);
+    Acquire("/v1/capabilities", cls,
+            {{"sandbox", Pick(kSandboxes)}, {"class", cls}, {"scopes", List(Scopes(cls, false))}});
+  }
+
+  void Delegate() {
+    if (held_.empty()) return;
+    const Held parent = Pick(held_);
+    Fields request = {{"token", parent.token}, {"to", Pick(kSandboxes)}, {"remint", true}};
+    if (OneIn(2)) request["scopes"] = List({Scope(parent.cls, false)});
+    Acquire("/v1/tokens/delegate", parent.cls, request);
+  }
+
+  void Revoke() {
+    if (held_.empty()) return;
+    const Held victim = Pick(held_);
+    history_ += fmt::format("revoke {}\n", victim.id);
+    daemon_.Revoke(victim);
+  }
+
+  std::pair<std::string, long> Attempt(Puppet& puppet, std::string_view cls) {
+    if (cls == "net:connect") {
+      const std::string ip = Pick(std::array{"127.0.1.1", "127.0.1.2", "127.0.2.1", "127.1.0.1"});
+      const Address peer(ip, Pick(std::array<uint16_t, 3>{80, 443, 444}));
+      return {peer.Text(), puppet.Call(Probe, peer)};
+    }
+    const bool directory = cls != "fs:exec" && OneIn(4);
+    const std::string path = Pick(cls == "unix:connect" ? sockets_
+                                  : directory           ? directories_
+                                                        : files_);
+    if (cls == "unix:connect") return {path, puppet.Call(Reach, path)};
+    if (cls == "fs:exec") return {path, puppet.Call(Execute, path)};
+    if (cls == "fs:read") return {path, puppet.Call(file::Touch, path, O_RDONLY)};
+    return {path,
+            directory ? puppet.Call(KeepMode, path) : puppet.Call(file::Touch, path, O_WRONLY)};
+  }
+
+  Daemon& daemon_;
+  std::mt19937 random_;
+  std::string root_ = MakeTemporaryDirectory();
+  Strings directories_;
+  Strings files_;
+  Strings sockets_;
+  std::vector<Fd> servers_;
+  std::vector<Held> held_;
+  std::array<std::optional<Puppet>, kSandboxes.size()> puppets_;
+  std::string history_;
+};
+
+uint32_t Setting(const char* name, uint32_t otherwise) {
+  const char* text = getenv(name);
+  return text != nullptr ? std::stoul(text) : otherwise;
+}
+
+class Differential : public GuestTest {};
+
+TEST_F(Differential, TheHooksAgreeWithCheck) {
+  const uint32_t first = Setting("CAPFENCE_TEST_SEED", 1);
+  std::set<std::string> outcomes;
+  for (uint32_t seed = first; seed < first + Setting("CAPFENCE_TEST_SEEDS", 4); ++seed) {
+    SCOPED_TRACE(fmt::format("CAPFENCE_TEST_SEED={}", seed));
+    World world(capfenced, seed);
+    for (int commit = 0; commit < 25; ++commit) {
+      for (int probe = 0; probe < 8 && !HasFailure(); ++probe) outcomes.insert(world.Compare());
+      if (HasFailure()) return;
+      world.Commit();
+    }
+    capfenced.DestroyAll();
+  }
+  if (getenv("CAPFENCE_TEST_SEED") != nullptr) return;
+  EXPECT_THAT(outcomes, ::testing::UnorderedElementsAre("ok", "no_capability", "revoked", "expired",
+                                                        "suspended", "stale_epoch", "out_of_policy",
+                                                        "prerequisite_missing"));
+}
+
+}  // namespace
+}  // namespace capfence::test
