@@ -124,21 +124,37 @@ TEST_F(Binding, ADualStackConnectionLivesByTheGrantForItsFamily) {
   EXPECT_EQ(agent.Try(Send, accepted6), kAllowed);
 }
 
-TEST_F(Binding, AnAcceptedSocketThatReconnectsIsAClient) {
+TEST_F(Binding, AnAcceptedSocketGetsNoNewPeer) {
   const Address local("127.0.0.2", FreshPort());
   const Server server(SOCK_STREAM, "127.0.0.3");
-  Puppet agent = Start("agent", {{"grants", List({"net:bind=127.0.0.2"})}});
+  Puppet agent =
+      Start("agent", {{"grants", List({"net:bind=127.0.0.2", "net:connect=127.0.0.3"})}});
   const int listener = agent.Must(OpenListener, local);
   const Fd client = ConnectTo(local);
   const int fd = agent.Must(Accept, listener);
   agent.Must(Connect, fd, local.WithoutFamily());
 
-  const std::string peer = server.address().Text();
-  EXPECT_EQ(agent.Try(Connect, fd, server.address()), NoCapability("net:connect", peer));
-  const Held capability = capfenced.Mint("agent", "net:connect", {peer});
-  ASSERT_EQ(agent.Try(Connect, fd, server.address()), kAllowed);
+  const Verdict refused = Isolated(server.address().Text());
+  EXPECT_EQ(agent.Try(Connect, fd, server.address()), refused);
+  EXPECT_EQ(agent.Try(SendTo, fd, server.address(), MSG_FASTOPEN), refused);
+  EXPECT_TRUE(server.IsQuiet());
+  EXPECT_EQ(agent.Try(Dial, SOCK_STREAM, server.address()), kAllowed);
+}
+
+TEST_F(Binding, AFailingCallDoesNotChangeWhatAnAcceptedSocketLivesBy) {
+  const Address local("127.0.0.2", FreshPort());
+  Puppet agent = Start("agent", {{"grants", List({"net:connect=127.0.0.0/8"})}});
+  const Held capability = capfenced.Mint("agent", "net:bind", {local.Text()});
+  const int listener = agent.Must(OpenListener, local);
+  const Fd client = ConnectTo(local);
+  const int fd = agent.Must(Accept, listener);
+  EXPECT_EQ(agent.Try(Bind, fd, Address("0.0.0.0")), Unrecorded(EINVAL));
+  EXPECT_EQ(agent.Try(listen, fd, 1), Unrecorded(EINVAL));
+  EXPECT_EQ(agent.Try(Connect, fd, local), Isolated(local.Text()));
+
   capfenced.Revoke(capability);
-  EXPECT_EQ(agent.Try(Send, fd), Denied("revoked", capability, peer));
+  EXPECT_EQ(agent.Try(Send, fd), Denied("revoked", capability, local.Text()));
+  EXPECT_TRUE(IsQuiet(client.get()));
 }
 
 TEST_F(Binding, AUdpServerReceivesByItsOwnAddressAndAnswersByItsPeers) {
@@ -212,7 +228,7 @@ TEST_F(Raw, TunNeedsTheClassToOpenAndToStayUsable) {
     return ioctl(fd, TUNGETFEATURES, &features);
   };
   ASSERT_TRUE(Fd(open_tun()));  // Loads the driver.
-  Puppet agent = Start("agent");
+  Puppet agent = Start("agent", {{"read_write", List({"/dev/net/tun"})}});
   EXPECT_EQ(agent.Try(open_tun), NoCapability("net:raw", kTunName));
   const Held capability = capfenced.Mint("agent", "net:raw");
   const int fd = agent.Must(open_tun);

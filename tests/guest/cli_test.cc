@@ -1,4 +1,6 @@
 // The real `capfence` program: its commands and exit statuses, and `run` and `exec`.
+#include <fcntl.h>
+
 #include <algorithm>
 
 #include "tests/guest/harness/fixture.h"
@@ -56,6 +58,32 @@ TEST_F(Cli, TermsReachTheCapability) {
   EXPECT_EQ(minted.Texts("except"), Strings({"127.0.0.3"}));
   EXPECT_TRUE(minted["expires"].is_string());
   EXPECT_EQ(minted["delegable"], false);
+}
+
+TEST_F(Cli, AHostNameIsNoException) {
+  const Strings create = {"sandbox", "create", "agent", "--connect", "127.0.0.0/8", "--except"};
+  EXPECT_EQ(JsonOf(Concat(create, {"localhost"}), 2).Code(), "bad_scope");
+  EXPECT_EQ(capfenced.Get("/v1/sandboxes/agent").Code(), "not_found");
+  JsonOf(Concat(create, {"127.0.0.1"}));
+}
+
+TEST_F(Cli, TheBaseProfileIsThreeOrdinaryCapabilities) {
+  EXPECT_TRUE(JsonOf({"sandbox", "create", "bare", "--no-base"}).Objects("capabilities").empty());
+  const std::vector<Json> base = JsonOf({"sandbox", "create", "agent"}).Objects("capabilities");
+  Strings classes;
+  for (const Json& capability : base) {
+    EXPECT_EQ(capability["base"], true);
+    classes.push_back(capability.Text("class"));
+  }
+  ASSERT_EQ(classes, Strings({"fs:read", "fs:write", "fs:exec"}));
+
+  const auto open_to_read = [](const char* path) { return open(path, O_RDONLY | O_CLOEXEC); };
+  Puppet agent(capfenced, "agent");
+  EXPECT_EQ(agent.Try(open_to_read, "/etc/passwd"), kAllowed);
+  EXPECT_EQ(agent.Try(open_to_read, "/etc"), NoCapability("fs:read", "/etc"));
+  const Held reading(base.front());
+  capfenced.Revoke(reading);
+  EXPECT_EQ(agent.Try(open_to_read, "/etc/passwd"), Denied("revoked", reading, "/etc/passwd"));
 }
 
 TEST_F(Cli, EveryViewSpeaksTextAndJson) {

@@ -317,7 +317,6 @@ TEST_F(Scopes, ADenyRuleBeatsAMoreSpecificAllowAndAnyGrant) {
 TEST_F(Scopes, AnUnspecifiedPeerIsJudgedByWhereItLeads) {
   const Server loopback(SOCK_STREAM, "127.0.0.1", FreshPort());
   const uint16_t port = loopback.address().port();
-  const Server own(SOCK_STREAM, "127.0.0.3", port);
   const Server ipv6(SOCK_STREAM, "::1", port);
   const Address any("0.0.0.0", port);
   Puppet agent = Start("agent");
@@ -332,9 +331,33 @@ TEST_F(Scopes, AnUnspecifiedPeerIsJudgedByWhereItLeads) {
   capfenced.Mint("agent", "net:connect", {"127.0.0.1"});
   EXPECT_EQ(agent.Try(ConnectAndSend, agent.Must(Tcp, AF_INET), any), kAllowed);
   EXPECT_EQ(loopback.Receive(), kPayload);
-  const int bound = agent.Must(OpenBound, SOCK_STREAM, Address("127.0.0.3"));
-  EXPECT_EQ(agent.Try(Connect, bound, any), NoConnect(own));
-  EXPECT_TRUE(own.IsQuiet() && ipv6.IsQuiet());
+  const Server datagrams(SOCK_DGRAM, "127.0.0.3", port);
+  const int bound = agent.Must(OpenBound, SOCK_DGRAM, Address("127.0.0.3"));
+  EXPECT_EQ(agent.Try(Connect, bound, any), NoConnect(datagrams));
+  EXPECT_TRUE(ipv6.IsQuiet());
+}
+
+TEST_F(Scopes, AStreamEitherChoosesItsOwnEndOrConnectsToAnUnspecifiedPeer) {
+  const auto bind_to_device = [](int fd) { return SetOption(fd, SOL_SOCKET, SO_BINDTOIFINDEX, 1); };
+  Puppet agent = Start("agent");
+  capfenced.Mint("agent", "net:connect", {"127.0.0.0/8", "[::1]"});
+  for (const auto& [unspecified, loopback] : {std::pair{"0.0.0.0", "127.0.0.1"}, {"::", "::1"}}) {
+    const Server server(SOCK_STREAM, loopback);
+    const Address any(unspecified, server.address().port());
+    const Address own(loopback);
+    const int on_device = agent.Must(Tcp, any.family());
+    agent.Must(bind_to_device, on_device);
+    for (const int steered : {on_device, agent.Must(OpenBound, SOCK_STREAM, own)}) {
+      EXPECT_EQ(agent.Try(Connect, steered, any), Isolated(any.Text()));
+    }
+    EXPECT_TRUE(server.IsQuiet());
+    EXPECT_EQ(agent.Try(Connect, on_device, server.address()), kAllowed);
+
+    const int aimed = agent.Must(OpenBound, SOCK_STREAM, Address(unspecified));
+    EXPECT_EQ(agent.Try(Connect, aimed, any), kAllowed);
+    EXPECT_EQ(agent.Try(Bind, aimed, own), Isolated(own.Text()));
+    EXPECT_EQ(agent.Try(bind_to_device, aimed), Isolated(OptionName(SOL_SOCKET, SO_BINDTOIFINDEX)));
+  }
 }
 
 using Protocols = GuestTest;

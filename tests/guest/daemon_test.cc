@@ -119,6 +119,21 @@ TEST(Downtime, WithoutItsPinsEpochsAndKeysRemainAndSandboxesAreGone) {
             NoCapability("net:raw", "socket(AF_PACKET, SOCK_RAW, 0)"));
 }
 
+TEST(Downtime, AStoreWhoseMapsArePinnedInAnotherFolderIsRefused) {
+  Daemon own;
+  own.Create("agent");
+  const std::string state = own.State();
+  own.Stop();
+  Strings mistyped = own.Command();
+  mistyped.back() += "-typo";
+  const Finished refused = Process(mistyped).Wait();
+  EXPECT_EQ(refused.status, 1);
+  EXPECT_THAT(refused.err, HasSubstr("pinned in " + own.pin_dir() + ":"));
+
+  own.Start();
+  EXPECT_EQ(own.State(), state);
+}
+
 using Daemons = GuestTest;
 
 TEST_F(Daemons, TwoWithTheirOwnFoldersLeaveEachOtherAlone) {

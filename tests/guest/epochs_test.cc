@@ -316,9 +316,15 @@ TEST_F(Delegation, TokensReachNoLogAndNoError) {
     capfenced.Verify(token);
   }
   // Arguments in the wrong order.
-  capfenced.TryDelegate("child", parent.token);
-  capfenced.TryDelegate(child.token, parent.token);
-  capfenced.Get("/v1/capabilities/" + parent.token);
+  seen += capfenced.TryDelegate("child", parent.token).Dump();
+  seen += capfenced.TryDelegate(child.token, parent.token).Dump();
+  seen += capfenced.TryRemint(child.token, parent.token).Dump();
+  seen += capfenced.Get("/v1/capabilities/" + parent.token).Dump();
+  seen += capfenced.Get("/v1/sandboxes/" + parent.token).Dump();
+  seen += capfenced.TryCreate(parent.token).Dump();
+  seen += capfenced.TryMint("child", "net:connect", {parent.token}).Dump();
+  // This one is accepted, and so recorded.
+  capfenced.Mint("child", "fs:read", {"/tmp/" + parent.token});
   capfenced.Revoke(parent);
   capfenced.TakeRecords();
 

@@ -104,7 +104,7 @@ Verdict OverLimit(std::string_view object) { return Refusal(EPERM, "limit", "iso
 Verdict AllowedBut(const Verdict& denial) { return kAllowed + denial.substr(denial.find(' ')); }
 
 std::string SocketName(int family, int type, int protocol) {
-  cf_denial denial{};
+  Denial denial{};
   denial.object = {CF_OBJECT_SOCKET,
                    {static_cast<uint32_t>(family), static_cast<uint32_t>(type),
                     static_cast<uint32_t>(protocol)}};
@@ -112,6 +112,7 @@ std::string SocketName(int family, int type, int protocol) {
 }
 
 std::string OptionName(int level, int option) {
+  if (level == SOL_SOCKET) return fmt::format("routing option {} of the socket", option);
   return fmt::format("routing option {} of {}", option, level == IPPROTO_IPV6 ? "IPv6" : "IPv4");
 }
 

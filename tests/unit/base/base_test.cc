@@ -48,6 +48,12 @@ RC_GTEST_PROP(Base64Url, RoundTrips, (const std::string& bytes)) {
   RC_ASSERT(DecodeBase64Url(EncodeBase64Url(bytes)).value() == bytes);
 }
 
+TEST(RedactTokens, HidesEveryTokenAndNothingElse) {
+  const std::string token = "cf1_" + std::string(40, 'Q') + "-_9";
+  EXPECT_EQ(RedactTokens(token + " to \"" + token + "\""), R"(cf1_... to "cf1_...")");
+  EXPECT_EQ(RedactTokens("cf1_worker, cf1_"), "cf1_worker, cf1_");
+}
+
 TEST(Duration, AddsItsParts) {
   EXPECT_EQ(ParseDuration("1h30m").value(), minutes(90));
   EXPECT_EQ(ParseDuration("250ms").value(), milliseconds(250));

@@ -38,8 +38,8 @@ TEST_F(ScopeTextTest, APathBecomesAbsoluteAndEscaped) {
 TEST_F(ScopeTextTest, DotDotFollowsTheFileSystem) {
   fs::create_directories("real/inner");
   fs::create_directory_symlink("real/inner", "link");
-  EXPECT_EQ(ScopeText(AnyClass(), "link/../new").value(), here + "/real/new");
-  EXPECT_FALSE(ScopeText(AnyClass(), "missing/../new"));
+  EXPECT_EQ(ScopeText(AnyClass(), "./link/../new").value(), here + "/real/new");
+  EXPECT_FALSE(ScopeText(AnyClass(), "./missing/../new"));
 }
 
 TEST_F(ScopeTextTest, WhatIsNotAPathIsLeftAlone) {
@@ -53,9 +53,19 @@ TEST_F(ScopeTextTest, AMistakeIsNotTakenForAPath) {
   for (const char* typed : {"10.0.0.256", "10.1.2.3/8", "[::1", "example.com:443"}) {
     EXPECT_THAT(ScopeText(AnyClass(), typed).error().detail, HasSubstr("net:connect")) << typed;
   }
-  EXPECT_THAT(ScopeText(AnyClass(), "*.pem").error().detail, HasSubstr("globs"));
+  EXPECT_THAT(ScopeText(AnyClass(), "./*.pem").error().detail, HasSubstr("globs"));
   fs::create_directory("*.pem");
   EXPECT_EQ(ScopeText(AnyClass(), "*.pem").value(), here + "/\\x2a.pem");
+}
+
+TEST_F(ScopeTextTest, WhereAnAddressCouldBeMeantARelativePathMustExistOrSaySo) {
+  for (const char* typed : {"example.com", "localhost", "secrets"}) {
+    EXPECT_THAT(ScopeText(AnyClass(), typed).error().detail, HasSubstr("start with ./")) << typed;
+  }
+  EXPECT_EQ(ScopeText(AnyClass(), "./secrets").value(), here + "/secrets");
+  EXPECT_EQ(ScopeText(Only(Class::kFsRead), "secrets").value(), here + "/secrets");
+  fs::create_directory("secrets");
+  EXPECT_EQ(ScopeText(AnyClass(), "secrets").value(), here + "/secrets");
 }
 
 TEST(OutputTest, TablesAlignAndCannotDriveTheTerminal) {
