@@ -41,9 +41,19 @@ static __always_inline int judge_entry(struct cf_tag *tag, const struct vfsmount
 GUARD_ENTRY(path_mkdir)
 GUARD_ENTRY(path_rmdir)
 GUARD_ENTRY(path_symlink)
-GUARD_ENTRY(path_unlink)
 GUARD_INODE(path_chmod)
 GUARD_INODE(path_chown)
+
+/* NFS and FUSE keep a file that is open under a new name, which no rule would hide. */
+GUARD(path_unlink, const struct path *directory, struct dentry *dentry)
+{
+	const __u32 magic = dentry->d_sb->s_magic;
+	const int error = judge_entry(tag, directory->mnt, dentry);
+
+	if (error || (magic != NFS_SUPER_MAGIC && magic != FUSE_SUPER_MAGIC))
+		return error;
+	return examine(tag, CF_FS_READ) != CF_ALLOWED && tag->query.hidden ? deny_place(tag) : 0;
+}
 
 /* O_CREAT asks here before it knows whether the file exists, and goes on after a denial if it does.
  * Nothing can be created in /proc, so `>/dev/stderr` is spared that record.
@@ -99,6 +109,10 @@ GUARD(path_rename, const struct path *from_directory, struct dentry *from,
 	int error;
 
 	open_move_query(tag, from_directory->mnt, from, to);
+	if (flags & RENAME_WHITEOUT) { /* It leaves a device node behind. */
+		aim_at_end(tag, 0, ITSELF);
+		return refuse_place(tag, CF_FS_WRITE, CF_ISOLATION);
+	}
 	error = judge_move(tag, 0);
 	return error || !(flags & RENAME_EXCHANGE) ? error : judge_move(tag, 1);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "files.h"
+#include "sigio.h"
 
 #define TYPE_OF(request) ((request) >> 8 & 0xff)
 
@@ -19,6 +20,12 @@
 #define TCGETS2 0x802c542a
 #define FIOSETOWN 0x8901
 #define SIOCSPGRP 0x8902
+#define SIOCGIFBR 0x8940
+#define SIOCSIFBR 0x8941
+#define SIOCGIFVLAN 0x8982
+#define SIOCSIFVLAN 0x8983
+#define SIOCBRADDBR 0x89a0
+#define SIOCBRDELIF 0x89a3
 #define FIGETBSZ 0x2
 #define FS_IOC_GETFLAGS 0x80086601
 #define FS_IOC_SETFLAGS 0x40086602
@@ -63,7 +70,14 @@ static __always_inline enum ioctl_kind kind_on_file(__u32 request)
 	return IOCTL_FORBIDDEN;
 }
 
-/* FIOSETOWN, SIOCSPGRP and FIOASYNC can aim SIGIO, as isolation.h says of fcntl. */
+/* The first two aim SIGIO. The rest load the bridge or VLAN module, for anyone who asks. */
+static __always_inline bool is_forbidden_on_socket(__u32 request)
+{
+	return request == FIOSETOWN || request == SIOCSPGRP || request == SIOCGIFBR ||
+	       request == SIOCSIFBR || request == SIOCGIFVLAN || request == SIOCSIFVLAN ||
+	       (request >= SIOCBRADDBR && request <= SIOCBRDELIF);
+}
+
 static __always_inline enum ioctl_kind kind_of_ioctl(const struct file *file, __u32 request)
 {
 	const struct inode *inode = file->f_inode;
@@ -72,11 +86,9 @@ static __always_inline enum ioctl_kind kind_of_ioctl(const struct file *file, __
 	    request == FIONCLEX || request == TCGETS || request == TCGETS2 || request == TIOCGWINSZ)
 		return IOCTL_FREE;
 	if ((inode->i_mode & S_IFMT) == S_IFSOCK)
-		return request == FIOSETOWN || request == SIOCSPGRP ? IOCTL_FORBIDDEN : IOCTL_FREE;
+		return is_forbidden_on_socket(request) ? IOCTL_FORBIDDEN : IOCTL_FREE;
 	if (is_device(inode->i_mode))
-		return request == FIOASYNC || subverts_terminal(request, inode->i_rdev)
-			       ? IOCTL_FORBIDDEN
-			       : IOCTL_WRITES;
+		return subverts_terminal(request, inode->i_rdev) ? IOCTL_FORBIDDEN : IOCTL_WRITES;
 	return file->f_path.mnt->mnt_flags & MNT_INTERNAL ? IOCTL_FREE : kind_on_file(request);
 }
 
@@ -84,6 +96,9 @@ GUARD(file_ioctl, struct file *file, unsigned int request)
 {
 	const enum ioctl_kind kind = kind_of_ioctl(file, request);
 
+	if (request == FIOASYNC)
+		return would_signal_outside(tag, file) ? refuse(tag, CF_OBJECT_IOCTL, request, 0)
+						       : 0;
 	if (kind == IOCTL_FREE)
 		return 0;
 	if (kind == IOCTL_FORBIDDEN)

@@ -2,12 +2,8 @@
 #pragma once
 
 #include "handover.h"
-#include "tasks.h"
 #include "verdict.h"
 
-#define F_SETFL 4
-#define F_SETOWN 8
-#define F_SETOWN_EX 15
 #define SECCOMP_RET_ERRNO 0x00050000U
 
 /* Tells the daemon how the hooks will know one of its files. Returns 0 or an errno. */
@@ -73,24 +69,6 @@ GUARD_ADJUSTMENT(task_setnice)
 GUARD_ADJUSTMENT(task_setioprio)
 GUARD_ADJUSTMENT(task_setscheduler)
 GUARD_ADJUSTMENT(task_movememory)
-
-/* SIGIO is sent later, from wherever the I/O ends, so it is the aiming that is judged. F_SETOWN_EX
- * takes a pointer, whose target could change after the check. A terminal aims it at its
- * foreground group as soon as O_ASYNC is set.
- */
-GUARD(file_fcntl, struct file *file, unsigned int command, unsigned long argument)
-{
-	const int owner = argument;
-	bool aims_outside = command == F_SETOWN_EX;
-
-	if (command == F_SETOWN)
-		aims_outside = owner &&
-			       owner != number_for_reader(bpf_get_current_task_btf()->group_leader);
-	else if (command == F_SETFL)
-		aims_outside = argument & ~file->f_flags & O_ASYNC &&
-			       (file->f_inode->i_mode & S_IFMT) == S_IFCHR;
-	return aims_outside ? refuse(tag, CF_OBJECT_SIGNAL_OWNER, 0, 0) : 0;
-}
 
 /* IPC_INFO and its kin name no object. */
 static __always_inline int require_own_ipc(struct cf_tag *tag, const struct kern_ipc_perm *object)

@@ -57,6 +57,7 @@
 #define MNT_NS_INTERNAL ((__u64) - EINVAL)
 #define ND_JUMPED 4
 #define RENAME_EXCHANGE 2
+#define RENAME_WHITEOUT 4
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -177,6 +178,19 @@ struct file {
 	struct path f_path;
 	unsigned int f_mode;
 	unsigned int f_flags;
+};
+
+struct fown_struct {
+	struct pid *pid;
+};
+
+struct file___owner_inside {
+	struct fown_struct f_owner;
+};
+
+/* Since 6.12, "file: reclaim 24 bytes from f_owner". */
+struct file___owner_apart {
+	struct fown_struct *f_owner;
 };
 
 struct fdtable {

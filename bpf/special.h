@@ -53,11 +53,10 @@ static __always_inline enum treatment treat_proc(const struct cf_tag *tag,
 						 const struct dentry *dentry, bool writing)
 {
 	const struct pid *pid = pid_behind(dentry);
-	const struct hlist_node *task;
 
 	if (!pid && writing)
 		return FORBIDDEN;
-	if (BPF_CORE_READ(dentry, d_inode, i_ino) == PROC_ROOT_INO)
+	if (!pid && BPF_CORE_READ(dentry, d_inode, i_ino) == PROC_ROOT_INO)
 		return FREE;
 	for (int height = 0; height < 4 && !pid; height++) {
 		dentry = BPF_CORE_READ(dentry, d_parent);
@@ -65,11 +64,7 @@ static __always_inline enum treatment treat_proc(const struct cf_tag *tag,
 	}
 	if (!pid)
 		return BY_PLACE;
-	task = BPF_CORE_READ(pid, tasks[0].first);
-	/* With no task, the kernel has nothing to show. */
-	return !task || is_inside(tag, (__u64)CONTAINER_OF(task, struct task_struct, pid_links))
-		       ? FREE
-		       : FORBIDDEN;
+	return is_outside(tag, pid) ? FORBIDDEN : FREE;
 }
 
 /* Pipes, memfds and the like are on mounts inside the kernel. So are the layers of an overlay,
@@ -77,7 +72,8 @@ static __always_inline enum treatment treat_proc(const struct cf_tag *tag,
  */
 static __always_inline bool is_internal(const struct mount *mount)
 {
-	return (__u64)BPF_CORE_READ(mount, mnt_ns) == MNT_NS_INTERNAL;
+	return (__u64)BPF_CORE_READ(mount, mnt_ns) == MNT_NS_INTERNAL ||
+	       BPF_CORE_READ(mount, mnt.mnt_flags) & MNT_INTERNAL;
 }
 
 __noinline enum treatment treatment_of(const struct cf_tag *tag, enum cf_class cls)

@@ -256,3 +256,11 @@ static __always_inline bool is_inside(const struct cf_tag *tag, __u64 task)
 
 	return other && other->sandbox_id == tag->sandbox_id;
 }
+
+/* A pid whose task is gone leads nowhere. */
+static __always_inline bool is_outside(const struct cf_tag *tag, const struct pid *pid)
+{
+	const struct hlist_node *task = BPF_CORE_READ(pid, tasks[0].first);
+
+	return task && !is_inside(tag, (__u64)CONTAINER_OF(task, struct task_struct, pid_links));
+}

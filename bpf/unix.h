@@ -39,12 +39,27 @@ static __always_inline bool is_admin_socket(const struct unix_sock *server)
 	       id.generation == config->admin_socket.generation;
 }
 
-/* A socket that passes credentials gets an abstract name of five characters from the kernel. */
+/* A socket that passes credentials gets an abstract name of five hex digits from the kernel. */
+__noinline int is_chosen_name(__u64 address)
+{
+	const struct unix_address *name = (const struct unix_address *)address;
+	char text[6] = {};
+
+	if (!name)
+		return false;
+	if (BPF_CORE_READ(name, len) != SUN_PATH_OFFSET + sizeof(text))
+		return true;
+	bpf_probe_read_kernel(text, sizeof(text), (const void *)text_of(name));
+	for (__u32 i = 1; i < sizeof(text); i++) {
+		if ((text[i] < '0' || text[i] > '9') && (text[i] < 'a' || text[i] > 'f'))
+			return true;
+	}
+	return text[0] != 0;
+}
+
 static __always_inline bool has_chosen_name(const struct unix_sock *sk)
 {
-	const struct unix_address *name = BPF_CORE_READ(sk, addr);
-
-	return name && (BPF_CORE_READ(name, len) != SUN_PATH_OFFSET + 6 || !is_abstract(name));
+	return is_chosen_name((__u64)BPF_CORE_READ(sk, addr));
 }
 
 /* What is left of a server that has closed no longer has a place. The data that it sent lives by

@@ -37,7 +37,8 @@ static inline int cf_is_closed(__u32 magic)
 #define CF_TUN_DEVICE CF_DEVICE(10, 200)
 #define CF_KVM_DEVICE CF_DEVICE(10, 232)
 #define CF_NVIDIA_MAJOR 195
-#define CF_DRM_MAJOR 226
+#define CF_FIRST_RENDER_DEVICE CF_DEVICE(226, 128)
+#define CF_LAST_RENDER_DEVICE CF_DEVICE(226, 191)
 
 /* A grant of /dev or / must not reach disks, consoles or input devices, and through them the rest
  * of the machine. It reaches these character devices: null, zero, full, random, urandom, one's own
@@ -48,7 +49,8 @@ static inline int cf_is_harmless_device(__u32 device)
 	return device == CF_DEVICE(1, 3) || device == CF_DEVICE(1, 5) ||
 	       (device >= CF_DEVICE(1, 7) && device <= CF_DEVICE(1, 9)) ||
 	       device == CF_TTY_DEVICE || device == CF_TUN_DEVICE || device == CF_KVM_DEVICE ||
-	       CF_MAJOR(device) == CF_NVIDIA_MAJOR || CF_MAJOR(device) == CF_DRM_MAJOR;
+	       CF_MAJOR(device) == CF_NVIDIA_MAJOR ||
+	       (device >= CF_FIRST_RENDER_DEVICE && device <= CF_LAST_RENDER_DEVICE);
 }
 
 #endif /* CAPFENCE_SPECIAL_H */

@@ -46,15 +46,23 @@ Result<> Reuse(bpf_map* map, const std::string& path) {
   return {};
 }
 
-// Before 6.2 other hooks did the work of these. Any other that is missing fails the load.
-Result<> SkipAbsentHooks(bpf_object* object) {
+bool Has(const btf* kernel, const std::string& function) {
+  return btf__find_by_name_kind(kernel, function.c_str(), BTF_KIND_FUNC) >= 0;
+}
+
+Result<> FitToKernel(bpf_object* object) {
   const std::unique_ptr<btf, decltype(&btf__free)> kernel(btf__load_vmlinux_btf(), btf__free);
   if (!kernel) return FailErrno("read the kernel's BTF");
+  // It came with "bpf: Remove prog->active check for bpf_lsm and bpf_iter". uname can't tell.
+  if (!Has(kernel.get(), "__bpf_prog_enter_recur")) {
+    return Fail(Code::kUnsupportedHost,
+                "this kernel skips a hook while another task is preempted inside it, which would "
+                "allow the call; Linux 6.1.54 and later do not");
+  }
+  // Before 6.2 other hooks did the work of these. Any other that is missing fails the load.
   for (const std::string hook : {"file_truncate", "inode_set_acl", "inode_remove_acl"}) {
-    if (btf__find_by_name_kind(kernel.get(), ("bpf_lsm_" + hook).c_str(), BTF_KIND_FUNC) < 0) {
-      bpf_program__set_autoload(bpf_object__find_program_by_name(object, ("cf_" + hook).c_str()),
-                                false);
-    }
+    bpf_program* program = bpf_object__find_program_by_name(object, ("cf_" + hook).c_str());
+    bpf_program__set_autoload(program, Has(kernel.get(), "bpf_lsm_" + hook));
   }
   return {};
 }
@@ -98,7 +106,7 @@ Result<Programs> Programs::LoadOnto(const std::string& pin_dir) {
 }
 
 Result<> Programs::Verify() {
-  CF_TRY(SkipAbsentHooks(object_.get()));
+  CF_TRY(FitToKernel(object_.get()));
   verifier_complaint.clear();
   const int error = -bpf_object__load(object_.get());
   if (error == 0) return {};
