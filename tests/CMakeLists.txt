@@ -6,4 +6,5 @@ add_compile_options(-O0 -U_FORTIFY_SOURCE)
 include_directories(${PROJECT_SOURCE_DIR})
 
 add_subdirectory(unit)
+add_subdirectory(model)
 add_subdirectory(guest)
