@@ -1,5 +1,6 @@
 #include "tests/guest/files/tree.h"
 
+#include <fmt/format.h>
 #include <linux/btrfs.h>
 #include <spawn.h>
 #include <sys/ioctl.h>
