@@ -2,9 +2,11 @@
 // ordinary calls, and says what the kernel answered.
 //
 //   demo-actor serve ADDRESS...   echoes, and logs each connection
-//   demo-actor agent              obeys "connect ADDRESS" and "send ADDRESS" on standard input
+//   demo-actor agent              obeys lines on standard input: "connect ADDRESS",
+//                                 "send ADDRESS", "open FILE" and "write FILE"
 //   demo-actor naive ADDRESS      the incident, in a sandbox made of seccomp alone
 #include <arpa/inet.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <seccomp.h>
 #include <sys/prctl.h>
@@ -83,13 +85,30 @@ std::string SendAndReceive(const Fd& connection) {
   return got == 0 ? "closed by the peer" : "sent, and echoed";
 }
 
+std::string OpenToWrite(const std::string& path, Fd& file) {
+  Fd fresh(open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND, 0644));
+  if (!fresh) return LastError();
+  file = std::move(fresh);
+  return "opened";
+}
+
+std::string WriteLine(const Fd& file) {
+  constexpr std::string_view kLine = "a line\n";
+  return write(file.get(), kLine.data(), kLine.size()) < 0 ? LastError() : "written";
+}
+
+std::string Perform(const std::string& verb, const std::string& object, Fd& fd) {
+  if (verb == "connect") return Connect(object, fd);
+  if (verb == "send") return SendAndReceive(fd);
+  if (verb == "open") return OpenToWrite(object, fd);
+  return verb == "write" ? WriteLine(fd) : "no such order";
+}
+
 Result<> Obey() {
-  std::map<std::string, Fd> connections;
+  std::map<std::string, Fd> descriptors;
   Say(fmt::format("pid {}: ready", getpid()));
-  for (std::string verb, address; std::cin >> verb >> address;) {
-    Fd& connection = connections[address];
-    Say(fmt::format("pid {}: {}", getpid(),
-                    verb == "connect" ? Connect(address, connection) : SendAndReceive(connection)));
+  for (std::string verb, object; std::cin >> verb >> object;) {
+    Say(fmt::format("pid {}: {}", getpid(), Perform(verb, object, descriptors[object])));
   }
   return {};
 }
