@@ -7,11 +7,10 @@ endfunction()
 add_model_test(commits)
 add_model_test(two_crashes -DCRASHES=2 -DFORGETS=0)
 
-# Mirror::AdoptCapabilities hides a forgotten capability from a hook that still needs it. The first
-# test shows that, and the second that nothing else goes wrong once it is repaired.
-add_model_test(crash_after_forget --violates recovery_changes_no_verdict -DCRASHES=1)
-add_model_test(crash_after_forget.repaired -DCRASHES=1 -DHIDE_ONLY_STAGED)
+add_model_test(crash_after_forget -DCRASHES=1)
 
+add_model_test(fault.hide_forgotten --violates recovery_changes_no_verdict
+               -DCRASHES=1 -DHIDE_FORGOTTEN)
 add_model_test(fault.no_fence --violates verdict_is_specified -DNO_FENCE)
 add_model_test(fault.no_grace --violates entry_is_intact -DNO_GRACE)
 add_model_test(fault.one_grace --violates entry_is_intact -DONE_GRACE)

@@ -15,9 +15,7 @@
  *   NO_GRACE           reclaiming waits for no hook
  *   ONE_GRACE          an entry is freed as soon as it is unlinked
  *   KEEP_HALF_STAGED   recovery adopts a capability that the fence has not reached
- *
- * A repair that the code does not have:
- *   HIDE_ONLY_STAGED   recovery leaves the `from` of a forgotten capability alone
+ *   HIDE_FORGOTTEN     recovery hides a forgotten capability as it does a staged one
  */
 #ifndef CRASHES
 #define CRASHES 0

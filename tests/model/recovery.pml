@@ -54,7 +54,7 @@ inline AdoptCapabilities() {
           fi
        :: !i
        :: else ->
-#ifdef HIDE_ONLY_STAGED
+#ifndef HIDE_FORGOTTEN
           capabilities[adopting].from =
               (WAS_COMMITTED(adopting) -> capabilities[adopting].from : NEVER);
 #else

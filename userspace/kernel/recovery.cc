@@ -81,7 +81,8 @@ void Mirror::AdoptCapabilities(const Graph& graph) {
       capabilities_[entry.id].slot = slot;
       Publish(entry.revoked_at, std::min<Fence>(entry.revoked_at, known->second.revoked_at));
     } else if (in_use[slot]) {
-      Publish(entry.from, kNever);
+      // Only if it is staged: a hook that was preempted may still need one that was forgotten.
+      if (entry.from > fence) Publish(entry.from, kNever);
       retired_.capabilities.push_back(slot);
     }
   }
