@@ -17,6 +17,19 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 
 option(BUILD_TESTING "Build the tests" ON)
+option(CAPFENCE_FUZZ "Build the libFuzzer targets, which need clang" OFF)
+set(CAPFENCE_SANITIZE "" CACHE STRING "A value for -fsanitize, such as address,undefined")
+
+if(CAPFENCE_FUZZ)
+  set(CAPFENCE_SANITIZE address,undefined)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+if(CAPFENCE_SANITIZE)
+  # Unoptimised: it builds in half the time, and no access is optimised out of sight.
+  add_compile_options(-O0 -g1 -U_FORTIFY_SOURCE -fsanitize=${CAPFENCE_SANITIZE}
+                      -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${CAPFENCE_SANITIZE})
+endif()
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -Werror
                     -fstack-protector-strong)

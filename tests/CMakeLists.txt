@@ -6,5 +6,6 @@ add_compile_options(-O0 -U_FORTIFY_SOURCE)
 include_directories(${PROJECT_SOURCE_DIR})
 
 add_subdirectory(unit)
+add_subdirectory(fuzz)
 add_subdirectory(model)
 add_subdirectory(guest)

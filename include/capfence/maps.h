@@ -25,7 +25,7 @@
 #define CF_PROBE_SLOT 0
 #define CF_PROBE_ID CF_NEVER
 
-enum cf_class {
+enum cf_class : __u32 {
 	CF_FS_READ,
 	CF_FS_WRITE,
 	CF_FS_EXEC,
@@ -37,7 +37,7 @@ enum cf_class {
 };
 
 /* Up to CF_ALLOWED, in the order of the checks: a higher value got further. */
-enum cf_reason {
+enum cf_reason : __u32 {
 	CF_NO_CAPABILITY,
 	CF_REVOKED,
 	CF_EXPIRED,
@@ -240,7 +240,7 @@ struct cf_endpoint {
 };
 CF_ASSERT_SIZE(cf_endpoint, 24);
 
-enum cf_object_kind {
+enum cf_object_kind : __u32 {
 	CF_OBJECT_ENDPOINT,
 	CF_OBJECT_SOCKET,	 /* numbers: family, type, protocol */
 	CF_OBJECT_SOCKET_OPTION, /* numbers: level, option */

@@ -5,13 +5,21 @@ CHECKOUT=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
 # A relative CAPFENCE_BUILD_DIR starts at the checkout, wherever the caller stands.
 BUILD_DIR=$(cd "$CHECKOUT" && realpath -m -- "${CAPFENCE_BUILD_DIR:-build}")
 
+CONFIGURE_FLAGS=()
+
+# Switches to a build of its own, beneath the main one, which is configured with the given flags.
+use_variant() { # NAME CMAKE_FLAG...
+  BUILD_DIR=$BUILD_DIR/$1
+  CONFIGURE_FLAGS=("${@:2}")
+}
+
 # Builds the given targets, or all of them, into BUILD_DIR. Progress goes to
 # standard error. A directory that is already configured keeps its settings.
 build() {
   local targets=()
   (($# == 0)) || targets=(--target "$@")
   if [[ ! -f $BUILD_DIR/build.ninja && ! -f $BUILD_DIR/Makefile ]]; then
-    cmake -S "$CHECKOUT" -B "$BUILD_DIR" -G Ninja --log-level=WARNING >&2 ||
+    cmake -S "$CHECKOUT" -B "$BUILD_DIR" -G Ninja --log-level=WARNING "${CONFIGURE_FLAGS[@]}" >&2 ||
       die "cannot configure $BUILD_DIR"
   fi
   cmake --build "$BUILD_DIR" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" \

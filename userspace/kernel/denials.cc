@@ -43,15 +43,6 @@ std::string FormatSocket(const cf_object& object) {
                      NameOr(object.numbers[1], types), object.numbers[2]);
 }
 
-Denial Decode(std::string_view record) {
-  Denial denial;
-  std::memcpy(static_cast<cf_denial*>(&denial), record.data(), sizeof(cf_denial));
-  if (denial.object.kind == CF_OBJECT_PATH || denial.object.kind == CF_OBJECT_ABSTRACT) {
-    denial.text = record.substr(sizeof(cf_denial), denial.object.numbers[0]);
-  }
-  return denial;
-}
-
 std::string FormatPath(const Denial& denial) {
   const uint32_t form = denial.object.numbers[1];
   std::string path = form == CF_PATH_WHOLE         ? ""
@@ -74,6 +65,16 @@ std::string FormatTask(const cf_object& object) {
 
 }  // namespace
 
+Denial DecodeDenial(std::string_view record) {
+  Denial denial{};
+  record.remove_prefix(
+      record.copy(reinterpret_cast<char*>(static_cast<cf_denial*>(&denial)), sizeof(cf_denial)));
+  if (denial.object.kind == CF_OBJECT_PATH || denial.object.kind == CF_OBJECT_ABSTRACT) {
+    denial.text = record.substr(0, denial.object.numbers[0]);
+  }
+  return denial;
+}
+
 Result<DenialRing> DenialRing::Open(const Programs& programs) {
   DenialRing ring;
   ring.fd_ = programs.MapFd("cf_denials");
@@ -94,9 +95,9 @@ DenialRing::Batch DenialRing::Peek(size_t most) const {
     const uint32_t word = Observe(*reinterpret_cast<uint32_t*>(header));
     if ((word & BPF_RINGBUF_BUSY_BIT) != 0) break;
     const uint32_t length = word & ~BPF_RINGBUF_DISCARD_BIT;
-    if (word == length && length >= sizeof(cf_denial)) {
+    if (word == length) {
       batch.denials.push_back(
-          Decode({reinterpret_cast<char*>(header) + BPF_RINGBUF_HDR_SZ, length}));
+          DecodeDenial({reinterpret_cast<char*>(header) + BPF_RINGBUF_HDR_SZ, length}));
     }
     batch.end += (BPF_RINGBUF_HDR_SZ + uint64_t{length} + 7) / 8 * 8;
   }

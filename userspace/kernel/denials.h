@@ -15,6 +15,8 @@ struct Denial : cf_denial {
   std::string text;
 };
 
+Denial DecodeDenial(std::string_view record);
+
 // Unlike libbpf's reader, this one leaves records in the ring until they are safe in the log.
 class DenialRing {
  public:

@@ -1,0 +1,17 @@
+# Built with clang and -DCAPFENCE_FUZZ=ON, which scripts/fuzz does. Other builds only list the
+# sources, so that clang-tidy knows how to read them.
+foreach(subject policy record request scope token)
+  if(CAPFENCE_FUZZ)
+    add_executable(fuzz_${subject} ${subject}.cc)
+    target_link_options(fuzz_${subject} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(fuzz_${subject} OBJECT EXCLUDE_FROM_ALL ${subject}.cc)
+  endif()
+  target_link_libraries(fuzz_${subject} PRIVATE capfence_api)
+endforeach()
+
+if(NOT CAPFENCE_FUZZ AND NOT CAPFENCE_SANITIZE)
+  add_test(NAME fuzz COMMAND ${PROJECT_SOURCE_DIR}/scripts/fuzz)
+  set_tests_properties(fuzz PROPERTIES LABELS fuzz RUN_SERIAL ON TIMEOUT 1200
+    ENVIRONMENT "CAPFENCE_BUILD_DIR=${PROJECT_BINARY_DIR};CAPFENCE_SKIP_SETUP=1")
+endif()

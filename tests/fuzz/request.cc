@@ -1,0 +1,46 @@
+// Sends requests to a real controller, so it needs a kernel that enforces. The input is a method, a
+// space, a target, a line end and a body.
+#include <sys/stat.h>
+
+#include "api/router.h"
+#include "tests/fuzz/target.h"
+
+namespace capfence {
+namespace {
+
+struct Target {
+  Target() {
+    std::string folder = "/tmp/fuzz-XXXXXX";
+    Insist(mkdtemp(folder.data()) != nullptr, "a temporary folder");
+    const std::string pins = "/sys/fs/bpf" + folder.substr(4);
+    mkdir(pins.c_str(), 0700);
+    log = AuditLog::Open(folder + "/audit.jsonl").value();
+    const Limits limits{.sandboxes = 8, .scopes = 1024};
+    controller = Controller::Start({folder, pins, limits, {.tasks = 16}, folder}, log).value();
+  }
+
+  AuditLog log;
+  std::unique_ptr<Controller> controller;
+};
+
+}  // namespace
+
+void Fuzz(std::string_view input) {
+  static Target target;
+  const size_t space = std::min(input.find(' '), input.size());
+  const size_t line_end = std::min(input.find('\n', space), input.size());
+  const HttpRequest request{std::string(input.substr(0, space)),
+                            std::string(input.substr(space, line_end - space)).erase(0, 1),
+                            std::string(input.substr(line_end)).erase(0, 1)};
+  const Fence before = target.controller->graph().fence();
+  const HttpReply reply = Dispatch(*target.controller, target.log, request);
+
+  boost::json::error_code error;
+  Insist(boost::json::parse(reply.body, error).is_object(), "a reply is a JSON object");
+  Insist(reply.status < 500, "no input makes the daemon fail");
+  const Fence commits = target.controller->graph().fence() - before;
+  Insist(commits <= (reply.status == 200 ? 1 : 0), "a refused request changes nothing");
+  target.controller->Tidy();
+}
+
+}  // namespace capfence
