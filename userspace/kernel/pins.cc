@@ -89,7 +89,7 @@ Result<size_t> Pins::CountLiveSandboxes() const {
 // cf_config goes last: a crash before that leaves maps that the next daemon replaces.
 Result<> Pins::PinMaps(const Programs& programs) const {
   std::vector<std::string> names = programs.MapNames();
-  std::ranges::stable_partition(names, [](const auto& name) { return name != "cf_config"; });
+  std::ranges::partition(names, [](const auto& name) { return name != "cf_config"; });
   for (const std::string& name : names) {
     CF_TRY(Pin(programs.MapFd(name.c_str()), fmt::format("{}/{}", dir_, name)));
   }
