@@ -40,7 +40,6 @@ static __always_inline int judge_entry(struct cf_tag *tag, const struct vfsmount
 
 GUARD_ENTRY(path_mkdir)
 GUARD_ENTRY(path_rmdir)
-GUARD_ENTRY(path_symlink)
 GUARD_ENTRY(path_unlink)
 GUARD_INODE(path_chmod)
 GUARD_INODE(path_chown)
@@ -101,6 +100,17 @@ GUARD(path_rename, const struct path *from_directory, struct dentry *from,
 	open_move_query(tag, from_directory->mnt, from, to);
 	error = judge_move(tag, 0);
 	return error || !(flags & RENAME_EXCHANGE) ? error : judge_move(tag, 1);
+}
+
+/* A symlink at or above a hidden place would lead its users to a file that is not hidden. So it
+ * may go only where a move could put it.
+ */
+GUARD(path_symlink, const struct path *directory, struct dentry *dentry)
+{
+	open_query(tag);
+	tag->ends[0] = step_at(directory->mnt, address_of(dentry));
+	tag->end_ownership[0] = UNOWNED;
+	return is_movable(tag, 0) ? 0 : deny_place(tag);
 }
 
 /* These hooks get no mount, so they have no path to judge, and an ACL can change a file's mode.
