@@ -55,7 +55,7 @@ TEST_F(Churn, ARevokeThatRacesExecSendsNoSignal) {
 
 // Fails with EBADMSG if the hidden file opens, and otherwise as the allowed one does.
 long KeepOpening(int hidden_directory, const std::string& allowed, Tally* tally) {
-  for (int tries = 0; tries < 400 || tally->rounds < 400; ++tries) {
+  for (int tries = 0; tries < 2000 || tally->rounds < 2000; ++tries) {
     const Fd hidden(openat(hidden_directory, "file", O_RDONLY));
     if (hidden) errno = EBADMSG;
     if (errno != EPERM || file::Fetch(allowed) != 0) return -1;

@@ -75,8 +75,9 @@ CF_ON_EACH_GROUND(Hiding);
 
 TEST_P(Hiding, APathCannotBeMovedOrReplaced) {
   Plant({"in/a/b/secret", "in/a/b/file", "in/c/d/fixed", "in/free/file"});
+  const Strings unreadable = {"in/a/b/secret", "in/missing/key", "in/key"};
   const Strings unwritable = {"in/c/d/fixed", "in/absent/hook"};
-  BothWays({"in/a/b/secret"}, unwritable, [&](Puppet& agent, auto no_read, auto no_write) {
+  BothWays(unreadable, unwritable, [&](Puppet& agent, auto no_read, auto no_write) {
     EXPECT_EQ(agent.Try(file::Fetch, At("in/a/b/file")), kAllowed);
     EXPECT_EQ(agent.Try(file::Fetch, At("in/c/d/fixed")), kAllowed);
     EXPECT_EQ(agent.Try(file::Fetch, At("in/a/b/secret")), no_read("in/a/b/secret"));
@@ -92,7 +93,10 @@ TEST_P(Hiding, APathCannotBeMovedOrReplaced) {
     EXPECT_EQ(agent.Try(file::Link, At("in/a/b/secret"), At("in/new")), no_read("in/a/b/secret"));
     EXPECT_EQ(agent.Try(file::Link, At("in/c/d/fixed"), At("in/new")), no_write("in/c/d/fixed"));
     EXPECT_EQ(agent.Try(file::Rename, At("in/free"), At("in/absent")), no_write("in/absent"));
-    // A symlink there would make the protected path lead to a file that the sandbox wrote.
+    // With such a symlink, a protected path would lead to a file that is not protected.
+    for (const char* path : {"in/missing", "in/key"}) {
+      EXPECT_EQ(agent.Try(file::Symlink, At("in/free"), At(path)), no_read(path));
+    }
     EXPECT_EQ(agent.Try(file::Symlink, At("in/free"), At("in/absent")), no_write("in/absent"));
   });
 }
@@ -119,7 +123,7 @@ TEST_P(Hiding, ANameIsHiddenAtAnyDepth) {
 class Exceptions : public TreeTest {};
 
 TEST_F(Exceptions, AnUnreadableNameCannotBeChanged) {
-  Plant({"in/.env", "in/file"});
+  Plant({"in/.env", "in/file", "in/sub/"});
   Puppet agent = StartBare();
   Grant("fs:read", {"in"}, {"**/.env"});
   Grant("fs:write", {"in"});
@@ -128,6 +132,7 @@ TEST_F(Exceptions, AnUnreadableNameCannotBeChanged) {
   EXPECT_EQ(agent.Try(file::Link, At("in/.env"), At("in/new")), NoRead("in/.env"));
   EXPECT_EQ(agent.Try(file::Rename, At("in/.env"), At("in/new")), NoRead("in/.env"));
   EXPECT_EQ(agent.Try(file::Exchange, At("in/file"), At("in/.env")), NoRead("in/.env"));
+  EXPECT_EQ(agent.Try(file::Symlink, At("in/file"), At("in/sub/.env")), NoRead("in/sub/.env"));
   EXPECT_EQ(Snapshot(), before);
 }
 
@@ -177,6 +182,18 @@ TEST_F(Exceptions, TwoCapabilitiesDoNotAddUpToAWayOut) {
   Grant("fs:read", {"in/both"}, {"**/.key"});
   EXPECT_EQ(agent.Try(file::Rename, At("in/sub"), At("in/moved")), kAllowed);
   EXPECT_EQ(agent.Try(file::Rename, At("in/moved"), At("in/both/sub")), NoRead("in/moved"));
+}
+
+TEST_F(Exceptions, ASocketCannotBeMovedIntoReach) {
+  Plant({"in/open/", "in/closed/sub/"});
+  Checked(mknod(At("in/closed/sub/socket").c_str(), S_IFSOCK | 0600, 0), "make a socket");
+  Puppet agent = StartBare();
+  Grant("fs:write", {"in"});
+  Grant("unix:connect", {"in/open"});
+  EXPECT_EQ(agent.Try(file::Link, At("in/closed/sub/socket"), At("in/closed/socket")), kAllowed);
+  for (const std::string& path : {At("in/closed/socket"), At("in/closed/sub")}) {
+    EXPECT_EQ(agent.Try(file::Rename, path, At("in/open/new")), NoCapability("unix:connect", path));
+  }
 }
 
 TEST_F(Exceptions, ADescriptorIsNoWayToLinkAFile) {

@@ -245,8 +245,10 @@ TEST_F(HandedOver, AnInputStreamReopensOnlyForReading) {
   Puppet agent = StartWithStream(OpenOutside(At("out/input"), O_RDONLY));
   const std::string before = Snapshot();
   EXPECT_EQ(agent.Try(file::Fetch, standard_error), kAllowed);
-  for (const int flags : {O_WRONLY, O_RDWR, O_RDONLY | O_TRUNC}) {
-    EXPECT_EQ(agent.Try(file::Touch, standard_error, flags), NoWrite("out/input"));
+  EXPECT_EQ(agent.Try(file::Touch, standard_error, O_WRONLY), NoWrite("out/input"));
+  // What asks for more than the stream gives is judged by its place alone, and reading comes first.
+  for (const int flags : {O_RDWR, O_RDONLY | O_TRUNC}) {
+    EXPECT_EQ(agent.Try(file::Touch, standard_error, flags), NoRead("out/input"));
   }
   EXPECT_EQ(agent.Try(file::Truncate, standard_error), NoWrite("out/input"));
   EXPECT_EQ(agent.Try(SetFlags, STDERR_FILENO), NoWrite("out/input"));

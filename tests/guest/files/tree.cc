@@ -101,6 +101,7 @@ std::string TreeTest::Snapshot() const {
     struct stat status{};
     Checked(lstat(entry.path().c_str(), &status), "inspect a file");
     const std::string content = S_ISREG(status.st_mode) ? ContentOf(entry.path()) : "";
+    if (S_ISDIR(status.st_mode)) status.st_nlink = 0;  // A copy-up changes it.
     lines.insert(fmt::format("{} {:o} {}:{} {} {:x}\n", Printable(entry.path().native()),
                              status.st_mode, status.st_uid, status.st_gid, status.st_nlink,
                              std::hash<std::string>()(content)));
@@ -121,7 +122,7 @@ Puppet TreeTest::StartWithBase(const std::string& name) {
 Strings TreeTest::ScopesAt(const Strings& scopes) const {
   Strings absolute;
   for (const std::string& scope : scopes) {
-    absolute.push_back(Escape(scope.starts_with("**/") ? scope : At(scope)));
+    absolute.push_back(Printable(Escape(scope.starts_with("**/") ? scope : At(scope))));
   }
   return absolute;
 }
