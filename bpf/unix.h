@@ -5,6 +5,7 @@
 #include "places.h"
 
 #define SUN_PATH_OFFSET 2
+#define AUTOBIND_DIGITS 5
 
 static __always_inline const struct unix_sock *as_unix(const struct sock *sk)
 {
@@ -39,12 +40,27 @@ static __always_inline bool is_admin_socket(const struct unix_sock *server)
 	       id.generation == config->admin_socket.generation;
 }
 
-/* A socket that passes credentials gets an abstract name of five characters from the kernel. */
+/* A socket that passes credentials gets an abstract name of five hex digits from the kernel. */
+__noinline int is_kernels_choice(__u64 address)
+{
+	const struct unix_address *name = (const struct unix_address *)address;
+	char text[1 + AUTOBIND_DIGITS];
+
+	if (BPF_CORE_READ(name, len) != SUN_PATH_OFFSET + sizeof(text) ||
+	    bpf_probe_read_kernel(text, sizeof(text), (const void *)text_of(name)) || text[0])
+		return false;
+	for (int i = 1; i <= AUTOBIND_DIGITS; i++) {
+		if ((text[i] < '0' || text[i] > '9') && (text[i] < 'a' || text[i] > 'f'))
+			return false;
+	}
+	return true;
+}
+
 static __always_inline bool has_chosen_name(const struct unix_sock *sk)
 {
 	const struct unix_address *name = BPF_CORE_READ(sk, addr);
 
-	return name && (BPF_CORE_READ(name, len) != SUN_PATH_OFFSET + 6 || !is_abstract(name));
+	return name && !is_kernels_choice((__u64)name);
 }
 
 /* What is left of a server that has closed no longer has a place. The data that it sent lives by
@@ -200,6 +216,21 @@ GUARD(unix_stream_connect, struct sock *client, struct sock *listener)
 	return sock ? judge_unix_connect(tag, sock, listener->sk_socket, listener) : 0;
 }
 
+/* So that a server of ours can answer a sender that the kernel named. */
+static __always_inline int adopt_sender(struct cf_tag *tag, const struct socket *sock,
+					const struct sock *sk)
+{
+	struct cf_note *note;
+
+	if (!BPF_CORE_READ(as_unix(sk), addr) || has_chosen_name(as_unix(sk)))
+		return 0;
+	note = note_of(sock, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (!note)
+		return refuse_for_lack_of_room(tag);
+	note->owner = tag->sandbox_id;
+	return 0;
+}
+
 /* A datagram to the socket's own peer was judged as traffic. */
 GUARD(unix_may_send, struct socket *sock, struct socket *other)
 {
@@ -209,8 +240,10 @@ GUARD(unix_may_send, struct socket *sock, struct socket *other)
 
 	if (tag->connecting)
 		return judge_unix_connect(tag, sock, other, other_sk);
-	if ((__u64)BPF_CORE_READ(as_unix(sk), peer) == server || is_own_socket(tag, other))
+	if ((__u64)BPF_CORE_READ(as_unix(sk), peer) == server)
 		return 0;
+	if (is_own_socket(tag, other))
+		return adopt_sender(tag, sock, sk);
 	error = judge_server(tag, server);
 	return error > 0 ? -ECONNREFUSED : error;
 }
