@@ -2,6 +2,7 @@
 #pragma once
 
 #include "files.h"
+#include "isolation.h"
 
 #define TYPE_OF(request) ((request) >> 8 & 0xff)
 
@@ -84,10 +85,11 @@ GUARD(file_ioctl, struct file *file, unsigned int request)
 {
 	const enum ioctl_kind kind = kind_of_ioctl(file, request);
 
+	if (kind == IOCTL_FORBIDDEN ||
+	    (request == FIOASYNC && signals_outside(tag, address_of(file))))
+		return refuse(tag, CF_OBJECT_IOCTL, request, 0);
 	if (kind == IOCTL_FREE)
 		return 0;
-	if (kind == IOCTL_FORBIDDEN)
-		return refuse(tag, CF_OBJECT_IOCTL, request, 0);
 	/* A file that was handed over for reading may not have its flags changed. */
 	if (kind == IOCTL_WRITES && !is_device(file->f_inode->i_mode) &&
 	    !(file->f_mode & FMODE_WRITE)) {

@@ -7,7 +7,10 @@
 
 #define F_SETFL 4
 #define F_SETOWN 8
+#define F_SETSIG 10
 #define F_SETOWN_EX 15
+#define F_SETLEASE 1024
+#define F_NOTIFY 1026
 #define SECCOMP_RET_ERRNO 0x00050000U
 
 /* Tells the daemon how the hooks will know one of its files. Returns 0 or an errno. */
@@ -74,6 +77,29 @@ GUARD_ADJUSTMENT(task_setioprio)
 GUARD_ADJUSTMENT(task_setscheduler)
 GUARD_ADJUSTMENT(task_movememory)
 
+static __always_inline const struct fown_struct *owner_of(__u64 file)
+{
+	const struct file___inline_owner *older = (const struct file___inline_owner *)file;
+
+	if (bpf_core_field_exists(older->f_owner))
+		return __builtin_preserve_access_index(&older->f_owner);
+	return BPF_CORE_READ((struct file *)file, f_owner);
+}
+
+/* A file that came from outside may have its SIGIO aimed already, at a task or a group there. */
+__noinline int signals_outside(const struct cf_tag *tag, __u64 file)
+{
+	const struct fown_struct *owner = owner_of(file);
+	const struct pid *pid = BPF_CORE_READ(owner, pid);
+	const struct hlist_node *task = BPF_CORE_READ(pid, tasks[0].first);
+
+	if (!pid)
+		return false;
+	if (!tag || BPF_CORE_READ(owner, pid_type) > PIDTYPE_TGID)
+		return true;
+	return task && !is_inside(tag, (__u64)CONTAINER_OF(task, struct task_struct, pid_links));
+}
+
 /* SIGIO is sent later, from wherever the I/O ends, so it is the aiming that is judged. F_SETOWN_EX
  * takes a pointer, whose target could change after the check. A terminal aims it at its
  * foreground group as soon as O_ASYNC is set.
@@ -86,9 +112,11 @@ GUARD(file_fcntl, struct file *file, unsigned int command, unsigned long argumen
 	if (command == F_SETOWN)
 		aims_outside = owner &&
 			       owner != number_for_reader(bpf_get_current_task_btf()->group_leader);
-	else if (command == F_SETFL)
-		aims_outside = argument & ~file->f_flags & O_ASYNC &&
-			       (file->f_inode->i_mode & S_IFMT) == S_IFCHR;
+	else if (command == F_SETFL && argument & ~file->f_flags & O_ASYNC)
+		aims_outside = (file->f_inode->i_mode & S_IFMT) == S_IFCHR ||
+			       signals_outside(tag, address_of(file));
+	else if (command == F_SETSIG || command == F_SETLEASE || command == F_NOTIFY)
+		aims_outside = signals_outside(tag, address_of(file));
 	return aims_outside ? refuse(tag, CF_OBJECT_SIGNAL_OWNER, 0, 0) : 0;
 }
 

@@ -171,7 +171,23 @@ struct file_operations {
 	struct module *owner;
 };
 
+enum pid_type {
+	PIDTYPE_PID,
+	PIDTYPE_TGID,
+};
+
+struct fown_struct {
+	struct pid *pid;
+	enum pid_type pid_type;
+};
+
+/* Before 6.12 the owner was part of the file. */
+struct file___inline_owner {
+	struct fown_struct f_owner;
+};
+
 struct file {
+	struct fown_struct *f_owner;
 	struct inode *f_inode;
 	const struct file_operations *f_op;
 	struct path f_path;
