@@ -82,6 +82,11 @@ Result<> CheckAllowable(std::string_view name) {
   if (const auto why = WhyNeverAllowed(name)) {
     return Fail(Code::kBadPolicy, "{} cannot be allowed: {}", name, *why);
   }
+  if (name == "setns") {
+    return Fail(Code::kBadPolicy,
+                "setns cannot be allowed: a task has every privilege in a user namespace that its "
+                "uid owns");
+  }
   return CheckKnown(name);
 }
 

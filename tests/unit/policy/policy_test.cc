@@ -203,6 +203,7 @@ TEST(PolicyTest, ABadPolicyGetsItsLineAndCause) {
       {"[syscalls]\ndeny = ['connect']", 2, "narrow net:connect or unix:connect instead"},
       {"[syscalls]\ndeny = ['exit_group']", 2, "only end by a signal"},
       {"[syscalls]\nallow = ['clone3']", 2, "cannot read its flags"},
+      {"[syscalls]\nallow = ['setns']", 2, "every privilege"},
       {"[syscalls]\nallow = ['io_uring_enter']", 2, "bypass the filter"},
       {"[syscalls]\nallow = ['bpf']\ndeny = ['bpf']", 3, "in both allow and deny"},
       {"\n[classes.fs:read]", 2, "a class name needs quotes"},
