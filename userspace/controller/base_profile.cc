@@ -1,5 +1,6 @@
 #include "controller/base_profile.h"
 
+#include <glob.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -30,7 +31,7 @@ constexpr std::array kReadable = {
     "/etc/profile", "/etc/profile.d", "/etc/bash.bashrc", "/etc/bash_completion",
     "/etc/bash_completion.d", "/etc/inputrc", "/etc/shells", "/etc/terminfo", "/etc/gitconfig",
     "/etc/gitattributes", "/etc/tmux.conf", "/etc/vim", "/etc/nanorc", "/etc/magic",
-    "/etc/mime.types", "/etc/fonts", "/etc/perl", "/etc/python3",
+    "/etc/mime.types", "/etc/fonts", "/etc/perl", "/etc/python3*",
     // What runtimes ask about the machine.
     "/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/uptime", "/proc/loadavg",
     "/proc/version", "/proc/filesystems", "/proc/sys/vm", "/proc/sys/crypto",
@@ -39,8 +40,20 @@ constexpr std::array kReadable = {
     "/sys/devices/system/cpu", "/sys/devices/system/node", "/sys/kernel/mm/transparent_hugepage",
     "/sys/fs/cgroup"};
 
-void Add(Class cls, std::span<const char* const> paths, std::vector<Grant>& grants) {
-  for (const char* path : paths) {
+std::vector<std::string> Expand(std::span<const char* const> patterns) {
+  std::vector<std::string> paths;
+  for (const char* pattern : patterns) {
+    glob_t found{};
+    if (glob(pattern, 0, nullptr, &found) == 0) {
+      paths.insert(paths.end(), found.gl_pathv, found.gl_pathv + found.gl_pathc);
+    }
+    globfree(&found);
+  }
+  return paths;
+}
+
+void Add(Class cls, std::span<const char* const> patterns, std::vector<Grant>& grants) {
+  for (const std::string& path : Expand(patterns)) {
     const Result<std::string> place = ResolvePath(path);
     if (!place || access(place->c_str(), F_OK) != 0) continue;
     const auto covers = [&](const Grant& grant) {
