@@ -1,7 +1,7 @@
 add_executable(guest_test
   harness/daemon.cc harness/fixture.cc harness/process.cc harness/puppet.cc harness/sockets.cc
   bind_test.cc cli_test.cc connect_test.cc daemon_test.cc epochs_test.cc tasks_test.cc
-  verdict_test.cc)
+  verdict_test.cc isolation_test.cc programs_test.cc unix_test.cc)
 target_sources(guest_test PRIVATE
   files/churn_test.cc files/differential_test.cc files/moves_test.cc files/open_files_test.cc
   files/paths_test.cc files/tree.cc)
@@ -9,6 +9,7 @@ target_link_libraries(guest_test PRIVATE capfence_kernel Boost::json GTest::gmoc
 set_source_files_properties(harness/process.cc PROPERTIES
   COMPILE_DEFINITIONS CAPFENCE_PROGRAM_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 add_dependencies(guest_test capfence capfenced)
+add_subdirectory(faults)
 
 # Boots a guest with the options and the command that follow the time limit, in seconds. The guest
 # gives up before ctest does, so that it can show its console.

@@ -156,6 +156,12 @@ Finished Daemon::Cli(const Strings& arguments, const Launch& launch) const {
   return StartCli(arguments, launch).Wait();
 }
 
+Strings Daemon::CliInShell(const std::string& script, const Strings& arguments) const {
+  return Concat({"env", "CAPFENCE_RUN_DIR=" + directory_ + "/run", "sh", "-c", script, "sh",
+                 ProgramPath("capfence")},
+                arguments);
+}
+
 HttpReply Daemon::Exchange(std::string_view bytes) const {
   const Fd connection = ConnectToPath(SocketPath());
   // The daemon may answer and hang up before it has read everything.

@@ -100,6 +100,8 @@ class Daemon {
   // The real CLI, pointed at this daemon.
   Process StartCli(const Strings& arguments, Launch launch = {}) const;
   Finished Cli(const Strings& arguments, const Launch& launch = {}) const;
+  // A command that runs `script` in a shell, where "$@" is the CLI with these arguments.
+  Strings CliInShell(const std::string& script, const Strings& arguments) const;
 
   // Requests that may be refused. HTTP is spelt out here, so that a test can also get it wrong.
   HttpReply Exchange(std::string_view bytes) const;

@@ -95,6 +95,10 @@ Verdict Isolated(std::string_view object, int error) {
   return Refusal(error, "isolation", "isolation", object);
 }
 
+Verdict OffLimits(std::string_view cls, std::string_view path) {
+  return Refusal(EPERM, "isolation", cls, path);
+}
+
 Verdict Filtered(std::string_view call) {
   return Refusal(EPERM, "syscall_not_allowed", "syscall", call);
 }
@@ -102,6 +106,10 @@ Verdict Filtered(std::string_view call) {
 Verdict OverLimit(std::string_view object) { return Refusal(EPERM, "limit", "isolation", object); }
 
 Verdict AllowedBut(const Verdict& denial) { return kAllowed + denial.substr(denial.find(' ')); }
+
+Verdict SeenAs(int error, const Verdict& denial) {
+  return NameOfErrno(error) + denial.substr(denial.find(' '));
+}
 
 std::string SocketName(int family, int type, int protocol) {
   Denial denial{};

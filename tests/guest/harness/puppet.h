@@ -29,10 +29,14 @@ Verdict Unrecorded(int error);
 Verdict NoCapability(std::string_view cls, std::string_view object);
 Verdict Denied(std::string_view reason, const Held& capability, std::string_view object);
 Verdict Isolated(std::string_view object, int error = EPERM);
+// For a path that isolation closes, whatever is granted.
+Verdict OffLimits(std::string_view cls, std::string_view path);
 Verdict Filtered(std::string_view call);
 Verdict OverLimit(std::string_view object);
 // For a call that succeeds in part, as sendmmsg can.
 Verdict AllowedBut(const Verdict& denial);
+// For a denial whose errno the kernel rewrites.
+Verdict SeenAs(int error, const Verdict& denial);
 
 // How records name the objects that are not endpoints.
 std::string SocketName(int family, int type, int protocol);
