@@ -2,7 +2,7 @@
 #pragma once
 
 #include "files.h"
-#include "sigio.h"
+#include "isolation.h"
 
 #define TYPE_OF(request) ((request) >> 8 & 0xff)
 
@@ -78,6 +78,7 @@ static __always_inline bool is_forbidden_on_socket(__u32 request)
 	       (request >= SIOCBRADDBR && request <= SIOCBRDELIF);
 }
 
+/* FIOASYNC on a terminal can aim SIGIO, as isolation.h says of fcntl. */
 static __always_inline enum ioctl_kind kind_of_ioctl(const struct file *file, __u32 request)
 {
 	const struct inode *inode = file->f_inode;
@@ -88,7 +89,9 @@ static __always_inline enum ioctl_kind kind_of_ioctl(const struct file *file, __
 	if ((inode->i_mode & S_IFMT) == S_IFSOCK)
 		return is_forbidden_on_socket(request) ? IOCTL_FORBIDDEN : IOCTL_FREE;
 	if (is_device(inode->i_mode))
-		return subverts_terminal(request, inode->i_rdev) ? IOCTL_FORBIDDEN : IOCTL_WRITES;
+		return request == FIOASYNC || subverts_terminal(request, inode->i_rdev)
+			       ? IOCTL_FORBIDDEN
+			       : IOCTL_WRITES;
 	return file->f_path.mnt->mnt_flags & MNT_INTERNAL ? IOCTL_FREE : kind_on_file(request);
 }
 
@@ -96,13 +99,11 @@ GUARD(file_ioctl, struct file *file, unsigned int request)
 {
 	const enum ioctl_kind kind = kind_of_ioctl(file, request);
 
-	if (request == FIOASYNC)
-		return would_signal_outside(tag, file) ? refuse(tag, CF_OBJECT_IOCTL, request, 0)
-						       : 0;
+	if (kind == IOCTL_FORBIDDEN ||
+	    (request == FIOASYNC && signals_outside(tag, address_of(file))))
+		return refuse(tag, CF_OBJECT_IOCTL, request, 0);
 	if (kind == IOCTL_FREE)
 		return 0;
-	if (kind == IOCTL_FORBIDDEN)
-		return refuse(tag, CF_OBJECT_IOCTL, request, 0);
 	/* A file that was handed over for reading may not have its flags changed. */
 	if (kind == IOCTL_WRITES && !is_device(file->f_inode->i_mode) &&
 	    !(file->f_mode & FMODE_WRITE)) {

@@ -172,25 +172,28 @@ struct file_operations {
 	struct module *owner;
 };
 
+enum pid_type {
+	PIDTYPE_PID,
+	PIDTYPE_TGID,
+};
+
+struct fown_struct {
+	struct pid *pid;
+	enum pid_type pid_type;
+};
+
+/* Before 6.12 the owner was part of the file. */
+struct file___inline_owner {
+	struct fown_struct f_owner;
+};
+
 struct file {
+	struct fown_struct *f_owner;
 	struct inode *f_inode;
 	const struct file_operations *f_op;
 	struct path f_path;
 	unsigned int f_mode;
 	unsigned int f_flags;
-};
-
-struct fown_struct {
-	struct pid *pid;
-};
-
-struct file___owner_inside {
-	struct fown_struct f_owner;
-};
-
-/* Since 6.12, "file: reclaim 24 bytes from f_owner". */
-struct file___owner_apart {
-	struct fown_struct *f_owner;
 };
 
 struct fdtable {
