@@ -3,6 +3,8 @@
 
 #include "state.h"
 
+#include <capfence/special.h>
+
 #define NAME_MAX 255
 
 /* PATH_MAX holds 2,047 names. The rest is room for mounts, and for trees deeper than any path. */
@@ -87,10 +89,8 @@ static __always_inline enum cf_guard guard_on(const struct inode *inode)
 }
 
 /* By inode, so that no other name for one of the daemon's folders gets round it. */
-static __always_inline bool is_private(const struct cf_config *config, __u64 dentry)
+static __always_inline bool is_private(const struct cf_config *config, const struct inode *inode)
 {
-	const struct inode *inode = BPF_CORE_READ((struct dentry *)dentry, d_inode);
-
 	return inode && config->private_bits >> BPF_CORE_READ(inode, i_ino) % 64 & 1 &&
 	       guard_on(inode) == CF_PRIVATE;
 }
@@ -102,6 +102,7 @@ static long climb_one(__u32 index, struct loop *loop)
 	const struct cf_config *config = entry_at(&cf_config, 0);
 	const __u64 dentry = climb->step.dentry;
 	const __u32 sequence = BPF_CORE_READ((struct dentry *)dentry, d_seq.seqcount.sequence);
+	const struct inode *inode = BPF_CORE_READ((struct dentry *)dentry, d_inode);
 	__u64 passed;
 	__u32 length;
 
@@ -111,9 +112,13 @@ static long climb_one(__u32 index, struct loop *loop)
 	}
 	climb->fingerprint =
 		cf_mix(cf_mix(cf_mix(climb->fingerprint, climb->step.mount), dentry), sequence);
-	climb->is_private |= is_private(config, dentry);
+	climb->is_private |= is_private(config, inode);
+	if (BPF_CORE_READ(inode, i_flags) & S_CASEFOLD)
+		climb->folded = climb->depth;
 	passed = step_up(&climb->step);
 	if (!is_dentry(passed)) {
+		if (cf_ignores_case(BPF_CORE_READ(inode, i_sb, s_magic)))
+			climb->folded = climb->depth;
 		climb->end = passed;
 		return passed == STEP_CROSSED ? 0 : 1;
 	}

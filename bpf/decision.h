@@ -65,6 +65,8 @@ static __always_inline bool is_excepted(struct cf_tag *tag, const struct cf_rule
 
 	if (!grant->has_exceptions)
 		return false;
+	if (ignores_case(&tag->query) && grant->names)
+		return true;
 	sandbox = sandbox_of(tag);
 	return !sandbox ||
 	       match_rules(tag, CF_OWNER_CAPABILITY, grant->capability, &sandbox->summary);
@@ -74,7 +76,10 @@ static __always_inline bool meets_demands(const struct cf_query *query, const st
 {
 	const struct cf_demands *demands = &query->demands;
 
-	if (demands->by_name && (query->place.beyond || grant->key.place[0] != query->place.node))
+	if (demands->undelegated && grant->delegated)
+		return false;
+	if (demands->by_name &&
+	    (!grant->names_file || query->place.beyond || grant->key.place[0] != query->place.node))
 		return false;
 	return !is_in_trie(query) || !grant->names ||
 	       !(demands->no_names || grant->names == demands->other_names);
@@ -123,6 +128,8 @@ static __always_inline __u32 match_ceiling(struct cf_tag *tag)
 	const struct cf_ceiling *ceiling;
 
 	ceiling = terms && terms->ceiling ? entry_at(&cf_ceilings, terms->ceiling) : NULL;
+	if (ceiling && ceiling->summary.names && ignores_case(&tag->query))
+		return MATCH_EXCLUDE;
 	return ceiling ? match_rules(tag, CF_OWNER_CEILING, terms->ceiling, &ceiling->summary) : 0;
 }
 

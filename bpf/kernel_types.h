@@ -44,6 +44,7 @@
 #define S_IFBLK 0060000
 #define S_IFDIR 0040000
 #define S_IFCHR 0020000
+#define S_CASEFOLD (1 << 15)
 #define MAY_WRITE 2
 #define FMODE_READ 0x1
 #define FMODE_WRITE 0x2
@@ -81,6 +82,7 @@ struct super_block {
 struct inode {
 	__u16 i_mode;
 	unsigned long i_ino;
+	unsigned int i_flags;
 	__u32 i_rdev;
 	__u32 i_generation;
 	struct super_block *i_sb;

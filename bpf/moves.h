@@ -33,6 +33,13 @@ static __always_inline bool may_have_scope_beneath(const struct cf_tag *tag, enu
 	       (!tag->query.place.beyond && READ_ONCE(sandbox->summary.classes) & WANT(cls));
 }
 
+static __always_inline bool is_minted_for_writing(struct cf_tag *tag, __u32 end)
+{
+	aim_at_end(tag, end, WHOLE_TREE);
+	tag->query.demands.undelegated = true;
+	return examine(tag, CF_FS_WRITE) == CF_ALLOWED;
+}
+
 /* Whether the destination would give some access of this class that the source does not. If so,
  * the query is left with the source's denial.
  */
@@ -54,6 +61,12 @@ static __always_inline bool would_expose(struct cf_tag *tag, __u32 from, enum cf
 	reachable =
 		examine(tag, cls) == CF_ALLOWED || (directory && may_have_scope_beneath(tag, cls));
 	stays_hidden = tag->query.hidden;
+	if (!reachable && cls == CF_FS_READ) {
+		/* Whoever delegated the right to write may be able to read there. */
+		aim_at_end(tag, !from, ITSELF);
+		if (!names || examine(tag, cls) != CF_ALLOWED)
+			reachable = !is_minted_for_writing(tag, from);
+	}
 
 	aim_at_end(tag, from, WHOLE_TREE);
 	tag->query.demands.no_names = names != 0;

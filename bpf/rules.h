@@ -30,6 +30,21 @@ static __always_inline bool is_in_trie(const struct cf_query *query)
 	return query->object.kind == CF_OBJECT_PATH || query->object.kind == CF_OBJECT_ABSTRACT;
 }
 
+/* Where case is ignored, any exclusion might be another name for the object. */
+static __always_inline __u32 node_to_search_beneath(const struct cf_query *query)
+{
+	const struct cf_place *place = &query->place;
+
+	if (place->folding_node)
+		return place->folding_node;
+	return query->demands.whole_tree && !place->beyond ? place->node : 0;
+}
+
+static __always_inline bool ignores_case(const struct cf_query *query)
+{
+	return query->object.kind == CF_OBJECT_PATH && query->place.climb.folded;
+}
+
 static __always_inline void start_search(const struct cf_query *query, struct cf_cursor *cursor,
 					 enum cf_owner kind, __u32 owner,
 					 const struct cf_summary *summary)
@@ -45,7 +60,7 @@ static __always_inline void start_search(const struct cf_query *query, struct cf
 	cursor->done = false;
 	if (is_in_trie(query)) {
 		cursor->node = place->node;
-		cursor->shield = excludes && query->demands.whole_tree && !place->beyond;
+		cursor->shield = excludes ? node_to_search_beneath(query) : 0;
 		cursor->untried.names =
 			excludes ? READ_ONCE(summary->names) & place->climb.names : 0;
 		cursor->step = place->start;
@@ -101,8 +116,9 @@ static __always_inline enum next_key next_place(struct cf_cursor *cursor)
 	const struct cf_rule *edge;
 
 	if (cursor->shield) {
-		cursor->shield = false;
-		return set_key(cursor, CF_LEVEL_SHIELD, node);
+		set_key(cursor, CF_LEVEL_SHIELD, cursor->shield);
+		cursor->shield = 0;
+		return KEY_SET;
 	}
 	if (!node)
 		return cursor->untried.names ? next_name(cursor) : KEY_NONE_LEFT;

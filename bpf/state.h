@@ -33,6 +33,8 @@ struct cf_climb {
 	__u32 bytes;
 	__u32 end;
 	__u32 is_private;
+	__u32 folded; /* How many names are beneath the highest directory that ignores case. */
+	__u32 unused;
 };
 
 enum cf_ownership {
@@ -49,11 +51,11 @@ struct cf_place {
 	__u64 fingerprint;
 	__u64 name; /* What is left of the name that the descent is at, */
 	__u32 name_length;
-	__u32 edge;	 /* and the node that its earlier chunks led to. */
-	__u32 node;	 /* The deepest on the path, */
-	__u32 beyond;	 /* and how many names follow it. */
-	__u32 trail_end; /* The trail holds the last dentries below this height. */
-	__u32 unused;
+	__u32 edge;	    /* and the node that its earlier chunks led to. */
+	__u32 node;	    /* The deepest on the path, */
+	__u32 beyond;	    /* and how many names follow it. */
+	__u32 trail_end;    /* The trail holds the last dentries below this height. */
+	__u32 folding_node; /* The highest directory that ignores case, if the trie has it. */
 	struct cf_climb climb;
 	__u64 trail[TRAIL_LENGTH];
 };
@@ -63,6 +65,7 @@ struct cf_demands {
 	__u8 whole_tree;    /* Nothing beneath the object may be excluded either. */
 	__u8 by_name;	    /* The scope must be the object itself. */
 	__u8 changes_entry; /* The question is about the directory entry or inode, not the data. */
+	__u8 undelegated;   /* The operator must have minted it. */
 	__u8 no_names;	    /* It may exclude no names, */
 	__u32 other_names;  /* or not the names with this hash. */
 };

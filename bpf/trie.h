@@ -49,7 +49,9 @@ __noinline enum descent follow_chunk(struct cf_tag *tag)
 	}
 	place->name = 0;
 	place->node = place->edge;
-	return --place->beyond ? DESCENT_ON : DESCENT_OVER;
+	if (--place->beyond && place->beyond == place->climb.folded)
+		place->folding_node = place->node;
+	return place->beyond ? DESCENT_ON : DESCENT_OVER;
 }
 
 /* The trail holds only the top of a deep path. Going further takes another climb. */
@@ -87,6 +89,7 @@ static __always_inline bool descend(struct cf_tag *tag, __u32 root, __u32 names)
 
 	place->node = place->edge = root;
 	place->beyond = names;
+	place->folding_node = names && names == place->climb.folded ? root : 0;
 	place->located = !names;
 	if (names)
 		bpf_loop(MAX_STEPS, descend_one, &loop, 0);
@@ -106,7 +109,7 @@ __noinline int locate_path(struct cf_tag *tag)
 	place->name = 0;
 	if (end == STEP_TOP)
 		return descend(tag, CF_PATH_ROOT, place->climb.depth);
-	place->node = 0;
+	place->node = place->folding_node = 0;
 	place->beyond = 1;
 	return place->located = true;
 }
@@ -119,7 +122,7 @@ __noinline int locate_abstract(struct cf_tag *tag)
 	if (!tag)
 		return false;
 	place = &tag->query.place;
-	place->climb.names = 0;
+	place->climb.names = place->climb.folded = 0;
 	place->name_length = place->start.mount;
 	place->name = place->start.dentry;
 	return descend(tag, CF_ABSTRACT_ROOT, 1);

@@ -201,8 +201,10 @@ struct cf_rule {
 		};
 		__u32 names; /* A hash of the names that the capability excludes, or 0. */
 	};
-	__u16 excludes;
-	__u16 has_exceptions;
+	__u8 excludes;
+	__u8 has_exceptions;
+	__u8 names_file; /* It counts as a grant by name. */
+	__u8 delegated;
 };
 CF_ASSERT_SIZE(cf_rule, 40);
 

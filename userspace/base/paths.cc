@@ -6,6 +6,7 @@
 
 #include <array>
 #include <climits>
+#include <filesystem>
 #include <optional>
 
 #include "base/fd.h"
@@ -31,9 +32,13 @@ Result<std::optional<std::string>> TargetOf(const std::string& path) {
   return Fail(Code::kBadScope, "{}", FailErrno("resolve {}", Quote(path)).value().detail);
 }
 
+Failure Looping(const std::string& path) {
+  return Fail(Code::kBadScope, "cannot resolve {}: its symlinks form a loop", Quote(path));
+}
+
 }  // namespace
 
-Result<std::string> ResolvePath(const std::string& path) {
+Result<std::string> FollowLink(const std::string& path) {
   std::string resolved;
   std::string rest = path;
   for (int links = 0; !rest.empty();) {
@@ -47,13 +52,34 @@ Result<std::string> ResolvePath(const std::string& path) {
       resolved = std::move(next);
       continue;
     }
-    if (++links > kMostLinks) {
-      return Fail(Code::kBadScope, "cannot resolve {}: its symlinks form a loop", Quote(path));
+    // It stops at the next link, unless a ".." is to come, which only that link can settle.
+    if (links > 0 && fmt::format("/{}/", rest).find("/../") == std::string::npos) {
+      next = std::filesystem::path(fmt::format("{}/{}/.", next, rest))
+                 .lexically_normal()
+                 .parent_path();
+      if (next == path) return Looping(path);
+      return next;
     }
+    if (++links > kMostLinks) return Looping(path);
     if (target->starts_with('/')) resolved.clear();
     rest = fmt::format("{}/{}", *target, rest);
   }
   return resolved.empty() ? "/" : resolved;
+}
+
+Result<std::vector<std::string>> SpellingsOf(const std::string& path, const LinkFollower& follow) {
+  std::vector<std::string> spellings = {path};
+  for (int links = 0; links <= kMostLinks; ++links) {
+    CF_ASSIGN(std::string next, follow(spellings.back()));
+    if (next == spellings.back()) return spellings;
+    spellings.push_back(std::move(next));
+  }
+  return Looping(path);
+}
+
+Result<std::string> ResolvePath(const std::string& path) {
+  CF_ASSIGN(auto spellings, SpellingsOf(path, FollowLink));
+  return std::move(spellings.back());
 }
 
 bool IsWithin(std::string_view path, std::string_view folder) {

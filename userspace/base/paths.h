@@ -1,15 +1,22 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/error.h"
 
 namespace capfence {
 
-// The place that an absolute path names now, with every symlink followed. Unlike realpath, it takes
-// names that do not exist yet as they are. It follows no link of /proc, which would lead to our own
-// files rather than to the caller's. Fails with `bad_scope`.
+// An absolute path with its first symlink followed, or as it is if it has none. Unlike realpath, it
+// takes names that do not exist yet as they are. It follows no link of /proc, which would lead to
+// our own files rather than to the caller's. Fails with `bad_scope`.
+Result<std::string> FollowLink(const std::string& path);
+using LinkFollower = std::function<Result<std::string>(const std::string& path)>;
+
+// `path`, then what it becomes with each link followed. The last is the place that it names.
+Result<std::vector<std::string>> SpellingsOf(const std::string& path, const LinkFollower& follow);
 Result<std::string> ResolvePath(const std::string& path);
 
 // Whether `path` is `folder` or beneath it. Both are resolved.

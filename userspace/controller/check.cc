@@ -28,6 +28,9 @@ Treatment TreatProc(std::string_view path, Class cls, const std::vector<int>& ow
   const std::string_view rest = path.substr(std::min(path.size(), sizeof("/proc")));
   const std::string_view top = rest.substr(0, rest.find('/'));
   const auto pid = ParseUnsigned(top);
+  const bool network =
+      fmt::format("{}/", rest.substr(top.size())).find("/net/") != std::string::npos;
+  if (network && cls == Class::kFsWrite) return Treatment::kForbidden;
   if (top == "self" || top == "thread-self") return Treatment::kFree;
   if (pid) return std::ranges::count(own_pids, *pid) > 0 ? Treatment::kFree : Treatment::kForbidden;
   if (cls == Class::kFsWrite) return Treatment::kForbidden;
@@ -77,7 +80,7 @@ Result<Scope> ParseObject(Class cls, const std::optional<std::string>& text) {
     return Fail(Code::kBadScope, "{} takes {} object", NameOf(cls), text ? "no" : "an");
   }
   if (!text) return WholeScope{};
-  CF_ASSIGN(auto scopes, ParseScopes(cls, {*text}, Use::kAllow, ResolvePath));
+  CF_ASSIGN(auto scopes, ParseScopes(cls, {*text}, Use::kAllow, FollowLink));
   if (const auto* endpoint = std::get_if<NetScope>(&scopes.front())) {
     return ParseEndpoint(cls, *endpoint, *text);
   }

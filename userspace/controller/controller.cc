@@ -58,7 +58,7 @@ void Controller::FlushEvents() {
 Result<Epoch> Controller::ReadPolicy(PolicyFile file) const {
   Epoch epoch{.text = std::move(file.text), .published_at = FormatTime(BootNow())};
   const auto resolve = [&](const std::string& path) {
-    Result<std::string> place = ResolvePath(path);
+    Result<std::string> place = FollowLink(path);
     if (place && *place != path)
       return Result<std::string>(epoch.resolved_paths.emplace(path, *place).first->second);
     return place;
@@ -137,7 +137,7 @@ Result<Change> Controller::Create(NewSandbox request, const Extras& extras) {
 }
 
 Result<Change> Controller::CommitCreate(NewSandbox& request, const Extras& extras) {
-  request.terms.resolve = ResolvePath;
+  request.terms.resolve = FollowLink;
   if (extras.base) request.base = BaseProfile();
   if (extras.scratch) CF_TRY(scratch_.Provide(request));
   CF_ASSIGN(Change change, PlanCreate(graph_, request, BootNow()));
@@ -174,7 +174,7 @@ Result<Change> Controller::SetSuspended(const Selection& selection, bool suspend
 Result<Change> Controller::Mint(std::string_view holder, Class cls,
                                 const std::vector<std::string>& scopes, Terms terms) {
   ForgetDeadCapabilities();
-  terms.resolve = ResolvePath;
+  terms.resolve = FollowLink;
   CF_ASSIGN(const Sandbox* sandbox, graph_.FindSandbox(holder));
   CF_ASSIGN(Change change, PlanMint(graph_, *sandbox, cls, scopes, terms, BootNow()));
   return Commit(std::move(change));
@@ -183,7 +183,7 @@ Result<Change> Controller::Mint(std::string_view holder, Class cls,
 Result<Change> Controller::Delegate(std::string_view token, std::string_view receiver,
                                     Delegation request) {
   ForgetDeadCapabilities();
-  request.terms.resolve = ResolvePath;
+  request.terms.resolve = FollowLink;
   const Result<const Sandbox*> sandbox = graph_.FindSandbox(receiver);
   const Result<Presented> presented = Present(graph_, keys_, token);
   Result<Change> change = presented.and_then([&](const Presented& parent) -> Result<Change> {

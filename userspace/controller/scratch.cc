@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <spdlog/spdlog.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
 
 #include <filesystem>
@@ -17,6 +18,11 @@ Result<> ScratchFolders::Provide(NewSandbox& request) const {
   CF_ASSIGN(std::string folder, ResolvePath(parent_ + "/capfence-XXXXXX"));
   if (mkdtemp(folder.data()) == nullptr) return FailErrno("create a folder in {}", parent_);
   request.scratch = folder;
+  // On a mount of its own, nothing can be renamed into it. Otherwise a sandbox could have us delete
+  // a directory with files in it that the sandbox may not touch.
+  if (mount(folder.c_str(), folder.c_str(), nullptr, MS_BIND, nullptr) != 0) {
+    return FailErrno("make {} a mount", folder);
+  }
   const Fd top(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
   for (const char* name : {"home", "tmp"}) {
     if (mkdirat(top.get(), name, 0700) != 0) return FailErrno("create {}/{}", folder, name);
@@ -34,6 +40,7 @@ void ScratchFolders::Remove(const std::string& folder) {
   if (folder.empty()) return;
   AwaitRemovals({});
   removals_.push_back(std::async(std::launch::async, [folder] {
+    umount2(folder.c_str(), MNT_DETACH | UMOUNT_NOFOLLOW);
     std::error_code error;
     std::filesystem::remove_all(folder, error);
     // Its tasks may still have been writing, or an earlier removal running. Another one follows.

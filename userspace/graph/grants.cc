@@ -43,18 +43,8 @@ Result<> CheckRoom(const Graph& graph, const Sandbox& holder, std::span<const Ca
 
 }  // namespace
 
-Result<> AddResolved(Scope scope, Use use, const Resolver& resolve, std::vector<Scope>& scopes) {
-  if (const auto* written = std::get_if<PathScope>(&scope); written != nullptr && resolve) {
-    CF_ASSIGN(const std::string place, resolve(written->path));
-    if (use == Use::kExclude && place != written->path) scopes.push_back(scope);
-    CF_ASSIGN(scope, MakePathScope(place));
-  }
-  scopes.push_back(std::move(scope));
-  return {};
-}
-
 Result<std::vector<Scope>> ParseScopes(Class cls, const std::vector<std::string>& texts, Use use,
-                                       const Resolver& resolve) {
+                                       const LinkFollower& resolve) {
   if (!TakesScope(cls) && !texts.empty()) {
     return Fail(Code::kBadScope, "{} takes no scope and no exception", NameOf(cls));
   }
@@ -87,6 +77,11 @@ Capability NewCapability(const Graph& graph, const Sandbox& holder, const Capabi
   }
   if (parent != nullptr) {
     capability.parent = parent->id;
+    // Narrowing / to /dev/sda would otherwise reach what the parent can't.
+    capability.names_files = parent->names_files &&
+                             std::ranges::all_of(capability.scopes.allow, [&](const Scope& scope) {
+                               return std::ranges::count(parent->scopes.allow, scope) > 0;
+                             });
     capability.depth = parent->depth + 1;
     capability.expires = std::min(capability.expires, parent->expires);
   }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <chrono>
-#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -13,14 +12,11 @@
 
 namespace capfence {
 
-// Gives the place that a path names now. The graph itself never looks at the file system.
-using Resolver = std::function<Result<std::string>(const std::string& path)>;
-
 struct Terms {
   std::vector<std::string> except;  // Parsed once the class is known.
   std::optional<std::chrono::nanoseconds> ttl;
   bool delegable = true;
-  Resolver resolve;  // Unset: each path names itself.
+  LinkFollower resolve;  // The graph itself never looks at files. Unset: each path names itself.
 };
 
 Result<Change> PlanMint(const Graph& graph, const Sandbox& holder, Class cls,
@@ -30,12 +26,8 @@ Change PlanRevoke(const Graph& graph, const Capability& capability);
 
 // The steps that minting, delegating and creating a sandbox share.
 
-// Appends the place that `scope` names. An exclusion also keeps the path as written, so that a
-// symlink there can't be replaced.
-Result<> AddResolved(Scope scope, Use use, const Resolver& resolve, std::vector<Scope>& scopes);
-
 Result<std::vector<Scope>> ParseScopes(Class cls, const std::vector<std::string>& texts, Use use,
-                                       const Resolver& resolve);
+                                       const LinkFollower& resolve);
 
 // The exceptions that take something away from `allow`.
 std::vector<Scope> Relevant(std::vector<Scope> exceptions, const std::vector<Scope>& allow);

@@ -63,7 +63,8 @@ struct Capability {
   Digest link{};
   Fence created_at = 0;
   Fence revoked_at = kNever;
-  bool from_base = false;  // Only for display.
+  bool names_files = true;  // Its scopes count as grants by name, as a disk needs.
+  bool from_base = false;   // Only for display.
 
   bool revoked() const { return revoked_at != kNever; }
   bool expired(BootTime now) const { return now >= expires; }

@@ -15,7 +15,7 @@ const Capability* FurthestCovering(const Graph& graph, const Sandbox& sandbox, C
   const Capability* furthest = nullptr;
   for (const Capability* held : graph.HeldBy(sandbox.id)) {
     if (held->cls == cls && Contains(held->scopes, object) &&
-        (!by_name || std::ranges::count(held->scopes.allow, object) > 0) &&
+        (!by_name || (held->names_files && std::ranges::count(held->scopes.allow, object) > 0)) &&
         (furthest == nullptr || rank(*held) > rank(*furthest))) {
       furthest = held;
     }

@@ -114,6 +114,8 @@ void Mirror::StageCapability(const Capability& capability) {
   cf_rule grant = Pattern(CF_OWNER_SANDBOX, SlotOf(capability.holder), capability.cls);
   grant.capability = mirrored.slot;
   grant.has_exceptions = capability.scopes.exclude.empty() ? 0 : 1;
+  grant.names_file = capability.names_files ? 1 : 0;
+  grant.delegated = capability.parent != 0 ? 1 : 0;
   grant.names = rules_.HashOfNames(capability.scopes.exclude);
   rules_.Link(grant, capability.scopes.allow, summary, mirrored.rules);
 }

@@ -17,25 +17,16 @@ struct Written {
 using WrittenClasses = std::array<Written, kClassCount>;
 using Requirements = std::array<ClassSet, kClassCount>;
 
-Result<PathScope> Resolve(const ParseOptions& options, const PathScope& written) {
-  const Result<std::string> place = options.resolve(written.path);
-  if (!place) return Fail(Code::kBadPolicy, "{}: {}", Quote(written.path), place.error().detail);
-  return MakePathScope(*place);
-}
-
 Result<std::vector<Scope>> ReadScopes(Reader& reader, Class cls, const Item* array, Use use) {
   CF_ASSIGN(const auto rules, reader.Rules(array));
   std::vector<Scope> scopes;
   for (const Item& rule : rules) {
     if (!TakesScope(cls)) return reader.FailAt(rule, fmt::format("{} takes no scope", NameOf(cls)));
     CF_ASSIGN(Scope scope, reader.At(rule, ParseScope(cls, rule.text, use)));
-    const auto* path = std::get_if<PathScope>(&scope);
-    if (path != nullptr && reader.options().resolve) {
-      // The link that leads elsewhere today can be replaced by a file tomorrow.
-      if (use == Use::kExclude) scopes.push_back(scope);
-      CF_ASSIGN(scope, reader.At(rule, Resolve(reader.options(), *path)));
+    if (const auto added = AddResolved(std::move(scope), use, reader.options().resolve, scopes);
+        !added) {
+      return reader.FailAt(rule, fmt::format("{}: {}", Quote(rule.text), added.error().detail));
     }
-    scopes.push_back(std::move(scope));
   }
   return scopes;
 }

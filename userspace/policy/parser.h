@@ -15,8 +15,7 @@ struct ParseOptions {
   std::string file_name = "policy";  // For messages.
   size_t max_bytes = size_t{1} << 20;
   size_t max_rules = 4096;  // Entries of `allow`, `deny` and `grants`, as written. Not syscalls.
-  // Gives the place that the path of an `allow` or `deny` rule names. Unset: the path itself.
-  std::function<Result<std::string>(const std::string& path)> resolve;
+  LinkFollower resolve;     // For the paths of `allow` and `deny`. Unset: each names itself.
   size_t max_groups = 256;
   size_t max_inherited_bytes = size_t{32} << 20;  // Each group copies the rules that it inherits.
 };

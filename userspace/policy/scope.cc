@@ -54,6 +54,20 @@ Result<Scope> ParseScope(Class cls, std::string_view text, Use use) {
 
 std::string FormatScope(const Scope& scope) { return std::visit(Formatter{}, scope); }
 
+Result<> AddResolved(Scope scope, Use use, const LinkFollower& follow, std::vector<Scope>& scopes) {
+  const auto* written = std::get_if<PathScope>(&scope);
+  if (written == nullptr || !follow) {
+    scopes.push_back(std::move(scope));
+    return {};
+  }
+  CF_ASSIGN(const auto spellings, SpellingsOf(written->path, follow));
+  for (size_t i = use == Use::kExclude ? 0 : spellings.size() - 1; i < spellings.size(); ++i) {
+    CF_ASSIGN(PathScope place, MakePathScope(spellings[i]));
+    scopes.emplace_back(std::move(place));
+  }
+  return {};
+}
+
 Result<Grant> ParseGrant(std::string_view text) {
   const size_t equals = text.find('=');
   CF_ASSIGN(const Class cls, ParseClass(text.substr(0, equals)));

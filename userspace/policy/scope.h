@@ -7,8 +7,10 @@
 #include <string>
 #include <string_view>
 #include <variant>
+#include <vector>
 
 #include "base/error.h"
+#include "base/paths.h"
 #include "policy/class.h"
 
 namespace capfence {
@@ -64,6 +66,10 @@ std::string PathScopeText(std::string_view path);
 
 // ParseScope for the raw bytes of a path. Fails with `bad_scope`.
 Result<PathScope> MakePathScope(std::string_view path);
+
+// Appends the place that `scope` names. An exclusion also keeps each spelling on the way there, so
+// that none of those symlinks can be replaced. With no `follow`, each path names itself.
+Result<> AddResolved(Scope scope, Use use, const LinkFollower& follow, std::vector<Scope>& scopes);
 
 // "CLASS=SCOPE", or "CLASS" alone for a class that takes no scope.
 struct Grant {

@@ -67,6 +67,7 @@ CREATE TABLE capabilities (
   link BLOB NOT NULL,
   created_at INTEGER NOT NULL,
   revoked_at INTEGER NOT NULL,       -- A fence value, or -1.
+  names_files INTEGER NOT NULL,
   from_base INTEGER NOT NULL
 ) STRICT;
 )";
@@ -107,12 +108,12 @@ Result<> Write(Database& database, const Sandbox& sandbox) {
 }
 
 Result<> Write(Database& database, const Capability& capability) {
-  return database.Run("INSERT INTO capabilities VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+  return database.Run("INSERT INTO capabilities VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                       {capability.id, capability.parent, capability.holder, NameOf(capability.cls),
                        Blob{Join(capability.scopes.allow)}, Blob{Join(capability.scopes.exclude)},
                        capability.expires, uint64_t{capability.delegable}, capability.depth,
                        Blob{BytesOf(capability.link)}, capability.created_at, capability.revoked_at,
-                       uint64_t{capability.from_base}});
+                       uint64_t{capability.names_files}, uint64_t{capability.from_base}});
 }
 
 // An epoch is immutable: neither today's limits nor today's symlinks have a say in it.
@@ -164,6 +165,7 @@ Result<> ReadCapability(Row& row, Snapshot& snapshot) {
   row.Bytes().copy(capability.link.data(), capability.link.size());
   capability.created_at = row.Number();
   capability.revoked_at = row.Number();
+  capability.names_files = row.Number() != 0;
   capability.from_base = row.Number() != 0;
   snapshot.capabilities.push_back(std::move(capability));
   return {};

@@ -13,6 +13,8 @@ namespace capfence::test {
 namespace {
 
 class Churn : public TreeTest {};
+class Exec : public EachGroundTest {};
+CF_ON_EACH_GROUND(Exec);
 
 struct Tally {
   std::atomic<bool> stop;
@@ -32,7 +34,7 @@ long KeepRunning(const std::string& program, Tally* tally) {
   return 0;
 }
 
-TEST_F(Churn, ARevokeThatRacesExecSendsNoSignal) {
+TEST_P(Exec, ARevokeThatRacesExecSendsNoSignal) {
   Plant({"in/program"});
   const Shared<Tally> tally;
   Puppet agent = StartWithBase();

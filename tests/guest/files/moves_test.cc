@@ -120,9 +120,10 @@ TEST_P(Hiding, ANameIsHiddenAtAnyDepth) {
   });
 }
 
-class Exceptions : public TreeTest {};
+class Exceptions : public EachGroundTest {};
+CF_ON_EACH_GROUND(Exceptions);
 
-TEST_F(Exceptions, AnUnreadableNameCannotBeChanged) {
+TEST_P(Exceptions, AnUnreadableNameCannotBeChanged) {
   Plant({"in/.env", "in/file", "in/sub/"});
   Puppet agent = StartBare();
   Grant("fs:read", {"in"}, {"**/.env"});
@@ -163,7 +164,7 @@ TEST_P(Moves, ADirectoryStaysUnderItsExceptedNames) {
 }
 
 // The destination is under the same exception, but a second capability reaches beneath it.
-TEST_F(Exceptions, ADirectoryCannotCarryANameToAnInnerGrant) {
+TEST_P(Exceptions, ADirectoryCannotCarryANameToAnInnerGrant) {
   Plant({"in/sub/inner/.env"});
   Puppet agent = StartBare();
   Grant("fs:write", {"in"});
@@ -174,7 +175,7 @@ TEST_F(Exceptions, ADirectoryCannotCarryANameToAnInnerGrant) {
 }
 
 // Each of two capabilities covers what the other excepts, but only at the destination.
-TEST_F(Exceptions, TwoCapabilitiesDoNotAddUpToAWayOut) {
+TEST_P(Exceptions, TwoCapabilitiesDoNotAddUpToAWayOut) {
   Plant({"in/sub/.env", "in/both/"});
   Puppet agent = StartBare();
   Grant("fs:write", {"in"});
@@ -184,7 +185,7 @@ TEST_F(Exceptions, TwoCapabilitiesDoNotAddUpToAWayOut) {
   EXPECT_EQ(agent.Try(file::Rename, At("in/moved"), At("in/both/sub")), NoRead("in/moved"));
 }
 
-TEST_F(Exceptions, ASocketCannotBeMovedIntoReach) {
+TEST_P(Exceptions, ASocketCannotBeMovedIntoReach) {
   Plant({"in/open/", "in/closed/sub/"});
   Checked(mknod(At("in/closed/sub/socket").c_str(), S_IFSOCK | 0600, 0), "make a socket");
   Puppet agent = StartBare();
@@ -196,7 +197,7 @@ TEST_F(Exceptions, ASocketCannotBeMovedIntoReach) {
   }
 }
 
-TEST_F(Exceptions, ADescriptorIsNoWayToLinkAFile) {
+TEST_P(Exceptions, ADescriptorIsNoWayToLinkAFile) {
   Plant({"in/file", "in/.env", "out/file"});
   Puppet agent = StartBare();
   Grant("fs:read", {"in", "out"}, {"**/.env"});

@@ -151,7 +151,8 @@ TEST_P(OpenFiles, AreJudgedByTheirCurrentOrLastPlace) {
   EXPECT_EQ(agent.Try(file::ReadByte, fd), Denied("revoked", reading, At("in/granted/back")));
 }
 
-class Copies : public TreeTest {};
+class Copies : public EachGroundTest {};
+CF_ON_EACH_GROUND(Copies);
 
 long WriteInAChild(int fd) {
   const pid_t child = fork();
@@ -162,7 +163,7 @@ long WriteInAChild(int fd) {
   return status == 0 ? 0 : -1;
 }
 
-TEST_F(Copies, AreJudgedByTheirUser) {
+TEST_P(Copies, AreJudgedByTheirUser) {
   Plant({"in/file"});
   const std::string path = At("in/file");
   Puppet agent = StartBare();
@@ -189,7 +190,7 @@ TEST_F(Copies, AreJudgedByTheirUser) {
   EXPECT_EQ(file::WriteByte(same.get()), 1);
 }
 
-class HandedOver : public TreeTest {
+class HandedOver : public EachGroundTest {
  protected:
   // The puppet gets the file as its standard error.
   Puppet StartWithStream(const Fd& stream) {
@@ -200,8 +201,9 @@ class HandedOver : public TreeTest {
 
   const std::string standard_error = "/dev/stderr";
 };
+CF_ON_EACH_GROUND(HandedOver);
 
-TEST_F(HandedOver, BelongsToTheOpenFileAndTheSandbox) {
+TEST_P(HandedOver, BelongsToTheOpenFileAndTheSandbox) {
   Plant({"out/log", "out/other"});
   const Fd log = OpenOutside(At("out/log"), O_RDWR);
   Puppet agent = StartBare("agent", {{log.get()}});
@@ -226,7 +228,7 @@ TEST_F(HandedOver, BelongsToTheOpenFileAndTheSandbox) {
   EXPECT_EQ(Snapshot(), before);
 }
 
-TEST_F(HandedOver, AnOutputStreamReopensOnlyForWriting) {
+TEST_P(HandedOver, AnOutputStreamReopensOnlyForWriting) {
   Plant({"out/log"});
   Puppet agent = StartWithStream(OpenOutside(At("out/log"), O_WRONLY));
   const int fd = agent.Must(file::Open, standard_error, O_WRONLY | O_CREAT | O_TRUNC);
@@ -240,7 +242,7 @@ TEST_F(HandedOver, AnOutputStreamReopensOnlyForWriting) {
   EXPECT_EQ(ContentOf(At("out/log")), kPayload);
 }
 
-TEST_F(HandedOver, AnInputStreamReopensOnlyForReading) {
+TEST_P(HandedOver, AnInputStreamReopensOnlyForReading) {
   Plant({"out/input"});
   Puppet agent = StartWithStream(OpenOutside(At("out/input"), O_RDONLY));
   const std::string before = Snapshot();
@@ -257,7 +259,7 @@ TEST_F(HandedOver, AnInputStreamReopensOnlyForReading) {
   EXPECT_EQ(Snapshot(), before);
 }
 
-TEST_F(HandedOver, ADirectoryGivesNothingBeneathIt) {
+TEST_P(HandedOver, ADirectoryGivesNothingBeneathIt) {
   Plant({"out/file"});
   Puppet agent = StartWithStream(OpenOutside(At("out"), O_RDONLY));
   EXPECT_EQ(agent.Try(ListEntries, STDERR_FILENO), kAllowed);
