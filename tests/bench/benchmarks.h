@@ -1,0 +1,13 @@
+// Each prints its figures, and returns whether capfence met the bar. scripts/bench describes them.
+#pragma once
+
+#include <cstddef>
+
+#include "tests/guest/harness/daemon.h"
+
+namespace capfence::test {
+
+bool ReplayIncident(const Daemon& daemon, size_t sandboxes, size_t delegations);
+bool Churn(const Daemon& daemon, size_t sandboxes);
+
+}  // namespace capfence::test

@@ -1,0 +1,55 @@
+// The program behind scripts/bench, which checks the arguments.
+#include <net/if.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include <cstdio>
+#include <filesystem>
+
+#include "tests/bench/benchmarks.h"
+
+namespace capfence::test {
+namespace {
+
+void UseALoopbackOfOurOwn() {
+  Checked(unshare(CLONE_NEWNET), "make a network namespace");
+  const Fd control(Checked(socket(AF_INET, SOCK_DGRAM, 0), "make a socket"));
+  ifreq request{.ifr_ifrn = {"lo"}};
+  request.ifr_flags = IFF_UP;
+  Checked(ioctl(control.get(), SIOCSIFFLAGS, &request), "bring up loopback");
+}
+
+bool Run(const Strings& words) {
+  const bool incident = words.size() == 3 && words[0] == "incident";
+  if (!incident && (words.size() != 2 || words[0] != "churn")) {
+    throw std::runtime_error("expected `incident SANDBOXES DELEGATIONS` or `churn SANDBOXES`");
+  }
+  const size_t sandboxes = std::stoul(words[1]);
+  UseALoopbackOfOurOwn();
+  // Small tables are quick to count, and a long churn fills them many times over.
+  std::optional<Daemon> daemon(
+      std::in_place,
+      incident ? Strings() : Strings{"--max-sandboxes", "1024", "--max-scopes", "16384"});
+  const bool passed = incident ? ReplayIncident(*daemon, sandboxes, std::stoul(words[2]))
+                               : Churn(*daemon, sandboxes);
+  const std::string directory = daemon->directory();
+  daemon.reset();
+  std::filesystem::remove_all(directory);
+  return passed;
+}
+
+}  // namespace
+}  // namespace capfence::test
+
+int main(int argc, char** argv) {
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
+  try {
+    const bool passed = capfence::test::Run({argv + 1, argv + argc});
+    std::puts(passed ? "PASS" : "FAIL");
+    return passed ? 0 : 1;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "bench: %s\n", error.what());
+    return 1;
+  }
+}
