@@ -21,8 +21,10 @@ Result<Reserve> Reserve::Open(const std::string& path) {
   return reserve;
 }
 
+bool Reserve::IsWhole() const { return size_ >= kWholeSize; }
+
 Result<> Reserve::Fill() {
-  if (size_ >= kWholeSize) return {};
+  if (IsWhole()) return {};
   const int error = posix_fallocate(file_.get(), 0, kWholeSize);
   size_ = lseek(file_.get(), 0, SEEK_END);
   if (error == 0) return {};

@@ -15,6 +15,7 @@ class Reserve {
  public:
   static Result<Reserve> Open(const std::string& path);
 
+  bool IsWhole() const;
   // Fails if the disk has no room for all of it.
   Result<> Fill();
   // Frees a part. False if nothing was left.

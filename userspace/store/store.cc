@@ -129,7 +129,14 @@ Result<> Store::Record(const Change& change) {
                     [&] { return WriteRows(database_, change); });
   };
   Result<> written = write();
-  while (!written && change.only_restricts && reserve_.Spend()) written = write();
+  if (written || !change.only_restricts) return written;
+  // Whatever filled the disk may take what is left of each part, so the parts must not be the only
+  // way. A checkpoint lets the journal start again in the room that it has.
+  if (reserve_.IsWhole()) reserve_.Spend();
+  do {
+    std::ignore = database_.RunScript("PRAGMA wal_checkpoint(RESTART)");
+    written = write();
+  } while (!written && reserve_.Spend());
   return written;
 }
 
