@@ -59,7 +59,8 @@ bool DenialFeed::Move() {
   if (!Settle()) return false;
   const DenialRing::Batch batch = ring_.Peek(kBatchSize);
   if (batch.denials.empty()) return false;
-  cursor() = {cursor().logged_fence, 0, sink_.last_seq(), ring_.Consumed()};
+  // These denials may be old, and then the log's end no longer shows which commits it has.
+  cursor() = {graph_.fence(), 0, sink_.last_seq(), ring_.Consumed()};
   Publish(cursor().count, batch.denials.size());
   for (const Denial& denial : batch.denials) sink_.Add(EventOf(denial));
   return Settle();
