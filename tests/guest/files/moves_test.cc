@@ -197,7 +197,10 @@ TEST_P(Exceptions, ASocketCannotBeMovedIntoReach) {
   }
 }
 
-TEST_P(Exceptions, ADescriptorIsNoWayToLinkAFile) {
+// On one file system: the overlayfs of 6.1 has no O_TMPFILE, and no link crosses a mount.
+class Linking : public TreeTest {};
+
+TEST_F(Linking, ADescriptorIsNoWayToLinkAFile) {
   Plant({"in/file", "in/.env", "out/file"});
   Puppet agent = StartBare();
   Grant("fs:read", {"in", "out"}, {"**/.env"});
