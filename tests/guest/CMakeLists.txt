@@ -21,10 +21,17 @@ function(capfence_guest_test name seconds)
   set_tests_properties(${name} PROPERTIES LABELS guest RUN_SERIAL ON TIMEOUT ${timeout})
 endfunction()
 
+set(cases $<TARGET_FILE:guest_test>)
+capfence_guest_test(guest.6.1.faults 1200 --kernel 6.1 -- ${cases} --gtest_filter=Faults.*)
 foreach(kernel 6.1 6.12)
-  capfence_guest_test(guest.${kernel} 900 --kernel ${kernel} -- $<TARGET_FILE:guest_test>)
+  capfence_guest_test(guest.${kernel} 1200 --kernel ${kernel} -- ${cases}
+                      --gtest_filter=-WithoutBpfLsm.*:Faults.*)
+  add_test(NAME guest.${kernel}.faults.long CONFIGURATIONS Long
+           COMMAND ${PROJECT_SOURCE_DIR}/scripts/guest --share ${PROJECT_BINARY_DIR} --kernel ${kernel}
+                   -- env CAPFENCE_LONG=1 ${cases} --gtest_filter=Faults.*)
+  set_tests_properties(guest.${kernel}.faults.long PROPERTIES RUN_SERIAL ON TIMEOUT 14400)
   capfence_guest_test(guest.${kernel}.without_bpf 120 --kernel ${kernel} --append lsm=landlock,yama
-                      -- $<TARGET_FILE:guest_test> --gtest_filter=WithoutBpfLsm.*)
+                      -- ${cases} --gtest_filter=WithoutBpfLsm.*)
 endforeach()
 
 set(prefix ${CMAKE_CURRENT_BINARY_DIR}/installed)
