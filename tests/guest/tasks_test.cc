@@ -18,6 +18,7 @@
 #include "policy/parser.h"
 #include "policy/syscalls.h"
 #include "tests/guest/harness/fixture.h"
+#include "tests/guest/harness/preemption.h"
 
 namespace capfence::test {
 namespace {
@@ -92,23 +93,6 @@ TEST_F(Tags, ThreadsForksOrphansAndExecKeepTheTag) {
               NoCapability("net:connect", other.address().Text()));
   }
 }
-
-class FullPreemption {
- public:
-  FullPreemption() : before_(Mode()) { WriteFile(kSetting, "full"); }
-  ~FullPreemption() { EXPECT_NO_THROW(WriteFile(kSetting, before_)); }
-
-  // The file reads "none (voluntary) full".
-  static std::string Mode() {
-    const std::string modes = Checked(ReadFile(kSetting));
-    const size_t start = modes.find('(') + 1;
-    return modes.substr(start, modes.find(')') - start);
-  }
-
- private:
-  static constexpr const char* kSetting = "/sys/kernel/debug/sched/preempt";
-  std::string before_;
-};
 
 struct Storm {
   static constexpr int kWorkers = 8;

@@ -7,6 +7,7 @@
 
 #include "base/files.h"
 #include "tests/guest/harness/fixture.h"
+#include "tests/guest/harness/preemption.h"
 
 namespace capfence::test {
 
@@ -22,30 +23,17 @@ class Races : public ::testing::Test {
 
   void SetUp() override {
     ASSERT_GE(sysconf(_SC_NPROCESSORS_ONLN), 2);
-    WriteFile(kPreemption, "full");
-    ASSERT_EQ(Preemption(), "full");
+    ASSERT_EQ(FullPreemption::Mode(), "full");
     capfenced.Apply(kOpenNetwork);
   }
 
-  void TearDown() override {
-    WriteFile(kPreemption, preemption_before_);
-    capfenced.DestroyAll();
-  }
+  void TearDown() override { capfenced.DestroyAll(); }
 
   Daemon& capfenced = own_daemon.value();
 
  private:
-  static constexpr const char* kPreemption = "/sys/kernel/debug/sched/preempt";
-
-  // The file reads "none (voluntary) full".
-  static std::string Preemption() {
-    const std::string modes = Checked(ReadFile(kPreemption));
-    const size_t start = modes.find('(') + 1;
-    return modes.substr(start, modes.find(')') - start);
-  }
-
   static inline std::optional<Daemon> own_daemon;
-  std::string preemption_before_ = Preemption();
+  FullPreemption preemption_;
 };
 
 // For Entry::before. The daemon then preempts a busy puppet wherever it is, also inside a hook.
