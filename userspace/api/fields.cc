@@ -16,8 +16,8 @@ Result<std::string> DecodePercents(std::string_view text) {
     auto byte = static_cast<uint8_t>(text[i]);
     if (byte == '%') {
       const std::string_view digits = text.substr(i + 1, 2);
-      const char* end = digits.data() + digits.size();
-      if (digits.size() != 2 || std::from_chars(digits.data(), end, byte, 16).ptr != end) {
+      const char* end = digits.end();
+      if (digits.size() != 2 || std::from_chars(digits.begin(), end, byte, 16).ptr != end) {
         return Fail(Code::kBadRequest, "a % in the URL is not followed by two hex digits");
       }
       i += 2;

@@ -107,9 +107,8 @@ std::string RedactTokens(std::string text) {
 
 std::optional<uint64_t> ParseUnsigned(std::string_view text) {
   uint64_t value = 0;
-  const char* end = text.data() + text.size();
-  const auto parsed = std::from_chars(text.data(), end, value);
-  if (parsed.ec != std::errc() || parsed.ptr != end) return std::nullopt;
+  const auto parsed = std::from_chars(text.begin(), text.end(), value);
+  if (parsed.ec != std::errc() || parsed.ptr != text.end()) return std::nullopt;
   return value;
 }
 

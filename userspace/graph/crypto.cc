@@ -20,8 +20,8 @@ void Insist(bool succeeded) {
   std::abort();
 }
 
-const unsigned char* Unsigned(const char* bytes) {
-  return reinterpret_cast<const unsigned char*>(bytes);
+const unsigned char* Unsigned(std::string_view bytes) {
+  return reinterpret_cast<const unsigned char*>(bytes.data());
 }
 unsigned char* Unsigned(char* bytes) { return reinterpret_cast<unsigned char*>(bytes); }
 
@@ -60,14 +60,14 @@ Hmac::Hmac(std::string_view key) {
       OSSL_PARAM_construct_utf8_string(OSSL_MAC_PARAM_DIGEST, digest.data(), 0),
       OSSL_PARAM_construct_end()};
   Insist(context_ &&
-         EVP_MAC_init(context_.get(), Unsigned(key.data()), key.size(), parameters.data()) == 1);
+         EVP_MAC_init(context_.get(), Unsigned(key), key.size(), parameters.data()) == 1);
 }
 
 Digest Hmac::Sign(std::string_view message) const {
   Digest mac;
   size_t length = 0;
   Insist(EVP_MAC_init(context_.get(), nullptr, 0, nullptr) == 1 &&
-         EVP_MAC_update(context_.get(), Unsigned(message.data()), message.size()) == 1 &&
+         EVP_MAC_update(context_.get(), Unsigned(message), message.size()) == 1 &&
          EVP_MAC_final(context_.get(), Unsigned(mac.data()), &length, mac.size()) == 1);
   return mac;
 }
