@@ -118,7 +118,7 @@ Result<Change> Controller::CommitMove(Change change, bool keep_filters) {
     Publish(gate, sandbox.epoch);
   }
   Result<> checked;
-  if (!keep_filters && !change.sandboxes.empty()) {
+  if (!keep_filters && MayOutdateFilters(graph_, change)) {
     checked = ListFilters().and_then(
         [&](const FiltersInUse& filters) { return CheckFilters(graph_, change, filters); });
   }

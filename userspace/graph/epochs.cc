@@ -7,6 +7,14 @@ void Epochs::Add(std::shared_ptr<const Epoch> epoch) {
   epochs_.emplace(number, std::move(epoch));
 }
 
+void Epochs::MarkBound(EpochNumber number) {
+  bound_.insert(number);
+  for (const std::string& call : At(number).policy.syscalls) {
+    EpochNumber& earliest = bound_syscalls_.try_emplace(call, number).first->second;
+    earliest = std::min(earliest, number);
+  }
+}
+
 Result<const Epoch*> Epochs::Find(EpochNumber number) const {
   const auto found = epochs_.find(number);
   if (found == epochs_.end()) {

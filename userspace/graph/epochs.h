@@ -16,13 +16,15 @@ class Epochs {
   using Map = std::map<EpochNumber, std::shared_ptr<const Epoch>>;
 
   void Add(std::shared_ptr<const Epoch> epoch);
-  void MarkBound(EpochNumber number) { bound_.insert(number); }
+  void MarkBound(EpochNumber number);
 
   const Map& all() const { return epochs_; }
   const Epoch& Latest() const { return *epochs_.rbegin()->second; }
   const Epoch& At(EpochNumber number) const { return *epochs_.at(number); }
   Result<const Epoch*> Find(EpochNumber number) const;
   bool WasBound(EpochNumber number) const { return bound_.contains(number); }
+  // Each call that a bound epoch allows, and the earliest that does.
+  const std::map<std::string, EpochNumber>& BoundSyscalls() const { return bound_syscalls_; }
 
   const Ceiling& CeilingOf(EpochNumber number, std::string_view group) const {
     return At(number).policy.CeilingFor(group);
@@ -35,6 +37,7 @@ class Epochs {
  private:
   Map epochs_;
   std::set<EpochNumber> bound_;
+  std::map<std::string, EpochNumber> bound_syscalls_;
   mutable std::map<std::pair<const Ceiling*, const Ceiling*>, ClassSet> narrowed_;
 };
 

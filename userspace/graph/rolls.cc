@@ -1,5 +1,7 @@
 #include "graph/rolls.h"
 
+#include <algorithm>
+
 namespace capfence {
 namespace {
 
@@ -98,6 +100,14 @@ Result<Change> PlanRebind(const Graph& graph, const Selected& sandboxes,
 const Epoch& EpochAfter(const Graph& graph, const Change& change, const Sandbox& sandbox) {
   if (change.published && change.published->number == sandbox.epoch) return *change.published;
   return graph.epochs().At(sandbox.epoch);
+}
+
+bool MayOutdateFilters(const Graph& graph, const Change& move) {
+  if (move.sandboxes.empty()) return false;
+  const Epoch& target = EpochAfter(graph, move, move.sandboxes.front());
+  return std::ranges::any_of(graph.epochs().BoundSyscalls(), [&](const auto& call) {
+    return call.second < target.number && !target.policy.syscalls.contains(call.first);
+  });
 }
 
 Result<> CheckFilters(const Graph& graph, const Change& move, const FiltersInUse& filters) {

@@ -28,6 +28,9 @@ std::vector<std::string> WouldGoStale(const Graph& graph, const Policy& policy);
 
 // A loaded seccomp filter can't be replaced. `filters` has the epochs of those in use.
 using FiltersInUse = std::map<SandboxId, std::set<EpochNumber>>;
+// False if no epoch that a task could be running under has a call that `move` takes away. Listing
+// the filters in use visits every task of the host.
+bool MayOutdateFilters(const Graph& graph, const Change& move);
 Result<> CheckFilters(const Graph& graph, const Change& move, const FiltersInUse& filters);
 
 // The epoch that a change's sandbox will be bound to, which that change may itself publish.
