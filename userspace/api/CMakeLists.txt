@@ -1,4 +1,5 @@
-add_library(capfence_api STATIC capability_routes.cc daemon_routes.cc epoch_routes.cc fields.cc router.cc
+add_library(capfence_api STATIC audit_routes.cc openapi_routes.cc
+                                capability_routes.cc daemon_routes.cc epoch_routes.cc fields.cc router.cc
                                 sandbox_routes.cc server.cc views.cc)
 target_link_libraries(capfence_api PUBLIC capfence_audit Boost::headers Threads::Threads
                                    PRIVATE spdlog::spdlog)

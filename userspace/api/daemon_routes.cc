@@ -40,17 +40,6 @@ Reply GetStatus(Call& call) {
                       {"limits", ViewOf(call.graph.limits())}};
 }
 
-Reply GetAudit(Call& call) {
-  const auto after = ParseUnsigned(call.fields.Text("after").value_or("0"));
-  const AuditQuery query{after.value_or(0), call.fields.Text("sandbox"), call.fields.Text("group")};
-  CF_TRY(call.fields.Finish());
-  if (!after) return Fail(Code::kBadRequest, "\"after\" must be a whole number");
-  call.controller.CatchUpOnDenials();
-  CF_ASSIGN(AuditPage page, call.log.Read(query));
-  return json::object{
-      {"records", std::move(page.records)}, {"next", page.next}, {"more", page.more}};
-}
-
 Reply ListKeys(Call& call) {
   CF_TRY(call.fields.Finish());
   const std::vector<uint32_t> ids = call.controller.keys().Ids();
@@ -82,7 +71,6 @@ Reply DeleteKey(Call& call) {
 std::span<const Route> DaemonRoutes() {
   static constexpr auto kRoutes = std::to_array<Route>({
       {"GET", "/v1/status", GetStatus},
-      {"GET", "/v1/audit", GetAudit},
       {"GET", "/v1/keys", ListKeys},
       {"POST", "/v1/keys", PostKey},
       {"DELETE", "/v1/keys/{}", DeleteKey},

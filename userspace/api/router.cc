@@ -52,13 +52,14 @@ Reply Perform(const Route& route, Call& call, const HttpRequest& request) {
   return std::move(reply.get_object());
 }
 
-Reply Answer(Controller& controller, const AuditLog& log, const HttpRequest& request) {
+Result<HttpReply> Answer(Controller& controller, const AuditLog& log, const HttpRequest& request) {
   if (request.peer_uid != 0) return Fail(Code::kForbidden, "admin.sock is only for root");
   const std::string_view target = request.target;
   const std::string_view path = target.substr(0, target.find('?'));
   const std::string_view query = target.substr(std::min(path.size() + 1, target.size()));
   std::vector<std::string> methods;
-  for (const auto routes : {DaemonRoutes(), EpochRoutes(), SandboxRoutes(), CapabilityRoutes()}) {
+  for (const auto routes : {DaemonRoutes(), AuditRoutes(), OpenApiRoutes(), EpochRoutes(),
+                            SandboxRoutes(), CapabilityRoutes()}) {
     for (const Route& route : routes) {
       const auto subject = Match(route.path, path);
       if (subject) methods.emplace_back(route.method);
@@ -69,7 +70,9 @@ Reply Answer(Controller& controller, const AuditLog& log, const HttpRequest& req
       controller.DestroyEnded();
       Call call{controller,      log, controller.graph(), std::move(fields), std::move(decoded),
                 request.peer_pid};
-      return Perform(route, call, request);
+      CF_ASSIGN(const json::object reply, Perform(route, call, request));
+      if (call.raw) return std::move(*call.raw);
+      return HttpReply{200, "application/json", json::serialize(reply) + "\n"};
     }
   }
   if (methods.empty()) return Fail(Code::kNotFound, "there is no route {}", Quote(path));
@@ -108,9 +111,8 @@ HttpReply ProblemOf(const Error& error) {
 }
 
 HttpReply Dispatch(Controller& controller, const AuditLog& log, const HttpRequest& request) {
-  const Reply reply = Answer(controller, log, request);
-  if (!reply) return ProblemOf(reply.error());
-  return {200, "application/json", json::serialize(*reply) + "\n"};
+  Result<HttpReply> reply = Answer(controller, log, request);
+  return reply ? std::move(*reply) : ProblemOf(reply.error());
 }
 
 }  // namespace capfence

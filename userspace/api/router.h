@@ -22,6 +22,7 @@ struct Call {
   std::string subject;  // The part of the path that stands for {} in the route's.
   int peer_pid;
   std::optional<Receipt> receipt;  // If the request has an Idempotency-Key.
+  std::optional<HttpReply> raw;    // A handler sets this for a reply that is not one JSON object.
 };
 
 using Reply = Result<boost::json::object>;
@@ -38,6 +39,8 @@ using Render = std::function<boost::json::object(const Change&)>;
 Reply Commit(Call& call, const Render& render, const std::function<Result<Change>()>& action);
 
 std::span<const Route> DaemonRoutes();
+std::span<const Route> AuditRoutes();
+std::span<const Route> OpenApiRoutes();
 std::span<const Route> EpochRoutes();
 std::span<const Route> SandboxRoutes();
 std::span<const Route> CapabilityRoutes();

@@ -1,11 +1,13 @@
 #include "api/server.h"
 
+#include <poll.h>
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
 
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/local/stream_protocol.hpp>
 #include <boost/asio/steady_timer.hpp>
+#include <boost/asio/write.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/read.hpp>
 #include <boost/beast/http/string_body.hpp>
@@ -111,6 +113,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   void Send(HttpReply reply, bool keep_alive) {
+    if (reply.stream) return StartStream(std::move(reply));
     reply_ = {static_cast<http::status>(reply.status), 11, std::move(reply.body)};
     reply_.set(http::field::content_type, reply.content_type);
     reply_.keep_alive(keep_alive);
@@ -119,6 +122,35 @@ class Connection : public std::enable_shared_from_this<Connection> {
                       Then([keep_alive](Connection& self, const error_code& failed) {
                         if (!failed) keep_alive ? self.ReadRequest() : self.Close();
                       }));
+  }
+
+  void StartStream(HttpReply reply) {
+    stream_ = std::move(reply.stream);
+    Write(
+        fmt::format("HTTP/1.1 200 OK\r\nContent-Type: {}\r\nTransfer-Encoding: chunked\r\n"
+                    "Connection: close\r\n\r\n",
+                    reply.content_type));
+  }
+
+  bool HasHungUp() {
+    pollfd state{.fd = socket_.native_handle()};
+    return poll(&state, 1, 0) > 0;
+  }
+
+  void Write(std::string bytes) {
+    chunk_ = std::move(bytes);
+    asio::async_write(socket_, asio::buffer(chunk_), Then(&Connection::ContinueStream));
+  }
+
+  void ContinueStream(const error_code& error) {
+    if (error || !position_ || HasHungUp()) return Drop();
+    const Result<std::string> more = stream_();
+    if (!more) return Drop();
+    if (!more->empty()) return Write(fmt::format("{:x}\r\n{}\r\n", more->size(), *more));
+    pause_.expires_after(std::chrono::milliseconds(50));
+    pause_.async_wait([self = shared_from_this()](const error_code& cancelled) {
+      self->ContinueStream(cancelled);
+    });
   }
 
   // Closing with input unread would reset the connection, and the client might miss the reply.
@@ -142,6 +174,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::optional<http::request_parser<http::string_body>> parser_;
   bool invited_ = false;
   http::response<http::string_body> reply_;
+  std::function<Result<std::string>()> stream_;
+  std::string chunk_;
+  asio::steady_timer pause_{socket_.get_executor()};
 };
 
 class Listener : public std::enable_shared_from_this<Listener> {

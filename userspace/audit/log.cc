@@ -77,7 +77,7 @@ void AddFacts(json::object& object, const std::vector<Fact>& facts) {
   }
 }
 
-Result<AuditLog> AuditLog::Open(const std::string& path) {
+Result<AuditLog> AuditLog::Open(const std::string& path, const AuditOptions&) {
   AuditLog log;
   log.path_ = path;
   log.file_.Reset(open(path.c_str(), O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0640));

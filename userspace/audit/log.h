@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "audit/options.h"
 #include "base/fd.h"
 #include "controller/events.h"
 
@@ -27,7 +28,7 @@ struct AuditPage {
 
 class AuditLog : public EventSink {
  public:
-  static Result<AuditLog> Open(const std::string& path);
+  static Result<AuditLog> Open(const std::string& path, const AuditOptions& options = {});
 
   const std::string& path() const { return path_; }
 

@@ -31,6 +31,7 @@ constexpr auto kTraits = std::to_array<CodeTraits>({
     {Code::kFilterOutdated, "filter_outdated", 409, kRefusal, false},
     {Code::kKeyReused, "idempotency_key_reused", 422, kRefusal, false},
     {Code::kLimit, "limit", 422, kRefusal, false},
+    {Code::kRateLimited, "rate_limited", 429, kRefusal, true},
     {Code::kForbidden, "forbidden", 403, kRefusal, false},
     {Code::kBadRequest, "bad_request", 400, kBadInput, false},
     {Code::kBadPolicy, "bad_policy", 400, kBadInput, false},

@@ -39,6 +39,7 @@ enum class Code : uint8_t {
   kFilterOutdated,
   kKeyReused,
   kLimit,
+  kRateLimited,
   kForbidden,
   // Bad input.
   kBadRequest,

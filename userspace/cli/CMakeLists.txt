@@ -1,6 +1,16 @@
 add_library(capfence_cli STATIC
-  arguments.cc cap_commands.cc grammar.cc host_commands.cc launch.cc output.cc
-  policy_commands.cc sandbox_commands.cc scopes.cc user.cc)
+  arguments.cc
+  audit_commands.cc
+  cap_commands.cc
+  grammar.cc
+  host_commands.cc
+  launch.cc
+  output.cc
+  policy_commands.cc
+  sandbox_commands.cc
+  scopes.cc
+  user.cc
+  why.cc)
 target_link_libraries(capfence_cli PUBLIC capfence_client capfence_policy
                                    PRIVATE capfence_entry capfence_kernel CLI11::CLI11)
 

@@ -16,7 +16,8 @@ namespace {
 using Words = std::vector<std::string>;
 
 bool Launches(const Syntax& syntax) {
-  return syntax.command == Command::kRun || syntax.command == Command::kExec;
+  return syntax.command == Command::kRun || syntax.command == Command::kExec ||
+         syntax.command == Command::kLearn;
 }
 
 bool IsOption(std::string_view word) { return word.size() > 1 && word.starts_with('-'); }
@@ -178,7 +179,11 @@ Result<> Read(const CLI::App& app, const Syntax& syntax, const std::optional<Wor
               std::string& path, Arguments& into) {
   Words operands = app.remaining();
   if (!Launches(syntax)) CF_TRY(RefuseOptions(operands));
-  if (!syntax.command) {
+  if (!syntax.command || !app.get_subcommands().empty()) {
+    for (const Option& option : syntax.options) {
+      if (app.count(option.name) > 0)
+        return Fail(Code::kBadRequest, "{} is out of place", option.name);
+    }
     if (!operands.empty()) return Fail(Code::kBadRequest, "unknown command {}", Quote(operands[0]));
     std::string names;
     for (const Syntax& sub : syntax.subcommands) {
@@ -238,7 +243,7 @@ bool WantsJson(std::span<const std::string> words) {
 
 bool IsLaunch(std::span<const std::string> words) {
   const auto command = std::ranges::find_if_not(words, IsOption);
-  return command != words.end() && (*command == "run" || *command == "exec");
+  return command != words.end() && (*command == "run" || *command == "exec" || *command == "learn");
 }
 
 }  // namespace capfence::cli

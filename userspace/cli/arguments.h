@@ -17,7 +17,11 @@ enum class Command : uint8_t {
   kVersion,
   kStatus,
   kDoctor,
+  kMetrics,
   kAudit,
+  kAuditVerify,
+  kWhy,
+  kLearn,
   kCheck,
   kPolicyCheck,
   kPolicyDiff,
@@ -79,6 +83,8 @@ struct Arguments {
   std::string file;
   std::string capability;  // TOKEN or ID.
   std::string cls;
+  std::string format;
+  std::string profile = "learned";
   std::string object;
   std::vector<std::string> scopes;
   std::string pin_dir = "/sys/fs/bpf/capfence";
@@ -90,6 +96,7 @@ struct Arguments {
   bool keep_filters = false;
   bool remint = false;
   bool follow = false;
+  bool dot = false;
 
   GrantsFlags grants;
   TermsFlags terms;

@@ -18,7 +18,14 @@ Result<Report> Status(const Client& client);
 Report Doctor(const Arguments& arguments);
 Result<Report> ListKeys(const Client& client);
 Result<Report> ChangeKeys(const Client& client, const Arguments& arguments);  // Rotate or retire.
+Result<Report> Metrics(const Client& client);
+
+// audit_commands.cc
 Result<> StreamAudit(const Client& client, const Arguments& arguments, bool as_json);
+Result<Report> VerifyAudit(const Client& client, const Arguments& arguments);
+
+// why.cc
+Result<Report> Why(const Client& client, const Arguments& arguments);
 
 // policy_commands.cc
 Result<Report> CheckPolicy(const Arguments& arguments);

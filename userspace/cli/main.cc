@@ -71,7 +71,14 @@ Result<Report> Perform(const Client& client, const Arguments& arguments) {
       return ChangeKeys(client, arguments);
     case Command::kCheck:
       return Check(client, arguments);
+    case Command::kAuditVerify:
+      return VerifyAudit(client, arguments);
+    case Command::kWhy:
+      return Why(client, arguments);
+    case Command::kMetrics:
+      return Metrics(client);
     case Command::kAudit:
+    case Command::kLearn:
     case Command::kRun:
     case Command::kExec:
       break;
@@ -87,7 +94,7 @@ void PrintError(const Error& error, bool as_json) {
 Result<int> Run(std::span<const std::string> words, bool as_json) {
   CF_ASSIGN(const Arguments arguments, ParseArguments(words));
   const Client client = Client::FromEnvironment();
-  if (arguments.command == Command::kRun || arguments.command == Command::kExec) {
+  if (!arguments.launch.command.empty()) {
     const LaunchFailure failure = Launch(client, arguments);
     PrintError(failure.error, as_json);
     return failure.exit_status;

@@ -12,7 +12,8 @@ struct Event {
   std::string name;
   Fence fence = 0;
   BootTime time = 0;
-  std::vector<Fact> facts;  // In valid UTF-8, and never a token.
+  std::vector<Fact> facts;          // In valid UTF-8, and never a token.
+  uint64_t commit_nanoseconds = 0;  // 0 unless this run of the daemon made it as a commit.
 };
 
 class EventSink {

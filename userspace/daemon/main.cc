@@ -33,7 +33,7 @@ Result<> RunDaemon(const DaemonOptions& options) {
   CF_TRY(RequireAll(InspectHost(options.pin_dir)));
   CF_ASSIGN(const std::vector<Fd> locks, ClaimFolders(options));
   const std::string socket_path = options.run_dir + "/admin.sock";
-  CF_ASSIGN(AuditLog log, AuditLog::Open(options.log_dir + "/audit.jsonl"));
+  CF_ASSIGN(AuditLog log, AuditLog::Open(options.log_dir + "/audit.jsonl", options.audit));
   CF_ASSIGN(
       const auto controller,
       Controller::Start({options.state_dir,

@@ -39,6 +39,20 @@ void AddFolders(CLI::App& app, DaemonOptions& options) {
   add("--scratch-dir", options.scratch_dir, "Where the folders of --scratch are made");
 }
 
+void AddAudit(CLI::App& app, AuditOptions& audit) {
+  app.add_option("--log-file-bytes", audit.file_bytes, "Size at which audit.jsonl is rotated")
+      ->type_name("N")
+      ->transform(Between(4096, size_t{1} << 40))
+      ->group("Audit");
+  app.add_option("--log-files", audit.files, "Files of the log that are kept")
+      ->type_name("N")
+      ->transform(Between(2, 10000))
+      ->group("Audit");
+  app.add_flag("--journald", audit.journald, "Send each record to journald too")->group("Audit");
+  app.add_flag("--linux-audit", audit.linux_audit, "Send each record to Linux audit too")
+      ->group("Audit");
+}
+
 void AddLimits(CLI::App& app, DaemonOptions& options) {
   const auto add = [&](const char* flag, size_t& limit, size_t least, int most_bits,
                        const char* meaning) {
@@ -75,6 +89,7 @@ std::variant<DaemonOptions, int> ParseDaemonOptions(int argc, char** argv) {
       app.add_flag("--unload", options.unload, "Remove the hooks and maps, if no sandbox lives");
   app.add_flag("--force", options.force, "Unload sandboxes too, if none has a task")->needs(unload);
   AddFolders(app, options);
+  AddAudit(app, options.audit);
   AddLimits(app, options);
   try {
     app.parse(argc, argv);

@@ -3,6 +3,7 @@
 #include <string>
 #include <variant>
 
+#include "audit/options.h"
 #include "graph/model.h"
 #include "kernel/maps.h"
 
@@ -14,6 +15,7 @@ struct DaemonOptions {
   std::string pin_dir = "/sys/fs/bpf/capfence";
   std::string log_dir = "/var/log/capfence";
   std::string scratch_dir = "/tmp";
+  AuditOptions audit;
   Limits limits;
   KernelLimits kernel_limits;
   size_t max_request_bytes = size_t{2} << 20;

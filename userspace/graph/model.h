@@ -45,8 +45,11 @@ struct Sandbox {
   EpochNumber epoch = 0;
   bool suspended = false;
   std::optional<ProcessId> ends_with;
-  Fence destroyed_at = kNever;  // It stays known after that, until its last task is gone.
-  std::string scratch;          // The folder of its own HOME and TMPDIR, if it has them.
+  Fence destroyed_at = kNever;     // It stays known after that, until its last task is gone.
+  std::string scratch;             // The folder of its own HOME and TMPDIR, if it has them.
+  SandboxId parent = 0;            // 0 if the operator made it.
+  bool suspended_by_name = false;  // And not only along with its parent.
+  bool learning = false;           // It needs no capabilities, and what it uses is recorded.
 
   bool destroyed() const { return destroyed_at != kNever; }
 };
@@ -108,6 +111,9 @@ struct Limits {
   size_t depth = 64;
   size_t policy_bytes = size_t{1} << 20;
   size_t policy_rules = 4096;
+  // These two are for a family: all the sandboxes beneath one that the operator made.
+  size_t children = 256;
+  size_t family_entries = 65536;
 };
 
 // How many of a sandbox's dead capabilities stay known, so that a denial can name them.

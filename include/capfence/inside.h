@@ -1,0 +1,13 @@
+/* How a tagged task, which can't call bpf(), speaks to the hooks: an ioctl on any socket. */
+#ifndef CAPFENCE_INSIDE_H
+#define CAPFENCE_INSIDE_H
+
+/* With an argument of 0 it only asks whether the caller is tagged. Otherwise it moves the caller
+ * into the descendant sandbox that has this handle.
+ */
+#define CF_IOCTL_ENTER 0x0000cfe1
+
+/* A hook can only refuse a call, so success is an errno that no socket gives: EISNAM. */
+#define CF_IOCTL_DONE 120
+
+#endif /* CAPFENCE_INSIDE_H */
