@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The cache of guest kernels. An entry is complete if it exists, and holds:
+# The cache of guest kernels. Source cache.sh first. An entry holds:
 #
 #   vmlinuz, config   the image and its build options
 #   release           what `uname -r` prints
@@ -15,7 +15,7 @@ declare -rA KERNEL_METAPACKAGES=(
 readonly EARLY_MODULES=(virtio_pci virtio_console virtiofs overlay)
 
 kernel_dir() {
-  realpath -m -- "${CAPFENCE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/capfence}/kernel-$1"
+  cache_entry "kernel-$1"
 }
 
 # Downloads the image that meta-package $1 stands for into the current
@@ -26,17 +26,6 @@ download_image() {
   image=$(LC_ALL=C apt-cache "$@" depends "$metapackage" |
     awk '$1 == "Depends:" && $2 ~ /^linux-image-/ && !seen++ { print $2 }')
   [[ -n $image ]] && apt-get "$@" -q download "$image"
-}
-
-# The system's package lists may be missing, or name a build that has left the
-# archive. Lists of our own mend both, and need no privileges.
-download_image_with_fresh_lists() {
-  local options=(-o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD/apt-cache")
-  rm -f ./*.deb
-  mkdir -p lists/partial apt-cache
-  # One broken source fails the update, though the kernel's may have been read.
-  apt-get "${options[@]}" -q update || true
-  download_image "$1" "${options[@]}"
 }
 
 # Copies the early modules of release $1, decompressed, from tree/ to entry/.
@@ -67,35 +56,14 @@ unpack_image() {
   echo "$release" >entry/release
 }
 
-# Runs in a subshell, which scopes the lock, the trap and the directory.
-fetch_kernel() (
-  local series=$1 dir=$2
-  local metapackage=${KERNEL_METAPACKAGES[$series]} cache=${dir%/*} staging=$dir.partial
-  PATH=$PATH:/usr/sbin:/sbin
-
-  if ! mkdir -p "$cache" || [[ ! -w $cache ]]; then
-    die "cannot write to $cache; set CAPFENCE_CACHE to another directory"
-  fi
-  exec 9<"$cache"
-  flock 9
-  [[ ! -d $dir ]] || return 0 # A concurrent run got there first.
-
-  say "fetching Linux $series into $dir"
-  trap 'rm -rf "$staging"' EXIT
-  rm -rf "$staging"
-  mkdir "$staging"
-  cd "$staging" || return
-  if ! { download_image "$metapackage" || download_image_with_fresh_lists "$metapackage"; } &>log; then
-    cat log >&2
-    die "cannot download $metapackage; apt needs Debian 12's main and security archives"
-  fi
+fetch_kernel() { # METAPACKAGE
+  download "$1" download_image "$1"
   unpack_image
-  mv -T entry "$dir"
-)
+}
 
 # Fetches kernel series $1 unless the cache has it.
 ensure_kernel() {
   local dir
   dir=$(kernel_dir "$1")
-  [[ -d $dir ]] || fetch_kernel "$1" "$dir"
+  [[ -d $dir ]] || fill_entry "$dir" "Linux $1" fetch_kernel "${KERNEL_METAPACKAGES[$1]}"
 }
