@@ -1,11 +1,9 @@
 #include "client/client.h"
 
 #include <algorithm>
-#include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
-#include <cstdlib>
 
-#include "client/http.h"
+#include "client/internals.h"
 
 namespace capfence {
 namespace {
@@ -48,14 +46,13 @@ std::vector<Fact> FactsOf(const json::object& problem) {
   return facts;
 }
 
-Failure ProblemToFailure(const json::object& problem, unsigned status) {
-  const std::string_view name = StringAt(problem, "code");
-  const std::string detail(StringAt(problem, "detail"));
-  if (const auto code = ParseCode(name)) return MakeFailure(*code, detail, FactsOf(problem));
-  return Fail(Code::kSystem, "HTTP {} with the unknown code \"{}\": {}", status, name, detail);
-}
-
 }  // namespace
+
+Failure FailureOf(const v1::Error& error) {
+  const std::optional<Code> code = ParseCode(error.code());
+  if (!code) return Fail(Code::kSystem, "unknown code \"{}\": {}", error.code(), error.detail());
+  return MakeFailure(*code, error.detail(), FactsOf(JsonOf(error)));
+}
 
 Target& Target::Segment(std::string_view bytes) {
   path_ += "/" + PercentEncode(bytes);
@@ -68,14 +65,13 @@ Target& Target::Query(std::string_view name, std::string_view bytes) {
   return *this;
 }
 
-Client::Client(std::string_view run_dir) : socket_path_(fmt::format("{}/admin.sock", run_dir)) {}
-
-Client Client::FromEnvironment() {
-  const char* run_dir = std::getenv("CAPFENCE_RUN_DIR");
-  return Client(run_dir != nullptr && *run_dir != '\0' ? run_dir : "/run/capfence");
-}
+Client::Client(std::string_view run_dir) : Client(v1::Options().RunDir(std::string(run_dir))) {}
 
 Result<json::object> Client::Get(const Target& target) const { return Call("GET", target, ""); }
+
+Result<std::string> Client::GetText(const Target& target) const {
+  return Unwrap(typed_.Fetch(target.text()));
+}
 
 Result<json::object> Client::Post(const Target& target, const json::object& body) const {
   return Call("POST", target, json::serialize(body));
@@ -86,17 +82,9 @@ Result<json::object> Client::Delete(const Target& target) const {
 }
 
 Result<json::object> Client::Call(std::string_view method, const Target& target,
-                                  std::string body) const {
-  CF_ASSIGN(const HttpReply reply,
-            Exchange(socket_path_, {method, target.text(), std::move(body)}));
-  json::error_code error;
-  json::value value = json::parse(reply.body, error);
-  if (error || !value.is_object()) {
-    return Fail(Code::kSystem, "the answer from {} (HTTP {}) is not a JSON object", socket_path_,
-                reply.status);
-  }
-  if (reply.status / 100 != 2) return ProblemToFailure(value.get_object(), reply.status);
-  return std::move(value.get_object());
+                                  std::string_view body) const {
+  CF_ASSIGN(const v1::Object reply, Unwrap(typed_.Send(method, target.text(), body)));
+  return JsonOf(reply);
 }
 
 std::string_view StringAt(const json::object& object, std::string_view key) {

@@ -1,5 +1,7 @@
-// A synchronous client of the API in docs/api.md. Each call has a connection of its own.
+// libcapfence as this project's own programs hold it: the typed calls, and any route as JSON.
 #pragma once
+
+#include <capfence/v1/client.h>
 
 #include <boost/json/array.hpp>
 #include <boost/json/object.hpp>
@@ -32,17 +34,21 @@ class Target {
 class Client {
  public:
   explicit Client(std::string_view run_dir);
-  static Client FromEnvironment();  // CAPFENCE_RUN_DIR, or /run/capfence.
+  explicit Client(v1::Options options) : typed_(std::move(options)) {}
+  static Client FromEnvironment() { return Client(v1::Options()); }
+
+  const v1::Client& typed() const { return typed_; }
 
   Result<boost::json::object> Get(const Target& target) const;
+  Result<std::string> GetText(const Target& target) const;  // For a reply that is not JSON.
   Result<boost::json::object> Post(const Target& target, const boost::json::object& body) const;
   Result<boost::json::object> Delete(const Target& target) const;
 
  private:
   Result<boost::json::object> Call(std::string_view method, const Target& target,
-                                   std::string body) const;
+                                   std::string_view body) const;
 
-  std::string socket_path_;
+  v1::Client typed_;
 };
 
 // The fields of a reply. One that is absent, null or of another type reads as empty, or zero.

@@ -4,110 +4,206 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include <algorithm>
 #include <array>
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
 #include <system_error>
+#include <thread>
 
 #include "base/fd.h"
+#include "base/inside.h"
 
 namespace capfence {
 namespace {
 
 namespace http = boost::beast::http;
+using Clock = std::chrono::steady_clock;
+using std::chrono::milliseconds;
 
-Failure Unreachable(const std::string& path, int error_number) {
-  const std::string cause = std::generic_category().message(error_number);
-  if (error_number == EACCES || error_number == EPERM) {
-    return Fail(Code::kForbidden,
-                "cannot use {}: {}. It is for root, so use sudo; no sandbox can reach it", path,
-                cause);
-  }
-  return Fail(Code::kNoDaemon,
-              "cannot reach capfenced at {}: {}. Start capfenced, or set CAPFENCE_RUN_DIR to its "
-              "--run-dir",
-              path, cause);
-}
+constexpr milliseconds kTick{100};
+constexpr milliseconds kFirstPause{10};
+constexpr milliseconds kLongestPause{320};
 
-Result<Fd> Connect(const std::string& path) {
-  sockaddr_un address{.sun_family = AF_UNIX};
-  if (path.size() >= sizeof(address.sun_path)) return Unreachable(path, ENAMETOOLONG);
-  path.copy(address.sun_path, path.size());
-  Fd connection(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  if (!connection) return FailErrno("create a socket");
-  while (connect(connection.get(), reinterpret_cast<sockaddr*>(&address), sizeof(address)) != 0) {
-    if (errno != EINTR) return Unreachable(path, errno);
-  }
-  return connection;
-}
-
-std::string Serialize(const HttpRequest& request) {
-  return fmt::format(
-      "{} {} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n{}Content-Length: {}\r\n\r\n{}",
-      request.method, request.target,
-      request.body.empty() ? "" : "Content-Type: application/json\r\n", request.body.size(),
-      request.body);
-}
-
-// The daemon refuses a request that is too large without reading it all. So an early answer or a
-// closed connection only ends the sending, and the reply says what happened.
-Result<> Send(int fd, const std::string& path, std::string_view bytes) {
-  while (!bytes.empty()) {
-    pollfd ready{.fd = fd, .events = POLLIN | POLLOUT};
-    if (poll(&ready, 1, -1) < 0 && errno != EINTR) return FailErrno("wait for {}", path);
-    if ((ready.revents & POLLIN) != 0) break;
-    const ssize_t sent = send(fd, bytes.data(), bytes.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
-    if (sent >= 0) {
-      bytes.remove_prefix(static_cast<size_t>(sent));
-    } else if (errno == EPIPE || errno == ECONNRESET) {
-      break;
-    } else if (errno != EAGAIN && errno != EINTR) {
-      return Unreachable(path, errno);
+// A line break in any of these would start a header, or a request, of the caller's choosing.
+Result<> CheckHead(const Question& question) {
+  const auto visible = [](char c) { return c > ' ' && c < 0x7f; };
+  for (const std::string_view word : {question.method, question.target}) {
+    if (word.empty() || !std::ranges::all_of(word, visible)) {
+      return Fail(Code::kBadRequest, "a method and a target are visible ASCII, with no spaces");
     }
+  }
+  if (!std::ranges::all_of(question.idempotency_key.value_or(""), visible)) {
+    return Fail(Code::kBadRequest, "an idempotency key is visible ASCII, with no spaces");
   }
   return {};
 }
 
-// Empty at the end of the stream.
-Result<std::string> ReceiveSome(int fd, const std::string& path) {
-  std::array<char, 65536> block;
-  while (true) {
-    const ssize_t got = recv(fd, block.data(), block.size(), 0);
-    if (got >= 0) return std::string(block.data(), static_cast<size_t>(got));
-    if (errno == ECONNRESET) return std::string();
-    if (errno != EINTR) return Unreachable(path, errno);
+std::string Serialize(const Question& question) {
+  std::string headers = question.body.empty() ? "" : "Content-Type: application/json\r\n";
+  if (question.idempotency_key) {
+    headers += fmt::format("Idempotency-Key: {}\r\n", *question.idempotency_key);
   }
+  return fmt::format(
+      "{} {} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n{}Content-Length: {}\r\n\r\n{}",
+      question.method, question.target, headers, question.body.size(), question.body);
 }
 
-Result<HttpReply> Receive(int fd, const std::string& path) {
-  http::response_parser<http::string_body> parser;
-  parser.eager(true);
-  parser.body_limit(uint64_t{4} << 30);
-  std::string pending;
-  while (!parser.is_done()) {
-    CF_ASSIGN(const std::string more, ReceiveSome(fd, path));
-    if (more.empty()) {
-      return Fail(Code::kNoDaemon,
-                  "capfenced at {} went away before it answered, so a change may or may not have "
-                  "been made",
-                  path);
-    }
-    pending += more;
-    boost::beast::error_code error;
-    pending.erase(0, parser.put(boost::asio::buffer(pending), error));
-    if (error && error != http::error::need_more) {
-      return Fail(Code::kSystem, "the answer from {} is not HTTP: {}", path, error.message());
+bool IsRateLimited(const Result<Answer>& answer) {
+  return answer ? answer->status == TraitsOf(Code::kRateLimited).http_status
+                : answer.error().code == Code::kRateLimited;
+}
+
+// One call, over all its attempts. Every wait is cut into ticks, for the observer and the timeout.
+class Conversation {
+ public:
+  explicit Conversation(const Settings& settings)
+      : settings_(&settings), inside_(IsInSandbox()), path_(settings.socket) {
+    if (path_.empty()) path_ = settings.run_dir + (inside_ ? "/agent.sock" : "/admin.sock");
+  }
+  Conversation(const Conversation&) = delete;
+  Conversation& operator=(const Conversation&) = delete;
+  ~Conversation() {
+    if (ticked_ && settings_->observer) settings_->observer(Waited(), true);
+  }
+
+  // What was rate-limited was not performed, so even a change is safe to send again.
+  Result<Answer> Run(std::string_view bytes) {
+    for (milliseconds pause = kFirstPause;; pause = std::min(2 * pause, kLongestPause)) {
+      Result<Answer> answer = Attempt(bytes);
+      if (!IsRateLimited(answer) || Waited() + pause > settings_->patience) return answer;
+      std::this_thread::sleep_for(pause);
+      if (!Tick()) return answer;
     }
   }
-  return HttpReply{parser.get().result_int(), std::move(parser.get().body())};
-}
+
+ private:
+  milliseconds Waited() const {
+    return std::chrono::duration_cast<milliseconds>(Clock::now() - start_);
+  }
+
+  Result<> Tick() {
+    if (settings_->timeout && Waited() >= *settings_->timeout) return Unanswered("timed out");
+    ticked_ = true;
+    if (settings_->observer) settings_->observer(Waited(), false);
+    return {};
+  }
+
+  Failure Unanswered(std::string_view how) const {
+    return Fail(Code::kNoDaemon,
+                "capfenced at {} {} before it answered, so a change may or may not have been made",
+                path_, how);
+  }
+
+  Failure Unreachable(int error_number) const {
+    const std::string cause = std::generic_category().message(error_number);
+    if (error_number == EBUSY) {
+      return Fail(Code::kRateLimited, "this sandbox connects to {} too often: wait, and try again",
+                  path_);
+    }
+    if (error_number == EACCES || error_number == EPERM) {
+      return Fail(Code::kForbidden, "cannot use {}: {}. {}", path_, cause,
+                  inside_ ? "A sandbox can reach only the agent.sock of its own daemon"
+                          : "It is for root, so use sudo");
+    }
+    return Fail(Code::kNoDaemon,
+                "cannot reach capfenced at {}: {}. {}, or set CAPFENCE_RUN_DIR to its --run-dir",
+                path_, cause, inside_ ? "Wait for it to start" : "Start capfenced");
+  }
+
+  Result<Answer> Attempt(std::string_view bytes) {
+    CF_ASSIGN(const Fd connection, Connect());
+    CF_TRY(Send(connection.get(), bytes));
+    return Receive(connection.get());
+  }
+
+  Result<Fd> Connect() {
+    sockaddr_un address{.sun_family = AF_UNIX};
+    if (path_.size() >= sizeof(address.sun_path)) return Unreachable(ENAMETOOLONG);
+    path_.copy(address.sun_path, path_.size());
+    Fd connection(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    if (!connection) return FailErrno("create a socket");
+    // Poll cannot wait for room in a Unix listener's backlog.
+    const timeval tick{.tv_usec = std::chrono::microseconds(kTick).count()};
+    if (setsockopt(connection.get(), SOL_SOCKET, SO_SNDTIMEO, &tick, sizeof(tick)) != 0) {
+      return FailErrno("set a socket's timeout");
+    }
+    while (connect(connection.get(), reinterpret_cast<sockaddr*>(&address), sizeof(address)) != 0) {
+      if (errno != EINTR && errno != EAGAIN) return Unreachable(errno);
+      CF_TRY(Tick());
+    }
+    return connection;
+  }
+
+  // Gives the events that came.
+  Result<int> Await(int fd, short events) {
+    pollfd wanted{.fd = fd, .events = events};
+    while (true) {
+      const int ready = poll(&wanted, 1, kTick.count());
+      if (ready > 0) return wanted.revents;
+      if (ready < 0 && errno != EINTR) return FailErrno("wait for {}", path_);
+      CF_TRY(Tick());
+    }
+  }
+
+  // The daemon refuses a request that is too large without reading it all. So an early answer or a
+  // closed connection only ends the sending, and the reply says what happened.
+  Result<> Send(int fd, std::string_view bytes) {
+    while (!bytes.empty()) {
+      CF_ASSIGN(const int events, Await(fd, POLLIN | POLLOUT));
+      if ((events & POLLIN) != 0) break;
+      const ssize_t sent = send(fd, bytes.data(), bytes.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+      if (sent >= 0) {
+        bytes.remove_prefix(static_cast<size_t>(sent));
+      } else if (errno == EPIPE || errno == ECONNRESET) {
+        break;
+      } else if (errno != EAGAIN && errno != EINTR) {
+        return Unreachable(errno);
+      }
+    }
+    return {};
+  }
+
+  Result<std::string> ReceiveSome(int fd) {
+    std::array<char, 65536> block;
+    while (true) {
+      CF_TRY(Await(fd, POLLIN));
+      const ssize_t got = recv(fd, block.data(), block.size(), MSG_DONTWAIT);
+      if (got > 0) return std::string(block.data(), static_cast<size_t>(got));
+      if (got == 0 || errno == ECONNRESET) return Unanswered("went away");
+      if (errno != EAGAIN && errno != EINTR) return Unreachable(errno);
+    }
+  }
+
+  Result<Answer> Receive(int fd) {
+    http::response_parser<http::string_body> parser;
+    parser.eager(true);
+    parser.body_limit(uint64_t{4} << 30);
+    std::string pending;
+    while (!parser.is_done()) {
+      CF_ASSIGN(const std::string more, ReceiveSome(fd));
+      pending += more;
+      boost::beast::error_code error;
+      pending.erase(0, parser.put(boost::asio::buffer(pending), error));
+      if (error && error != http::error::need_more) {
+        return Fail(Code::kSystem, "the answer from {} is not HTTP: {}", path_, error.message());
+      }
+    }
+    return Answer{parser.get().result_int(), std::move(parser.get().body())};
+  }
+
+  const Settings* settings_;
+  bool inside_;  // Asked for each call, since a process can enter a sandbox between two.
+  std::string path_;
+  Clock::time_point start_ = Clock::now();
+  bool ticked_ = false;
+};
 
 }  // namespace
 
-Result<HttpReply> Exchange(const std::string& socket_path, const HttpRequest& request) {
-  CF_ASSIGN(const Fd connection, Connect(socket_path));
-  CF_TRY(Send(connection.get(), socket_path, Serialize(request)));
-  return Receive(connection.get(), socket_path);
+Result<Answer> Ask(const Settings& settings, const Question& question) {
+  CF_TRY(CheckHead(question));
+  return Conversation(settings).Run(Serialize(question));
 }
 
 }  // namespace capfence

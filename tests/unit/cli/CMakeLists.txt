@@ -1,1 +1,2 @@
-capfence_unit_test(cli SOURCES arguments_test.cc client_test.cc text_test.cc)
+capfence_unit_test(cli SOURCES arguments_test.cc client_test.cc inside.cc text_test.cc)
+target_link_options(cli_test PRIVATE LINKER:--wrap=connect)

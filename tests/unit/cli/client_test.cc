@@ -5,15 +5,18 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include <climits>
 #include <filesystem>
 #include <thread>
 
 #include "base/fd.h"
 #include "base/files.h"
+#include "tests/unit/cli/inside.h"
 
 namespace capfence {
 namespace {
 
+using std::chrono::milliseconds;
 using testing::HasSubstr;
 
 class ClientTest : public testing::Test {
@@ -21,20 +24,30 @@ class ClientTest : public testing::Test {
   void SetUp() override { ASSERT_NE(mkdtemp(run_dir.data()), nullptr); }
   void TearDown() override { std::filesystem::remove_all(run_dir); }
 
-  // Reads only the start of one request, sends `bytes` and hangs up.
-  std::jthread AnswerOnce(std::string bytes) {
+  Fd Listen(const std::string& name, int backlog = 1) {
     Fd listener(socket(AF_UNIX, SOCK_STREAM, 0));
     sockaddr_un address{.sun_family = AF_UNIX};
-    (run_dir + "/admin.sock").copy(address.sun_path, sizeof(address.sun_path) - 1);
+    (run_dir + "/" + name).copy(address.sun_path, sizeof(address.sun_path) - 1);
     EXPECT_EQ(bind(listener.get(), reinterpret_cast<sockaddr*>(&address), sizeof(address)), 0);
-    EXPECT_EQ(listen(listener.get(), 1), 0);
-    return std::jthread([listener = std::move(listener), bytes = std::move(bytes)] {
-      const Fd peer(accept(listener.get(), nullptr, nullptr));
-      char start[512];
-      EXPECT_GT(read(peer.get(), start, sizeof(start)), 0);
-      EXPECT_TRUE(WriteAll(peer.get(), "the client", bytes));
+    EXPECT_EQ(listen(listener.get(), backlog), 0);
+    return listener;
+  }
+
+  // For each of `replies`: reads only the start of one request, sends the reply and hangs up.
+  std::jthread Serve(const std::string& name, std::vector<std::string> replies) {
+    return std::jthread([listener = Listen(name), replies = std::move(replies)] {
+      for (const std::string& bytes : replies) {
+        const Fd peer(accept(listener.get(), nullptr, nullptr));
+        char start[512];
+        EXPECT_GT(read(peer.get(), start, sizeof(start)), 0);
+        EXPECT_TRUE(WriteAll(peer.get(), "the client", bytes));
+      }
     });
   }
+
+  std::jthread AnswerOnce(std::string bytes) { return Serve("admin.sock", {std::move(bytes)}); }
+
+  v1::Options Here() const { return v1::Options().RunDir(run_dir); }
 
   static std::string Reply(int status, const std::string& body) {
     return fmt::format("HTTP/1.1 {} X\r\nContent-Length: {}\r\n\r\n{}", status, body.size(), body);
@@ -76,6 +89,52 @@ TEST_F(ClientTest, ARefusalBeforeTheEndOfTheRequestKeepsItsType) {
 TEST_F(ClientTest, HalfAReplyIsNoDaemon) {
   const std::jthread server = AnswerOnce("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n{}");
   EXPECT_EQ(Client(run_dir).Get(Target("/")).error().code, Code::kNoDaemon);
+}
+
+TEST_F(ClientTest, InsideItWaitsOutTheRateLimitOfAgentSock) {
+  const std::string limited = Reply(429, R"({"code":"rate_limited","retryable":true})");
+  const std::jthread server = Serve("agent.sock", {limited, limited, Reply(200, R"({"fence":7})")});
+  const PretendInside inside(2);
+  EXPECT_EQ(v1::Client(Here().Patience(std::chrono::hours(1))).GetStatus()->fence(), 7);
+}
+
+TEST_F(ClientTest, PatienceEndsWithRateLimited) {
+  const PretendInside inside(INT_MAX);
+  const v1::Error error = v1::Client(Here().Patience(milliseconds(50))).GetStatus().error();
+  EXPECT_EQ(error.code(), v1::code::kRateLimited);
+  EXPECT_TRUE(error.retryable());
+}
+
+TEST_F(ClientTest, ASilentDaemonTimesOut) {
+  const Fd listener = Listen("other.sock", 0);
+  const v1::Client client(Here().Socket(run_dir + "/other.sock").Timeout(milliseconds(1)));
+  // The first fills the backlog and waits for a reply. The second waits to connect.
+  for (int i = 0; i < 2; ++i) {
+    const v1::Error error = client.GetStatus().error();
+    EXPECT_EQ(error.code(), v1::code::kNoDaemon);
+    EXPECT_THAT(error.detail(), HasSubstr("timed out"));
+  }
+}
+
+TEST_F(ClientTest, CodesAndFieldsOfALaterDaemonGetThrough) {
+  const std::jthread server =
+      Serve("admin.sock", {Reply(409, R"({"code":"novel","retryable":true,"wait":3})"),
+                           Reply(200, R"({"sandboxes":[{"name":"a","colour":"red"}]})")});
+  const v1::Client client(Here());
+  const v1::Error error = client.GetStatus().error();
+  EXPECT_EQ(error.code(), "novel");
+  EXPECT_TRUE(error.retryable());
+  EXPECT_EQ(error.Number("wait"), 3);
+  EXPECT_EQ(error.token_epoch(), std::nullopt);
+  const v1::Sandbox sandbox = client.ListSandboxes()->sandboxes().at(0);
+  EXPECT_EQ(sandbox.Text("colour"), "red");
+  EXPECT_EQ(sandbox.ToJson(), R"({"name":"a","colour":"red"})");
+}
+
+TEST_F(ClientTest, NothingCanAddAHeader) {
+  const v1::Client client(Here());
+  EXPECT_TRUE(client.RotateKey(v1::IdempotencyKey("a\r\nX: y")).FailedWith("bad_request"));
+  EXPECT_TRUE(client.Fetch("/ HTTP/1.1\r\nX: y").FailedWith("bad_request"));
 }
 
 }  // namespace

@@ -1,0 +1,231 @@
+// The replies. docs/api.md says what each field means.
+#pragma once
+
+#include <capfence/v1/object.h>
+
+namespace capfence::v1 {
+
+struct Capability : Object {
+  std::string id() const { return Text("id"); }
+  // None if the operator minted it.
+  std::optional<std::string> parent() const { return OptionalText("parent"); }
+  std::string holder() const { return Text("holder"); }
+  std::uint64_t holder_id() const { return Number("holder_id"); }
+  std::string holder_mode() const { return Text("holder_mode"); }  // "enforce" or "learn".
+  std::string class_name() const { return Text("class"); }
+  Strings scopes() const { return Texts("scopes"); }
+  Strings except() const { return Texts("except"); }
+  bool base() const { return Flag("base"); }          // Whether it came from the base profile.
+  Strings usable() const { return Texts("usable"); }  // The part that the epoch allows.
+  Strings usable_except() const { return Texts("usable_except"); }
+  std::uint64_t epoch() const { return Number("epoch"); }
+  // None if it is dead, stale or not allowed.
+  std::optional<std::string> token() const { return OptionalText("token"); }
+  std::string state() const { return Text("state"); }  // "live", or why its use is denied.
+  std::optional<std::string> expires() const { return OptionalText("expires"); }
+  bool delegable() const { return Flag("delegable"); }
+  std::uint64_t depth() const { return Number("depth"); }
+  std::uint64_t created_at() const { return Number("created_at"); }  // A fence value.
+  // Not in listings or from GetCapability.
+  std::optional<std::uint64_t> fence() const { return OptionalNumber("fence"); }
+};
+
+struct CapabilityList : Object {
+  std::vector<Capability> capabilities() const { return List<Capability>("capabilities"); }
+};
+
+struct Revocation : Object {
+  std::string id() const { return Text("id"); }
+  std::uint64_t revoked() const { return Number("revoked"); }  // A count, with descendants.
+  std::uint64_t fence() const { return Number("fence"); }
+};
+
+struct Sandbox : Object {
+  std::uint64_t id() const { return Number("id"); }
+  std::string name() const { return Text("name"); }
+  // None if the operator made it.
+  std::optional<std::string> parent() const { return OptionalText("parent"); }
+  std::string group() const { return Text("group"); }
+  std::uint64_t epoch() const { return Number("epoch"); }
+  std::string state() const { return Text("state"); }  // "active" or "suspended".
+  std::string mode() const { return Text("mode"); }    // "enforce" or "learn".
+  Strings stale() const { return Texts("stale"); }  // The classes that are stale under its epoch.
+  std::optional<std::string> scratch() const { return OptionalText("scratch"); }
+  std::uint64_t tasks() const { return Number("tasks"); }
+  std::uint64_t denials() const { return Number("denials"); }
+  std::uint64_t lost_records() const { return Number("lost_records"); }
+  std::uint64_t lost_observations() const { return Number("lost_observations"); }
+  // Not in listings.
+  std::vector<Capability> capabilities() const { return List<Capability>("capabilities"); }
+  // From GetSandbox.
+  std::optional<std::uint64_t> filter_epoch() const { return OptionalNumber("filter_epoch"); }
+  // From CreateSandbox.
+  std::optional<std::uint64_t> fence() const { return OptionalNumber("fence"); }
+};
+
+struct SandboxList : Object {
+  std::vector<Sandbox> sandboxes() const { return List<Sandbox>("sandboxes"); }
+};
+
+// Of an action on sandboxes.
+struct Outcome : Object {
+  Strings sandboxes() const { return Texts("sandboxes"); }
+  std::uint64_t revoked() const { return Number("revoked"); }  // A count of capabilities.
+  std::optional<std::uint64_t> epoch() const { return OptionalNumber("epoch"); }  // From Rebind.
+  std::uint64_t fence() const { return Number("fence"); }
+};
+
+struct Verdict : Object {
+  bool allowed() const { return Flag("allowed"); }
+  std::string sandbox() const { return Text("sandbox"); }
+  std::string class_name() const { return Text("class"); }
+  std::optional<std::string> object() const { return OptionalText("object"); }
+  std::optional<std::string> errno_name() const { return OptionalText("errno"); }
+  std::optional<std::string> reason() const { return OptionalText("reason"); }
+  std::optional<std::string> capability() const { return OptionalText("capability"); }
+  bool grantable() const { return Flag("grantable"); }
+  std::uint64_t epoch() const { return Number("epoch"); }
+  std::uint64_t fence() const { return Number("fence"); }
+};
+
+struct Denial : Object {
+  std::string sandbox() const { return Text("sandbox"); }
+  std::uint64_t sandbox_id() const { return Number("sandbox_id"); }
+  std::string mode() const { return Text("mode"); }
+  std::string class_name() const { return Text("class"); }
+  std::string object() const { return Text("object"); }
+  std::string errno_name() const { return Text("errno"); }
+  std::string reason() const { return Text("reason"); }
+  std::optional<std::string> capability() const { return OptionalText("capability"); }
+  std::string comm() const { return Text("comm"); }
+  std::uint64_t count() const { return Number("count"); }
+  std::string time() const { return Text("time"); }
+  std::string explanation() const { return Text("explanation"); }
+  bool retry() const { return Flag("retry"); }
+  // What would mend it.
+  std::optional<std::string> command() const { return OptionalText("command"); }
+  // "operator" or "parent".
+  std::optional<std::string> run_by() const { return OptionalText("run_by"); }
+};
+
+struct DenialList : Object {
+  std::vector<Denial> denials() const { return List<Denial>("denials"); }
+};
+
+struct Epoch : Object {
+  std::uint64_t epoch() const { return Number("epoch"); }
+  std::string published_at() const { return Text("published_at"); }
+  bool latest() const { return Flag("latest"); }
+  std::uint64_t sandboxes() const { return Number("sandboxes"); }  // A count.
+  std::string text() const { return Text("text"); }                // Not in listings.
+};
+
+struct EpochList : Object {
+  std::vector<Epoch> epochs() const { return List<Epoch>("epochs"); }
+};
+
+struct Published : Object {
+  std::uint64_t epoch() const { return Number("epoch"); }
+  std::uint64_t moved() const { return Number("moved"); }  // A count of sandboxes.
+  std::uint64_t fence() const { return Number("fence"); }
+};
+
+struct Rule : Object {
+  bool allowed() const { return Flag("allowed"); }
+  Strings allow() const { return Texts("allow"); }
+  Strings deny() const { return Texts("deny"); }
+  Strings prerequisites() const { return Texts("requires"); }
+};
+
+// What `scopes` cover and `except` do not.
+struct Part : Object {
+  Strings scopes() const { return Texts("scopes"); }
+  Strings except() const { return Texts("except"); }
+  bool cut() const { return Flag("cut"); }  // Whether either list is incomplete.
+};
+
+struct ClassChange : Object {
+  // "*" for the groups that neither policy names.
+  std::string group() const { return Text("group"); }
+  std::string class_name() const { return Text("class"); }
+  bool narrows() const { return Flag("narrows"); }
+  bool widens() const { return Flag("widens"); }
+  std::uint64_t sandboxes() const { return Number("sandboxes"); }  // How many live in the group.
+  Rule before() const { return {Child("before")}; }
+  Rule after() const { return {Child("after")}; }
+  std::vector<Part> loses() const { return List<Part>("loses"); }
+};
+
+// What applying a policy would take from one capability.
+struct Loss : Object {
+  std::string capability() const { return Text("capability"); }
+  std::string holder() const { return Text("holder"); }
+  std::string group() const { return Text("group"); }
+  std::string class_name() const { return Text("class"); }
+  bool base() const { return Flag("base"); }
+  // "out_of_policy" or "prerequisite_missing".
+  std::string reason() const { return Text("reason"); }
+  Strings missing() const { return Texts("missing"); }  // The classes that it would need.
+  bool whole() const { return Flag("whole"); }          // Whether nothing stays usable.
+  std::vector<Part> loses() const { return List<Part>("loses"); }
+};
+
+struct Diff : Object {
+  std::uint64_t epoch() const { return Number("epoch"); }
+  std::vector<ClassChange> classes() const { return List<ClassChange>("classes"); }
+  Strings syscalls_added() const { return Texts("syscalls_added"); }
+  Strings syscalls_removed() const { return Texts("syscalls_removed"); }
+  Strings profiles_changed() const { return Texts("profiles_changed"); }
+  Strings stale_sandboxes() const { return Texts("stale_sandboxes"); }
+  std::vector<Loss> losses() const { return List<Loss>("losses"); }
+  bool losses_cut() const { return Flag("losses_cut"); }  // The two counts are complete even so.
+  std::uint64_t losing_capabilities() const { return Number("losing_capabilities"); }
+  std::uint64_t losing_sandboxes() const { return Number("losing_sandboxes"); }
+};
+
+struct Key : Object {
+  std::uint64_t key() const { return Number("key"); }
+  bool signs() const { return Flag("signs"); }
+};
+
+struct KeyList : Object {
+  std::vector<Key> keys() const { return List<Key>("keys"); }
+};
+
+struct KeyChange : Object {
+  std::uint64_t key() const { return Number("key"); }
+  std::uint64_t fence() const { return Number("fence"); }
+};
+
+// The other fields depend on the event.
+struct AuditRecord : Object {
+  std::uint64_t seq() const { return Number("seq"); }
+  std::string time() const { return Text("time"); }
+  std::string event() const { return Text("event"); }
+  std::uint64_t fence() const { return Number("fence"); }
+};
+
+struct AuditPage : Object {
+  std::vector<AuditRecord> records() const { return List<AuditRecord>("records"); }
+  std::uint64_t next() const { return Number("next"); }  // The After of the next page.
+  bool more() const { return Flag("more"); }
+};
+
+struct Status : Object {
+  std::string version() const { return Text("version"); }
+  std::uint64_t epoch() const { return Number("epoch"); }
+  std::uint64_t fence() const { return Number("fence"); }
+  Object limits() const { return Child("limits"); }
+  // The caller, on agent.sock, which gives none of the rest.
+  std::optional<std::string> sandbox() const { return OptionalText("sandbox"); }
+  std::string kernel() const { return Text("kernel"); }
+  std::uint64_t sandboxes() const { return Number("sandboxes"); }
+  std::uint64_t capabilities() const { return Number("capabilities"); }
+  std::uint64_t scopes() const { return Number("scopes"); }
+  std::uint64_t tasks() const { return Number("tasks"); }
+  std::uint64_t lost_records() const { return Number("lost_records"); }
+  std::string pin_dir() const { return Text("pin_dir"); }
+  std::string audit_log() const { return Text("audit_log"); }
+};
+
+}  // namespace capfence::v1

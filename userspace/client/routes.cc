@@ -1,0 +1,179 @@
+// The calls of v1::Client.
+#include <boost/json/parse.hpp>
+
+#include "client/client.h"
+#include "client/http.h"
+#include "client/internals.h"
+
+namespace capfence::v1 {
+namespace {
+
+namespace json = boost::json;
+
+Error ErrorOf(const capfence::Error& error) {
+  const CodeTraits& traits = TraitsOf(error.code);
+  return {Internals::Wrap(
+      {{"code", traits.name}, {"detail", error.detail}, {"retryable", traits.retryable}})};
+}
+
+std::optional<Object> ParseObject(std::string_view text) {
+  json::error_code error;
+  json::value value = json::parse(text, error);
+  if (error || !value.is_object()) return std::nullopt;
+  return Internals::Wrap(std::move(value.get_object()));
+}
+
+Result<std::string> Perform(const Options& options, const Question& question) {
+  capfence::Result<Answer> answer = Ask(Internals::SettingsOf(options), question);
+  if (!answer) return Result<std::string>(ErrorOf(answer.error()));
+  if (answer->status / 100 == 2) return Result<std::string>(std::move(answer->body));
+  const std::optional<Object> problem = ParseObject(answer->body);
+  if (problem && problem->Has("code")) return Result<std::string>(Error{*problem});
+  const bool limited = answer->status == TraitsOf(Code::kRateLimited).http_status;
+  return Result<std::string>(ErrorOf({limited ? Code::kRateLimited : Code::kSystem,
+                                      fmt::format("HTTP {}, with no code", answer->status)}));
+}
+
+template <typename T>
+Result<T> As(const Result<Object>& reply) {
+  return reply ? Result<T>(T{reply.value()}) : Result<T>(reply.error());
+}
+
+template <typename T>
+Result<T> Get(const Client& client, const Target& target) {
+  return As<T>(client.Send("GET", target.text()));
+}
+
+template <typename T>
+Result<T> Post(const Client& client, std::string_view target, const Request& request,
+               const IdempotencyKey& key = {}) {
+  return As<T>(client.Send("POST", target, request.ToJson(), key));
+}
+
+}  // namespace
+
+Result<Object> Client::Send(std::string_view method, std::string_view target, std::string_view body,
+                            const IdempotencyKey& key) const {
+  const Result<std::string> text = Perform(options_, {method, target, body, key.text});
+  if (!text) return Result<Object>(text.error());
+  if (std::optional<Object> reply = ParseObject(text.value())) return Result<Object>(*reply);
+  return Result<Object>(ErrorOf({Code::kSystem, "the daemon's answer is not a JSON object"}));
+}
+
+Result<std::string> Client::Fetch(std::string_view target) const {
+  return Perform(options_, {"GET", target});
+}
+
+Result<Status> Client::GetStatus() const { return Get<Status>(*this, Target("/v1/status")); }
+
+Result<std::string> Client::GetMetrics() const { return Fetch("/metrics"); }
+
+Result<EpochList> Client::ListEpochs() const { return Get<EpochList>(*this, Target("/v1/epochs")); }
+
+Result<Epoch> Client::GetEpoch(std::optional<uint64_t> number) const {
+  return Get<Epoch>(*this,
+                    Target("/v1/epochs").Segment(number ? std::to_string(*number) : "latest"));
+}
+
+Result<Diff> Client::Compare(const Comparison& request) const {
+  return Post<Diff>(*this, "/v1/policy/diff", request);
+}
+
+Result<Published> Client::Publish(const Publication& request, const IdempotencyKey& key) const {
+  return Post<Published>(*this, "/v1/epochs", request, key);
+}
+
+Result<Sandbox> Client::CreateSandbox(const NewSandbox& request, const IdempotencyKey& key) const {
+  return Post<Sandbox>(*this, "/v1/sandboxes", request, key);
+}
+
+Result<SandboxList> Client::ListSandboxes(std::string_view group) const {
+  return Get<SandboxList>(*this, Target("/v1/sandboxes").Query("group", group));
+}
+
+Result<Sandbox> Client::GetSandbox(std::string_view name) const {
+  return Get<Sandbox>(*this, Target("/v1/sandboxes").Segment(name));
+}
+
+Result<Outcome> Client::Destroy(const Selection& sandboxes, const IdempotencyKey& key) const {
+  return Post<Outcome>(*this, "/v1/actions/destroy", sandboxes, key);
+}
+
+Result<Outcome> Client::Suspend(const Selection& sandboxes, const IdempotencyKey& key) const {
+  return Post<Outcome>(*this, "/v1/actions/suspend", sandboxes, key);
+}
+
+Result<Outcome> Client::Resume(const Selection& sandboxes, const IdempotencyKey& key) const {
+  return Post<Outcome>(*this, "/v1/actions/resume", sandboxes, key);
+}
+
+Result<Outcome> Client::Rebind(const Rebinding& request, const IdempotencyKey& key) const {
+  return Post<Outcome>(*this, "/v1/actions/rebind", request, key);
+}
+
+Result<Verdict> Client::Check(std::string_view sandbox, std::string_view class_name,
+                              std::string_view object) const {
+  Request request;
+  request.Set("class", std::string(class_name));
+  if (!object.empty()) request.Set("object", std::string(object));
+  return Post<Verdict>(*this, Target("/v1/sandboxes").Segment(sandbox).Segment("check").text(),
+                       request);
+}
+
+Result<DenialList> Client::ListDenials(std::string_view sandbox) const {
+  return Get<DenialList>(*this, Target("/v1/denials").Query("sandbox", sandbox));
+}
+
+Result<Capability> Client::Mint(const NewCapability& request, const IdempotencyKey& key) const {
+  return Post<Capability>(*this, "/v1/capabilities", request, key);
+}
+
+Result<Capability> Client::Delegate(const Delegation& request, const IdempotencyKey& key) const {
+  return Post<Capability>(*this, "/v1/tokens/delegate", request, key);
+}
+
+Result<Capability> Client::Remint(std::string_view token, std::string_view receiver) const {
+  Request request;
+  request.Set("token", std::string(token));
+  request.Set("for", std::string(receiver));
+  return Post<Capability>(*this, "/v1/tokens/remint", request);
+}
+
+Result<Capability> Client::Verify(std::string_view token) const {
+  Request request;
+  request.Set("token", std::string(token));
+  return Post<Capability>(*this, "/v1/tokens/verify", request);
+}
+
+Result<Revocation> Client::Revoke(std::string_view id, const IdempotencyKey& key) const {
+  return As<Revocation>(Send("DELETE", Target("/v1/capabilities").Segment(id).text(), "", key));
+}
+
+Result<CapabilityList> Client::ListCapabilities(std::string_view sandbox) const {
+  return Get<CapabilityList>(*this, Target("/v1/capabilities").Query("sandbox", sandbox));
+}
+
+Result<Capability> Client::GetCapability(std::string_view id) const {
+  return Get<Capability>(*this, Target("/v1/capabilities").Segment(id));
+}
+
+Result<KeyList> Client::ListKeys() const { return Get<KeyList>(*this, Target("/v1/keys")); }
+
+Result<KeyChange> Client::RotateKey(const IdempotencyKey& key) const {
+  return Post<KeyChange>(*this, "/v1/keys", {}, key);
+}
+
+Result<KeyChange> Client::RetireKey(uint64_t number, const IdempotencyKey& key) const {
+  return As<KeyChange>(Send("DELETE", fmt::format("/v1/keys/{}", number), "", key));
+}
+
+Result<AuditPage> Client::ReadAudit(const AuditQuery& query) const {
+  Target target("/v1/audit");
+  for (const auto& [name, value] : query.fields()) {
+    if (const auto* text = std::get_if<std::string>(&value)) target.Query(name, *text);
+    if (const auto* seq = std::get_if<uint64_t>(&value)) target.Query(name, std::to_string(*seq));
+  }
+  return Get<AuditPage>(*this, target);
+}
+
+}  // namespace capfence::v1
