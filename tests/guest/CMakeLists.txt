@@ -21,6 +21,8 @@ function(capfence_guest_test name seconds)
   set_tests_properties(${name} PROPERTIES LABELS guest RUN_SERIAL ON TIMEOUT ${timeout})
 endfunction()
 
+add_subdirectory(operators)
+
 set(cases $<TARGET_FILE:guest_test>)
 capfence_guest_test(guest.6.1.faults 1200 --kernel 6.1 -- ${cases} --gtest_filter=Faults.*)
 foreach(kernel 6.1 6.12)

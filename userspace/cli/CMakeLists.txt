@@ -7,6 +7,7 @@ add_library(capfence_cli STATIC
   launch.cc
   output.cc
   policy_commands.cc
+  policy_imports.cc
   sandbox_commands.cc
   scopes.cc
   user.cc

@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/policy_imports.h"
 #include "policy/parser.h"
 
 namespace capfence::cli {
@@ -20,6 +21,7 @@ Result<PolicyFile> ReadPolicyFile(const std::string& path) {
   const std::string name = path == "-" ? "standard input" : Escape(path);
   Result<std::string> text =
       path == "-" ? ReadAll(STDIN_FILENO, name, kMostBytes) : ReadFile(path, kMostBytes);
+  if (text) text = WithImports(*text, path, name);
   if (text) return PolicyFile{name, std::move(*text)};
   // A file that can't be read is the caller's mistake, not the machine's.
   if (text.error().code == Code::kSystem) text.error().code = Code::kBadRequest;

@@ -7,9 +7,12 @@
 
 #include "base/text.h"
 #include "policy/nesting.h"
+#include "policy/spelling.h"
 
 namespace capfence {
 namespace {
+
+constexpr std::string_view kByteOrderMark = "\ufeff";
 
 std::pair<Item::Kind, std::string_view> KindOf(const toml::node& node) {
   if (node.is_table()) return {Item::Kind::kTable, "a table"};
@@ -21,7 +24,7 @@ std::pair<Item::Kind, std::string_view> KindOf(const toml::node& node) {
 }
 
 Item Convert(const toml::node& node, std::string_view key, size_t line) {
-  Item item{.key = std::string(key), .line = line};
+  Item item{.key = std::string(key), .line = line, .column = node.source().begin.column};
   std::tie(item.kind, item.kind_name) = KindOf(node);
   if (const auto* string = node.as_string()) item.text = string->get();
   if (const auto* integer = node.as_integer()) item.text = std::to_string(integer->get());
@@ -56,11 +59,30 @@ Result<> CheckEncoding(std::string_view file, std::string_view text) {
   return {};
 }
 
-std::string Explain(std::string_view description) {
+size_t StartOfLine(std::string_view text, size_t line) {
+  size_t at = text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0;
+  for (; line > 1; --line) at = std::min(text.find('\n', at), text.size() - 1) + 1;
+  return at;
+}
+
+// What pasting from a chat, a web page or a word processor leaves in a line.
+std::string_view PastingHint(std::string_view line) {
+  const auto has = [&](std::initializer_list<std::string_view> marks) {
+    return std::ranges::any_of(marks, [&](auto mark) { return line.find(mark) != line.npos; });
+  };
+  if (TrimStart(line).starts_with("```")) return "; remove the Markdown code fence";
+  if (has({"\u00a0", "\u200b", "\u202f", "\u3000", kByteOrderMark})) {
+    return "; the line has a no-break or invisible space, so retype it";
+  }
+  if (has({"\u201c", "\u201d", "\u2018", "\u2019"})) return "; use straight quotes, not curly ones";
+  return "";
+}
+
+std::string Explain(std::string_view description, std::string_view line) {
   const auto says = [&](std::string_view part) {
     return description.find(part) != description.npos;
   };
-  std::string_view hint;
+  std::string_view hint = PastingHint(line.substr(0, line.find_first_of("#\n")));
   if (says("saw ':'")) hint = "; a class name needs quotes, as in [classes.\"fs:read\"]";
   if (says("escape sequence")) hint = "; put a scope that has a backslash in 'single quotes'";
   if (says(R"(after '\r')")) hint = "; save the file with LF or CRLF line ends";
@@ -79,14 +101,25 @@ Failure FailAtLine(std::string_view file, size_t line, std::string_view cause, C
                      {{"file", Escape(file)}, {"line", uint64_t{line}}});
 }
 
+size_t OffsetOf(const Item& item, std::string_view text) {
+  const auto continues = [&](size_t at) { return at < text.size() && (text[at] & 0xc0) == 0x80; };
+  size_t at = StartOfLine(text, item.line);
+  for (size_t column = 1; column < item.column; ++column) {
+    ++at;
+    while (continues(at)) ++at;
+  }
+  return at;
+}
+
 Result<Item> ParseDocument(std::string_view file, std::string_view text) {
   CF_TRY(CheckEncoding(file, text));
   CF_TRY(CheckNesting(file, text));
   try {
     return Convert(toml::parse(text), "", 1);
   } catch (const toml::parse_error& error) {
-    return FailAtLine(file, std::max<size_t>(error.source().begin.line, 1),
-                      Explain(error.description()));
+    const size_t line = std::max<size_t>(error.source().begin.line, 1);
+    return FailAtLine(file, line,
+                      Explain(error.description(), text.substr(StartOfLine(text, line))));
   }
 }
 

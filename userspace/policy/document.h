@@ -15,6 +15,7 @@ struct Item {
 
   std::string key;  // Empty in an array.
   size_t line = 1;
+  size_t column = 1;  // Of the value, in characters.
   Kind kind = Kind::kOther;
   std::string_view kind_name;  // For messages: "a table".
   std::string text;            // A string, or an integer in decimal.
@@ -26,6 +27,9 @@ struct Item {
 // "FILE:LINE: cause", with the facts `file` and `line`.
 Failure FailAtLine(std::string_view file, size_t line, std::string_view cause,
                    Code code = Code::kBadPolicy);
+
+// Where the value of `item` starts in the text that it was parsed from.
+size_t OffsetOf(const Item& item, std::string_view text);
 
 // The top-level table.
 Result<Item> ParseDocument(std::string_view file, std::string_view text);

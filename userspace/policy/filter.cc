@@ -1,15 +1,14 @@
 #include "policy/filter.h"
 
-#include <linux/sched.h>
 #include <seccomp.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <array>
 #include <memory>
 
 #include "base/fd.h"
 #include "base/files.h"
+#include "policy/syscall_list.h"
 
 namespace capfence {
 namespace {
@@ -17,10 +16,6 @@ namespace {
 constexpr uint32_t kRefuse = SCMP_ACT_ERRNO(EPERM);
 constexpr uint32_t kPretendAbsent = SCMP_ACT_ERRNO(ENOSYS);
 constexpr uint32_t kBinaryTree = 2;  // A value of SCMP_FLTATR_CTL_OPTIMIZE.
-
-constexpr std::array<uint64_t, 8> kNamespaceFlags = {CLONE_NEWTIME, CLONE_NEWNS,  CLONE_NEWCGROUP,
-                                                     CLONE_NEWUTS,  CLONE_NEWIPC, CLONE_NEWUSER,
-                                                     CLONE_NEWPID,  CLONE_NEWNET};
 
 struct ContextDeleter {
   void operator()(scmp_filter_ctx context) const noexcept { seccomp_release(context); }
@@ -40,12 +35,10 @@ Result<> AddFlagRule(const Context& context, uint32_t action, int number, uint64
 }
 
 Result<> AllowWithoutNamespaces(const Context& context, int number) {
-  uint64_t all = 0;
-  for (const uint64_t flag : kNamespaceFlags) {
-    CF_TRY(AddFlagRule(context, kRefuse, number, flag, flag));
-    all |= flag;
+  for (uint64_t flag = 1; flag <= kNamespaceFlags; flag <<= 1) {
+    if ((flag & kNamespaceFlags) != 0) CF_TRY(AddFlagRule(context, kRefuse, number, flag, flag));
   }
-  return AddFlagRule(context, SCMP_ACT_ALLOW, number, all, 0);
+  return AddFlagRule(context, SCMP_ACT_ALLOW, number, kNamespaceFlags, 0);
 }
 
 Result<> AddCall(const Context& context, std::string_view name, int number, bool listed) {

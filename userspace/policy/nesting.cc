@@ -13,7 +13,18 @@ namespace {
 constexpr size_t kDeepest = 16;
 constexpr size_t kMostContainers = 65536;
 
-// The position just past the string that starts at `start`.
+size_t NextToken(std::string_view text, size_t at) {
+  if (text[at] == '"' || text[at] == '\'') return SkipString(text, at);
+  if (text[at] == '#') return std::min(text.find('\n', at), text.size());
+  return at + 1;
+}
+
+size_t LineAt(std::string_view text, size_t at) {
+  return 1 + std::ranges::count(text.substr(0, at), '\n');
+}
+
+}  // namespace
+
 size_t SkipString(std::string_view text, size_t start) {
   const char quote = text[start];
   const std::string_view triple = quote == '"' ? R"(""")" : "'''";
@@ -26,18 +37,6 @@ size_t SkipString(std::string_view text, size_t start) {
   // A multi-line string can end with quotes of its own, just before the delimiter.
   return std::min(multi_line ? text.find_first_not_of(quote, at) : at + 1, text.size());
 }
-
-size_t NextToken(std::string_view text, size_t at) {
-  if (text[at] == '"' || text[at] == '\'') return SkipString(text, at);
-  if (text[at] == '#') return std::min(text.find('\n', at), text.size());
-  return at + 1;
-}
-
-size_t LineAt(std::string_view text, size_t at) {
-  return 1 + std::ranges::count(text.substr(0, at), '\n');
-}
-
-}  // namespace
 
 Result<> CheckNesting(std::string_view file, std::string_view text) {
   size_t brackets = 0;

@@ -10,4 +10,7 @@ namespace capfence {
 
 Result<> CheckNesting(std::string_view file, std::string_view text);
 
+// The position just past the TOML string that starts at `start`.
+size_t SkipString(std::string_view text, size_t start);
+
 }  // namespace capfence

@@ -45,10 +45,28 @@ Result<> CheckVersion(const Reader& reader, const Item* version) {
                                              version->text));
 }
 
-Result<SyscallSet> ReadSyscalls(const Reader& reader, const Item* table) {
+// The list that `allow` and `deny` change.
+Result<SyscallSet> ReadStartingCalls(const Reader& reader, const Item* from) {
   SyscallSet calls = BuiltInSyscalls();
-  if (table == nullptr) return calls;
-  CF_TRY(reader.CheckKeys(*table, {"allow", "deny"}));
+  if (from == nullptr) return calls;
+  if (from->kind == Item::Kind::kString) {
+    return reader.FailAt(*from,
+                         "\"from\" names a file, which the daemon does not open; publish this with "
+                         "`capfence policy`, or list the calls");
+  }
+  std::erase_if(calls, std::not_fn(IsAlwaysAllowed));
+  CF_ASSIGN(const auto listed, reader.Strings(from));
+  for (const Item& call : listed) {
+    CF_TRY(reader.At(call, CheckAllowable(call.text)));
+    calls.insert(call.text);
+  }
+  return calls;
+}
+
+Result<SyscallSet> ReadSyscalls(const Reader& reader, const Item* table) {
+  if (table == nullptr) return BuiltInSyscalls();
+  CF_TRY(reader.CheckKeys(*table, {"from", "allow", "deny"}));
+  CF_ASSIGN(SyscallSet calls, ReadStartingCalls(reader, table->Find("from")));
   CF_ASSIGN(const auto allow, reader.Strings(table->Find("allow")));
   CF_ASSIGN(const auto deny, reader.Strings(table->Find("deny")));
   SyscallSet added;

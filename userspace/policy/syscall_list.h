@@ -2,10 +2,18 @@
 // that the installed version doesn't know fails with ENOSYS, as on an older kernel.
 #pragma once
 
+#include <linux/sched.h>
+
+#include <cstdint>
 #include <map>
 #include <string_view>
 
 namespace capfence {
+
+// Every filter refuses these to clone and unshare.
+inline constexpr uint64_t kNamespaceFlags = CLONE_NEWTIME | CLONE_NEWNS | CLONE_NEWCGROUP |
+                                            CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER |
+                                            CLONE_NEWPID | CLONE_NEWNET;
 
 struct ListedSyscall {
   bool vital = false;        // Without it, a task could only end by a signal.

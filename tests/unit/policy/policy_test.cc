@@ -92,6 +92,8 @@ TEST(PolicyTest, ARespellingIsNoChange) {
        {"\xef\xbb\xbf" + Replace(kExample, "\n", "\r\n"), "version = 1\n" + std::string(kExample),
         Replace(kExample, "\"net:raw\"", "\" NET:Raw \""), Replace(kExample, "agents", "agents/"),
         Replace(kExample, "127.0.0.0/8", R"(127.128.0.0/9", "::ffff:127.0.0.0/105)"),
+        Replace(kExample, "\n", " \t\n\r\n"), Replace(kExample, "/etc/shadow", "/etc//shadow/"),
+        Replace(kExample, "fs:read", "FS:Read"), std::string(kExample) + "# Roë 韭 \u00a0\u201c",
         Replace(kExample, "grants = [", "grants = ['fs:write=/srv/agents/x', ")}) {
     EXPECT_EQ(Changes(kExample, text), Texts{}) << text;
   }
@@ -209,6 +211,14 @@ TEST(PolicyTest, ABadPolicyGetsItsLineAndCause) {
       {"\n[classes.fs:read]", 2, "a class name needs quotes"},
       {read + R"(deny = ["/a\x2a"])", 3, "'single quotes'"},
       {Replace(read, "\n", "\r"), 1, "LF or CRLF"},
+      {"```toml\n" + read + "```", 1, "remove the Markdown code fence"},
+      {read + "deny\u00a0= []", 3, "no-break or invisible space"},
+      {read + "\ufeff[syscalls]\u200b", 3, "no-break or invisible space"},
+      {read + "deny = [\u201c/etc\u201d]", 3, "straight quotes"},
+      {read + "deny = ['/etc ']", 3, "white space"},
+      {"[classes.'net:connect']\nallow = ['10.1.2.3/8']", 2, "10.0.0.0/8"},
+      {"[syscalls]\nfrom = 'seccomp.json'", 2, "the daemon does not open"},
+      {"[syscalls]\nfrom = ['io_uring_setup']", 2, "bypass the filter"},
       {read + "allow = []", 3, "bad TOML"},
       {read + "# caf\xe9", 3, "not UTF-8"},
       {"\xff\xfe[", 1, "UTF-16"},

@@ -1,0 +1,1 @@
+target_sources(guest_test PRIVATE seccomp_profile_test.cc)
