@@ -1,1 +1,4 @@
 target_sources(guest_test PRIVATE seccomp_profile_test.cc)
+
+capfence_guest_test(docs.bpftool 300 -- ${CMAKE_CURRENT_SOURCE_DIR}/bpftool-page
+                    ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
