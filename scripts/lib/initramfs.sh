@@ -16,8 +16,9 @@ pack_initramfs() {
   local kernel=$1
   cp "$LIB/guest-boot" root/init
   cp "$LIB/guest-init" root/guest/init
+  cp "$LIB/guest-systemd" root/guest/systemd
   cp /bin/busybox root/guest/busybox
   cp -r "$kernel/early" "$kernel/config" root/
-  chmod 755 root root/init root/guest/{init,busybox}
+  chmod 755 root root/init root/guest/{init,systemd,busybox}
   (cd root && find . | cpio --create --format=newc --owner=0:0 --quiet) >initramfs
 }
