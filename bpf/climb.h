@@ -36,6 +36,11 @@ static __always_inline __u32 name_length_of(__u64 dentry)
 	return BPF_CORE_READ((struct dentry *)dentry, d_name.len);
 }
 
+static __always_inline __u32 name_hash_of(__u64 dentry)
+{
+	return BPF_CORE_READ((struct dentry *)dentry, d_name.hash);
+}
+
 static __always_inline void read_chunk(__u64 chunk[2], __u64 name, __u64 length)
 {
 	chunk[0] = chunk[1] = 0;

@@ -150,6 +150,18 @@ static __always_inline enum cf_reason ask_policy(const struct cf_tag *tag, __u32
 	return has_passed(terms->prerequisites_until) ? CF_PREREQUISITE_MISSING : CF_ALLOWED;
 }
 
+/* A learning sandbox counts as holding all that its epoch allows, bar what is granted only by name
+ * and what its own exceptions hide.
+ */
+static __always_inline void waive(struct cf_query *query)
+{
+	if (query->reason != CF_NO_CAPABILITY || query->hidden || query->demands.by_name)
+		return;
+	query->waived = true;
+	query->reason = CF_ALLOWED;
+	query->capability = query->capability_slot = query->capability_names = 0;
+}
+
 /* Answers an open query for its object, and leaves the class, reason and capability in it. */
 __noinline enum cf_reason decide(struct cf_tag *tag, enum cf_class cls)
 {
@@ -162,6 +174,7 @@ __noinline enum cf_reason decide(struct cf_tag *tag, enum cf_class cls)
 		return CF_LIMIT;
 	query = &tag->query;
 	query->cls = cls;
+	query->waived = false;
 	sandbox = sandbox_of(tag);
 	if (!sandbox || !query->binding)
 		return query->reason = CF_LIMIT;
@@ -171,6 +184,8 @@ __noinline enum cf_reason decide(struct cf_tag *tag, enum cf_class cls)
 	bpf_loop(MAX_STEPS, weigh_grant, &loop, 0);
 	if (!query->grants.done)
 		return query->reason = CF_LIMIT;
+	if (sandbox->learning)
+		waive(query);
 	/* A move must know of a deny rule even where no capability reaches. */
 	if (query->reason != CF_ALLOWED && !query->demands.changes_entry)
 		return query->reason;
@@ -178,6 +193,10 @@ __noinline enum cf_reason decide(struct cf_tag *tag, enum cf_class cls)
 	if (query->reason == CF_ALLOWED) {
 		query->hidden = false;
 		query->reason = ask_policy(tag, matches);
+	}
+	if (query->waived && query->reason != CF_ALLOWED) {
+		query->waived = false;
+		query->reason = CF_NO_CAPABILITY;
 	}
 	query->hidden |= matches > MATCH_ALLOW;
 	return query->reason;

@@ -108,7 +108,7 @@ static __always_inline int mark_shared_memory(struct cf_tag *tag, const struct f
 	note = note_on(file->f_inode, BPF_LOCAL_STORAGE_GET_F_CREATE);
 	if (!note)
 		return refuse_place(tag, CF_FS_WRITE, CF_LIMIT);
-	note->owner = tag->sandbox_id;
+	note->owner = tag->handle;
 	return 0;
 }
 

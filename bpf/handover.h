@@ -2,15 +2,27 @@
  */
 #pragma once
 
-#include "state.h"
+#include "family.h"
+
+/* It holds beneath the sandbox too, or a sub-agent could not write to its parent's terminal. */
+__noinline int was_handed_to(__u64 handle, __u64 serial)
+{
+	for (int level = 0; level <= CF_MAX_NESTING && handle; level++) {
+		const struct cf_handover key = {serial, handle >> CF_SLOT_BITS};
+
+		if (bpf_map_lookup_elem(&cf_handed_over, &key))
+			return true;
+		handle = parent_of(handle);
+	}
+	return false;
+}
 
 static __always_inline bool was_handed_over(const struct cf_tag *tag, const struct file *file)
 {
 	const __u64 address = (__u64)file;
 	const __u64 *serial = bpf_map_lookup_elem(&cf_open_files, &address);
-	const struct cf_handover key = {serial ? *serial : 0, tag->sandbox_id};
 
-	return serial && bpf_map_lookup_elem(&cf_handed_over, &key);
+	return serial && was_handed_to(tag->handle, *serial);
 }
 
 static __always_inline bool is_exempt(const struct cf_tag *tag, const struct file *file)

@@ -95,10 +95,12 @@ static __always_inline enum ioctl_kind kind_of_ioctl(const struct file *file, __
 	return file->f_path.mnt->mnt_flags & MNT_INTERNAL ? IOCTL_FREE : kind_on_file(request);
 }
 
-GUARD(file_ioctl, struct file *file, unsigned int request)
+GUARD(file_ioctl, struct file *file, unsigned int request, unsigned long argument)
 {
 	const enum ioctl_kind kind = kind_of_ioctl(file, request);
 
+	if (request == CF_IOCTL_ENTER && (file->f_inode->i_mode & S_IFMT) == S_IFSOCK)
+		return -enter_descendant(tag, argument);
 	if (kind == IOCTL_FORBIDDEN ||
 	    (request == FIOASYNC && signals_outside(tag, address_of(file))))
 		return refuse(tag, CF_OBJECT_IOCTL, request, 0);

@@ -60,9 +60,14 @@ GUARD(ptrace_access_check, struct task_struct *task)
 	return require_inside(tag, task, CF_TASK_TRACE);
 }
 
+/* Here it is the caller that must be inside the other's sandbox. */
 GUARD(ptrace_traceme, struct task_struct *parent)
 {
-	return require_inside(tag, parent, CF_TASK_TRACE);
+	const struct cf_tag *tracer = tag_of((__u64)parent);
+
+	if (tracer && is_within(tag->handle, READ_ONCE(tracer->handle)))
+		return 0;
+	return refuse(tag, CF_OBJECT_TASK, CF_TASK_TRACE, parent->tgid);
 }
 
 #define GUARD_ADJUSTMENT(hook)                                                                     \

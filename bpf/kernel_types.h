@@ -94,6 +94,7 @@ struct proc_inode {
 };
 
 struct qstr {
+	__u32 hash;
 	__u32 len;
 	const unsigned char *name;
 };
@@ -159,6 +160,7 @@ struct tty_file_private {
 };
 
 struct signal_struct {
+	int nr_threads;
 	struct tty_struct *tty;
 };
 

@@ -30,7 +30,7 @@ static __always_inline enum cf_ownership ownership_of(const struct cf_tag *tag, 
 	note = note_on(inode, 0);
 	if (!note)
 		return UNOWNED;
-	return note->owner == tag->sandbox_id ? OURS : THEIRS;
+	return has_made(tag, note) ? OURS : THEIRS;
 }
 
 static __always_inline bool is_in_shm(const struct cf_place *place)
@@ -99,12 +99,16 @@ __noinline enum cf_reason examine(struct cf_tag *tag, enum cf_class cls)
 	for (int try = 0; try < MAX_TRIES; try++) {
 		if (!query->place.located && !locate_path(tag))
 			continue;
+		query->waived = false;
 		query->reason = settle_early(tag, cls);
 		if (query->reason == CF_LIMIT && decide(tag, cls) == CF_NO_CAPABILITY &&
 		    query->demands.by_name)
 			query->reason = CF_ISOLATION;
-		if (held_still(tag))
-			return query->reason;
+		if (!held_still(tag))
+			continue;
+		if (query->waived)
+			observe_place(tag);
+		return query->reason;
 	}
 	return query->reason = CF_LIMIT;
 }

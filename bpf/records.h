@@ -1,6 +1,7 @@
 /* Writes the query of a tag to the ring, with the text of its path if it has one. */
 #pragma once
 
+#include "pace.h"
 #include "rules.h"
 
 #define SHORT_TEXT 128
@@ -62,10 +63,12 @@ static __always_inline void write_text(struct cf_tag *tag, char *text, __u64 roo
 static __always_inline bool submit(struct cf_tag *tag, __u32 error, const __u64 room)
 {
 	struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+	const __u64 bytes = sizeof(struct cf_denial) + (room ? room + TEXT_SLACK : 0);
 	struct cf_denial *record;
 
-	record = bpf_ringbuf_reserve(&cf_denials, sizeof(*record) + (room ? room + TEXT_SLACK : 0),
-				     0);
+	if (!may_record(tag, bytes, error))
+		return false;
+	record = bpf_ringbuf_reserve(&cf_denials, bytes, 0);
 	if (!record)
 		return false;
 	if (room)
@@ -85,7 +88,7 @@ static __always_inline bool submit(struct cf_tag *tag, __u32 error, const __u64 
 	return true;
 }
 
-/* Both return whether the ring had room. */
+/* Both return whether it was written. */
 __noinline int write_record(struct cf_tag *tag, __u32 error)
 {
 	return tag && submit(tag, error, 0);

@@ -1,7 +1,7 @@
 /* The files that a path alone does not settle: the kernel's own, /proc, ptys and devices. */
 #pragma once
 
-#include "state.h"
+#include "family.h"
 
 #include <capfence/special.h>
 

@@ -83,20 +83,22 @@ struct cf_query {
 	__u64 position; /* Of a loop. On the stack, the verifier would follow each of its values. */
 	__u32 binding;
 	__u16 matches;
-	__u16 hidden; /* An exception or a deny rule stands in the way. */
+	__u8 hidden; /* An exception or a deny rule stands in the way. */
+	__u8 waived; /* It is allowed only because the sandbox is learning. */
 	struct cf_demands demands;
 	struct cf_cursor grants;
 	struct cf_cursor rules;
 	struct cf_place place;
 };
 
-/* Only its own task touches a tag, so it also serves as working memory: hooks can be preempted,
+/* Only its own task changes a tag, so it also serves as working memory: hooks can be preempted,
  * which rules out per-CPU space, and the stack is too small.
  */
 struct cf_tag {
 	__u64 sandbox_id;
 	__u64 epoch;
 	__u64 slot;
+	__u64 handle;	  /* All that other tasks read, so that they never see half a move. */
 	__u64 batch;	  /* The msghdr of a sendmmsg that has entries to come. */
 	__u64 connecting; /* Tells a datagram socket's connect from its sends, which share a hook.
 			   */
@@ -108,7 +110,7 @@ struct cf_tag {
 /* What the kernel does not remember about a socket, or about a file in /dev/shm. */
 struct cf_note {
 	struct cf_endpoint endpoint; /* Accepted: the listener's. Otherwise the last one sent to. */
-	__u64 owner;		     /* The sandbox that made it. */
+	__u64 owner;		     /* The handle of the sandbox that made it. */
 	__u64 exempt_sandbox;	     /* Its traffic needs no capability of this one. */
 	__u64 connected_by;	     /* The sandbox that connected a Unix socket, */
 	__u64 capability;	     /* and what let it. */
@@ -154,8 +156,8 @@ CF_HASH(cf_tags, __u64, struct cf_tag);
 CF_HASH(cf_open_files, __u64, __u64);
 CF_HASH(cf_handed_over, struct cf_handover, __u64);
 
-/* The sandbox that made each pty master, reopened standard stream and System V object, by its
- * address. A sandbox can fill this map, so no launch depends on it.
+/* The handle of the sandbox that made each pty master, reopened standard stream and System V
+ * object, by its address. A sandbox can fill this map, so no launch depends on it.
  */
 CF_HASH(cf_owners, __u64, __u64);
 
@@ -167,6 +169,22 @@ struct {
 	__type(key, int);
 	__type(value, struct cf_note);
 } cf_notes SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_SK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, struct cf_caller);
+} cf_callers SEC(".maps");
+
+/* Hashes of what learning sandboxes were seen to use. One that is overwritten is recorded again. */
+#define LEARNED_ENTRIES 16384
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, LEARNED_ENTRIES);
+	__type(key, __u32);
+	__type(value, __u64);
+} cf_learned SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -232,38 +250,4 @@ static __always_inline struct cf_note *note_on(struct inode *inode, __u64 flags)
 static __always_inline struct cf_note *note_of(const struct socket *sock, __u64 flags)
 {
 	return sock && sock->file ? note_on(sock->file->f_inode, flags) : NULL;
-}
-
-static __always_inline bool owns(const struct cf_tag *tag, __u64 object)
-{
-	const __u64 *owner = bpf_map_lookup_elem(&cf_owners, &object);
-
-	return owner && *owner == tag->sandbox_id;
-}
-
-static __always_inline bool claim(const struct cf_tag *tag, __u64 object)
-{
-	return owns(tag, object) ||
-	       !bpf_map_update_elem(&cf_owners, &object, &tag->sandbox_id, BPF_ANY);
-}
-
-static __always_inline void disown(__u64 object)
-{
-	if (bpf_map_lookup_elem(&cf_owners, &object))
-		bpf_map_delete_elem(&cf_owners, &object);
-}
-
-static __always_inline bool is_inside(const struct cf_tag *tag, __u64 task)
-{
-	const struct cf_tag *other = tag_of(task);
-
-	return other && other->sandbox_id == tag->sandbox_id;
-}
-
-/* A pid whose task is gone leads nowhere. */
-static __always_inline bool is_outside(const struct cf_tag *tag, const struct pid *pid)
-{
-	const struct hlist_node *task = BPF_CORE_READ(pid, tasks[0].first);
-
-	return task && !is_inside(tag, (__u64)CONTAINER_OF(task, struct task_struct, pid_links));
 }

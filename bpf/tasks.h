@@ -1,7 +1,10 @@
-/* The life of a tag: set by a launcher, inherited at fork, dropped with the task. */
+/* The life of a tag: set by a launcher, inherited at fork, narrowed to a child sandbox, dropped with the task. */
 #pragma once
 
+#include "family.h"
 #include "verdict.h"
+
+#include <capfence/inside.h>
 
 /* The count rises first, so the daemon never reclaims a slot that is about to get a task. */
 static __always_inline int add_tag(__u64 task, struct cf_sandbox *sandbox,
@@ -76,6 +79,7 @@ static __always_inline int tag_self(const struct cf_launch *launch, struct cf_sa
 	tag->sandbox_id = launch->sandbox_id;
 	tag->epoch = launch->epoch;
 	tag->slot = launch->slot;
+	tag->handle = cf_handle(launch->sandbox_id, launch->slot);
 	return 0;
 }
 
@@ -100,6 +104,35 @@ int cf_enter(struct cf_launch *arguments)
 		return 0;
 	drop_tag(bpf_get_current_task());
 	return ESTALE;
+}
+
+/* Moves the caller into a sandbox beneath its own, and returns an errno as inside.h has it. The tag
+ * keeps its epoch, since nothing makes the caller load another filter.
+ */
+__noinline int enter_descendant(struct cf_tag *tag, __u64 handle)
+{
+	const struct task_struct *task = (const struct task_struct *)bpf_get_current_task();
+	struct cf_sandbox *from, *to = sandbox_behind(handle);
+
+	if (!handle)
+		return CF_IOCTL_DONE;
+	from = tag ? sandbox_of(tag) : NULL;
+	if (!tag || !from || !to || !descends_from(handle, tag->handle))
+		return ESTALE;
+	/* The child's tasks could reach the other threads through this one. */
+	if (BPF_CORE_READ(task, signal, nr_threads) != 1)
+		return EINVAL;
+	/* As in cf_enter: either this sees the sandbox destroyed, or the daemon sees the task. */
+	__sync_fetch_and_add(&to->tasks, 1);
+	if (__sync_fetch_and_add(&to->launch_epoch, 0) == CF_NEVER) {
+		__sync_fetch_and_sub(&to->tasks, 1);
+		return ESTALE;
+	}
+	tag->sandbox_id = handle >> CF_SLOT_BITS;
+	tag->slot = slot_of(handle);
+	tag->handle = handle;
+	__sync_fetch_and_sub(&from->tasks, 1);
+	return CF_IOCTL_DONE;
 }
 
 /* The number of a task in the reader's pid namespace, which the iterator never leaves. */

@@ -25,19 +25,31 @@ static __always_inline bool is_abstract(const struct unix_address *name)
 	return !first;
 }
 
-/* True of the listener, and of each socket accepted from it, which shares its path. */
-static __always_inline bool is_admin_socket(const struct unix_sock *server)
+enum door {
+	NO_DOOR,
+	ADMIN_DOOR,
+	AGENT_DOOR,
+};
+
+static __always_inline bool same_inode(const struct cf_inode_id *a, const struct cf_inode_id *b)
 {
-	const struct inode *inode = BPF_CORE_READ(server, path.dentry, d_inode);
+	return a->number == b->number && a->device == b->device && a->generation == b->generation;
+}
+
+/* Which of the daemon's sockets this is: its listener, or one accepted from it. */
+__noinline enum door door_of(__u64 server)
+{
+	const struct inode *inode =
+		BPF_CORE_READ((const struct unix_sock *)server, path.dentry, d_inode);
 	const struct cf_config *config = entry_at(&cf_config, 0);
 	struct cf_inode_id id;
 
 	if (!inode || !config)
-		return false;
+		return NO_DOOR;
 	id = identify(inode);
-	return id.number == config->admin_socket.number &&
-	       id.device == config->admin_socket.device &&
-	       id.generation == config->admin_socket.generation;
+	if (same_inode(&id, &config->admin_socket))
+		return ADMIN_DOOR;
+	return same_inode(&id, &config->agent_socket) ? AGENT_DOOR : NO_DOOR;
 }
 
 /* A socket that passes credentials gets an abstract name of five hex digits from the kernel. */
@@ -69,6 +81,7 @@ static __always_inline bool has_chosen_name(const struct unix_sock *sk)
 __noinline int judge_closed_server(struct cf_tag *tag, __u32 slot, __u64 id)
 {
 	const struct cf_capability *capability = entry_at(&cf_capabilities, slot);
+	const struct cf_sandbox *sandbox;
 	struct cf_query *query;
 
 	if (!tag)
@@ -80,6 +93,9 @@ __noinline int judge_closed_server(struct cf_tag *tag, __u32 slot, __u64 id)
 	query->reason = id && capability && capability->id == id
 				? standing_of(capability, query->fence)
 				: CF_NO_CAPABILITY;
+	sandbox = sandbox_of(tag);
+	if (!id && sandbox && sandbox->learning)
+		return 0;
 	if (query->reason == CF_ALLOWED)
 		query->reason = ask_policy(tag, MATCH_ALLOW);
 	return query->reason == CF_ALLOWED ? 0 : deny(tag, errno_for(query->reason));
@@ -110,14 +126,14 @@ __noinline int judge_server(struct cf_tag *tag, __u64 address)
 		(struct cf_step){BPF_CORE_READ(name, len) - SUN_PATH_OFFSET - 1, text_of(name) + 1};
 	if (!locate_abstract(tag))
 		return refuse_place(tag, CF_UNIX_CONNECT, CF_LIMIT);
-	return decide(tag, CF_UNIX_CONNECT) == CF_ALLOWED ? 0 : deny_place(tag);
+	if (decide(tag, CF_UNIX_CONNECT) != CF_ALLOWED)
+		return deny_place(tag);
+	return tag->query.waived ? observe_place(tag) : 0;
 }
 
 static __always_inline bool is_own_socket(const struct cf_tag *tag, const struct socket *sock)
 {
-	const struct cf_note *note = note_of(sock, 0);
-
-	return note && note->owner == tag->sandbox_id;
+	return has_made(tag, note_of(sock, 0));
 }
 
 static __always_inline int refuse_for_lack_of_room(struct cf_tag *tag)
@@ -137,7 +153,7 @@ static __always_inline int judge_unix_bind(struct cf_tag *tag, const struct sock
 	note = note_of(sock, BPF_LOCAL_STORAGE_GET_F_CREATE);
 	if (!note)
 		return refuse_for_lack_of_room(tag);
-	note->owner = tag->sandbox_id;
+	note->owner = tag->handle;
 	return 0;
 }
 
@@ -151,7 +167,8 @@ static __always_inline int judge_unix_accept(struct cf_tag *tag, const struct so
 	note = note_of(accepted, BPF_LOCAL_STORAGE_GET_F_CREATE);
 	if (!note)
 		return refuse_for_lack_of_room(tag);
-	note->owner = note->exempt_sandbox = tag->sandbox_id;
+	note->owner = tag->handle;
+	note->exempt_sandbox = tag->sandbox_id;
 	return 0;
 }
 
@@ -164,7 +181,7 @@ static __always_inline int judge_unix_connect(struct cf_tag *tag, const struct s
 	struct cf_note *note;
 	int error;
 
-	if (is_admin_socket(as_unix(server_sk)))
+	if (door_of((__u64)as_unix(server_sk)) == ADMIN_DOOR)
 		return refuse(tag, CF_OBJECT_ADMIN_SOCKET, 0, 0);
 	error = own ? 0 : judge_server(tag, (__u64)as_unix(server_sk));
 	if (error)
@@ -175,7 +192,7 @@ static __always_inline int judge_unix_connect(struct cf_tag *tag, const struct s
 	note->exempt_sandbox = own ? tag->sandbox_id : 0;
 	note->connected_by = tag->sandbox_id;
 	if (!has_chosen_name(as_unix(client->sk)))
-		note->owner = tag->sandbox_id; /* So that our own servers can answer it. */
+		note->owner = tag->handle; /* So that our own servers can answer it. */
 	note->capability = own ? 0 : tag->query.capability;
 	note->capability_slot = tag->query.capability_slot;
 	end_handover(client->file);
@@ -189,14 +206,19 @@ static __always_inline int judge_unix_traffic(struct cf_tag *tag, const struct s
 	const struct unix_sock *self = as_unix(sk);
 	const struct unix_sock *peer = (const struct unix_sock *)BPF_CORE_READ(self, peer);
 	const struct cf_note *note = note_of(sock, 0);
+	enum door door;
 	int verdict;
 
-	if (peer && is_admin_socket(peer))
-		return refuse(tag, CF_OBJECT_ADMIN_SOCKET, 0, 0);
-	if ((note && note->exempt_sandbox == tag->sandbox_id) || was_handed_over(tag, sock->file))
+	if (note && note->exempt_sandbox == tag->sandbox_id)
+		return 0;
+	/* A connection to agent.sock speaks for the sandbox that made it, so no other may use it. */
+	door = peer ? door_of((__u64)peer) : NO_DOOR;
+	if (door != NO_DOOR)
+		return refuse(tag, door == ADMIN_DOOR ? CF_OBJECT_ADMIN_SOCKET : CF_OBJECT_UNIX_SOCKET, 0, 0);
+	if (was_handed_over(tag, sock->file))
 		return 0;
 	if (!peer || (!has_chosen_name(peer) && !(note && note->connected_by))) {
-		if (!has_chosen_name(self) || (note && note->owner == tag->sandbox_id))
+		if (!has_chosen_name(self) || has_made(tag, note))
 			return 0;
 		return refuse(tag, CF_OBJECT_UNIX_SOCKET, 0,
 			      0); /* The server's end, from outside. */
@@ -209,11 +231,35 @@ static __always_inline int judge_unix_traffic(struct cf_tag *tag, const struct s
 	return judge_closed_server(tag, note->capability_slot, note->capability);
 }
 
-GUARD(unix_stream_connect, struct sock *client, struct sock *listener)
+/* Stamps the daemon's end with the caller, which spares the daemon any race with a pid. */
+static __always_inline int call_daemon(struct cf_tag *tag, const struct socket *client,
+				       struct sock *accepted)
+{
+	struct cf_caller *caller;
+	struct cf_note *note;
+
+	if (!may_call_daemon(tag))
+		return -EBUSY;
+	caller = bpf_sk_storage_get(&cf_callers, accepted, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	note = note_of(client, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (!caller || !note)
+		return refuse_for_lack_of_room(tag);
+	*caller = (struct cf_caller){tag->sandbox_id, tag->epoch};
+	note->exempt_sandbox = note->connected_by = tag->sandbox_id;
+	note->capability = 0;
+	end_handover(client->file);
+	return 0;
+}
+
+GUARD(unix_stream_connect, struct sock *client, struct sock *listener, struct sock *accepted)
 {
 	struct socket *sock = client->sk_socket;
 
-	return sock ? judge_unix_connect(tag, sock, listener->sk_socket, listener) : 0;
+	if (!sock)
+		return 0;
+	if (door_of((__u64)as_unix(listener)) == AGENT_DOOR)
+		return call_daemon(tag, sock, accepted);
+	return judge_unix_connect(tag, sock, listener->sk_socket, listener);
 }
 
 /* So that a server of ours can answer a sender that the kernel named. */
@@ -227,7 +273,7 @@ static __always_inline int adopt_sender(struct cf_tag *tag, const struct socket 
 	note = note_of(sock, BPF_LOCAL_STORAGE_GET_F_CREATE);
 	if (!note)
 		return refuse_for_lack_of_room(tag);
-	note->owner = tag->sandbox_id;
+	note->owner = tag->handle;
 	return 0;
 }
 

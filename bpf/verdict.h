@@ -2,7 +2,7 @@
 #pragma once
 
 #include "decision.h"
-#include "records.h"
+#include "learning.h"
 
 static __always_inline void count_loss(struct cf_sandbox *sandbox)
 {
@@ -44,7 +44,9 @@ __noinline int deny_place(struct cf_tag *tag)
 
 static __always_inline int require(struct cf_tag *tag, enum cf_class cls)
 {
-	return decide(tag, cls) == CF_ALLOWED ? 0 : deny(tag, errno_for(tag->query.reason));
+	if (decide(tag, cls) != CF_ALLOWED)
+		return deny(tag, errno_for(tag->query.reason));
+	return tag->query.waived ? observe(tag) : 0;
 }
 
 static __always_inline void set_object(struct cf_tag *tag, enum cf_object_kind kind, __u32 first,

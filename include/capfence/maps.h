@@ -76,6 +76,16 @@ struct cf_log_cursor {
 };
 CF_ASSERT_SIZE(cf_log_cursor, 48);
 
+/* How often something may happen: once in each interval, and ahead of that by up to `burst`. */
+struct cf_rate {
+	__u64 interval; /* Nanoseconds. */
+	__u64 burst;
+};
+CF_ASSERT_SIZE(cf_rate, 16);
+
+/* All the sandboxes beneath one that the operator made share this many times a sandbox's rate. */
+#define CF_FAMILY_SHARE 4
+
 /* cf_config. The version stays the first field in every layout. */
 struct cf_config {
 	__u32 layout_version;
@@ -83,6 +93,9 @@ struct cf_config {
 	__u64 hash_seed;
 	__u64 store_id; /* Of the state store that these maps mirror. */
 	struct cf_inode_id admin_socket;
+	struct cf_inode_id agent_socket;
+	struct cf_rate records;	 /* Of each sandbox's denials. */
+	struct cf_rate connects; /* To agent.sock. */
 	__u64 lost;	      /* The sum of every sandbox's `lost`. */
 	__u64 last_serial;    /* For cf_open_files. */
 	__u64 private_bits;   /* Bit (number % 64) of each CF_PRIVATE inode, to spare look-ups. */
@@ -90,7 +103,7 @@ struct cf_config {
 	__u32 shm_node;	      /* /dev/shm in the trie. */
 	struct cf_log_cursor log;
 };
-CF_ASSERT_SIZE(cf_config, 120);
+CF_ASSERT_SIZE(cf_config, 168);
 
 /* cf_guarded, by inode: the daemon's own folders. */
 enum cf_guard {
@@ -106,20 +119,53 @@ struct cf_summary {
 };
 CF_ASSERT_SIZE(cf_summary, 40);
 
+/* A sandbox's id and its slot, in one word that names no other sandbox ever. */
+#define CF_SLOT_BITS 21
+
+static inline __u64 cf_handle(__u64 id, __u32 slot)
+{
+	return id << CF_SLOT_BITS | slot;
+}
+
+/* How many sandboxes one can have above it. */
+#define CF_MAX_NESTING 16
+
+/* What keeps a sandbox to its share. Racing hooks may blur these, which upsets no count. */
+struct cf_pace {
+	__u64 record_due; /* Boot times, as a cf_rate advances them. */
+	__u64 connect_due;
+	__u64 family_connect_due;
+	__u64 queued;	    /* At least the bytes that it has in the ring, */
+	__u64 queued_until; /* and the position where they end. */
+};
+CF_ASSERT_SIZE(cf_pace, 40);
+
 /* cf_sandboxes */
 struct cf_sandbox {
 	__u64 id;	    /* 0 while the slot is free. */
 	__u64 destroyed_at; /* Fence. */
 	__u64 launch_epoch; /* No launcher may enter with the filter of an earlier epoch. */
 	__u64 binding;	    /* The newest, which may be only staged. */
+	__u64 parent;	    /* Its handle, or 0. */
+	__u32 family;	    /* The slot of its topmost ancestor, or 0. */
+	__u32 learning;
+	__u64 reported; /* How many of `lost` the audit log accounts for. */
 	struct cf_summary summary;
-	/* The programs write these three. */
+	/* The programs write the rest. */
 	__u64 tasks;
 	__u64 denied;
-	__u64 lost;	/* Denials that found the ring full. */
-	__u64 reported; /* How many of `lost` the audit log accounts for. */
+	__u64 lost;	  /* Denials that got no record. */
+	__u64 unobserved; /* Uses, while it learns, that got none. */
+	struct cf_pace pace;
 };
-CF_ASSERT_SIZE(cf_sandbox, 104);
+CF_ASSERT_SIZE(cf_sandbox, 168);
+
+/* cf_callers, by the daemon's end of a connection to agent.sock. */
+struct cf_caller {
+	__u64 sandbox_id;
+	__u64 filter_epoch;
+};
+CF_ASSERT_SIZE(cf_caller, 16);
 
 struct cf_class_terms {
 	__u64 prerequisites_until; /* Boot time at which a required class stops being usable. */
@@ -283,7 +329,8 @@ struct cf_object {
 };
 CF_ASSERT_SIZE(cf_object, 40);
 
-/* A record in cf_denials. Text may follow it. */
+/* A record in cf_denials. Text may follow it. With CF_ALLOWED it is a use by a sandbox that learns.
+ */
 struct cf_denial {
 	__u64 time; /* Boot time. */
 	__u64 fence;

@@ -1,0 +1,77 @@
+/* What is inside a sandbox: its own tasks and objects, and those of the sandboxes beneath it. */
+#pragma once
+
+#include "state.h"
+
+static __always_inline __u32 slot_of(__u64 handle)
+{
+	return handle & ((1 << CF_SLOT_BITS) - 1);
+}
+
+static __always_inline struct cf_sandbox *sandbox_behind(__u64 handle)
+{
+	struct cf_sandbox *sandbox = entry_at(&cf_sandboxes, slot_of(handle));
+
+	return sandbox && cf_handle(READ_ONCE(sandbox->id), slot_of(handle)) == handle ? sandbox
+										       : NULL;
+}
+
+static __always_inline __u64 parent_of(__u64 handle)
+{
+	const struct cf_sandbox *sandbox = sandbox_behind(handle);
+
+	return sandbox ? sandbox->parent : 0;
+}
+
+__noinline int descends_from(__u64 handle, __u64 ancestor)
+{
+	for (int level = 0; level < CF_MAX_NESTING; level++) {
+		handle = parent_of(handle);
+		if (!handle || handle == ancestor)
+			break;
+	}
+	return handle && handle == ancestor;
+}
+
+static __always_inline bool is_within(__u64 inner, __u64 outer)
+{
+	return inner == outer || descends_from(inner, outer);
+}
+
+static __always_inline bool has_made(const struct cf_tag *tag, const struct cf_note *note)
+{
+	return note && note->owner && is_within(note->owner, tag->handle);
+}
+
+static __always_inline bool owns(const struct cf_tag *tag, __u64 object)
+{
+	const __u64 *owner = bpf_map_lookup_elem(&cf_owners, &object);
+
+	return owner && is_within(*owner, tag->handle);
+}
+
+static __always_inline bool claim(const struct cf_tag *tag, __u64 object)
+{
+	return owns(tag, object) || !bpf_map_update_elem(&cf_owners, &object, &tag->handle, BPF_ANY);
+}
+
+static __always_inline void disown(__u64 object)
+{
+	if (bpf_map_lookup_elem(&cf_owners, &object))
+		bpf_map_delete_elem(&cf_owners, &object);
+}
+
+static __always_inline bool is_inside(const struct cf_tag *tag, __u64 task)
+{
+	const struct cf_tag *other = tag_of(task);
+
+	return other && is_within(READ_ONCE(other->handle), tag->handle);
+}
+
+/* A pid whose task is gone leads nowhere. */
+static __always_inline bool is_outside(const struct cf_tag *tag, const struct pid *pid)
+{
+	const struct hlist_node *task = BPF_CORE_READ(pid, tasks[0].first);
+
+	return task && !is_inside(tag, (__u64)CONTAINER_OF(task, struct task_struct, pid_links));
+}
