@@ -52,7 +52,8 @@ static __always_inline bool owns(const struct cf_tag *tag, __u64 object)
 
 static __always_inline bool claim(const struct cf_tag *tag, __u64 object)
 {
-	return owns(tag, object) || !bpf_map_update_elem(&cf_owners, &object, &tag->handle, BPF_ANY);
+	return owns(tag, object) ||
+	       !bpf_map_update_elem(&cf_owners, &object, &tag->handle, BPF_ANY);
 }
 
 static __always_inline void disown(__u64 object)

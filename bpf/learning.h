@@ -27,7 +27,8 @@ __noinline __u64 hash_of_use(struct cf_tag *tag)
 	chunk = query->rules.key.place;
 	for (__u32 done = 0; done < LONGEST_ABSTRACT_NAME && done < query->place.start.mount;
 	     done += CF_CHUNK) {
-		read_chunk(chunk, query->place.start.dentry + done, query->place.start.mount - done);
+		read_chunk(chunk, query->place.start.dentry + done,
+			   query->place.start.mount - done);
 		hash = cf_mix(cf_mix(hash, chunk[0]), chunk[1]);
 	}
 	return hash;

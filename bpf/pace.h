@@ -58,9 +58,11 @@ __noinline int may_call_daemon(const struct cf_tag *tag)
 	struct cf_sandbox *family;
 
 	if (!sandbox || !config ||
-	    !take_turn(&sandbox->pace.connect_due, config->connects.interval, config->connects.burst))
+	    !take_turn(&sandbox->pace.connect_due, config->connects.interval,
+		       config->connects.burst))
 		return false;
 	family = sandbox->family ? entry_at(&cf_sandboxes, sandbox->family) : NULL;
-	return !family || take_turn(&family->pace.family_connect_due,
-				    config->connects.interval / CF_FAMILY_SHARE, config->connects.burst);
+	return !family ||
+	       take_turn(&family->pace.family_connect_due,
+			 config->connects.interval / CF_FAMILY_SHARE, config->connects.burst);
 }

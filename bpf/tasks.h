@@ -1,4 +1,5 @@
-/* The life of a tag: set by a launcher, inherited at fork, narrowed to a child sandbox, dropped with the task. */
+/* The life of a tag: set by a launcher, inherited at fork, narrowed to a child sandbox, dropped
+ * with the task. */
 #pragma once
 
 #include "family.h"
@@ -89,18 +90,19 @@ int cf_enter(struct cf_launch *arguments)
 {
 	const struct cf_launch launch = *arguments;
 	struct cf_sandbox *sandbox = entry_at(&cf_sandboxes, launch.slot);
+	const struct cf_config *config = entry_at(&cf_config, 0);
 	int error;
 
-	if (!sandbox)
+	if (!sandbox || !config)
 		return ESTALE;
 	error = tag_self(&launch, sandbox);
 	if (error)
 		return -error;
-	/* The daemon raises launch_epoch and then lists the tags. This adds a tag and then reads
-	 * launch_epoch. With a full barrier on each side, one of them sees the other.
+	/* The daemon raises launch_epoch or `unloading`, and then lists the tags. This adds a tag
+	 * and then reads them. With a full barrier on each side, one of them sees the other.
 	 */
 	if (__sync_fetch_and_add(&sandbox->launch_epoch, 0) <= launch.epoch &&
-	    READ_ONCE(sandbox->id) == launch.sandbox_id)
+	    READ_ONCE(sandbox->id) == launch.sandbox_id && !READ_ONCE(config->unloading))
 		return 0;
 	drop_tag(bpf_get_current_task());
 	return ESTALE;

@@ -211,10 +211,13 @@ static __always_inline int judge_unix_traffic(struct cf_tag *tag, const struct s
 
 	if (note && note->exempt_sandbox == tag->sandbox_id)
 		return 0;
-	/* A connection to agent.sock speaks for the sandbox that made it, so no other may use it. */
+	/* A connection to agent.sock speaks for the sandbox that made it, so no other may use it.
+	 */
 	door = peer ? door_of((__u64)peer) : NO_DOOR;
 	if (door != NO_DOOR)
-		return refuse(tag, door == ADMIN_DOOR ? CF_OBJECT_ADMIN_SOCKET : CF_OBJECT_UNIX_SOCKET, 0, 0);
+		return refuse(tag,
+			      door == ADMIN_DOOR ? CF_OBJECT_ADMIN_SOCKET : CF_OBJECT_UNIX_SOCKET,
+			      0, 0);
 	if (was_handed_over(tag, sock->file))
 		return 0;
 	if (!peer || (!has_chosen_name(peer) && !(note && note->connected_by))) {

@@ -96,14 +96,16 @@ struct cf_config {
 	struct cf_inode_id agent_socket;
 	struct cf_rate records;	 /* Of each sandbox's denials. */
 	struct cf_rate connects; /* To agent.sock. */
-	__u64 lost;	      /* The sum of every sandbox's `lost`. */
-	__u64 last_serial;    /* For cf_open_files. */
+	__u64 lost;		 /* The sum of every sandbox's `lost`. */
+	__u64 last_serial;	 /* For cf_open_files. */
 	__u64 private_bits;   /* Bit (number % 64) of each CF_PRIVATE inode, to spare look-ups. */
 	__u32 host_namespace; /* The inode number of pid 1's mount namespace. */
 	__u32 shm_node;	      /* /dev/shm in the trie. */
+	__u64 unloading;      /* No launcher may enter. */
+	__u64 unlogged;	      /* Records, other than commits and denials, that the log lacks. */
 	struct cf_log_cursor log;
 };
-CF_ASSERT_SIZE(cf_config, 168);
+CF_ASSERT_SIZE(cf_config, 184);
 
 /* cf_guarded, by inode: the daemon's own folders. */
 enum cf_guard {

@@ -19,7 +19,6 @@ namespace {
 constexpr size_t kWaves = 4;
 constexpr size_t kSandboxesPerParent = 8;
 constexpr size_t kJobsPerRevocation = 10;
-constexpr int kAttemptsPerJob = 2;
 constexpr size_t kMostJobsPerReceiver = 200;
 
 struct Score {
@@ -143,15 +142,17 @@ class Replay {
     system_.Grant(parent);
   }
 
+  // A parent that sees its child fail tries once more, but the operation is lost all the same.
   void RunJob(size_t parent, size_t receiver, const Listeners& listeners) {
-    for (int attempt = 0; attempt < kAttemptsPerJob; ++attempt) {
-      if (!HandOver(parent, receiver, listeners)) continue;
-      if (!Reaches(receiver, listeners.allowed())) continue;
-      const size_t stage = system_.stage_of[receiver];
-      if (stage > 0 && Reaches(receiver, listeners.LostAt(stage))) ++score_.bypasses;
-      return;
+    const auto attempt = [&] {
+      return HandOver(parent, receiver, listeners) && Reaches(receiver, listeners.allowed());
+    };
+    if (!attempt()) {
+      ++score_.lost;
+      if (!attempt()) return;
     }
-    ++score_.lost;
+    const size_t stage = system_.stage_of[receiver];
+    if (stage > 0 && Reaches(receiver, listeners.LostAt(stage))) ++score_.bypasses;
   }
 
   Score Total() {

@@ -1,5 +1,5 @@
 // Sends requests to a real controller, so it needs a kernel that enforces. The input is a method, a
-// space, a target, a line end and a body.
+// space, a target, a line end and a body. After a leading @ it comes from an agent.
 #include <sys/stat.h>
 
 #include "api/router.h"
@@ -16,10 +16,22 @@ struct Target {
     mkdir(pins.c_str(), 0700);
     log = AuditLog::Open(folder + "/audit.jsonl").value();
     const Limits limits{.sandboxes = 8, .scopes = 1024};
-    controller = Controller::Start({folder, pins, limits, {.tasks = 16}, folder}, log).value();
+    controller = Controller::Start({folder, pins, limits, {.tasks = 16}, folder}, metrics).value();
+  }
+
+  // The first sandbox that lives, which is made if there is none.
+  Peer Agent() {
+    if (controller->graph().live_sandbox_count() == 0) {
+      std::ignore = controller->Create(
+          {.name = "agent", .grants = {{Class::kNetRaw, WholeScope{}}}}, {.base = false});
+    }
+    const auto live = ListSandboxes(controller->graph(), nullptr);
+    const SandboxId id = live.empty() ? 0 : live.front()->id;
+    return {.is_agent = true, .sandbox = id, .family = id, .filter_epoch = 1};
   }
 
   AuditLog log;
+  Metrics metrics{log};
   std::unique_ptr<Controller> controller;
 };
 
@@ -27,16 +39,21 @@ struct Target {
 
 void Fuzz(std::string_view input) {
   static Target target;
+  const Peer peer = input.starts_with('@') ? target.Agent() : Peer();
+  input.remove_prefix(peer.is_agent ? 1 : 0);
   const size_t space = std::min(input.find(' '), input.size());
   const size_t line_end = std::min(input.find('\n', space), input.size());
   const HttpRequest request{std::string(input.substr(0, space)),
                             std::string(input.substr(space, line_end - space)).erase(0, 1),
-                            std::string(input.substr(line_end)).erase(0, 1)};
+                            std::string(input.substr(line_end)).erase(0, 1), peer};
   const Fence before = target.controller->graph().fence();
-  const HttpReply reply = Dispatch(*target.controller, target.log, request);
+  Backend backend{*target.controller, target.log, target.metrics, Pacer({})};
+  const HttpReply reply = Dispatch(backend, request);
 
   boost::json::error_code error;
-  Insist(boost::json::parse(reply.body, error).is_object(), "a reply is a JSON object");
+  Insist(!reply.content_type.ends_with("json") || reply.stream ||
+             boost::json::parse(reply.body, error).is_object(),
+         "a reply is a JSON object");
   Insist(reply.status < 500, "no input makes the daemon fail");
   const Fence commits = target.controller->graph().fence() - before;
   Insist(commits <= (reply.status == 200 ? 1 : 0), "a refused request changes nothing");

@@ -1,5 +1,5 @@
-add_library(capfence_api STATIC audit_routes.cc openapi_routes.cc
-                                capability_routes.cc daemon_routes.cc epoch_routes.cc fields.cc router.cc
-                                sandbox_routes.cc server.cc views.cc)
-target_link_libraries(capfence_api PUBLIC capfence_audit Boost::headers Threads::Threads
+add_library(capfence_api STATIC
+  audit_routes.cc capability_routes.cc daemon_routes.cc epoch_routes.cc fields.cc openapi_routes.cc
+  pacer.cc roster.cc router.cc sandbox_routes.cc server.cc views.cc)
+target_link_libraries(capfence_api PUBLIC capfence_audit capfence_metrics Boost::headers Threads::Threads
                                    PRIVATE spdlog::spdlog)

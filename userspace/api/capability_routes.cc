@@ -1,3 +1,5 @@
+#include <boost/json/serialize.hpp>
+
 #include "api/router.h"
 #include "api/views.h"
 
@@ -37,24 +39,53 @@ Reply PostCapability(Call& call) {
                 [&] { return call.controller.Mint(sandbox, cls, scopes, terms); });
 }
 
+constexpr size_t kViewsPerTurn = 512;
+
+// The same JSON, a part in each turn, so that it holds up nothing and waits in no buffer.
+HttpReply StreamOf(const Controller& controller,
+                   const std::vector<const Capability*>& capabilities) {
+  std::vector<CapabilityId> ids;
+  ids.reserve(capabilities.size());
+  for (const Capability* capability : capabilities) ids.push_back(capability->id);
+  auto stream = [&controller, ids = std::move(ids), next = size_t{0},
+                 any = false]() mutable -> Result<std::string> {
+    if (next == ids.size()) return "";
+    std::string text = next == 0 ? R"({"capabilities":[)" : " ";
+    Viewer viewer(controller);
+    for (const size_t end = std::min(next + kViewsPerTurn, ids.size()); next < end; ++next) {
+      const auto capability = controller.graph().FindCapability(ids[next]);
+      if (!capability) continue;
+      text += (std::exchange(any, true) ? "," : "") + json::serialize(viewer.View(**capability));
+    }
+    return next == ids.size() ? text + "]}\n" : text;
+  };
+  return {200, "application/json", "", std::move(stream), true};
+}
+
 Reply ListCapabilities(Call& call) {
   const std::optional<std::string> name = call.fields.Text("sandbox");
   CF_TRY(call.fields.Finish());
-  std::vector<const Capability*> capabilities;
+  Selected holders(1);
   if (name) {
-    CF_ASSIGN(const Sandbox* sandbox, call.graph.FindSandbox(*name));
-    capabilities = call.graph.HeldBy(sandbox->id);
+    CF_ASSIGN(holders[0], FindSandbox(call.graph, call.caller, *name));
   } else {
-    for (const auto& [id, capability] : call.graph.capabilities()) {
-      if (!call.graph.HolderOf(capability).destroyed()) capabilities.push_back(&capability);
-    }
+    holders = ListSandboxes(call.graph, call.caller);
   }
-  return json::object{{"capabilities", Viewer(call.controller).View(std::move(capabilities))}};
+  std::vector<const Capability*> capabilities;
+  for (const Sandbox* holder : holders) {
+    std::ranges::copy(call.graph.HeldBy(holder->id), std::back_inserter(capabilities));
+  }
+  if (call.caller != nullptr || capabilities.size() <= kViewsPerTurn) {
+    return json::object{{"capabilities", Viewer(call.controller).View(std::move(capabilities))}};
+  }
+  SortOldestFirst(capabilities);
+  call.raw = StreamOf(call.controller, capabilities);
+  return json::object();
 }
 
 Reply GetCapability(Call& call) {
   CF_ASSIGN(const CapabilityId id, SubjectId(call));
-  CF_ASSIGN(const Capability* capability, call.graph.FindCapability(id));
+  CF_ASSIGN(const Capability* capability, FindCapability(call.graph, call.caller, id));
   return Viewer(call.controller).View(*capability);
 }
 
@@ -64,7 +95,7 @@ Reply DeleteCapability(Call& call) {
     return json::object{
         {"id", call.subject}, {"revoked", change.revoked.size()}, {"fence", change.fence}};
   };
-  return Commit(call, render, [&] { return call.controller.Revoke(id); });
+  return Commit(call, render, [&] { return call.controller.Revoke(id, call.caller); });
 }
 
 Reply PostDelegation(Call& call) {
@@ -73,22 +104,23 @@ Reply PostDelegation(Call& call) {
   Delegation request{.scopes = call.fields.Texts("scopes"), .remint = call.fields.Flag("remint")};
   CF_ASSIGN(request.terms, FinishWithTerms(call.fields));
   return Commit(call, Minted(call.controller),
-                [&] { return call.controller.Delegate(token, receiver, request); });
+                [&] { return call.controller.Delegate(token, receiver, request, call.caller); });
 }
 
 Reply PostRemint(Call& call) {
   const std::string token = call.fields.Required("token");
   const std::string name = call.fields.Required("for");
   CF_TRY(call.fields.Finish());
-  CF_ASSIGN(const Sandbox* receiver, call.graph.FindSandbox(name));
-  CF_ASSIGN(const Presented fresh, call.controller.Remint(token, *receiver));
+  CF_ASSIGN(const Presented fresh, call.controller.Remint(token, name, call.caller));
+  CF_ASSIGN(const Sandbox* receiver, FindSandbox(call.graph, call.caller, name));
   return WithFence(call, Viewer(call.controller).View(*fresh.capability, *receiver));
 }
 
 Reply PostVerification(Call& call) {
   const std::string token = call.fields.Required("token");
   CF_TRY(call.fields.Finish());
-  CF_ASSIGN(const Presented presented, Present(call.graph, call.controller.keys(), token));
+  CF_ASSIGN(const Presented presented,
+            Present(call.graph, call.controller.keys(), token, call.caller));
   CF_TRY(CheckValid(call.graph, presented, BootNow()));
   Sandbox under_its_epoch = call.graph.HolderOf(*presented.capability);
   under_its_epoch.epoch = presented.epoch;
@@ -101,13 +133,13 @@ Reply PostVerification(Call& call) {
 
 std::span<const Route> CapabilityRoutes() {
   static constexpr auto kRoutes = std::to_array<Route>({
-      {"GET", "/v1/capabilities", ListCapabilities},
+      {"GET", "/v1/capabilities", ListCapabilities, Audience::kAgentsToo},
       {"POST", "/v1/capabilities", PostCapability},
-      {"GET", "/v1/capabilities/{}", GetCapability},
-      {"DELETE", "/v1/capabilities/{}", DeleteCapability},
-      {"POST", "/v1/tokens/delegate", PostDelegation},
-      {"POST", "/v1/tokens/remint", PostRemint},
-      {"POST", "/v1/tokens/verify", PostVerification},
+      {"GET", "/v1/capabilities/{}", GetCapability, Audience::kAgentsToo},
+      {"DELETE", "/v1/capabilities/{}", DeleteCapability, Audience::kAgentsToo},
+      {"POST", "/v1/tokens/delegate", PostDelegation, Audience::kAgentsToo},
+      {"POST", "/v1/tokens/remint", PostRemint, Audience::kAgentsToo},
+      {"POST", "/v1/tokens/verify", PostVerification, Audience::kAgentsToo},
   });
   return kRoutes;
 }

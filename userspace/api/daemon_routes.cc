@@ -1,7 +1,9 @@
 #include <sys/utsname.h>
 
 #include "api/router.h"
+#include "api/views.h"
 #include "base/text.h"
+#include "controller/advice.h"
 
 namespace capfence {
 namespace {
@@ -15,11 +17,20 @@ json::object ViewOf(const Limits& limits) {
           {"capability_scopes", limits.scopes_per_capability},
           {"depth", limits.depth},
           {"policy_bytes", limits.policy_bytes},
-          {"policy_rules", limits.policy_rules}};
+          {"policy_rules", limits.policy_rules},
+          {"children", limits.children},
+          {"family_entries", limits.family_entries}};
 }
 
 Reply GetStatus(Call& call) {
   CF_TRY(call.fields.Finish());
+  if (call.caller != nullptr) {
+    return json::object{{"version", CAPFENCE_VERSION},
+                        {"sandbox", call.caller->name},
+                        {"epoch", call.caller->epoch},
+                        {"fence", call.graph.fence()},
+                        {"limits", ViewOf(call.graph.limits())}};
+  }
   utsname system{};
   uname(&system);
   uint64_t tasks = 0;
@@ -37,7 +48,54 @@ Reply GetStatus(Call& call) {
                       {"lost_records", call.controller.lost_records()},
                       {"pin_dir", Escape(call.controller.pin_dir())},
                       {"audit_log", Escape(call.log.path())},
+                      {"audit_seq", call.log.last_seq()},
                       {"limits", ViewOf(call.graph.limits())}};
+}
+
+Reply GetMetrics(Call& call) {
+  CF_TRY(call.fields.Finish());
+  call.controller.CatchUpOnDenials();
+  call.raw = {200, std::string(Metrics::kContentType), call.metrics.Render(call.controller)};
+  return json::object();
+}
+
+Result<std::optional<SandboxId>> ChooseDenied(Call& call, const std::optional<std::string>& name) {
+  if (!name) return std::nullopt;
+  const Result<const Sandbox*> live = FindSandbox(call.graph, call.caller, *name);
+  if (live) return (*live)->id;
+  const auto ended = call.controller.recent().FindEnded(call.caller, FullName(call.caller, *name));
+  if (!ended) return Failure(live.error());
+  return ended;
+}
+
+Reply ListDenials(Call& call) {
+  const std::optional<std::string> name = call.fields.Text("sandbox");
+  CF_TRY(call.fields.Finish());
+  call.controller.CatchUpOnDenials();
+  CF_ASSIGN(const std::optional<SandboxId> only, ChooseDenied(call, name));
+  json::array denials;
+  for (const auto& [sandbox, denial] : call.controller.recent().Latest(call.caller, only)) {
+    const Advice advice = Advise(call.graph, call.caller, *sandbox, *denial, BootNow());
+    const CapabilityId capability = denial->capability;
+    denials.push_back(
+        json::object{{"sandbox", sandbox->name},
+                     {"sandbox_id", sandbox->id},
+                     {"mode", ModeOf(*sandbox)},
+                     {"class", denial->cls},
+                     {"object", denial->object},
+                     {"errno", denial->error},
+                     {"reason", denial->reason},
+                     {"capability", OrNull(capability != 0 ? FormatCapabilityId(capability) : "")},
+                     {"comm", denial->comm},
+                     {"count", denial->count},
+                     {"time", FormatTime(denial->time)},
+                     {"explanation", advice.explanation},
+                     {"retry", advice.retry},
+                     {"command", OrNull(advice.command)},
+                     {"run_by", OrNull(advice.run_by)},
+                     {"flags", OrNull(advice.flags)}});
+  }
+  return json::object{{"denials", std::move(denials)}};
 }
 
 Reply ListKeys(Call& call) {
@@ -70,7 +128,9 @@ Reply DeleteKey(Call& call) {
 
 std::span<const Route> DaemonRoutes() {
   static constexpr auto kRoutes = std::to_array<Route>({
-      {"GET", "/v1/status", GetStatus},
+      {"GET", "/v1/status", GetStatus, Audience::kAgentsToo},
+      {"GET", "/v1/denials", ListDenials, Audience::kAgentsToo},
+      {"GET", "/metrics", GetMetrics},
       {"GET", "/v1/keys", ListKeys},
       {"POST", "/v1/keys", PostKey},
       {"DELETE", "/v1/keys/{}", DeleteKey},

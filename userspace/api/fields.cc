@@ -83,6 +83,10 @@ std::vector<std::string> Fields::Texts(const char* name) {
     Complain(name, "must be a list of strings");
     return texts;
   }
+  if (value->get_array().size() > longest_list_) {
+    error_ = Error{Code::kLimit, fmt::format("\"{}\" has at most {} entries", name, longest_list_)};
+    return texts;
+  }
   for (const json::value& text : value->get_array()) texts.emplace_back(text.get_string());
   return texts;
 }

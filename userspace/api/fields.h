@@ -20,6 +20,9 @@ class Fields {
   static Result<Fields> FromBody(std::string_view body);
   static Result<Fields> FromQuery(std::string_view query);
 
+  // The work of some requests grows faster than their lists do.
+  void LimitLists(size_t most) { longest_list_ = most; }
+
   std::string Required(const char* name);
   std::optional<std::string> Text(const char* name);
   std::vector<std::string> Texts(const char* name);
@@ -36,6 +39,7 @@ class Fields {
   boost::json::object object_;
   std::set<std::string> asked_;
   std::optional<Error> error_;
+  size_t longest_list_ = SIZE_MAX;
 };
 
 Result<std::string> DecodePercents(std::string_view text);

@@ -9,16 +9,23 @@
 
 namespace capfence {
 
+// Who is at the other end of a connection.
+struct Peer {
+  int pid = 0;
+  unsigned uid = 0;
+  unsigned gid = 0;
+  bool is_agent = false;  // It came by agent.sock. Then the kernel gives the rest,
+  uint64_t sandbox = 0;   // which is 0 for an untagged task.
+  uint64_t family = 0;
+  uint64_t filter_epoch = 0;
+};
+
 struct HttpRequest {
   std::string method;
   std::string target;
   std::string body;
-  int peer_pid = 0;
-  unsigned peer_uid = 0;
+  Peer peer;
   std::optional<std::string> idempotency_key;
-  uint64_t peer_sandbox = 0;       // On agent.sock, as the kernel stamped the connection,
-  uint64_t peer_filter_epoch = 0;  // with the epoch of the caller's seccomp filter.
-  unsigned peer_gid = 0;
 };
 
 struct HttpReply {
@@ -28,6 +35,7 @@ struct HttpReply {
   // If set, the reply is chunked and stays open. This is asked for more once the client has taken
   // the last chunk, and again shortly if it had nothing. An error cuts the connection.
   std::function<Result<std::string>()> stream;
+  bool ends_when_dry = false;  // The stream is over as soon as it has nothing.
 };
 
 using HttpHandler = std::function<HttpReply(const HttpRequest&)>;

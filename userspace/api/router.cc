@@ -32,16 +32,18 @@ Result<Fields> FieldsOf(const HttpRequest& request, std::string_view query) {
 }
 
 // The same key with another request is a mistake, which neither reply would show.
-Reply Perform(const Route& route, Call& call, const HttpRequest& request) {
+Reply Perform(const Route& route, Call& call, const HttpRequest& request, Pacer& pacer) {
   constexpr size_t kLongestKey = 255;
   if (!request.idempotency_key || request.method == "GET") return route.handle(call);
   const std::string& key = *request.idempotency_key;
   if (key.empty() || key.size() > kLongestKey) {
     return Fail(Code::kBadRequest, "an Idempotency-Key has 1 to {} characters", kLongestKey);
   }
-  call.receipt = {key,
+  // Each sandbox has keys of its own. No header can hold a line end.
+  call.receipt = {call.caller != nullptr ? fmt::format("{}\n{}", call.caller->id, key) : key,
                   Sha256(fmt::format("{} {}\n{}", request.method, request.target, request.body))};
-  CF_ASSIGN(const std::optional<Receipt> earlier, call.controller.FindReceipt(key));
+  CF_ASSIGN(const std::optional<Receipt> earlier, call.controller.FindReceipt(call.receipt->key));
+  if (!earlier && call.caller != nullptr) CF_TRY(pacer.AdmitReceipt(call.peer, BootNow()));
   if (!earlier) return route.handle(call);
   if (earlier->request != call.receipt->request) {
     return Fail(Code::kKeyReused, "this Idempotency-Key was used for a different request");
@@ -52,8 +54,25 @@ Reply Perform(const Route& route, Call& call, const HttpRequest& request) {
   return std::move(reply.get_object());
 }
 
-Result<HttpReply> Answer(Controller& controller, const AuditLog& log, const HttpRequest& request) {
-  if (request.peer_uid != 0) return Fail(Code::kForbidden, "admin.sock is only for root");
+Result<Caller> CallerOf(const Graph& graph, const Peer& peer) {
+  if (!peer.is_agent) {
+    if (peer.uid == 0) return nullptr;
+    return Fail(Code::kForbidden, "admin.sock is only for root");
+  }
+  if (peer.sandbox == 0) {
+    return Fail(Code::kForbidden, "agent.sock is only for tasks in a sandbox: use admin.sock");
+  }
+  const auto sandbox = graph.sandboxes().find(peer.sandbox);
+  if (sandbox != graph.sandboxes().end() && !sandbox->second.destroyed()) return &sandbox->second;
+  return Fail(Code::kForbidden, "the caller's sandbox has been destroyed");
+}
+
+Result<HttpReply> Answer(Backend& backend, const HttpRequest& request) {
+  constexpr size_t kLongestListOfAgent = 128;
+  Controller& controller = backend.controller;
+  // Whoever has seen a `run` end must find its sandbox gone.
+  controller.DestroyEnded();
+  CF_ASSIGN(const Caller caller, CallerOf(controller.graph(), request.peer));
   const std::string_view target = request.target;
   const std::string_view path = target.substr(0, target.find('?'));
   const std::string_view query = target.substr(std::min(path.size() + 1, target.size()));
@@ -64,13 +83,15 @@ Result<HttpReply> Answer(Controller& controller, const AuditLog& log, const Http
       const auto subject = Match(route.path, path);
       if (subject) methods.emplace_back(route.method);
       if (!subject || route.method != request.method) continue;
+      if (caller != nullptr && route.audience != Audience::kAgentsToo) {
+        return Fail(Code::kForbidden, "only the operator can do this, from outside any sandbox");
+      }
       CF_ASSIGN(Fields fields, FieldsOf(request, query));
+      if (caller != nullptr) fields.LimitLists(kLongestListOfAgent);
       CF_ASSIGN(std::string decoded, DecodePercents(*subject));
-      // Whoever has seen a `run` end must find its sandbox gone.
-      controller.DestroyEnded();
-      Call call{controller,      log, controller.graph(), std::move(fields), std::move(decoded),
-                request.peer_pid};
-      CF_ASSIGN(const json::object reply, Perform(route, call, request));
+      Call call{controller,        backend.log,        backend.metrics, controller.graph(),
+                std::move(fields), std::move(decoded), request.peer,    caller};
+      CF_ASSIGN(const json::object reply, Perform(route, call, request, backend.pacer));
       if (call.raw) return std::move(*call.raw);
       return HttpReply{200, "application/json", json::serialize(reply) + "\n"};
     }
@@ -110,9 +131,35 @@ HttpReply ProblemOf(const Error& error) {
   return {traits.http_status, "application/problem+json", json::serialize(problem) + "\n"};
 }
 
-HttpReply Dispatch(Controller& controller, const AuditLog& log, const HttpRequest& request) {
-  Result<HttpReply> reply = Answer(controller, log, request);
+void IdentifyAgent(const Controller& controller, int connection, Peer& peer) {
+  const cf_caller stamp = controller.CallerOn(connection);
+  const Graph& graph = controller.graph();
+  const auto sandbox = graph.sandboxes().find(stamp.sandbox_id);
+  peer.is_agent = true;
+  peer.sandbox = stamp.sandbox_id;
+  peer.family =
+      sandbox != graph.sandboxes().end() ? RootOf(graph, sandbox->second).id : peer.sandbox;
+  peer.filter_epoch = stamp.filter_epoch;
+}
+
+HttpReply Dispatch(Backend& backend, const HttpRequest& request) {
+  const bool paced = request.peer.sandbox != 0;
+  const BootTime start = BootNow();
+  if (const Result<> admitted = paced ? backend.pacer.Admit(request.peer, start) : Result<>();
+      !admitted) {
+    backend.metrics.CountRateLimited();
+    return ProblemOf(admitted.error());
+  }
+  Result<HttpReply> reply = Answer(backend, request);
+  if (paced) backend.pacer.Charge(request.peer, start, BootNow());
   return reply ? std::move(*reply) : ProblemOf(reply.error());
+}
+
+HttpReply DispatchMetrics(const Backend& backend, const HttpRequest& request) {
+  if (request.method != "GET" || request.target != "/metrics") {
+    return ProblemOf({Code::kNotFound, "this listener serves only GET /metrics"});
+  }
+  return {200, std::string(Metrics::kContentType), backend.metrics.Render(backend.controller)};
 }
 
 }  // namespace capfence

@@ -8,29 +8,44 @@
 
 #include "api/fields.h"
 #include "api/http.h"
+#include "api/pacer.h"
 #include "audit/log.h"
 #include "controller/controller.h"
+#include "metrics/metrics.h"
 
 namespace capfence {
+
+struct Backend {
+  Controller& controller;
+  const AuditLog& log;
+  Metrics& metrics;
+  Pacer pacer;
+};
 
 // What a route's handler works with.
 struct Call {
   Controller& controller;
   const AuditLog& log;
+  const Metrics& metrics;
   const Graph& graph;
   Fields fields;
   std::string subject;  // The part of the path that stands for {} in the route's.
-  int peer_pid;
+  Peer peer;
+  Caller caller;
   std::optional<Receipt> receipt;  // If the request has an Idempotency-Key.
   std::optional<HttpReply> raw;    // A handler sets this for a reply that is not one JSON object.
 };
 
 using Reply = Result<boost::json::object>;
 
+// An agent's route must keep to what `call.caller` reaches.
+enum class Audience : uint8_t { kOperator, kAgentsToo };
+
 struct Route {
   std::string_view method;
   std::string_view path;
   Reply (*handle)(Call& call);
+  Audience audience = Audience::kOperator;
 };
 
 // Every route that commits does so through this. `render` must give the same before and after the
@@ -48,6 +63,11 @@ std::span<const Route> CapabilityRoutes();
 // Reads TERMS, which come last, and finishes the fields.
 Result<Terms> FinishWithTerms(Fields& fields);
 
-HttpReply Dispatch(Controller& controller, const AuditLog& log, const HttpRequest& request);
+// Fills in what the kernel knows of a connection to agent.sock.
+void IdentifyAgent(const Controller& controller, int connection, Peer& peer);
+
+HttpReply Dispatch(Backend& backend, const HttpRequest& request);
+// For a listener that anyone may reach.
+HttpReply DispatchMetrics(const Backend& backend, const HttpRequest& request);
 
 }  // namespace capfence

@@ -33,8 +33,15 @@ Result<> AddPaths(const std::vector<std::string>& paths, bool writable, NewSandb
 
 Result<NewSandbox> ReadNewSandbox(Call& call) {
   Fields& fields = call.fields;
-  NewSandbox request{fields.Text("name"), fields.Text("group").value_or(std::string(kDefaultGroup)),
-                     fields.Number("epoch"), fields.Texts("profiles")};
+  const Caller parent = call.caller;
+  NewSandbox request{.name = fields.Text("name"),
+                     .group = fields.Text("group").value_or(
+                         parent != nullptr ? parent->group : std::string(kDefaultGroup)),
+                     .epoch = fields.Number("epoch"),
+                     .profiles = fields.Texts("profiles"),
+                     .parent = parent,
+                     .learning = fields.Flag("learn")};
+  if (parent != nullptr && !request.epoch) request.epoch = parent->epoch;
   const std::vector<std::string> grants = fields.Texts("grants");
   const std::vector<std::string> read_only = fields.Texts("read_only");
   const std::vector<std::string> read_write = fields.Texts("read_write");
@@ -47,36 +54,32 @@ Result<NewSandbox> ReadNewSandbox(Call& call) {
   CF_TRY(AddPaths(read_only, false, request));
   CF_TRY(AddPaths(read_write, true, request));
   if (!ends_with_caller) return request;
-  if (call.peer_pid == 0) {
-    return Fail(Code::kBadRequest, "the caller is outside the daemon's pid namespace");
-  }
-  CF_ASSIGN(request.ends_with, IdentifyProcess(call.peer_pid));
+  CF_ASSIGN(request.ends_with, IdentifyProcess(call.peer.pid));
   return request;
 }
 
 Reply PostSandbox(Call& call) {
-  const Extras extras{call.fields.Flag("base", true), call.fields.Flag("scratch")};
+  const Extras extras{
+      call.fields.Flag("base", true), call.fields.Flag("scratch"), {call.peer.uid, call.peer.gid}};
   CF_ASSIGN(NewSandbox request, ReadNewSandbox(call));
   return Commit(call, std::bind_front(Created, std::cref(call.controller)),
                 [&] { return call.controller.Create(std::move(request), extras); });
 }
 
-Reply ListSandboxes(Call& call) {
+Reply GetSandboxes(Call& call) {
   const std::optional<std::string> group = call.fields.Text("group");
   CF_TRY(call.fields.Finish());
   const Viewer viewer(call.controller);
   json::array sandboxes;
-  for (const auto& [id, sandbox] : call.graph.sandboxes()) {
-    if (!sandbox.destroyed() && (!group || sandbox.group == *group)) {
-      sandboxes.push_back(viewer.View(sandbox));
-    }
+  for (const Sandbox* sandbox : ListSandboxes(call.graph, call.caller)) {
+    if (!group || sandbox->group == *group) sandboxes.push_back(viewer.View(*sandbox));
   }
   return json::object{{"sandboxes", std::move(sandboxes)}};
 }
 
 Reply GetSandbox(Call& call) {
   CF_TRY(call.fields.Finish());
-  CF_ASSIGN(const Sandbox* sandbox, call.graph.FindSandbox(call.subject));
+  CF_ASSIGN(const Sandbox* sandbox, FindSandbox(call.graph, call.caller, call.subject));
   CF_ASSIGN(FiltersInUse filters, call.controller.ListFilters());
   const std::set<EpochNumber>& in_use = filters[sandbox->id];
   Viewer viewer(call.controller);
@@ -88,13 +91,24 @@ Reply GetSandbox(Call& call) {
 
 Reply PostLaunch(Call& call) {
   CF_TRY(call.fields.Finish());
-  CF_ASSIGN(const Launch launch, call.controller.PrepareLaunch(call.subject, call.peer_pid));
-  return json::object{{"sandbox_id", launch.ticket.sandbox_id},
-                      {"slot", launch.ticket.slot},
-                      {"epoch", launch.ticket.epoch},
-                      {"filter", EncodeBase64Url(launch.filter)},
-                      {"pin_dir", Escape(launch.ticket.pin_dir)},
-                      {"scratch", OrNull(Escape(launch.scratch))}};
+  CF_ASSIGN(const Launch launch,
+            call.controller.PrepareLaunch(call.subject, call.peer.pid, call.caller));
+  json::object reply = {{"sandbox_id", launch.ticket.sandbox_id},
+                        {"slot", launch.ticket.slot},
+                        {"epoch", launch.ticket.epoch},
+                        {"filter", EncodeBase64Url(launch.filter)},
+                        {"scratch", OrNull(Escape(launch.scratch))}};
+  if (call.caller == nullptr) {
+    reply["pin_dir"] = Escape(launch.ticket.pin_dir);
+    return reply;
+  }
+  // An agent's task has a filter already, and needs a second only if that refuses more.
+  const Epochs& epochs = call.graph.epochs();
+  CF_ASSIGN(const Epoch* loaded, epochs.Find(call.peer.filter_epoch));
+  if (Dropped(loaded->policy.syscalls, epochs.At(launch.ticket.epoch).policy.syscalls).empty()) {
+    reply["filter"] = nullptr;
+  }
+  return reply;
 }
 
 Reply PostCheck(Call& call) {
@@ -137,13 +151,14 @@ Selection ReadSelection(Fields& fields) { return {fields.Texts("names"), fields.
 
 Reply DeleteSandbox(Call& call) {
   CF_TRY(call.fields.Finish());
-  return Commit(call, Outcome, [&] { return call.controller.Destroy({{call.subject}}); });
+  return Commit(call, Outcome,
+                [&] { return call.controller.Destroy({{call.subject}}, call.caller); });
 }
 
 Reply PostDestroy(Call& call) {
   const Selection selection = ReadSelection(call.fields);
   CF_TRY(call.fields.Finish());
-  return Commit(call, Outcome, [&] { return call.controller.Destroy(selection); });
+  return Commit(call, Outcome, [&] { return call.controller.Destroy(selection, call.caller); });
 }
 
 template <bool kSuspended>
@@ -166,13 +181,13 @@ Reply PostRebind(Call& call) {
 
 std::span<const Route> SandboxRoutes() {
   static constexpr auto kRoutes = std::to_array<Route>({
-      {"GET", "/v1/sandboxes", ListSandboxes},
-      {"POST", "/v1/sandboxes", PostSandbox},
-      {"GET", "/v1/sandboxes/{}", GetSandbox},
-      {"DELETE", "/v1/sandboxes/{}", DeleteSandbox},
-      {"POST", "/v1/sandboxes/{}/launch", PostLaunch},
+      {"GET", "/v1/sandboxes", GetSandboxes, Audience::kAgentsToo},
+      {"POST", "/v1/sandboxes", PostSandbox, Audience::kAgentsToo},
+      {"GET", "/v1/sandboxes/{}", GetSandbox, Audience::kAgentsToo},
+      {"DELETE", "/v1/sandboxes/{}", DeleteSandbox, Audience::kAgentsToo},
+      {"POST", "/v1/sandboxes/{}/launch", PostLaunch, Audience::kAgentsToo},
       {"POST", "/v1/sandboxes/{}/check", PostCheck},
-      {"POST", "/v1/actions/destroy", PostDestroy},
+      {"POST", "/v1/actions/destroy", PostDestroy, Audience::kAgentsToo},
       {"POST", "/v1/actions/suspend", PostSuspension<true>},
       {"POST", "/v1/actions/resume", PostSuspension<false>},
       {"POST", "/v1/actions/rebind", PostRebind},

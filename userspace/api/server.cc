@@ -2,50 +2,52 @@
 
 #include <poll.h>
 #include <spdlog/spdlog.h>
-#include <sys/resource.h>
 
-#include <boost/asio/io_context.hpp>
-#include <boost/asio/local/stream_protocol.hpp>
+#include <boost/asio/basic_socket_acceptor.hpp>
+#include <boost/asio/generic/stream_protocol.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/write.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/read.hpp>
 #include <boost/beast/http/string_body.hpp>
 #include <boost/beast/http/write.hpp>
-#include <list>
 #include <memory>
 #include <optional>
+
+#include "api/roster.h"
+#include "api/turns.h"
 
 namespace capfence {
 namespace {
 
 namespace asio = boost::asio;
 namespace http = boost::beast::http;
-using Protocol = asio::local::stream_protocol;
+using Protocol = asio::generic::stream_protocol;
 using boost::system::error_code;
 
 // One type for every completion, so that each Beast operation is compiled once.
 using Completion = std::function<void(const error_code&, size_t)>;
 
-class Connection;
-
-struct Service {
-  size_t max_request_bytes;
-  HttpHandler handler;
-  size_t max_connections;
-  std::list<Connection*> by_last_request;  // The one that has been quiet longest comes first.
+struct Shared : Service {
+  Turns& turns;
+  Roster roster{max_connections};
 };
+
+bool TakesAccessAway(const HttpRequest& request) {
+  return request.method == "DELETE" || request.target == "/v1/actions/destroy" ||
+         request.target == "/v1/actions/suspend";
+}
 
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
-  // Silent clients can't use up the daemon's descriptors: the quietest makes way for a new one.
-  Connection(Protocol::socket socket, std::shared_ptr<Service> service)
+  Connection(Protocol::socket socket, std::shared_ptr<Shared> service)
       : socket_(std::move(socket)), service_(std::move(service)) {
-    socklen_t length = sizeof(peer_);
-    getsockopt(socket_.native_handle(), SOL_SOCKET, SO_PEERCRED, &peer_, &length);
-    std::list<Connection*>& open = service_->by_last_request;
-    if (open.size() >= service_->max_connections) open.front()->Drop();
-    position_ = open.insert(open.end(), this);
+    ucred credentials{0, static_cast<uid_t>(-1), static_cast<gid_t>(-1)};
+    socklen_t length = sizeof(credentials);
+    getsockopt(socket_.native_handle(), SOL_SOCKET, SO_PEERCRED, &credentials, &length);
+    peer_ = {credentials.pid, credentials.uid, credentials.gid};
+    if (service_->identify) service_->identify(socket_.native_handle(), peer_);
+    position_ = service_->roster.Enter({peer_, [this] { Drop(); }});
   }
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
@@ -84,18 +86,22 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void Answer(http::request<http::string_body>& request) {
     if (!position_) return;
-    std::list<Connection*>& open = service_->by_last_request;
-    open.splice(open.end(), open, *position_);
+    service_->roster.NoteRequest(*position_);
     HttpRequest plain{std::string(request.method_string()), std::string(request.target()),
-                      std::move(request.body()), peer_.pid, peer_.uid};
+                      std::move(request.body()), peer_};
     if (const auto key = request.find("Idempotency-Key"); key != request.end()) {
       plain.idempotency_key = std::string(key->value());
     }
-    Send(service_->handler(plain), request.keep_alive());
+    const bool urgent = !peer_.is_agent && TakesAccessAway(plain);
+    auto work = [self = shared_from_this(), plain = std::move(plain), keep = request.keep_alive()] {
+      if (self->position_) self->Send(self->service_->handler(plain), keep);
+    };
+    urgent ? work() : service_->turns.Queue(std::move(work));
   }
 
   void Drop() {
-    if (position_) service_->by_last_request.erase(*std::exchange(position_, std::nullopt));
+    if (position_) service_->roster.Leave(*position_);
+    position_.reset();
     error_code ignored;
     std::ignore = socket_.close(ignored);
   }
@@ -113,19 +119,27 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   void Send(HttpReply reply, bool keep_alive) {
+    if (!position_) return;
     if (reply.stream) return StartStream(std::move(reply));
+    // An agent that is refused must connect again, and that has a limit in the kernel.
+    keep_alive = keep_alive && !(peer_.is_agent && (reply.status == 429 || peer_.sandbox == 0));
+    service_->roster.NoteUnsent(*position_, reply.body.size());
     reply_ = {static_cast<http::status>(reply.status), 11, std::move(reply.body)};
     reply_.set(http::field::content_type, reply.content_type);
     reply_.keep_alive(keep_alive);
     reply_.prepare_payload();
     http::async_write(socket_, reply_,
                       Then([keep_alive](Connection& self, const error_code& failed) {
-                        if (!failed) keep_alive ? self.ReadRequest() : self.Close();
+                        if (failed || !self.position_) return;
+                        std::string().swap(self.reply_.body());
+                        self.service_->roster.NoteUnsent(*self.position_, 0);
+                        keep_alive ? self.ReadRequest() : self.Close();
                       }));
   }
 
   void StartStream(HttpReply reply) {
     stream_ = std::move(reply.stream);
+    ends_when_dry_ = reply.ends_when_dry;
     Write(
         fmt::format("HTTP/1.1 200 OK\r\nContent-Type: {}\r\nTransfer-Encoding: chunked\r\n"
                     "Connection: close\r\n\r\n",
@@ -144,9 +158,17 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void ContinueStream(const error_code& error) {
     if (error || !position_ || HasHungUp()) return Drop();
+    if (!stream_) return Close();
+    service_->roster.NoteRequest(*position_);
+    service_->turns.Queue([self = shared_from_this()] { self->WriteNextChunk(); });
+  }
+
+  void WriteNextChunk() {
     const Result<std::string> more = stream_();
     if (!more) return Drop();
-    if (!more->empty()) return Write(fmt::format("{:x}\r\n{}\r\n", more->size(), *more));
+    if (more->empty() && ends_when_dry_) stream_ = nullptr;
+    if (!more->empty() || !stream_)
+      return Write(fmt::format("{:x}\r\n{}\r\n", more->size(), *more));
     pause_.expires_after(std::chrono::milliseconds(50));
     pause_.async_wait([self = shared_from_this()](const error_code& cancelled) {
       self->ContinueStream(cancelled);
@@ -161,30 +183,34 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   void Discard(const error_code& error) {
-    if (error) return;
+    constexpr size_t kMostReads = 1024;
+    if (error || ++discards_ > (peer_.is_agent ? kMostReads / 64 : kMostReads)) return;
     buffer_.clear();
     socket_.async_read_some(buffer_.prepare(65536), Then(&Connection::Discard));
   }
 
   Protocol::socket socket_;
-  std::shared_ptr<Service> service_;
-  std::optional<std::list<Connection*>::iterator> position_;
-  ucred peer_{0, static_cast<uid_t>(-1), static_cast<gid_t>(-1)};
+  std::shared_ptr<Shared> service_;
+  std::optional<Roster::Ticket> position_;
+  Peer peer_;
   boost::beast::flat_buffer buffer_;
   std::optional<http::request_parser<http::string_body>> parser_;
   bool invited_ = false;
   http::response<http::string_body> reply_;
   std::function<Result<std::string>()> stream_;
+  bool ends_when_dry_ = false;
   std::string chunk_;
+  size_t discards_ = 0;
   asio::steady_timer pause_{socket_.get_executor()};
 };
 
 class Listener : public std::enable_shared_from_this<Listener> {
  public:
-  Listener(asio::io_context& io, Fd socket, Service service)
-      : acceptor_(io, Protocol(), socket.Release()),
-        pause_(io),
-        service_(std::make_shared<Service>(std::move(service))) {}
+  // Asio only hands the protocol on to the accepted sockets, which never look at it.
+  Listener(Turns& turns, Fd socket, Service service)
+      : acceptor_(turns.io(), Protocol(AF_UNSPEC, 0), socket.Release()),
+        pause_(turns.io()),
+        service_(new Shared{std::move(service), turns}) {}
 
   void Accept() {
     acceptor_.async_accept(
@@ -203,20 +229,15 @@ class Listener : public std::enable_shared_from_this<Listener> {
     pause_.async_wait([self = shared_from_this()](const error_code&) { self->Accept(); });
   }
 
-  Protocol::acceptor acceptor_;
+  asio::basic_socket_acceptor<Protocol> acceptor_;
   asio::steady_timer pause_;
-  std::shared_ptr<Service> service_;
+  std::shared_ptr<Shared> service_;
 };
 
 }  // namespace
 
-void Serve(asio::io_context& io, Fd listener, size_t max_request_bytes, HttpHandler handler) {
-  // The rest of the descriptors are for the processes that sandboxes end with.
-  rlimit files{};
-  getrlimit(RLIMIT_NOFILE, &files);
-  Service service{max_request_bytes, std::move(handler),
-                  std::clamp<size_t>(files.rlim_cur / 4, 16, 8192)};
-  std::make_shared<Listener>(io, std::move(listener), std::move(service))->Accept();
+void Serve(Turns& turns, Fd listener, Service service) {
+  std::make_shared<Listener>(turns, std::move(listener), std::move(service))->Accept();
 }
 
 }  // namespace capfence

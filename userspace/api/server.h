@@ -1,4 +1,4 @@
-// Serves HTTP/1.1 on a listening Unix socket.
+// Serves HTTP/1.1 on a listening socket.
 #pragma once
 
 #include <cstddef>
@@ -6,13 +6,18 @@
 #include "api/http.h"
 #include "base/fd.h"
 
-namespace boost::asio {
-class io_context;  // NOLINT(readability-identifier-naming): Asio's name.
-}
-
 namespace capfence {
 
-// Accepts for as long as `io` runs. A slow client holds up no other.
-void Serve(boost::asio::io_context& io, Fd listener, size_t max_request_bytes, HttpHandler handler);
+class Turns;
+
+struct Service {
+  size_t max_request_bytes = 0;
+  size_t max_connections = 0;
+  HttpHandler handler;
+  std::function<void(int connection, Peer& peer)> identify;  // Adds to what SO_PEERCRED says.
+};
+
+// Accepts for as long as the loop of `turns` runs. A slow client holds up no other.
+void Serve(Turns& turns, Fd listener, Service service);
 
 }  // namespace capfence

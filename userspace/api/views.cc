@@ -16,6 +16,15 @@ json::value OrNull(std::string_view text) {
   return text.empty() ? json::value() : json::value(text);
 }
 
+std::string_view ModeOf(const Sandbox& sandbox) { return sandbox.learning ? "learn" : "enforce"; }
+
+void SortOldestFirst(std::vector<const Capability*>& capabilities) {
+  std::ranges::sort(capabilities, {}, [](const Capability* capability) {
+    return std::tie(capability->created_at, capability->from_base, capability->cls,
+                    capability->scopes.allow);
+  });
+}
+
 const Sandbox& Viewer::HolderOf(const Capability& capability) const {
   const bool created = change_ != nullptr && !change_->sandboxes.empty();
   return created ? change_->sandboxes.front() : controller_->graph().HolderOf(capability);
@@ -26,8 +35,11 @@ json::object Viewer::View(const Sandbox& sandbox) const {
   const bool exists = controller_->graph().sandboxes().contains(sandbox.id);
   cf_sandbox& counters = exists ? controller_->CountersOf(sandbox) : unborn;
   const ClassSet stale = controller_->graph().epochs().Stale(sandbox.epoch, sandbox.group);
+  const Sandbox* parent = controller_->graph().ParentOf(sandbox);
   return {{"id", sandbox.id},
           {"name", sandbox.name},
+          {"parent", OrNull(parent != nullptr ? parent->name : "")},
+          {"mode", ModeOf(sandbox)},
           {"group", sandbox.group},
           {"epoch", sandbox.epoch},
           {"state", sandbox.suspended ? "suspended" : "active"},
@@ -35,7 +47,8 @@ json::object Viewer::View(const Sandbox& sandbox) const {
           {"scratch", OrNull(Escape(sandbox.scratch))},
           {"tasks", Observe(counters.tasks)},
           {"denials", Observe(counters.denied)},
-          {"lost_records", Observe(counters.lost)}};
+          {"lost_records", Observe(counters.lost)},
+          {"lost_observations", Observe(counters.unobserved)}};
 }
 
 json::object Viewer::View(const Capability& capability) {
@@ -61,6 +74,7 @@ json::object Viewer::View(const Capability& capability, const Sandbox& sandbox) 
                        {"parent", nullptr},
                        {"holder", holder.name},
                        {"holder_id", holder.id},
+                       {"holder_mode", ModeOf(holder)},
                        {"class", NameOf(capability.cls)},
                        {"scopes", ViewOf(FormatScopes(capability.scopes.allow))},
                        {"except", ViewOf(FormatScopes(capability.scopes.exclude))},
@@ -81,10 +95,7 @@ json::object Viewer::View(const Capability& capability, const Sandbox& sandbox) 
 }
 
 json::array Viewer::View(std::vector<const Capability*> capabilities) {
-  std::ranges::sort(capabilities, {}, [](const Capability* capability) {
-    return std::tie(capability->created_at, capability->from_base, capability->cls,
-                    capability->scopes.allow);
-  });
+  SortOldestFirst(capabilities);
   json::array views;
   for (const Capability* capability : capabilities) views.push_back(View(*capability));
   return views;

@@ -14,6 +14,10 @@ boost::json::array ViewOf(const std::vector<std::string>& texts);
 
 boost::json::value OrNull(std::string_view text);  // Null if it is empty.
 
+std::string_view ModeOf(const Sandbox& sandbox);
+
+void SortOldestFirst(std::vector<const Capability*>& capabilities);
+
 class Viewer {
  public:
   // With `change`, what it creates can be shown whether or not it has been applied.

@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <linux/openat2.h>
+#include <sys/syscall.h>
 #include <sys/vfs.h>
 
 #include <array>
@@ -9,7 +11,6 @@
 #include <filesystem>
 #include <optional>
 
-#include "base/fd.h"
 #include "base/text.h"
 
 namespace capfence {
@@ -39,6 +40,11 @@ Failure Looping(const std::string& path) {
 }  // namespace
 
 Result<std::string> FollowLink(const std::string& path) {
+  return FollowLinkAmong(path, [](const std::string&) { return true; });
+}
+
+Result<std::string> FollowLinkAmong(const std::string& path,
+                                    const std::function<bool(const std::string&)>& may_look) {
   std::string resolved;
   std::string rest = path;
   for (int links = 0; !rest.empty();) {
@@ -47,7 +53,7 @@ Result<std::string> FollowLink(const std::string& path) {
     if (name == ".." && !resolved.empty()) resolved.resize(resolved.rfind('/'));
     if (name.empty() || name == "." || name == "..") continue;
     std::string next = fmt::format("{}/{}", resolved, name);
-    CF_ASSIGN(const auto target, TargetOf(next));
+    CF_ASSIGN(const auto target, may_look(next) ? TargetOf(next) : std::nullopt);
     if (!target) {
       resolved = std::move(next);
       continue;
@@ -80,6 +86,13 @@ Result<std::vector<std::string>> SpellingsOf(const std::string& path, const Link
 Result<std::string> ResolvePath(const std::string& path) {
   CF_ASSIGN(auto spellings, SpellingsOf(path, FollowLink));
   return std::move(spellings.back());
+}
+
+Result<Fd> OpenFolderExactly(const std::string& path) {
+  const open_how how{.flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
+  Fd folder(static_cast<int>(syscall(SYS_openat2, AT_FDCWD, path.c_str(), &how, sizeof(how))));
+  if (!folder) return FailErrno("open {}", Printable(path));
+  return folder;
 }
 
 bool IsWithin(std::string_view path, std::string_view folder) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/fd.h"
 
 namespace capfence {
 
@@ -13,11 +14,17 @@ namespace capfence {
 // takes names that do not exist yet as they are. It follows no link of /proc, which would lead to
 // our own files rather than to the caller's. Fails with `bad_scope`.
 Result<std::string> FollowLink(const std::string& path);
+// The same, but it takes a name as it is unless `may_look` allows its path.
+Result<std::string> FollowLinkAmong(const std::string& path,
+                                    const std::function<bool(const std::string&)>& may_look);
 using LinkFollower = std::function<Result<std::string>(const std::string& path)>;
 
 // `path`, then what it becomes with each link followed. The last is the place that it names.
 Result<std::vector<std::string>> SpellingsOf(const std::string& path, const LinkFollower& follow);
 Result<std::string> ResolvePath(const std::string& path);
+
+// Follows no symlink anywhere in `path`, so that a sandbox that can write there can't redirect it.
+Result<Fd> OpenFolderExactly(const std::string& path);
 
 // Whether `path` is `folder` or beneath it. Both are resolved.
 bool IsWithin(std::string_view path, std::string_view folder);

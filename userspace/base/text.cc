@@ -90,6 +90,22 @@ std::string Quote(std::string_view text) {
                      text.size() > kLongest ? "..." : "");
 }
 
+std::string ShellWord(std::string_view bytes) {
+  constexpr std::string_view kPlain =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-+=/.:,@";
+  if (!bytes.empty() && bytes.find_first_not_of(kPlain) == std::string_view::npos)
+    return std::string(bytes);
+  const bool literal =
+      Printable(bytes) == bytes && bytes.find_first_of("'\\") == std::string_view::npos;
+  if (literal) return fmt::format("'{}'", bytes);
+  std::string word = "$'";
+  for (const char c : bytes) {
+    const bool plain = c == ' ' || kPlain.find(c) != std::string_view::npos;
+    word += plain ? std::string(1, c) : fmt::format("\\x{:02x}", static_cast<uint8_t>(c));
+  }
+  return word + "'";
+}
+
 std::string RedactTokens(std::string text) {
   constexpr std::string_view kPrefix = "cf1_";
   constexpr ptrdiff_t kLongestHarmless = 16;

@@ -20,6 +20,9 @@ std::string Printable(std::string_view text);
 // Input as a message quotes it: printable, in double quotes, and cut short if it is long.
 std::string Quote(std::string_view text);
 
+// `bytes` as one word for bash, on one line and safe for a terminal.
+std::string ShellWord(std::string_view bytes);
+
 // Cuts short whatever looks like a token, which may have been put where a name belongs.
 std::string RedactTokens(std::string text);
 

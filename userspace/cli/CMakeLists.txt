@@ -12,6 +12,7 @@ add_library(capfence_cli STATIC
   scopes.cc
   user.cc
   why.cc)
+target_sources(capfence_cli PRIVATE learn.cc profile.cc supervisor.cc)
 target_link_libraries(capfence_cli PUBLIC capfence_client capfence_policy
                                    PRIVATE capfence_entry capfence_kernel CLI11::CLI11)
 

@@ -8,9 +8,13 @@
 #include <set>
 
 #include "base/encoding.h"
+#include "base/inside.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/learn.h"
+#include "cli/supervisor.h"
 #include "cli/user.h"
+#include "cli/why.h"
 #include "kernel/entry.h"
 
 namespace capfence::cli {
@@ -47,28 +51,36 @@ Result<> CloseAllBut(const std::vector<int>& kept) {
   return {};
 }
 
+struct Plan {
+  bool inside = false;  // We are tagged already, and only move into a child sandbox.
+  std::vector<int> kept;
+  std::optional<User> user;
+  std::string sandbox;
+};
+
 struct Admission {
-  std::string filter;
+  std::string filter;  // Empty if the one that we have will do.
   std::string scratch;
 };
 
 // Tags this process, and returns what it must now set up. A ticket goes out of date when the
 // sandbox moves to another epoch between the reply and the entry.
-Result<Admission> Enter(const Client& client, const std::string& sandbox,
-                        const std::vector<int>& kept, const std::optional<User>& user) {
+Result<Admission> Enter(const Client& client, const Plan& plan) {
   constexpr int kAttempts = 20;
+  const auto& [inside, kept, user, sandbox] = plan;
   const Target target = Target("/v1/sandboxes").Segment(sandbox).Segment("launch");
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     CF_ASSIGN(const json::object reply, client.Post(target, {}));
     Admission admission{DecodeBase64Url(StringAt(reply, "filter")).value_or(""),
                         Unescape(StringAt(reply, "scratch"))};
-    if (admission.filter.empty()) return Fail(Code::kSystem, "the daemon sent no usable filter");
+    if (admission.filter.empty() && !inside)
+      return Fail(Code::kSystem, "the daemon sent no usable filter");
     if (user && !admission.scratch.empty()) CF_TRY(GiveScratch(admission.scratch, *user));
     const Ticket ticket{.pin_dir = Unescape(StringAt(reply, "pin_dir")),
                         .sandbox_id = NumberAt(reply, "sandbox_id"),
                         .slot = static_cast<uint32_t>(NumberAt(reply, "slot")),
                         .epoch = NumberAt(reply, "epoch")};
-    CF_ASSIGN(const bool entered, EnterSandbox(ticket, kept));
+    CF_ASSIGN(const bool entered, inside ? EnterDescendant(ticket) : EnterSandbox(ticket, kept));
     if (entered) return admission;
   }
   return Fail(Code::kSystem, "sandbox {} changed during each of {} attempts to enter it", sandbox,
@@ -81,19 +93,51 @@ Result<std::string> ChooseSandbox(const Client& client, const Arguments& argumen
   return std::string(StringAt(created.object, "name"));
 }
 
-Result<> Confine(const Client& client, const Arguments& arguments) {
-  CF_ASSIGN(const std::vector<int> kept, DescriptorsToKeep(arguments.launch.keep_fds));
-  CF_ASSIGN(const std::optional<User> user, ChooseUser(arguments.launch.user));
-  CF_ASSIGN(const std::string sandbox, ChooseSandbox(client, arguments));
+Result<> Confine(const Client& client, const Plan& plan) {
   // Once tagged, we are within reach of the sandbox's other tasks, and still have no filter. The
   // exec undoes this.
   if (prctl(PR_SET_DUMPABLE, 0) != 0) return FailErrno("forbid tracing");
-  CF_ASSIGN(const Admission admission, Enter(client, sandbox, kept, user));
-  CF_TRY(CloseAllBut(kept));
-  CF_TRY(DropPrivileges());
-  if (user) CF_TRY(BecomeUser(*user));
+  CF_ASSIGN(const Admission admission, Enter(client, plan));
+  CF_TRY(CloseAllBut(plan.kept));
+  if (!plan.inside) CF_TRY(DropPrivileges());
+  if (plan.user) CF_TRY(BecomeUser(*plan.user));
   if (!admission.scratch.empty()) CF_TRY(UseScratch(admission.scratch));
-  return LoadFilter(admission.filter);  // Last, since a policy may deny the calls above.
+  // Last, since a policy may deny the calls above.
+  return admission.filter.empty() ? Result<>() : LoadFilter(admission.filter);
+}
+
+// Returns only in the child. The sandbox ends with the parent, which ends as the child did.
+Result<> StayBehind(const Client& client, const Plan& plan, const std::optional<Lesson>& lesson,
+                    bool as_json) {
+  std::vector<int> given = plan.kept;
+  std::erase(given, STDERR_FILENO);
+  if (lesson) std::erase(given, STDOUT_FILENO);
+  CF_ASSIGN(const std::optional<int> status, ForkAndWait(given));
+  if (!status) return {};
+  if (lesson) CF_TRY(lesson->Write(client, plan.sandbox, as_json));
+  PrintToStderr(DenialSummary(client, plan.sandbox));
+  EndAs(*status);
+}
+
+Result<> Prepare(const Client& client, const Arguments& arguments, bool as_json) {
+  Plan plan{.inside = IsInSandbox()};
+  CF_ASSIGN(plan.kept, DescriptorsToKeep(arguments.launch.keep_fds));
+  // Inside, SUDO_UID is only left over from the launch of our own sandbox.
+  if (!plan.inside || !arguments.launch.user.empty()) {
+    CF_ASSIGN(plan.user, ChooseUser(arguments.launch.user));
+  }
+  std::optional<Lesson> lesson;
+  if (arguments.command == Command::kLearn) {
+    CF_ASSIGN(lesson, Lesson::Prepare(client, arguments));
+  }
+  CF_ASSIGN(plan.sandbox, ChooseSandbox(client, arguments));
+  if (lesson || (arguments.command == Command::kRun && isatty(STDERR_FILENO) != 0)) {
+    CF_TRY(StayBehind(client, plan, lesson, as_json));
+  }
+  // Standard output is for the profile.
+  if (lesson && (arguments.file.empty() || as_json)) dup2(STDERR_FILENO, STDOUT_FILENO);
+  lesson.reset();
+  return Confine(client, plan);
 }
 
 LaunchFailure Execute(std::vector<std::string> command) {
@@ -111,8 +155,8 @@ LaunchFailure Execute(std::vector<std::string> command) {
 
 }  // namespace
 
-LaunchFailure Launch(const Client& client, const Arguments& arguments) {
-  if (Result<> confined = Confine(client, arguments); !confined) {
+LaunchFailure Launch(const Client& client, const Arguments& arguments, bool as_json) {
+  if (Result<> confined = Prepare(client, arguments, as_json); !confined) {
     return {std::move(confined.error())};
   }
   return Execute(arguments.launch.command);

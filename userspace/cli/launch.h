@@ -1,5 +1,6 @@
-// `run` and `exec`. This process becomes CMD, with no fork, so the pid, the signals, the terminal
-// and the exit status that the caller sees are CMD's own.
+// `run`, `exec` and `learn`. This process becomes CMD, with no fork, so the pid, the signals, the
+// terminal and the exit status that the caller sees are CMD's own. Only `learn`, and a `run` on a
+// terminal, stay behind, since they have something to say at the end.
 #pragma once
 
 #include "base/error.h"
@@ -19,7 +20,7 @@ struct LaunchFailure {
 };
 
 // Returns only if it fails. The process may be confined by then.
-LaunchFailure Launch(const Client& client, const Arguments& arguments);
+LaunchFailure Launch(const Client& client, const Arguments& arguments, bool as_json);
 
 // Fills whichever of 0, 1 and 2 is closed, so that nothing we open is taken for a standard stream.
 // The fillers cannot be read or written, and CMD does not get them.

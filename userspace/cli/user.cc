@@ -7,7 +7,7 @@
 
 #include <cstdlib>
 
-#include "base/fd.h"
+#include "base/paths.h"
 #include "base/text.h"
 
 namespace capfence::cli {
@@ -91,8 +91,7 @@ Result<> BecomeUser(const User& user) {
 // The sandbox may already be running, and may have left a symlink in the way or removed a folder.
 Result<> GiveScratch(const std::string& folder, const User& user) {
   constexpr int kFlags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
-  const Fd top(open(folder.c_str(), kFlags));
-  if (!top) return FailErrno("open {}", folder);
+  CF_ASSIGN(const Fd top, OpenFolderExactly(folder));
   for (const char* name : {"home", "tmp"}) {
     const Fd inner(openat(top.get(), name, kFlags));
     if (!inner || fchown(inner.get(), user.uid, user.gid) != 0) {

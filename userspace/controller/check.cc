@@ -102,6 +102,7 @@ Result<Prediction> Controller::Check(const Sandbox& sandbox, Class cls,
                                    : std::ranges::any_of(private_folders_, holds)) {
       treatment = Treatment::kForbidden;
     }
+    if (cls == Class::kUnixConnect && place->path == agent_socket_) treatment = Treatment::kFree;
   }
   if (treatment == Treatment::kFree) return Prediction{object, {cls}};
   if (treatment == Treatment::kForbidden) return Prediction{object, {cls, "isolation"}};

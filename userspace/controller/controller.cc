@@ -8,13 +8,20 @@
 #include "policy/parser.h"
 
 namespace capfence {
+namespace {
 
-Result<Change> Controller::Commit(Change change) {
+Failure NotBeneath(const Sandbox& caller) {
+  return Fail(Code::kNotHolder, "the receiver is not a sandbox beneath {}", caller.name);
+}
+
+}  // namespace
+
+Result<Change> Controller::Commit(Change change, Caller caller) {
+  const BootTime start = BootNow();
+  if (caller != nullptr) change.facts.push_back({"caller", caller->name});
   const std::vector<SandboxId> touched = graph_.Touched(change);
-  if (!mirror_.Reserve(graph_, change, touched.size())) {
-    ForgetEmptySandboxes();
-    CF_TRY(mirror_.Reserve(graph_, change, touched.size()));
-  }
+  CF_TRY(reporter_.CheckRoom(change));
+  CF_TRY(MakeRoom(change, touched.size()));
   if (make_receipt_) change.receipt = make_receipt_(change);
   feed_.Move();  // Keeps the log close to the order of the fence.
   Checkpoint("reserved");
@@ -28,9 +35,48 @@ Result<Change> Controller::Commit(Change change) {
   Checkpoint("staged");
   mirror_.Commit(change.fence);
   Checkpoint("committed");
-  Report(change.event, change.facts);
+  reporter_.ReportCommit(change, BootNow() - start);
   Checkpoint("reported");
   return change;
+}
+
+// Dead capabilities are kept only so that a denial can name them, which must not hold up a grant.
+Result<> Controller::MakeRoom(const Change& change, size_t touched) {
+  if (mirror_.Reserve(graph_, change, touched)) return {};
+  ForgetEmptySandboxes();
+  Result<> room = mirror_.Reserve(graph_, change, touched);
+  for (size_t kept = kDeadKept; !room && kept > 0 && change.revoked.empty();) {
+    Forget({}, graph_.ForgetDeadBeyond(kept /= 2));
+    room = mirror_.Reserve(graph_, change, touched);
+  }
+  return room;
+}
+
+// For an agent we look only at files that it holds. Elsewhere the answer could tell it what it may
+// not know, and a file system that hangs would stop the daemon.
+LinkFollower Controller::FollowerFor(Caller caller) const {
+  if (caller == nullptr) return FollowLink;
+  constexpr size_t kMostNames = 4096;
+  return [held = PathsHeldBy(graph_, *caller, BootNow()),
+          names = size_t{0}](const std::string& path) mutable -> Result<std::string> {
+    Result<std::string> next = FollowLinkAmong(path, [&](const std::string& place) {
+      return ++names <= kMostNames &&
+             std::ranges::any_of(held, [&](const auto& top) { return IsWithin(place, top); });
+    });
+    if (names <= kMostNames) return next;
+    return Fail(Code::kLimit, "the paths of an agent's request have at most {} names", kMostNames);
+  };
+}
+
+std::vector<MapUse> Controller::UseOfMaps() const {
+  std::vector<MapUse> use = mirror_.Use();
+  const auto size = [&](const char* map) { return MaxEntries(programs_.MapFd(map)).value_or(0); };
+  size_t tasks = 0;
+  for (const auto& [id, sandbox] : graph_.sandboxes()) tasks += Observe(CountersOf(sandbox).tasks);
+  use.push_back({"cf_tags", tasks, size("cf_tags")});
+  use.push_back(
+      {"cf_denials", feed_.ring().Produced() - feed_.ring().Consumed(), size("cf_denials")});
+  return use;
 }
 
 Result<Change> Controller::WithReceipt(Receipt receipt,
@@ -44,15 +90,6 @@ Result<Change> Controller::WithReceipt(Receipt receipt,
   Result<Change> change = action();
   make_receipt_ = nullptr;
   return change;
-}
-
-void Controller::Report(std::string event, std::vector<Fact> facts) {
-  sink_->Add({std::move(event), graph_.fence(), BootNow(), std::move(facts)});
-  FlushEvents();
-}
-
-void Controller::FlushEvents() {
-  if (sink_->Flush()) Publish(mirror_.config().log.logged_fence, graph_.fence());
 }
 
 Result<Epoch> Controller::ReadPolicy(PolicyFile file) const {
@@ -137,38 +174,41 @@ Result<Change> Controller::Create(NewSandbox request, const Extras& extras) {
 }
 
 Result<Change> Controller::CommitCreate(NewSandbox& request, const Extras& extras) {
-  request.terms.resolve = FollowLink;
-  if (extras.base) request.base = BaseProfile();
-  if (extras.scratch) CF_TRY(scratch_.Provide(request));
+  const Caller parent = request.parent;
+  request.terms.resolve = FollowerFor(parent);
+  if (extras.base)
+    request.base = parent != nullptr ? BaseFrom(graph_, *parent, BootNow()) : BaseProfile();
+  if (extras.scratch) CF_TRY(scratch_.Provide(request, extras.owner));
   CF_ASSIGN(Change change, PlanCreate(graph_, request, BootNow()));
   const SandboxId id = change.sandboxes.front().id;
   if (request.ends_with) CF_TRY(lifetimes_.Watch(id, *request.ends_with));
-  Result<Change> committed = Commit(std::move(change));
+  Result<Change> committed = Commit(std::move(change), parent);
   if (!committed) lifetimes_.Unwatch(id);
   return committed;
 }
 
-Result<Change> Controller::Destroy(const Selection& selection) {
-  CF_ASSIGN(const Selected sandboxes, Select(graph_, selection));
-  return CommitDestroy(sandboxes);
+Result<Change> Controller::Destroy(const Selection& selection, Caller caller) {
+  CF_ASSIGN(const Selected sandboxes, Select(graph_, selection, caller));
+  return CommitDestroy(sandboxes, caller);
 }
 
-Result<Change> Controller::CommitDestroy(const Selected& sandboxes) {
-  CF_ASSIGN(Change change, Commit(PlanDestroy(graph_, sandboxes)));
+Result<Change> Controller::CommitDestroy(const Selected& sandboxes, Caller caller) {
+  CF_ASSIGN(Change change, Commit(PlanDestroy(graph_, sandboxes), caller));
   for (const Sandbox& sandbox : change.sandboxes) {
     lifetimes_.Unwatch(sandbox.id);
     doomed_.insert(sandbox.id);
   }
   KillDoomed();
   next_kill_ = 0;
-  for (const Sandbox& sandbox : change.sandboxes) scratch_.Remove(sandbox.scratch);
+  for (const Sandbox& sandbox : change.sandboxes) RemoveScratch(sandbox);
   scratch_.AwaitRemovals(std::chrono::milliseconds(20));
   return change;
 }
 
 Result<Change> Controller::SetSuspended(const Selection& selection, bool suspended) {
   CF_ASSIGN(const Selected sandboxes, Select(graph_, selection));
-  return Commit(PlanSuspension(graph_, sandboxes, suspended));
+  CF_ASSIGN(Change change, PlanSuspension(graph_, sandboxes, suspended));
+  return Commit(std::move(change));
 }
 
 Result<Change> Controller::Mint(std::string_view holder, Class cls,
@@ -181,15 +221,17 @@ Result<Change> Controller::Mint(std::string_view holder, Class cls,
 }
 
 Result<Change> Controller::Delegate(std::string_view token, std::string_view receiver,
-                                    Delegation request) {
+                                    Delegation request, Caller caller) {
   ForgetDeadCapabilities();
-  request.terms.resolve = FollowLink;
-  const Result<const Sandbox*> sandbox = graph_.FindSandbox(receiver);
-  const Result<Presented> presented = Present(graph_, keys_, token);
+  request.terms.resolve = FollowerFor(caller);
+  const Result<const Sandbox*> sandbox = FindSandbox(graph_, caller, receiver);
+  const Result<Presented> presented = Present(graph_, keys_, token, caller);
   Result<Change> change = presented.and_then([&](const Presented& parent) -> Result<Change> {
+    if (caller != nullptr && sandbox.value_or(caller) == caller) return NotBeneath(*caller);
     if (!sandbox) return Failure(sandbox.error());
     CF_ASSIGN(Change plan, PlanDelegate(graph_, parent, **sandbox, request, BootNow()));
-    return Commit(std::move(plan));
+    if (caller != nullptr) CF_TRY(CheckFamilyRoom(graph_, *caller, plan.minted));
+    return Commit(std::move(plan), caller);
   });
   if (change) return change;
 
@@ -203,13 +245,14 @@ Result<Change> Controller::Delegate(std::string_view token, std::string_view rec
                    {"token_epoch", presented->epoch}});
   }
   Extend(facts, change.error().facts);
-  Report("delegation_refused", std::move(facts));
+  reporter_.Report("delegation_refused", std::move(facts), caller);
   return change;
 }
 
-Result<Change> Controller::Revoke(CapabilityId id) {
-  CF_ASSIGN(const Capability* capability, graph_.FindCapability(id));
-  return Commit(PlanRevoke(graph_, *capability));
+Result<Change> Controller::Revoke(CapabilityId id, Caller caller) {
+  CF_ASSIGN(const Capability* capability, FindCapability(graph_, caller, id));
+  CF_TRY(CheckRevocable(graph_, caller, *capability));
+  return Commit(PlanRevoke(graph_, *capability), caller);
 }
 
 Result<Change> Controller::RotateKey() { return Commit(PlanRotation(graph_, keys_)); }
@@ -219,18 +262,26 @@ Result<Change> Controller::RetireKey(uint64_t id) {
   return Commit(std::move(change));
 }
 
-Result<Presented> Controller::Remint(std::string_view token, const Sandbox& receiver) {
-  CF_ASSIGN(const Presented old, Present(graph_, keys_, token));
-  CF_TRY(CheckRemintable(graph_, old, receiver, BootNow()));
-  std::vector<Fact> facts = FactsOf(receiver);
+Result<Presented> Controller::Remint(std::string_view token, std::string_view receiver,
+                                     Caller caller) {
+  CF_ASSIGN(const Presented old, Present(graph_, keys_, token, caller));
+  const Result<const Sandbox*> found = FindSandbox(graph_, caller, receiver);
+  if (!found && caller != nullptr) return NotBeneath(*caller);
+  CF_ASSIGN(const Sandbox* sandbox, found);
+  CF_TRY(CheckRemintable(graph_, old, *sandbox, BootNow()));
+  std::vector<Fact> facts = FactsOf(*sandbox);
   Extend(facts,
          {{"capability", FormatCapabilityId(old.capability->id)}, {"token_epoch", old.epoch}});
-  Report("remint", std::move(facts));
-  return Presented{old.capability, receiver.epoch};
+  reporter_.Report("remint", std::move(facts), caller);
+  return Presented{old.capability, sandbox->epoch};
 }
 
-Result<Launch> Controller::PrepareLaunch(std::string_view name, int launcher_pid) {
-  CF_ASSIGN(const Sandbox* sandbox, graph_.FindSandbox(name));
+Result<Launch> Controller::PrepareLaunch(std::string_view name, int launcher_pid, Caller caller) {
+  CF_ASSIGN(const Selected selected, Select(graph_, {{std::string(name)}}, caller));
+  const Sandbox* sandbox = selected.front();
+  if (caller != nullptr && caller->suspended) {
+    return Fail(Code::kSuspended, "sandbox {} is suspended", caller->name);
+  }
   CF_ASSIGN(const std::string* filter, FilterOf(graph_.epochs().At(sandbox->epoch)));
   constexpr size_t kLaunchesPerSweep = 256;
   if (++launches_since_sweep_ == kLaunchesPerSweep) {
@@ -239,7 +290,7 @@ Result<Launch> Controller::PrepareLaunch(std::string_view name, int launcher_pid
   }
   std::vector<Fact> facts = FactsOf(*sandbox);
   facts.push_back({"pid", static_cast<uint64_t>(launcher_pid)});
-  Report("launch", std::move(facts));
+  reporter_.Report("launch", std::move(facts), caller);
   return Launch{{pins_.dir(), sandbox->id, mirror_.SlotOf(sandbox->id), sandbox->epoch},
                 *filter,
                 sandbox->scratch};

@@ -11,6 +11,7 @@
 #include "controller/denial_feed.h"
 #include "controller/events.h"
 #include "controller/lifetimes.h"
+#include "controller/reporter.h"
 #include "controller/scratch.h"
 #include "graph/delegation.h"
 #include "graph/rolls.h"
@@ -46,6 +47,7 @@ struct Launch {
 struct Extras {
   bool base = true;
   bool scratch = false;
+  Owner owner;  // Of the scratch folder.
 };
 
 struct Prediction {
@@ -59,8 +61,9 @@ class Controller {
   static Result<std::unique_ptr<Controller>> Start(const ControllerOptions& options,
                                                    EventSink& sink);
 
-  // Call it before the socket listens.
-  Result<> ProtectAdminSocket(const std::string& path);
+  // Call it before they listen.
+  Result<> MarkSockets(const std::string& admin_path, const std::string& agent_path);
+  cf_caller CallerOn(int connection) const { return capfence::CallerOn(programs_, connection); }
 
   const Graph& graph() const { return graph_; }
   const Keyring& keys() const { return keys_; }
@@ -68,6 +71,8 @@ class Controller {
   cf_sandbox& CountersOf(const Sandbox& sandbox) const { return mirror_.EntryOf(sandbox.id); }
   uint64_t lost_records() const { return Observe(mirror_.config().lost); }
   Result<FiltersInUse> ListFilters() const;
+  std::vector<MapUse> UseOfMaps() const;
+  const RecentDenials& recent() { return feed_.recent(); }
 
   Result<Prediction> Check(const Sandbox& sandbox, Class cls,
                            const std::optional<std::string>& text) const;
@@ -80,12 +85,13 @@ class Controller {
   Result<Change> Rebind(const Selection& selection, std::optional<EpochNumber> epoch,
                         bool keep_filters);
   Result<Change> Create(NewSandbox request, const Extras& extras);
-  Result<Change> Destroy(const Selection& selection);
+  Result<Change> Destroy(const Selection& selection, Caller caller);
   Result<Change> SetSuspended(const Selection& selection, bool suspended);
   Result<Change> Mint(std::string_view holder, Class cls, const std::vector<std::string>& scopes,
                       Terms terms);
-  Result<Change> Delegate(std::string_view token, std::string_view receiver, Delegation request);
-  Result<Change> Revoke(CapabilityId id);
+  Result<Change> Delegate(std::string_view token, std::string_view receiver, Delegation request,
+                          Caller caller);
+  Result<Change> Revoke(CapabilityId id, Caller caller);
   Result<Change> RotateKey();
   Result<Change> RetireKey(uint64_t id);
 
@@ -99,8 +105,8 @@ class Controller {
   }
 
   // These two change nothing, but leave a record.
-  Result<Presented> Remint(std::string_view token, const Sandbox& receiver);
-  Result<Launch> PrepareLaunch(std::string_view name, int launcher_pid);
+  Result<Presented> Remint(std::string_view token, std::string_view receiver, Caller caller);
+  Result<Launch> PrepareLaunch(std::string_view name, int launcher_pid, Caller caller);
 
   // Housekeeping, for the daemon's loop.
   int denials_fd() const { return feed_.ring().fd(); }
@@ -114,19 +120,19 @@ class Controller {
   struct Parts;
   explicit Controller(Parts parts);
   Result<> Resume();
-  Result<> ReportUnloggedCommits();
 
-  Result<Change> Commit(Change change);
+  Result<Change> Commit(Change change, Caller caller = nullptr);
+  Result<> MakeRoom(const Change& change, size_t touched);
+  LinkFollower FollowerFor(Caller caller) const;
   Result<Change> CommitMove(Change change, bool keep_filters);
   Result<Change> CommitCreate(NewSandbox& request, const Extras& extras);
-  Result<Change> CommitDestroy(const Selected& sandboxes);
+  Result<Change> CommitDestroy(const Selected& sandboxes, Caller caller);
   Result<const std::string*> FilterOf(const Epoch& epoch);
-  void Report(std::string event, std::vector<Fact> facts);
-  void FlushEvents();
 
   // In housekeeping.cc.
   void DropExpiredReceipts();
   void KillDoomed();
+  void RemoveScratch(const Sandbox& sandbox);
   void ForgetDeadCapabilities();
   void ForgetEmptySandboxes();
   void Forget(const std::vector<SandboxId>& sandboxes, const std::vector<CapabilityId>& dead);
@@ -139,10 +145,11 @@ class Controller {
   Mirror mirror_;
   DenialFeed feed_;
   Lifetimes lifetimes_;
-  EventSink* sink_;
+  Reporter reporter_;
   ScratchFolders scratch_;
   std::vector<std::string> private_folders_;
   std::string admin_socket_;
+  std::string agent_socket_;
 
   std::map<SyscallSet, std::string> filters_;
   std::set<SandboxId> doomed_;  // Destroyed, and not yet forgotten.

@@ -19,24 +19,40 @@ DenialFeed::DenialFeed(DenialRing ring, const Graph& graph, const Mirror& mirror
 std::vector<Fact> DenialFeed::Naming(SandboxId id) const {
   const auto found = graph_.sandboxes().find(id);
   const bool known = found != graph_.sandboxes().end();
-  return {{"sandbox", known ? found->second.name : ""},
-          {"sandbox_id", id},
-          {"group", known ? found->second.group : ""}};
+  std::vector<Fact> facts = {{"sandbox", known ? found->second.name : ""},
+                             {"sandbox_id", id},
+                             {"group", known ? found->second.group : ""}};
+  if (known && found->second.learning) facts.push_back({"mode", "learn"});
+  return facts;
 }
 
-Event DenialFeed::EventOf(const Denial& denial) const {
-  Event event{"denied", denial.fence, denial.time, Naming(denial.sandbox_id)};
-  event.facts.insert(event.facts.end(), {{"pid", uint64_t{denial.pid}},
-                                         {"comm", CommandOf(denial)},
-                                         {"class", std::string(ClassOf(denial))},
-                                         {"object", ObjectOf(denial)},
-                                         {"errno", ErrnoOf(denial)},
-                                         {"reason", std::string(ReasonOf(denial))},
-                                         {"epoch", uint64_t{denial.epoch}}});
-  if (denial.capability != 0) {
-    event.facts.push_back({"capability", FormatCapabilityId(denial.capability)});
+void DenialFeed::Add(const Denial& denial) {
+  const bool waived = denial.reason == CF_ALLOWED;
+  RecentDenial words{std::string(ClassOf(denial)),
+                     ObjectOf(denial),
+                     std::string(ReasonOf(denial)),
+                     ErrnoOf(denial),
+                     CommandOf(denial),
+                     denial.capability,
+                     denial.epoch,
+                     denial.fence,
+                     denial.time};
+  Event event{waived ? "waived" : "denied", denial.fence, denial.time, Naming(denial.sandbox_id)};
+  std::vector<Fact>& facts = event.facts;
+  facts.insert(facts.end(), {{"pid", uint64_t{denial.pid}},
+                             {"comm", words.comm},
+                             {"class", words.cls},
+                             {"object", words.object}});
+  if (!waived) facts.insert(facts.end(), {{"errno", words.error}, {"reason", words.reason}});
+  facts.push_back({"epoch", words.epoch});
+  if (denial.capability != 0)
+    facts.push_back({"capability", FormatCapabilityId(denial.capability)});
+  sink_.Add(event);
+
+  const auto sandbox = graph_.sandboxes().find(denial.sandbox_id);
+  if (!waived && sandbox != graph_.sandboxes().end()) {
+    recent_.Add(graph_, sandbox->second, std::move(words));
   }
-  return event;
 }
 
 bool DenialFeed::Settle() {
@@ -62,7 +78,7 @@ bool DenialFeed::Move() {
   // These denials may be old, and then the log's end no longer shows which commits it has.
   cursor() = {graph_.fence(), 0, sink_.last_seq(), ring_.Consumed()};
   Publish(cursor().count, batch.denials.size());
-  for (const Denial& denial : batch.denials) sink_.Add(EventOf(denial));
+  for (const Denial& denial : batch.denials) Add(denial);
   return Settle();
 }
 

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "controller/events.h"
+#include "controller/recent.h"
 #include "graph/graph.h"
 #include "kernel/denials.h"
 #include "kernel/mirror.h"
@@ -19,6 +20,7 @@ class DenialFeed {
   DenialFeed(DenialRing ring, const Graph& graph, const Mirror& mirror, EventSink& sink);
 
   const DenialRing& ring() const { return ring_; }
+  RecentDenials& recent() { return recent_; }
 
   // Moves one batch, so that a flood can't hold up a commit. False if it moved nothing: the ring
   // is empty, or the sink is stuck and the ring is left to fill and count its losses.
@@ -34,7 +36,7 @@ class DenialFeed {
  private:
   cf_log_cursor& cursor() const { return mirror_.config().log; }
   std::vector<Fact> Naming(SandboxId id) const;
-  Event EventOf(const Denial& denial) const;
+  void Add(const Denial& denial);
 
   // Flushes the sink and then lets the kernel go of what was on its way. False if it is stuck.
   bool Settle();
@@ -44,6 +46,7 @@ class DenialFeed {
   const Graph& graph_;
   const Mirror& mirror_;
   EventSink& sink_;
+  RecentDenials recent_;
   uint64_t lost_seen_ = 0;
 };
 

@@ -17,7 +17,7 @@ void Controller::DestroyEnded() {
   Selected ended;
   for (const SandboxId id : lifetimes_.Ended()) ended.push_back(&graph_.sandboxes().at(id));
   if (ended.empty()) return;
-  if (const auto destroyed = CommitDestroy(ended); !destroyed) {
+  if (const auto destroyed = CommitDestroy(ended, nullptr); !destroyed) {
     spdlog::error("cannot end sandbox {} yet: {}", ended.front()->name, destroyed.error().detail);
   }
 }
@@ -27,7 +27,7 @@ void Controller::Tidy() {
   // A fork that had passed its hook before the commit can finish after the first round.
   if (BootNow() >= next_kill_) KillDoomed();
   feed_.ReportGaps();
-  FlushEvents();
+  reporter_.Flush();
   DropExpiredReceipts();
   ForgetDeadCapabilities();
   ForgetEmptySandboxes();
@@ -54,6 +54,14 @@ void Controller::KillDoomed() {
   if (!killed) spdlog::error("cannot kill a destroyed sandbox yet: {}", killed.error().detail);
 }
 
+// A child's goes with its parent's, after which that path is anyone's to make.
+void Controller::RemoveScratch(const Sandbox& sandbox) {
+  const Sandbox* parent = graph_.ParentOf(sandbox);
+  if (sandbox.parent == 0 || (parent != nullptr && !parent->destroyed())) {
+    scratch_.Remove(sandbox.scratch);
+  }
+}
+
 void Controller::ForgetDeadCapabilities() {
   graph_.NoteExpiries(BootNow());
   Forget({}, graph_.ForgetOldestDead());
@@ -65,11 +73,16 @@ void Controller::ForgetEmptySandboxes() {
   for (const SandboxId id : doomed_) {
     if (Observe(mirror_.EntryOf(id).tasks) == 0) empty.push_back(id);
   }
-  if (empty.empty() || !feed_.CatchUp()) return;
-  std::erase_if(empty, [&](SandboxId id) { return !feed_.ReportGap(id); });
+  if (empty.empty()) return;
+  const bool caught_up = feed_.CatchUp();
+  std::erase_if(empty, [&](SandboxId id) {
+    const bool has_recorded = Observe(mirror_.EntryOf(id).pace.queued_until) != 0;
+    return (has_recorded && !caught_up) || !feed_.ReportGap(id);
+  });
   std::vector<CapabilityId> dead;
   for (const SandboxId id : empty) {
-    scratch_.Remove(graph_.sandboxes().at(id).scratch);
+    RemoveScratch(graph_.sandboxes().at(id));
+    feed_.recent().NoteEnded(id);
     std::ranges::copy(graph_.ForgetSandbox(id), std::back_inserter(dead));
     doomed_.erase(id);
   }

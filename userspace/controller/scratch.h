@@ -10,12 +10,18 @@
 
 namespace capfence {
 
+struct Owner {
+  uid_t uid = 0;
+  gid_t gid = 0;
+};
+
 class ScratchFolders {
  public:
   explicit ScratchFolders(std::string parent) : parent_(std::move(parent)) {}
 
-  // Makes a folder, and adds it and its grants to `request`.
-  Result<> Provide(NewSandbox& request) const;
+  // Makes a folder, and adds it and its grants to `request`. A child's is within its parent's, so
+  // that the grants can be delegated, and belongs to `owner`.
+  Result<> Provide(NewSandbox& request, const Owner& owner) const;
 
   // Removes a folder on a thread of its own, since it can hold any number of files.
   void Remove(const std::string& folder);

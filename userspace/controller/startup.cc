@@ -61,6 +61,12 @@ Result<std::vector<std::string>> ResolveAll(std::vector<std::string> paths) {
   return paths;
 }
 
+// Connecting is twice as free as asking, so that an agent meets the typed refusal first.
+void SetRates(cf_config& config, const KernelLimits& limits) {
+  config.records = RecordRate(limits);
+  config.connects = {RequestRate(limits).interval / 2, RequestRate(limits).burst};
+}
+
 // A map can't be resized. The daemon's own limits still apply, whichever is met first.
 void WarnOfSmallMaps(const Programs& programs, const MapSizes& wanted) {
   for (const auto& [name, size] : wanted) {
@@ -83,7 +89,7 @@ Controller::Controller(Parts parts)
       mirror_(std::move(parts.mirror)),
       feed_(std::move(parts.ring), graph_, mirror_, *parts.sink),
       lifetimes_(std::move(parts.lifetimes)),
-      sink_(parts.sink),
+      reporter_(graph_, mirror_.config(), *parts.sink),
       scratch_(std::move(parts.scratch)),
       private_folders_(std::move(parts.private_folders)) {}
 
@@ -116,6 +122,8 @@ Result<std::unique_ptr<Controller>> Controller::Start(const ControllerOptions& o
   CF_ASSIGN(Keyring keys, store.LoadKeys());
   if (!pinned) maps.Format(store.id(), snapshot.fence);
   CF_TRY(CheckSameHistory(pins, maps.fence->value, snapshot.fence));
+  SetRates(*maps.config, options.kernel_limits);
+  Publish(maps.config->unloading, 0);
 
   CF_ASSIGN(std::vector<std::string> private_folders, ResolveAll(options.private_folders));
   CF_TRY(GuardFolders(programs, *maps.config, private_folders));
@@ -149,34 +157,21 @@ Result<> Controller::Resume() {
     }
   }
   SweepHandovers(programs_, graph_.sandboxes());
-  CF_TRY(ReportUnloggedCommits());
+  CF_ASSIGN(Change last, store_.LastEvent());
+  reporter_.Resume(std::move(last));
   CatchUpOnDenials();
-  Report("start", {{"daemon_version", CAPFENCE_VERSION},
-                   {"epoch", graph_.epochs().Latest().number},
-                   {"live_sandboxes", graph_.live_sandbox_count()}});
+  reporter_.Report("start", {{"daemon_version", CAPFENCE_VERSION},
+                             {"epoch", graph_.epochs().Latest().number},
+                             {"live_sandboxes", graph_.live_sandbox_count()}});
   Tidy();
   return {};
 }
 
-// A crash can come between a commit and its record. More than one record is missing only if the log
-// could not be written either.
-Result<> Controller::ReportUnloggedCommits() {
-  const Fence logged = std::max<Fence>(mirror_.config().log.logged_fence, sink_->last_fence());
-  CF_ASSIGN(Change last, store_.LastEvent());
-  if (logged >= graph_.fence() || last.fence != graph_.fence()) return {};
-  if (logged + 1 < last.fence) {
-    sink_->Add({"commit_gap",
-                last.fence - 1,
-                BootNow(),
-                {{"first_fence", logged + 1}, {"count", last.fence - 1 - logged}}});
-  }
-  Report(std::move(last.event), std::move(last.facts));
-  return {};
-}
-
-Result<> Controller::ProtectAdminSocket(const std::string& path) {
-  CF_ASSIGN(mirror_.config().admin_socket, programs_.Identify(path));
-  CF_ASSIGN(admin_socket_, ResolvePath(path));
+Result<> Controller::MarkSockets(const std::string& admin_path, const std::string& agent_path) {
+  CF_ASSIGN(mirror_.config().admin_socket, programs_.Identify(admin_path));
+  CF_ASSIGN(mirror_.config().agent_socket, programs_.Identify(agent_path));
+  CF_ASSIGN(admin_socket_, ResolvePath(admin_path));
+  CF_ASSIGN(agent_socket_, ResolvePath(agent_path));
   return {};
 }
 

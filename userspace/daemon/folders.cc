@@ -1,6 +1,7 @@
 #include "daemon/folders.h"
 
 #include <fcntl.h>
+#include <netdb.h>
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -9,6 +10,7 @@
 #include <set>
 
 #include "base/files.h"
+#include "base/text.h"
 
 namespace capfence {
 namespace {
@@ -49,7 +51,7 @@ Result<std::vector<Fd>> ClaimFolders(const DaemonOptions& options) {
   return locks;
 }
 
-Result<Fd> BindSocket(const std::string& path) {
+Result<Fd> BindSocket(const std::string& path, mode_t mode) {
   sockaddr_un address{.sun_family = AF_UNIX};
   if (path.size() >= sizeof(address.sun_path)) {
     return Fail(Code::kBadRequest, "{} is too long for a socket: choose a shorter --run-dir", path);
@@ -58,8 +60,33 @@ Result<Fd> BindSocket(const std::string& path) {
   Fd listener(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
   unlink(path.c_str());
   if (!listener || fchmod(listener.get(), 0600) != 0 ||
-      bind(listener.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) != 0) {
+      bind(listener.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) != 0 ||
+      chmod(path.c_str(), mode) != 0) {
     return FailErrno("bind {}", path);
+  }
+  return listener;
+}
+
+Result<Fd> ListenOnTcp(const std::string& address) {
+  const size_t colon = address.rfind(':');
+  std::string host = address.substr(0, colon);
+  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
+  const std::string port = colon == std::string::npos ? "" : address.substr(colon + 1);
+  const uint64_t number = ParseUnsigned(port).value_or(0);
+  const addrinfo hints{.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  if (number == 0 || number > UINT16_MAX ||
+      getaddrinfo(host.c_str(), port.c_str(), &hints, &found) != 0) {
+    return Fail(Code::kBadRequest, "{} is not an address and a port, as 127.0.0.1:9477 is",
+                Quote(address));
+  }
+  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(found, freeaddrinfo);
+  Fd listener(socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const int on = 1;
+  if (!listener || setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) != 0 ||
+      bind(listener.get(), found->ai_addr, found->ai_addrlen) != 0 ||
+      listen(listener.get(), 64) != 0) {
+    return FailErrno("listen on {}", address);
   }
   return listener;
 }

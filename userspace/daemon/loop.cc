@@ -1,13 +1,16 @@
 #include "daemon/loop.h"
 
+#include <sys/resource.h>
+#include <systemd/sd-daemon.h>
+
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/steady_timer.hpp>
 
-#include "api/router.h"
 #include "api/server.h"
+#include "api/turns.h"
 
 namespace capfence {
 namespace {
@@ -66,14 +69,30 @@ class Chores {
 
 }  // namespace
 
-void RunLoop(Controller& controller, const AuditLog& log, Fd listener, size_t max_request_bytes) {
+void RunLoop(Backend& backend, Listeners listeners, size_t max_request_bytes) {
+  constexpr size_t kLargestOfAgent = size_t{256} << 10;
   asio::io_context io(1);
+  Turns turns(io);
   asio::signal_set stop(io, SIGTERM, SIGINT);
   stop.async_wait([&](const error_code&, int) { io.stop(); });
-  Chores chores(io, controller);
-  Serve(io, std::move(listener), max_request_bytes,
-        [&](const HttpRequest& request) { return Dispatch(controller, log, request); });
+  Chores chores(io, backend.controller);
+
+  // Half of the descriptors stay for the processes that sandboxes end with.
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  const size_t connections = std::clamp<size_t>(files.rlim_cur / 4, 16, 8192);
+  const auto dispatch = std::bind_front(Dispatch, std::ref(backend));
+  Serve(turns, std::move(listeners.admin), {max_request_bytes, connections, dispatch});
+  Serve(turns, std::move(listeners.agent),
+        {std::min(max_request_bytes, kLargestOfAgent), connections, dispatch,
+         std::bind_front(IdentifyAgent, std::cref(backend.controller))});
+  if (listeners.metrics) {
+    Serve(turns, std::move(listeners.metrics),
+          {1, 16, std::bind_front(DispatchMetrics, std::cref(backend))});
+  }
+  sd_notify(0, "READY=1");
   io.run();
+  sd_notify(0, "STOPPING=1");
 }
 
 }  // namespace capfence

@@ -1,11 +1,16 @@
 #pragma once
 
-#include "audit/log.h"
-#include "controller/controller.h"
+#include "api/router.h"
 
 namespace capfence {
 
+struct Listeners {
+  Fd admin;
+  Fd agent;
+  Fd metrics;  // If there is one.
+};
+
 // Serves requests, moves denials and tidies up, on this thread, until SIGTERM or SIGINT.
-void RunLoop(Controller& controller, const AuditLog& log, Fd listener, size_t max_request_bytes);
+void RunLoop(Backend& backend, Listeners listeners, size_t max_request_bytes);
 
 }  // namespace capfence

@@ -32,8 +32,14 @@ void PrepareProcess() {
 Result<> RunDaemon(const DaemonOptions& options) {
   CF_TRY(RequireAll(InspectHost(options.pin_dir)));
   CF_ASSIGN(const std::vector<Fd> locks, ClaimFolders(options));
-  const std::string socket_path = options.run_dir + "/admin.sock";
+  const std::string admin_path = options.run_dir + "/admin.sock";
+  const std::string agent_path = options.run_dir + "/agent.sock";
+  Listeners listeners;
+  if (!options.metrics_address.empty()) {
+    CF_ASSIGN(listeners.metrics, ListenOnTcp(options.metrics_address));
+  }
   CF_ASSIGN(AuditLog log, AuditLog::Open(options.log_dir + "/audit.jsonl", options.audit));
+  Metrics metrics(log);
   CF_ASSIGN(
       const auto controller,
       Controller::Start({options.state_dir,
@@ -42,16 +48,22 @@ Result<> RunDaemon(const DaemonOptions& options) {
                          options.kernel_limits,
                          options.scratch_dir,
                          {options.state_dir, options.run_dir, options.pin_dir, options.log_dir}},
-                        log));
-  CF_ASSIGN(Fd listener, BindSocket(socket_path));
-  CF_TRY(controller->ProtectAdminSocket(socket_path));
-  if (listen(listener.get(), SOMAXCONN) != 0) return FailErrno("listen on {}", socket_path);
+                        metrics));
+  CF_ASSIGN(listeners.admin, BindSocket(admin_path, 0600));
+  CF_ASSIGN(listeners.agent, BindSocket(agent_path, 0666));
+  CF_TRY(controller->MarkSockets(admin_path, agent_path));
+  if (listen(listeners.agent.get(), SOMAXCONN) != 0 ||
+      listen(listeners.admin.get(), SOMAXCONN) != 0) {
+    return FailErrno("listen in {}", options.run_dir);
+  }
 
   const Graph& graph = controller->graph();
   spdlog::info("enforcing at fence {}, epoch {}, with {} sandboxes; serving {}", graph.fence(),
-               graph.epochs().Latest().number, graph.live_sandbox_count(), socket_path);
-  RunLoop(*controller, log, std::move(listener), options.max_request_bytes);
-  unlink(socket_path.c_str());
+               graph.epochs().Latest().number, graph.live_sandbox_count(), admin_path);
+  Backend backend{*controller, log, metrics, Pacer(RequestRate(options.kernel_limits))};
+  RunLoop(backend, std::move(listeners), options.max_request_bytes);
+  unlink(admin_path.c_str());
+  unlink(agent_path.c_str());
   controller->DestroyEnded();
   controller->CatchUpOnDenials();
   spdlog::info("stopped; the hooks in {} go on enforcing", options.pin_dir);
@@ -83,7 +95,11 @@ Result<> Unload(const DaemonOptions& options) {
   CF_TRY(RequireAll(InspectHost(options.pin_dir)));
   CF_ASSIGN(const Fd lock, ClaimPinFolder(options.pin_dir));
   const Pins pins(options.pin_dir);
-  CF_TRY(CheckUnused(pins, options.force));
+  CF_TRY(pins.SetUnloading(true));
+  if (Result<> unused = CheckUnused(pins, options.force); !unused) {
+    CF_TRY(pins.SetUnloading(false));
+    return unused;
+  }
   CF_TRY(pins.RemoveAll());
   spdlog::info("unloaded {}", options.pin_dir);
   return {};

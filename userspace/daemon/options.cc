@@ -33,7 +33,7 @@ void AddFolders(CLI::App& app, DaemonOptions& options) {
     app.add_option(flag, folder, meaning)->type_name("DIR")->transform(absolute)->group("Folders");
   };
   add("--state-dir", options.state_dir, "The store, with epochs and keys");
-  add("--run-dir", options.run_dir, "admin.sock");
+  add("--run-dir", options.run_dir, "admin.sock and agent.sock");
   add("--pin-dir", options.pin_dir, "Pinned maps and hooks, on a BPF file system");
   add("--log-dir", options.log_dir, "audit.jsonl");
   add("--scratch-dir", options.scratch_dir, "Where the folders of --scratch are made");
@@ -63,6 +63,8 @@ void AddLimits(CLI::App& app, DaemonOptions& options) {
   };
   Limits& limits = options.limits;
   add("--max-sandboxes", limits.sandboxes, 1, 20, "Sandboxes");
+  add("--max-children", limits.children, 0, 20, "Sandboxes beneath one of the operator's");
+  add("--max-family-entries", limits.family_entries, 1, 26, "Table entries for their scopes");
   add("--max-scopes", limits.scopes, 1, 24, "Live scopes on the host");
   add("--max-sandbox-scopes", limits.scopes_per_sandbox, 1, 16, "Live scopes in a sandbox");
   add("--max-capability-scopes", limits.scopes_per_capability, 1, 10, "Scopes in a capability");
@@ -71,6 +73,8 @@ void AddLimits(CLI::App& app, DaemonOptions& options) {
   add("--max-policy-rules", limits.policy_rules, 1, 16, "Rules in a policy");
   add("--max-request-bytes", options.max_request_bytes, 1, 28, "Size of a request");
   add("--max-tasks", options.kernel_limits.tasks, 1, 22, "Tagged threads on the host");
+  add("--agent-rate", options.kernel_limits.agent_rate, 1, 26, "A sandbox's requests in a second");
+  add("--denial-rate", options.kernel_limits.denial_rate, 1, 26, "A sandbox's records in a second");
   add("--ring-bytes", options.kernel_limits.ring_bytes, 4096, 30, "Room for unread denials")
       ->check([](const std::string& text) {
         return std::has_single_bit(ParseUnsigned(text).value_or(0)) ? "" : "must be a power of two";
@@ -88,6 +92,8 @@ std::variant<DaemonOptions, int> ParseDaemonOptions(int argc, char** argv) {
   CLI::Option* unload =
       app.add_flag("--unload", options.unload, "Remove the hooks and maps, if no sandbox lives");
   app.add_flag("--force", options.force, "Unload sandboxes too, if none has a task")->needs(unload);
+  app.add_option("--metrics-listen", options.metrics_address, "Serve /metrics to anyone there")
+      ->type_name("ADDRESS:PORT");
   AddFolders(app, options);
   AddAudit(app, options.audit);
   AddLimits(app, options);

@@ -15,6 +15,7 @@ struct DaemonOptions {
   std::string pin_dir = "/sys/fs/bpf/capfence";
   std::string log_dir = "/var/log/capfence";
   std::string scratch_dir = "/tmp";
+  std::string metrics_address;
   AuditOptions audit;
   Limits limits;
   KernelLimits kernel_limits;

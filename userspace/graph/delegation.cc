@@ -53,14 +53,38 @@ Result<ScopeSet> ChildScopes(const Capability& parent, std::vector<Scope> allow,
   return MakeScopeSet(parent.cls, std::move(allow), std::move(exclude));
 }
 
+Result<> CheckDelegable(const Graph& graph, const Capability& capability, BootTime now) {
+  CF_TRY(CheckAlive(graph, capability, now));
+  if (capability.delegable) return {};
+  return Fail(Code::kNotDelegable, "{} may not be passed on", FormatCapabilityId(capability.id));
+}
+
+// Spares most capabilities the set algebra.
+bool MayCover(const Capability& capability, const Scope& wanted) {
+  const auto* place = std::get_if<PathScope>(&wanted);
+  return place == nullptr || std::ranges::any_of(capability.scopes.allow, [&](const Scope& scope) {
+           const auto* top = std::get_if<PathScope>(&scope);
+           return top != nullptr && IsWithin(place->path, top->path);
+         });
+}
+
+Result<> CheckHolder(Caller caller, SandboxId holder) {
+  if (caller == nullptr || caller->id == holder) return {};
+  return Fail(Code::kNotHolder, "sandbox {} does not hold that capability", caller->name);
+}
+
 }  // namespace
 
-Result<Presented> Present(const Graph& graph, const Keyring& keys, std::string_view token_or_id) {
+Result<Presented> Present(const Graph& graph, const Keyring& keys, std::string_view token_or_id,
+                          Caller caller) {
   if (const auto id = ParseCapabilityId(token_or_id)) {
-    CF_ASSIGN(const Capability* capability, graph.FindCapability(*id));
+    const Result<const Capability*> found = graph.FindCapability(*id);
+    CF_TRY(CheckHolder(caller, found ? (*found)->holder : 0));
+    CF_ASSIGN(const Capability* capability, found);
     return Presented{capability, graph.HolderOf(*capability).epoch};
   }
   CF_ASSIGN(const Claims claims, keys.Verify(token_or_id));
+  CF_TRY(CheckHolder(caller, claims.holder));
   const auto capability = graph.FindCapability(claims.capability);
   if (!capability || ClaimsOf(**capability, claims.epoch) != claims ||
       !graph.epochs().Find(claims.epoch)) {
@@ -88,10 +112,7 @@ Result<> CheckRemintable(const Graph& graph, const Presented& token, const Sandb
 Result<Change> PlanDelegate(const Graph& graph, const Presented& token, const Sandbox& receiver,
                             const Delegation& request, BootTime now) {
   const Capability& parent = *token.capability;
-  CF_TRY(CheckAlive(graph, parent, now));
-  if (!parent.delegable) {
-    return Fail(Code::kNotDelegable, "{} may not be passed on", FormatCapabilityId(parent.id));
-  }
+  CF_TRY(CheckDelegable(graph, parent, now));
   if (!request.remint) CF_TRY(CheckSameEpoch(token, receiver));
   CF_TRY(CheckFreshFor(graph, parent, receiver));
   CF_TRY(CheckAllowed(receiver, StandingOf(graph, receiver), parent.cls, parent.scopes));
@@ -110,6 +131,33 @@ Result<Change> PlanDelegate(const Graph& graph, const Presented& token, const Sa
   change.facts.push_back({"from", graph.HolderOf(parent).name});
   change.facts.push_back({"token_epoch", token.epoch});
   return change;
+}
+
+Result<Capability> Carve(const Graph& graph, const Sandbox& child, Class cls,
+                         const ScopeSet& wanted, const Terms& terms, BootTime now) {
+  const Sandbox& giver = graph.sandboxes().at(child.parent);
+  // Usable first, then the one that loses least: a grant by name, few exceptions, a late expiry.
+  const auto rank = [&](const Capability* held) {
+    return std::tuple(
+        !held->revoked(), !held->expired(now), held->delegable,
+        held->names_files && std::ranges::count(held->scopes.allow, wanted.allow[0]) > 0,
+        ~Relevant(held->scopes.exclude, wanted.allow).size(), held->expires, ~held->created_at);
+  };
+  const Capability* best = nullptr;
+  for (const Capability* held : graph.HeldBy(giver.id)) {
+    if (held->cls == cls && MayCover(*held, wanted.allow[0]) &&
+        ChildScopes(*held, wanted.allow, wanted.exclude) &&
+        (best == nullptr || rank(held) > rank(best))) {
+      best = held;
+    }
+  }
+  if (best == nullptr) {
+    return Fail(Code::kScopeExceeds, "sandbox {} holds no capability that covers {}", giver.name,
+                FormatGrant({cls, wanted.allow[0]}));
+  }
+  CF_TRY(CheckDelegable(graph, *best, now));
+  CF_ASSIGN(ScopeSet scopes, ChildScopes(*best, wanted.allow, wanted.exclude));
+  return NewCapability(graph, child, best, cls, std::move(scopes), terms, now);
 }
 
 }  // namespace capfence

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "graph/family.h"
 #include "graph/grants.h"
 #include "graph/token.h"
 
@@ -16,8 +17,9 @@ struct Presented {
   EpochNumber epoch;
 };
 
-// A capability's id stands for its holder's current token.
-Result<Presented> Present(const Graph& graph, const Keyring& keys, std::string_view token_or_id);
+// A capability's id stands for its holder's current token. An agent presents only its own.
+Result<Presented> Present(const Graph& graph, const Keyring& keys, std::string_view token_or_id,
+                          Caller caller = nullptr);
 
 // Whether the token is good under its own epoch.
 Result<> CheckValid(const Graph& graph, const Presented& token, BootTime now);
@@ -34,5 +36,9 @@ struct Delegation {
 
 Result<Change> PlanDelegate(const Graph& graph, const Presented& token, const Sandbox& receiver,
                             const Delegation& request, BootTime now);
+
+// A capability for a new child sandbox, cut from whichever of its parent's serves best.
+Result<Capability> Carve(const Graph& graph, const Sandbox& child, Class cls,
+                         const ScopeSet& wanted, const Terms& terms, BootTime now);
 
 }  // namespace capfence

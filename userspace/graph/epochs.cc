@@ -4,11 +4,13 @@ namespace capfence {
 
 void Epochs::Add(std::shared_ptr<const Epoch> epoch) {
   const EpochNumber number = epoch->number;
+  for (const auto& [name, ceiling] : epoch->policy.groups) named_groups_.insert(name);
   epochs_.emplace(number, std::move(epoch));
 }
 
 void Epochs::MarkBound(EpochNumber number) {
-  bound_.insert(number);
+  if (!bound_.insert(number).second) return;
+  binding_order_.push_back(number);
   for (const std::string& call : At(number).policy.syscalls) {
     EpochNumber& earliest = bound_syscalls_.try_emplace(call, number).first->second;
     earliest = std::min(earliest, number);
@@ -24,18 +26,14 @@ Result<const Epoch*> Epochs::Find(EpochNumber number) const {
 }
 
 ClassSet Epochs::Stale(EpochNumber number, std::string_view group) const {
-  constexpr size_t kMostRemembered = 65536;
-  if (narrowed_.size() > kMostRemembered) narrowed_.clear();
-
-  const Ceiling& earlier = CeilingOf(number, group);
-  ClassSet stale;
-  for (auto bound = bound_.upper_bound(number); bound != bound_.end(); ++bound) {
-    const Ceiling& later = CeilingOf(*bound, group);
-    const auto [known, is_new] = narrowed_.try_emplace({&earlier, &later});
-    if (is_new) known->second = Narrowed(earlier, later);
-    stale |= known->second;
+  const Policy& earlier = At(number).policy;
+  Staleness& known = staleness_[{number, std::string(named_groups_.contains(group) ? group : "")}];
+  for (; known.compared < binding_order_.size(); ++known.compared) {
+    const EpochNumber later = binding_order_[known.compared];
+    if (later <= number) continue;
+    known.classes |= Narrowed(earlier.CeilingFor(group), CeilingOf(later, group));
   }
-  return stale;
+  return known.classes;
 }
 
 }  // namespace capfence

@@ -35,10 +35,17 @@ class Epochs {
   ClassSet Stale(EpochNumber number, std::string_view group) const;
 
  private:
+  struct Staleness {
+    ClassSet classes;
+    size_t compared = 0;  // How much of binding_order_ it accounts for.
+  };
+
   Map epochs_;
   std::set<EpochNumber> bound_;
   std::map<std::string, EpochNumber> bound_syscalls_;
-  mutable std::map<std::pair<const Ceiling*, const Ceiling*>, ClassSet> narrowed_;
+  std::vector<EpochNumber> binding_order_;
+  std::set<std::string, std::less<>> named_groups_;  // All the others fare alike.
+  mutable std::map<std::pair<EpochNumber, std::string>, Staleness> staleness_;
 };
 
 }  // namespace capfence

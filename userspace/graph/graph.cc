@@ -20,6 +20,26 @@ Result<const Sandbox*> Graph::FindSandbox(std::string_view name) const {
   return &sandboxes_.at(found->second);
 }
 
+const Sandbox* Graph::ParentOf(const Sandbox& sandbox) const {
+  const auto found = sandboxes_.find(sandbox.parent);
+  return found == sandboxes_.end() ? nullptr : &found->second;
+}
+
+std::vector<const Sandbox*> Graph::WithDescendants(std::vector<const Sandbox*> roots) const {
+  std::map<SandboxId, const Sandbox*> found;
+  while (!roots.empty()) {
+    const Sandbox* sandbox = roots.back();
+    roots.pop_back();
+    if (!found.emplace(sandbox->id, sandbox).second) continue;
+    for (auto edge = live_children_.lower_bound({sandbox->id, 0});
+         edge != live_children_.end() && edge->first == sandbox->id; ++edge) {
+      roots.push_back(&sandboxes_.at(edge->second));
+    }
+  }
+  for (const auto& [id, sandbox] : found) roots.push_back(sandbox);
+  return roots;
+}
+
 Result<const Capability*> Graph::FindCapability(CapabilityId id) const {
   const auto found = capabilities_.find(id);
   if (found == capabilities_.end()) {
@@ -91,18 +111,27 @@ void Graph::NoteExpiries(BootTime now) {
 std::vector<CapabilityId> Graph::ForgetOldestDead() {
   std::vector<CapabilityId> forgotten;
   for (const SandboxId holder : std::exchange(too_many_dead_, {})) {
-    for (auto& dead = holdings_.at(holder).dead; dead.size() > kDeadKept; dead.pop_front()) {
-      forgotten.push_back(dead.front());
-      Forget(dead.front());
-    }
+    Trim(holdings_.at(holder), kDeadKept, forgotten);
   }
   return forgotten;
 }
 
+std::vector<CapabilityId> Graph::ForgetDeadBeyond(size_t kept) {
+  std::vector<CapabilityId> forgotten;
+  for (auto& [holder, holdings] : holdings_) Trim(holdings, kept, forgotten);
+  return forgotten;
+}
+
+void Graph::Trim(Holdings& holdings, size_t kept, std::vector<CapabilityId>& forgotten) {
+  for (; holdings.dead.size() > kept; holdings.dead.pop_front()) {
+    forgotten.push_back(holdings.dead.front());
+    Forget(holdings.dead.front());
+  }
+}
+
 std::vector<CapabilityId> Graph::ForgetSandbox(SandboxId id) {
-  const std::deque<CapabilityId>& dead = holdings_.at(id).dead;
-  std::vector<CapabilityId> forgotten(dead.begin(), dead.end());
-  for (const CapabilityId capability : forgotten) Forget(capability);
+  std::vector<CapabilityId> forgotten;
+  Trim(holdings_.at(id), 0, forgotten);
   holdings_.erase(id);
   too_many_dead_.erase(id);
   sandboxes_.erase(id);
@@ -113,6 +142,8 @@ void Graph::Put(const Sandbox& sandbox) {
   sandboxes_.insert_or_assign(sandbox.id, sandbox);
   holdings_.try_emplace(sandbox.id);
   next_sandbox_id_ = std::max(next_sandbox_id_, sandbox.id + 1);
+  if (sandbox.parent != 0) live_children_.emplace(sandbox.parent, sandbox.id);
+  if (sandbox.destroyed()) live_children_.erase({sandbox.parent, sandbox.id});
   const auto named = by_name_.find(sandbox.name);
   if (!sandbox.destroyed()) {
     by_name_.insert_or_assign(sandbox.name, sandbox.id);

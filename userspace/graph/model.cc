@@ -16,10 +16,12 @@ std::optional<CapabilityId> ParseCapabilityId(std::string_view text) {
 }
 
 std::vector<Fact> FactsOf(const Sandbox& sandbox) {
-  return {{"sandbox", sandbox.name},
-          {"sandbox_id", sandbox.id},
-          {"group", sandbox.group},
-          {"epoch", sandbox.epoch}};
+  std::vector<Fact> facts = {{"sandbox", sandbox.name},
+                             {"sandbox_id", sandbox.id},
+                             {"group", sandbox.group},
+                             {"epoch", sandbox.epoch}};
+  if (sandbox.learning) facts.push_back({"mode", "learn"});
+  return facts;
 }
 
 void Extend(std::vector<Fact>& facts, const std::vector<Fact>& more) {

@@ -47,20 +47,12 @@ void Move(const Graph& graph, const Selected& sandboxes, EpochNumber target, Cha
   Extend(change.facts, {{"epoch", target}});
 }
 
-Selected AllLive(const Graph& graph) {
-  Selected live;
-  for (const auto& [id, sandbox] : graph.sandboxes()) {
-    if (!sandbox.destroyed()) live.push_back(&sandbox);
-  }
-  return live;
-}
-
 }  // namespace
 
 std::vector<std::string> WouldGoStale(const Graph& graph, const Policy& policy) {
   std::map<std::pair<EpochNumber, std::string>, bool> goes_stale;
   std::vector<std::string> names;
-  for (const Sandbox* sandbox : AllLive(graph)) {
+  for (const Sandbox* sandbox : ListSandboxes(graph, nullptr)) {
     const auto& [epoch, group] = std::tie(sandbox->epoch, sandbox->group);
     const auto [known, is_new] = goes_stale.try_emplace({epoch, group});
     if (is_new) {
@@ -77,7 +69,7 @@ Result<Change> PlanPublish(const Graph& graph, Epoch epoch, const Publication& r
   CF_ASSIGN(epoch.number, ChooseNumber(graph, request));
   if (!request.apply && !request.force) CF_TRY(CheckNoneGoStale(graph, epoch));
   Change change = graph.NewChange(request.apply ? "apply" : "publish");
-  Move(graph, request.apply ? AllLive(graph) : Selected(), epoch.number, change);
+  Move(graph, request.apply ? ListSandboxes(graph, nullptr) : Selected(), epoch.number, change);
   change.published = std::make_shared<const Epoch>(std::move(epoch));
   return change;
 }

@@ -4,21 +4,34 @@
 #include <set>
 
 #include "base/text.h"
+#include "graph/delegation.h"
 
 namespace capfence {
 namespace {
 
-Result<std::string> ChooseName(const Graph& graph, const std::optional<std::string>& wanted) {
-  if (!wanted) {
-    std::string name = fmt::format("run-{}", graph.next_sandbox_id());
+Result<std::string> ChooseName(const Graph& graph, const NewSandbox& request) {
+  const std::string prefix = request.parent != nullptr ? request.parent->name + "/" : "";
+  if (!request.name) {
+    std::string name = fmt::format("{}run-{}", prefix, graph.next_sandbox_id());
     while (graph.FindSandbox(name)) name += "_";
     return name;
   }
-  CF_TRY(CheckName("sandbox", *wanted));
-  if (graph.FindSandbox(*wanted)) {
-    return Fail(Code::kNameTaken, "there is already a sandbox {}", Quote(*wanted));
+  CF_TRY(CheckName("sandbox", *request.name));
+  std::string name = prefix + *request.name;
+  if (graph.FindSandbox(name)) {
+    return Fail(Code::kNameTaken, "there is already a sandbox {}", Quote(name));
   }
-  return *wanted;
+  return name;
+}
+
+Result<> CheckParent(const Graph& graph, const Sandbox& parent, const NewSandbox& request) {
+  if (parent.suspended) return Fail(Code::kSuspended, "sandbox {} is suspended", parent.name);
+  if (request.learning) return Fail(Code::kForbidden, "only the operator can learn a profile");
+  if (request.group != parent.group || request.epoch != parent.epoch) {
+    return Fail(Code::kForbidden, "a child sandbox takes its parent's group, {}, and epoch, {}",
+                parent.group, parent.epoch);
+  }
+  return CheckRoomForChild(graph, parent);
 }
 
 Result<std::vector<Grant>> CollectGrants(const Epoch& epoch, const NewSandbox& request) {
@@ -63,11 +76,14 @@ class Outfit {
   Outfit(const Graph& graph, const Sandbox& sandbox, const Exceptions& exceptions, BootTime now)
       : graph_(graph), sandbox_(sandbox), exceptions_(exceptions), now_(now) {}
 
-  Result<> AddEach(const std::vector<Grant>& grants, const Terms& terms) {
+  // What is not `required` is left out if the parent can't give it.
+  Result<> AddEach(const std::vector<Grant>& grants, const Terms& terms, bool required) {
     for (const auto& [cls, scope] : grants) {
       std::vector<Scope> allow;
       CF_TRY(AddResolved(scope, Use::kAllow, terms.resolve, allow));
-      if (seen_.emplace(cls, allow.front()).second) Add(cls, std::move(allow), terms);
+      if (!seen_.emplace(cls, allow.front()).second) continue;
+      Result<> added = Add(cls, std::move(allow), terms);
+      if (!added && required) return added;
     }
     return {};
   }
@@ -80,20 +96,32 @@ class Outfit {
       std::vector<Scope> allow;
       for (const Grant& grant : grants) {
         if (grant.cls == cls) allow.push_back(grant.scope);
-        if (allow.size() == room) Add(cls, std::exchange(allow, {}), {});
+        if (allow.size() == room) AddOfBase(cls, std::exchange(allow, {}));
       }
-      if (!allow.empty()) Add(cls, std::move(allow), {});
+      if (!allow.empty()) AddOfBase(cls, allow);
     }
   }
 
   std::vector<Capability>& capabilities() { return capabilities_; }
 
  private:
-  void Add(Class cls, std::vector<Scope> allow, const Terms& terms) {
+  Result<> Add(Class cls, std::vector<Scope> allow, const Terms& terms) {
     ScopeSet scopes = MakeScopeSet(cls, std::move(allow), exceptions_[IndexOf(cls)]);
     scopes.exclude = Relevant(scopes.exclude, scopes.allow);
-    capabilities_.push_back(
-        NewCapability(graph_, sandbox_, nullptr, cls, std::move(scopes), terms, now_));
+    CF_ASSIGN(Capability capability,
+              sandbox_.parent != 0 ? Carve(graph_, sandbox_, cls, scopes, terms, now_)
+                                   : Result<Capability>(NewCapability(graph_, sandbox_, nullptr,
+                                                                      cls, scopes, terms, now_)));
+    capabilities_.push_back(std::move(capability));
+    return {};
+  }
+
+  // A parent may hold its base in several pieces, or with exceptions that cover a whole scope.
+  void AddOfBase(Class cls, const std::vector<Scope>& allow) {
+    if (Add(cls, allow, {}) || allow.size() == 1) return;
+    const auto middle = allow.begin() + std::ssize(allow) / 2;
+    AddOfBase(cls, {allow.begin(), middle});
+    AddOfBase(cls, {middle, allow.end()});
   }
 
   const Graph& graph_;
@@ -107,6 +135,10 @@ class Outfit {
 Result<std::vector<Capability>> StartingCapabilities(const Graph& graph, const Sandbox& sandbox,
                                                      const NewSandbox& request, BootTime now) {
   CF_ASSIGN(const auto grants, CollectGrants(graph.epochs().At(sandbox.epoch), request));
+  if (grants.size() > graph.limits().scopes_per_sandbox) {
+    return Fail(Code::kLimit, "sandbox {} would hold more than {} scopes", sandbox.name,
+                graph.limits().scopes_per_sandbox);
+  }
   ClassSet granted;
   for (const auto* list : {&grants, &request.implied, &request.base}) {
     for (const Grant& grant : *list) granted.set(IndexOf(grant.cls));
@@ -114,14 +146,15 @@ Result<std::vector<Capability>> StartingCapabilities(const Graph& graph, const S
   CF_ASSIGN(const Exceptions exceptions, SortExceptions(request.terms, granted));
 
   Outfit outfit(graph, sandbox, exceptions, now);
-  CF_TRY(outfit.AddEach(grants, request.terms));
+  CF_TRY(outfit.AddEach(grants, request.terms, true));
   const size_t asked_for = outfit.capabilities().size();
-  CF_TRY(outfit.AddEach(request.implied, request.terms));
+  CF_TRY(outfit.AddEach(request.implied, request.terms, false));
   const size_t before_base = outfit.capabilities().size();
   outfit.AddBase(request.base);
   std::vector<Capability>& capabilities = outfit.capabilities();
   for (size_t i = before_base; i < capabilities.size(); ++i) capabilities[i].from_base = true;
   CF_TRY(CheckGrantable(graph, sandbox, capabilities, now, asked_for));
+  if (request.parent != nullptr) CF_TRY(CheckFamilyRoom(graph, *request.parent, capabilities));
   return std::move(capabilities);
 }
 
@@ -144,8 +177,18 @@ Fact GrantsFact(const std::vector<Capability>& capabilities) {
 
 }  // namespace
 
+std::vector<Grant> BaseFrom(const Graph& graph, const Sandbox& parent, BootTime now) {
+  std::vector<Grant> grants;
+  for (const Capability* held : graph.HeldBy(parent.id)) {
+    if (!held->from_base || held->revoked() || held->expired(now)) continue;
+    for (const Scope& scope : held->scopes.allow) grants.push_back({held->cls, scope});
+  }
+  return grants;
+}
+
 Result<Change> PlanCreate(const Graph& graph, const NewSandbox& request, BootTime now) {
-  CF_ASSIGN(std::string name, ChooseName(graph, request.name));
+  if (request.parent != nullptr) CF_TRY(CheckParent(graph, *request.parent, request));
+  CF_ASSIGN(std::string name, ChooseName(graph, request));
   CF_TRY(CheckName("group", request.group));
   const EpochNumber epoch = request.epoch.value_or(graph.epochs().Latest().number);
   CF_TRY(graph.epochs().Find(epoch));
@@ -159,7 +202,9 @@ Result<Change> PlanCreate(const Graph& graph, const NewSandbox& request, BootTim
                               .group = request.group,
                               .epoch = epoch,
                               .ends_with = request.ends_with,
-                              .scratch = request.scratch});
+                              .scratch = request.scratch,
+                              .parent = request.parent != nullptr ? request.parent->id : 0,
+                              .learning = request.learning});
   CF_ASSIGN(change.minted, StartingCapabilities(graph, change.sandboxes.front(), request, now));
   if (!graph.epochs().WasBound(epoch)) change.first_binding = epoch;
   change.facts = FactsOf(change.sandboxes);
@@ -167,13 +212,17 @@ Result<Change> PlanCreate(const Graph& graph, const NewSandbox& request, BootTim
   return change;
 }
 
-Result<Selected> Select(const Graph& graph, const Selection& selection) {
+Result<Selected> Select(const Graph& graph, const Selection& selection, Caller caller) {
   if (selection.names.empty() == !selection.group) {
     return Fail(Code::kBadRequest, "name either some sandboxes or a group");
   }
+  if (caller != nullptr && selection.group) {
+    return Fail(Code::kForbidden, "only the operator can act on a group");
+  }
   Selected selected;
   for (const std::string& name : std::set(selection.names.begin(), selection.names.end())) {
-    CF_ASSIGN(const Sandbox* sandbox, graph.FindSandbox(name));
+    CF_ASSIGN(const Sandbox* sandbox, FindSandbox(graph, caller, name));
+    if (sandbox == caller) return Fail(Code::kForbidden, "a sandbox acts only on those beneath it");
     selected.push_back(sandbox);
   }
   if (!selection.group) return selected;
@@ -191,7 +240,7 @@ Change PlanDestroy(const Graph& graph, const Selected& sandboxes) {
   Change change = graph.NewChange("destroy");
   change.only_restricts = true;
   std::vector<CapabilityId> held;
-  for (const Sandbox* sandbox : sandboxes) {
+  for (const Sandbox* sandbox : graph.WithDescendants(sandboxes)) {
     change.sandboxes.push_back(*sandbox);
     change.sandboxes.back().destroyed_at = change.fence;
     for (const Capability* capability : graph.HeldBy(sandbox->id)) held.push_back(capability->id);
@@ -202,12 +251,23 @@ Change PlanDestroy(const Graph& graph, const Selected& sandboxes) {
   return change;
 }
 
-Change PlanSuspension(const Graph& graph, const Selected& sandboxes, bool suspended) {
+Result<Change> PlanSuspension(const Graph& graph, const Selected& sandboxes, bool suspended) {
   Change change = graph.NewChange(suspended ? "suspend" : "resume");
   change.only_restricts = suspended;
-  for (const Sandbox* sandbox : sandboxes) {
-    change.sandboxes.push_back(*sandbox);
-    change.sandboxes.back().suspended = suspended;
+  const std::set named(sandboxes.begin(), sandboxes.end());
+  std::map<SandboxId, bool> will_be_suspended;
+  for (const Sandbox* sandbox : graph.WithDescendants(sandboxes)) {
+    Sandbox& next = change.sandboxes.emplace_back(*sandbox);
+    const Sandbox* parent = graph.ParentOf(*sandbox);
+    const bool inherited =
+        parent != nullptr &&
+        will_be_suspended.try_emplace(parent->id, parent->suspended).first->second;
+    if (named.contains(sandbox)) next.suspended_by_name = suspended;
+    if (named.contains(sandbox) && inherited && !suspended) {
+      return Fail(Code::kSuspended, "{} is suspended along with {}: resume that", next.name,
+                  parent->name);
+    }
+    will_be_suspended[next.id] = next.suspended = next.suspended_by_name || inherited;
   }
   change.facts = FactsOf(change.sandboxes);
   return change;
@@ -215,13 +275,16 @@ Change PlanSuspension(const Graph& graph, const Selected& sandboxes, bool suspen
 
 std::vector<Fact> FactsOf(const std::vector<Sandbox>& sandboxes) {
   std::vector<std::string> names;
+  std::vector<std::string> learning;
   std::set<std::string> groups;
   for (const Sandbox& sandbox : sandboxes) {
+    if (sandbox.learning) learning.push_back(sandbox.name);
     names.push_back(sandbox.name);
     groups.insert(sandbox.group);
   }
   std::vector<Fact> facts = {{"sandboxes", std::move(names)},
                              {"groups", std::vector(groups.begin(), groups.end())}};
+  if (sandboxes.size() > 1 && !learning.empty()) facts.push_back({"learning_sandboxes", learning});
   if (sandboxes.size() == 1) Extend(facts, FactsOf(sandboxes.front()));
   return facts;
 }

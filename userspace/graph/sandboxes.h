@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "graph/family.h"
 #include "graph/grants.h"
 
 namespace capfence {
@@ -21,7 +22,12 @@ struct NewSandbox {
   // These two are given even where the epoch allows none of them, and serve if a later one does.
   std::vector<Grant> implied;  // Such as the fs:exec that comes with --ro.
   std::vector<Grant> base;     // Already resolved. They never expire.
+  Caller parent = nullptr;     // If set, every grant is delegated from what it holds.
+  bool learning = false;
 };
+
+// What a child gets for `base`: as much of it as its parent can still pass on.
+std::vector<Grant> BaseFrom(const Graph& graph, const Sandbox& parent, BootTime now);
 
 // Each grant becomes a capability of its own, so that it can be revoked alone.
 Result<Change> PlanCreate(const Graph& graph, const NewSandbox& request, BootTime now);
@@ -33,10 +39,12 @@ struct Selection {
 };
 using Selected = std::vector<const Sandbox*>;
 
-Result<Selected> Select(const Graph& graph, const Selection& selection);
+// An agent selects only by name, and never itself.
+Result<Selected> Select(const Graph& graph, const Selection& selection, Caller caller = nullptr);
 
+// Both take along the sandboxes beneath, whose tasks a parent could otherwise go on using.
 Change PlanDestroy(const Graph& graph, const Selected& sandboxes);
-Change PlanSuspension(const Graph& graph, const Selected& sandboxes, bool suspended);
+Result<Change> PlanSuspension(const Graph& graph, const Selected& sandboxes, bool suspended);
 
 // The fields that name the sandboxes of a change in the audit log.
 std::vector<Fact> FactsOf(const std::vector<Sandbox>& sandboxes);

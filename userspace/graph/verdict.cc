@@ -32,6 +32,16 @@ std::string_view Obstacle(const Sandbox& sandbox, const Standing& standing, Clas
   return standing.PrerequisitesUntil(cls) <= now ? "prerequisite_missing" : "";
 }
 
+// For an object that no capability covers. A learning sandbox's own exceptions still hold.
+bool IsWaived(const Graph& graph, const Sandbox& sandbox, Class cls, const Scope& object,
+              BootTime now) {
+  return sandbox.learning &&
+         std::ranges::none_of(graph.HeldBy(sandbox.id), [&](const Capability* held) {
+           return held->cls == cls && !held->revoked() && !held->expired(now) &&
+                  Contains({held->scopes.allow, {}}, object);
+         });
+}
+
 bool CanGrantPrerequisites(const Standing& standing, Class cls) {
   return std::ranges::all_of(kAllClasses, [&](Class other) {
     return !(*standing.ceiling)[cls].prerequisites[IndexOf(other)] ||
@@ -45,13 +55,14 @@ Verdict Judge(const Graph& graph, const Sandbox& sandbox, Class cls, const Scope
               bool by_name, BootTime now) {
   const Standing standing = StandingOf(graph, sandbox);
   Verdict verdict{cls, Obstacle(sandbox, standing, cls, object, now)};
+  verdict.obstacle = verdict.reason;
   const bool mendable = (verdict.allowed() || verdict.reason == "prerequisite_missing") &&
                         CanGrantPrerequisites(standing, cls);
   if (const Capability* capability = FurthestCovering(graph, sandbox, cls, object, by_name, now)) {
     verdict.capability = capability->id;
     if (capability->expired(now)) verdict.reason = "expired";
     if (capability->revoked()) verdict.reason = "revoked";
-  } else {
+  } else if (!IsWaived(graph, sandbox, cls, object, now) || by_name || !verdict.allowed()) {
     verdict.reason = by_name ? "isolation" : "no_capability";
   }
   verdict.grantable = !verdict.allowed() && mendable;

@@ -12,6 +12,7 @@ struct Verdict {
   std::string_view reason;      // Empty if it is allowed.
   CapabilityId capability = 0;  // One of those that get furthest.
   bool grantable = false;       // Whether granting something could make it allowed.
+  std::string_view obstacle;    // What would deny a live capability too, if anything.
 
   bool allowed() const { return reason.empty(); }
 };

@@ -1,6 +1,7 @@
 #include "kernel/doctor.h"
 
 #include <linux/magic.h>
+#include <sys/stat.h>
 #include <sys/utsname.h>
 #include <sys/vfs.h>
 
@@ -70,6 +71,15 @@ Finding CheckCgroup() {
                "run `mount -t cgroup2 none /sys/fs/cgroup`");
 }
 
+// From any other, some tagged tasks could be neither listed nor killed.
+Finding CheckPidNamespace() {
+  constexpr ino_t kInitial = 0xEFFFFFFC;
+  struct stat ours{};
+  const bool ok = stat("/proc/self/ns/pid", &ours) == 0 && ours.st_ino == kInitial;
+  return Judge("pids", ok, fmt::format("this is {}the host's pid namespace", ok ? "" : "not "),
+               "run it on the host, or in a container that shares the host's pids");
+}
+
 Result<> TryEnforcing() {
   const Limits small{.sandboxes = 1, .scopes = 1, .policy_rules = 1};
   CF_ASSIGN(Programs programs, Programs::Load(SizesFor(small, {.tasks = 1, .ring_bytes = 4096})));
@@ -82,7 +92,8 @@ Result<> TryEnforcing() {
 }  // namespace
 
 std::vector<Finding> InspectHost(const std::string& pin_dir) {
-  return {CheckRoot(), CheckVersion(), CheckBtf(), CheckLsm(), CheckPinDir(pin_dir), CheckCgroup()};
+  return {CheckRoot(),          CheckVersion(), CheckBtf(),         CheckLsm(),
+          CheckPinDir(pin_dir), CheckCgroup(),  CheckPidNamespace()};
 }
 
 std::vector<Finding> Diagnose(const std::string& pin_dir) {

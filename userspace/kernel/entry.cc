@@ -1,11 +1,14 @@
 #include "kernel/entry.h"
 
+#include <capfence/inside.h>
 #include <capfence/maps.h>
 #include <linux/bpf.h>
 #include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include <array>
@@ -68,6 +71,15 @@ Result<bool> EnterSandbox(const Ticket& ticket, std::span<const int> fds) {
   if (error == E2BIG) return Fail(Code::kLimit, "the host has as many tagged tasks as it can");
   if (error != 0 && error != ESTALE) return MakeSystemFailure(error, "tag this process");
   return error == 0;
+}
+
+Result<bool> EnterDescendant(const Ticket& ticket) {
+  const Fd any(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (!any) return FailErrno("create a socket");
+  const int error =
+      ioctl(any.get(), CF_IOCTL_ENTER, cf_handle(ticket.sandbox_id, ticket.slot)) == 0 ? 0 : errno;
+  if (error == CF_IOCTL_DONE || error == ESTALE) return error == CF_IOCTL_DONE;
+  return MakeSystemFailure(error, "enter the child sandbox");
 }
 
 Result<> DropPrivileges() {

@@ -25,6 +25,9 @@ inline constexpr const char* kHandOverPin = "hand_over";
 // False, with nothing tagged, if the ticket has gone out of date: ask for another.
 Result<bool> EnterSandbox(const Ticket& ticket, std::span<const int> fds);
 
+// For a task that is tagged already, and has one thread: moves it into a sandbox beneath its own.
+Result<bool> EnterDescendant(const Ticket& ticket);
+
 // Gives up, for this process and all it executes, each privilege that reaches outside a sandbox.
 // What root needs to own files, change user and use raw sockets is kept.
 Result<> DropPrivileges();

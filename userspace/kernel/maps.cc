@@ -34,6 +34,15 @@ bool NextKey(int map_fd, const void* key, void* next) {
   return bpf_map_get_next_key(map_fd, key, next) == 0;
 }
 
+constexpr uint64_t kSecond = 1'000'000'000;
+
+cf_rate RecordRate(const KernelLimits& limits) {
+  return {kSecond / limits.denial_rate, 10 * kSecond};
+}
+cf_rate RequestRate(const KernelLimits& limits) {
+  return {kSecond / limits.agent_rate, 5 * kSecond};
+}
+
 // Entries outlive what they stand for: dead capabilities stay known, a destroyed sandbox waits for
 // its tasks, and a roll holds two epochs at once. A path also takes edges of the trie.
 MapSizes SizesFor(const Limits& limits, const KernelLimits& kernel) {
@@ -88,6 +97,12 @@ void Maps::Format(uint64_t store_id, Fence first_fence) {
   fence->value = first_fence;
   sandboxes[CF_PROBE_SLOT] = {.id = CF_PROBE_ID, .destroyed_at = kNever, .binding = kProbeBinding};
   bindings[kProbeBinding] = {.sandbox_id = CF_PROBE_ID};
+}
+
+cf_caller CallerOn(const Programs& programs, int connection) {
+  cf_caller caller{};
+  const bool found = bpf_map_lookup_elem(programs.MapFd("cf_callers"), &connection, &caller) == 0;
+  return found ? caller : cf_caller{};
 }
 
 void SweepHandovers(const Programs& programs, const std::map<SandboxId, Sandbox>& sandboxes) {

@@ -53,7 +53,11 @@ std::vector<Key> KeysOf(int map_fd) {
 struct KernelLimits {
   size_t tasks = 131072;
   size_t ring_bytes = size_t{4} << 20;
+  size_t denial_rate = 500;  // Of one sandbox: the records that it may leave in a second,
+  size_t agent_rate = 100;   // and its requests to agent.sock.
 };
+cf_rate RecordRate(const KernelLimits& limits);
+cf_rate RequestRate(const KernelLimits& limits);
 MapSizes SizesFor(const Limits& limits, const KernelLimits& kernel);
 
 class Maps {
@@ -80,6 +84,9 @@ class Maps {
 
   std::vector<Mapping> mappings_;
 };
+
+// The sandbox that made a connection to agent.sock. All zero if an untagged task did.
+cf_caller CallerOn(const Programs& programs, int connection);
 
 // Drops the hand-overs of files that were closed, and those to sandboxes that are gone.
 void SweepHandovers(const Programs& programs, const std::map<SandboxId, Sandbox>& sandboxes);

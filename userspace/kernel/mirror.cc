@@ -73,6 +73,17 @@ Result<> Mirror::CheckRoom(const Graph& graph, const Change& change, size_t touc
   return {};
 }
 
+std::vector<MapUse> Mirror::Use() const {
+  const auto use = [](std::string_view map, size_t size, size_t available) {
+    return MapUse{map, size - available, size};
+  };
+  return {use("cf_sandboxes", maps_.sandboxes.size(), sandbox_slots_.available()),
+          use("cf_bindings", maps_.bindings.size(), binding_slots_.available()),
+          use("cf_ceilings", maps_.ceilings.size(), ceiling_slots_.available()),
+          use("cf_capabilities", maps_.capabilities.size(), capability_slots_.available()),
+          use("cf_rules", maps_.rules.size(), rules_.available())};
+}
+
 void Mirror::Stage(const Graph& graph, const Change& change, std::span<const SandboxId> touched) {
   for (const Sandbox& sandbox : change.sandboxes) StageSandbox(sandbox);
   for (const Capability& capability : change.minted) StageCapability(capability);
@@ -89,8 +100,16 @@ void Mirror::StageSandbox(const Sandbox& sandbox) {
   cf_sandbox& entry = maps_.sandboxes[known->second];
   if (is_new) {
     // Not `tasks`: a launcher with an old ticket may be about to take back its increment.
-    entry.binding = entry.denied = entry.lost = entry.reported = 0;
+    entry.binding = entry.denied = entry.lost = entry.reported = entry.unobserved = 0;
     entry.summary = {};
+    entry.pace = {};
+    entry.learning = sandbox.learning ? 1 : 0;
+    entry.parent = entry.family = 0;
+    if (const auto parent = sandboxes_.find(sandbox.parent); parent != sandboxes_.end()) {
+      const Slot above = maps_.sandboxes[parent->second].family;
+      entry.parent = cf_handle(parent->first, parent->second);
+      entry.family = above != 0 ? above : parent->second;
+    }
     Publish(entry.launch_epoch, sandbox.epoch);
   }
   if (sandbox.destroyed()) Publish(entry.launch_epoch, kNever);

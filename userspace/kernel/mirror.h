@@ -16,6 +16,12 @@
 
 namespace capfence {
 
+struct MapUse {
+  std::string_view map;
+  size_t used = 0;
+  size_t size = 0;
+};
+
 class Mirror {
  public:
   Mirror(Maps maps, GracePeriod grace);
@@ -39,6 +45,7 @@ class Mirror {
   cf_sandbox& EntryOf(SandboxId id) const { return maps_.sandboxes[SlotOf(id)]; }
   cf_sandbox& EntryAt(Slot slot) const { return maps_.sandboxes[slot]; }
   cf_config& config() const { return *maps_.config; }
+  std::vector<MapUse> Use() const;
 
  private:
   using CeilingKey = std::tuple<Class, std::vector<Scope>, std::vector<Scope>>;

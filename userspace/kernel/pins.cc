@@ -9,6 +9,7 @@
 
 #include "base/files.h"
 #include "kernel/entry.h"
+#include "kernel/maps.h"
 
 namespace capfence {
 namespace {
@@ -109,6 +110,14 @@ Result<> Pins::PinPrograms(const Programs& programs) const {
   CF_TRY(Pin(programs.ProgramFd("cf_enter"), fmt::format("{}/{}", dir_, kEnterPin)));
   CF_TRY(Pin(programs.ProgramFd("cf_hand_over"), fmt::format("{}/{}", dir_, kHandOverPin)));
   return Remove(earlier);
+}
+
+Result<> Pins::SetUnloading(bool unloading) const {
+  if (!ReadConfig().value_or(std::nullopt)) return {};
+  const Fd map(bpf_obj_get((dir_ + "/cf_config").c_str()));
+  CF_ASSIGN(const Mapping config, MapMemory(map.get(), sizeof(cf_config), 0, true));
+  Publish(reinterpret_cast<cf_config*>(config.get())->unloading, unloading ? 1 : 0);
+  return {};
 }
 
 // The way in goes first, then the hooks, then what marks the maps as whole.

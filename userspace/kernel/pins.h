@@ -30,6 +30,10 @@ class Pins {
   // Pins the attached hooks, and only then drops those of earlier daemons.
   Result<> PinPrograms(const Programs& programs) const;
 
+  // A launcher that holds a ticket could otherwise enter between the last look and the unloading,
+  // and run with no hooks. It does nothing to a layout that it can't read.
+  Result<> SetUnloading(bool unloading) const;
+
   // Ends enforcement. The folder goes too, unless it holds something that isn't ours.
   Result<> RemoveAll() const;
 

@@ -1,7 +1,7 @@
 add_library(capfence_policy STATIC
-  ceiling_reader.cc class.cc diff.cc document.cc filter.cc nesting.cc net_algebra.cc net_text.cc
-  parser.cc path_text.cc place_algebra.cc policy.cc reader.cc scope.cc scope_set.cc slice_set.cc
-  spelling.cc syscall_list.cc syscalls.cc)
-target_sources(capfence_policy PRIVATE imports.cc seccomp_import.cc seccomp_profile.cc)
+  ceiling_reader.cc class.cc diff.cc document.cc filter.cc imports.cc nesting.cc net_algebra.cc
+  net_text.cc object.cc parser.cc path_text.cc place_algebra.cc policy.cc reader.cc scope.cc
+  scope_set.cc seccomp_import.cc seccomp_profile.cc slice_set.cc spelling.cc syscall_list.cc
+  syscalls.cc)
 target_link_libraries(capfence_policy PUBLIC capfence_base
                                       PRIVATE PkgConfig::libseccomp tomlplusplus::tomlplusplus Boost::json)

@@ -7,7 +7,7 @@
 namespace capfence {
 namespace {
 
-constexpr off_t kWholeSize = off_t{16} << 20;
+constexpr off_t kStep = off_t{16} << 20;
 constexpr off_t kPartSize = off_t{256} << 10;
 
 }  // namespace
@@ -21,11 +21,12 @@ Result<Reserve> Reserve::Open(const std::string& path) {
   return reserve;
 }
 
-bool Reserve::IsWhole() const { return size_ >= kWholeSize; }
+bool Reserve::IsWhole() const { return size_ >= std::max(wanted_, kStep); }
 
-Result<> Reserve::Fill() {
+Result<> Reserve::Fill(uint64_t store_bytes) {
+  wanted_ = (2 * static_cast<off_t>(store_bytes) / kStep + 1) * kStep;
   if (IsWhole()) return {};
-  const int error = posix_fallocate(file_.get(), 0, kWholeSize);
+  const int error = posix_fallocate(file_.get(), 0, wanted_);
   size_ = lseek(file_.get(), 0, SEEK_END);
   if (error == 0) return {};
   return MakeSystemFailure(error, fmt::format("keep room for revocations in {}, so only they are "
@@ -33,9 +34,9 @@ Result<> Reserve::Fill() {
                                               path_));
 }
 
-bool Reserve::Spend() {
+bool Reserve::Spend(size_t parts) {
   if (size_ <= 0) return false;
-  size_ = std::max<off_t>(size_ - kPartSize, 0);
+  size_ = std::max<off_t>(size_ - static_cast<off_t>(parts) * kPartSize, 0);
   return ftruncate(file_.get(), size_) == 0;
 }
 

@@ -16,15 +16,17 @@ class Reserve {
   static Result<Reserve> Open(const std::string& path);
 
   bool IsWhole() const;
-  // Fails if the disk has no room for all of it.
-  Result<> Fill();
-  // Frees a part. False if nothing was left.
-  bool Spend();
+  // Fails if the disk has no room for all of it. It grows with the store, since the ids of a large
+  // subtree are spread over every page.
+  Result<> Fill(uint64_t store_bytes);
+  // Frees some parts. False if nothing was left.
+  bool Spend(size_t parts = 1);
 
  private:
   std::string path_;
   Fd file_;
   off_t size_ = 0;
+  off_t wanted_ = 0;
 };
 
 }  // namespace capfence

@@ -52,7 +52,10 @@ CREATE TABLE sandboxes (
   ends_with_pid INTEGER NOT NULL,    -- 0: it lives until it is destroyed.
   ends_with_start INTEGER NOT NULL,
   destroyed_at INTEGER NOT NULL,     -- A fence value, or -1.
-  scratch BLOB NOT NULL
+  scratch BLOB NOT NULL,
+  parent INTEGER NOT NULL,           -- 0: the operator made it.
+  suspended_by_name INTEGER NOT NULL,
+  learning INTEGER NOT NULL
 ) STRICT;
 CREATE TABLE capabilities (
   id INTEGER PRIMARY KEY,
@@ -101,10 +104,12 @@ Result<> Write(Database& database, const Epoch& epoch) {
 
 Result<> Write(Database& database, const Sandbox& sandbox) {
   const ProcessId process = sandbox.ends_with.value_or(ProcessId{});
-  return database.Run("REPLACE INTO sandboxes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                      {sandbox.id, sandbox.name, sandbox.group, sandbox.epoch,
-                       uint64_t{sandbox.suspended}, static_cast<uint64_t>(process.pid),
-                       process.start_ticks, sandbox.destroyed_at, Blob{sandbox.scratch}});
+  return database.Run(
+      "REPLACE INTO sandboxes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+      {sandbox.id, sandbox.name, sandbox.group, sandbox.epoch, uint64_t{sandbox.suspended},
+       static_cast<uint64_t>(process.pid), process.start_ticks, sandbox.destroyed_at,
+       Blob{sandbox.scratch}, sandbox.parent, uint64_t{sandbox.suspended_by_name},
+       uint64_t{sandbox.learning}});
 }
 
 Result<> Write(Database& database, const Capability& capability) {
@@ -149,6 +154,9 @@ Result<> ReadSandbox(Row& row, Snapshot& snapshot) {
   if (process.pid != 0) sandbox.ends_with = process;
   sandbox.destroyed_at = row.Number();
   sandbox.scratch = row.Bytes();
+  sandbox.parent = row.Number();
+  sandbox.suspended_by_name = row.Number() != 0;
+  sandbox.learning = row.Number() != 0;
   snapshot.sandboxes.push_back(std::move(sandbox));
   return {};
 }

@@ -14,6 +14,7 @@ namespace {
 
 // How far ahead the synced marks run: one sync in this many commits.
 constexpr uint64_t kMarkStride = 1000;
+constexpr uint64_t kPageBytes = 4096;  // SQLite's default.
 
 // SQLite needs a little room just to open its journal.
 Result<Database> OpenDatabase(const std::string& path, Reserve& reserve) {
@@ -122,7 +123,14 @@ Result<> Store::Record(const Change& change) {
   for (const Sandbox& sandbox : change.sandboxes) {
     meta.next_sandbox_id = std::max(meta.next_sandbox_id, sandbox.id + 1);
   }
-  if (!change.only_restricts) CF_TRY(reserve_.Fill());
+  if (!change.only_restricts) {
+    uint64_t bytes = 0;
+    CF_TRY(database_.Run("PRAGMA page_count", {}, [&](Row& row) -> Result<> {
+      bytes = row.Number() * kPageBytes;
+      return {};
+    }));
+    CF_TRY(reserve_.Fill(bytes));
+  }
   // Sandboxes end with the machine, so only what outlives them has to survive a power loss.
   const auto write = [&] {
     return Transact(meta, OutlivesReboot(change) || change.first_binding,
@@ -133,10 +141,11 @@ Result<> Store::Record(const Change& change) {
   // Whatever filled the disk may take what is left of each part, so the parts must not be the only
   // way. A checkpoint lets the journal start again in the room that it has.
   if (reserve_.IsWhole()) reserve_.Spend();
+  size_t parts = 1;
   do {
     std::ignore = database_.RunScript("PRAGMA wal_checkpoint(RESTART)");
     written = write();
-  } while (!written && reserve_.Spend());
+  } while (!written && reserve_.Spend(std::exchange(parts, 2 * parts)));
   return written;
 }
 
@@ -193,7 +202,7 @@ Result<> Store::SetPinFolder(const std::string& folder) {
 
 Result<std::vector<std::string>> Store::ListScratchFolders() {
   std::vector<std::string> folders;
-  CF_TRY(database_.Run("SELECT scratch FROM sandboxes WHERE length(scratch) > 0", {},
+  CF_TRY(database_.Run("SELECT scratch FROM sandboxes WHERE length(scratch) > 0 AND parent = 0", {},
                        [&](Row& row) -> Result<> {
                          folders.push_back(row.Bytes());
                          return {};

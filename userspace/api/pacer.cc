@@ -1,0 +1,51 @@
+#include "api/pacer.h"
+
+#include <algorithm>
+
+namespace capfence {
+namespace {
+
+constexpr BootTime kMillisecond = 1'000'000;
+constexpr BootTime kSecond = 1000 * kMillisecond;
+
+void Advance(BootTime& due, BootTime now, BootTime cost) { due = std::max(due, now) + cost; }
+
+// The sandbox at the top is no part of its family's share, so it can always rein the others in.
+bool SharesWithFamily(const Peer& peer) { return peer.family != peer.sandbox; }
+
+}  // namespace
+
+Result<> Pacer::Admit(const Peer& peer, BootTime now) {
+  if (now >= next_sweep_) {
+    next_sweep_ = now + 10 * kSecond;
+    for (Dues* dues : {&sandboxes_, &families_, &receipts_}) {
+      std::erase_if(*dues, [&](const auto& entry) { return entry.second <= now; });
+    }
+  }
+  const BootTime due =
+      std::max(sandboxes_[peer.sandbox], SharesWithFamily(peer) ? families_[peer.family] : 0);
+  if (due <= now + rate_.burst) return {};
+  const uint64_t wait = (due - now - rate_.burst) / kMillisecond + 1;
+  return MakeFailure(Code::kRateLimited,
+                     fmt::format("this sandbox asks too often: try again in {} ms", wait),
+                     {{"retry_after_ms", wait}});
+}
+
+void Pacer::Charge(const Peer& peer, BootTime start, BootTime end) {
+  const BootTime cost = rate_.interval * std::max<uint64_t>((end - start) / kMillisecond, 1);
+  Advance(sandboxes_[peer.sandbox], start, cost);
+  if (SharesWithFamily(peer)) Advance(families_[peer.family], start, cost / CF_FAMILY_SHARE);
+}
+
+Result<> Pacer::AdmitReceipt(const Peer& peer, BootTime now) {
+  constexpr uint64_t kEachHour = 3600;
+  BootTime& due = receipts_[peer.family];
+  if (due >= now + kEachHour * kSecond) {
+    return Fail(Code::kLimit, "a family of sandboxes may use {} Idempotency-Keys in an hour",
+                kEachHour);
+  }
+  Advance(due, now, kSecond);
+  return {};
+}
+
+}  // namespace capfence

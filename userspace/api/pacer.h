@@ -1,0 +1,32 @@
+// Keeps each agent, and each family of them, to its share of the daemon's one thread.
+#pragma once
+
+#include <capfence/maps.h>
+
+#include <unordered_map>
+
+#include "api/http.h"
+#include "base/clock.h"
+
+namespace capfence {
+
+class Pacer {
+ public:
+  explicit Pacer(cf_rate rate) : rate_(rate) {}
+
+  // Fails with `rate_limited`.
+  Result<> Admit(const Peer& peer, BootTime now);
+  // A request counts once, or once for each millisecond that it took.
+  void Charge(const Peer& peer, BootTime start, BootTime end);
+  // A reply to an Idempotency-Key takes room in the store for an hour. Fails with `limit`.
+  Result<> AdmitReceipt(const Peer& peer, BootTime now);
+
+ private:
+  using Dues = std::unordered_map<uint64_t, BootTime>;
+
+  cf_rate rate_;
+  Dues sandboxes_, families_, receipts_;
+  BootTime next_sweep_ = 0;
+};
+
+}  // namespace capfence

@@ -1,0 +1,59 @@
+// The latest denials of each sandbox, for `why`. They are only in memory: the audit log has them
+// all.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/family.h"
+
+namespace capfence {
+
+// The latest of the denials that share a class, an object and a reason.
+struct RecentDenial {
+  std::string cls;
+  std::string object;
+  std::string reason;
+  std::string error;
+  std::string comm;
+  CapabilityId capability = 0;
+  EpochNumber epoch = 0;
+  Fence fence = 0;
+  BootTime time = 0;
+  uint64_t count = 1;
+};
+
+class RecentDenials {
+ public:
+  static constexpr size_t kKept = 16;
+
+  struct Entry {
+    const Sandbox* sandbox;  // As it was when it was last denied.
+    const RecentDenial* denial;
+  };
+
+  void Add(const Graph& graph, const Sandbox& sandbox, RecentDenial denial);
+  // Those of the last few to end are kept, since people ask after a command has failed.
+  void NoteEnded(SandboxId id);
+
+  // Newest first, among the sandboxes that the caller reaches.
+  std::vector<Entry> Latest(Caller caller, std::optional<SandboxId> only) const;
+  std::optional<SandboxId> FindEnded(Caller caller, std::string_view full_name) const;
+
+ private:
+  struct History {
+    Sandbox sandbox;
+    std::vector<SandboxId> lineage;
+    std::vector<RecentDenial> denials;  // Oldest first.
+
+    bool IsVisibleTo(Caller caller) const;
+  };
+
+  std::map<SandboxId, History> histories_;
+  std::deque<SandboxId> ended_;
+};
+
+}  // namespace capfence

@@ -1,0 +1,67 @@
+#include "controller/reporter.h"
+
+#include "kernel/maps.h"
+
+namespace capfence {
+namespace {
+
+// Commits are the last to be given up.
+constexpr size_t kMostWaitingOthers = 1024;
+constexpr size_t kMostWaiting = 65536;
+
+}  // namespace
+
+// A crash can come between a commit and its record. More than one record is missing only if the log
+// could not be written either.
+void Reporter::Resume(Change last) {
+  dropped_ = config_.unlogged;
+  const Fence logged = std::max<Fence>(config_.log.logged_fence, sink_.last_fence());
+  if (logged >= graph_.fence() || last.fence != graph_.fence()) return;
+  if (logged + 1 < last.fence) {
+    sink_.Add({"commit_gap",
+               last.fence - 1,
+               BootNow(),
+               {{"first_fence", logged + 1}, {"count", last.fence - 1 - logged}}});
+  }
+  ReportCommit(last, 0);
+}
+
+Result<> Reporter::CheckRoom(const Change& change) {
+  const bool takes_away =
+      change.only_restricts && (!change.revoked.empty() || change.event != "revoke");
+  if (waiting_ < kMostWaiting || takes_away || Flush()) return {};
+  return Fail(Code::kSystem,
+              "the audit log can't be written and {} records wait, so access can only be taken "
+              "away until it can",
+              waiting_);
+}
+
+void Reporter::ReportCommit(const Change& change, uint64_t nanoseconds) {
+  sink_.Add({change.event, change.fence, BootNow(), change.facts, nanoseconds});
+  ++waiting_;
+  Flush();
+}
+
+void Reporter::Report(std::string event, std::vector<Fact> facts, Caller caller) {
+  if (caller != nullptr) facts.push_back({"caller", caller->name});
+  if (waiting_ < kMostWaitingOthers || Flush()) {
+    sink_.Add({std::move(event), graph_.fence(), BootNow(), std::move(facts)});
+    ++waiting_;
+    if (Flush()) return;
+  } else {
+    ++dropped_;
+  }
+  Publish(config_.unlogged, config_.unlogged + 1);
+}
+
+bool Reporter::Flush() {
+  if (!sink_.Flush()) return false;
+  waiting_ = 0;
+  Publish(config_.log.logged_fence, graph_.fence());
+  if (config_.unlogged != dropped_) Publish(config_.unlogged, dropped_);
+  if (dropped_ == 0) return true;
+  sink_.Add({"record_gap", graph_.fence(), BootNow(), {{"count", std::exchange(dropped_, 0)}}});
+  return Flush();
+}
+
+}  // namespace capfence

@@ -1,0 +1,124 @@
+#include "graph/family.h"
+
+#include <capfence/maps.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace capfence {
+namespace {
+
+// No less than what a scope takes in the kernel's table, where a long path costs much.
+size_t EntriesOf(const Scope& scope) {
+  if (const auto* name = std::get_if<AbstractScope>(&scope))
+    return 2 + name->name.size() / CF_CHUNK;
+  const auto* place = std::get_if<PathScope>(&scope);
+  if (place == nullptr) return 1;
+  return 1 + 2 * std::ranges::count(place->path, '/') + place->path.size() / CF_CHUNK;
+}
+
+// The paths of `base` are in the table already, and the limit on children bounds the rest.
+size_t EntriesOf(const Capability& capability) {
+  size_t entries = 0;
+  for (const Scope& scope : capability.scopes.exclude) entries += EntriesOf(scope);
+  if (capability.from_base) return entries;
+  for (const Scope& scope : capability.scopes.allow) entries += EntriesOf(scope);
+  return entries;
+}
+
+}  // namespace
+
+bool IsBeneath(const Graph& graph, const Sandbox& sandbox, const Sandbox& ancestor) {
+  for (const Sandbox* above = &sandbox; above != nullptr; above = graph.ParentOf(*above)) {
+    if (above->parent == ancestor.id) return true;
+  }
+  return false;
+}
+
+bool Reaches(const Graph& graph, Caller caller, const Sandbox& sandbox) {
+  return caller == nullptr || caller->id == sandbox.id || IsBeneath(graph, sandbox, *caller);
+}
+
+const Sandbox& RootOf(const Graph& graph, const Sandbox& sandbox) {
+  const Sandbox* root = &sandbox;
+  while (const Sandbox* parent = graph.ParentOf(*root)) root = parent;
+  return *root;
+}
+
+std::string FullName(Caller caller, std::string_view name) {
+  if (caller == nullptr || IsWithin(name, caller->name)) return std::string(name);
+  return fmt::format("{}/{}", caller->name, name);
+}
+
+Result<const Sandbox*> FindSandbox(const Graph& graph, Caller caller, std::string_view name) {
+  const std::string full_name = FullName(caller, name);
+  const Result<const Sandbox*> found = graph.FindSandbox(full_name);
+  if (found && Reaches(graph, caller, **found)) return *found;
+  return Fail(Code::kNotFound, "there is no sandbox {}", Quote(full_name));
+}
+
+Result<const Capability*> FindCapability(const Graph& graph, Caller caller, CapabilityId id) {
+  const Result<const Capability*> found = graph.FindCapability(id);
+  if (found && Reaches(graph, caller, graph.HolderOf(**found))) return *found;
+  return Fail(Code::kNotFound, "there is no capability {}", FormatCapabilityId(id));
+}
+
+std::vector<const Sandbox*> ListSandboxes(const Graph& graph, Caller caller) {
+  if (caller != nullptr) return graph.WithDescendants({caller});
+  std::vector<const Sandbox*> live;
+  for (const auto& [id, sandbox] : graph.sandboxes()) {
+    if (!sandbox.destroyed()) live.push_back(&sandbox);
+  }
+  return live;
+}
+
+Result<> CheckRevocable(const Graph& graph, Caller caller, const Capability& capability) {
+  if (caller == nullptr) return {};
+  // A parent that was forgotten is dead, and so is this.
+  const bool orphaned = capability.parent != 0 && !graph.FindCapability(capability.parent);
+  if (IsBeneath(graph, graph.HolderOf(capability), *caller) &&
+      (orphaned || FindCapability(graph, caller, capability.parent))) {
+    return {};
+  }
+  return Fail(Code::kForbidden, "sandbox {} did not delegate {}, so it cannot revoke it",
+              caller->name, FormatCapabilityId(capability.id));
+}
+
+Result<> CheckRoomForChild(const Graph& graph, const Sandbox& parent) {
+  if (std::ranges::count(parent.name, '/') >= CF_MAX_NESTING) {
+    return Fail(Code::kLimit, "sandboxes nest at most {} deep", CF_MAX_NESTING);
+  }
+  const Sandbox& root = RootOf(graph, parent);
+  if (graph.WithDescendants({&root}).size() <= graph.limits().children) return {};
+  return Fail(Code::kLimit, "there are already {} sandboxes beneath {}", graph.limits().children,
+              root.name);
+}
+
+Result<> CheckFamilyRoom(const Graph& graph, const Sandbox& member,
+                         std::span<const Capability> added) {
+  const Sandbox& root = RootOf(graph, member);
+  size_t entries = 0;
+  for (const Capability& capability : added) entries += EntriesOf(capability);
+  for (const Sandbox* sandbox : graph.WithDescendants({&root})) {
+    if (sandbox == &root) continue;
+    for (const Capability* held : graph.HeldBy(sandbox->id)) entries += EntriesOf(*held);
+  }
+  if (entries <= graph.limits().family_entries) return {};
+  return Fail(Code::kLimit,
+              "the scopes held beneath {} would take more than {} entries: destroy a sandbox there",
+              root.name, graph.limits().family_entries);
+}
+
+std::vector<std::string> PathsHeldBy(const Graph& graph, const Sandbox& sandbox, BootTime now) {
+  std::vector<std::string> paths;
+  for (const Capability* held : graph.HeldBy(sandbox.id)) {
+    if (held->revoked() || held->expired(now)) continue;
+    for (const Scope& scope : held->scopes.allow) {
+      if (const auto* place = std::get_if<PathScope>(&scope)) paths.push_back(place->path);
+    }
+  }
+  return paths;
+}
+
+}  // namespace capfence

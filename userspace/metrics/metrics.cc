@@ -1,0 +1,136 @@
+#include "metrics/metrics.h"
+
+#include <prometheus/counter.h>
+#include <prometheus/gauge.h>
+#include <prometheus/histogram.h>
+#include <prometheus/registry.h>
+#include <prometheus/text_serializer.h>
+
+namespace capfence {
+namespace {
+
+using prometheus::Registry;
+using CounterFamily = prometheus::Family<prometheus::Counter>;
+
+CounterFamily& Counter(Registry& registry, const std::string& name, const std::string& help) {
+  return prometheus::BuildCounter().Name("capfence_" + name).Help(help).Register(registry);
+}
+
+auto& Gauge(Registry& registry, const std::string& name, const std::string& help) {
+  return prometheus::BuildGauge().Name("capfence_" + name).Help(help).Register(registry);
+}
+
+template <typename Value>
+Value FactOf(const Event& event, std::string_view name) {
+  const auto fact = std::ranges::find(event.facts, name, &Fact::name);
+  const Value* value = fact != event.facts.end() ? std::get_if<Value>(&fact->value) : nullptr;
+  return value != nullptr ? *value : Value();
+}
+
+void AddState(const Controller& controller, Registry& registry) {
+  const Graph& graph = controller.graph();
+  const auto set = [&](const char* name, const char* help, uint64_t value) {
+    Gauge(registry, name, help).Add({}).Set(static_cast<double>(value));
+  };
+  set("fence", "The number of the latest commit.", graph.fence());
+  set("epoch", "The latest epoch.", graph.epochs().Latest().number);
+  set("capabilities", "Live capabilities.", graph.live_capability_count());
+  Counter(registry, "lost_records_total", "Denials that were counted but got no record.")
+      .Add({})
+      .Increment(static_cast<double>(controller.lost_records()));
+
+  std::map<std::pair<EpochNumber, bool>, size_t> counts = {
+      {{graph.epochs().Latest().number, false}, 0}};
+  for (const Sandbox* sandbox : ListSandboxes(graph, nullptr))
+    ++counts[{sandbox->epoch, sandbox->learning}];
+  auto& sandboxes = Gauge(registry, "sandboxes", "Live sandboxes.");
+  for (const auto& [key, count] : counts) {
+    sandboxes
+        .Add({{"epoch", std::to_string(key.first)}, {"mode", key.second ? "learn" : "enforce"}})
+        .Set(static_cast<double>(count));
+  }
+
+  auto& used = Gauge(registry, "map_used", "Entries in use, or bytes for cf_denials.");
+  auto& size = Gauge(registry, "map_size", "Entries in all, or bytes for cf_denials.");
+  for (const MapUse& use : controller.UseOfMaps()) {
+    used.Add({{"map", std::string(use.map)}}).Set(static_cast<double>(use.used));
+    size.Add({{"map", std::string(use.map)}}).Set(static_cast<double>(use.size));
+  }
+}
+
+}  // namespace
+
+struct Metrics::Counters {
+  Registry registry;
+  CounterFamily& delegations =
+      Counter(registry, "delegations_total", "Delegations, by ok or the code of their refusal.");
+  CounterFamily& denials = Counter(registry, "denials_total", "Denials that got a record.");
+  prometheus::Counter& remints =
+      Counter(registry, "remints_total", "Tokens re-minted, alone or within a delegation.").Add({});
+  prometheus::Counter& rate_limited =
+      Counter(registry, "rate_limited_total", "Requests of agents that came too fast.").Add({});
+  prometheus::Histogram& commits =
+      prometheus::BuildHistogram()
+          .Name("capfence_commit_duration_seconds")
+          .Help("From a planned change to the store of its fence value.")
+          .Register(registry)
+          .Add({}, prometheus::Histogram::BucketBoundaries{0.0001, 0.00025, 0.0005, 0.001, 0.0025,
+                                                           0.005, 0.01, 0.025, 0.1, 0.25, 1, 5});
+};
+
+// rate() misses the first increase of a series that did not exist before it.
+Metrics::Metrics(EventSink& log) : log_(log), counters_(std::make_unique<Counters>()) {
+  counters_->delegations.Add({{"outcome", "ok"}});
+  for (uint8_t code = 0; code <= static_cast<uint8_t>(Code::kPrerequisiteMissing); ++code) {
+    counters_->delegations.Add({{"outcome", std::string(TraitsOf(Code{code}).name)}});
+  }
+  for (const Class cls : kAllClasses) {
+    for (const char* reason : {"no_capability", "revoked", "expired", "suspended", "stale_epoch",
+                               "out_of_policy", "prerequisite_missing"}) {
+      counters_->denials.Add({{"class", std::string(NameOf(cls))}, {"reason", reason}});
+    }
+  }
+  counters_->denials.Add({{"class", "isolation"}, {"reason", "isolation"}});
+}
+
+Metrics::~Metrics() = default;
+
+void Metrics::Add(const Event& event) {
+  log_.Add(event);
+  if (event.commit_nanoseconds != 0) {
+    counters_->commits.Observe(static_cast<double>(event.commit_nanoseconds) / 1e9);
+  }
+  const auto text = [&](std::string_view name) { return FactOf<std::string>(event, name); };
+  if (event.name == "denied") {
+    counters_->denials.Add({{"class", text("class")}, {"reason", text("reason")}}).Increment();
+  } else if (event.name == "delegation_refused") {
+    counters_->delegations.Add({{"outcome", text("code")}}).Increment();
+  } else if (event.name == "remint") {
+    counters_->remints.Increment();
+  } else if (event.name == "delegate") {
+    counters_->delegations.Add({{"outcome", "ok"}}).Increment();
+    if (FactOf<uint64_t>(event, "token_epoch") != FactOf<uint64_t>(event, "epoch")) {
+      counters_->remints.Increment();
+    }
+  }
+}
+
+bool Metrics::Flush() {
+  log_stuck_ = !log_.Flush();
+  return !log_stuck_;
+}
+
+void Metrics::CountRateLimited() { counters_->rate_limited.Increment(); }
+
+std::string Metrics::Render(const Controller& controller) const {
+  Registry state;
+  AddState(controller, state);
+  Gauge(state, "audit_log_stuck", "1 while the audit log can't be written.")
+      .Add({})
+      .Set(log_stuck_ ? 1 : 0);
+  const prometheus::TextSerializer serializer;
+  return serializer.Serialize(counters_->registry.Collect()) +
+         serializer.Serialize(state.Collect());
+}
+
+}  // namespace capfence

@@ -1,0 +1,36 @@
+// Counts the events on their way to the log. docs/metrics.md lists the series.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "controller/controller.h"
+
+namespace capfence {
+
+class Metrics : public EventSink {
+ public:
+  static constexpr std::string_view kContentType = "text/plain; version=0.0.4; charset=utf-8";
+
+  explicit Metrics(EventSink& log);
+  ~Metrics() override;
+
+  void Add(const Event& event) override;
+  bool Flush() override;
+  uint64_t last_seq() const override { return log_.last_seq(); }
+  Fence last_fence() const override { return log_.last_fence(); }
+
+  void CountRateLimited();
+
+  // In Prometheus's text format.
+  std::string Render(const Controller& controller) const;
+
+ private:
+  struct Counters;
+
+  EventSink& log_;
+  std::unique_ptr<Counters> counters_;
+  bool log_stuck_ = false;
+};
+
+}  // namespace capfence
