@@ -5,6 +5,9 @@ find_package(rapidcheck REQUIRED)
 add_compile_options(-O0 -U_FORTIFY_SOURCE)
 include_directories(${PROJECT_SOURCE_DIR})
 
+add_test(NAME alerts COMMAND ${PROJECT_SOURCE_DIR}/scripts/lib/with-tools promtool test rules
+                             ${CMAKE_CURRENT_SOURCE_DIR}/alerts.yml)
+
 add_subdirectory(unit)
 add_subdirectory(fuzz)
 add_subdirectory(model)

@@ -10,6 +10,7 @@ target_link_libraries(guest_test PRIVATE capfence_kernel Boost::json GTest::gmoc
 set_source_files_properties(harness/process.cc PROPERTIES
   COMPILE_DEFINITIONS CAPFENCE_PROGRAM_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 add_dependencies(guest_test capfence capfenced)
+add_subdirectory(agents)
 add_subdirectory(faults)
 
 # Boots a guest with the options and the command that follow the time limit, in seconds. The guest

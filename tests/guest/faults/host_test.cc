@@ -55,6 +55,7 @@ TEST_F(Faults, OnAFullDiskAccessCanStillBeTakenAwayAndGrantsWaitForSpace) {
   restrict({"DELETE", "/v1/sandboxes/doomed"});
   restrict(Retirement(old_key));
 
+  for (int i = 0; i < 3; ++i) EXPECT_EQ(api().TryDelegate("cf1_", "b").Code(), "malformed");
   rig().Stop(SIGKILL);
   rig().Start();
   EXPECT_EQ(scene.KernelView(), "+AP +PP");
@@ -68,20 +69,35 @@ TEST_F(Faults, OnAFullDiskAccessCanStillBeTakenAwayAndGrantsWaitForSpace) {
   Do(Minting("c", {Scene::kY}));
   EXPECT_EQ(scene.KernelView(), "AAP A+P");
   EXPECT_GT(witness->Finish(), 0) << "the records that died with the daemon need a commit_gap";
+  EXPECT_THAT(Checked(ReadFile(rig().LogDir() + "/audit.jsonl")),
+              ::testing::ContainsRegex(R"("event":"record_gap","fence":[0-9]+,"count":3[,}])"));
   witness.reset();
 }
 
-TEST_F(Faults, WithAMapFullOfDeadCapabilitiesAccessCanStillBeTakenAway) {
+TEST_F(Faults, DeadCapabilitiesMakeWayForGrants) {
+  Do(Creation("spender"));
+  Strings scopes;
+  for (int i = 0; i < 64; ++i) scopes.push_back(fmt::format("127.1.{}.1", i));
+  // More than the map holds, though fewer than a sandbox's dead that are usually kept.
+  std::string latest;
+  for (int i = 0; i < 60; ++i) Do(Revocation(latest = Do(Minting("spender", scopes)).Text("id")));
+  EXPECT_EQ(Puppet(api(), "spender").Call(Probe, Address("127.1.0.1", 9)), -EACCES);
+  EXPECT_EQ(api().Get("/v1/capabilities/" + latest)["state"], "revoked");
+}
+
+TEST_F(Faults, WithAMapFullAccessCanStillBeTakenAway) {
   Scene scene(api());
   Do(Creation("hoarder"));
   Json refusal;
-  Strings scopes;
-  for (int i = 0; i < 64; ++i) scopes.push_back(fmt::format("127.1.{}.1", i));
-  // Ever smaller ones, until not one scope fits.
-  for (; !scopes.empty(); scopes.resize(scopes.size() / 2)) {
-    while ((refusal = Try(Minting("hoarder", scopes))).Code() == "ok") {
-      Do(Revocation(refusal.Text("id")));
-    }
+  // Ever shorter paths, and then addresses, until not one scope fits.
+  for (int depth = 256, made = 0; depth > 0; depth /= 2) {
+    do {
+      std::string path = fmt::format("/{}", ++made);
+      for (int i = 1; i < depth; ++i) path += "/d";
+      refusal = api().TryMint("hoarder", "fs:read", {path});
+    } while (refusal.Code() == "ok");
+  }
+  while ((refusal = Try(Minting("hoarder", {Scene::kZ}))).Code() == "ok") {
   }
   EXPECT_EQ(refusal.Code(), "limit");
   EXPECT_THAT(refusal.Text("detail"), HasSubstr("cf_rules is full"));
@@ -101,6 +117,8 @@ TEST_F(Faults, WithAMapFullOfDeadCapabilitiesAccessCanStillBeTakenAway) {
 }
 
 TEST_F(Faults, ADaemonThatCannotTrustTheStoreOrTheMapsRefusesAndTheOldHooksGoOn) {
+  EmptyJournal(rig().StateDir() + "/state.db");
+  const std::string older = Checked(ReadFile(rig().StateDir() + "/state.db"));
   Scene scene(api());
   const std::string state = api().State();
   rig().Stop(SIGTERM);
@@ -112,6 +130,12 @@ TEST_F(Faults, ADaemonThatCannotTrustTheStoreOrTheMapsRefusesAndTheOldHooksGoOn)
   };
   expect_refusal({"--unload"}, "still have tasks");
   expect_refusal({"--unload", "--force"}, "still have tasks");
+  // From there it would see no task, and free them all.
+  EXPECT_THAT(Process(Concat({"unshare", "--pid", "--fork"},
+                             Concat(api().Command(), {"--unload", "--force"})))
+                  .Wait()
+                  .err,
+              HasSubstr("not the host's pid namespace"));
 
   const std::string store = rig().StateDir() + "/state.db";
   const std::string kept = store + ".kept";
@@ -125,6 +149,8 @@ TEST_F(Faults, ADaemonThatCannotTrustTheStoreOrTheMapsRefusesAndTheOldHooksGoOn)
     WriteFile(store, damaged);
     expect_refusal({}, "state store " + store);
   }
+  WriteFile(store, older);
+  expect_refusal({}, "but the state store is at");
   WriteFile(store, "");
   expect_refusal({}, "another state store");
   fs::rename(kept, store);
@@ -303,6 +329,29 @@ TEST_F(Faults, SilentSlowAndFloodingClientsStopNeitherARevokeNorTheLog) {
   // This needs descriptors of the daemon's: for the list of tasks, and to kill them.
   Do({"DELETE", "/v1/sandboxes/a"});
   EXPECT_EQ(scene.a.Wait(), -SIGKILL);
+}
+
+TEST_F(Faults, ARevokeGoesAheadOfTheRequestsThatWait) {
+  constexpr size_t kAhead = 40;
+  const Scene scene(api());
+  std::vector<Fd> connections;
+  const auto send_on = [&](size_t index, const std::string& request) {
+    Checked(WriteAll(connections[index].get(), "the socket", request));
+  };
+  for (size_t i = 0; i <= kAhead; ++i) {
+    connections.push_back(ConnectToPath(api().SocketPath()));
+    send_on(i, RequestText("GET", "/v1/keys"));
+    ReadReply(connections[i]).body.Ok();
+  }
+  rig().Signal(SIGSTOP);
+  for (size_t i = 0; i < kAhead; ++i) send_on(i, RequestText("GET", "/v1/status"));
+  send_on(kAhead, RequestText("DELETE", "/v1/capabilities/" + scene.root.id));
+  rig().Signal(SIGCONT);
+  const uint64_t fence = ReadReply(connections[kAhead]).body.Number("fence");
+  size_t earlier = 0;
+  for (size_t i = 0; i < kAhead; ++i)
+    earlier += ReadReply(connections[i]).body.Number("fence") < fence ? 1 : 0;
+  EXPECT_LE(earlier, 4);
 }
 
 TEST_F(Faults, AGroupIsSuspendedResumedAndDestroyedInOneCommitEach) {

@@ -29,16 +29,47 @@ void ReceiveMore(const Fd& connection, std::string& bytes) {
   bytes += more;
 }
 
+std::string ReadChunks(const Fd& connection, std::string bytes) {
+  std::string body;
+  for (size_t size = 1; size > 0;) {
+    while (bytes.find('\n') == std::string::npos) ReceiveMore(connection, bytes);
+    size = std::stoul(bytes, nullptr, 16);
+    bytes.erase(0, bytes.find('\n') + 1);
+    while (bytes.size() < size + 2) ReceiveMore(connection, bytes);
+    body += bytes.substr(0, size);
+    bytes.erase(0, size + 2);
+  }
+  return body;
+}
+
+}  // namespace
+
 HttpReply ReadReply(const Fd& connection) {
   std::string bytes;
   while (bytes.find(kEndOfHead) == std::string::npos) ReceiveMore(connection, bytes);
   const std::string head = bytes.substr(0, bytes.find(kEndOfHead) + kEndOfHead.size());
-  const size_t size = head.size() + ContentLength(head);
-  while (bytes.size() < size) ReceiveMore(connection, bytes);
-  return {std::stoul(head.substr(head.find(' '))), head, Json::Parse(bytes.substr(head.size()))};
+  bytes.erase(0, head.size());
+  if (head.find("chunked") != std::string::npos) {
+    bytes = ReadChunks(connection, bytes);
+  } else {
+    while (bytes.size() < ContentLength(head)) ReceiveMore(connection, bytes);
+  }
+  return {std::stoul(head.substr(head.find(' '))), head, Json::Parse(bytes)};
 }
 
-}  // namespace
+std::string RequestText(std::string_view method, std::string_view target, std::string_view body,
+                        std::string_view headers) {
+  return fmt::format(
+      "{} {} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+      "{}Content-Length: {}\r\n\r\n{}",
+      method, target, headers, body.size(), body);
+}
+
+std::string RouteOf(std::string_view sandbox) {
+  std::string route = "/v1/sandboxes/";
+  for (const char c : sandbox) route += c == '/' ? "%2F" : std::string(1, c);
+  return route;
+}
 
 boost::json::array List(const Strings& items) {
   boost::json::array list;
@@ -171,10 +202,7 @@ HttpReply Daemon::Exchange(std::string_view bytes) const {
 
 HttpReply Daemon::Request(std::string_view method, std::string_view target,
                           std::string_view body) const {
-  return Exchange(
-      fmt::format("{} {} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
-                  "Content-Length: {}\r\n\r\n{}",
-                  method, target, body.size(), body));
+  return Exchange(RequestText(method, target, body));
 }
 
 Json Daemon::Get(std::string_view target) const { return Request("GET", target).body; }
@@ -261,12 +289,10 @@ Json Daemon::Act(std::string_view action, std::string_view sandbox) const {
       .Ok();
 }
 
-Json Daemon::Show(std::string_view sandbox) const {
-  return Get(fmt::format("/v1/sandboxes/{}", sandbox)).Ok();
-}
+Json Daemon::Show(std::string_view sandbox) const { return Get(RouteOf(sandbox)).Ok(); }
 
 Admission Daemon::AskToEnter(std::string_view sandbox) const {
-  const Json reply = Post(fmt::format("/v1/sandboxes/{}/launch", sandbox), {}).Ok();
+  const Json reply = Post(RouteOf(sandbox) + "/launch", {}).Ok();
   return {{.pin_dir = reply.Text("pin_dir"),
            .sandbox_id = reply.Number("sandbox_id"),
            .slot = static_cast<uint32_t>(reply.Number("slot")),
@@ -298,7 +324,7 @@ std::string Daemon::State() const {
 void Daemon::DestroyAll() const {
   for (const Json& sandbox : Get("/v1/sandboxes").Objects("sandboxes")) {
     // One that `run` made may end by itself meanwhile.
-    const Json reply = Request("DELETE", "/v1/sandboxes/" + sandbox.Text("name")).body;
+    const Json reply = Request("DELETE", RouteOf(sandbox.Text("name"))).body;
     if (reply.Code() != "not_found") reply.Ok();
   }
 }

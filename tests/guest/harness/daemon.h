@@ -55,6 +55,11 @@ struct HttpReply {
   Json body;
 };
 
+std::string RequestText(std::string_view method, std::string_view target,
+                        std::string_view body = "", std::string_view headers = "");
+HttpReply ReadReply(const Fd& connection);
+std::string RouteOf(std::string_view sandbox);
+
 struct Held {
   explicit Held(const Json& capability);
 
@@ -95,6 +100,7 @@ class Daemon {
   const std::string& directory() const { return directory_; }
   const std::string& pin_dir() const { return pin_dir_; }
   std::string SocketPath() const { return directory_ + "/run/admin.sock"; }
+  std::string AgentSocketPath() const { return directory_ + "/run/agent.sock"; }
   std::vector<TaggedTask> Tasks() const;
 
   // The real CLI, pointed at this daemon.

@@ -11,6 +11,13 @@ namespace {
 using std::chrono::milliseconds;
 using std::chrono::minutes;
 
+TEST(Text, AShellWordIsQuotedOnlyAsFarAsItNeeds) {
+  EXPECT_EQ(ShellWord("fs:read=/srv/a.txt"), "fs:read=/srv/a.txt");
+  EXPECT_EQ(ShellWord("[::1]:80 $(x)"), "'[::1]:80 $(x)'");
+  EXPECT_EQ(ShellWord("a'b\n\\\xff"), R"($'a\x27b\x0a\x5c\xff')");
+  EXPECT_EQ(ShellWord(""), "''");
+}
+
 TEST(Text, OrdinaryNamesAreUnchanged) {
   EXPECT_EQ(Escape("/srv/caf\xc3\xa9 a\\b\n"), "/srv/caf\xc3\xa9 a\\b\n");
 }

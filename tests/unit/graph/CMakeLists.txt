@@ -1,1 +1,1 @@
-capfence_unit_test(graph SOURCES graph_test.cc property_test.cc token_test.cc)
+capfence_unit_test(graph SOURCES family_test.cc graph_test.cc property_test.cc token_test.cc)

@@ -43,9 +43,10 @@ inline std::set<std::string> Describe(const Graph& graph) {
   }
   for (const auto& [id, sandbox] : graph.sandboxes()) {
     const ProcessId process = sandbox.ends_with.value_or(ProcessId{-1});
-    lines.insert(fmt::format("sandbox {} {} {} {} {} {} {} {}", id, sandbox.name, sandbox.group,
-                             sandbox.epoch, sandbox.suspended, process.pid, process.start_ticks,
-                             sandbox.destroyed_at));
+    lines.insert(fmt::format("sandbox {} {} {} {} {} {} {} {} {} {} {}", id, sandbox.name,
+                             sandbox.group, sandbox.epoch, sandbox.suspended, process.pid,
+                             process.start_ticks, sandbox.destroyed_at, sandbox.parent,
+                             sandbox.suspended_by_name, sandbox.learning));
   }
   for (const auto& [id, capability] : graph.capabilities()) lines.insert(Describe(capability));
   return lines;
@@ -84,6 +85,16 @@ struct World {
   void Create(std::string name, std::string group = "default",
               std::optional<EpochNumber> epoch = {}) {
     Must(TryCreate({std::move(name), std::move(group), epoch}));
+  }
+  Result<Change> TryCreateChild(std::string_view parent, std::string name, const Texts& grants = {},
+                                const Terms& terms = {}) {
+    const Sandbox& above = Named(parent);
+    NewSandbox request{std::move(name), above.group, above.epoch};
+    for (const std::string& grant : grants) request.grants.push_back(Must(ParseGrant(grant)));
+    request.terms = terms;
+    request.base = BaseFrom(graph, above, now);
+    request.parent = &above;
+    return TryCreate(request);
   }
   void Destroy(std::string_view name) { Commit(PlanDestroy(graph, {&Named(name)})); }
   void Suspend(std::string_view name, bool suspended = true) {

@@ -52,6 +52,24 @@ struct Stored : World {
 
 struct StoreTest : testing::Test, Stored {};
 
+TEST_F(StoreTest, KeepsFamiliesAndLearners) {
+  Must(TryCreate({.name = "top", .learning = true}));
+  Must(TryCreateChild("top", "a"));
+  Must(TryCreateChild("top/a", "b"));
+  Suspend("top/a");
+  ExpectARestartChangesNothing();
+  Destroy("top");
+  EXPECT_EQ(graph.live_sandbox_count(), 0);
+}
+
+TEST_F(StoreTest, KeepsRoomToRewriteEveryPage) {
+  const std::string padding = "#" + std::string(size_t{1000} << 10, 'x');
+  for (int i = 0; i < 20; ++i) Publish(padding);
+  Create("agent");
+  store.reset();
+  EXPECT_GT(std::filesystem::file_size(path + "-reserve"), 2 * std::filesystem::file_size(path));
+}
+
 TEST_F(StoreTest, StartsWithEpochOneAndAKeyAndIdOfItsOwn) {
   EXPECT_EQ(graph.epochs().Latest().number, 1);
   EXPECT_EQ(graph.epochs().Latest().text, DefaultPolicyText());
