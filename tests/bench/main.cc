@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "tests/bench/benchmarks.h"
+#include "tests/guest/harness/cpus.h"
 
 namespace capfence::test {
 namespace {
@@ -27,13 +28,16 @@ bool Run(const Strings& words) {
   }
   const size_t sandboxes = std::stoul(words[1]);
   UseALoopbackOfOurOwn();
+  UseSecondCpu(false);
   // Small tables are quick to count, and a long churn fills them many times over.
   std::optional<Daemon> daemon(
       std::in_place,
       incident ? Strings() : Strings{"--max-sandboxes", "1024", "--max-scopes", "16384"});
+  UseSecondCpu(true);
   const bool passed = incident ? ReplayIncident(*daemon, sandboxes, std::stoul(words[2]))
                                : Churn(*daemon, sandboxes);
   const std::string directory = daemon->directory();
+  UseSecondCpu(false);
   daemon.reset();
   std::filesystem::remove_all(directory);
   return passed;

@@ -14,25 +14,29 @@ add_subdirectory(agents)
 add_subdirectory(faults)
 
 # Boots a guest with the options and the command that follow the time limit, in seconds. The guest
-# gives up before ctest does, so that it can show its console.
+# gives up before ctest does, so that it can show its console. harness/cpus.h says why it has one CPU.
 function(capfence_guest_test name seconds)
-  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/scripts/guest --timeout ${seconds}
+  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/scripts/guest --timeout ${seconds} --cpus 1
                                 --share ${PROJECT_BINARY_DIR} ${ARGN})
   math(EXPR timeout "${seconds} + 30")
-  set_tests_properties(${name} PROPERTIES LABELS guest RUN_SERIAL ON TIMEOUT ${timeout})
+  set_tests_properties(${name} PROPERTIES LABELS guest TIMEOUT ${timeout} COST ${seconds})
 endfunction()
 
 add_subdirectory(operators)
 
 set(cases $<TARGET_FILE:guest_test>)
+set(races Races.*:Tags.AForkStorm*:*Exec.*:Churn.ARenameStorm*)
 capfence_guest_test(guest.6.1.faults 1200 --kernel 6.1 -- ${cases} --gtest_filter=Faults.*)
 foreach(kernel 6.1 6.12)
-  capfence_guest_test(guest.${kernel} 1200 --kernel ${kernel} -- ${cases}
-                      --gtest_filter=-WithoutBpfLsm.*:Faults.*)
+  capfence_guest_test(guest.${kernel} 1800 --kernel ${kernel} -- ${cases}
+                      --gtest_filter=-WithoutBpfLsm.*:Faults.*:${races})
+  capfence_guest_test(guest.${kernel}.races 900 --kernel ${kernel} --cpus 2 -- ${cases}
+                      --gtest_filter=${races})
+  set_tests_properties(guest.${kernel}.races PROPERTIES RUN_SERIAL ON)
   add_test(NAME guest.${kernel}.faults.long CONFIGURATIONS Long
            COMMAND ${PROJECT_SOURCE_DIR}/scripts/guest --share ${PROJECT_BINARY_DIR} --kernel ${kernel}
-                   -- env CAPFENCE_LONG=1 ${cases} --gtest_filter=Faults.*)
-  set_tests_properties(guest.${kernel}.faults.long PROPERTIES RUN_SERIAL ON TIMEOUT 14400)
+                   --cpus 1 -- env CAPFENCE_LONG=1 ${cases} --gtest_filter=Faults.*)
+  set_tests_properties(guest.${kernel}.faults.long PROPERTIES TIMEOUT 14400)
   capfence_guest_test(guest.${kernel}.without_bpf 120 --kernel ${kernel} --append lsm=landlock,yama
                       -- ${cases} --gtest_filter=WithoutBpfLsm.*)
 endforeach()

@@ -89,8 +89,8 @@ TEST_F(Binding, ARevokeStopsTheListenerAndWhatItAccepted) {
   const Held capability = capfenced.Mint("agent", "net:bind", {local.Text()});
   const int listener = agent.Must(OpenListener, local);
   const Fd client = ConnectTo(local);
-  const Fd waiting = ConnectTo(local);
   const int accepted = agent.Must(Accept, listener);
+  const Fd waiting = ConnectTo(local);  // Only now: handshakes need not end in order.
   Checked(Send(client.get()), "send");
   Checked(Send(client.get()), "send");
   ASSERT_EQ(agent.Try(Receive, accepted), kAllowed);

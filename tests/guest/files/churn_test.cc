@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "tests/guest/files/tree.h"
+#include "tests/guest/harness/cpus.h"
 
 namespace capfence::test {
 namespace {
@@ -35,6 +36,7 @@ long KeepRunning(const std::string& program, Tally* tally) {
 }
 
 TEST_P(Exec, ARevokeThatRacesExecSendsNoSignal) {
+  const TwoCpus cpus;
   Plant({"in/program"});
   const Shared<Tally> tally;
   Puppet agent = StartWithBase();
@@ -68,6 +70,7 @@ long KeepOpening(int hidden_directory, const std::string& allowed, Tally* tally)
 // The file is never under "in", but its parent of one moment is there at another. A climb that
 // took no notice of renames would join the two.
 TEST_F(Churn, ARenameStormChangesNoVerdict) {
+  const TwoCpus cpus;
   std::string stem = "out/carrier";
   for (int level = 0; level < 24; ++level) stem += "/d";
   Plant({stem + "/leaf/file", "in/still/file"});

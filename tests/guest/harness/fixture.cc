@@ -3,12 +3,15 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "tests/guest/harness/cpus.h"
+
 namespace capfence::test {
 namespace {
 
 std::optional<Daemon> shared_daemon;
 
 class SharedDaemonOwner : public ::testing::Environment {
+  void SetUp() override { UseSecondCpu(false); }
   void TearDown() override { shared_daemon.reset(); }
 };
 

@@ -1,15 +1,23 @@
 #pragma once
 
 #include "base/files.h"
+#include "tests/guest/harness/cpus.h"
 #include "tests/guest/harness/fixture.h"
 
 namespace capfence::test {
 
-// While this lives, the kernel can preempt a task anywhere, also inside a hook.
+// While this lives, there are two CPUs, and the kernel can preempt a task anywhere, also inside a
+// hook.
 class FullPreemption {
  public:
-  FullPreemption() : before_(Mode()) { WriteFile(kSetting, "full"); }
-  ~FullPreemption() { EXPECT_NO_THROW(WriteFile(kSetting, before_)); }
+  FullPreemption() : before_(Mode()) {
+    WriteFile(kSetting, "full");
+    cpus_.emplace();
+  }
+  ~FullPreemption() {
+    cpus_.reset();
+    EXPECT_NO_THROW(WriteFile(kSetting, before_));
+  }
 
   // The file reads "none (voluntary) full".
   static std::string Mode() {
@@ -21,6 +29,7 @@ class FullPreemption {
  private:
   static constexpr const char* kSetting = "/sys/kernel/debug/sched/preempt";
   std::string before_;
+  std::optional<TwoCpus> cpus_;
 };
 
 }  // namespace capfence::test
