@@ -1,5 +1,7 @@
 #include "controller/controller.h"
 
+#include <algorithm>
+
 #include "base/paths.h"
 #include "controller/base_profile.h"
 #include "graph/keys.h"
@@ -56,7 +58,7 @@ Result<> Controller::MakeRoom(const Change& change, size_t touched) {
 // not know, and a file system that hangs would stop the daemon.
 LinkFollower Controller::FollowerFor(Caller caller) const {
   if (caller == nullptr) return FollowLink;
-  constexpr size_t kMostNames = 4096;
+  static constexpr size_t kMostNames = 4096;
   return [held = PathsHeldBy(graph_, *caller, BootNow()),
           names = size_t{0}](const std::string& path) mutable -> Result<std::string> {
     Result<std::string> next = FollowLinkAmong(path, [&](const std::string& place) {
