@@ -95,7 +95,7 @@ Result<int> Run(std::span<const std::string> words, bool as_json) {
   CF_ASSIGN(const Arguments arguments, ParseArguments(words));
   const Client client = Client::FromEnvironment();
   if (!arguments.launch.command.empty()) {
-    const LaunchFailure failure = Launch(client, arguments);
+    const LaunchFailure failure = Launch(client, arguments, as_json);
     PrintError(failure.error, as_json);
     return failure.exit_status;
   }
