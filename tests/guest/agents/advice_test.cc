@@ -157,7 +157,7 @@ TEST_F(Learning, TheSameCommandThenPassesWithNoDenial) {
   capfenced.Apply(kOpenNetwork + learned.out);
   const Strings options = {"--profile", "build", "--scratch"};
   EXPECT_EQ(capfenced.Cli(RunOf(options, command)).out, "done\n");
-  EXPECT_THAT(capfenced.TakeRecords("denied"), ::testing::IsEmpty());
+  for (const Json& denial : capfenced.TakeRecords("denied")) ADD_FAILURE() << denial;
   EXPECT_EQ(capfenced.Cli(RunOf(options, {"cat", work + "/unused/file"})).status, 1);
 }
 
