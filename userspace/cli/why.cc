@@ -31,15 +31,16 @@ std::string Paragraph(const json::object& denial) {
 
 Result<Report> Why(const Client& client, const Arguments& arguments) {
   CF_ASSIGN(json::object reply, FetchDenials(client, arguments.sandbox));
-  std::vector<std::string> paragraphs;
-  for (const json::object* denial : ObjectsAt(reply, "denials"))
-    paragraphs.push_back(Paragraph(*denial));
-  return Report{
-      std::move(reply),
-      paragraphs.empty()
-          ? "capfence has no recent denial to explain. If a call failed, look at the file's "
-            "own permissions.\n"
-          : Join(paragraphs, "\n")};
+  std::string text;
+  for (const json::object* denial : ObjectsAt(reply, "denials")) {
+    text += (text.empty() ? "" : "\n") + Paragraph(*denial);
+  }
+  if (text.empty()) {
+    text =
+        "capfence has no recent denial to explain. If a call failed, look at the file's own "
+        "permissions.\n";
+  }
+  return Report{std::move(reply), std::move(text)};
 }
 
 std::string DenialSummary(const Client& client, const std::string& sandbox) {
