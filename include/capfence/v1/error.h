@@ -57,6 +57,8 @@ struct Error : Object {
   // Of force_required and filter_outdated.
   Strings sandboxes() const { return Texts("sandboxes"); }
   Strings syscalls() const { return Texts("syscalls"); }
+  // Of rate_limited, unless it was the kernel that refused.
+  std::optional<std::uint64_t> retry_after_ms() const { return OptionalNumber("retry_after_ms"); }
   // Of bad_policy.
   std::optional<std::string> file() const { return OptionalText("file"); }
   std::optional<std::uint64_t> line() const { return OptionalNumber("line"); }

@@ -106,6 +106,8 @@ struct Denial : Object {
   std::optional<std::string> command() const { return OptionalText("command"); }
   // "operator" or "parent".
   std::optional<std::string> run_by() const { return OptionalText("run_by"); }
+  // What to add to a new `run` of the same command.
+  std::optional<std::string> flags() const { return OptionalText("flags"); }
 };
 
 struct DenialList : Object {
@@ -209,6 +211,9 @@ struct AuditPage : Object {
   std::vector<AuditRecord> records() const { return List<AuditRecord>("records"); }
   std::uint64_t next() const { return Number("next"); }  // The After of the next page.
   bool more() const { return Flag("more"); }
+  // The seq and the hash of the log's last record.
+  std::uint64_t last() const { return Number("last"); }
+  std::string head() const { return Text("head"); }
 };
 
 struct Status : Object {
@@ -226,6 +231,7 @@ struct Status : Object {
   std::uint64_t lost_records() const { return Number("lost_records"); }
   std::string pin_dir() const { return Text("pin_dir"); }
   std::string audit_log() const { return Text("audit_log"); }
+  std::uint64_t audit_seq() const { return Number("audit_seq"); }
 };
 
 }  // namespace capfence::v1
