@@ -2,14 +2,19 @@ add_library(capfence_cli STATIC
   arguments.cc
   audit_commands.cc
   cap_commands.cc
+  cap_views.cc
+  diff_view.cc
   grammar.cc
   host_commands.cc
   launch.cc
   output.cc
   policy_commands.cc
   policy_imports.cc
+  progress.cc
   sandbox_commands.cc
   scopes.cc
+  screen.cc
+  table.cc
   user.cc
   why.cc)
 target_sources(capfence_cli PRIVATE learn.cc profile.cc supervisor.cc)

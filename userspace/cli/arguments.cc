@@ -7,6 +7,7 @@
 #include <CLI/Formatter.hpp>
 #include <algorithm>
 
+#include "base/inside.h"
 #include "base/text.h"
 #include "cli/grammar.h"
 
@@ -64,9 +65,11 @@ void DeclareOption(CLI::App& app, const Option& option) {
   declared->option_text(option.value_name + (TakesMany(option.slot) ? " ..." : ""))->take_all();
 }
 
-void Declare(CLI::App& app, const Syntax& syntax, const std::string& path) {
+// `prefix` comes before each example.
+void Declare(CLI::App& app, const Syntax& syntax, const std::string& path,
+             std::string_view prefix) {
   app.formatter(std::make_shared<HelpFormatter>(Usage(syntax, path)));
-  app.footer(fmt::format("Example:\n  sudo {}{}{}", path, syntax.example.empty() ? "" : " ",
+  app.footer(fmt::format("Example:\n  {}{}{}{}", prefix, path, syntax.example.empty() ? "" : " ",
                          syntax.example));
   app.set_help_flag("-h,--help", "Print this help");
   app.allow_extras()->require_subcommand(0, 1)->prefix_command(Launches(syntax));
@@ -76,7 +79,7 @@ void Declare(CLI::App& app, const Syntax& syntax, const std::string& path) {
   if (syntax.command == Command::kExec) app.add_option("NAME");
   for (const Syntax& sub : syntax.subcommands) {
     Declare(*app.add_subcommand(sub.name, sub.summary)->group("Commands"), sub,
-            path + " " + sub.name);
+            path + " " + sub.name, prefix);
   }
 }
 
@@ -211,7 +214,7 @@ Result<Arguments> ParseArguments(std::span<const std::string> words) {
   Arguments arguments;
   const Syntax grammar = Grammar(arguments);
   CLI::App app(grammar.summary, grammar.name);
-  Declare(app, grammar, grammar.name);
+  Declare(app, grammar, grammar.name, IsInSandbox() ? "" : "sudo ");
   app.set_version_flag("--version", CAPFENCE_VERSION, "Print the version");
 
   const auto dashes = std::ranges::find(words, "--");

@@ -1,11 +1,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <map>
-#include <set>
 
 #include "base/files.h"
 #include "base/text.h"
+#include "cli/cap_views.h"
 #include "cli/commands.h"
 #include "cli/scopes.h"
 
@@ -28,175 +27,110 @@ Result<std::string> ReadToken(const std::string& typed) {
   return Escape(*line);
 }
 
-Result<Target> CapabilityTarget(const std::string& id) {
-  if (id.starts_with("cf1_")) {
-    return Fail(Code::kBadRequest, "this takes an ID, not a token; `capfence cap verify` gives it");
-  }
-  return Target("/v1/capabilities").Segment(id);
-}
-
-Result<json::object> PostVerify(const Client& client, const std::string& token) {
-  json::object request;
-  request["token"] = token;
-  return client.Post(Target("/v1/tokens/verify"), request);
+Result<> CheckIsId(const std::string& typed) {
+  if (!typed.starts_with("cf1_")) return {};
+  return Fail(Code::kBadRequest, "this takes an ID, not a token; `capfence cap verify` gives it");
 }
 
 // Any class, if it makes no difference or the daemon won't say. The delegation reports why not.
-ClassSet ClassesToDelegate(const Client& client, const std::string& token,
+ClassSet ClassesToDelegate(const v1::Client& client, const std::string& token,
                            const Arguments& arguments) {
   if (std::ranges::none_of(arguments.scopes, NeedsClass) &&
       std::ranges::none_of(arguments.terms.except, NeedsClass)) {
     return AnyClass();
   }
-  const Result<json::object> capability =
-      token.starts_with("cap_") ? client.Get(Target("/v1/capabilities").Segment(token))
-                                : PostVerify(client, token);
+  const auto capability =
+      token.starts_with("cap_") ? client.GetCapability(token) : client.Verify(token);
   if (!capability) return AnyClass();
-  const Result<Class> cls = ParseClass(StringAt(*capability, "class"));
+  const Result<Class> cls = ParseClass(capability->class_name());
   return cls ? Only(*cls) : AnyClass();
 }
 
-Result<> AddScopes(std::string_view key, ClassSet classes, const std::vector<std::string>& typed,
-                   json::object& request) {
-  CF_ASSIGN(const std::vector<std::string> texts, ScopeTexts(classes, typed));
-  if (!texts.empty()) request[key] = json::array(texts.begin(), texts.end());
-  return {};
-}
-
-Result<Report> Describe(Result<json::object> reply) {
-  CF_ASSIGN(json::object capability, std::move(reply));
-  std::string text = ShowFields(
-      capability, {"id", "parent", "holder", "class", "scopes", "except", "usable", "usable_except",
-                   "epoch", "state", "expires", "delegable", "fence", "token"});
-  return Report{std::move(capability), std::move(text)};
-}
-
-std::vector<std::string> Headings() {
-  return {"ID", "HOLDER", "CLASS", "EPOCH", "STATE", "SCOPES"};
-}
-
-std::vector<std::string> Row(const json::object& capability, const std::string& branch = "") {
-  std::string scopes = FlagAt(capability, "base") ? "(base)" : Show(capability, "scopes");
-  if (!StringsAt(capability, "except").empty()) scopes += " except " + Show(capability, "except");
-  return {branch + Show(capability, "id"), Show(capability, "holder"), Show(capability, "class"),
-          Show(capability, "epoch"),       Show(capability, "state"),  std::move(scopes)};
-}
-
-// The children of each id, oldest first. The roots are under "".
-using Forest = std::map<std::string_view, std::vector<const json::object*>>;
-
-Forest ForestOf(const std::vector<const json::object*>& capabilities) {
-  Forest forest;
-  std::set<std::string_view> ids;
-  for (const json::object* capability : capabilities) ids.insert(StringAt(*capability, "id"));
-  for (const json::object* capability : capabilities) {
-    const std::string_view parent = StringAt(*capability, "parent");
-    forest[ids.contains(parent) ? parent : ""].push_back(capability);
-  }
-  return forest;
-}
-
-void DrawChildren(const Forest& forest, const json::object& parent, const std::string& indent,
-                  Table& table) {
-  const auto children = forest.find(StringAt(parent, "id"));
-  if (children == forest.end()) return;
-  for (const json::object* child : children->second) {
-    const bool last = child == children->second.back();
-    table.Add(Row(*child, indent + (last ? "└─ " : "├─ ")));
-    DrawChildren(forest, *child, indent + (last ? "   " : "│  "), table);
-  }
+Result<Report> Describe(const v1::Result<v1::Capability>& reply) {
+  CF_ASSIGN(const v1::Capability capability, Unwrap(reply));
+  const json::object& fields = JsonOf(capability);
+  return Report{fields, ShowFields(fields, {"id", "parent", "holder", "holder_mode", "class",
+                                            "scopes", "except", "usable", "usable_except", "epoch",
+                                            "state", "expires", "delegable", "fence", "token"})};
 }
 
 }  // namespace
 
+Result<v1::Terms> ReadTerms(const TermsFlags& terms, ClassSet classes) {
+  v1::Terms read;
+  if (!terms.ttl.empty()) read.Ttl(Escape(terms.ttl));
+  if (terms.no_delegate) read.Delegable(false);
+  CF_ASSIGN(const v1::Strings except, ExceptionTexts(classes, terms.except));
+  if (!except.empty()) read.Except(except);
+  return read;
+}
+
 Result<> AddTerms(const TermsFlags& terms, ClassSet classes, json::object& request) {
-  if (!terms.ttl.empty()) request["ttl"] = Escape(terms.ttl);
-  if (terms.no_delegate) request["delegable"] = false;
-  return AddScopes("except", classes, terms.except, request);
+  CF_ASSIGN(const v1::Terms read, ReadTerms(terms, classes));
+  for (const auto& field : JsonOf(read)) request[field.key()] = field.value();
+  return {};
 }
 
 std::string CapabilityTable(const json::object& reply) {
-  Table table;
-  table.Add(Headings());
-  for (const json::object* capability : ObjectsAt(reply, "capabilities")) {
-    table.Add(Row(*capability));
-  }
-  return table.Render();
+  return TableOf(v1::CapabilityList{v1::Internals::Wrap(reply)}.capabilities());
 }
 
 Result<Report> Mint(const Client& client, const Arguments& arguments) {
   CF_ASSIGN(const Class cls, ParseClass(arguments.cls));
-  json::object request;
-  request["sandbox"] = Escape(arguments.sandbox);
-  request["class"] = NameOf(cls);
-  CF_TRY(AddScopes("scopes", Only(cls), arguments.scopes, request));
-  CF_TRY(AddTerms(arguments.terms, Only(cls), request));
-  return Describe(client.Post(Target("/v1/capabilities"), request));
+  CF_ASSIGN(const v1::Strings scopes, ScopeTexts(Only(cls), arguments.scopes));
+  CF_ASSIGN(const v1::Terms terms, ReadTerms(arguments.terms, Only(cls)));
+  v1::NewCapability request(Escape(arguments.sandbox), std::string(NameOf(cls)));
+  return Describe(client.typed().Mint(request.Scopes(scopes).On(terms)));
 }
 
 Result<Report> Delegate(const Client& client, const Arguments& arguments) {
   CF_ASSIGN(const std::string token, ReadToken(arguments.capability));
-  const ClassSet classes = ClassesToDelegate(client, token, arguments);
-  json::object request;
-  request["token"] = token;
-  request["to"] = Escape(arguments.sandbox);
-  request["remint"] = arguments.remint;
-  CF_TRY(AddScopes("scopes", classes, arguments.scopes, request));
-  CF_TRY(AddTerms(arguments.terms, classes, request));
-  return Describe(client.Post(Target("/v1/tokens/delegate"), request));
+  const ClassSet classes = ClassesToDelegate(client.typed(), token, arguments);
+  CF_ASSIGN(const v1::Strings scopes, ScopeTexts(classes, arguments.scopes));
+  CF_ASSIGN(const v1::Terms terms, ReadTerms(arguments.terms, classes));
+  v1::Delegation request(token, Escape(arguments.sandbox));
+  return Describe(
+      client.typed().Delegate(request.Scopes(scopes).Remint(arguments.remint).On(terms)));
 }
 
 Result<Report> Remint(const Client& client, const Arguments& arguments) {
   CF_ASSIGN(const std::string token, ReadToken(arguments.capability));
-  json::object request;
-  request["token"] = token;
-  request["for"] = Escape(arguments.sandbox);
-  return Describe(client.Post(Target("/v1/tokens/remint"), request));
+  return Describe(client.typed().Remint(token, Escape(arguments.sandbox)));
 }
 
 Result<Report> Verify(const Client& client, const Arguments& arguments) {
   CF_ASSIGN(const std::string token, ReadToken(arguments.capability));
-  CF_ASSIGN(json::object reply, PostVerify(client, token));
-  std::string text = ShowFields(reply, {"valid", "id", "holder", "class", "scopes", "except",
-                                        "usable", "usable_except", "epoch", "state", "expires"});
-  return Report{std::move(reply), std::move(text)};
+  CF_ASSIGN(const v1::Capability capability, Unwrap(client.typed().Verify(token)));
+  const json::object& fields = JsonOf(capability);
+  return Report{fields, ShowFields(fields, {"valid", "id", "holder", "holder_mode", "class",
+                                            "scopes", "except", "usable", "usable_except", "epoch",
+                                            "state", "expires"})};
 }
 
 Result<Report> Revoke(const Client& client, const Arguments& arguments) {
-  CF_ASSIGN(const Target target, CapabilityTarget(arguments.capability));
-  CF_ASSIGN(json::object reply, client.Delete(target));
-  const uint64_t revoked = NumberAt(reply, "revoked");
-  std::string text = revoked == 0 ? fmt::format("{} was already revoked.\n", Show(reply, "id"))
-                                  : fmt::format("Revoked {} at fence {}.\n",
-                                                Count(revoked, "capability", "capabilities"),
-                                                Show(reply, "fence"));
-  return Report{std::move(reply), std::move(text)};
+  CF_TRY(CheckIsId(arguments.capability));
+  CF_ASSIGN(const v1::Revocation reply, Unwrap(client.typed().Revoke(arguments.capability)));
+  return Report{
+      JsonOf(reply),
+      reply.revoked() == 0
+          ? fmt::format("{} was already revoked.\n", Printable(reply.id()))
+          : fmt::format("Revoked {} at fence {}.\n",
+                        Count(reply.revoked(), "capability", "capabilities"), reply.fence())};
 }
 
 Result<Report> ShowCapability(const Client& client, const Arguments& arguments) {
-  CF_ASSIGN(const Target target, CapabilityTarget(arguments.capability));
-  return Describe(client.Get(target));
+  CF_TRY(CheckIsId(arguments.capability));
+  return Describe(client.typed().GetCapability(arguments.capability));
 }
 
 Result<Report> ListCapabilities(const Client& client, const Arguments& arguments) {
-  CF_ASSIGN(json::object reply,
-            client.Get(Target("/v1/capabilities").Query("sandbox", arguments.sandbox)));
-  std::string text = CapabilityTable(reply);
-  return Report{std::move(reply), std::move(text)};
+  CF_ASSIGN(const auto list, Unwrap(client.typed().ListCapabilities(arguments.sandbox)));
+  return Report{JsonOf(list), TableOf(list.capabilities())};
 }
 
-Result<Report> DrawCapabilities(const Client& client) {
-  CF_ASSIGN(json::object reply, client.Get(Target("/v1/capabilities")));
-  Forest forest = ForestOf(ObjectsAt(reply, "capabilities"));
-  const std::vector<const json::object*> roots = std::move(forest[""]);
-  forest.erase("");
-  Table table;
-  table.Add(Headings());
-  for (const json::object* root : roots) {
-    table.Add(Row(*root));
-    DrawChildren(forest, *root, "", table);
-  }
-  return Report{std::move(reply), table.Render()};
+Result<Report> DrawCapabilities(const Client& client, bool as_dot) {
+  CF_ASSIGN(const auto list, Unwrap(client.typed().ListCapabilities()));
+  return Report{JsonOf(list), (as_dot ? DotOf : TreeOf)(list.capabilities())};
 }
 
 }  // namespace capfence::cli

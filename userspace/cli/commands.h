@@ -9,6 +9,7 @@
 #include "cli/arguments.h"
 #include "cli/output.h"
 #include "client/client.h"
+#include "client/internals.h"
 #include "policy/class.h"
 
 namespace capfence::cli {
@@ -50,9 +51,10 @@ Result<Report> Verify(const Client& client, const Arguments& arguments);
 Result<Report> Revoke(const Client& client, const Arguments& arguments);
 Result<Report> ShowCapability(const Client& client, const Arguments& arguments);
 Result<Report> ListCapabilities(const Client& client, const Arguments& arguments);
-Result<Report> DrawCapabilities(const Client& client);
+Result<Report> DrawCapabilities(const Client& client, bool as_dot = false);
 
 // What the sandbox commands share with those. `classes` are the ones being granted.
+Result<v1::Terms> ReadTerms(const TermsFlags& terms, ClassSet classes);
 Result<> AddTerms(const TermsFlags& terms, ClassSet classes, boost::json::object& request);
 std::string CapabilityTable(const boost::json::object& reply);
 

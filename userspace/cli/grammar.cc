@@ -37,7 +37,7 @@ Options Grants(Arguments& into) {
 Options Launch(Arguments& into) {
   return {
       {"--user", "USER[:GROUP]", &into.launch.user,
-       "Run as this name or number (default: who ran sudo)"},
+       "Run as this name or number (default: the invoking user)"},
       {"--keep-fd", "N", &into.launch.keep_fds, "Hand over this descriptor, besides 0, 1 and 2"},
   };
 }
@@ -62,7 +62,7 @@ std::vector<Syntax> PolicyCommands(Arguments& into) {
        Command::kPolicyCheck,
        {file}},
       {"diff",
-       "Show what a policy file would change",
+       "Show what a policy file would change, and who would lose what",
        "policy.toml",
        Command::kPolicyDiff,
        {file},

@@ -20,11 +20,11 @@ json::object FindingObject(const Finding& finding) {
 }  // namespace
 
 Result<Report> Status(const Client& client) {
-  CF_ASSIGN(json::object status, client.Get(Target("/v1/status")));
-  std::string text =
-      ShowFields(status, {"version", "kernel", "epoch", "fence", "sandboxes", "capabilities",
-                          "scopes", "tasks", "lost_records", "pin_dir", "audit_log"});
-  return Report{std::move(status), std::move(text)};
+  CF_ASSIGN(const v1::Status status, Unwrap(client.typed().GetStatus()));
+  return Report{JsonOf(status),
+                ShowFields(JsonOf(status), {"version", "kernel", "sandbox", "epoch", "fence",
+                                            "sandboxes", "capabilities", "scopes", "tasks",
+                                            "lost_records", "pin_dir", "audit_log"})};
 }
 
 Report Doctor(const Arguments& arguments) {
@@ -35,11 +35,12 @@ Report Doctor(const Arguments& arguments) {
     report.object = ErrorObject(verdict.error());
     report.exit_status = TraitsOf(verdict.error().code).exit_status;
   }
-  Table table;
+  Table table(LongWords::kKeep);
   json::array checks;
   for (const Finding& finding : findings) {
     checks.push_back(FindingObject(finding));
-    table.Add({finding.ok ? "ok" : "FAILED", finding.check, finding.detail});
+    const Cell verdict_cell = finding.ok ? Cell{"ok", Tone::kGood} : Cell{"FAILED", Tone::kBad};
+    table.AddCells({verdict_cell, {finding.check}, {finding.detail}});
     if (!finding.fix.empty()) table.Add({"", "", "fix: " + finding.fix});
   }
   report.object["ok"] = verdict.has_value();
@@ -49,20 +50,17 @@ Report Doctor(const Arguments& arguments) {
 }
 
 Result<Report> ListKeys(const Client& client) {
-  CF_ASSIGN(json::object reply, client.Get(Target("/v1/keys")));
-  std::string text = ShowList(reply, "keys", {"key", "signs"});
-  return Report{std::move(reply), std::move(text)};
+  CF_ASSIGN(const v1::KeyList list, Unwrap(client.typed().ListKeys()));
+  return Report{JsonOf(list), ShowList(JsonOf(list), "keys", {"key", "signs"})};
 }
 
 Result<Report> ChangeKeys(const Client& client, const Arguments& arguments) {
-  Target keys("/v1/keys");
-  CF_ASSIGN(json::object reply, arguments.key
-                                    ? client.Delete(keys.Segment(std::to_string(*arguments.key)))
-                                    : client.Post(keys, {}));
-  std::string text =
-      fmt::format("{} key {} at fence {}.\n", arguments.key ? "Retired" : "Now signing with",
-                  Show(reply, "key"), Show(reply, "fence"));
-  return Report{std::move(reply), std::move(text)};
+  CF_ASSIGN(const v1::KeyChange reply,
+            Unwrap(arguments.key ? client.typed().RetireKey(*arguments.key)
+                                 : client.typed().RotateKey()));
+  return Report{JsonOf(reply), fmt::format("{} key {} at fence {}.\n",
+                                           arguments.key ? "Retired" : "Now signing with",
+                                           reply.key(), reply.fence())};
 }
 
 }  // namespace capfence::cli

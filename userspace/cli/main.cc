@@ -1,8 +1,11 @@
 // capfence: the command line of capfenced. docs/cli.md is its manual.
+#include <unistd.h>
+
 #include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/launch.h"
 #include "cli/output.h"
+#include "cli/progress.h"
 
 namespace capfence::cli {
 namespace {
@@ -61,7 +64,7 @@ Result<Report> Perform(const Client& client, const Arguments& arguments) {
     case Command::kCapShow:
       return ShowCapability(client, arguments);
     case Command::kCapTree:
-      return DrawCapabilities(client);
+      return DrawCapabilities(client, arguments.dot);
     case Command::kCapVerify:
       return Verify(client, arguments);
     case Command::kKeyList:
@@ -93,7 +96,7 @@ void PrintError(const Error& error, bool as_json) {
 // Gives the exit status.
 Result<int> Run(std::span<const std::string> words, bool as_json) {
   CF_ASSIGN(const Arguments arguments, ParseArguments(words));
-  const Client client = Client::FromEnvironment();
+  const Client client(v1::Options().OnWait(ShowProgress(STDERR_FILENO, arguments.command)));
   if (!arguments.launch.command.empty()) {
     const LaunchFailure failure = Launch(client, arguments, as_json);
     PrintError(failure.error, as_json);

@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <boost/json/serialize.hpp>
 #include <cctype>
 
@@ -16,10 +15,6 @@ namespace {
 namespace json = boost::json;
 
 constexpr std::string_view kNothing = "-";
-
-size_t Width(std::string_view text) {
-  return std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; });
-}
 
 std::string Heading(std::string_view key) {
   std::string heading(key);
@@ -42,28 +37,6 @@ struct FactToJson {
 };
 
 }  // namespace
-
-void Table::Add(std::vector<std::string> row) {
-  for (std::string& cell : row) cell = Printable(cell);
-  rows_.push_back(std::move(row));
-}
-
-std::string Table::Render() const {
-  std::vector<size_t> widths;
-  for (const auto& row : rows_) {
-    widths.resize(std::max(widths.size(), row.size()));
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], Width(row[i]));
-  }
-  std::string text;
-  for (const auto& row : rows_) {
-    for (size_t i = 0; i < row.size(); ++i) {
-      text += row[i];
-      if (i + 1 < row.size()) text.append(widths[i] - Width(row[i]) + 2, ' ');
-    }
-    text += '\n';
-  }
-  return text;
-}
 
 std::string Join(const std::vector<std::string>& items, std::string_view separator) {
   std::string text;
@@ -93,11 +66,20 @@ std::string Show(const json::object& object, std::string_view key) {
   return value != nullptr ? Show(*value) : std::string(kNothing);
 }
 
+Tone ToneOf(std::string_view key, std::string_view value) {
+  if (key == "mode" || key == "holder_mode")
+    return value == "learn" ? Tone::kWarning : Tone::kPlain;
+  if (key == "stale") return value == kNothing ? Tone::kPlain : Tone::kBad;
+  if (key != "state") return Tone::kPlain;
+  if (value == "live" || value == "active") return Tone::kGood;
+  return value == "revoked" || value == "expired" ? Tone::kFaint : Tone::kBad;
+}
+
 std::string ShowFields(const json::object& object, std::initializer_list<std::string_view> keys) {
-  Table table;
+  Table table(LongWords::kKeep);  // A token or a path can be copied in one piece.
   for (const std::string_view key : keys) {
-    std::string value = Show(object, key);
-    if (value != kNothing) table.Add({std::string(key), std::move(value)});
+    const std::string value = Show(object, key);
+    if (value != kNothing) table.AddCells({{std::string(key)}, {value, ToneOf(key, value)}});
   }
   return table.Render();
 }
@@ -107,11 +89,14 @@ std::string ShowList(const json::object& reply, std::string_view list,
   Table table;
   std::vector<std::string> headings;
   for (const std::string_view key : keys) headings.push_back(Heading(key));
-  table.Add(std::move(headings));
+  table.Add(headings, Tone::kStrong);
   for (const json::object* item : ObjectsAt(reply, list)) {
-    std::vector<std::string> row;
-    for (const std::string_view key : keys) row.push_back(Show(*item, key));
-    table.Add(std::move(row));
+    std::vector<Cell> row;
+    for (const std::string_view key : keys) {
+      const std::string value = Show(*item, key);
+      row.push_back({value, ToneOf(key, value)});
+    }
+    table.AddCells(std::move(row));
   }
   return table.Render();
 }

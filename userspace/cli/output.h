@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "cli/table.h"
 
 namespace capfence::cli {
 
@@ -18,16 +19,6 @@ struct Report {
   int exit_status = 0;
 };
 
-// Rows of cells, in aligned columns.
-class Table {
- public:
-  void Add(std::vector<std::string> row);
-  std::string Render() const;
-
- private:
-  std::vector<std::vector<std::string>> rows_;
-};
-
 std::string Join(const std::vector<std::string>& items, std::string_view separator = ", ");
 
 // "1 sandbox", "2 sandboxes".
@@ -36,6 +27,9 @@ std::string Count(uint64_t count, std::string_view one, std::string_view many);
 // A value with no JSON punctuation. "-" stands for null and for an empty list.
 std::string Show(const boost::json::value& value);
 std::string Show(const boost::json::object& object, std::string_view key);
+
+// The colour for a value of the field `key`.
+Tone ToneOf(std::string_view key, std::string_view value);
 
 // A line for each of `keys` that has something to show.
 std::string ShowFields(const boost::json::object& object,

@@ -1,132 +1,123 @@
 #include "base/text.h"
+#include "cli/cap_views.h"
 #include "cli/commands.h"
 #include "cli/scopes.h"
 
 namespace capfence::cli {
 namespace {
 
-namespace json = boost::json;
-
-json::array Escaped(const std::vector<std::string>& names) {
-  json::array array;
-  for (const std::string& name : names) array.emplace_back(Escape(name));
-  return array;
+v1::Strings Escaped(v1::Strings names) {
+  for (std::string& name : names) name = Escape(name);
+  return names;
 }
 
-std::string HeldText(const json::object& sandbox) {
-  return ObjectsAt(sandbox, "capabilities").empty() ? "" : "\n" + CapabilityTable(sandbox);
+std::string HeldText(const v1::Sandbox& sandbox) {
+  const Capabilities held = sandbox.capabilities();
+  return held.empty() ? "" : "\n" + TableOf(held);
 }
 
-Result<json::object> Selection(const Arguments& arguments) {
+Result<v1::NewSandbox> ReadNewSandbox(const Arguments& arguments) {
+  const GrantsFlags& flags = arguments.grants;
+  const ClassSet paths = Only(Class::kFsRead);
+  CF_ASSIGN(const GrantTexts texts, ExpandGrants(flags));
+  CF_ASSIGN(const v1::Strings read_only, ScopeTexts(paths, flags.read_only));
+  CF_ASSIGN(const v1::Strings read_write, ScopeTexts(paths, flags.read_write));
+  CF_ASSIGN(const v1::Terms terms, ReadTerms(arguments.terms, texts.classes | paths));
+  v1::NewSandbox request;
+  request.Profiles(Escaped(flags.profiles)).Grants(texts.grants).On(terms);
+  request.ReadOnly(read_only).ReadWrite(read_write).Scratch(flags.scratch).Base(!flags.no_base);
+  if (!arguments.sandbox.empty()) request.Name(Escape(arguments.sandbox));
+  if (!arguments.group.empty()) request.Group(Escape(arguments.group));
+  if (arguments.epoch) request.Epoch(*arguments.epoch);
+  if (arguments.command == Command::kRun) request.EndsWithCaller();
+  if (arguments.command == Command::kLearn) request.EndsWithCaller().Learn();
+  return request;
+}
+
+Result<v1::Outcome> Act(const v1::Client& client, const Arguments& arguments,
+                        std::string_view action) {
   if (arguments.sandboxes.empty() == arguments.group.empty()) {
     return Fail(Code::kBadRequest, "give either the names of sandboxes or --group");
   }
-  json::object selection;
-  if (arguments.group.empty()) {
-    selection["names"] = Escaped(arguments.sandboxes);
-  } else {
-    selection["group"] = Escape(arguments.group);
-  }
-  return selection;
+  const auto selection = arguments.group.empty()
+                             ? v1::Selection::Named(Escaped(arguments.sandboxes))
+                             : v1::Selection::OfGroup(Escape(arguments.group));
+  if (action == "destroy") return Unwrap(client.Destroy(selection));
+  if (action == "suspend") return Unwrap(client.Suspend(selection));
+  if (action == "resume") return Unwrap(client.Resume(selection));
+  v1::Rebinding request(selection);
+  if (arguments.epoch) request.Epoch(*arguments.epoch);
+  return Unwrap(client.Rebind(request.KeepFilters(arguments.keep_filters)));
 }
 
-std::string ActionText(const json::object& reply, std::string_view done) {
+std::string ActionText(const v1::Outcome& outcome, std::string_view done) {
   constexpr size_t kMostNames = 5;
-  const std::vector<std::string> names = StringsAt(reply, "sandboxes");
+  const v1::Strings names = outcome.sandboxes();
   const bool by_name = !names.empty() && names.size() <= kMostNames;
   std::string text = fmt::format(
       "{} {}", done, by_name ? Join(names) : Count(names.size(), "sandbox", "sandboxes"));
-  if (reply.contains("epoch")) text += " to epoch " + Show(reply, "epoch");
-  text += " at fence " + Show(reply, "fence");
-  if (const uint64_t revoked = NumberAt(reply, "revoked"); revoked != 0) {
-    text += ", revoking " + Count(revoked, "capability", "capabilities");
+  if (outcome.epoch()) text += fmt::format(" to epoch {}", *outcome.epoch());
+  text += fmt::format(" at fence {}", outcome.fence());
+  if (outcome.revoked() != 0) {
+    text += ", revoking " + Count(outcome.revoked(), "capability", "capabilities");
   }
   return text + ".\n";
 }
 
-Result<> AddPaths(std::string_view key, const std::vector<std::string>& typed,
-                  json::object& request) {
-  CF_ASSIGN(const std::vector<std::string> texts, ScopeTexts(Only(Class::kFsRead), typed));
-  request[key] = json::array(texts.begin(), texts.end());
-  return {};
-}
-
-std::string VerdictText(const json::object& verdict) {
-  std::string subject = Show(verdict, "class");
-  if (!StringAt(verdict, "object").empty()) subject += " " + Show(verdict, "object");
-  const bool named = !StringAt(verdict, "capability").empty();
-  if (FlagAt(verdict, "allowed")) {
-    return fmt::format("allowed: {}, {}\n", subject,
-                       named ? "by " + Show(verdict, "capability") : "with no capability");
+std::string VerdictText(const v1::Verdict& verdict) {
+  const Screen& screen = Screen::Standard();
+  std::string subject = Printable(verdict.class_name());
+  if (verdict.object()) subject += " " + Printable(*verdict.object());
+  const std::string capability = Printable(verdict.capability().value_or(""));
+  if (verdict.allowed()) {
+    return fmt::format("{}: {}, {}\n", screen.Paint("allowed", Tone::kGood), subject,
+                       capability.empty() ? "with no capability" : "by " + capability);
   }
   return fmt::format(
-      "denied: {}, with {} ({}{})\n{}\n", subject, Show(verdict, "errno"), Show(verdict, "reason"),
-      named ? ": " + Show(verdict, "capability") : "",
-      FlagAt(verdict, "grantable") ? "A grant could change that." : "No grant can change that.");
+      "{}: {}, with {} ({}{})\n{}\n", screen.Paint("denied", Tone::kBad), subject,
+      Printable(verdict.errno_name().value_or("")), Printable(verdict.reason().value_or("")),
+      capability.empty() ? "" : ": " + capability,
+      verdict.grantable() ? "A grant could change that." : "No grant can change that.");
 }
 
 }  // namespace
 
 Result<Report> Check(const Client& client, const Arguments& arguments) {
   CF_ASSIGN(const Class cls, ParseClass(arguments.cls));
-  json::object request;
-  request["class"] = NameOf(cls);
-  if (!arguments.object.empty()) {
-    CF_ASSIGN(request["object"], ScopeText(Only(cls), arguments.object));
-  }
-  const Target target = Target("/v1/sandboxes").Segment(arguments.sandbox).Segment("check");
-  CF_ASSIGN(json::object verdict, client.Post(target, request));
-  std::string text = VerdictText(verdict);
-  const int status = FlagAt(verdict, "allowed") ? 0 : 1;
-  return Report{std::move(verdict), std::move(text), status};
+  CF_ASSIGN(const std::string object, ScopeText(Only(cls), arguments.object));
+  CF_ASSIGN(const v1::Verdict verdict,
+            Unwrap(client.typed().Check(arguments.sandbox, NameOf(cls), object)));
+  return Report{JsonOf(verdict), VerdictText(verdict), verdict.allowed() ? 0 : 1};
 }
 
 Result<Report> CreateSandbox(const Client& client, const Arguments& arguments) {
-  CF_ASSIGN(const GrantTexts texts, ExpandGrants(arguments.grants));
-  json::object request;
-  if (!arguments.sandbox.empty()) request["name"] = Escape(arguments.sandbox);
-  if (!arguments.group.empty()) request["group"] = Escape(arguments.group);
-  if (arguments.epoch) request["epoch"] = *arguments.epoch;
-  if (arguments.command == Command::kRun) request["ends_with_caller"] = true;
-  request["profiles"] = Escaped(arguments.grants.profiles);
-  request["grants"] = json::array(texts.grants.begin(), texts.grants.end());
-  CF_TRY(AddPaths("read_only", arguments.grants.read_only, request));
-  CF_TRY(AddPaths("read_write", arguments.grants.read_write, request));
-  request["scratch"] = arguments.grants.scratch;
-  request["base"] = !arguments.grants.no_base;
-  CF_TRY(AddTerms(arguments.terms, texts.classes | Only(Class::kFsRead), request));
-
-  CF_ASSIGN(json::object sandbox, client.Post(Target("/v1/sandboxes"), request));
-  std::string text = fmt::format("Created {} (id {}) under epoch {} at fence {}.\n{}",
-                                 Show(sandbox, "name"), Show(sandbox, "id"), Show(sandbox, "epoch"),
-                                 Show(sandbox, "fence"), HeldText(sandbox));
-  return Report{std::move(sandbox), std::move(text)};
+  CF_ASSIGN(const v1::NewSandbox request, ReadNewSandbox(arguments));
+  CF_ASSIGN(const v1::Sandbox sandbox, Unwrap(client.typed().CreateSandbox(request)));
+  return Report{
+      JsonOf(sandbox),
+      fmt::format("Created {} (id {}) under epoch {} at fence {}.\n{}", Printable(sandbox.name()),
+                  sandbox.id(), sandbox.epoch(), sandbox.fence().value_or(0), HeldText(sandbox))};
 }
 
 Result<Report> ListSandboxes(const Client& client, const Arguments& arguments) {
-  CF_ASSIGN(json::object reply,
-            client.Get(Target("/v1/sandboxes").Query("group", arguments.group)));
-  std::string text = ShowList(
-      reply, "sandboxes", {"name", "id", "group", "epoch", "state", "tasks", "denials", "stale"});
-  return Report{std::move(reply), std::move(text)};
+  CF_ASSIGN(const auto list, Unwrap(client.typed().ListSandboxes(arguments.group)));
+  return Report{JsonOf(list), ShowList(JsonOf(list), "sandboxes",
+                                       {"name", "id", "group", "epoch", "state", "mode", "tasks",
+                                        "denials", "stale"})};
 }
 
 Result<Report> ShowSandbox(const Client& client, const Arguments& arguments) {
-  CF_ASSIGN(json::object sandbox, client.Get(Target("/v1/sandboxes").Segment(arguments.sandbox)));
-  std::string text = ShowFields(sandbox, {"name", "id", "group", "epoch", "state", "stale", "tasks",
-                                          "filter_epoch", "denials", "lost_records"});
-  text += HeldText(sandbox);
-  return Report{std::move(sandbox), std::move(text)};
+  CF_ASSIGN(const v1::Sandbox sandbox, Unwrap(client.typed().GetSandbox(arguments.sandbox)));
+  const std::string fields = ShowFields(
+      JsonOf(sandbox), {"name", "id", "parent", "group", "epoch", "state", "mode", "stale", "tasks",
+                        "filter_epoch", "denials", "lost_records", "lost_observations"});
+  return Report{JsonOf(sandbox), fields + HeldText(sandbox)};
 }
 
 Result<Report> ActOnSandboxes(const Client& client, const Arguments& arguments,
                               std::string_view action, std::string_view done) {
-  CF_ASSIGN(json::object request, Selection(arguments));
-  if (arguments.epoch) request["epoch"] = *arguments.epoch;
-  if (arguments.keep_filters) request["keep_filters"] = true;
-  CF_ASSIGN(json::object reply, client.Post(Target("/v1/actions").Segment(action), request));
-  std::string text = ActionText(reply, done);
-  return Report{std::move(reply), std::move(text)};
+  CF_ASSIGN(const v1::Outcome outcome, Act(client.typed(), arguments, action));
+  return Report{JsonOf(outcome), ActionText(outcome, done)};
 }
 
 }  // namespace capfence::cli

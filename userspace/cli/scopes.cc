@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "base/inside.h"
 #include "base/text.h"
 #include "policy/scope.h"
 
@@ -11,6 +12,8 @@ namespace capfence::cli {
 namespace {
 
 namespace fs = std::filesystem;
+
+using Texts = std::vector<std::string>;
 
 constexpr size_t kNone = std::string_view::npos;
 
@@ -45,7 +48,7 @@ Result<std::string> Absolute(std::string_view typed) {
   return path.string();
 }
 
-Result<std::string> PathText(std::string_view typed) {
+Result<Texts> PathTexts(std::string_view typed, Use use) {
   if (typed.find_first_of("*?") != kNone && !Exists(typed)) {
     return Fail(Code::kBadScope,
                 "no file is called {}, and globs are not supported: a path covers all beneath it, "
@@ -54,7 +57,39 @@ Result<std::string> PathText(std::string_view typed) {
   }
   CF_ASSIGN(const std::string absolute, Absolute(typed));
   CF_ASSIGN(const PathScope scope, MakePathScope(absolute));
-  return PathScopeText(scope.path);
+  std::vector<Scope> places;
+  CF_TRY(AddResolved(scope, use, IsInSandbox() ? FollowLink : LinkFollower(), places));
+  Texts texts;
+  for (const Scope& place : places) texts.push_back(PathScopeText(std::get<PathScope>(place).path));
+  return texts;
+}
+
+Result<Texts> TextsOf(ClassSet classes, std::string_view typed, Use use) {
+  const bool abstract = typed.starts_with('@') && classes[IndexOf(Class::kUnixConnect)];
+  if (!HasPaths(classes) || typed.empty() || abstract || typed.starts_with("**/")) {
+    return Texts{Printable(typed)};
+  }
+  if (HasNet(classes)) {
+    const Result<Scope> address = ParseAddress(typed);
+    if (address) return Texts{std::string(typed)};
+    // Taken for a path, a mistyped address or a host name would be accepted and exclude nothing.
+    const bool is_path =
+        typed.starts_with('/') || typed.starts_with("./") || typed.starts_with("../");
+    if (!is_path && !Exists(typed)) {
+      return Fail(Code::kBadScope, "{}; for a file that does not exist yet, start with ./",
+                  address.error().detail);
+    }
+  }
+  return PathTexts(typed, use);
+}
+
+Result<Texts> TextsOfAll(ClassSet classes, const Texts& typed, Use use) {
+  Texts all;
+  for (const std::string& scope : typed) {
+    CF_ASSIGN(const Texts texts, TextsOf(classes, scope, use));
+    all.insert(all.end(), texts.begin(), texts.end());
+  }
+  return all;
 }
 
 Result<> AddGrant(Class cls, std::string_view typed, GrantTexts& texts) {
@@ -67,32 +102,16 @@ Result<> AddGrant(Class cls, std::string_view typed, GrantTexts& texts) {
 }  // namespace
 
 Result<std::string> ScopeText(ClassSet classes, std::string_view typed) {
-  const bool abstract = typed.starts_with('@') && classes[IndexOf(Class::kUnixConnect)];
-  if (!HasPaths(classes) || typed.empty() || abstract || typed.starts_with("**/")) {
-    return Printable(typed);
-  }
-  if (HasNet(classes)) {
-    const Result<Scope> address = ParseAddress(typed);
-    if (address) return std::string(typed);
-    // Taken for a path, a mistyped address or a host name would be accepted and exclude nothing.
-    const bool is_path =
-        typed.starts_with('/') || typed.starts_with("./") || typed.starts_with("../");
-    if (!is_path && !Exists(typed)) {
-      return Fail(Code::kBadScope, "{}; for a file that does not exist yet, start with ./",
-                  address.error().detail);
-    }
-  }
-  return PathText(typed);
+  CF_ASSIGN(Texts texts, TextsOf(classes, typed, Use::kAllow));
+  return std::move(texts.back());
 }
 
-Result<std::vector<std::string>> ScopeTexts(ClassSet classes,
-                                            const std::vector<std::string>& typed) {
-  std::vector<std::string> texts;
-  for (const std::string& scope : typed) {
-    CF_ASSIGN(std::string text, ScopeText(classes, scope));
-    texts.push_back(std::move(text));
-  }
-  return texts;
+Result<Texts> ScopeTexts(ClassSet classes, const Texts& typed) {
+  return TextsOfAll(classes, typed, Use::kAllow);
+}
+
+Result<Texts> ExceptionTexts(ClassSet classes, const Texts& typed) {
+  return TextsOfAll(classes, typed, Use::kExclude);
 }
 
 bool NeedsClass(std::string_view typed) {

@@ -1,5 +1,6 @@
 // Turns scopes as they are typed into scopes as the API takes them. A path on the command line is
 // raw bytes, and may be relative. The daemon knows neither our directory nor bytes outside UTF-8.
+// Inside a sandbox, symlinks are followed here too: the daemon looks at no file for an agent.
 #pragma once
 
 #include <string>
@@ -16,6 +17,10 @@ namespace capfence::cli {
 Result<std::string> ScopeText(ClassSet classes, std::string_view typed);
 Result<std::vector<std::string>> ScopeTexts(ClassSet classes,
                                             const std::vector<std::string>& typed);
+
+// For --except. Inside a sandbox, one path gives a text for each symlink on its way.
+Result<std::vector<std::string>> ExceptionTexts(ClassSet classes,
+                                                const std::vector<std::string>& typed);
 
 // Whether ScopeText has to guess between a relative path and a mistyped address.
 bool NeedsClass(std::string_view typed);

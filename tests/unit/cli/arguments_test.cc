@@ -5,6 +5,7 @@
 
 #include "cli/grammar.h"
 #include "cli/user.h"
+#include "tests/unit/cli/inside.h"
 
 namespace capfence::cli {
 namespace {
@@ -71,24 +72,43 @@ TEST(ArgumentsTest, BadUsageNamesItsCause) {
   }
 }
 
-void ExpectExamples(const Syntax& syntax, const Words& path, const std::string& shown) {
+// The words of the example in `help`, as far as a shell would give them to capfence.
+Words ExampleIn(const std::string& help, const std::string& program) {
+  const std::string heading = "Example:\n  " + program;
+  const size_t start = help.find(heading);
+  if (start == std::string::npos) throw std::runtime_error("no example in " + help);
+  const std::string rest = help.substr(start + heading.size());
+  std::istringstream line(rest.substr(0, rest.find_first_of("<>|\n")));
+  return {std::istream_iterator<std::string>(line), {}};
+}
+
+void ExpectExamples(const Syntax& syntax, const Words& path, bool inside) {
+  SCOPED_TRACE(syntax.name);
   Words asking = path;
   asking.emplace_back("--help");
-  EXPECT_THAT(Parse(asking).help, HasSubstr("Example:\n  sudo " + shown));
-  Words example = path;
-  std::istringstream line(syntax.example.substr(0, syntax.example.find('<')));
-  for (std::string word; line >> word;) example.push_back(word);
-  EXPECT_TRUE(ParseArguments(example)) << shown;
+  const std::string help = Parse(asking).help;
+  EXPECT_EQ(help.find("sudo") == std::string::npos, inside);
+  const Words example = ExampleIn(help, inside ? "capfence" : "sudo capfence");
+  const Result<Arguments> parsed = ParseArguments(example);
+  ASSERT_TRUE(parsed) << parsed.error().detail;
+  EXPECT_EQ(parsed->command, syntax.command.value_or(parsed->command));
+  EXPECT_NE(parsed->command, Command::kHelp);
   for (const Syntax& sub : syntax.subcommands) {
     Words below = path;
     below.push_back(sub.name);
-    ExpectExamples(sub, below, shown + " " + sub.name);
+    ExpectExamples(sub, below, inside);
   }
 }
 
 TEST(ArgumentsTest, EveryHelpHasAnExampleThatParses) {
   Arguments unused;
-  ExpectExamples(Grammar(unused), {}, "capfence");
+  ExpectExamples(Grammar(unused), {}, false);
+}
+
+TEST(ArgumentsTest, NoHelpSaysSudoInsideASandbox) {
+  const PretendInside inside;
+  Arguments unused;
+  ExpectExamples(Grammar(unused), {}, true);
 }
 
 TEST(UserTest, ANumberNeedsNoAccount) {

@@ -6,11 +6,13 @@
 
 #include "cli/output.h"
 #include "cli/scopes.h"
+#include "tests/unit/cli/inside.h"
 
 namespace capfence::cli {
 namespace {
 
 namespace fs = std::filesystem;
+using testing::ElementsAre;
 using testing::HasSubstr;
 
 class ScopeTextTest : public testing::Test {
@@ -40,6 +42,24 @@ TEST_F(ScopeTextTest, DotDotFollowsTheFileSystem) {
   fs::create_directory_symlink("real/inner", "link");
   EXPECT_EQ(ScopeText(AnyClass(), "./link/../new").value(), here + "/real/new");
   EXPECT_FALSE(ScopeText(AnyClass(), "./missing/../new"));
+}
+
+TEST_F(ScopeTextTest, SymlinksAreFollowedOnlyInsideASandbox) {
+  fs::create_directory_symlink("real*", "second");
+  fs::create_directory_symlink("second", "first");
+  const ClassSet paths = Only(Class::kFsRead);
+  EXPECT_THAT(ScopeTexts(paths, {"first/x"}).value(), ElementsAre(here + "/first/x"));
+  EXPECT_THAT(ExceptionTexts(paths, {"first/x"}).value(), ElementsAre(here + "/first/x"));
+
+  const PretendInside inside;
+  const std::string real = here + "/real\\x2a/x";
+  EXPECT_THAT(ScopeTexts(paths, {"first/x"}).value(), ElementsAre(real));
+  EXPECT_THAT(ExpandGrants({.grants = {"fs:read=first/x"}})->grants,
+              ElementsAre("fs:read=" + real));
+  EXPECT_THAT(ExceptionTexts(paths, {"first/x", "**/first"}).value(),
+              ElementsAre(here + "/first/x", here + "/second/x", real, "**/first"));
+  fs::create_directory_symlink("loop", "loop");
+  EXPECT_EQ(ScopeText(paths, "loop").error().code, Code::kBadScope);
 }
 
 TEST_F(ScopeTextTest, WhatIsNotAPathIsLeftAlone) {
