@@ -12,6 +12,7 @@ set_source_files_properties(harness/process.cc PROPERTIES
 add_dependencies(guest_test capfence capfenced)
 add_subdirectory(agents)
 add_subdirectory(faults)
+add_subdirectory(clients)
 
 # Boots a guest with the options and the command that follow the time limit, in seconds. The guest
 # gives up before ctest does, so that it can show its console. harness/cpus.h says why it has one CPU.
