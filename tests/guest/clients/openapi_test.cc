@@ -1,0 +1,19 @@
+// Runs openapi_tour.py, which holds the daemon's replies against the document that it serves.
+#include "tests/guest/harness/fixture.h"
+
+namespace capfence::test {
+namespace {
+
+using OpenApi = GuestTest;
+
+TEST_F(OpenApi, DescribesEveryRouteAndField) {
+  const Finished tour =
+      Process({"/usr/bin/python3", "-B", CAPFENCE_CHECKOUT "/tests/guest/clients/openapi_tour.py",
+               ProgramPath("capfence")},
+              {.environment = {"CAPFENCE_RUN_DIR=" + capfenced.directory() + "/run"}})
+          .Wait();
+  EXPECT_EQ(tour.status, 0) << tour.out << tour.err;
+}
+
+}  // namespace
+}  // namespace capfence::test

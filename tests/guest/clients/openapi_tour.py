@@ -1,0 +1,220 @@
+"""Takes a daemon through every route, on both sockets, and holds each reply against its OpenAPI.
+
+    CAPFENCE_RUN_DIR=DIR openapi_tour.py CAPFENCE
+"""
+import json
+import os
+import pathlib
+import re
+import subprocess
+import sys
+
+import jsonschema
+
+from contract import Contract
+from relay import exchange
+
+HERE = pathlib.Path(__file__).resolve().parent
+CHECKOUT = HERE.parents[2]
+RUN_DIR = os.environ["CAPFENCE_RUN_DIR"]
+DOCUMENT = json.loads((CHECKOUT / "docs/openapi.json").read_text())
+FILES = "".join(f'[classes."fs:{verb}"]\nallow = ["/"]\n' for verb in ("read", "write", "exec"))
+WIDE = FILES + '[classes."net:raw"]\n[classes."net:connect"]\nallow = ["127.0.0.0/8"]\n'
+NARROW = WIDE.replace("127.0.0.0/8", "127.0.0.1") + 'requires = ["net:raw"]\n'
+NO_ID = "cap_0123456789abcdef"
+
+contract = Contract(DOCUMENT)
+
+
+class Socket:
+    def __init__(self, name, send):
+        self.name = name
+        self.send = send
+        self.served = set()
+
+    def ask(self, method, target, body=None, key=None):
+        """Gives the status and the reply, once that has been checked."""
+        text = "" if body is None else json.dumps(body)
+        headers = f"Idempotency-Key: {key}\r\n" if key else ""
+        head, _, reply = self.send(
+            f"{method} {target} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n{headers}"
+            f"Content-Length: {len(text)}\r\n\r\n{text}").partition("\r\n\r\n")
+        status = int(head.split()[1])
+        media_type = re.search(r"Content-Type: ([^;\r]+)", head)[1]
+        if "chunked" in head:
+            reply = reply.splitlines()[1]
+        route = contract.route_of(method, target)
+        assert route or status != 200, f"undocumented: {method} {target}"
+        # Every route has the same errors.
+        value = contract.check_reply(route or ("GET", "/v1/status"), status, media_type, reply)
+        assert status == 200 or value["status"] == status, value
+        return status, value
+
+    def ok(self, method, target, body=None, key=None):
+        status, reply = self.ask(method, target, body, key)
+        assert status == 200, (method, target, reply)
+        route = contract.route_of(method, target)
+        contract.check_request(route, body)
+        self.served.add(route)
+        return reply
+
+    def refused(self, code, *request):
+        status, reply = self.ask(*request)
+        assert status != 200 and reply["code"] == code, (code, request, reply)
+
+    def check_served(self):
+        tagged = {route for route, operation in contract.operations.items()
+                  if self.name in operation["tags"]}
+        assert self.served == tagged, (self.name, self.served ^ tagged)
+
+
+admin = Socket("admin.sock", lambda request: exchange(f"{RUN_DIR}/admin.sock", request))
+
+
+def some_target(route):
+    subjects = {"name": "nobody", "id": NO_ID, "epoch": "0", "key": "0"}
+    return route[1].format(**subjects)
+
+
+def check_against_source():
+    """No reply can show that a route or a code is missing, so these come from the tables."""
+    source = "".join(path.read_text() for path in (CHECKOUT / "userspace/api").glob("*.cc"))
+    served = set(re.findall(r'\{"(GET|POST|PUT|PATCH|DELETE)",\s*"(/[^"]*)"', source))
+    documented = {(method, re.sub(r"\{\w+\}", "{}", path)) for method, path in contract.operations}
+    assert served == documented, served ^ documented
+    table = (CHECKOUT / "userspace/base/error.cc").read_text()
+    codes = set(re.findall(r'\{Code::k\w+, "(\w+)"', table))
+    problem = DOCUMENT["components"]["schemas"]["Problem"]
+    assert codes == set(problem["properties"]["code"]["x-extensible-enum"])
+    header = (CHECKOUT / "include/capfence/v1/error.h").read_text()
+    assert codes == set(re.findall(r'string_view k\w+ = "(\w+)"', header))
+
+
+def check_request_fields():
+    """Given a field that it doesn't know, a route lists those that it takes."""
+    for route in contract.operations:
+        fields = sorted(contract.fields_of(route))
+        if route[0] == "POST":
+            body = {**dict.fromkeys(fields), "unheard_of": 1}
+            _, problem = admin.ask("POST", some_target(route), body)
+        else:
+            _, problem = admin.ask(route[0], some_target(route) + "?unheard_of=1")
+        listed = ", ".join(fields[:10]) + (f" and {len(fields) - 10} more" * (len(fields) > 10))
+        assert problem["detail"] == ('"unheard_of" is not a field of this request, which takes '
+                                     + (listed or "none")), (route, problem)
+
+
+def check_the_check():
+    keys = ("GET", "/v1/keys"), 200, "application/json"
+    for key in ({"key": 1, "signs": True, "more": 1}, {"key": 1}, {"key": "1", "signs": True}):
+        try:
+            contract.check_reply(*keys, json.dumps({"keys": [key]}))
+        except jsonschema.ValidationError:
+            continue
+        raise AssertionError(f"{key} passed")
+
+
+def tour_a_roll():
+    old = admin.ok("POST", "/v1/epochs", {"text": WIDE, "apply": True})["epoch"]
+    admin.ok("POST", "/v1/sandboxes", {"name": "parent", "base": False, "scratch": True}, "tour")
+    admin.refused("idempotency_key_reused", "POST", "/v1/sandboxes", {}, "tour")
+    admin.refused("name_taken", "POST", "/v1/sandboxes", {"name": "parent"})
+    mint = {"sandbox": "parent", "class": "net:connect", "scopes": ["127.0.0.0/8"], "ttl": "1h"}
+    held = admin.ok("POST", "/v1/capabilities", mint)
+    admin.refused("bad_scope", "POST", "/v1/capabilities", {**mint, "scopes": ["nowhere"]})
+    for address in ("127.0.0.1:80", "192.0.2.1:80"):
+        admin.ok("POST", "/v1/sandboxes/parent/check", {"class": "net:connect", "object": address})
+
+    admin.ok("POST", "/v1/policy/diff", {"text": NARROW})
+    admin.refused("bad_policy", "POST", "/v1/epochs", {"text": "["})
+    admin.refused("force_required", "POST", "/v1/epochs", {"text": NARROW})
+    admin.refused("epoch_changed", "POST", "/v1/epochs", {"text": WIDE, "if_epoch": old + 1})
+    admin.refused("epoch_not_later", "POST", "/v1/epochs", {"text": WIDE, "epoch": old})
+    admin.ok("POST", "/v1/epochs", {"text": NARROW, "force": True})
+    admin.ok("POST", "/v1/sandboxes", {"name": "child", "base": False})
+    admin.ok("GET", f"/v1/epochs/{old}")
+    admin.refused("stale_epoch", "POST", "/v1/tokens/verify", {"token": held["token"]})
+
+    delegate = "POST", "/v1/tokens/delegate"
+    admin.refused("malformed", *delegate, {"token": "x", "to": "child"})
+    admin.refused("epoch_mismatch", *delegate, {"token": held["token"], "to": "child"})
+    fresh = admin.ok("POST", "/v1/tokens/remint", {"token": held["token"], "for": "child"})
+    again = {"token": fresh["token"], "to": "child"}
+    admin.refused("prerequisite_missing", *delegate, again)
+    admin.ok("POST", "/v1/capabilities", {"sandbox": "child", "class": "net:raw"})
+    admin.refused("scope_exceeds", *delegate, {**again, "scopes": ["192.0.2.1"]})
+    admin.ok("POST", "/v1/tokens/verify", {"token": admin.ok(*delegate, again)["token"]})
+    for action in ("suspend", "resume", "rebind"):
+        admin.ok("POST", f"/v1/actions/{action}", {"names": ["parent"]})
+    admin.ok("DELETE", f"/v1/capabilities/{held['id']}")
+    admin.refused("revoked", *delegate, again)
+    for target in ("sandboxes", "sandboxes/child", "capabilities", f"capabilities/{held['id']}"):
+        admin.ok("GET", f"/v1/{target}")
+    admin.ok("POST", "/v1/sandboxes/parent/launch")
+    admin.ok("DELETE", "/v1/sandboxes/child")
+    admin.ok("POST", "/v1/actions/destroy", {"group": "default"})
+
+
+def tour_the_host():
+    assert admin.ok("GET", "/v1/openapi.json") == DOCUMENT
+    for target in ("/v1/status", "/v1/epochs", "/metrics"):
+        admin.ok("GET", target)
+    signing = admin.ok("GET", "/v1/keys")["keys"][-1]["key"]
+    admin.ok("POST", "/v1/keys")
+    admin.ok("DELETE", f"/v1/keys/{signing}")
+    admin.ok("GET", "/v1/audit?sandbox=toured")
+    admin.ok("GET", "/v1/audit?sandbox=toured&follow=true")
+    admin.refused("not_found", "GET", "/v1/nothing")
+    admin.refused("method_not_allowed", "DELETE", "/v1/status")
+
+
+def tour_as_an_agent(agent, held):
+    for target in ("status", "openapi.json", "sandboxes", "capabilities", f"capabilities/{held}"):
+        agent.ok("GET", f"/v1/{target}")
+    first, second = (agent.ok("POST", "/v1/sandboxes", {"name": name, "base": False})["name"]
+                     for name in ("first", "second"))
+    child = agent.ok("POST", "/v1/tokens/delegate", {"token": held, "to": first})
+    token = agent.ok("GET", f"/v1/capabilities/{held}")["token"]
+    agent.ok("POST", "/v1/tokens/remint", {"token": token, "for": first})
+    agent.ok("POST", "/v1/tokens/verify", {"token": token})
+    agent.ok("DELETE", f"/v1/capabilities/{child['id']}")
+    target = "/v1/sandboxes/" + first.replace("/", "%2F")
+    agent.ok("GET", target)
+    agent.ok("POST", target + "/launch")
+    agent.ok("DELETE", target)
+    agent.ok("POST", "/v1/actions/destroy", {"names": [second]})
+    agent.ok("GET", "/v1/denials")
+    for route, operation in contract.operations.items():
+        if agent.name not in operation["tags"]:
+            agent.refused("forbidden", route[0], some_target(route))
+    agent.check_served()
+
+
+def tour_a_running_sandbox():
+    admin.ok("POST", "/v1/epochs", {"text": WIDE, "apply": True})
+    admin.ok("POST", "/v1/sandboxes", {"name": "toured", "read_only": [str(HERE)]})
+    held = admin.ok("POST", "/v1/capabilities", {"sandbox": "toured", "class": "net:raw"})["id"]
+    inside = [sys.argv[1], "exec", "toured", "--"]
+    denied = subprocess.run(inside + ["cat", CHECKOUT / "README.md"], capture_output=True)
+    assert denied.returncode == 1, denied
+    command = inside + [sys.executable, "-IS", HERE / "relay.py", f"{RUN_DIR}/agent.sock"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                          text=True) as relay:
+        def send(request):
+            print(json.dumps(request), file=relay.stdin, flush=True)
+            return json.loads(relay.stdout.readline())
+
+        tour_as_an_agent(Socket("agent.sock", send), held)
+        fewer_calls = {"text": WIDE + '[syscalls]\ndeny = ["sysinfo"]\n', "apply": True}
+        admin.refused("filter_outdated", "POST", "/v1/epochs", fewer_calls)
+        admin.ok("GET", "/v1/denials?sandbox=toured")
+
+
+check_against_source()
+check_request_fields()
+check_the_check()
+tour_a_roll()
+tour_a_running_sandbox()
+tour_the_host()
+admin.check_served()
+assert not contract.unseen, f"documented, but in no reply: {sorted(contract.unseen)}"
