@@ -21,7 +21,7 @@ Reply GetOpenApi(Call& call) {
 
 std::span<const Route> OpenApiRoutes() {
   static constexpr auto kRoutes = std::to_array<Route>({
-      {"GET", "/v1/openapi.json", GetOpenApi},
+      {"GET", "/v1/openapi.json", GetOpenApi, Audience::kAgentsToo},
   });
   return kRoutes;
 }
