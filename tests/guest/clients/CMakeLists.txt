@@ -16,7 +16,8 @@ add_custom_target(installed_examples DEPENDS ${examples}/with-pkg-config)
 add_library(example_source OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/examples/delegate.cc)
 target_link_libraries(example_source PRIVATE libcapfence)
 
-target_sources(guest_test PRIVATE examples_test.cc library_test.cc openapi_test.cc views_test.cc)
+target_sources(guest_test PRIVATE
+  examples_test.cc inside_test.cc library_test.cc openapi_test.cc views_test.cc)
 target_link_libraries(guest_test PRIVATE libcapfence)
 set_source_files_properties(examples_test.cc openapi_test.cc TARGET_DIRECTORY guest_test PROPERTIES
   COMPILE_DEFINITIONS "CAPFENCE_CHECKOUT=\"${PROJECT_SOURCE_DIR}\";CAPFENCE_EXAMPLES=\"${examples}\"")

@@ -26,6 +26,20 @@ NO_ID = "cap_0123456789abcdef"
 contract = Contract(DOCUMENT)
 
 
+def check_reply(route, text):
+    """Gives the status and the value."""
+    head, _, body = text.partition("\r\n\r\n")
+    status = int(head.split()[1])
+    media_type = re.search(r"Content-Type: ([^;\r]+)", head)[1]
+    if "chunked" in head:
+        body = body.splitlines()[1]
+    assert route or status != 200, "an undocumented route answered"
+    # Every route has the same errors.
+    value = contract.check_reply(route or ("GET", "/v1/status"), status, media_type, body)
+    assert status == 200 or value["status"] == status, value
+    return status, value
+
+
 class Socket:
     def __init__(self, name, send):
         self.name = name
@@ -33,22 +47,11 @@ class Socket:
         self.served = set()
 
     def ask(self, method, target, body=None, key=None):
-        """Gives the status and the reply, once that has been checked."""
         text = "" if body is None else json.dumps(body)
         headers = f"Idempotency-Key: {key}\r\n" if key else ""
-        head, _, reply = self.send(
+        return check_reply(contract.route_of(method, target), self.send(
             f"{method} {target} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n{headers}"
-            f"Content-Length: {len(text)}\r\n\r\n{text}").partition("\r\n\r\n")
-        status = int(head.split()[1])
-        media_type = re.search(r"Content-Type: ([^;\r]+)", head)[1]
-        if "chunked" in head:
-            reply = reply.splitlines()[1]
-        route = contract.route_of(method, target)
-        assert route or status != 200, f"undocumented: {method} {target}"
-        # Every route has the same errors.
-        value = contract.check_reply(route or ("GET", "/v1/status"), status, media_type, reply)
-        assert status == 200 or value["status"] == status, value
-        return status, value
+            f"Content-Length: {len(text)}\r\n\r\n{text}"))
 
     def ok(self, method, target, body=None, key=None):
         status, reply = self.ask(method, target, body, key)
@@ -157,13 +160,14 @@ def tour_a_roll():
 
 def tour_the_host():
     assert admin.ok("GET", "/v1/openapi.json") == DOCUMENT
-    for target in ("/v1/status", "/v1/epochs", "/metrics"):
+    for target in ("/v1/epochs", "/metrics"):
         admin.ok("GET", target)
     signing = admin.ok("GET", "/v1/keys")["keys"][-1]["key"]
     admin.ok("POST", "/v1/keys")
     admin.ok("DELETE", f"/v1/keys/{signing}")
-    admin.ok("GET", "/v1/audit?sandbox=toured")
-    admin.ok("GET", "/v1/audit?sandbox=toured&follow=true")
+    after = admin.ok("GET", "/v1/status")["audit_seq"] - 2
+    admin.ok("GET", f"/v1/audit?after={after}")
+    admin.ok("GET", f"/v1/audit?after={after}&follow=true")
     admin.refused("not_found", "GET", "/v1/nothing")
     admin.refused("method_not_allowed", "DELETE", "/v1/status")
 
@@ -190,6 +194,15 @@ def tour_as_an_agent(agent, held):
     agent.check_served()
 
 
+def tour_the_rate_limit(agent):
+    """Asks on one connection, which the daemon closes at its first refusal."""
+    request = "GET /v1/status HTTP/1.1\r\nHost: localhost\r\n"
+    hurried = f"{request}\r\n" * 1000 + f"{request}Connection: close\r\n\r\n"
+    while not (refusal := "".join(agent.send(hurried).partition("HTTP/1.1 429")[1:])):
+        pass
+    assert check_reply(("GET", "/v1/status"), refusal)[1]["code"] == "rate_limited"
+
+
 def tour_a_running_sandbox():
     admin.ok("POST", "/v1/epochs", {"text": WIDE, "apply": True})
     admin.ok("POST", "/v1/sandboxes", {"name": "toured", "read_only": [str(HERE)]})
@@ -204,7 +217,9 @@ def tour_a_running_sandbox():
             print(json.dumps(request), file=relay.stdin, flush=True)
             return json.loads(relay.stdout.readline())
 
-        tour_as_an_agent(Socket("agent.sock", send), held)
+        agent = Socket("agent.sock", send)
+        tour_as_an_agent(agent, held)
+        tour_the_rate_limit(agent)
         fewer_calls = {"text": WIDE + '[syscalls]\ndeny = ["sysinfo"]\n', "apply": True}
         admin.refused("filter_outdated", "POST", "/v1/epochs", fewer_calls)
         admin.ok("GET", "/v1/denials?sandbox=toured")
