@@ -42,6 +42,7 @@ include(cmake/Dependencies.cmake)
 add_subdirectory(bpf)
 add_subdirectory(userspace)
 add_subdirectory(scripts/demo.d)
+add_subdirectory(packaging)
 
 if(BUILD_TESTING)
   enable_testing()
