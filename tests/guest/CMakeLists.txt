@@ -11,6 +11,7 @@ set_source_files_properties(harness/process.cc PROPERTIES
   COMPILE_DEFINITIONS CAPFENCE_PROGRAM_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 add_dependencies(guest_test capfence capfenced)
 add_subdirectory(agents)
+add_subdirectory(audit)
 add_subdirectory(faults)
 add_subdirectory(clients)
 

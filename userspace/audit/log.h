@@ -1,59 +1,52 @@
-// The audit log: one JSON object on each line, numbered by `seq`. docs/audit.md gives the format.
+// The audit log, as the daemon's thread sees it: events go in, and pages of records come out.
 #pragma once
 
 #include <boost/json/object.hpp>
-#include <optional>
+#include <memory>
 #include <string>
 #include <vector>
 
+#include "audit/forwarder.h"
 #include "audit/options.h"
-#include "base/fd.h"
+#include "audit/reader.h"
+#include "audit/writer.h"
 #include "controller/events.h"
 
 namespace capfence {
 
 void AddFacts(boost::json::object& object, const std::vector<Fact>& facts);
 
-struct AuditQuery {
-  uint64_t after = 0;
-  std::optional<std::string> sandbox;
-  std::optional<std::string> group;
-};
-
-struct AuditPage {
-  boost::json::array records;
-  uint64_t next = 0;  // The `after` of the next page.
-  bool more = false;
-};
-
 class AuditLog : public EventSink {
  public:
+  // While the file can't be written, this much waits in memory. Later events are only counted.
+  static constexpr size_t kMostQueuedBytes = size_t{32} << 20;
+
   static Result<AuditLog> Open(const std::string& path, const AuditOptions& options = {});
 
-  const std::string& path() const { return path_; }
+  const std::string& path() const { return writer_.path(); }
+  // The last record that has reached the file.
+  const audit::Head& written() const { return writer_.written(); }
 
   void Add(const Event& event) override;
   bool Flush() override;
-  uint64_t last_seq() const override { return last_seq_; }
+  uint64_t last_seq() const override { return added_.seq; }
   Fence last_fence() const override { return last_fence_; }
 
-  // Reads a bounded stretch of the file, so a page can be empty and still have `more`.
-  Result<AuditPage> Read(const AuditQuery& query) const;
+  Result<AuditPage> Read(const AuditQuery& query) const {
+    return audit::ReadPage(path(), query, written().seq);
+  }
 
  private:
-  Result<> FindEnd();
-  Result<std::string> ReadAt(uint64_t offset, size_t length) const;
-  // The lines that start within `length` bytes of `offset`, each whole.
-  Result<std::string> ReadLines(uint64_t offset, size_t length) const;
-  Result<uint64_t> OffsetAfter(uint64_t seq) const;
-  uint64_t Size() const;
+  void Forward(const std::string& name, audit::Sink sink);
+  void Queue(const Event& event);
 
-  std::string path_;
-  Fd file_;
-  uint64_t last_seq_ = 0;
+  audit::LogWriter writer_;
+  audit::Head added_;
   Fence last_fence_ = 0;
-  std::string unwritten_;
   bool stuck_ = false;
+  uint64_t dropped_ = 0;
+  Fence first_dropped_fence_ = 0;
+  std::vector<std::unique_ptr<audit::Forwarder>> forwarders_;
 };
 
 }  // namespace capfence

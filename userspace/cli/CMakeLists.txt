@@ -21,6 +21,8 @@ target_sources(capfence_cli PRIVATE learn.cc profile.cc supervisor.cc)
 target_link_libraries(capfence_cli PUBLIC capfence_client capfence_policy
                                    PRIVATE capfence_entry capfence_kernel CLI11::CLI11)
 
+target_link_libraries(capfence_cli PRIVATE capfence_records)
+
 add_executable(capfence main.cc)
 target_link_libraries(capfence PRIVATE capfence_cli)
 install(TARGETS capfence)

@@ -1,61 +1,20 @@
-#include "audit/log.h"
-
-#include <gtest/gtest.h>
-
 #include <algorithm>
 #include <fstream>
-#include <numeric>
 
-#include "base/files.h"
-#include "tests/unit/policy/helpers.h"
-#include "tests/unit/store/scratch.h"
+#include "tests/unit/audit/fixture.h"
 
 namespace capfence {
 namespace {
 
-using Numbers = std::vector<uint64_t>;
-
-Numbers Range(uint64_t first, uint64_t last) {
-  Numbers numbers(last + 1 - first);
-  std::iota(numbers.begin(), numbers.end(), first);
-  return numbers;
-}
-
-struct AuditLogTest : testing::Test {
-  void Reopen() { log = Must(AuditLog::Open(path)); }
-
-  void Add(std::vector<Fact> facts = {}) {
-    log.Add({"mint", 7, BootNow(), std::move(facts)});
-    ASSERT_TRUE(log.Flush());
-  }
-  void AddSized(size_t bytes) { Add({{"pad", std::string(bytes, 'x')}}); }
-
-  // The numbers of the records on every page.
-  Numbers ReadOn(AuditQuery query = {}) const {
-    Numbers numbers;
-    for (int pages = 0; pages < 100; ++pages) {
-      const AuditPage page = Must(log.Read(query));
-      for (const auto& record : page.records) {
-        numbers.push_back(record.at("seq").to_number<uint64_t>());
-      }
-      if (!page.more) return numbers;
-      query.after = page.next;
-    }
-    throw std::runtime_error("the pages do not end");
-  }
-
-  ScratchDir dir;
-  std::string path = dir / "audit.jsonl";
-  AuditLog log = Must(AuditLog::Open(path));
-};
+using AuditLogTest = LogTest;
 
 TEST_F(AuditLogTest, ARecordIsOneLineWhateverItsFieldsHold) {
   Add({{"comm", "a\n{\"seq\":9,"}, {"count", UINT64_MAX}, {"scopes", Texts{"/a", "/b"}}});
   const std::string file = Must(ReadFile(path));
   EXPECT_TRUE(file.starts_with(R"({"seq":1,"version":1,"time":")")) << file;
   EXPECT_TRUE(file.ends_with(R"(Z","event":"mint","fence":7,"comm":"a\n{\"seq\":9,",)"
-                             R"("count":18446744073709551615,"scopes":["/a","/b"]})"
-                             "\n"))
+                             R"("count":18446744073709551615,"scopes":["/a","/b"],"prev":")" +
+                             std::string(64, '0') + R"(","hash":")" + log.written().hash + "\"}\n"))
       << file;
 }
 
@@ -68,6 +27,7 @@ TEST_F(AuditLogTest, NumberingGoesOnAfterReopening) {
   EXPECT_EQ(ReadOn(), Range(1, 6));
   EXPECT_EQ(Must(log.Read({.after = 6})).next, 6);
   EXPECT_EQ(ReadOn({.after = 99}), Numbers());
+  ExpectIntact(1, 6);
 }
 
 // Cut within its number, a line must not pass for an earlier record.
@@ -75,7 +35,7 @@ TEST_F(AuditLogTest, ALineTornAnywhereHidesAndRepeatsNoOther) {
   for (int i = 0; i < 11; ++i) AddSized(5000);
   const std::string whole = Must(ReadFile(path));
   const std::string line = R"({"seq":12,"version":1})";
-  for (size_t kept = 1; kept < line.size(); ++kept) {
+  for (size_t kept = 1; kept <= line.size(); ++kept) {
     SCOPED_TRACE(line.substr(0, kept));
     std::ofstream(path) << whole << line.substr(0, kept);
     Reopen();
@@ -86,6 +46,7 @@ TEST_F(AuditLogTest, ALineTornAnywhereHidesAndRepeatsNoOther) {
     for (uint64_t after = 0; after < 12; ++after) {
       ASSERT_EQ(ReadOn({after}), Numbers(expected.begin() + after, expected.end())) << after;
     }
+    ExpectIntact(1, 21);
   }
 }
 
@@ -100,13 +61,14 @@ TEST_F(AuditLogTest, PagesGiveEachRecordOnceFromAnyStart) {
   }
 }
 
-TEST_F(AuditLogTest, AFilterMatchesTheHolderTheGiverAndLists) {
+TEST_F(AuditLogTest, AFilterMatchesTheHolderTheGiverTheCallerAndLists) {
   Add({{"sandbox", "a"}, {"group", "g"}});
   Add({{"sandbox", "ab"}, {"group", "h"}, {"comm", "a"}});
   Add({{"sandbox", "b"}, {"group", "h"}, {"from", "a"}});
   Add({{"sandboxes", Texts{"b", "a"}}, {"groups", Texts{"g", "h"}}});
   Add();
-  EXPECT_EQ(ReadOn({.sandbox = "a"}), (Numbers{1, 3, 4}));
+  Add({{"sandbox", "a/child"}, {"caller", "a"}});
+  EXPECT_EQ(ReadOn({.sandbox = "a"}), (Numbers{1, 3, 4, 6}));
   EXPECT_EQ(ReadOn({.group = "h"}), (Numbers{2, 3, 4}));
   EXPECT_EQ(ReadOn({.sandbox = "b", .group = "g"}), Numbers{4});
 }
@@ -133,6 +95,36 @@ TEST_F(AuditLogTest, RecordsWaitWhileTheFileCannotBeWritten) {
   EXPECT_EQ(ReadOn(), Numbers{1});
   Add();
   EXPECT_EQ(ReadOn(), Range(1, 5));
+  ExpectIntact(1, 5);
+}
+
+TEST_F(AuditLogTest, EventsThatCannotWaitInMemoryAreCounted) {
+  {
+    const FullDisk full(0);
+    for (uint64_t fence = 1; fence <= 7; ++fence) {
+      log.Add({"mint", fence, 0, {{"pad", std::string(AuditLog::kMostQueuedBytes / 4, 'x')}}});
+      log.Flush();
+    }
+  }
+  EXPECT_EQ(log.last_seq(), 4);
+  Add();
+  const boost::json::array records = RecordsOn({.after = 4});
+  ASSERT_EQ(records.size(), 1);
+  EXPECT_EQ(records[0].at("event"), "queue_gap");
+  EXPECT_EQ(records[0].at("first_fence"), 5);
+  EXPECT_EQ(records[0].at("fence"), 7);
+  EXPECT_EQ(records[0].at("count"), 4);
+  Add();
+  ExpectIntact(1, 6);
+}
+
+TEST_F(AuditLogTest, ADamagedLineIsReportedAsMissing) {
+  AddThirds(4);
+  std::string file = Must(ReadFile(path));
+  file[file.find(R"({"seq":2,)") + 9] = '!';
+  file.replace(file.find(R"({"seq":4,)"), 8, R"({"seq":9)");
+  std::ofstream(path) << file;
+  EXPECT_EQ(ReadOn(), (Numbers{1, 0, 2, 2, 3, 0, 4, 4}));
 }
 
 TEST_F(AuditLogTest, NamesAFileThatCannotBeOpened) {
