@@ -16,9 +16,9 @@ add_subdirectory(faults)
 add_subdirectory(clients)
 
 # Boots a guest with the options and the command that follow the time limit, in seconds. The guest
-# gives up before ctest does, so that it can show its console. harness/cpus.h says why it has one CPU.
+# gives up before ctest does, so that it can show its console.
 function(capfence_guest_test name seconds)
-  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/scripts/guest --timeout ${seconds} --cpus 1
+  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/scripts/guest --timeout ${seconds}
                                 --share ${PROJECT_BINARY_DIR} ${ARGN})
   math(EXPR timeout "${seconds} + 30")
   set_tests_properties(${name} PROPERTIES LABELS guest TIMEOUT ${timeout} COST ${seconds})
@@ -37,7 +37,7 @@ foreach(kernel 6.1 6.12)
   set_tests_properties(guest.${kernel}.races PROPERTIES RUN_SERIAL ON)
   add_test(NAME guest.${kernel}.faults.long CONFIGURATIONS Long
            COMMAND ${PROJECT_SOURCE_DIR}/scripts/guest --share ${PROJECT_BINARY_DIR} --kernel ${kernel}
-                   --cpus 1 -- env CAPFENCE_LONG=1 ${cases} --gtest_filter=Faults.*)
+                   -- env CAPFENCE_LONG=1 ${cases} --gtest_filter=Faults.*)
   set_tests_properties(guest.${kernel}.faults.long PROPERTIES TIMEOUT 14400)
   capfence_guest_test(guest.${kernel}.without_bpf 120 --kernel ${kernel} --append lsm=landlock,yama
                       -- ${cases} --gtest_filter=WithoutBpfLsm.*)

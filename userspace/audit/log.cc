@@ -38,32 +38,15 @@ void AuditLog::Forward(const std::string& name, audit::Sink sink) {
       std::make_unique<audit::Forwarder>(name, std::move(sink), path(), written().seq));
 }
 
-// Denials are added only after a Flush that succeeded, so none is ever dropped here.
 void AuditLog::Add(const Event& event) {
   last_fence_ = std::max(last_fence_, event.fence);
-  if (dropped_ == 0 && !(stuck_ && writer_.queued_bytes() >= kMostQueuedBytes)) {
-    Queue(event);
-  } else if (++dropped_ == 1) {
-    first_dropped_fence_ = event.fence;
-  }
-}
-
-void AuditLog::Queue(const Event& event) {
   json::object record = audit::NewRecord(added_.seq + 1, event.time, event.name, event.fence);
   AddFacts(record, event.facts);
   writer_.Queue(audit::Seal(record, added_));
 }
 
 bool AuditLog::Flush() {
-  Result<> flushed = writer_.Flush();
-  if (flushed && dropped_ > 0) {
-    Queue({"queue_gap",
-           last_fence_,
-           BootNow(),
-           {{"first_fence", first_dropped_fence_}, {"count", dropped_}}});
-    dropped_ = 0;
-    flushed = writer_.Flush();
-  }
+  const Result<> flushed = writer_.Flush();
   for (const auto& forwarder : forwarders_) forwarder->Announce(written().seq);
   const bool was_stuck = std::exchange(stuck_, !flushed);
   if (stuck_ && !was_stuck) spdlog::error("{}; records wait until it can", flushed.error().detail);

@@ -18,9 +18,6 @@ void AddFacts(boost::json::object& object, const std::vector<Fact>& facts);
 
 class AuditLog : public EventSink {
  public:
-  // While the file can't be written, this much waits in memory. Later events are only counted.
-  static constexpr size_t kMostQueuedBytes = size_t{32} << 20;
-
   static Result<AuditLog> Open(const std::string& path, const AuditOptions& options = {});
 
   const std::string& path() const { return writer_.path(); }
@@ -29,6 +26,7 @@ class AuditLog : public EventSink {
 
   void Add(const Event& event) override;
   bool Flush() override;
+  size_t waiting_bytes() const override { return writer_.queued_bytes(); }
   uint64_t last_seq() const override { return added_.seq; }
   Fence last_fence() const override { return last_fence_; }
 
@@ -38,14 +36,11 @@ class AuditLog : public EventSink {
 
  private:
   void Forward(const std::string& name, audit::Sink sink);
-  void Queue(const Event& event);
 
   audit::LogWriter writer_;
   audit::Head added_;
   Fence last_fence_ = 0;
   bool stuck_ = false;
-  uint64_t dropped_ = 0;
-  Fence first_dropped_fence_ = 0;
   std::vector<std::unique_ptr<audit::Forwarder>> forwarders_;
 };
 

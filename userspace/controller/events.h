@@ -22,6 +22,7 @@ class EventSink {
   virtual void Add(const Event& event) = 0;
   // Whether all that was added is written. If not, it is kept for the next call.
   virtual bool Flush() = 0;
+  virtual size_t waiting_bytes() const = 0;
   // Of the latest event, which may be from before a restart. Events are numbered with no holes.
   virtual uint64_t last_seq() const = 0;
   virtual Fence last_fence() const = 0;

@@ -6,8 +6,8 @@ namespace capfence {
 namespace {
 
 // Commits are the last to be given up.
-constexpr size_t kMostWaitingOthers = 1024;
-constexpr size_t kMostWaiting = 65536;
+constexpr size_t kMostBytesForOthers = size_t{1} << 20;
+constexpr size_t kMostBytes = size_t{32} << 20;
 
 }  // namespace
 
@@ -29,24 +29,22 @@ void Reporter::Resume(Change last) {
 Result<> Reporter::CheckRoom(const Change& change) {
   const bool takes_away =
       change.only_restricts && (!change.revoked.empty() || change.event != "revoke");
-  if (waiting_ < kMostWaiting || takes_away || Flush()) return {};
+  if (sink_.waiting_bytes() < kMostBytes || takes_away || Flush()) return {};
   return Fail(Code::kSystem,
-              "the audit log can't be written and {} records wait, so access can only be taken "
-              "away until it can",
-              waiting_);
+              "the audit log can't be written and {} MiB of records wait, so access can only be "
+              "taken away until it can",
+              sink_.waiting_bytes() >> 20);
 }
 
 void Reporter::ReportCommit(const Change& change, uint64_t nanoseconds) {
   sink_.Add({change.event, change.fence, BootNow(), change.facts, nanoseconds});
-  ++waiting_;
   Flush();
 }
 
 void Reporter::Report(std::string event, std::vector<Fact> facts, Caller caller) {
   if (caller != nullptr) facts.push_back({"caller", caller->name});
-  if (waiting_ < kMostWaitingOthers || Flush()) {
+  if (sink_.waiting_bytes() < kMostBytesForOthers || Flush()) {
     sink_.Add({std::move(event), graph_.fence(), BootNow(), std::move(facts)});
-    ++waiting_;
     if (Flush()) return;
   } else {
     ++dropped_;
@@ -56,7 +54,6 @@ void Reporter::Report(std::string event, std::vector<Fact> facts, Caller caller)
 
 bool Reporter::Flush() {
   if (!sink_.Flush()) return false;
-  waiting_ = 0;
   Publish(config_.log.logged_fence, graph_.fence());
   if (config_.unlogged != dropped_) Publish(config_.unlogged, dropped_);
   if (dropped_ == 0) return true;

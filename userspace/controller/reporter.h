@@ -28,7 +28,6 @@ class Reporter {
   const Graph& graph_;
   cf_config& config_;
   EventSink& sink_;
-  size_t waiting_ = 0;
   uint64_t dropped_ = 0;
 };
 

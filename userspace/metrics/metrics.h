@@ -17,6 +17,7 @@ class Metrics : public EventSink {
 
   void Add(const Event& event) override;
   bool Flush() override;
+  size_t waiting_bytes() const override { return log_.waiting_bytes(); }
   uint64_t last_seq() const override { return log_.last_seq(); }
   Fence last_fence() const override { return log_.last_fence(); }
 

@@ -84,11 +84,13 @@ TEST(AuditSchema, ARecordOfEveryEventConformsAndTheChainSurvivesAFullDisk) {
   CommitInEveryWay(daemon);
   Puppet agent(daemon, "new");
   BeDeniedInEveryWay(agent);
+  EXPECT_EQ(daemon.Cli({"learn", "--", "cat", "/proc/version"}).status, 0);
   LastSeq(daemon);
 
   // More commits than the file's last page has room for, and more denials than the ring has.
   Rig::FillDisk(folder);
   for (int i = 0; i < 20; ++i) daemon.Act(i % 2 == 0 ? "suspend" : "resume", "new");
+  EXPECT_EQ(daemon.TryDelegate("cf1_", "new").Code(), "malformed");
   daemon.Stop(SIGKILL);
   Rig::FreeDisk(folder);
   agent.Call(BeDenied, 200);
@@ -103,12 +105,9 @@ TEST(AuditSchema, ARecordOfEveryEventConformsAndTheChainSurvivesAFullDisk) {
 
   const Finished validated = samples.Validate();
   EXPECT_EQ(validated.status, 0) << validated.err;
-  std::set<std::string> events = samples.events();
-  events.insert("queue_gap");  // It takes 32 MiB of records, so the unit tests hold that one.
-  events.insert("waived");     // Not produced here.
   const Json schema = Json::Parse(Checked(ReadFile(CAPFENCE_AUDIT_SCHEMA)));
   EXPECT_THAT(Json(schema["properties"].at("event").as_object()).Texts("enum"),
-              ::testing::UnorderedElementsAreArray(events));
+              ::testing::UnorderedElementsAreArray(samples.events()));
 }
 
 }  // namespace

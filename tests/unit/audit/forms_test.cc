@@ -173,20 +173,5 @@ TEST_F(Schema, RefusesARecordWithAFieldTooFewOrTooManyOrOfTheWrongKind) {
   }
 }
 
-TEST_F(Schema, AcceptsAQueueGap) {
-  {
-    const FullDisk full(0);
-    for (const size_t bytes : {AuditLog::kMostQueuedBytes, size_t{0}}) {
-      log.Add({"mint", 8, 0, {{"pad", std::string(bytes, 'x')}}});
-      log.Flush();
-    }
-  }
-  ASSERT_TRUE(log.Flush());
-  const std::string file = Must(ReadFile(path));
-  const json::value record = json::parse(file.substr(file.find('\n')));
-  EXPECT_EQ(record.at("event"), "queue_gap");
-  EXPECT_TRUE(Accepts(record)) << Must(ReadFile(dir / "errors"));
-}
-
 }  // namespace
 }  // namespace capfence::audit

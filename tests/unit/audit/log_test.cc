@@ -98,26 +98,6 @@ TEST_F(AuditLogTest, RecordsWaitWhileTheFileCannotBeWritten) {
   ExpectIntact(1, 5);
 }
 
-TEST_F(AuditLogTest, EventsThatCannotWaitInMemoryAreCounted) {
-  {
-    const FullDisk full(0);
-    for (uint64_t fence = 1; fence <= 7; ++fence) {
-      log.Add({"mint", fence, 0, {{"pad", std::string(AuditLog::kMostQueuedBytes / 4, 'x')}}});
-      log.Flush();
-    }
-  }
-  EXPECT_EQ(log.last_seq(), 4);
-  Add();
-  const boost::json::array records = RecordsOn({.after = 4});
-  ASSERT_EQ(records.size(), 1);
-  EXPECT_EQ(records[0].at("event"), "queue_gap");
-  EXPECT_EQ(records[0].at("first_fence"), 5);
-  EXPECT_EQ(records[0].at("fence"), 7);
-  EXPECT_EQ(records[0].at("count"), 4);
-  Add();
-  ExpectIntact(1, 6);
-}
-
 TEST_F(AuditLogTest, ADamagedLineIsReportedAsMissing) {
   AddThirds(4);
   std::string file = Must(ReadFile(path));
