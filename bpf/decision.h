@@ -90,7 +90,7 @@ static long weigh_grant(__u32 step, struct loop *loop)
 {
 	struct cf_query *query = &loop->tag->query;
 	const __u32 index = advance(query, &query->grants);
-	const struct cf_rule *grant = index ? entry_at(&cf_rules, index) : NULL;
+	const struct cf_rule *grant = rule_at(index);
 	const struct cf_capability *capability;
 	enum cf_reason standing;
 
@@ -128,7 +128,7 @@ static __always_inline __u32 match_ceiling(struct cf_tag *tag)
 	const struct cf_ceiling *ceiling;
 
 	ceiling = terms && terms->ceiling ? entry_at(&cf_ceilings, terms->ceiling) : NULL;
-	if (ceiling && ceiling->summary.names && ignores_case(&tag->query))
+	if (ceiling && ceiling->summary.names.lengths && ignores_case(&tag->query))
 		return MATCH_EXCLUDE;
 	return ceiling ? match_rules(tag, CF_OWNER_CEILING, terms->ceiling, &ceiling->summary) : 0;
 }

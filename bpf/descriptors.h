@@ -1,17 +1,9 @@
 /* Hooks on open files. splice, and on 6.1 sendfile, reach a socket through these alone. */
 #pragma once
 
-#include "files.h"
 #include "ioctls.h"
+#include "opening.h"
 #include "traffic.h"
-
-/* A denial after exec's point of no return would become SIGSEGV. The program and its interpreter
- * are judged when they are opened, and not again within that exec.
- */
-static __always_inline bool is_in_exec(void)
-{
-	return BPF_CORE_READ_BITFIELD(bpf_get_current_task_btf(), in_execve);
-}
 
 GUARD(file_open, struct file *file)
 {
@@ -24,9 +16,7 @@ GUARD(file_permission, struct file *file, int mask)
 
 	if (sock)
 		return judge_traffic(tag, sock, mask & MAY_WRITE);
-	return is_in_exec()
-		       ? 0
-		       : judge_file(tag, file, WANT(mask & MAY_WRITE ? CF_FS_WRITE : CF_FS_READ));
+	return judge_use(tag, file, WANT(mask & MAY_WRITE ? CF_FS_WRITE : CF_FS_READ));
 }
 
 /* Since 6.2. */
@@ -43,12 +33,12 @@ GUARD(mmap_file, struct file *file, unsigned long asked, unsigned long protectio
 {
 	const struct socket *sock;
 
-	if (!address_of(file) || is_in_exec())
+	if (!address_of(file))
 		return 0;
 	sock = bpf_sock_from_file(file);
 	if (sock)
 		return judge_traffic(tag, sock, false);
-	return judge_file(
+	return judge_use(
 		tag, file,
 		WANT(CF_FS_READ) |
 			(flags & MAP_SHARED && file->f_mode & FMODE_WRITE ? WANT(CF_FS_WRITE) : 0));

@@ -1,7 +1,7 @@
 /* What is inside a sandbox: its own tasks and objects, and those of the sandboxes beneath it. */
 #pragma once
 
-#include "state.h"
+#include "watches.h"
 
 static __always_inline __u32 slot_of(__u64 handle)
 {
@@ -52,14 +52,12 @@ static __always_inline bool owns(const struct cf_tag *tag, __u64 object)
 
 static __always_inline bool claim(const struct cf_tag *tag, __u64 object)
 {
-	return owns(tag, object) ||
-	       !bpf_map_update_elem(&cf_owners, &object, &tag->handle, BPF_ANY);
+	return owns(tag, object) || !add_listing(&cf_owners, object, &tag->handle, BPF_ANY);
 }
 
 static __always_inline void disown(__u64 object)
 {
-	if (bpf_map_lookup_elem(&cf_owners, &object))
-		bpf_map_delete_elem(&cf_owners, &object);
+	drop_listing(&cf_owners, object);
 }
 
 static __always_inline bool is_inside(const struct cf_tag *tag, __u64 task)

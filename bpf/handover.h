@@ -17,33 +17,41 @@ __noinline int was_handed_to(__u64 handle, __u64 serial)
 	return false;
 }
 
-static __always_inline bool was_handed_over(const struct cf_tag *tag, const struct file *file)
+static __always_inline bool was_handed_over(struct cf_tag *tag, const struct file *file)
 {
-	const __u64 address = (__u64)file;
-	const __u64 *serial = bpf_map_lookup_elem(&cf_open_files, &address);
+	const __u64 address = number_of(tag, file);
+	const __u64 *serial =
+		may_be_listed(address) ? bpf_map_lookup_elem(&cf_open_files, &address) : NULL;
 
 	return serial && was_handed_to(tag->handle, *serial);
 }
 
-static __always_inline bool is_exempt(const struct cf_tag *tag, const struct file *file)
+static __always_inline bool is_exempt(struct cf_tag *tag, const struct file *file)
 {
-	return was_handed_over(tag, file) || owns(tag, (__u64)file);
+	const __u64 address = number_of(tag, file);
+
+	return may_be_listed(address) && (was_handed_over(tag, file) || owns(tag, address));
 }
 
 /* The daemon sweeps up what this orphans in cf_handed_over. */
-static __always_inline void end_handover(const struct file *file)
+static __always_inline void end_handover(struct cf_tag *tag, const struct file *file)
 {
-	const __u64 key = (__u64)file;
-
-	if (bpf_map_lookup_elem(&cf_open_files, &key))
-		bpf_map_delete_elem(&cf_open_files, &key);
+	drop_listing(&cf_open_files, number_of(tag, file));
 }
 
 SEC("lsm/file_free_security")
 int BPF_PROG(cf_file_free, struct file *file)
 {
-	end_handover(file);
-	disown((__u64)file);
+	const __u64 address = address_of(file);
+	struct cf_watch *watch = watch_on(address);
+
+	if (!watch)
+		return 0;
+	end_life(watch);
+	if (READ_ONCE(watch->listed)) {
+		drop_listing(&cf_open_files, address);
+		disown(address);
+	}
 	return 0;
 }
 
@@ -71,7 +79,7 @@ int cf_hand_over(struct cf_launch *launch)
 	if (!address || !config)
 		return EBADF;
 	key.serial = __sync_fetch_and_add(&config->last_serial, 1) + 1;
-	error = bpf_map_update_elem(&cf_open_files, &address, &key.serial, BPF_NOEXIST);
+	error = add_listing(&cf_open_files, address, &key.serial, BPF_NOEXIST);
 	serial = bpf_map_lookup_elem(&cf_open_files, &address);
 	if (!serial)
 		return error ? -error : EBADF;

@@ -62,6 +62,10 @@
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
+struct timespec64 {
+	long long tv_sec;
+};
+
 struct list_head {
 	struct list_head *next;
 };

@@ -8,8 +8,6 @@
 /* Only renames of the file or of a directory above it use up a try. */
 #define MAX_TRIES 64
 
-#define WANT(cls) (1U << (cls))
-
 /* Points an open query at a path. */
 static __always_inline void aim_at(struct cf_tag *tag, struct cf_step start,
 				   enum cf_ownership ownership)
@@ -44,7 +42,7 @@ static __always_inline bool is_in_shm(const struct cf_place *place)
 		return false;
 	/* The trie may know the file's own name too, in as many as 16 chunks. */
 	for (int chunk = 0; chunk < 16 && node != config->shm_node && !place->beyond; chunk++) {
-		edge = entry_at(&cf_rules, node);
+		edge = rule_at(node);
 		node = edge ? edge->key.owner : 0;
 	}
 	return node == config->shm_node;

@@ -61,8 +61,8 @@ static __always_inline void start_search(const struct cf_query *query, struct cf
 	if (is_in_trie(query)) {
 		cursor->node = place->node;
 		cursor->shield = excludes ? node_to_search_beneath(query) : 0;
-		cursor->untried.names =
-			excludes ? READ_ONCE(summary->names) & place->climb.names : 0;
+		cursor->untried.names.lengths =
+			excludes ? READ_ONCE(summary->names.lengths) & place->climb.names : 0;
 		cursor->step = place->start;
 		return;
 	}
@@ -85,28 +85,32 @@ static __always_inline enum next_key set_key(struct cf_cursor *cursor, __u16 lev
 	return KEY_SET;
 }
 
+static __always_inline __u64 hash_name(__u64 chunk[2], __u64 name, __u32 length)
+{
+	const struct cf_config *config = entry_at(&cf_config, 0);
+	__u64 hash = config ? config->hash_seed : 0;
+
+	for (__u32 done = 0; done < NAME_MAX && done < length; done += CF_CHUNK) {
+		read_chunk(chunk, name + done, length - done);
+		hash = cf_mix(cf_mix(hash, chunk[0]), chunk[1]);
+	}
+	return hash;
+}
+
 /* Climbs one step, and sets the key if the owner might exclude the name there. */
 static __always_inline enum next_key next_name(struct cf_cursor *cursor)
 {
-	const struct cf_config *config = entry_at(&cf_config, 0);
 	const __u64 passed = step_up(&cursor->step);
 	__u32 length;
-	__u64 name, hash;
 
 	if (passed == STEP_CROSSED)
 		return KEY_NOT_YET;
-	if (!is_dentry(passed) || !config)
+	if (!is_dentry(passed))
 		return KEY_NONE_LEFT;
 	length = name_length_of(passed);
-	if (!(cursor->untried.names >> length % 64 & 1))
+	if (!(cursor->untried.names.lengths >> length % 64 & 1))
 		return KEY_NOT_YET;
-	name = name_of(passed);
-	hash = config->hash_seed;
-	for (__u32 done = 0; done < NAME_MAX && done < length; done += CF_CHUNK) {
-		read_chunk(cursor->key.place, name + done, length - done);
-		hash = cf_mix(cf_mix(hash, cursor->key.place[0]), cursor->key.place[1]);
-	}
-	return set_key(cursor, CF_LEVEL_NAME, hash);
+	return set_key(cursor, CF_LEVEL_NAME, hash_name(cursor->key.place, name_of(passed), length));
 }
 
 /* Sets the key to the next node at or above the object, and after those to each of its names. */
@@ -121,8 +125,8 @@ static __always_inline enum next_key next_place(struct cf_cursor *cursor)
 		return KEY_SET;
 	}
 	if (!node)
-		return cursor->untried.names ? next_name(cursor) : KEY_NONE_LEFT;
-	edge = entry_at(&cf_rules, node); /* A root is beyond the table. */
+		return cursor->untried.names.lengths ? next_name(cursor) : KEY_NONE_LEFT;
+	edge = rule_at(node);
 	cursor->node = edge ? edge->key.owner : 0;
 	return set_key(cursor, CF_LEVEL_NODE, node);
 }
@@ -186,7 +190,7 @@ __noinline __u32 advance(struct cf_query *query, struct cf_cursor *cursor)
 			return 0;
 		index = first_in_chain(&cursor->key);
 	}
-	rule = index ? entry_at(&cf_rules, index) : NULL;
+	rule = rule_at(index);
 	cursor->rule = rule ? READ_ONCE(rule->next) : 0;
 	if (!rule || !same_key(&rule->key, &cursor->key))
 		return 0;
@@ -200,7 +204,7 @@ static long collect_match(__u32 step, struct loop *loop)
 {
 	struct cf_query *query = &loop->tag->query;
 	const __u32 index = advance(query, &query->rules);
-	const struct cf_rule *rule = index ? entry_at(&cf_rules, index) : NULL;
+	const struct cf_rule *rule = rule_at(index);
 
 	if (rule)
 		query->matches |= rule->excludes ? MATCH_EXCLUDE : MATCH_ALLOW;

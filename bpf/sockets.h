@@ -37,7 +37,7 @@ static __always_inline int require_new_peer(struct cf_tag *tag, const struct soc
 		return refuse_with(tag, CF_ISOLATION, EPERM);
 	error = require(tag, CF_NET_CONNECT);
 	if (!error)
-		end_handover(sock->file);
+		end_handover(tag, sock->file);
 	return error;
 }
 
@@ -85,11 +85,11 @@ GUARD(socket_bind, struct socket *sock, struct sockaddr *address, int length)
 		return refuse_with(tag, CF_ISOLATION, EPERM);
 	error = form == ADDRESS_READ && local->port ? require_local_end(tag, sk) : 0;
 	if (!error)
-		end_handover(sock->file);
+		end_handover(tag, sock->file);
 	return error;
 }
 
-static __always_inline bool is_handed_listener(const struct cf_tag *tag, const struct socket *sock,
+static __always_inline bool is_handed_listener(struct cf_tag *tag, const struct socket *sock,
 					       const struct sock *sk)
 {
 	return sk->__sk_common.skc_state == TCP_LISTEN && was_handed_over(tag, sock->file);
@@ -107,7 +107,7 @@ GUARD(socket_listen, struct socket *sock)
 	read_local_end(open_endpoint_query(tag), sk);
 	error = require_local_end(tag, sk);
 	if (!error)
-		end_handover(sock->file);
+		end_handover(tag, sock->file);
 	return error;
 }
 

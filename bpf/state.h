@@ -1,7 +1,7 @@
 /* The maps. The loader sets the sizes that depend on the daemon's limits. */
 #pragma once
 
-#include "kernel_types.h"
+#include "peek.h"
 
 #include <capfence/maps.h>
 
@@ -28,7 +28,7 @@ struct cf_cursor {
 struct cf_climb {
 	struct cf_step step;
 	__u64 fingerprint;
-	__u64 names; /* As cf_summary.names. */
+	__u64 names; /* As cf_names.lengths. */
 	__u32 depth;
 	__u32 bytes;
 	__u32 end;
@@ -91,6 +91,65 @@ struct cf_query {
 	struct cf_place place;
 };
 
+#define WANT(cls) (1U << (cls))
+
+#define REMEMBERED_FILES 4
+#define REMEMBERED_TREES 6
+#define REMEMBERED_ENDPOINTS 2
+#define TREE_TEXT 80
+#define TRACE_LENGTH 32
+
+/* In these, `classes` is a sum of WANT(). */
+struct cf_known_file {
+	__u64 file;
+	__u64 life;
+	__u64 classes;
+};
+
+struct cf_known_endpoint {
+	struct cf_endpoint endpoint;
+	__u64 classes;
+};
+
+struct cf_known_tree {
+	__u64 mount;
+	struct cf_names excluded;
+	__u32 classes;
+	__u16 depth; /* Of its top, beneath the mount's root. */
+	__u16 hint;
+	__u64 text[TREE_TEXT / 8];
+};
+
+/* The names between a file and the root of its mount, from the file's own upwards. */
+struct cf_trace {
+	__u64 text[TREE_TEXT / 8];
+	__u64 names[TRACE_LENGTH];
+	__u8 lengths[TRACE_LENGTH];
+	__u64 mount;
+	__u64 lengths_seen;
+	struct cf_names suspect;
+	__u32 depth;
+	__u16 spelt;
+	__u16 clear;
+};
+
+struct cf_memory {
+	/* All of it holds while these do, */
+	__u64 handle;
+	__u64 changed;
+	__u64 until;
+	/* and the files and trees while these do too. */
+	__u64 moves;
+	__u64 era;
+	__u16 next_file;
+	__u16 next_tree;
+	__u32 next_endpoint;
+	struct cf_known_file files[REMEMBERED_FILES];
+	struct cf_known_endpoint endpoints[REMEMBERED_ENDPOINTS];
+	struct cf_known_tree trees[REMEMBERED_TREES];
+	struct cf_trace trace;
+};
+
 /* Only its own task changes a tag, so it also serves as working memory: hooks can be preempted,
  * which rules out per-CPU space, and the stack is too small.
  */
@@ -104,8 +163,11 @@ struct cf_tag {
 			   */
 	struct cf_step ends[2]; /* Of a rename or a link. */
 	enum cf_ownership end_ownership[2];
+	__u64 pointer;
+	struct cf_memory memory;
 	struct cf_query query;
 };
+_Static_assert(sizeof(struct cf_tag) <= 2048 - 64, "with its hash element, a tag fits 2 KiB");
 
 /* What the kernel does not remember about a socket, or about a file in /dev/shm. */
 struct cf_note {
@@ -145,7 +207,24 @@ CF_TABLE(cf_bindings, struct cf_binding);
 CF_TABLE(cf_ceilings, struct cf_ceiling);
 CF_TABLE(cf_capabilities, struct cf_capability);
 CF_TABLE(cf_buckets, struct cf_bucket);
-CF_TABLE(cf_rules, struct cf_rule);
+
+/* Without it, the BTF would have only the name of this type. */
+const struct cf_rule blank_rule = {};
+
+/* The daemon adds pages as it needs them, and never takes one away. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__array(
+		values, struct {
+			__uint(type, BPF_MAP_TYPE_ARRAY);
+			__uint(map_flags, BPF_F_MMAPABLE);
+			__uint(max_entries, CF_PAGE_RULES);
+			__type(key, __u32);
+			__type(value, struct cf_rule);
+		});
+} cf_rules SEC(".maps");
 
 /* By address of the task. Task storage would fail open: on 6.1 a look-up returns nothing when
  * another task was preempted inside one on the same CPU.
@@ -186,6 +265,19 @@ struct {
 	__type(value, __u64);
 } cf_learned SEC(".maps");
 
+struct cf_watch {
+	__u64 life;   /* Odd while a task may remember an open file here. It only rises. */
+	__u64 listed; /* At least how many keys of cf_open_files and cf_owners lead here. */
+};
+
+#define WATCH_BITS 15
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1 << WATCH_BITS);
+	__type(key, __u32);
+	__type(value, struct cf_watch);
+} cf_watches SEC(".maps");
+
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 	__uint(max_entries, 4096);
@@ -194,6 +286,14 @@ struct {
 static __always_inline void *entry_at(void *table, __u32 index)
 {
 	return bpf_map_lookup_elem(table, &index);
+}
+
+/* Null for 0 and for the roots of the trie. */
+static __always_inline const struct cf_rule *rule_at(__u32 index)
+{
+	void *page = index ? entry_at(&cf_rules, index / CF_PAGE_RULES) : NULL;
+
+	return page ? entry_at(page, index % CF_PAGE_RULES) : NULL;
 }
 
 static __always_inline struct cf_tag *tag_of(__u64 task)
@@ -224,6 +324,13 @@ static __always_inline __u64 address_of(const void *pointer)
 
 	bpf_probe_read_kernel(&number, sizeof(number), &pointer);
 	return number;
+}
+
+/* The same for less: the verifier forgets what was stored in a map. */
+static __always_inline __u64 number_of(struct cf_tag *tag, const void *pointer)
+{
+	*(const void *volatile *)&tag->pointer = pointer;
+	return READ_ONCE(tag->pointer);
 }
 
 /* The most that bpf_loop allows. A search that needs more is refused with `limit`. */

@@ -6,7 +6,7 @@
 static long seek_edge(__u32 index, struct loop *loop)
 {
 	struct cf_cursor *cursor = &loop->tag->query.rules;
-	const struct cf_rule *rule = cursor->rule ? entry_at(&cf_rules, cursor->rule) : NULL;
+	const struct cf_rule *rule = rule_at(cursor->rule);
 
 	cursor->done = !rule || same_key(&rule->key, &cursor->key);
 	if (!rule || cursor->done)

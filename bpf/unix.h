@@ -195,7 +195,7 @@ static __always_inline int judge_unix_connect(struct cf_tag *tag, const struct s
 		note->owner = tag->handle; /* So that our own servers can answer it. */
 	note->capability = own ? 0 : tag->query.capability;
 	note->capability_slot = tag->query.capability_slot;
-	end_handover(client->file);
+	end_handover(tag, client->file);
 	return 0;
 }
 
@@ -250,7 +250,7 @@ static __always_inline int call_daemon(struct cf_tag *tag, const struct socket *
 	*caller = (struct cf_caller){tag->sandbox_id, tag->epoch};
 	note->exempt_sandbox = note->connected_by = tag->sandbox_id;
 	note->capability = 0;
-	end_handover(client->file);
+	end_handover(tag, client->file);
 	return 0;
 }
 

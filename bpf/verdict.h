@@ -1,8 +1,8 @@
 /* Turns a decision into an errno and a record. The errno never depends on the record. */
 #pragma once
 
-#include "decision.h"
 #include "learning.h"
+#include "memory.h"
 
 static __always_inline void count_loss(struct cf_sandbox *sandbox)
 {
@@ -42,10 +42,20 @@ __noinline int deny_place(struct cf_tag *tag)
 	return tag ? deny_and(tag, errno_for(tag->query.reason), write_record_with_text) : -EPERM;
 }
 
-static __always_inline int require(struct cf_tag *tag, enum cf_class cls)
+/* For any object but a place. */
+__noinline int require(struct cf_tag *tag, enum cf_class cls)
 {
+	bool is_endpoint;
+
+	if (!tag)
+		return -EPERM;
+	is_endpoint = tag->query.object.kind == CF_OBJECT_ENDPOINT;
+	if (is_endpoint && recall_endpoint(tag, cls))
+		return 0;
 	if (decide(tag, cls) != CF_ALLOWED)
 		return deny(tag, errno_for(tag->query.reason));
+	if (is_endpoint)
+		remember_endpoint(tag);
 	return tag->query.waived ? observe(tag) : 0;
 }
 

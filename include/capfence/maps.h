@@ -103,9 +103,13 @@ struct cf_config {
 	__u32 shm_node;	      /* /dev/shm in the trie. */
 	__u64 unloading;      /* No launcher may enter. */
 	__u64 unlogged;	      /* Records, other than commits and denials, that the log lacks. */
+	__u64 rule_slots;     /* How far cf_rules may grow. */
+	__u64 rename_lock;    /* The addresses of the kernel's sequences, or 0. */
+	__u64 mount_lock;
+	__u64 generation; /* Raising it makes every task forget its paths. */
 	struct cf_log_cursor log;
 };
-CF_ASSERT_SIZE(cf_config, 184);
+CF_ASSERT_SIZE(cf_config, 216);
 
 /* cf_guarded, by inode: the daemon's own folders. */
 enum cf_guard {
@@ -113,13 +117,19 @@ enum cf_guard {
 	CF_PRIVATE,
 };
 
+/* Bit (length % 64) and bit (hash % 64) of each name that is excluded at any depth. */
+struct cf_names {
+	__u64 lengths;
+	__u64 hashes;
+};
+
 /* What an owner's rules use, so that a look-up tries nothing else. Bits are only ever set. */
 struct cf_summary {
 	__u64 levels[3]; /* Of networks. */
-	__u64 names;	 /* Bit (length % 64) of each name that is excluded at any depth. */
+	struct cf_names names;
 	__u64 classes;	 /* Those with a rule on a node. */
 };
-CF_ASSERT_SIZE(cf_summary, 40);
+CF_ASSERT_SIZE(cf_summary, 48);
 
 /* A sandbox's id and its slot, in one word that names no other sandbox ever. */
 #define CF_SLOT_BITS 21
@@ -148,6 +158,7 @@ struct cf_sandbox {
 	__u64 destroyed_at; /* Fence. */
 	__u64 launch_epoch; /* No launcher may enter with the filter of an earlier epoch. */
 	__u64 binding;	    /* The newest, which may be only staged. */
+	__u64 changed;	    /* The fence of the latest commit to it, which may be too. */
 	__u64 parent;	    /* Its handle, or 0. */
 	__u32 family;	    /* The slot of its topmost ancestor, or 0. */
 	__u32 learning;
@@ -160,7 +171,7 @@ struct cf_sandbox {
 	__u64 unobserved; /* Uses, while it learns, that got none. */
 	struct cf_pace pace;
 };
-CF_ASSERT_SIZE(cf_sandbox, 168);
+CF_ASSERT_SIZE(cf_sandbox, 184);
 
 /* cf_callers, by the daemon's end of a connection to agent.sock. */
 struct cf_caller {
@@ -190,7 +201,7 @@ CF_ASSERT_SIZE(cf_binding, 144);
 struct cf_ceiling {
 	struct cf_summary summary;
 };
-CF_ASSERT_SIZE(cf_ceiling, 40);
+CF_ASSERT_SIZE(cf_ceiling, 48);
 
 /* cf_capabilities. Each has stamps of its own, so a hook never looks at an ancestor. */
 struct cf_capability {
@@ -255,6 +266,9 @@ struct cf_rule {
 	__u8 delegated;
 };
 CF_ASSERT_SIZE(cf_rule, 40);
+
+/* cf_rules is an array of pages, each an array of this many. */
+#define CF_PAGE_RULES 32768
 
 struct cf_bucket {
 	__u32 head;

@@ -51,7 +51,7 @@ Entries CountEntries(const Daemon& daemon) {
   return {CountUsed<cf_sandbox>(daemon, "cf_sandboxes", &cf_sandbox::id),
           CountUsed<cf_binding>(daemon, "cf_bindings", &cf_binding::sandbox_id),
           CountUsed<cf_capability>(daemon, "cf_capabilities", &cf_capability::id),
-          CountUsed<cf_rule>(daemon, "cf_rules", [](auto& rule) { return rule.key.words[0] != 0; }),
+          RulesInUse(daemon),
           CountKeys<uint64_t>(daemon, "cf_tags") + CountKeys<uint64_t>(daemon, "cf_owners") +
               CountKeys<uint64_t>(daemon, "cf_open_files") +
               CountKeys<cf_handover>(daemon, "cf_handed_over")};

@@ -120,13 +120,18 @@ Result<std::unique_ptr<Controller>> Controller::Start(const ControllerOptions& o
   }
   CF_ASSIGN(Snapshot snapshot, store.Load());
   CF_ASSIGN(Keyring keys, store.LoadKeys());
-  if (!pinned) maps.Format(store.id(), snapshot.fence);
+  if (!pinned) maps.Format(store.id(), snapshot.fence, options.limits);
   CF_TRY(CheckSameHistory(pins, maps.fence->value, snapshot.fence));
   SetRates(*maps.config, options.kernel_limits);
   Publish(maps.config->unloading, 0);
 
   CF_ASSIGN(std::vector<std::string> private_folders, ResolveAll(options.private_folders));
   CF_TRY(GuardFolders(programs, *maps.config, private_folders));
+  if (RunProgram(programs.ProgramFd("cf_find_locks"), nullptr, 0) != 0) {
+    spdlog::warn(
+        "the kernel does not tell where rename_lock and mount_lock are, so every use of a file "
+        "takes the full decision; that needs CONFIG_KALLSYMS_ALL and kernel.kptr_restrict below 2");
+  }
   CF_TRY(programs.Attach());
   CF_TRY(ProveEnforcement(programs, maps).map_error(WithFix));
   if (!pinned) CF_TRY(pins.PinMaps(programs));

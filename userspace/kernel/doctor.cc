@@ -84,7 +84,7 @@ Result<> TryEnforcing() {
   const Limits small{.sandboxes = 1, .scopes = 1, .policy_rules = 1};
   CF_ASSIGN(Programs programs, Programs::Load(SizesFor(small, {.tasks = 1, .ring_bytes = 4096})));
   CF_ASSIGN(Maps maps, Maps::Open(programs));
-  maps.Format(0, 0);
+  maps.Format(0, 0, small);
   CF_TRY(programs.Attach());
   return ProveEnforcement(programs, maps);
 }

@@ -47,6 +47,7 @@ Result<> GuardFolders(const Programs& programs, cf_config& config,
   struct stat host{};
   if (stat("/proc/1/ns/mnt", &host) != 0) return FailErrno("read /proc/1/ns/mnt");
   Publish(config.host_namespace, static_cast<uint32_t>(host.st_ino));
+  std::atomic_ref(config.generation).fetch_add(1);
   return {};
 }
 

@@ -1,7 +1,6 @@
 #include "kernel/maps.h"
 
 #include <bpf/bpf.h>
-#include <sys/mman.h>
 
 #include <bit>
 
@@ -13,22 +12,6 @@ static_assert(CF_FS_READ == IndexOf(Class::kFsRead) && CF_FS_WRITE == IndexOf(Cl
               CF_NET_CONNECT == IndexOf(Class::kNetConnect) &&
               CF_NET_BIND == IndexOf(Class::kNetBind) && CF_NET_RAW == IndexOf(Class::kNetRaw) &&
               CF_UNIX_CONNECT == IndexOf(Class::kUnixConnect));
-
-void Unmapper::operator()(std::byte* memory) const { munmap(memory, bytes); }
-
-Result<Mapping> MapMemory(int map_fd, size_t bytes, size_t offset, bool writable) {
-  void* memory = mmap(nullptr, bytes, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, map_fd,
-                      static_cast<off_t>(offset));
-  if (memory == MAP_FAILED) return FailErrno("map a BPF map into memory");
-  return Mapping(static_cast<std::byte*>(memory), {bytes});
-}
-
-Result<uint32_t> MaxEntries(int map_fd) {
-  bpf_map_info info{};
-  uint32_t length = sizeof(info);
-  if (bpf_obj_get_info_by_fd(map_fd, &info, &length) != 0) return FailErrno("read a map's size");
-  return info.max_entries;
-}
 
 bool NextKey(int map_fd, const void* key, void* next) {
   return bpf_map_get_next_key(map_fd, key, next) == 0;
@@ -43,23 +26,35 @@ cf_rate RequestRate(const KernelLimits& limits) {
   return {kSecond / limits.agent_rate, 5 * kSecond};
 }
 
+namespace {
+
 // Entries outlive what they stand for: dead capabilities stay known, a destroyed sandbox waits for
 // its tasks, and a roll holds two epochs at once. A path also takes edges of the trie.
+uint32_t ScopeSlots(const Limits& limits) {
+  return static_cast<uint32_t>(limits.scopes + limits.scopes / 8 + 2 * kDeadKept);
+}
+
+uint32_t RuleSlots(const Limits& limits) {
+  return static_cast<uint32_t>(2 * size_t{ScopeSlots(limits)} + 8 * limits.policy_rules);
+}
+
+}  // namespace
+
+// A hash map's buckets are all allocated, and their number is rounded up to a power of two.
 MapSizes SizesFor(const Limits& limits, const KernelLimits& kernel) {
   const auto sandboxes = static_cast<uint32_t>(limits.sandboxes + limits.sandboxes / 8 + 16);
-  const auto scopes = static_cast<uint32_t>(limits.scopes + limits.scopes / 8 + 2 * kDeadKept);
-  const auto rules = static_cast<uint32_t>(2 * size_t{scopes} + 8 * limits.policy_rules);
-  const auto handovers = 4 * sandboxes + 4096;
+  const uint32_t rules = RuleSlots(limits);
+  const auto handovers = static_cast<uint32_t>(std::max<size_t>(4 * limits.sandboxes, 4096));
   return {{"cf_sandboxes", sandboxes},
           {"cf_bindings", 2 * sandboxes + 2},
           {"cf_ceilings", std::min<uint32_t>(2 * kClassCount * sandboxes, 16384)},
-          {"cf_capabilities", scopes},
-          {"cf_rules", rules},
+          {"cf_capabilities", ScopeSlots(limits)},
+          {"cf_rules", (rules + CF_PAGE_RULES - 1) / CF_PAGE_RULES},
           {"cf_buckets", std::bit_floor(rules / 2)},
           {"cf_tags", static_cast<uint32_t>(kernel.tasks)},
           {"cf_open_files", handovers},
           {"cf_handed_over", handovers},
-          {"cf_owners", static_cast<uint32_t>(kernel.tasks) + 4096},
+          {"cf_owners", static_cast<uint32_t>(std::max<size_t>(kernel.tasks, 4096))},
           {"cf_guarded", 4096},
           {"cf_denials", static_cast<uint32_t>(kernel.ring_bytes)}};
 }
@@ -84,15 +79,17 @@ Result<Maps> Maps::Open(const Programs& programs) {
   CF_ASSIGN(maps.ceilings, maps.Map<cf_ceiling>(programs, "cf_ceilings"));
   CF_ASSIGN(maps.capabilities, maps.Map<cf_capability>(programs, "cf_capabilities"));
   CF_ASSIGN(maps.buckets, maps.Map<cf_bucket>(programs, "cf_buckets"));
-  CF_ASSIGN(maps.rules, maps.Map<cf_rule>(programs, "cf_rules"));
+  CF_ASSIGN(maps.rules, RulePages::Open(programs.MapFd("cf_rules"), programs.RuleTypes()));
+  CF_TRY(maps.rules.Grow(1));
   return maps;
 }
 
-void Maps::Format(uint64_t store_id, Fence first_fence) {
+void Maps::Format(uint64_t store_id, Fence first_fence, const Limits& limits) {
   *config = {.layout_version = CF_LAYOUT_VERSION,
              .bucket_mask = static_cast<uint32_t>(buckets.size() - 1),
              .hash_seed = RandomNumber(),
              .store_id = store_id,
+             .rule_slots = RuleSlots(limits),
              .log = {.logged_fence = first_fence}};
   fence->value = first_fence;
   sandboxes[CF_PROBE_SLOT] = {.id = CF_PROBE_ID, .destroyed_at = kNever, .binding = kProbeBinding};

@@ -30,15 +30,6 @@ Word Observe(Word& word) {
   return std::atomic_ref(word).load();
 }
 
-struct Unmapper {
-  size_t bytes = 0;
-  void operator()(std::byte* memory) const;
-};
-using Mapping = std::unique_ptr<std::byte, Unmapper>;
-
-Result<Mapping> MapMemory(int map_fd, size_t bytes, size_t offset, bool writable);
-Result<uint32_t> MaxEntries(int map_fd);
-
 bool NextKey(int map_fd, const void* key, void* next);
 
 template <typename Key>
@@ -65,7 +56,7 @@ class Maps {
   static Result<Maps> Open(const Programs& programs);
 
   // For new maps, before any hook is attached.
-  void Format(uint64_t store_id, Fence first_fence);
+  void Format(uint64_t store_id, Fence first_fence, const Limits& limits);
 
   static constexpr Slot kProbeBinding = 1;
 
@@ -76,7 +67,7 @@ class Maps {
   std::span<cf_ceiling> ceilings;
   std::span<cf_capability> capabilities;
   std::span<cf_bucket> buckets;
-  std::span<cf_rule> rules;
+  RulePages rules;
 
  private:
   template <typename Entry>

@@ -27,7 +27,7 @@ bool SameTerms(const cf_binding& a, const cf_binding& b) {
 Mirror::Mirror(Maps maps, GracePeriod grace)
     : maps_(std::move(maps)),
       grace_(std::move(grace)),
-      rules_(maps_),
+      rules_(maps_, std::move(maps_.rules)),
       sandbox_slots_(maps_.sandboxes.size()),
       binding_slots_(maps_.bindings.size(), Maps::kProbeBinding + 1),
       ceiling_slots_(maps_.ceilings.size()),
@@ -38,12 +38,12 @@ Mirror::CeilingKey Mirror::KeyOf(Class cls, const ClassRule& rule) {
 }
 
 Result<> Mirror::Reserve(const Graph& graph, const Change& change, size_t touched) {
-  if (CheckRoom(graph, change, touched)) return {};
+  if (TakeRoom(graph, change, touched)) return {};
   CF_TRY(ReclaimAll());
-  return CheckRoom(graph, change, touched);
+  return TakeRoom(graph, change, touched);
 }
 
-Result<> Mirror::CheckRoom(const Graph& graph, const Change& change, size_t touched) const {
+Result<> Mirror::TakeRoom(const Graph& graph, const Change& change, size_t touched) {
   size_t sandboxes = 0;
   size_t rules = 0;
   std::set<const Ceiling*> seen;
@@ -70,7 +70,7 @@ Result<> Mirror::CheckRoom(const Graph& graph, const Change& change, size_t touc
         {"cf_rules", rules, rules_.available()}}) {
     if (needed > available) return Fail(Code::kLimit, "the kernel map {} is full", map);
   }
-  return {};
+  return rules_.Reserve(rules);
 }
 
 std::vector<MapUse> Mirror::Use() const {
@@ -81,7 +81,7 @@ std::vector<MapUse> Mirror::Use() const {
           use("cf_bindings", maps_.bindings.size(), binding_slots_.available()),
           use("cf_ceilings", maps_.ceilings.size(), ceiling_slots_.available()),
           use("cf_capabilities", maps_.capabilities.size(), capability_slots_.available()),
-          use("cf_rules", maps_.rules.size(), rules_.available())};
+          use("cf_rules", rules_.size(), rules_.available())};
 }
 
 void Mirror::Stage(const Graph& graph, const Change& change, std::span<const SandboxId> touched) {
@@ -91,7 +91,10 @@ void Mirror::Stage(const Graph& graph, const Change& change, std::span<const San
     Publish(maps_.capabilities[capabilities_.at(id).slot].revoked_at, change.fence);
   }
   CeilingCache cache;
-  for (const SandboxId id : touched) StageBinding(graph, graph.sandboxes().at(id), cache);
+  for (const SandboxId id : touched) {
+    StageBinding(graph, graph.sandboxes().at(id), cache);
+    Publish(EntryOf(id).changed, change.fence);  // Its tasks forget what they remember.
+  }
 }
 
 void Mirror::StageSandbox(const Sandbox& sandbox) {

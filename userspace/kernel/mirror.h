@@ -67,7 +67,7 @@ class Mirror {
   };
 
   static CeilingKey KeyOf(Class cls, const ClassRule& rule);
-  Result<> CheckRoom(const Graph& graph, const Change& change, size_t touched) const;
+  Result<> TakeRoom(const Graph& graph, const Change& change, size_t touched);
 
   void StageSandbox(const Sandbox& sandbox);
   void StageCapability(const Capability& capability);

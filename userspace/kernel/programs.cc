@@ -50,6 +50,16 @@ bool Has(const btf* kernel, const std::string& function) {
   return btf__find_by_name_kind(kernel, function.c_str(), BTF_KIND_FUNC) >= 0;
 }
 
+Result<> SetDirectReads(bpf_object* object, bool value) {
+  bpf_map* map = bpf_object__find_map_by_name(object, "cf_const.rodata");
+  size_t size = 0;
+  const auto* initial = static_cast<const char*>(bpf_map__initial_value(map, &size));
+  std::vector<char> constants(initial, initial + size);
+  constants.at(offsetof(cf_const::cf_const__rodata, has_direct_reads)) = value ? 1 : 0;
+  if (bpf_map__set_initial_value(map, constants.data(), size) == 0) return {};
+  return FailErrno("set the constants of the BPF programs");
+}
+
 Result<> FitToKernel(bpf_object* object) {
   const std::unique_ptr<btf, decltype(&btf__free)> kernel(btf__load_vmlinux_btf(), btf__free);
   if (!kernel) return FailErrno("read the kernel's BTF");
@@ -64,7 +74,7 @@ Result<> FitToKernel(bpf_object* object) {
     bpf_program* program = bpf_object__find_program_by_name(object, ("cf_" + hook).c_str());
     bpf_program__set_autoload(program, Has(kernel.get(), "bpf_lsm_" + hook));
   }
-  return {};
+  return SetDirectReads(object, Has(kernel.get(), "bpf_rdonly_cast"));
 }
 
 }  // namespace
@@ -136,6 +146,13 @@ int Programs::MapFd(const char* name) const {
 
 int Programs::ProgramFd(const char* name) const {
   return bpf_program__fd(bpf_object__find_program_by_name(object_.get(), name));
+}
+
+PageTypes Programs::RuleTypes() const {
+  const btf* types = bpf_object__btf(object_.get());
+  return {btf__fd(types),
+          static_cast<uint32_t>(btf__find_by_name_kind(types, "__u32", BTF_KIND_TYPEDEF)),
+          static_cast<uint32_t>(btf__find_by_name_kind(types, "cf_rule", BTF_KIND_STRUCT))};
 }
 
 std::vector<std::string> Programs::MapNames() const {

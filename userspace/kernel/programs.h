@@ -11,6 +11,7 @@
 
 #include "base/error.h"
 #include "base/fd.h"
+#include "kernel/rule_pages.h"
 
 struct bpf_link;
 struct bpf_object;
@@ -31,6 +32,7 @@ class Programs {
 
   int MapFd(const char* name) const;
   int ProgramFd(const char* name) const;
+  PageTypes RuleTypes() const;
   std::vector<std::string> MapNames() const;
   std::map<std::string, int> LinkFds() const;  // By program name.
 

@@ -91,7 +91,7 @@ void Mirror::AdoptCapabilities(const Graph& graph) {
 
 void Mirror::AdoptRules() {
   for (const Slot slot : rules_.Adopt()) {
-    const cf_rule& rule = maps_.rules[slot];
+    const cf_rule& rule = rules_.At(slot);
     std::vector<Slot>* owner = &retired_.rules;
     if (rule.key.owner_kind == CF_OWNER_CEILING) {
       const auto ceiling = ceilings_.find(rule.key.owner);

@@ -43,8 +43,18 @@ size_t EntriesForOne(const Scope& scope, bool excludes) {
 
 }  // namespace
 
-RuleTable::RuleTable(const Maps& maps)
-    : config_(maps.config), buckets_(maps.buckets), rules_(maps.rules), pool_(rules_.size()) {}
+RuleTable::RuleTable(const Maps& maps, RulePages pages)
+    : config_(maps.config),
+      buckets_(maps.buckets),
+      pages_(std::move(pages)),
+      rules_(pages_.entries()),
+      pool_(size()) {}
+
+Result<> RuleTable::Reserve(size_t entries) {
+  Result<> grown = pages_.Grow(pool_.EndAfter(entries));
+  rules_ = pages_.entries();
+  return grown;
+}
 
 size_t RuleTable::EntriesFor(const ScopeSet& scopes) {
   size_t entries = 0;
@@ -142,8 +152,10 @@ void RuleTable::Link(const cf_rule& pattern, const std::vector<Scope>& scopes, c
       link_at(CF_LEVEL_NODE, nodes.back());
       if (pattern.excludes != 0) shielded.insert(nodes.begin(), nodes.end() - 1);
     } else if (const auto* name = std::get_if<NameScope>(&scope)) {
-      SetBit(summary.names, name->name.size());
-      link_at(CF_LEVEL_NAME, HashOfName(name->name));
+      const uint64_t hash = HashOfName(name->name);
+      SetBit(summary.names.lengths, name->name.size());
+      SetBit(summary.names.hashes, hash);
+      link_at(CF_LEVEL_NAME, hash);
     } else if (const auto* socket = std::get_if<AbstractScope>(&scope)) {
       link_at(CF_LEVEL_NODE,
               socket->any ? CF_ABSTRACT_ROOT : Descend(CF_ABSTRACT_ROOT, socket->name));
@@ -182,7 +194,7 @@ void RuleTable::Free(Slot slot) {
 
 std::vector<Slot> RuleTable::Adopt() {
   std::vector<Slot> linked;
-  std::vector<bool> in_use(rules_.size());
+  std::vector<bool> in_use(size());
   for (const cf_bucket& bucket : buckets_) {
     for (Slot slot = bucket.head; slot != 0 && !in_use[slot]; slot = rules_[slot].next) {
       in_use[slot] = true;

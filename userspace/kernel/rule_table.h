@@ -13,9 +13,12 @@ namespace capfence {
 
 class RuleTable {
  public:
-  explicit RuleTable(const Maps& maps);
+  RuleTable(const Maps& maps, RulePages pages);
 
+  size_t size() const { return config_->rule_slots; }
   size_t available() const { return pool_.available(); }
+  // For no more than are available. After it, linking that many entries cannot fail.
+  Result<> Reserve(size_t entries);
   static size_t EntriesFor(const ScopeSet& scopes);  // At most.
 
   // Links the rules for each scope, like `pattern` but for their place and ports, and appends their
@@ -33,6 +36,7 @@ class RuleTable {
   // any of these. They stay whole until Free, a grace period later.
   void Unlink(std::vector<Slot>& slots);
   void Free(Slot slot);
+  const cf_rule& At(Slot slot) const { return rules_[slot]; }
 
   // Takes over what an earlier daemon linked, and returns the rules.
   std::vector<Slot> Adopt();
@@ -52,6 +56,7 @@ class RuleTable {
 
   const cf_config* config_;
   std::span<cf_bucket> buckets_;
+  RulePages pages_;
   std::span<cf_rule> rules_;
   SlotPool pool_;
   std::unordered_map<Slot, uint32_t> users_;  // Of each node: its rules and the edges from it.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "kernel/maps.h"
@@ -13,6 +14,11 @@ class SlotPool {
   explicit SlotPool(size_t size, Slot first = 1) : size_(size), untouched_(first) {}
 
   size_t available() const { return size_ - untouched_ + returned_.size(); }
+
+  // No slot at or past this will have been handed out after `count` more.
+  size_t EndAfter(size_t count) const {
+    return untouched_ + count - std::min(count, returned_.size());
+  }
 
   // The caller has checked available().
   Slot Take() {

@@ -1,14 +1,11 @@
 // Path verdicts while things change: racing revokes and renames, restarts and reclamation.
-#include <bpf/bpf.h>
-#include <capfence/maps.h>
-
-#include <algorithm>
 #include <atomic>
 #include <thread>
 
 #include "base/text.h"
 #include "tests/guest/files/tree.h"
 #include "tests/guest/harness/cpus.h"
+#include "tests/guest/races/pinned.h"
 
 namespace capfence::test {
 namespace {
@@ -90,22 +87,6 @@ TEST_F(Churn, ARenameStormChangesNoVerdict) {
     }
   });
   EXPECT_EQ(agent.Call(KeepOpening, leaf, At("in/still/file"), tally.get()), 0);
-}
-
-// The entries of cf_rules that are not free.
-size_t RulesInUse(const Daemon& daemon) {
-  const Fd map(Checked(bpf_obj_get((daemon.pin_dir() + "/cf_rules").c_str()), "open cf_rules"));
-  bpf_map_info info{};
-  uint32_t size = sizeof(info);
-  Checked(bpf_obj_get_info_by_fd(map.get(), &info, &size), "inspect cf_rules");
-  const size_t bytes = info.max_entries * sizeof(cf_rule);
-  void* memory = mmap(nullptr, bytes, PROT_READ, MAP_SHARED, map.get(), 0);
-  Checked(memory == MAP_FAILED ? -1 : 0, "map cf_rules");
-  const size_t used =
-      std::ranges::count_if(std::span(static_cast<const cf_rule*>(memory), info.max_entries),
-                            [](const cf_rule& rule) { return rule.key.words[0] != 0; });
-  munmap(memory, bytes);
-  return used;
 }
 
 TEST_F(Churn, GrantsSurviveARestartAndTheirEntriesAreReclaimed) {

@@ -4,6 +4,7 @@
 #include <bpf/bpf.h>
 #include <capfence/maps.h>
 
+#include <algorithm>
 #include <span>
 #include <string>
 
@@ -31,5 +32,13 @@ class Pinned {
   size_t size_ = 0;
   Mapping memory_;
 };
+
+// The entries of cf_rules that are not free.
+inline size_t RulesInUse(const Daemon& daemon) {
+  const Fd map(Checked(bpf_obj_get((daemon.pin_dir() + "/cf_rules").c_str()), "open cf_rules"));
+  const RulePages pages = Checked(RulePages::Open(map.get()));
+  return std::ranges::count_if(pages.entries(),
+                               [](const cf_rule& rule) { return rule.key.words[0] != 0; });
+}
 
 }  // namespace capfence::test

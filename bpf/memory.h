@@ -1,0 +1,127 @@
+/* What a task remembers of the decisions that allowed it something, and when it must forget.
+ * docs/caches.md gives the argument. A denial is never remembered.
+ */
+#pragma once
+
+#include "decision.h"
+
+/* The sequences have 32 bits. No host renames or mounts 2^31 times within this many ticks. */
+#define ERA_BITS 10
+
+static __always_inline void forget_paths(struct cf_memory *memory)
+{
+	for (int i = 0; i < REMEMBERED_FILES; i++)
+		memory->files[i].file = 0;
+	for (int i = 0; i < REMEMBERED_TREES; i++)
+		memory->trees[i].mount = 0;
+}
+
+/* Whether no commit has touched the sandbox, and nothing has expired, since the task began to
+ * remember. If not, it starts again.
+ */
+static __always_inline bool terms_hold(struct cf_tag *tag)
+{
+	const struct cf_sandbox *sandbox = sandbox_of(tag);
+	const __u64 changed = sandbox ? READ_ONCE(sandbox->changed) : CF_NEVER;
+	struct cf_memory *memory = &tag->memory;
+
+	if (memory->changed == changed && memory->handle == tag->handle &&
+	    !has_passed(memory->until))
+		return true;
+	forget_paths(memory);
+	for (int i = 0; i < REMEMBERED_ENDPOINTS; i++)
+		memory->endpoints[i].classes = 0;
+	memory->changed = changed;
+	memory->handle = tag->handle;
+	memory->until = CF_NEVER;
+	return false;
+}
+
+/* The same, and whether every path on the host is where it was, and is guarded as it was. */
+static __always_inline bool paths_hold(struct cf_tag *tag)
+{
+	const struct cf_config *config = entry_at(&cf_config, 0);
+	struct cf_memory *memory = &tag->memory;
+	__u32 renames, mounts;
+	__u64 moves, era;
+	bool same;
+
+	if (!config || !config->rename_lock || !config->mount_lock)
+		return false;
+	barrier();
+	peek(&renames, sizeof(renames), (const void *)config->rename_lock);
+	peek(&mounts, sizeof(mounts), (const void *)config->mount_lock);
+	moves = (__u64)renames << 32 | mounts;
+	era = READ_ONCE(config->generation) + (bpf_jiffies64() >> ERA_BITS);
+	same = terms_hold(tag);
+	if (memory->moves == moves && memory->era == era)
+		return same && !((renames | mounts) & 1); /* Odd while a move is under way. */
+	forget_paths(memory);
+	memory->moves = moves;
+	memory->era = era;
+	return false;
+}
+
+/* For a decision that allowed something, after terms_hold. Returns whether it may be remembered,
+ * which is not while a commit to the sandbox is staged.
+ */
+static __always_inline bool adopt_terms(struct cf_tag *tag)
+{
+	const struct cf_query *query = &tag->query;
+	const struct cf_capability *capability = entry_at(&cf_capabilities, query->capability_slot);
+	const struct cf_class_terms *terms = terms_of(tag, entry_at(&cf_bindings, query->binding));
+	struct cf_memory *memory = &tag->memory;
+
+	if (query->waived || memory->changed > query->fence || !capability || !terms)
+		return false;
+	if (capability->expires < memory->until)
+		memory->until = capability->expires;
+	if (terms->prerequisites_until < memory->until)
+		memory->until = terms->prerequisites_until;
+	return true;
+}
+
+static __always_inline bool same_endpoint(const struct cf_endpoint *a, const struct cf_endpoint *b)
+{
+	return a->address[0] == b->address[0] && a->address[1] == b->address[1] &&
+	       a->ipv6 == b->ipv6 && a->port == b->port;
+}
+
+static __always_inline bool recall_endpoint(struct cf_tag *tag, enum cf_class cls)
+{
+	if (!terms_hold(tag))
+		return false;
+	for (int i = 0; i < REMEMBERED_ENDPOINTS; i++) {
+		const struct cf_known_endpoint *known = &tag->memory.endpoints[i];
+
+		if (known->classes & WANT(cls) &&
+		    same_endpoint(&known->endpoint, &tag->query.object.endpoint))
+			return true;
+	}
+	return false;
+}
+
+static __always_inline void remember_endpoint(struct cf_tag *tag)
+{
+	struct cf_memory *memory = &tag->memory;
+
+	if (adopt_terms(tag))
+		memory->endpoints[memory->next_endpoint++ % REMEMBERED_ENDPOINTS] =
+			(struct cf_known_endpoint){tag->query.object.endpoint, WANT(tag->query.cls)};
+}
+
+/* Finds the kernel's sequences, if it tells their addresses. Returns 0 or an errno. */
+SEC("syscall")
+int cf_find_locks(void *unused)
+{
+	struct cf_config *config = entry_at(&cf_config, 0);
+	char renames[] = "rename_lock", mounts[] = "mount_lock";
+	__u64 rename_lock = 0, mount_lock = 0;
+
+	if (!config || bpf_kallsyms_lookup_name(renames, sizeof(renames), 0, &rename_lock) ||
+	    bpf_kallsyms_lookup_name(mounts, sizeof(mounts), 0, &mount_lock))
+		return ENOENT;
+	config->rename_lock = rename_lock;
+	config->mount_lock = mount_lock;
+	return 0;
+}

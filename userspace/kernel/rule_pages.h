@@ -1,0 +1,42 @@
+// cf_rules as one array in our memory. The kernel has it in pages, made as they are needed, so that
+// high limits cost nothing until they are approached.
+#pragma once
+
+#include <capfence/maps.h>
+
+#include <span>
+
+#include "kernel/mapping.h"
+
+namespace capfence {
+
+// What a new page is described with, for bpftool.
+struct PageTypes {
+  int btf_fd = -1;
+  uint32_t key = 0;
+  uint32_t value = 0;
+};
+
+class RulePages {
+ public:
+  // Maps the pages that there are. For Grow, `map_fd` and the types must stay open.
+  static Result<RulePages> Open(int map_fd, PageTypes types = {});
+
+  // Makes sure that the first `count` entries exist. Adding a page waits for the running hooks.
+  Result<> Grow(size_t count);
+
+  // They never move.
+  std::span<cf_rule> entries() const {
+    return {reinterpret_cast<cf_rule*>(range_.get()), size_t{pages_} * CF_PAGE_RULES};
+  }
+
+ private:
+  Result<> MapNext(int page_fd);
+
+  int map_fd_ = -1;
+  PageTypes types_;
+  Mapping range_;
+  uint32_t pages_ = 0;
+};
+
+}  // namespace capfence
