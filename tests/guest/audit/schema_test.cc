@@ -84,7 +84,7 @@ TEST(AuditSchema, ARecordOfEveryEventConformsAndTheChainSurvivesAFullDisk) {
   CommitInEveryWay(daemon);
   Puppet agent(daemon, "new");
   BeDeniedInEveryWay(agent);
-  EXPECT_EQ(daemon.Cli({"learn", "--", "cat", "/proc/version"}).status, 0);
+  EXPECT_EQ(daemon.Cli({"learn", "--", "ls", "/var"}).status, 0);
   LastSeq(daemon);
 
   // More commits than the file's last page has room for, and more denials than the ring has.
