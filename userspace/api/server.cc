@@ -28,6 +28,10 @@ using boost::system::error_code;
 // One type for every completion, so that each Beast operation is compiled once.
 using Completion = std::function<void(const error_code&, size_t)>;
 
+// Beast's own limits leave out a chunk's size line and the trailers, and it throws on a field of
+// 64 KiB. Each must fit this buffer whole.
+constexpr size_t kBufferBytes = size_t{32} << 10;
+
 struct Shared : Service {
   Turns& turns;
   Roster roster{max_connections};
@@ -183,17 +187,17 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   void Discard(const error_code& error) {
-    constexpr size_t kMostReads = 1024;
+    constexpr size_t kMostReads = 2048;
     if (error || ++discards_ > (peer_.is_agent ? kMostReads / 64 : kMostReads)) return;
     buffer_.clear();
-    socket_.async_read_some(buffer_.prepare(65536), Then(&Connection::Discard));
+    socket_.async_read_some(buffer_.prepare(kBufferBytes), Then(&Connection::Discard));
   }
 
   Protocol::socket socket_;
   std::shared_ptr<Shared> service_;
   std::optional<Roster::Ticket> position_;
   Peer peer_;
-  boost::beast::flat_buffer buffer_;
+  boost::beast::flat_buffer buffer_{kBufferBytes};
   std::optional<http::request_parser<http::string_body>> parser_;
   bool invited_ = false;
   http::response<http::string_body> reply_;

@@ -173,6 +173,17 @@ TEST_F(AgentApi, AnIdempotencyKeyIsItsSandboxsOwn) {
   EXPECT_EQ(create(stranger)["name"], "stranger/once");
 }
 
+TEST_F(AgentApi, NoPartOfAChunkedRequestIsWithoutALimit) {
+  const std::string head =
+      "POST /v1/sandboxes HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n";
+  const std::string filler(70'000, 'x');
+  EXPECT_EQ(agent->AskOnce(head + "2\r\n{}\r\n0\r\nX: y\r\n\r\n").Code(), "ok");
+  for (const std::string& rest : {"0\r\nX: " + filler + "\r\n\r\n", "1;" + filler}) {
+    EXPECT_EQ(agent->AskOnce(head + rest).Code(), "bad_request");
+    EXPECT_EQ(capfenced.Exchange(head + rest).body.Code(), "bad_request");
+  }
+}
+
 TEST_F(AgentApi, ASymlinkIsFollowedOnlyWithinWhatItHolds) {
   const std::string top = MakeTemporaryDirectory();
   fs::create_directories(top + "/held/real");
