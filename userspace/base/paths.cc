@@ -40,20 +40,16 @@ Failure Looping(const std::string& path) {
 }  // namespace
 
 Result<std::string> FollowLink(const std::string& path) {
-  return FollowLinkAmong(path, [](const std::string&) { return true; });
-}
-
-Result<std::string> FollowLinkAmong(const std::string& path,
-                                    const std::function<bool(const std::string&)>& may_look) {
   std::string resolved;
-  std::string rest = path;
+  std::string expanded;
+  std::string_view rest = path;
   for (int links = 0; !rest.empty();) {
-    const std::string name = rest.substr(0, rest.find('/'));
-    rest.erase(0, name.size() + 1);
+    const std::string_view name = rest.substr(0, rest.find('/'));
+    rest.remove_prefix(std::min(name.size() + 1, rest.size()));
     if (name == ".." && !resolved.empty()) resolved.resize(resolved.rfind('/'));
     if (name.empty() || name == "." || name == "..") continue;
     std::string next = fmt::format("{}/{}", resolved, name);
-    CF_ASSIGN(const auto target, may_look(next) ? TargetOf(next) : std::nullopt);
+    CF_ASSIGN(const auto target, TargetOf(next));
     if (!target) {
       resolved = std::move(next);
       continue;
@@ -68,7 +64,7 @@ Result<std::string> FollowLinkAmong(const std::string& path,
     }
     if (++links > kMostLinks) return Looping(path);
     if (target->starts_with('/')) resolved.clear();
-    rest = fmt::format("{}/{}", *target, rest);
+    rest = expanded = fmt::format("{}/{}", *target, rest);
   }
   return resolved.empty() ? "/" : resolved;
 }

@@ -14,9 +14,6 @@ namespace capfence {
 // takes names that do not exist yet as they are. It follows no link of /proc, which would lead to
 // our own files rather than to the caller's. Fails with `bad_scope`.
 Result<std::string> FollowLink(const std::string& path);
-// The same, but it takes a name as it is unless `may_look` allows its path.
-Result<std::string> FollowLinkAmong(const std::string& path,
-                                    const std::function<bool(const std::string&)>& may_look);
 using LinkFollower = std::function<Result<std::string>(const std::string& path)>;
 
 // `path`, then what it becomes with each link followed. The last is the place that it names.

@@ -16,6 +16,10 @@ Failure NotBeneath(const Sandbox& caller) {
   return Fail(Code::kNotHolder, "the receiver is not a sandbox beneath {}", caller.name);
 }
 
+// We touch no file for an agent. As root we could read links that it may not, and a file system
+// that hangs would stop the daemon.
+LinkFollower FollowerFor(Caller caller) { return caller == nullptr ? FollowLink : LinkFollower(); }
+
 }  // namespace
 
 Result<Change> Controller::Commit(Change change, Caller caller) {
@@ -52,22 +56,6 @@ Result<> Controller::MakeRoom(const Change& change, size_t touched) {
     room = mirror_.Reserve(graph_, change, touched);
   }
   return room;
-}
-
-// For an agent we look only at files that it holds. Elsewhere the answer could tell it what it may
-// not know, and a file system that hangs would stop the daemon.
-LinkFollower Controller::FollowerFor(Caller caller) const {
-  if (caller == nullptr) return FollowLink;
-  static constexpr size_t kMostNames = 4096;
-  return [held = PathsHeldBy(graph_, *caller, BootNow()),
-          names = size_t{0}](const std::string& path) mutable -> Result<std::string> {
-    Result<std::string> next = FollowLinkAmong(path, [&](const std::string& place) {
-      return ++names <= kMostNames &&
-             std::ranges::any_of(held, [&](const auto& top) { return IsWithin(place, top); });
-    });
-    if (names <= kMostNames) return next;
-    return Fail(Code::kLimit, "the paths of an agent's request have at most {} names", kMostNames);
-  };
 }
 
 std::vector<MapUse> Controller::UseOfMaps() const {

@@ -123,7 +123,6 @@ class Controller {
 
   Result<Change> Commit(Change change, Caller caller = nullptr);
   Result<> MakeRoom(const Change& change, size_t touched);
-  LinkFollower FollowerFor(Caller caller) const;
   Result<Change> CommitMove(Change change, bool keep_filters);
   Result<Change> CommitCreate(NewSandbox& request, const Extras& extras);
   Result<Change> CommitDestroy(const Selected& sandboxes, Caller caller);

@@ -110,15 +110,4 @@ Result<> CheckFamilyRoom(const Graph& graph, const Sandbox& member,
               root.name, graph.limits().family_entries);
 }
 
-std::vector<std::string> PathsHeldBy(const Graph& graph, const Sandbox& sandbox, BootTime now) {
-  std::vector<std::string> paths;
-  for (const Capability* held : graph.HeldBy(sandbox.id)) {
-    if (held->revoked() || held->expired(now)) continue;
-    for (const Scope& scope : held->scopes.allow) {
-      if (const auto* place = std::get_if<PathScope>(&scope)) paths.push_back(place->path);
-    }
-  }
-  return paths;
-}
-
 }  // namespace capfence

@@ -32,7 +32,4 @@ Result<> CheckRoomForChild(const Graph& graph, const Sandbox& parent);
 Result<> CheckFamilyRoom(const Graph& graph, const Sandbox& member,
                          std::span<const Capability> added);
 
-// The paths that its live capabilities name.
-std::vector<std::string> PathsHeldBy(const Graph& graph, const Sandbox& sandbox, BootTime now);
-
 }  // namespace capfence

@@ -184,21 +184,14 @@ TEST_F(AgentApi, NoPartOfAChunkedRequestIsWithoutALimit) {
   }
 }
 
-TEST_F(AgentApi, ASymlinkIsFollowedOnlyWithinWhatItHolds) {
+TEST_F(AgentApi, TheDaemonReadsNoSymlinkForIt) {
   const std::string top = MakeTemporaryDirectory();
-  fs::create_directories(top + "/held/real");
-  fs::create_symlink("real", top + "/held/inner");
-  fs::create_symlink(top + "/elsewhere", top + "/held/escape");
-  fs::create_symlink("/its-target", top + "/outer");
-  capfenced.Mint("parent", "fs:read", {top + "/held"});
-  const auto create = [&](const std::string& path) {
-    return agent->TryCreate("reader", {{"read_only", List({top + path})}, {"base", false}});
-  };
-  EXPECT_EQ(create("/held/escape").Code(), "scope_exceeds");
-  EXPECT_EQ(create("/outer").Code(), "scope_exceeds");
-  EXPECT_THAT(create("/outer").Dump(), Not(HasSubstr("its-target")));
-  EXPECT_EQ(create("/held/inner").Objects("capabilities").at(0).Texts("scopes"),
-            Strings({top + "/held/real"}));
+  fs::create_symlink("/its-target", top + "/link");
+  capfenced.Mint("parent", "fs:read", {top});
+  const Json reply =
+      agent->TryCreate("reader", {{"grants", List({"fs:read=" + top + "/link"})}, {"base", false}});
+  EXPECT_EQ(reply.Objects("capabilities").at(0).Texts("scopes"), Strings({top + "/link"}));
+  EXPECT_THAT(reply.Dump(), Not(HasSubstr("its-target")));
 }
 
 }  // namespace
