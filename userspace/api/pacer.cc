@@ -31,8 +31,11 @@ Result<> Pacer::Admit(const Peer& peer, BootTime now) {
                      {{"retry_after_ms", wait}});
 }
 
-void Pacer::Charge(const Peer& peer, BootTime start, BootTime end) {
-  const BootTime cost = rate_.interval * std::max<uint64_t>((end - start) / kMillisecond, 1);
+void Pacer::Charge(const HttpRequest& request, BootTime start, BootTime end, size_t kept_bytes) {
+  const Peer& peer = request.peer;
+  const uint64_t blocks = kept_bytes / 8192;
+  const BootTime cost = rate_.interval * std::max({(end - start) / kMillisecond, blocks, 1UL});
+  if (request.idempotency_key) Advance(receipts_[peer.family], start, blocks * kSecond);
   Advance(sandboxes_[peer.sandbox], start, cost);
   if (SharesWithFamily(peer)) Advance(families_[peer.family], start, cost / CF_FAMILY_SHARE);
 }

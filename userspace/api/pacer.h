@@ -16,8 +16,8 @@ class Pacer {
 
   // Fails with `rate_limited`.
   Result<> Admit(const Peer& peer, BootTime now);
-  // A request counts once, or once for each millisecond that it took.
-  void Charge(const Peer& peer, BootTime start, BootTime end);
+  // A request counts once, or once for each millisecond that it took or 8 KiB that it leaves.
+  void Charge(const HttpRequest& request, BootTime start, BootTime end, size_t kept_bytes);
   // A reply to an Idempotency-Key takes room in the store for an hour. Fails with `limit`.
   Result<> AdmitReceipt(const Peer& peer, BootTime now);
 

@@ -70,8 +70,6 @@ Result<Caller> CallerOf(const Graph& graph, const Peer& peer) {
 Result<HttpReply> Answer(Backend& backend, const HttpRequest& request) {
   constexpr size_t kLongestListOfAgent = 128;
   Controller& controller = backend.controller;
-  // Whoever has seen a `run` end must find its sandbox gone.
-  controller.DestroyEnded();
   CF_ASSIGN(const Caller caller, CallerOf(controller.graph(), request.peer));
   const std::string_view target = request.target;
   const std::string_view path = target.substr(0, target.find('?'));
@@ -143,6 +141,8 @@ void IdentifyAgent(const Controller& controller, int connection, Peer& peer) {
 }
 
 HttpReply Dispatch(Backend& backend, const HttpRequest& request) {
+  // Whoever has seen a `run` end must find its sandbox gone.
+  backend.controller.DestroyEnded();
   const bool paced = request.peer.sandbox != 0;
   const BootTime start = BootNow();
   if (const Result<> admitted = paced ? backend.pacer.Admit(request.peer, start) : Result<>();
@@ -151,7 +151,9 @@ HttpReply Dispatch(Backend& backend, const HttpRequest& request) {
     return ProblemOf(admitted.error());
   }
   Result<HttpReply> reply = Answer(backend, request);
-  if (paced) backend.pacer.Charge(request.peer, start, BootNow());
+  // The reply to a change is about as long as what that leaves in the log and in the store.
+  const size_t kept = reply && request.method != "GET" ? reply->body.size() : 0;
+  if (paced) backend.pacer.Charge(request, start, BootNow(), kept);
   return reply ? std::move(*reply) : ProblemOf(reply.error());
 }
 

@@ -158,6 +158,7 @@ Result<Change> Controller::CommitMove(Change change, bool keep_filters) {
 
 Result<Change> Controller::Create(NewSandbox request, const Extras& extras) {
   ForgetDeadCapabilities();
+  if (request.parent != nullptr) ForgetEmptySandboxes();
   Result<Change> committed = CommitCreate(request, extras);
   if (!committed) scratch_.Remove(request.scratch);
   return committed;
@@ -179,7 +180,10 @@ Result<Change> Controller::CommitCreate(NewSandbox& request, const Extras& extra
 
 Result<Change> Controller::Destroy(const Selection& selection, Caller caller) {
   CF_ASSIGN(const Selected sandboxes, Select(graph_, selection, caller));
-  return CommitDestroy(sandboxes, caller);
+  CF_ASSIGN(Change change, CommitDestroy(sandboxes, caller));
+  KillDoomed();
+  next_kill_ = 0;
+  return change;
 }
 
 Result<Change> Controller::CommitDestroy(const Selected& sandboxes, Caller caller) {
@@ -188,10 +192,14 @@ Result<Change> Controller::CommitDestroy(const Selected& sandboxes, Caller calle
     lifetimes_.Unwatch(sandbox.id);
     doomed_.insert(sandbox.id);
   }
-  KillDoomed();
   next_kill_ = 0;
   for (const Sandbox& sandbox : change.sandboxes) RemoveScratch(sandbox);
-  scratch_.AwaitRemovals(std::chrono::milliseconds(20));
+  const auto is_awaited = [](const Sandbox& one) {
+    return one.parent == 0 && !one.scratch.empty();
+  };
+  if (std::ranges::any_of(change.sandboxes, is_awaited)) {
+    scratch_.AwaitRemovals(std::chrono::milliseconds(20));
+  }
   return change;
 }
 

@@ -13,6 +13,7 @@ void Controller::CatchUpOnDenials() {
   feed_.ReportGaps();
 }
 
+// What is left of their tasks is killed at the next Tidy, since that lists the host's.
 void Controller::DestroyEnded() {
   Selected ended;
   for (const SandboxId id : lifetimes_.Ended()) ended.push_back(&graph_.sandboxes().at(id));
@@ -31,6 +32,7 @@ void Controller::Tidy() {
   DropExpiredReceipts();
   ForgetDeadCapabilities();
   ForgetEmptySandboxes();
+  scratch_.AwaitRemovals({});
   mirror_.Reclaim();
 }
 
@@ -80,13 +82,18 @@ void Controller::ForgetEmptySandboxes() {
     return (has_recorded && !caught_up) || !feed_.ReportGap(id);
   });
   std::vector<CapabilityId> dead;
+  std::vector<SandboxId> forgotten;
+  // Children first. A parent stays for as long as they do, so that they count towards its family.
+  std::ranges::reverse(empty);
   for (const SandboxId id : empty) {
+    if (graph_.HasKnownChildren(id)) continue;
+    forgotten.push_back(id);
     RemoveScratch(graph_.sandboxes().at(id));
     feed_.recent().NoteEnded(id);
     std::ranges::copy(graph_.ForgetSandbox(id), std::back_inserter(dead));
     doomed_.erase(id);
   }
-  Forget(empty, dead);
+  Forget(forgotten, dead);
 }
 
 void Controller::Forget(const std::vector<SandboxId>& sandboxes,

@@ -54,10 +54,14 @@ Result<> ScratchFolders::Provide(NewSandbox& request, const Owner& owner) const 
   return {};
 }
 
-// remove_all works by descriptor and follows no symlink, so a sandbox can't lead it elsewhere.
 void ScratchFolders::Remove(const std::string& folder) {
   if (folder.empty()) return;
+  waiting_.insert(folder);
   AwaitRemovals({});
+}
+
+// remove_all works by descriptor and follows no symlink, so a sandbox can't lead it elsewhere.
+void ScratchFolders::StartRemoval(const std::string& folder) {
   const size_t slash = folder.rfind('/');
   Result<Fd> opened = OpenFolderExactly(folder.substr(0, std::max<size_t>(slash, 1)));
   if (!opened) return;
@@ -75,10 +79,18 @@ void ScratchFolders::Remove(const std::string& folder) {
 }
 
 void ScratchFolders::AwaitRemovals(std::chrono::milliseconds patience) {
+  constexpr size_t kMostThreads = 16;
   const auto deadline = std::chrono::steady_clock::now() + patience;
   removals_.remove_if([&](const std::future<void>& removal) {
     return removal.wait_until(deadline) == std::future_status::ready;
   });
+  while (!waiting_.empty() && removals_.size() < kMostThreads) {
+    StartRemoval(waiting_.extract(waiting_.begin()).value());
+  }
+}
+
+ScratchFolders::~ScratchFolders() {
+  while (!waiting_.empty()) AwaitRemovals(std::chrono::milliseconds(10));
 }
 
 }  // namespace capfence

@@ -133,8 +133,23 @@ Result<Change> PlanDelegate(const Graph& graph, const Presented& token, const Sa
   return change;
 }
 
+void SearchBudget::Spend(const ScopeSet& held, const ScopeSet& wanted) {
+  constexpr size_t kOverhead = 16;
+  const auto size = [](const ScopeSet& set) { return set.allow.size() + set.exclude.size(); };
+  spent_ += size(held) * size(wanted) + kOverhead;
+}
+
+Result<> SearchBudget::Check() const {
+  constexpr size_t kMostPairs = size_t{1} << 19;
+  if (spent_ <= kMostPairs) return {};
+  return Fail(Code::kLimit,
+              "too many of the parent's capabilities might cover these grants: ask for fewer, and "
+              "delegate the rest by id");
+}
+
 Result<Capability> Carve(const Graph& graph, const Sandbox& child, Class cls,
-                         const ScopeSet& wanted, const Terms& terms, BootTime now) {
+                         const ScopeSet& wanted, const Terms& terms, BootTime now,
+                         SearchBudget& budget) {
   const Sandbox& giver = graph.sandboxes().at(child.parent);
   // Usable first, then the one that loses least: a grant by name, few exceptions, a late expiry.
   const auto rank = [&](const Capability* held) {
@@ -145,8 +160,10 @@ Result<Capability> Carve(const Graph& graph, const Sandbox& child, Class cls,
   };
   const Capability* best = nullptr;
   for (const Capability* held : graph.HeldBy(giver.id)) {
-    if (held->cls == cls && MayCover(*held, wanted.allow[0]) &&
-        ChildScopes(*held, wanted.allow, wanted.exclude) &&
+    if (held->cls != cls || !MayCover(*held, wanted.allow[0])) continue;
+    budget.Spend(held->scopes, wanted);
+    CF_TRY(budget.Check());
+    if (ChildScopes(*held, wanted.allow, wanted.exclude) &&
         (best == nullptr || rank(held) > rank(best))) {
       best = held;
     }

@@ -37,8 +37,19 @@ struct Delegation {
 Result<Change> PlanDelegate(const Graph& graph, const Presented& token, const Sandbox& receiver,
                             const Delegation& request, BootTime now);
 
+// Bounds the set algebra of one request, which runs on the daemon's only thread.
+class SearchBudget {
+ public:
+  void Spend(const ScopeSet& held, const ScopeSet& wanted);
+  Result<> Check() const;  // Fails with `limit` once it is spent.
+
+ private:
+  size_t spent_ = 0;
+};
+
 // A capability for a new child sandbox, cut from whichever of its parent's serves best.
 Result<Capability> Carve(const Graph& graph, const Sandbox& child, Class cls,
-                         const ScopeSet& wanted, const Terms& terms, BootTime now);
+                         const ScopeSet& wanted, const Terms& terms, BootTime now,
+                         SearchBudget& budget);
 
 }  // namespace capfence

@@ -9,10 +9,13 @@
 namespace capfence {
 namespace {
 
+constexpr size_t kFewestEnded = 16;
+
 // No less than what a scope takes in the kernel's table, where a long path costs much.
 size_t EntriesOf(const Scope& scope) {
   if (const auto* name = std::get_if<AbstractScope>(&scope))
     return 2 + name->name.size() / CF_CHUNK;
+  if (const auto* name = std::get_if<NameScope>(&scope)) return 1 + name->name.size() / CF_CHUNK;
   const auto* place = std::get_if<PathScope>(&scope);
   if (place == nullptr) return 1;
   return 1 + 2 * std::ranges::count(place->path, '/') + place->path.size() / CF_CHUNK;
@@ -90,7 +93,14 @@ Result<> CheckRoomForChild(const Graph& graph, const Sandbox& parent) {
     return Fail(Code::kLimit, "sandboxes nest at most {} deep", CF_MAX_NESTING);
   }
   const Sandbox& root = RootOf(graph, parent);
-  if (graph.WithDescendants({&root}).size() <= graph.limits().children) return {};
+  // One that is destroyed keeps its room in the kernel until its last task has been reaped.
+  const std::vector<const Sandbox*> family = graph.WithKnownDescendants({&root});
+  const size_t ended = std::ranges::count_if(family, &Sandbox::destroyed);
+  if (ended >= std::max(graph.limits().children, kFewestEnded)) {
+    return Fail(Code::kLimit, "{} destroyed sandboxes beneath {} still have tasks: wait for them",
+                ended, root.name);
+  }
+  if (family.size() - ended <= graph.limits().children) return {};
   return Fail(Code::kLimit, "there are already {} sandboxes beneath {}", graph.limits().children,
               root.name);
 }
@@ -100,7 +110,7 @@ Result<> CheckFamilyRoom(const Graph& graph, const Sandbox& member,
   const Sandbox& root = RootOf(graph, member);
   size_t entries = 0;
   for (const Capability& capability : added) entries += EntriesOf(capability);
-  for (const Sandbox* sandbox : graph.WithDescendants({&root})) {
+  for (const Sandbox* sandbox : graph.WithKnownDescendants({&root})) {
     if (sandbox == &root) continue;
     for (const Capability* held : graph.HeldBy(sandbox->id)) entries += EntriesOf(*held);
   }

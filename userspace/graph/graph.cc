@@ -26,13 +26,24 @@ const Sandbox* Graph::ParentOf(const Sandbox& sandbox) const {
 }
 
 std::vector<const Sandbox*> Graph::WithDescendants(std::vector<const Sandbox*> roots) const {
+  std::vector<const Sandbox*> found = WithKnownDescendants(std::move(roots));
+  std::erase_if(found, [](const Sandbox* sandbox) { return sandbox->destroyed(); });
+  return found;
+}
+
+bool Graph::HasKnownChildren(SandboxId id) const {
+  const auto edge = children_.lower_bound({id, 0});
+  return edge != children_.end() && edge->first == id;
+}
+
+std::vector<const Sandbox*> Graph::WithKnownDescendants(std::vector<const Sandbox*> roots) const {
   std::map<SandboxId, const Sandbox*> found;
   while (!roots.empty()) {
     const Sandbox* sandbox = roots.back();
     roots.pop_back();
     if (!found.emplace(sandbox->id, sandbox).second) continue;
-    for (auto edge = live_children_.lower_bound({sandbox->id, 0});
-         edge != live_children_.end() && edge->first == sandbox->id; ++edge) {
+    for (auto edge = children_.lower_bound({sandbox->id, 0});
+         edge != children_.end() && edge->first == sandbox->id; ++edge) {
       roots.push_back(&sandboxes_.at(edge->second));
     }
   }
@@ -134,6 +145,7 @@ std::vector<CapabilityId> Graph::ForgetSandbox(SandboxId id) {
   Trim(holdings_.at(id), 0, forgotten);
   holdings_.erase(id);
   too_many_dead_.erase(id);
+  children_.erase({sandboxes_.at(id).parent, id});
   sandboxes_.erase(id);
   return forgotten;
 }
@@ -142,8 +154,7 @@ void Graph::Put(const Sandbox& sandbox) {
   sandboxes_.insert_or_assign(sandbox.id, sandbox);
   holdings_.try_emplace(sandbox.id);
   next_sandbox_id_ = std::max(next_sandbox_id_, sandbox.id + 1);
-  if (sandbox.parent != 0) live_children_.emplace(sandbox.parent, sandbox.id);
-  if (sandbox.destroyed()) live_children_.erase({sandbox.parent, sandbox.id});
+  if (sandbox.parent != 0) children_.emplace(sandbox.parent, sandbox.id);
   const auto named = by_name_.find(sandbox.name);
   if (!sandbox.destroyed()) {
     by_name_.insert_or_assign(sandbox.name, sandbox.id);

@@ -38,10 +38,13 @@ class Graph {
   const std::map<SandboxId, Sandbox>& sandboxes() const { return sandboxes_; }
   size_t live_sandbox_count() const { return by_name_.size(); }
   Result<const Sandbox*> FindSandbox(std::string_view name) const;
-  // Null if it has none. A destroyed sandbox may outlast its parent.
+  // Null if it has none.
   const Sandbox* ParentOf(const Sandbox& sandbox) const;
   // The live ones among `roots` and beneath them, each once, and parents first.
   std::vector<const Sandbox*> WithDescendants(std::vector<const Sandbox*> roots) const;
+  // The same, with the destroyed ones that are not yet forgotten.
+  std::vector<const Sandbox*> WithKnownDescendants(std::vector<const Sandbox*> roots) const;
+  bool HasKnownChildren(SandboxId id) const;
 
   const std::unordered_map<CapabilityId, Capability>& capabilities() const { return capabilities_; }
   Result<const Capability*> FindCapability(CapabilityId id) const;
@@ -69,7 +72,8 @@ class Graph {
   std::vector<CapabilityId> ForgetOldestDead();
   // The same, down to `kept` in every sandbox, for when the maps are full.
   std::vector<CapabilityId> ForgetDeadBeyond(size_t kept);
-  // Forgets a destroyed sandbox, and returns the capabilities that go with it.
+  // Forgets a destroyed sandbox that has no known children, and returns the capabilities that go
+  // with it.
   std::vector<CapabilityId> ForgetSandbox(SandboxId id);
 
  private:
@@ -91,7 +95,7 @@ class Graph {
   Epochs epochs_;
   std::map<SandboxId, Sandbox> sandboxes_;
   std::map<std::string, SandboxId, std::less<>> by_name_;
-  std::set<std::pair<SandboxId, SandboxId>> live_children_;  // Parent, child.
+  std::set<std::pair<SandboxId, SandboxId>> children_;  // Parent, child.
   std::unordered_map<CapabilityId, Capability> capabilities_;
   std::unordered_map<SandboxId, Holdings> holdings_;
   std::set<std::pair<CapabilityId, CapabilityId>> edges_;  // Parent, child.

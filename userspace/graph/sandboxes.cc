@@ -103,13 +103,14 @@ class Outfit {
   }
 
   std::vector<Capability>& capabilities() { return capabilities_; }
+  const SearchBudget& budget() const { return budget_; }
 
  private:
   Result<> Add(Class cls, std::vector<Scope> allow, const Terms& terms) {
     ScopeSet scopes = MakeScopeSet(cls, std::move(allow), exceptions_[IndexOf(cls)]);
     scopes.exclude = Relevant(scopes.exclude, scopes.allow);
     CF_ASSIGN(Capability capability,
-              sandbox_.parent != 0 ? Carve(graph_, sandbox_, cls, scopes, terms, now_)
+              sandbox_.parent != 0 ? Carve(graph_, sandbox_, cls, scopes, terms, now_, budget_)
                                    : Result<Capability>(NewCapability(graph_, sandbox_, nullptr,
                                                                       cls, scopes, terms, now_)));
     capabilities_.push_back(std::move(capability));
@@ -118,7 +119,7 @@ class Outfit {
 
   // A parent may hold its base in several pieces, or with exceptions that cover a whole scope.
   void AddOfBase(Class cls, const std::vector<Scope>& allow) {
-    if (Add(cls, allow, {}) || allow.size() == 1) return;
+    if (Add(cls, allow, {}) || allow.size() == 1 || !budget_.Check()) return;
     const auto middle = allow.begin() + std::ssize(allow) / 2;
     AddOfBase(cls, {allow.begin(), middle});
     AddOfBase(cls, {middle, allow.end()});
@@ -128,6 +129,7 @@ class Outfit {
   const Sandbox& sandbox_;
   const Exceptions& exceptions_;
   BootTime now_;
+  SearchBudget budget_;
   std::set<std::pair<Class, Scope>> seen_;
   std::vector<Capability> capabilities_;
 };
@@ -151,6 +153,7 @@ Result<std::vector<Capability>> StartingCapabilities(const Graph& graph, const S
   CF_TRY(outfit.AddEach(request.implied, request.terms, false));
   const size_t before_base = outfit.capabilities().size();
   outfit.AddBase(request.base);
+  CF_TRY(outfit.budget().Check());
   std::vector<Capability>& capabilities = outfit.capabilities();
   for (size_t i = before_base; i < capabilities.size(); ++i) capabilities[i].from_base = true;
   CF_TRY(CheckGrantable(graph, sandbox, capabilities, now, asked_for));

@@ -60,6 +60,26 @@ TEST_F(Family, AChildGetsOnlyAsMuchOfBaseAsItsParentStillHas) {
   EXPECT_TRUE(Must(TryCreateChild("top", "child")).minted.empty());
 }
 
+TEST_F(Family, DestroyedSandboxesCountUntilTheyAreForgotten) {
+  std::vector<SandboxId> ended;
+  for (int i = 0; i < 256; ++i) {
+    ended.push_back(Must(TryCreateChild("top", "child")).sandboxes.at(0).id);
+    Destroy("top/child");
+  }
+  EXPECT_EQ(CodeOf(TryCreateChild("top", "child")), "limit");
+  graph.ForgetSandbox(ended.back());
+  EXPECT_EQ(CodeOf(TryCreateChild("top", "child")), "ok");
+}
+
+TEST_F(Family, TheSearchForWhatToCutFromIsBounded) {
+  for (int i = 0; i < 500; ++i) Mint("top", kRead, {"/srv"});
+  std::vector<std::string> grants;
+  grants.reserve(128);
+  for (int i = 0; i < 128; ++i) grants.push_back("fs:read=/srv/" + std::to_string(i));
+  EXPECT_EQ(CodeOf(TryCreateChild("top", "few", {grants[0], grants[1]})), "ok");
+  EXPECT_EQ(CodeOf(TryCreateChild("top", "many", grants)), "limit");
+}
+
 TEST_F(Family, HasAtMost256SandboxesNestedAtMost16Deep) {
   std::string deepest = "top";
   for (int i = 0; i < 16; ++i, deepest += "/d") Must(TryCreateChild(deepest, "d"));
