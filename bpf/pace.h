@@ -7,6 +7,7 @@
  * some room, and one that has nothing waiting may take any of it.
  */
 #define RING_SHARE 4
+#define FAMILY_RING_SHARE 2
 
 static __always_inline bool take_turn(__u64 *due, __u64 interval, __u64 burst)
 {
@@ -22,6 +23,26 @@ static __always_inline bool take_turn(__u64 *due, __u64 interval, __u64 burst)
 	return true;
 }
 
+static __always_inline struct cf_pace *family_pace_of(const struct cf_sandbox *sandbox)
+{
+	struct cf_sandbox *top = sandbox->family ? entry_at(&cf_sandboxes, sandbox->family) : NULL;
+
+	return top ? &top->family_pace : NULL;
+}
+
+static __always_inline __u64 queued_by(const struct cf_pace *pace, __u64 consumed)
+{
+	const __u64 until = READ_ONCE(pace->queued_until);
+	const __u64 queued = until > consumed ? READ_ONCE(pace->queued) : 0;
+
+	return queued < until - consumed ? queued : until - consumed;
+}
+
+static __always_inline bool fits(__u64 queued, __u64 bytes, __u64 share)
+{
+	return !queued || queued + bytes <= share;
+}
+
 /* What a learning sandbox uses is of value only if it is complete, so that has no rate. */
 __noinline int may_record(const struct cf_tag *tag, __u64 bytes, __u32 is_denial)
 {
@@ -31,20 +52,26 @@ __noinline int may_record(const struct cf_tag *tag, __u64 bytes, __u32 is_denial
 	const __u64 produced = bpf_ringbuf_query(&cf_denials, BPF_RB_PROD_POS);
 	const __u64 size = bpf_ringbuf_query(&cf_denials, BPF_RB_RING_SIZE);
 	const __u64 room = produced - consumed < size ? size - (produced - consumed) : 0;
-	__u64 queued, until;
+	struct cf_pace *family;
+	__u64 queued;
 
 	if (!sandbox || !config)
 		return true;
-	until = READ_ONCE(sandbox->pace.queued_until);
-	queued = until > consumed ? READ_ONCE(sandbox->pace.queued) : 0;
-	if (queued > until - consumed)
-		queued = until - consumed;
 	bytes += BPF_RINGBUF_HDR_SZ;
-	if (bytes > room || (queued && queued + bytes > (is_denial ? room / RING_SHARE : room)))
+	queued = queued_by(&sandbox->pace, consumed);
+	if (bytes > room || !fits(queued, bytes, is_denial ? room / RING_SHARE : room) ||
+	    (is_denial && !take_turn(&sandbox->pace.record_due, config->records.interval,
+				     config->records.burst)))
 		return false;
-	if (is_denial &&
-	    !take_turn(&sandbox->pace.record_due, config->records.interval, config->records.burst))
-		return false;
+	family = family_pace_of(sandbox);
+	if (family) {
+		if (!fits(queued_by(family, consumed), bytes, room / FAMILY_RING_SHARE) ||
+		    !take_turn(&family->record_due, config->records.interval / CF_FAMILY_SHARE,
+			       config->records.burst))
+			return false;
+		family->queued = queued_by(family, consumed) + bytes;
+		family->queued_until = produced + bytes;
+	}
 	sandbox->pace.queued = queued + bytes;
 	sandbox->pace.queued_until = produced + bytes;
 	return true;
@@ -55,14 +82,14 @@ __noinline int may_call_daemon(const struct cf_tag *tag)
 {
 	const struct cf_config *config = entry_at(&cf_config, 0);
 	struct cf_sandbox *sandbox = tag ? sandbox_of(tag) : NULL;
-	struct cf_sandbox *family;
+	struct cf_pace *family;
 
 	if (!sandbox || !config ||
 	    !take_turn(&sandbox->pace.connect_due, config->connects.interval,
 		       config->connects.burst))
 		return false;
-	family = sandbox->family ? entry_at(&cf_sandboxes, sandbox->family) : NULL;
+	family = family_pace_of(sandbox);
 	return !family ||
-	       take_turn(&family->pace.family_connect_due,
-			 config->connects.interval / CF_FAMILY_SHARE, config->connects.burst);
+	       take_turn(&family->connect_due, config->connects.interval / CF_FAMILY_SHARE,
+			 config->connects.burst);
 }

@@ -127,7 +127,7 @@ struct cf_names {
 struct cf_summary {
 	__u64 levels[3]; /* Of networks. */
 	struct cf_names names;
-	__u64 classes;	 /* Those with a rule on a node. */
+	__u64 classes; /* Those with a rule on a node. */
 };
 CF_ASSERT_SIZE(cf_summary, 48);
 
@@ -142,15 +142,15 @@ static inline __u64 cf_handle(__u64 id, __u32 slot)
 /* How many sandboxes one can have above it. */
 #define CF_MAX_NESTING 16
 
-/* What keeps a sandbox to its share. Racing hooks may blur these, which upsets no count. */
+/* What keeps a sandbox or a family to its share. Racing hooks may blur these, which upsets no
+ * count. */
 struct cf_pace {
 	__u64 record_due; /* Boot times, as a cf_rate advances them. */
 	__u64 connect_due;
-	__u64 family_connect_due;
 	__u64 queued;	    /* At least the bytes that it has in the ring, */
 	__u64 queued_until; /* and the position where they end. */
 };
-CF_ASSERT_SIZE(cf_pace, 40);
+CF_ASSERT_SIZE(cf_pace, 32);
 
 /* cf_sandboxes */
 struct cf_sandbox {
@@ -170,8 +170,9 @@ struct cf_sandbox {
 	__u64 lost;	  /* Denials that got no record. */
 	__u64 unobserved; /* Uses, while it learns, that got none. */
 	struct cf_pace pace;
+	struct cf_pace family_pace; /* Of all that are beneath it, if the operator made it. */
 };
-CF_ASSERT_SIZE(cf_sandbox, 184);
+CF_ASSERT_SIZE(cf_sandbox, 208);
 
 /* cf_callers, by the daemon's end of a connection to agent.sock. */
 struct cf_caller {

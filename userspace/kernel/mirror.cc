@@ -105,7 +105,7 @@ void Mirror::StageSandbox(const Sandbox& sandbox) {
     // Not `tasks`: a launcher with an old ticket may be about to take back its increment.
     entry.binding = entry.denied = entry.lost = entry.reported = entry.unobserved = 0;
     entry.summary = {};
-    entry.pace = {};
+    entry.pace = entry.family_pace = {};
     entry.learning = sandbox.learning ? 1 : 0;
     entry.parent = entry.family = 0;
     if (const auto parent = sandboxes_.find(sandbox.parent); parent != sandboxes_.end()) {

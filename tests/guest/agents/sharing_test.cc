@@ -1,4 +1,6 @@
 // No sandbox starves another, of the daemon or of the log. The metrics show it.
+#include <capfence/maps.h>
+
 #include "tests/guest/agents/agent.h"
 
 namespace capfence::test {
@@ -125,6 +127,37 @@ TEST_F(Sharing, AFloodOfDenialsIsCountedExactlyAndCostsNoOtherSandboxARecord) {
     EXPECT_GT(recorded[name], 0);
     EXPECT_EQ(recorded[name] + counted[name], kFlood);
   }
+}
+
+TEST_F(Sharing, ChildSandboxesDoNotMultiplyAShareOfTheRing) {
+  constexpr int kFew = 20;
+  daemon->Create("parent");
+  daemon->Create("quiet");
+  Agent parent(*daemon, "parent");
+  Puppet quiet(*daemon, "quiet");
+  std::array<std::optional<Puppet>, 3> children;
+  for (size_t i = 0; i < children.size(); ++i) {
+    parent.TryCreate(std::to_string(i), {{"base", false}, {"scratch", false}}).Ok();
+    children.at(i).emplace(*daemon, fmt::format("parent/{}", i));
+  }
+  daemon->TakeRecords();
+  daemon->process().Signal(SIGSTOP);
+  for (auto& child : children) EXPECT_EQ(child->Call(Flood, 1000), 0);
+  EXPECT_EQ(quiet.Call(Flood, kFew), 0);
+  EXPECT_EQ(parent.Call(Flood, kFew), 0);
+  daemon->process().Signal(SIGCONT);
+
+  std::map<std::string, size_t> recorded;
+  for (const Json& record : daemon->TakeRecords("denied")) {
+    const std::string name = record.Text("sandbox");
+    ++recorded[name.starts_with("parent/") ? "family" : name];
+  }
+  EXPECT_EQ(recorded["quiet"], kFew);
+  EXPECT_EQ(recorded["parent"], kFew);
+  // However many they are, they get a third of the ring. Three on their own would get half.
+  constexpr size_t kThird = 65536 / 3 / (sizeof(cf_denial) + 8);
+  EXPECT_THAT(recorded["family"],
+              ::testing::AllOf(::testing::Ge(kThird - 2), ::testing::Le(kThird)));
 }
 
 TEST_F(Sharing, ASteadyStreamOfDenialsIsHeldToItsRate) {
