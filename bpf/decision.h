@@ -22,24 +22,20 @@ static long skip_newer_binding(__u32 step, struct loop *loop)
 	return 0;
 }
 
-/* Reads the fence, for all the questions of one hook, and finds the binding in force there. */
-__noinline int open_query(struct cf_tag *tag)
+/* Makes a query about this sandbox, under the binding that is in force at the query's fence. */
+__noinline int set_subject(struct cf_tag *tag, __u64 handle)
 {
-	const struct cf_fence *fence = entry_at(&cf_fence, 0);
-	const struct cf_sandbox *sandbox;
+	const struct cf_sandbox *sandbox = sandbox_behind(handle);
 	const struct cf_binding *binding;
 	struct loop loop = {tag};
 
-	if (!tag || !fence)
+	if (!tag)
 		return 0;
-	/* The writer stores the fence last and this reads it first. x86 keeps both orders. */
-	tag->query.fence = READ_ONCE(fence->value);
-	barrier();
-	sandbox = sandbox_of(tag);
+	tag->query.subject = handle;
 	tag->query.binding = sandbox ? READ_ONCE(sandbox->binding) : 0;
 	bpf_loop(MAX_STEPS, skip_newer_binding, &loop, 0);
 	binding = entry_at(&cf_bindings, tag->query.binding);
-	if (binding && binding->sandbox_id == tag->sandbox_id &&
+	if (binding && cf_handle(binding->sandbox_id, slot_of(handle)) == handle &&
 	    binding->from <= tag->query.fence) {
 		tag->query.epoch = binding->epoch;
 	} else {
@@ -47,6 +43,17 @@ __noinline int open_query(struct cf_tag *tag)
 		tag->query.epoch = tag->epoch;
 	}
 	return 0;
+}
+
+/* Reads the fence, for all the questions of one hook. */
+static __always_inline void open_query(struct cf_tag *tag)
+{
+	const struct cf_fence *fence = entry_at(&cf_fence, 0);
+
+	/* The writer stores the fence last and this reads it first. x86 keeps both orders. */
+	tag->query.fence = fence ? READ_ONCE(fence->value) : 0;
+	barrier();
+	set_subject(tag, tag->handle);
 }
 
 static __always_inline enum cf_reason standing_of(const struct cf_capability *capability,
@@ -67,7 +74,7 @@ static __always_inline bool is_excepted(struct cf_tag *tag, const struct cf_rule
 		return false;
 	if (ignores_case(&tag->query) && grant->names)
 		return true;
-	sandbox = sandbox_of(tag);
+	sandbox = subject_of(tag);
 	return !sandbox ||
 	       match_rules(tag, CF_OWNER_CAPABILITY, grant->capability, &sandbox->summary);
 }
@@ -175,12 +182,13 @@ __noinline enum cf_reason decide(struct cf_tag *tag, enum cf_class cls)
 	query = &tag->query;
 	query->cls = cls;
 	query->waived = false;
-	sandbox = sandbox_of(tag);
+	sandbox = subject_of(tag);
 	if (!sandbox || !query->binding)
 		return query->reason = CF_LIMIT;
 	query->reason = CF_NO_CAPABILITY;
 	query->hidden = false;
-	start_search(query, &query->grants, CF_OWNER_SANDBOX, tag->slot, &sandbox->summary);
+	start_search(query, &query->grants, CF_OWNER_SANDBOX, slot_of(query->subject),
+		     &sandbox->summary);
 	bpf_loop(MAX_STEPS, weigh_grant, &loop, 0);
 	if (!query->grants.done)
 		return query->reason = CF_LIMIT;

@@ -3,19 +3,6 @@
 
 #include "watches.h"
 
-static __always_inline __u32 slot_of(__u64 handle)
-{
-	return handle & ((1 << CF_SLOT_BITS) - 1);
-}
-
-static __always_inline struct cf_sandbox *sandbox_behind(__u64 handle)
-{
-	struct cf_sandbox *sandbox = entry_at(&cf_sandboxes, slot_of(handle));
-
-	return sandbox && cf_handle(READ_ONCE(sandbox->id), slot_of(handle)) == handle ? sandbox
-										       : NULL;
-}
-
 static __always_inline __u64 parent_of(__u64 handle)
 {
 	const struct cf_sandbox *sandbox = sandbox_behind(handle);

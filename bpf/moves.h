@@ -27,7 +27,7 @@ static __always_inline const struct inode *inode_at_end(const struct cf_tag *tag
  */
 static __always_inline bool may_have_scope_beneath(const struct cf_tag *tag, enum cf_class cls)
 {
-	const struct cf_sandbox *sandbox = sandbox_of(tag);
+	const struct cf_sandbox *sandbox = subject_of(tag);
 
 	return !sandbox ||
 	       (!tag->query.place.beyond && READ_ONCE(sandbox->summary.classes) & WANT(cls));
@@ -61,7 +61,7 @@ static __always_inline bool would_expose(struct cf_tag *tag, __u32 from, enum cf
 	reachable =
 		examine(tag, cls) == CF_ALLOWED || (directory && may_have_scope_beneath(tag, cls));
 	stays_hidden = tag->query.hidden;
-	if (!reachable && cls == CF_FS_READ) {
+	if (!reachable && cls == CF_FS_READ && tag->query.subject == tag->handle) {
 		/* Whoever delegated the right to write may be able to read there. */
 		aim_at_end(tag, !from, ITSELF);
 		if (!names || examine(tag, cls) != CF_ALLOWED)
@@ -76,8 +76,10 @@ static __always_inline bool would_expose(struct cf_tag *tag, __u32 from, enum cf
 }
 
 /* Whether an end may be written, with all beneath it, and none of that is hidden from reading. */
-static __always_inline bool is_movable(struct cf_tag *tag, __u32 end)
+__noinline int is_movable(struct cf_tag *tag, __u32 end)
 {
+	if (!tag)
+		return false;
 	aim_at_end(tag, end, WHOLE_TREE);
 	if (guard_on(inode_at_end(tag, end))) {
 		tag->query.cls = CF_FS_WRITE;
@@ -88,23 +90,58 @@ static __always_inline bool is_movable(struct cf_tag *tag, __u32 end)
 	       (examine(tag, CF_FS_READ) == CF_ALLOWED || !tag->query.hidden);
 }
 
-/* For the file at tag->ends[from] getting the name at the other end. fs:exec has no say: a program
- * that can be read can be copied.
+/* Whether the move would give the query's subject any access that it lacks. fs:exec has no say: a
+ * program that can be read can be copied.
  */
-__noinline int judge_move(struct cf_tag *tag, __u32 from)
+__noinline int exposes(struct cf_tag *tag, __u32 from)
 {
 	const struct inode *inode;
 	__u32 type;
 
 	if (!tag)
-		return -EPERM;
+		return true;
 	inode = inode_at_end(tag, from);
 	type = BPF_CORE_READ(inode, i_mode) & S_IFMT;
-	if (!is_movable(tag, from) || !is_movable(tag, !from) ||
-	    would_expose(tag, from, CF_FS_READ, type == S_IFDIR) ||
-	    (type == S_IFDIR && would_expose(tag, from, CF_FS_WRITE, true)) ||
-	    ((type == S_IFDIR || type == S_IFSOCK) &&
-	     would_expose(tag, from, CF_UNIX_CONNECT, type == S_IFDIR)))
+	return would_expose(tag, from, CF_FS_READ, type == S_IFDIR) ||
+	       (type == S_IFDIR && would_expose(tag, from, CF_FS_WRITE, true)) ||
+	       ((type == S_IFDIR || type == S_IFSOCK) &&
+		would_expose(tag, from, CF_UNIX_CONNECT, type == S_IFDIR));
+}
+
+/* Makes the query about the next sandbox above, if there is one that does not hold everything. */
+__noinline int ask_parent(struct cf_tag *tag)
+{
+	const struct cf_sandbox *parent;
+	__u64 handle;
+
+	if (!tag)
+		return false;
+	handle = parent_of(tag->query.subject);
+	parent = handle ? sandbox_behind(handle) : NULL;
+	if (!parent || parent->learning)
+		return false;
+	set_subject(tag, handle);
+	return true;
+}
+
+/* An agent must not get from a child of its own a move that it may not make itself. */
+static __always_inline bool exposes_to_ancestor(struct cf_tag *tag, __u32 from)
+{
+	bool exposed = false;
+
+#pragma nounroll
+	for (int level = 0; level < CF_MAX_NESTING && !exposed && ask_parent(tag); level++)
+		exposed = exposes(tag, from);
+	set_subject(tag, tag->handle);
+	tag->query.reason = CF_NO_CAPABILITY;
+	return exposed;
+}
+
+/* For the file at tag->ends[from] getting the name at the other end. */
+static __always_inline int judge_move(struct cf_tag *tag, __u32 from)
+{
+	if (!is_movable(tag, from) || !is_movable(tag, !from) || exposes(tag, from) ||
+	    exposes_to_ancestor(tag, from))
 		return deny_place(tag);
 	return 0;
 }

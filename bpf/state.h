@@ -75,6 +75,7 @@ struct cf_query {
 	struct cf_object object;
 	enum cf_class cls;
 	enum cf_reason reason;
+	__u64 subject; /* The handle of the sandbox that it is about. */
 	__u64 fence;
 	__u64 epoch;
 	__u64 capability;
@@ -311,6 +312,24 @@ static __always_inline struct cf_sandbox *sandbox_of(const struct cf_tag *tag)
 	struct cf_sandbox *sandbox = entry_at(&cf_sandboxes, tag->slot);
 
 	return sandbox && READ_ONCE(sandbox->id) == tag->sandbox_id ? sandbox : NULL;
+}
+
+static __always_inline __u32 slot_of(__u64 handle)
+{
+	return handle & ((1 << CF_SLOT_BITS) - 1);
+}
+
+static __always_inline struct cf_sandbox *sandbox_behind(__u64 handle)
+{
+	struct cf_sandbox *sandbox = entry_at(&cf_sandboxes, slot_of(handle));
+
+	return sandbox && cf_handle(READ_ONCE(sandbox->id), slot_of(handle)) == handle ? sandbox
+										       : NULL;
+}
+
+static __always_inline struct cf_sandbox *subject_of(const struct cf_tag *tag)
+{
+	return sandbox_behind(tag->query.subject);
 }
 
 /* A kernel pointer as a plain number, which is all that a non-static function can be given.

@@ -9,6 +9,7 @@
 
 #include "base/files.h"
 #include "tests/guest/agents/agent.h"
+#include "tests/guest/files/tree.h"
 
 namespace capfence::test {
 namespace {
@@ -71,6 +72,33 @@ TEST_F(Children, NestAndEachGetsAScratchFolderThatEndsWithIt) {
                                                   ProgramFolder()),
                                       {"--scratch"});
   EXPECT_EQ(finished.out, "within\nmine\n") << finished.err;
+}
+
+TEST_F(Children, MakeNoMoveThatWouldExposeAFileToThoseAbove) {
+  for (const char* folder : {"/open", "/src/mine", "/src/sub"}) fs::create_directory(work + folder);
+  WriteFile(work + "/src/sub/.env", "secret\n");
+  Checked(mknod((work + "/src/socket").c_str(), S_IFSOCK | 0600, 0), "make a socket");
+  capfenced.Create("parent", {{"read_write", List({work + "/open"})}, {"base", false}});
+  capfenced.Mint("parent", "fs:read", {work + "/src"}, {{"except", List({"**/.env"})}});
+  capfenced.Mint("parent", "fs:write", {work + "/src"});
+  capfenced.Mint("parent", "unix:connect", {work + "/src/mine"});
+  const Fields part = {{"read_write", List({work + "/src", work + "/open"})},
+                       {"except", List({"**/.env"})},
+                       {"base", false},
+                       {"scratch", false}};
+  Agent(capfenced, "parent").TryCreate("a", part).Ok();
+  Agent(capfenced, "parent/a").TryCreate("b", part).Ok();
+  for (const char* name : {"parent/a", "parent/a/b"}) {
+    Puppet helper(capfenced, name);
+    const auto move = [&](const char* from, const char* to) {
+      return helper.Try(file::Rename, work + from, work + to);
+    };
+    EXPECT_EQ(move("/src/sub", "/src/moved"), kAllowed);
+    EXPECT_EQ(move("/src/moved", "/src/sub"), kAllowed);
+    EXPECT_EQ(move("/src/sub", "/open/sub"), NoCapability("fs:read", work + "/src/sub"));
+    EXPECT_EQ(move("/src/socket", "/src/mine/socket"),
+              NoCapability("unix:connect", work + "/src/socket"));
+  }
 }
 
 TEST_F(Children, AScratchFolderIsNeverMadeThroughASymlink) {
