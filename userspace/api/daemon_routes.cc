@@ -48,7 +48,8 @@ Reply GetStatus(Call& call) {
                       {"lost_records", call.controller.lost_records()},
                       {"pin_dir", Escape(call.controller.pin_dir())},
                       {"audit_log", Escape(call.log.path())},
-                      {"audit_seq", call.log.last_seq()},
+                      {"audit_seq", call.log.written().seq},
+                      {"audit_stuck", call.log.stuck()},
                       {"limits", ViewOf(call.graph.limits())}};
 }
 
@@ -95,7 +96,7 @@ Reply ListDenials(Call& call) {
                      {"run_by", OrNull(advice.run_by)},
                      {"flags", OrNull(advice.flags)}});
   }
-  return json::object{{"denials", std::move(denials)}};
+  return json::object{{"denials", std::move(denials)}, {"audit_stuck", call.log.stuck()}};
 }
 
 Reply ListKeys(Call& call) {

@@ -24,6 +24,8 @@ class AuditLog : public EventSink {
   // The last record that has reached the file.
   const audit::Head& written() const { return writer_.written(); }
 
+  bool stuck() const { return stuck_; }
+
   void Add(const Event& event) override;
   bool Flush() override;
   size_t waiting_bytes() const override { return writer_.queued_bytes(); }

@@ -5,6 +5,7 @@
 
 #include "audit/files.h"
 #include "audit/record.h"
+#include "base/paths.h"
 
 namespace capfence::audit {
 namespace {
@@ -13,20 +14,24 @@ namespace json = boost::json;
 
 constexpr size_t kPageBytes = size_t{256} << 10;
 
-// A commit over several sandboxes lists them in the plural field.
-bool Names(const json::object& record, const char* one, const char* several,
-           const std::string& wanted) {
-  if (record.contains(one) && TextIn(record, one) == wanted) return true;
-  const json::value* list = record.if_contains(several);
-  return list != nullptr && list->is_array() &&
-         std::ranges::count(list->get_array(), json::value(wanted)) > 0;
+// A commit over several sandboxes lists them in the plural field. A child is named beneath its
+// parent, and no group has a slash.
+bool Names(const json::object& record, const char* field, std::string_view wanted) {
+  const auto is_wanted = [&](const json::value& name) {
+    return name.is_string() && wanted != "/" && IsWithin(name.get_string(), wanted);
+  };
+  const json::value* value = record.if_contains(field);
+  if (value == nullptr) return false;
+  return value->is_array() ? std::ranges::any_of(value->get_array(), is_wanted) : is_wanted(*value);
 }
 
 bool Matches(const json::object& record, const AuditQuery& query) {
-  if (query.group && !Names(record, "group", "groups", *query.group)) return false;
-  return !query.sandbox || Names(record, "sandbox", "sandboxes", *query.sandbox) ||
-         Names(record, "from", "from", *query.sandbox) ||
-         Names(record, "caller", "caller", *query.sandbox);
+  const auto any_of = [&](std::initializer_list<const char*> fields, const auto& wanted) {
+    return !wanted || std::ranges::any_of(
+                          fields, [&](const char* field) { return Names(record, field, *wanted); });
+  };
+  return any_of({"group", "groups"}, query.group) &&
+         any_of({"sandbox", "sandboxes", "from", "caller"}, query.sandbox);
 }
 
 // The notice has the number of the last record that it stands for, so a reader can resume after it.

@@ -68,7 +68,9 @@ std::string InertJson(const json::object& object) {
 }
 
 std::string Seal(const json::object& record, Head& head) {
-  std::string line = RedactTokens(InertJson(record));
+  // Only what could be a whole token, or a sandbox could hide its name and those of its files.
+  constexpr ptrdiff_t kTokenDigits = 128;
+  std::string line = RedactTokens(InertJson(record), kTokenDigits - 1);
   line.pop_back();
   line.append(kPrevField).append(head.hash).append("\"");
   head = {NumberIn(record, "seq"), HashOf(line)};

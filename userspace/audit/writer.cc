@@ -20,12 +20,15 @@ Result<Ending> EndingOf(const std::string& path) {
   CF_ASSIGN(const LogFile file, LogFile::Open(path));
   const uint64_t size = file.Size();
   Ending ending;
-  for (uint64_t span = LogFile::kBlockBytes; ending.head.seq == 0; span *= 2) {
+  // A denial can be older than the commit before it, so it takes another record to be sure.
+  bool sure = false;
+  for (uint64_t span = LogFile::kBlockBytes; !sure; span *= 2) {
     CF_ASSIGN(const std::string tail, file.ReadLines(size - std::min(span, size), span));
     for (std::string_view lines = tail; !lines.empty();) {
       const std::string_view line = TakeLine(lines);
       if (auto head = HeadAt(line)) {
         ending = {std::move(*head), std::max(ending.fence, FenceOf(line))};
+        sure = sure || line.find(R"("comm":)") == std::string_view::npos;
       }
     }
     if (span >= size) break;

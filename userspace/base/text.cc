@@ -106,9 +106,8 @@ std::string ShellWord(std::string_view bytes) {
   return word + "'";
 }
 
-std::string RedactTokens(std::string text) {
+std::string RedactTokens(std::string text, ptrdiff_t longest_harmless) {
   constexpr std::string_view kPrefix = "cf1_";
-  constexpr ptrdiff_t kLongestHarmless = 16;
   const auto is_base64url = [](unsigned char c) {
     return std::isalnum(c) != 0 || c == '-' || c == '_';
   };
@@ -116,7 +115,7 @@ std::string RedactTokens(std::string text) {
     at += kPrefix.size();
     const auto start = text.begin() + static_cast<ptrdiff_t>(at);
     const auto end = std::find_if_not(start, text.end(), is_base64url);
-    if (end - start > kLongestHarmless) text.replace(start, end, "...");
+    if (end - start > longest_harmless) text.replace(start, end, "...");
   }
   return text;
 }

@@ -24,7 +24,7 @@ std::string Quote(std::string_view text);
 std::string ShellWord(std::string_view bytes);
 
 // Cuts short whatever looks like a token, which may have been put where a name belongs.
-std::string RedactTokens(std::string text);
+std::string RedactTokens(std::string text, ptrdiff_t longest_harmless = 16);
 
 // Decimal digits and nothing else.
 std::optional<uint64_t> ParseUnsigned(std::string_view text);

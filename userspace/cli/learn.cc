@@ -90,6 +90,10 @@ Result<Lesson> Lesson::Prepare(const Client& client, const Arguments& arguments)
 Result<> Lesson::Write(const Client& client, const std::string& sandbox, bool as_json) const {
   CF_ASSIGN(const json::object view, client.Get(Target("/v1/sandboxes").Segment(sandbox)));
   CF_ASSIGN(const Seen seen, ReadUses(client, sandbox, first_seq_));
+  CF_ASSIGN(const json::object status, client.Get(Target("/v1/status")));
+  if (FlagAt(status, "audit_stuck")) {
+    return Fail(Code::kSystem, "the audit log can't be written, so what was used is not known");
+  }
   CF_ASSIGN(const auto ports, EphemeralPorts());
   const std::vector<Grant> grants = Generalise(
       seen.uses, {[this](const std::string& path) { return AgeOf(path, start_); }, ports});

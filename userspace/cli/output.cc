@@ -5,6 +5,7 @@
 #include <boost/json/serialize.hpp>
 #include <cctype>
 
+#include "audit/record.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "client/client.h"
@@ -115,7 +116,7 @@ std::string ShowDocument(std::string_view text) {
   return shown;
 }
 
-std::string JsonLine(const json::object& object) { return json::serialize(object) + '\n'; }
+std::string JsonLine(const json::object& object) { return audit::InertJson(object) + '\n'; }
 
 json::object ErrorObject(const Error& error) {
   const CodeTraits& traits = TraitsOf(error.code);

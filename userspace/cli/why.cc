@@ -35,7 +35,9 @@ Result<Report> Why(const Client& client, const Arguments& arguments) {
   for (const json::object* denial : ObjectsAt(reply, "denials")) {
     text += (text.empty() ? "" : "\n") + Paragraph(*denial);
   }
-  if (text.empty()) {
+  if (FlagAt(reply, "audit_stuck")) {
+    text += "The audit log can't be written, so the latest denials are not known yet.\n";
+  } else if (text.empty()) {
     text =
         "capfence has no recent denial to explain. If a call failed, look at the file's own "
         "permissions.\n";

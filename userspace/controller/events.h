@@ -20,6 +20,7 @@ class EventSink {
  public:
   virtual ~EventSink() = default;
   virtual void Add(const Event& event) = 0;
+  virtual void Skip(const Event& /*event*/) {}  // It happened, but there is no room to record it.
   // Whether all that was added is written. If not, it is kept for the next call.
   virtual bool Flush() = 0;
   virtual size_t waiting_bytes() const = 0;

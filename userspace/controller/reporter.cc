@@ -16,7 +16,8 @@ constexpr size_t kMostBytes = size_t{32} << 20;
 void Reporter::Resume(Change last) {
   dropped_ = config_.unlogged;
   const Fence logged = std::max<Fence>(config_.log.logged_fence, sink_.last_fence());
-  if (logged >= graph_.fence() || last.fence != graph_.fence()) return;
+  // New maps start at a new fence. With a new log too, nothing is owed.
+  if (logged >= last.fence || (logged == 0 && last.fence != graph_.fence())) return;
   if (logged + 1 < last.fence) {
     sink_.Add({"commit_gap",
                last.fence - 1,
@@ -47,6 +48,7 @@ void Reporter::Report(std::string event, std::vector<Fact> facts, Caller caller)
     sink_.Add({std::move(event), graph_.fence(), BootNow(), std::move(facts)});
     if (Flush()) return;
   } else {
+    sink_.Skip({std::move(event), graph_.fence(), BootNow(), std::move(facts)});
     ++dropped_;
   }
   Publish(config_.unlogged, config_.unlogged + 1);

@@ -89,8 +89,7 @@ void Maps::Format(uint64_t store_id, Fence first_fence, const Limits& limits) {
              .bucket_mask = static_cast<uint32_t>(buckets.size() - 1),
              .hash_seed = RandomNumber(),
              .store_id = store_id,
-             .rule_slots = RuleSlots(limits),
-             .log = {.logged_fence = first_fence}};
+             .rule_slots = RuleSlots(limits)};
   fence->value = first_fence;
   sandboxes[CF_PROBE_SLOT] = {.id = CF_PROBE_ID, .destroyed_at = kNever, .binding = kProbeBinding};
   bindings[kProbeBinding] = {.sandbox_id = CF_PROBE_ID};

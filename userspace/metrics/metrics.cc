@@ -99,6 +99,10 @@ Metrics::~Metrics() = default;
 
 void Metrics::Add(const Event& event) {
   log_.Add(event);
+  Count(event);
+}
+
+void Metrics::Count(const Event& event) {
   if (event.commit_nanoseconds != 0) {
     counters_->commits.Observe(static_cast<double>(event.commit_nanoseconds) / 1e9);
   }

@@ -16,6 +16,7 @@ class Metrics : public EventSink {
   ~Metrics() override;
 
   void Add(const Event& event) override;
+  void Skip(const Event& event) override { Count(event); }
   bool Flush() override;
   size_t waiting_bytes() const override { return log_.waiting_bytes(); }
   uint64_t last_seq() const override { return log_.last_seq(); }
@@ -28,6 +29,8 @@ class Metrics : public EventSink {
 
  private:
   struct Counters;
+
+  void Count(const Event& event);
 
   EventSink& log_;
   std::unique_ptr<Counters> counters_;

@@ -112,6 +112,7 @@ struct Denial : Object {
 
 struct DenialList : Object {
   std::vector<Denial> denials() const { return List<Denial>("denials"); }
+  bool audit_stuck() const { return Flag("audit_stuck"); }
 };
 
 struct Epoch : Object {
@@ -232,6 +233,7 @@ struct Status : Object {
   std::string pin_dir() const { return Text("pin_dir"); }
   std::string audit_log() const { return Text("audit_log"); }
   std::uint64_t audit_seq() const { return Number("audit_seq"); }
+  bool audit_stuck() const { return Flag("audit_stuck"); }
 };
 
 }  // namespace capfence::v1
