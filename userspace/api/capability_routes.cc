@@ -103,6 +103,10 @@ Reply PostDelegation(Call& call) {
   const std::string receiver = call.fields.Required("to");
   Delegation request{.scopes = call.fields.Texts("scopes"), .remint = call.fields.Flag("remint")};
   CF_ASSIGN(request.terms, FinishWithTerms(call.fields));
+  // A list that came out empty by mistake must not give everything away.
+  if (request.scopes.empty() && call.fields.Has("scopes")) {
+    return Fail(Code::kBadScope, "scopes is empty: leave it out to delegate all of them");
+  }
   return Commit(call, Minted(call.controller),
                 [&] { return call.controller.Delegate(token, receiver, request, call.caller); });
 }

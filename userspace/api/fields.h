@@ -23,6 +23,7 @@ class Fields {
   // The work of some requests grows faster than their lists do.
   void LimitLists(size_t most) { longest_list_ = most; }
 
+  bool Has(const char* name) { return Find(name) != nullptr; }
   std::string Required(const char* name);
   std::optional<std::string> Text(const char* name);
   std::vector<std::string> Texts(const char* name);

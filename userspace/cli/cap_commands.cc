@@ -89,8 +89,8 @@ Result<Report> Delegate(const Client& client, const Arguments& arguments) {
   CF_ASSIGN(const v1::Strings scopes, ScopeTexts(classes, arguments.scopes));
   CF_ASSIGN(const v1::Terms terms, ReadTerms(arguments.terms, classes));
   v1::Delegation request(token, Escape(arguments.sandbox));
-  return Describe(
-      client.typed().Delegate(request.Scopes(scopes).Remint(arguments.remint).On(terms)));
+  if (!scopes.empty()) request.Scopes(scopes);
+  return Describe(client.typed().Delegate(request.Remint(arguments.remint).On(terms)));
 }
 
 Result<Report> Remint(const Client& client, const Arguments& arguments) {

@@ -5,8 +5,8 @@ target_link_libraries(capfence_client PUBLIC capfence_base Boost::json)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 add_library(libcapfence SHARED $<TARGET_OBJECTS:capfence_client>)
 set_target_properties(libcapfence PROPERTIES
-  OUTPUT_NAME capfence EXPORT_NAME capfence VERSION ${PROJECT_VERSION}
-  SOVERSION ${PROJECT_VERSION_MAJOR} LINKER_LANGUAGE CXX LINK_DEPENDS ${exports})
+  OUTPUT_NAME capfence EXPORT_NAME capfence VERSION 1.${PROJECT_VERSION}
+  SOVERSION 1 LINKER_LANGUAGE CXX LINK_DEPENDS ${exports})
 # Boost by its file, so that the CMake package does not name it.
 target_link_libraries(libcapfence PRIVATE $<BUILD_INTERFACE:capfence_base> $<TARGET_LINKER_FILE:Boost::json>)
 target_link_options(libcapfence PRIVATE LINKER:--version-script=${exports})
@@ -15,7 +15,7 @@ target_include_directories(libcapfence INTERFACE $<BUILD_INTERFACE:${PROJECT_SOU
                                                  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 
 include(CMakePackageConfigHelpers)
-write_basic_package_version_file(capfence-config-version.cmake COMPATIBILITY SameMajorVersion)
+write_basic_package_version_file(capfence-config-version.cmake COMPATIBILITY AnyNewerVersion)
 # Relative, so that `cmake --install --prefix` and a moved tree both work.
 file(RELATIVE_PATH pc_to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 configure_file(capfence.pc.in capfence.pc @ONLY)

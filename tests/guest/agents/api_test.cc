@@ -173,6 +173,13 @@ TEST_F(AgentApi, AnIdempotencyKeyIsItsSandboxsOwn) {
   EXPECT_EQ(create(stranger)["name"], "stranger/once");
 }
 
+TEST_F(AgentApi, AnEmptyListOfScopesDelegatesNothing) {
+  const Held held = capfenced.Mint("parent", "net:connect", {"127.0.0.0/8"});
+  agent->TryCreate("taker", {{"base", false}, {"scratch", false}}).Ok();
+  EXPECT_EQ(agent->TryDelegate(held.token, "taker", {{"scopes", List({})}}).Code(), "bad_scope");
+  EXPECT_EQ(agent->TryDelegate(held.token, "taker").Texts("scopes"), Strings({"127.0.0.0/8"}));
+}
+
 TEST_F(AgentApi, NoPartOfAChunkedRequestIsWithoutALimit) {
   const std::string head =
       "POST /v1/sandboxes HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n";
