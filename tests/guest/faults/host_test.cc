@@ -236,6 +236,8 @@ TEST_F(Faults, ARebootInTheMiddleOfACommitRepeatsNoFenceAndNoId) {
   fs::remove_all(api().pin_dir());
   rig().Start();
   EXPECT_GT(api().Fence(), fence + 1);
+  EXPECT_THAT(Checked(ReadFile(rig().LogDir() + "/audit.jsonl")),
+              HasSubstr(fmt::format(R"("event":"create","fence":{},)", fence + 1)));
   EXPECT_EQ(api().Get("/v1/status").Number("sandboxes"), 0);
   EXPECT_EQ(api().Get("/v1/keys")["keys"], Json::Parse(keys)["keys"]);
   EXPECT_EQ(api().Verify(capability.token).Code(), "revoked");

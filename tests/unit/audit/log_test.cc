@@ -68,9 +68,24 @@ TEST_F(AuditLogTest, AFilterMatchesTheHolderTheGiverTheCallerAndLists) {
   Add({{"sandboxes", Texts{"b", "a"}}, {"groups", Texts{"g", "h"}}});
   Add();
   Add({{"sandbox", "a/child"}, {"caller", "a"}});
-  EXPECT_EQ(ReadOn({.sandbox = "a"}), (Numbers{1, 3, 4, 6}));
+  Add({{"sandbox", "a/child/grandchild"}});
+  EXPECT_EQ(ReadOn({.sandbox = "a"}), (Numbers{1, 3, 4, 6, 7}));
   EXPECT_EQ(ReadOn({.group = "h"}), (Numbers{2, 3, 4}));
   EXPECT_EQ(ReadOn({.sandbox = "b", .group = "g"}), Numbers{4});
+}
+
+TEST_F(AuditLogTest, OnlyWhatCouldBeAWholeTokenIsHidden) {
+  const std::string name = "cf1_" + std::string(60, 'a');
+  Add({{"sandbox", name}, {"object", "cf1_" + std::string(128, 'a')}});
+  EXPECT_EQ(RecordsOn({.sandbox = name}).at(0).at("object"), "cf1_...");
+}
+
+TEST_F(AuditLogTest, TheLastCommitIsFoundBehindAnyNumberOfOlderDenials) {
+  log.Add({"mint", 90, 0});
+  for (int i = 0; i < 200; ++i) log.Add({"denied", 5, 0, {{"comm", "sh"}}});
+  ASSERT_TRUE(log.Flush());
+  Reopen();
+  EXPECT_EQ(log.last_fence(), 90);
 }
 
 TEST_F(AuditLogTest, APageWithNoMatchStillMakesProgress) {
