@@ -22,6 +22,7 @@ add_accelerator() {
   case $accelerator in
     kvm) qemu+=(-accel kvm -cpu host) ;;
     tcg) qemu+=(-accel 'tcg,thread=multi' -cpu max) ;;
+    counting) qemu+=(-accel tcg -cpu max -icount shift=0) ;;
     *) die "CAPFENCE_ACCEL must be kvm or tcg, not '$accelerator'" ;;
   esac
 }

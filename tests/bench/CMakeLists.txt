@@ -1,11 +1,23 @@
-set(harness ${PROJECT_SOURCE_DIR}/tests/guest/harness)
-add_executable(capfence-bench api.cc churn.cc incident.cc main.cc systems.cc tasks.cc
-  ${harness}/daemon.cc ${harness}/process.cc ${harness}/sockets.cc)
-target_link_libraries(capfence-bench PRIVATE
-  capfence_kernel Boost::json GTest::gmock PkgConfig::libbpf)
-set_source_files_properties(${harness}/process.cc PROPERTIES
-  COMPILE_DEFINITIONS CAPFENCE_PROGRAM_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
-add_dependencies(capfence-bench capfence capfenced)
+find_package(benchmark REQUIRED)
+pkg_check_modules(libmacaroons REQUIRED IMPORTED_TARGET libmacaroons)
+
+add_library(bench_api STATIC api.cc)
+target_link_libraries(bench_api PUBLIC guest_harness)
+
+add_executable(capfence-bench churn.cc incident.cc main.cc systems.cc tasks.cc
+  peers/footprint.cc peers/kernel.cc peers/load.cc peers/probes.cc peers/rivals.cc)
+target_link_libraries(capfence-bench PRIVATE bench_api capfence_controller PkgConfig::libseccomp)
+
+add_executable(capfenced_hookless peers/hookless.cc)
+target_link_libraries(capfenced_hookless PRIVATE capfence_daemon PkgConfig::libbpf)
+target_link_options(capfenced_hookless PRIVATE
+  LINKER:--wrap=bpf_object__load,--wrap=bpf_obj_pin,--wrap=bpf_prog_test_run_opts)
+
+add_executable(capfence-bench-native peers/commits.cc peers/tokens.cc)
+target_link_libraries(capfence-bench-native PRIVATE
+  bench_api capfence_store benchmark::benchmark_main PkgConfig::libmacaroons)
+set_source_files_properties(peers/probes.cc peers/tokens.cc PROPERTIES COMPILE_OPTIONS -O2)
+add_dependencies(capfence-bench-native capfenced_hookless)
 
 add_test(NAME bench.incident
   COMMAND ${PROJECT_SOURCE_DIR}/scripts/bench incident --sandboxes 80 --delegations 300)

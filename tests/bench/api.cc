@@ -26,14 +26,17 @@ Admission Api::AskToEnter(std::string_view sandbox) {
 Json Api::Request(std::string_view method, std::string_view target, std::string_view body) {
   constexpr std::string_view kEndOfHead = "\r\n\r\n";
   constexpr std::string_view kLength = "Content-Length: ";
-  Checked(WriteAll(connection_.get(), "the daemon's socket",
-                   fmt::format("{} {} HTTP/1.1\r\nHost: localhost\r\n{}{}{}{}", method, target,
-                               kLength, body.size(), kEndOfHead, body)));
+  const std::string request = fmt::format("{} {} HTTP/1.1\r\nHost: localhost\r\n{}{}{}{}", method,
+                                          target, kLength, body.size(), kEndOfHead, body);
+  const BootTime sent = BootNow();
+  Checked(WriteAll(connection_.get(), "the daemon's socket", request));
   std::string bytes;
   const auto receive = [&] {
-    const std::string more = ReceiveFrom(connection_.get());
-    if (more.empty()) throw std::runtime_error("the daemon hung up after: " + bytes);
-    bytes += more;
+    std::array<char, 65536> more;
+    const ssize_t length = read(connection_.get(), more.data(), more.size());
+    took_ = BootNow() - sent;
+    if (length <= 0) throw std::runtime_error("the daemon hung up after: " + bytes);
+    bytes.append(more.data(), length);
   };
   while (bytes.find(kEndOfHead) == std::string::npos) receive();
   const size_t start = bytes.find(kEndOfHead) + kEndOfHead.size();

@@ -16,10 +16,14 @@ class Api {
   Json Delete(std::string_view target) { return Request("DELETE", target, ""); }
   Admission AskToEnter(std::string_view sandbox);
 
+  // From the first byte of the latest request to the last of its reply.
+  BootTime took() const { return took_; }
+
  private:
   Json Request(std::string_view method, std::string_view target, std::string_view body);
 
   Fd connection_;
+  BootTime took_ = 0;
 };
 
 // Confines the calling process as `capfence exec` does, but hands it no descriptor.

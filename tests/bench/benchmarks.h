@@ -10,4 +10,7 @@ namespace capfence::test {
 bool ReplayIncident(const Daemon& daemon, size_t sandboxes, size_t delegations);
 bool Churn(const Daemon& daemon, size_t sandboxes);
 
+// This one only prints figures, and starts a daemon of its own once it has measured without one.
+void CompareInTheKernel(size_t sandboxes, size_t files);
+
 }  // namespace capfence::test

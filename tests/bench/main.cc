@@ -22,9 +22,14 @@ void UseALoopbackOfOurOwn() {
 }
 
 bool Run(const Strings& words) {
+  if (words.size() == 3 && words[0] == "peers") {
+    if (getenv("CAPFENCE_GUEST") == nullptr) throw std::runtime_error("`peers` needs a guest");
+    CompareInTheKernel(std::stoul(words[1]), std::stoul(words[2]));
+    return true;
+  }
   const bool incident = words.size() == 3 && words[0] == "incident";
   if (!incident && (words.size() != 2 || words[0] != "churn")) {
-    throw std::runtime_error("expected `incident SANDBOXES DELEGATIONS` or `churn SANDBOXES`");
+    throw std::runtime_error("expected `incident SANDBOXES DELEGATIONS`, `churn SANDBOXES` or `peers SANDBOXES FILES`");
   }
   const size_t sandboxes = std::stoul(words[1]);
   UseALoopbackOfOurOwn();

@@ -1,15 +1,19 @@
+# The benchmarks use this part too.
+add_library(guest_harness STATIC harness/daemon.cc harness/process.cc harness/sockets.cc)
+target_link_libraries(guest_harness PUBLIC capfence_kernel Boost::json GTest::gmock PkgConfig::libbpf)
+add_dependencies(guest_harness capfence capfenced)
+
 add_executable(guest_test
-  harness/daemon.cc harness/fixture.cc harness/process.cc harness/puppet.cc harness/sockets.cc
+  harness/fixture.cc harness/puppet.cc
   bind_test.cc cli_test.cc connect_test.cc daemon_test.cc epochs_test.cc tasks_test.cc
   verdict_test.cc isolation_test.cc programs_test.cc unix_test.cc)
 target_sources(guest_test PRIVATE
   files/churn_test.cc files/differential_test.cc files/moves_test.cc files/open_files_test.cc
   files/paths_test.cc files/side_doors_test.cc files/tree.cc)
 target_sources(guest_test PRIVATE races/commits_test.cc races/hitless_test.cc races/model.cc)
-target_link_libraries(guest_test PRIVATE capfence_kernel Boost::json GTest::gmock PkgConfig::libbpf)
+target_link_libraries(guest_test PRIVATE guest_harness)
 set_source_files_properties(harness/process.cc PROPERTIES
   COMPILE_DEFINITIONS CAPFENCE_PROGRAM_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
-add_dependencies(guest_test capfence capfenced)
 add_subdirectory(agents)
 add_subdirectory(audit)
 add_subdirectory(faults)

@@ -230,7 +230,7 @@ TEST_F(Programs, AnInteractiveShellHasJobControl) {
   EXPECT_THAT(terminal.ReadUntil("prompt> "), Not(HasSubstr("job control")));
   type(job, "job 42");
   EXPECT_THAT(type("\x1a", "prompt> "), HasSubstr("Stopped"));
-  type("fg\n", "exec sed");
+  type("fg\n", "pong/'");  // Bash shows the job's command.
   type("ping\n", "pong");
   type("\x03", "prompt> ");
   terminal.Type("exit\n");
