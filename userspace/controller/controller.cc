@@ -48,10 +48,11 @@ Result<Change> Controller::Commit(Change change, Caller caller) {
 
 // Dead capabilities are kept only so that a denial can name them, which must not hold up a grant.
 Result<> Controller::MakeRoom(const Change& change, size_t touched) {
+  constexpr size_t kFewestKept = 8;
   if (mirror_.Reserve(graph_, change, touched)) return {};
   ForgetEmptySandboxes();
   Result<> room = mirror_.Reserve(graph_, change, touched);
-  for (size_t kept = kDeadKept; !room && kept > 0 && change.revoked.empty();) {
+  for (size_t kept = kDeadKept; !room && kept > kFewestKept && change.revoked.empty();) {
     Forget({}, graph_.ForgetDeadBeyond(kept /= 2));
     room = mirror_.Reserve(graph_, change, touched);
   }

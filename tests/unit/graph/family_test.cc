@@ -17,12 +17,16 @@ TEST_F(Family, AGrantIsCutFromTheCapabilityThatLosesLeast) {
   Revoke(Mint("top", kRead, {"/srv"}));
   Mint("top", kRead, {"/srv"}, {.delegable = false});
   Mint("top", kRead, {"/srv"}, {.except = {"/srv/a/secret"}});
-  Mint("top", kRead, {"/srv/a"}, {.ttl = 1min});
+  Mint("top", kRead, {"/srv"}, {.ttl = 1min});
   const CapabilityId best = Mint("top", kRead, {"/srv"}, {.ttl = 1h});
   const Capability cut =
       Must(TryCreateChild("top", "child", {"fs:read=/srv/a"}, {.ttl = 2h})).minted.at(0);
   EXPECT_EQ(cut.parent, best);
   EXPECT_EQ(cut.expires, At(best).expires);
+
+  // Only a grant by name reaches a device.
+  const CapabilityId named = Mint("top", kRead, {"/srv/a"}, {.ttl = 1min});
+  EXPECT_EQ(Must(TryCreateChild("top", "other", {"fs:read=/srv/a"})).minted.at(0).parent, named);
 }
 
 TEST_F(Family, AGrantThatCannotBeCutSaysWhyAndChangesNothing) {
