@@ -2,30 +2,34 @@ find_program(BPF_CLANG NAMES clang-19 REQUIRED)
 find_program(BPF_STRIP NAMES llvm-strip-19 REQUIRED)
 find_program(BPFTOOL NAMES bpftool PATHS /usr/sbin /sbin REQUIRED)
 
-set(object ${CMAKE_CURRENT_BINARY_DIR}/capfence.bpf.o)
-set(skeleton ${CMAKE_CURRENT_BINARY_DIR}/capfence.skel.h)
 list(TRANSFORM libbpf_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE libbpf_includes)
 
-add_custom_command(
-  OUTPUT ${object}
-  COMMAND ${BPF_CLANG} -target bpf -mcpu=v3 -D__TARGET_ARCH_x86 -O2 -g -Wall -Werror
-          -ffile-prefix-map=${PROJECT_SOURCE_DIR}/= -I${PROJECT_SOURCE_DIR}/include
-          ${libbpf_includes} -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
-          -MD -MF ${object}.d -c ${CMAKE_CURRENT_SOURCE_DIR}/capfence.bpf.c -o ${object}
-  COMMAND ${BPF_STRIP} --strip-debug ${object}
-  DEPENDS capfence.bpf.c
-  DEPFILE ${object}.d
-  VERBATIM)
+# peek.h says why there are two.
+function(add_skeleton name direct_reads)
+  set(object ${CMAKE_CURRENT_BINARY_DIR}/${name}.bpf.o)
+  set(skeleton ${CMAKE_CURRENT_BINARY_DIR}/${name}.skel.h)
+  add_custom_command(
+    OUTPUT ${object}
+    COMMAND ${BPF_CLANG} -target bpf -mcpu=v3 -D__TARGET_ARCH_x86 -DCF_DIRECT_READS=${direct_reads}
+            -O2 -g -Wall -Werror -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=
+            -I${PROJECT_SOURCE_DIR}/include ${libbpf_includes}
+            -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
+            -MD -MF ${object}.d -c ${CMAKE_CURRENT_SOURCE_DIR}/capfence.bpf.c -o ${object}
+    COMMAND ${BPF_STRIP} --strip-debug ${object}
+    DEPENDS capfence.bpf.c
+    DEPFILE ${object}.d
+    VERBATIM)
+  add_custom_command(
+    OUTPUT ${skeleton}
+    COMMAND ${BPFTOOL} gen skeleton ${object} name ${name} > ${skeleton}.new
+    COMMAND ${CMAKE_COMMAND} -E rename ${skeleton}.new ${skeleton}
+    DEPENDS ${object}
+    VERBATIM)
+endfunction()
 
-# The name prefixes the map of constants: cf_const.rodata.
-add_custom_command(
-  OUTPUT ${skeleton}
-  COMMAND ${BPFTOOL} gen skeleton ${object} name cf_const > ${skeleton}.new
-  COMMAND ${CMAKE_COMMAND} -E rename ${skeleton}.new ${skeleton}
-  DEPENDS ${object}
-  VERBATIM)
-
-add_custom_target(capfence_skeleton_header DEPENDS ${skeleton})
+add_skeleton(cf_direct 1)
+add_skeleton(cf_portable 0)
+add_custom_target(capfence_skeleton_header DEPENDS cf_direct.skel.h cf_portable.skel.h)
 add_library(capfence_skeleton INTERFACE)
 add_dependencies(capfence_skeleton capfence_skeleton_header)
 target_include_directories(capfence_skeleton SYSTEM INTERFACE ${CMAKE_CURRENT_BINARY_DIR})

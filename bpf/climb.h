@@ -41,11 +41,20 @@ static __always_inline __u32 name_hash_of(__u64 dentry)
 	return BPF_CORE_READ((struct dentry *)dentry, d_name.hash);
 }
 
-static __always_inline void read_chunk(__u64 chunk[2], __u64 name, __u64 length)
+/* With no branch, which in a loop would double the verifier's work each time round. The verifier
+ * then wants 16 more bytes after the chunk, which are not written.
+ */
+static __always_inline void read_chunk(__u64 chunk[2], __u64 name, __u32 length)
 {
+	__s64 excess = (__s64)length - CF_CHUNK;
+	__u64 is_short = excess >> 63;
+	__u64 size;
+
+	barrier_var(is_short);
+	size = CF_CHUNK + (excess & is_short);
+	barrier_var(size);
 	chunk[0] = chunk[1] = 0;
-	barrier_var(length);
-	bpf_probe_read_kernel(chunk, length < CF_CHUNK ? length : CF_CHUNK, (const void *)name);
+	bpf_probe_read_kernel(chunk, size % (2 * CF_CHUNK), (const void *)name);
 }
 
 /* Returns the dentry whose name it has passed. */

@@ -141,7 +141,7 @@ GUARD(ipc_permission, struct kern_ipc_perm *object)
 	GUARD(kind##_alloc_security, struct kern_ipc_perm *object)                                 \
 	{                                                                                          \
 		set_object(tag, CF_OBJECT_IPC, 0, 0, 0);                                           \
-		return claim(tag, address_of(object)) ? 0 : refuse_with(tag, CF_LIMIT, EPERM);          \
+		return claim(tag, address_of(object)) ? 0 : refuse_with(tag, CF_LIMIT, EPERM);     \
 	}                                                                                          \
 	GUARD(kind##_##control, struct kern_ipc_perm *object)                                      \
 	{                                                                                          \
@@ -150,7 +150,7 @@ GUARD(ipc_permission, struct kern_ipc_perm *object)
 	SEC("lsm/" #kind "_free_security")                                                         \
 	int BPF_PROG(cf_##kind##_free, struct kern_ipc_perm *object)                               \
 	{                                                                                          \
-		disown(address_of(object));                                                             \
+		disown(address_of(object));                                                        \
 		return 0;                                                                          \
 	}
 

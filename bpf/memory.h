@@ -107,7 +107,8 @@ static __always_inline void remember_endpoint(struct cf_tag *tag)
 
 	if (adopt_terms(tag))
 		memory->endpoints[memory->next_endpoint++ % REMEMBERED_ENDPOINTS] =
-			(struct cf_known_endpoint){tag->query.object.endpoint, WANT(tag->query.cls)};
+			(struct cf_known_endpoint){tag->query.object.endpoint,
+						   WANT(tag->query.cls)};
 }
 
 /* Finds the kernel's sequences, if it tells their addresses. Returns 0 or an errno. */

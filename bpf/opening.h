@@ -21,8 +21,8 @@ static __always_inline bool has_jumped(void)
 	return bpf_get_current_task_btf()->nameidata->state & ND_JUMPED;
 }
 
-/* After such a jump: whether this is /dev/stdin, stdout or stderr being opened, for no more than the stream that was
- * handed over allows.
+/* After such a jump: whether this is /dev/stdin, stdout or stderr being opened, for no more than
+ * the stream that was handed over allows.
  */
 __noinline int reopens_standard_stream(struct cf_tag *tag, __u32 classes)
 {

@@ -1,35 +1,31 @@
-/* Reads kernel memory at an address that the verifier knows nothing about. A fault gives zero. */
+/* Reads kernel memory at an address that the verifier knows nothing about. A fault gives zero.
+ *
+ * Since 6.2 that can be one instruction, and not a call of a helper. The programs are built both
+ * ways, since the verifier takes long to remove the way that is not taken.
+ */
 #pragma once
 
 #include "kernel_types.h"
 
-/* Set by the loader. Since 6.2 such a read can be one instruction, and not a call of a helper. */
-const volatile bool has_direct_reads = false;
+#if CF_DIRECT_READS
 
-extern void *bpf_rdonly_cast(const void *address, __u32 type) __ksym __weak;
+extern void *bpf_rdonly_cast(const void *address, __u32 type) __ksym;
 
 static __always_inline void peek(void *to, const __u32 size, const void *from)
 {
 	const void *number;
-	__u64 word = 0;
+	__u64 word;
 
 	if (size != 1 && size != 2 && size != 4 && size != 8) {
 		bpf_probe_read_kernel(to, size, from);
 		return;
 	}
-	if (has_direct_reads) {
-		/* Any type would do that starts with an integer of 64 bits. */
-		number = bpf_rdonly_cast(from, bpf_core_type_id_kernel(struct timespec64));
-		word = size == 8   ? *(const volatile __u64 *)number
-		       : size == 4 ? *(const volatile __u32 *)number
-		       : size == 2 ? *(const volatile __u16 *)number
-				   : *(const volatile __u8 *)number;
-	} else {
-		__u64 copy = 0;
-
-		bpf_probe_read_kernel(&copy, size, from);
-		word = copy;
-	}
+	/* Any type would do that starts with an integer of 64 bits. */
+	number = bpf_rdonly_cast(from, bpf_core_type_id_kernel(struct timespec64));
+	word = size == 8   ? *(const volatile __u64 *)number
+	       : size == 4 ? *(const volatile __u32 *)number
+	       : size == 2 ? *(const volatile __u16 *)number
+			   : *(const volatile __u8 *)number;
 	__builtin_memcpy(to, &word, size);
 }
 
@@ -37,3 +33,7 @@ static __always_inline void peek(void *to, const __u32 size, const void *from)
 #undef bpf_core_read
 #define bpf_core_read(to, size, from)                                                              \
 	peek(to, size, (const void *)__builtin_preserve_access_index(from))
+
+#else
+#define peek bpf_probe_read_kernel
+#endif

@@ -90,6 +90,7 @@ static __always_inline __u64 hash_name(__u64 chunk[2], __u64 name, __u32 length)
 	const struct cf_config *config = entry_at(&cf_config, 0);
 	__u64 hash = config ? config->hash_seed : 0;
 
+	barrier_var(length); /* Or the compiler might drop the bound that the verifier needs. */
 	for (__u32 done = 0; done < NAME_MAX && done < length; done += CF_CHUNK) {
 		read_chunk(chunk, name + done, length - done);
 		hash = cf_mix(cf_mix(hash, chunk[0]), chunk[1]);
@@ -110,7 +111,8 @@ static __always_inline enum next_key next_name(struct cf_cursor *cursor)
 	length = name_length_of(passed);
 	if (!(cursor->untried.names.lengths >> length % 64 & 1))
 		return KEY_NOT_YET;
-	return set_key(cursor, CF_LEVEL_NAME, hash_name(cursor->key.place, name_of(passed), length));
+	return set_key(cursor, CF_LEVEL_NAME,
+		       hash_name(cursor->key.place, name_of(passed), length));
 }
 
 /* Sets the key to the next node at or above the object, and after those to each of its names. */

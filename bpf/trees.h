@@ -160,12 +160,14 @@ __noinline __u32 recall_trees(struct cf_tag *tag, __u32 classes)
 __noinline int is_ordinary(const struct cf_tag *tag, enum cf_class cls)
 {
 	const struct cf_place *place;
+	const struct dentry *dentry;
 	__u32 magic;
 
 	if (!tag)
 		return false;
 	place = &tag->query.place;
-	magic = BPF_CORE_READ((const struct dentry *)place->start.dentry, d_sb, s_magic);
+	dentry = (const struct dentry *)place->start.dentry;
+	magic = BPF_CORE_READ(dentry, d_sb, s_magic);
 	return place->located && place->climb.end == STEP_TOP && !place->climb.folded &&
 	       !place->climb.is_private && place->ownership == UNOWNED &&
 	       magic != PROC_SUPER_MAGIC && !cf_ignores_case(magic) &&
@@ -175,6 +177,7 @@ __noinline int is_ordinary(const struct cf_tag *tag, enum cf_class cls)
 /* The same tree may be known already, for other classes or with other names excluded. */
 static __always_inline struct cf_known_tree *room_for_tree(struct cf_memory *memory, __u16 depth)
 {
+	__u64 oldest = memory->next_tree;
 	struct cf_known_tree *tree;
 
 	for (int i = 0; i < REMEMBERED_TREES; i++) {
@@ -183,9 +186,14 @@ static __always_inline struct cf_known_tree *room_for_tree(struct cf_memory *mem
 		    is_spelt(&memory->trace, tree))
 			return tree;
 	}
-	tree = &memory->trees[memory->next_tree++ % REMEMBERED_TREES];
-	*tree = (struct cf_known_tree){
-		.mount = memory->trace.mount, .depth = depth, .hint = hint_at(&memory->trace, depth)};
+	barrier_var(oldest);
+	if (oldest >= REMEMBERED_TREES)
+		oldest = 0;
+	memory->next_tree = oldest + 1;
+	tree = &memory->trees[oldest];
+	*tree = (struct cf_known_tree){.mount = memory->trace.mount,
+				       .depth = depth,
+				       .hint = hint_at(&memory->trace, depth)};
 	__builtin_memcpy(tree->text, memory->trace.text, TREE_TEXT);
 	return tree;
 }

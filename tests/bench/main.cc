@@ -29,7 +29,8 @@ bool Run(const Strings& words) {
   }
   const bool incident = words.size() == 3 && words[0] == "incident";
   if (!incident && (words.size() != 2 || words[0] != "churn")) {
-    throw std::runtime_error("expected `incident SANDBOXES DELEGATIONS`, `churn SANDBOXES` or `peers SANDBOXES FILES`");
+    throw std::runtime_error(
+        "expected `incident SANDBOXES DELEGATIONS`, `churn SANDBOXES` or `peers SANDBOXES FILES`");
   }
   const size_t sandboxes = std::stoul(words[1]);
   UseALoopbackOfOurOwn();

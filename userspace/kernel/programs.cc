@@ -11,7 +11,8 @@
 #include <cstdio>
 #include <system_error>
 
-#include "capfence.skel.h"
+#include "cf_direct.skel.h"
+#include "cf_portable.skel.h"
 
 namespace capfence {
 namespace {
@@ -50,21 +51,9 @@ bool Has(const btf* kernel, const std::string& function) {
   return btf__find_by_name_kind(kernel, function.c_str(), BTF_KIND_FUNC) >= 0;
 }
 
-Result<> SetDirectReads(bpf_object* object, bool value) {
-  bpf_map* map = bpf_object__find_map_by_name(object, "cf_const.rodata");
-  size_t size = 0;
-  const auto* initial = static_cast<const char*>(bpf_map__initial_value(map, &size));
-  std::vector<char> constants(initial, initial + size);
-  constants.at(offsetof(cf_const::cf_const__rodata, has_direct_reads)) = value ? 1 : 0;
-  if (bpf_map__set_initial_value(map, constants.data(), size) == 0) return {};
-  return FailErrno("set the constants of the BPF programs");
-}
-
-Result<> FitToKernel(bpf_object* object) {
-  const std::unique_ptr<btf, decltype(&btf__free)> kernel(btf__load_vmlinux_btf(), btf__free);
-  if (!kernel) return FailErrno("read the kernel's BTF");
+Result<> FitToKernel(bpf_object* object, const btf* kernel) {
   // It came with "bpf: Remove prog->active check for bpf_lsm and bpf_iter". uname can't tell.
-  if (!Has(kernel.get(), "__bpf_prog_enter_recur")) {
+  if (!Has(kernel, "__bpf_prog_enter_recur")) {
     return Fail(Code::kUnsupportedHost,
                 "this kernel skips a hook while another task is preempted inside it, which would "
                 "allow the call; Linux 6.1.54 and later do not");
@@ -72,9 +61,9 @@ Result<> FitToKernel(bpf_object* object) {
   // Before 6.2 other hooks did the work of these. Any other that is missing fails the load.
   for (const std::string hook : {"file_truncate", "inode_set_acl", "inode_remove_acl"}) {
     bpf_program* program = bpf_object__find_program_by_name(object, ("cf_" + hook).c_str());
-    bpf_program__set_autoload(program, Has(kernel.get(), "bpf_lsm_" + hook));
+    bpf_program__set_autoload(program, Has(kernel, "bpf_lsm_" + hook));
   }
-  return SetDirectReads(object, Has(kernel.get(), "bpf_rdonly_cast"));
+  return {};
 }
 
 }  // namespace
@@ -84,12 +73,17 @@ void Programs::Closer::operator()(bpf_link* link) const { bpf_link__destroy(link
 
 Result<Programs> Programs::Open() {
   libbpf_set_print(KeepComplaint);
+  const std::unique_ptr<btf, decltype(&btf__free)> kernel(btf__load_vmlinux_btf(), btf__free);
+  if (!kernel) return FailErrno("read the kernel's BTF");
   size_t size = 0;
-  const void* bytes = cf_const::elf_bytes(&size);
+  const void* bytes = Has(kernel.get(), "bpf_rdonly_cast") ? cf_direct::elf_bytes(&size)
+                                                           : cf_portable::elf_bytes(&size);
+  // The name prefixes the map of constants: cf_const.rodata.
   const bpf_object_open_opts options{.sz = sizeof(options), .object_name = "cf_const"};
   Programs programs;
   programs.object_.reset(bpf_object__open_mem(bytes, size, &options));
   if (!programs.object_) return FailErrno("open the BPF programs");
+  CF_TRY(FitToKernel(programs.object_.get(), kernel.get()));
   return programs;
 }
 
@@ -116,7 +110,6 @@ Result<Programs> Programs::LoadOnto(const std::string& pin_dir) {
 }
 
 Result<> Programs::Verify() {
-  CF_TRY(FitToKernel(object_.get()));
   verifier_complaint.clear();
   const int error = -bpf_object__load(object_.get());
   if (error == 0) return {};

@@ -56,7 +56,8 @@ class Host {
 
   void Create(const std::string& name, size_t capabilities = 0) {
     Strings grants;
-    for (size_t i = 1; i <= capabilities; ++i) grants.push_back(fmt::format("net:connect=10.0.0.1:{}", i));
+    for (size_t i = 1; i <= capabilities; ++i)
+      grants.push_back(fmt::format("net:connect=10.0.0.1:{}", i));
     api_->Post("/v1/sandboxes", {{"name", name}, {"base", false}, {"grants", List(grants)}}).Ok();
   }
   Json Mint() {
@@ -168,7 +169,8 @@ void AmongManyCapabilities(benchmark::State& state) {
     }
   }
   for (size_t i = 0; i < 2; ++i) {
-    state.counters[fmt::format("delegate_among/{}", kSizes.at(i))] = delegations.at(i).Percentile(50);
+    state.counters[fmt::format("delegate_among/{}", kSizes.at(i))] =
+        delegations.at(i).Percentile(50);
     state.counters[fmt::format("revoke_among/{}", kSizes.at(i))] = revocations.at(i).Percentile(50);
   }
 }
@@ -176,7 +178,8 @@ void AmongManyCapabilities(benchmark::State& state) {
 BootTime RevokeSubtree(Host& host, size_t size, size_t sandboxes) {
   std::vector<Json> tree = {host.Mint()};
   while (tree.size() < size) {
-    tree.push_back(host.Delegate(tree[(tree.size() - 1) / 10], fmt::format("s{}", tree.size() % sandboxes)));
+    tree.push_back(
+        host.Delegate(tree[(tree.size() - 1) / 10], fmt::format("s{}", tree.size() % sandboxes)));
   }
   host.Revoke(tree.front());
   return host.took();
@@ -187,7 +190,8 @@ void LargeCommits(benchmark::State& state) {
   std::array<Samples, 2> applies, revocations;
   const std::array<size_t, 2> factors = {1, 10};
   for (size_t i = 0; i < 2; ++i) {
-    for (size_t n = 0; n < factors.at(i) * Scaled(400); ++n) hosts.at(i).Create(fmt::format("s{}", n), 10);
+    for (size_t n = 0; n < factors.at(i) * Scaled(400); ++n)
+      hosts.at(i).Create(fmt::format("s{}", n), 10);
   }
   while (state.KeepRunning()) {
     for (size_t round = 0; round < 2 * 21UL; ++round) {
@@ -202,7 +206,8 @@ void LargeCommits(benchmark::State& state) {
   }
   for (size_t i = 0; i < 2; ++i) {
     state.counters[fmt::format("apply/{}", kSizes.at(i))] = applies.at(i).Percentile(50);
-    state.counters[fmt::format("revoke_subtree/{}", kSizes.at(i))] = revocations.at(i).Percentile(50);
+    state.counters[fmt::format("revoke_subtree/{}", kSizes.at(i))] =
+        revocations.at(i).Percentile(50);
   }
 }
 

@@ -30,8 +30,8 @@ void PrintMemory(const Daemon& daemon, std::string_view system) {
   for (uint32_t id = 0; bpf_map_get_next_id(id, &id) == 0;) {
     const Fd map(bpf_map_get_fd_by_id(id));
     if (!map) continue;
-    bytes += NumberAfter(Checked(ReadFile(fmt::format("/proc/self/fdinfo/{}", map.get()))),
-                         "memlock:");
+    bytes +=
+        NumberAfter(Checked(ReadFile(fmt::format("/proc/self/fdinfo/{}", map.get()))), "memlock:");
   }
   PrintFigure("map_memory", system, bytes / 1024);
 

@@ -20,8 +20,7 @@ void PlantProject(const std::string& work) {
                       "int {}(void) {{ return puts(strdup(\"unit\")) < 0; }}\n",
                       i == 0 ? "main" : fmt::format("unit{}", i)));
   }
-  Plant(work + "/c/Makefile",
-        "program: $(patsubst %.c,%.o,$(wildcard *.c))\n\t$(CC) -o $@ $^\n");
+  Plant(work + "/c/Makefile", "program: $(patsubst %.c,%.o,$(wildcard *.c))\n\t$(CC) -o $@ $^\n");
 }
 
 }  // namespace

@@ -58,7 +58,9 @@ Figures TimeCalls(const Load& load) {
   const auto dial = [&](int) { return connect(udp, address, sizeof(peer)); };
 
   add("open", open_first, nothing);
-  add("open_alternating", [&](int i) { return OpenAndClose(i % 2 == 0 ? first : second); }, nothing);
+  add(
+      "open_alternating", [&](int i) { return OpenAndClose(i % 2 == 0 ? first : second); },
+      nothing);
   add("pread", [&](int) { return pread(file, &byte, 1, 0); }, nothing);
   add("connect", dial, nothing);
   add("send", [&](int) { return send(udp, &byte, 1, 0); }, nothing);
@@ -83,7 +85,8 @@ Figures TimePrograms(const Load& load) {
           {"c_build", CpuTimeOf({"make", "-s", "-B", "-C", "c"}, 3)}};
 }
 
-void Measure(std::string_view system, const Confine& confine, const std::function<Figures()>& time) {
+void Measure(std::string_view system, const Confine& confine,
+             const std::function<Figures()>& time) {
   std::array<int, 2> ends{};
   Checked(pipe2(ends.data(), O_CLOEXEC), "make a pipe");
   const Fd results(ends[0]);
@@ -123,7 +126,9 @@ double RunOnce(const Strings& command) {
   rusage usage{};
   Checked(wait4(child, &status, 0, &usage), "wait for " + command[0]);
   if (status != 0) throw std::runtime_error(fmt::format("{} gave status {}", command[0], status));
-  const auto nanoseconds = [](timeval time) { return (time.tv_sec * 1'000'000 + time.tv_usec) * 1000; };
+  const auto nanoseconds = [](timeval time) {
+    return (time.tv_sec * 1'000'000 + time.tv_usec) * 1000;
+  };
   return static_cast<double>(nanoseconds(usage.ru_utime) + nanoseconds(usage.ru_stime));
 }
 

@@ -26,7 +26,8 @@ constexpr uint64_t kOfFiles =
 
 void AddLandlockRule(const Fd& ruleset, Class cls, const std::string& path) {
   uint64_t access = kAllAccess & ~kReading & ~LANDLOCK_ACCESS_FS_EXECUTE;
-  if (cls != Class::kFsWrite) access = cls == Class::kFsRead ? kReading : LANDLOCK_ACCESS_FS_EXECUTE;
+  if (cls != Class::kFsWrite)
+    access = cls == Class::kFsRead ? kReading : LANDLOCK_ACCESS_FS_EXECUTE;
   const Fd place(Checked(open(path.c_str(), O_PATH), "open " + path));
   const landlock_path_beneath_attr rule{
       std::filesystem::is_directory(path) ? access : access & kOfFiles, place.get()};
@@ -39,8 +40,8 @@ void AddLandlockRule(const Fd& ruleset, Class cls, const std::string& path) {
   int theirs = -1;
   if (read(numbers, &theirs, sizeof(theirs)) != sizeof(theirs)) _exit(1);
   const long listener = syscall(SYS_pidfd_getfd, syscall(SYS_pidfd_open, task, 0), theirs, 0);
-  for (seccomp_notif call{}; ioctl(static_cast<int>(listener), SECCOMP_IOCTL_NOTIF_RECV, &call) == 0;
-       call = {}) {
+  for (seccomp_notif call{};
+       ioctl(static_cast<int>(listener), SECCOMP_IOCTL_NOTIF_RECV, &call) == 0; call = {}) {
     if (call.data.nr == SYS_openat || call.data.nr == SYS_connect) {
       std::array<char, 64> object{};
       const iovec here{object.data(), object.size()};
