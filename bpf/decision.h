@@ -45,14 +45,19 @@ __noinline int set_subject(struct cf_tag *tag, __u64 handle)
 	return 0;
 }
 
-/* Reads the fence, for all the questions of one hook. */
-static __always_inline void open_query(struct cf_tag *tag)
+/* Once, for all the questions of one hook. */
+static __always_inline void read_fence(struct cf_tag *tag)
 {
 	const struct cf_fence *fence = entry_at(&cf_fence, 0);
 
 	/* The writer stores the fence last and this reads it first. x86 keeps both orders. */
 	tag->query.fence = fence ? READ_ONCE(fence->value) : 0;
 	barrier();
+}
+
+static __always_inline void open_query(struct cf_tag *tag)
+{
+	read_fence(tag);
 	set_subject(tag, tag->handle);
 }
 

@@ -42,9 +42,11 @@ static __always_inline void end_handover(struct cf_tag *tag, const struct file *
 SEC("lsm/file_free_security")
 int BPF_PROG(cf_file_free, struct file *file)
 {
-	const __u64 address = address_of(file);
-	struct cf_watch *watch = watch_on(address);
+	struct cf_watch *watch;
+	__u64 address = 0;
 
+	bpf_get_func_arg(ctx, 0, &address); /* As address_of, for less. */
+	watch = watch_on(address);
 	if (!watch)
 		return 0;
 	end_life(watch);

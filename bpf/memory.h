@@ -4,6 +4,7 @@
 #pragma once
 
 #include "decision.h"
+#include "sequences.h"
 
 /* The sequences have 32 bits. No host renames or mounts 2^31 times within this many ticks. */
 #define ERA_BITS 10
@@ -14,6 +15,7 @@ static __always_inline void forget_paths(struct cf_memory *memory)
 		memory->files[i].file = 0;
 	for (int i = 0; i < REMEMBERED_TREES; i++)
 		memory->trees[i].mount = 0;
+	memory->excluded = (struct cf_names){};
 }
 
 /* Whether no commit has touched the sandbox, and nothing has expired, since the task began to
@@ -42,20 +44,16 @@ static __always_inline bool paths_hold(struct cf_tag *tag)
 {
 	const struct cf_config *config = entry_at(&cf_config, 0);
 	struct cf_memory *memory = &tag->memory;
-	__u32 renames, mounts;
 	__u64 moves, era;
 	bool same;
 
-	if (!config || !config->rename_lock || !config->mount_lock)
+	if (!config)
 		return false;
-	barrier();
-	peek(&renames, sizeof(renames), (const void *)config->rename_lock);
-	peek(&mounts, sizeof(mounts), (const void *)config->mount_lock);
-	moves = (__u64)renames << 32 | mounts;
+	moves = count_moves(config);
 	era = READ_ONCE(config->generation) + (bpf_jiffies64() >> ERA_BITS);
 	same = terms_hold(tag);
 	if (memory->moves == moves && memory->era == era)
-		return same && !((renames | mounts) & 1); /* Odd while a move is under way. */
+		return same && !(moves & MOVING);
 	forget_paths(memory);
 	memory->moves = moves;
 	memory->era = era;
@@ -109,20 +107,4 @@ static __always_inline void remember_endpoint(struct cf_tag *tag)
 		memory->endpoints[memory->next_endpoint++ % REMEMBERED_ENDPOINTS] =
 			(struct cf_known_endpoint){tag->query.object.endpoint,
 						   WANT(tag->query.cls)};
-}
-
-/* Finds the kernel's sequences, if it tells their addresses. Returns 0 or an errno. */
-SEC("syscall")
-int cf_find_locks(void *unused)
-{
-	struct cf_config *config = entry_at(&cf_config, 0);
-	char renames[] = "rename_lock", mounts[] = "mount_lock";
-	__u64 rename_lock = 0, mount_lock = 0;
-
-	if (!config || bpf_kallsyms_lookup_name(renames, sizeof(renames), 0, &rename_lock) ||
-	    bpf_kallsyms_lookup_name(mounts, sizeof(mounts), 0, &mount_lock))
-		return ENOENT;
-	config->rename_lock = rename_lock;
-	config->mount_lock = mount_lock;
-	return 0;
 }

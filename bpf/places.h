@@ -67,12 +67,15 @@ __noinline enum cf_reason settle_early(const struct cf_tag *tag, enum cf_class c
 /* Whether the path is still where it was located. */
 __noinline int held_still(struct cf_tag *tag)
 {
+	const struct cf_config *config = entry_at(&cf_config, 0);
 	struct cf_place *place;
 	__u32 end;
 
-	if (!tag)
+	if (!tag || !config)
 		return false;
 	place = &tag->query.place;
+	if (!(place->moves & MOVING) && count_moves(config) == place->moves)
+		return true;
 	end = place->climb.end;
 	place->located =
 		climb_to_root(tag, 0) == end && place->climb.fingerprint == place->fingerprint;

@@ -69,12 +69,10 @@ static __always_inline int judge_plain_file(struct cf_tag *tag, const struct fil
 {
 	__u32 unknown;
 
-	/* The trace and the file's owner are read between two looks at the sequences. */
-	paths_hold(tag);
 	if (!is_plain(tag, file) || !trace_file(tag, file))
 		return NOT_PLAIN;
 	unknown = recall_trees(tag, classes);
-	if (!paths_hold(tag))
+	if (!paths_hold(tag)) /* Only this says that the trace is true. */
 		return NOT_PLAIN;
 	if (!unknown) {
 		remember_open_file(&tag->memory, number_of(tag, file), classes);

@@ -49,7 +49,8 @@ struct cf_place {
 	enum cf_ownership ownership; /* Of a file in /dev/shm. */
 	__u32 located;
 	__u64 fingerprint;
-	__u64 name; /* What is left of the name that the descent is at, */
+	__u64 moves; /* On the whole host, before the climb. */
+	__u64 name;  /* What is left of the name that the descent is at, */
 	__u32 name_length;
 	__u32 edge;	    /* and the node that its earlier chunks led to. */
 	__u32 node;	    /* The deepest on the path, */
@@ -97,7 +98,7 @@ struct cf_query {
 #define REMEMBERED_FILES 4
 #define REMEMBERED_TREES 6
 #define REMEMBERED_ENDPOINTS 2
-#define TREE_TEXT 80
+#define TREE_WORDS 12
 #define TRACE_LENGTH 32
 
 /* In these, `classes` is a sum of WANT(). */
@@ -114,24 +115,20 @@ struct cf_known_endpoint {
 
 struct cf_known_tree {
 	__u64 mount;
-	struct cf_names excluded;
 	__u32 classes;
-	__u16 depth; /* Of its top, beneath the mount's root. */
-	__u16 hint;
-	__u64 text[TREE_TEXT / 8];
+	__u32 depth; /* Of its top, beneath the mount's root. */
+	__u64 text[TREE_WORDS];
 };
 
 /* The names between a file and the root of its mount, from the file's own upwards. */
 struct cf_trace {
-	__u64 text[TREE_TEXT / 8];
 	__u64 names[TRACE_LENGTH];
 	__u8 lengths[TRACE_LENGTH];
 	__u64 mount;
-	__u64 lengths_seen;
-	struct cf_names suspect;
+	__u32 suspects; /* A bit for each name that might be excluded. */
 	__u32 depth;
-	__u16 spelt;
-	__u16 clear;
+	__u32 spelt;
+	__u32 offset;
 };
 
 struct cf_memory {
@@ -142,6 +139,7 @@ struct cf_memory {
 	/* and the files and trees while these do too. */
 	__u64 moves;
 	__u64 era;
+	struct cf_names excluded; /* Beneath any of the trees. */
 	__u16 next_file;
 	__u16 next_tree;
 	__u32 next_endpoint;

@@ -51,7 +51,7 @@ __noinline int judge_kind(struct cf_tag *tag, int family, int type, int protocol
 		return refuse_with(tag, CF_ISOLATION, EPERM);
 	if (kind != SOCKET_RAW)
 		return 0;
-	open_query(tag);
+	read_fence(tag);
 	return require(tag, CF_NET_RAW);
 }
 
@@ -60,10 +60,10 @@ static __always_inline int judge_kind_of(struct cf_tag *tag, const struct sock *
 	return judge_kind(tag, sk->__sk_common.skc_family, sk->sk_type, sk->sk_protocol);
 }
 
-/* Starts a query about an endpoint, which the caller then fills in. */
+/* Starts a query about an endpoint, which the caller then fills in. require finds its binding. */
 static __always_inline struct cf_endpoint *open_endpoint_query(struct cf_tag *tag)
 {
-	open_query(tag);
+	read_fence(tag);
 	set_object(tag, CF_OBJECT_ENDPOINT, 0, 0, 0);
 	return &tag->query.object.endpoint;
 }

@@ -7,6 +7,23 @@
 #include "memory.h"
 #include "places.h"
 
+/* The next word of a name that has this many bytes left, padded with zeros. A dentry's name is
+ * aligned, so the word is within its allocation.
+ */
+static __always_inline __u64 word_at(__u64 name, __u32 left)
+{
+	__u64 word;
+
+	peek(&word, sizeof(word), (const void *)name);
+	return left < 8 ? word & ~(~0ULL << 8 * left) : word;
+}
+
+/* Whether a name of a length that is excluded also starts as an excluded one may. */
+__noinline int is_suspect(const struct cf_tag *tag, __u64 name, __u32 length)
+{
+	return !tag || tag->memory.excluded.starts >> cf_start_bit(word_at(name, length)) % 64 & 1;
+}
+
 __noinline int is_private_at(__u64 inode)
 {
 	return guard_on((const struct inode *)inode) == CF_PRIVATE;
@@ -25,133 +42,78 @@ static __always_inline bool trace_file(struct cf_tag *tag, const struct file *fi
 	if (!config)
 		return false;
 	trace->mount = number_of(tag, mount);
-	trace->lengths_seen = 0;
-	for (int depth = 0; depth < TRACE_LENGTH; depth++) {
+	trace->suspects = 0;
+	for (int level = 0; level < TRACE_LENGTH; level++) {
 		const struct inode *inode = dentry->d_inode;
 		__u32 length;
 
 		if (inode->i_flags & S_CASEFOLD)
 			return false;
 		if (dentry == root) {
-			trace->depth = depth;
+			trace->depth = level;
 			return true;
 		}
-		if (config->private_bits >> inode->i_ino % 64 & 1 &&
-		    is_private_at(number_of(tag, inode)))
-			return false;
 		length = dentry->d_name.len;
-		trace->names[depth] = (__u64)dentry->d_name.name;
-		trace->lengths[depth] = length < NAME_MAX ? length : NAME_MAX;
-		trace->lengths_seen |= 1ULL << length % 64;
+		if (length > NAME_MAX || (config->private_bits >> inode->i_ino % 64 & 1 &&
+					  is_private_at(number_of(tag, inode))))
+			return false;
+		trace->names[level] = (__u64)dentry->d_name.name;
+		trace->lengths[level] = length;
+		if (tag->memory.excluded.lengths >> length % 64 & 1)
+			trace->suspects |=
+				(is_suspect(tag, READ_ONCE(trace->names[level]), length) & 1U)
+				<< level;
 		dentry = dentry->d_parent;
 	}
 	return false;
 }
 
-/* The position in the trace of its name at this depth, where 0 is next to the root. */
-static __always_inline __u64 level_at(const struct cf_trace *trace, __u32 depth)
+/* A tree's text is its names from the mount's root down, each with zeros after it up to the end of
+ * a word. This gives the traced path's, one word at a time, and counts the names in `spelt`.
+ */
+static __always_inline __u64 next_word(struct cf_trace *trace)
 {
-	return (trace->depth - 1 - depth) % TRACE_LENGTH;
+	const __u64 level = (trace->depth - 1 - READ_ONCE(trace->spelt)) % TRACE_LENGTH;
+	const __u32 offset = READ_ONCE(trace->offset), left = trace->lengths[level] - offset;
+
+	trace->offset = left < 8 ? 0 : offset + 8;
+	trace->spelt += left < 8;
+	return word_at(trace->names[level] + offset, left);
 }
 
-static long spell_name(__u32 depth, struct loop *loop)
+/* Whether the traced path starts with this tree's. */
+__noinline int passes_through(struct cf_tag *tag, const struct cf_known_tree *tree)
 {
-	struct cf_trace *trace = &loop->tag->memory.trace;
-	const __u64 level = level_at(trace, depth);
-	__u64 used = trace->spelt, length = trace->lengths[level];
-
-	barrier_var(used);
-	barrier_var(length);
-	trace->spelt = used + length + 1;
-	if (used >= TREE_TEXT || length >= TREE_TEXT || used + length >= TREE_TEXT ||
-	    bpf_probe_read_kernel((char *)trace->text + used, length,
-				  (const void *)trace->names[level])) {
-		trace->spelt = TREE_TEXT + 1;
-		return 1;
-	}
-	return 0;
-}
-
-/* Leaves the first names of the trace in its text, with a zero after each, if they fit. */
-__noinline int spell(struct cf_tag *tag, __u32 count)
-{
-	struct loop loop = {tag};
-
-	if (!tag)
-		return false;
-	for (int i = 0; i < TREE_TEXT / 8; i++)
-		tag->memory.trace.text[i] = 0;
-	tag->memory.trace.spelt = 0;
-	bpf_loop(count, spell_name, &loop, 0);
-	return tag->memory.trace.spelt <= TREE_TEXT;
-}
-
-static long screen_name(__u32 level, struct loop *loop)
-{
-	struct cf_trace *trace = &loop->tag->memory.trace;
-	const __u32 length = trace->lengths[level % TRACE_LENGTH];
-	__u64 hash;
-
-	if (!(trace->suspect.lengths >> length % 64 & 1))
-		return 0;
-	hash = hash_name(trace->text, trace->names[level % TRACE_LENGTH], length);
-	trace->clear = length < NAME_MAX && !(trace->suspect.hashes >> hash % 64 & 1);
-	return trace->clear ? 0 : 1;
-}
-
-/* Whether none of the names of the trace beneath a tree can be one that is excluded. */
-static __always_inline bool is_clear_beneath(struct cf_tag *tag, const struct cf_known_tree *tree)
-{
-	struct cf_trace *trace = &tag->memory.trace;
-	struct loop loop = {tag};
-
-	if (!(tree->excluded.lengths & trace->lengths_seen))
-		return true;
-	trace->suspect = tree->excluded;
-	trace->clear = true;
-	bpf_loop(trace->depth - tree->depth, screen_name, &loop, 0);
-	return trace->clear;
-}
-
-/* Tells most trees apart without a look at their names. */
-static __always_inline __u16 hint_at(const struct cf_trace *trace, __u32 depth)
-{
-	return depth ? trace->lengths[level_at(trace, depth - 1)] : 0;
-}
-
-static __always_inline bool is_spelt(const struct cf_trace *trace, const struct cf_known_tree *tree)
-{
-	__u64 difference = 0;
-
-	for (int i = 0; i < TREE_TEXT / 8; i++)
-		difference |= trace->text[i] ^ tree->text[i];
-	return !difference;
-}
-
-/* Those of the classes that this tree allows on the traced path. */
-__noinline __u32 ask_tree(struct cf_tag *tag, const struct cf_known_tree *tree)
-{
-	const struct cf_trace *trace;
+	struct cf_trace *trace;
 
 	if (!tag || !tree)
-		return 0;
+		return false;
 	trace = &tag->memory.trace;
-	if (tree->depth > trace->depth || tree->hint != hint_at(trace, tree->depth) ||
-	    !spell(tag, tree->depth) || !is_spelt(trace, tree) || !is_clear_beneath(tag, tree))
-		return 0;
-	return tree->classes;
+	if (tree->depth > trace->depth)
+		return false;
+	trace->spelt = trace->offset = 0;
+	for (int i = 0; i < TREE_WORDS && READ_ONCE(trace->spelt) < tree->depth; i++) {
+		if (next_word(trace) != tree->text[i])
+			return false;
+	}
+	return trace->spelt == tree->depth;
 }
 
 /* Those of `classes` that no remembered tree allows on the traced path. */
 __noinline __u32 recall_trees(struct cf_tag *tag, __u32 classes)
 {
+	const struct cf_trace *trace;
+
 	if (!tag)
 		return classes;
+	trace = &tag->memory.trace;
 	for (int i = 0; i < REMEMBERED_TREES && classes; i++) {
 		const struct cf_known_tree *tree = &tag->memory.trees[i];
 
-		if (tree->mount == tag->memory.trace.mount && tree->classes & classes)
-			classes &= ~ask_tree(tag, tree);
+		if (tree->mount == trace->mount && tree->classes & classes &&
+		    passes_through(tag, tree) &&
+		    !(trace->suspects & ~(~0U << (trace->depth - tree->depth) % TRACE_LENGTH)))
+			classes &= ~tree->classes;
 	}
 	return classes;
 }
@@ -174,28 +136,32 @@ __noinline int is_ordinary(const struct cf_tag *tag, enum cf_class cls)
 	       treatment_of(tag, cls) == BY_PLACE;
 }
 
-/* The same tree may be known already, for other classes or with other names excluded. */
-static __always_inline struct cf_known_tree *room_for_tree(struct cf_memory *memory, __u16 depth)
+/* Puts the first names of the traced path in place of the oldest tree, if they fit. */
+__noinline int add_tree(struct cf_tag *tag, __u32 depth, __u32 classes)
 {
-	__u64 oldest = memory->next_tree;
 	struct cf_known_tree *tree;
+	struct cf_trace *trace;
+	__u64 oldest;
 
-	for (int i = 0; i < REMEMBERED_TREES; i++) {
-		tree = &memory->trees[i];
-		if (tree->mount == memory->trace.mount && tree->depth == depth &&
-		    is_spelt(&memory->trace, tree))
-			return tree;
-	}
+	if (!tag)
+		return 0;
+	trace = &tag->memory.trace;
+	oldest = tag->memory.next_tree;
 	barrier_var(oldest);
 	if (oldest >= REMEMBERED_TREES)
 		oldest = 0;
-	memory->next_tree = oldest + 1;
-	tree = &memory->trees[oldest];
-	*tree = (struct cf_known_tree){.mount = memory->trace.mount,
-				       .depth = depth,
-				       .hint = hint_at(&memory->trace, depth)};
-	__builtin_memcpy(tree->text, memory->trace.text, TREE_TEXT);
-	return tree;
+	tree = &tag->memory.trees[oldest];
+	tree->mount = 0;
+	trace->spelt = trace->offset = 0;
+	for (int i = 0; i < TREE_WORDS && READ_ONCE(trace->spelt) < depth; i++)
+		tree->text[i] = next_word(trace);
+	if (trace->spelt != depth)
+		return 0;
+	tree->mount = trace->mount;
+	tree->depth = depth;
+	tree->classes = classes;
+	tag->memory.next_tree = oldest + 1;
+	return 0;
 }
 
 /* The tree's top has `height` names beneath it on the path, and may be above the mount. */
@@ -204,22 +170,30 @@ __noinline int store_tree(struct cf_tag *tag, __u32 height)
 	const struct cf_class_terms *terms;
 	const struct cf_sandbox *sandbox;
 	const struct cf_ceiling *ceiling;
-	struct cf_known_tree *tree;
+	struct cf_memory *memory;
 	__u32 depth;
 
 	if (!tag)
 		return 0;
+	memory = &tag->memory;
 	sandbox = sandbox_of(tag);
 	terms = terms_of(tag, entry_at(&cf_bindings, tag->query.binding));
 	ceiling = terms ? entry_at(&cf_ceilings, terms->ceiling) : NULL;
-	depth = tag->memory.trace.depth > height ? tag->memory.trace.depth - height : 0;
-	if (!sandbox || !ceiling || !spell(tag, depth))
+	if (!sandbox || !ceiling)
 		return 0;
-	tree = room_for_tree(&tag->memory, depth);
-	tree->excluded.lengths |= sandbox->summary.names.lengths | ceiling->summary.names.lengths;
-	tree->excluded.hashes |= sandbox->summary.names.hashes | ceiling->summary.names.hashes;
-	tree->classes |= WANT(tag->query.cls);
-	return 0;
+	memory->excluded.lengths |= sandbox->summary.names.lengths | ceiling->summary.names.lengths;
+	memory->excluded.starts |= sandbox->summary.names.starts | ceiling->summary.names.starts;
+	depth = memory->trace.depth > height ? memory->trace.depth - height : 0;
+	for (int i = 0; i < REMEMBERED_TREES; i++) {
+		struct cf_known_tree *tree = &memory->trees[i];
+
+		if (tree->mount == memory->trace.mount && tree->depth == depth &&
+		    passes_through(tag, tree)) {
+			tree->classes |= WANT(tag->query.cls);
+			return 0;
+		}
+	}
+	return add_tree(tag, depth, WANT(tag->query.cls));
 }
 
 /* After examine has allowed the traced path. Returns whether that may be remembered.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "rules.h"
+#include "sequences.h"
 
 static long seek_edge(__u32 index, struct loop *loop)
 {
@@ -99,12 +100,15 @@ static __always_inline bool descend(struct cf_tag *tag, __u32 root, __u32 names)
 /* Returns whether it found the place of the query's path. One that leads to no root has no node. */
 __noinline int locate_path(struct cf_tag *tag)
 {
+	const struct cf_config *config = entry_at(&cf_config, 0);
+	const __u64 moves = config ? count_moves(config) : MOVING;
 	const __u32 end = climb_to_root(tag, MAX_CLIMB);
 	struct cf_place *place;
 
 	if (!tag || (end != STEP_TOP && end != STEP_LOST))
 		return false;
 	place = &tag->query.place;
+	place->moves = moves;
 	place->fingerprint = place->climb.fingerprint;
 	place->name = 0;
 	if (end == STEP_TOP)

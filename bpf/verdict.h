@@ -52,6 +52,7 @@ __noinline int require(struct cf_tag *tag, enum cf_class cls)
 	is_endpoint = tag->query.object.kind == CF_OBJECT_ENDPOINT;
 	if (is_endpoint && recall_endpoint(tag, cls))
 		return 0;
+	set_subject(tag, tag->handle);
 	if (decide(tag, cls) != CF_ALLOWED)
 		return deny(tag, errno_for(tag->query.reason));
 	if (is_endpoint)

@@ -117,10 +117,10 @@ enum cf_guard {
 	CF_PRIVATE,
 };
 
-/* Bit (length % 64) and bit (hash % 64) of each name that is excluded at any depth. */
+/* Bit (length % 64) and cf_start_bit of each name that is excluded at any depth. */
 struct cf_names {
 	__u64 lengths;
-	__u64 hashes;
+	__u64 starts;
 };
 
 /* What an owner's rules use, so that a look-up tries nothing else. Bits are only ever set. */
@@ -281,6 +281,12 @@ static inline __u64 cf_mix(__u64 hash, __u64 word)
 {
 	hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
 	return hash ^ hash >> 32;
+}
+
+/* For a name's first eight bytes, padded with zeros. */
+static inline __u32 cf_start_bit(__u64 start)
+{
+	return start * 0x9e3779b97f4a7c15ULL >> 58;
 }
 
 /* Seeded, since sandboxes choose their own scopes. Chains compare whole keys. */

@@ -22,5 +22,7 @@ add_dependencies(capfence-bench-native capfenced_hookless)
 add_test(NAME bench.incident
   COMMAND ${PROJECT_SOURCE_DIR}/scripts/bench incident --sandboxes 80 --delegations 300)
 add_test(NAME bench.churn COMMAND ${PROJECT_SOURCE_DIR}/scripts/bench churn --sandboxes 600)
-set_tests_properties(bench.incident bench.churn PROPERTIES LABELS guest RUN_SERIAL ON TIMEOUT 300
+add_test(NAME bench.peers COMMAND ${PROJECT_SOURCE_DIR}/scripts/bench peers --quick --kernel 6.12)
+set_tests_properties(bench.incident bench.churn bench.peers PROPERTIES
+  LABELS guest RESOURCE_LOCK build TIMEOUT 600 COST 600
   ENVIRONMENT "CAPFENCE_BUILD_DIR=${PROJECT_BINARY_DIR};CAPFENCE_SKIP_SETUP=1")

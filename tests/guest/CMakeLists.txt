@@ -8,8 +8,8 @@ add_executable(guest_test
   bind_test.cc cli_test.cc connect_test.cc daemon_test.cc epochs_test.cc tasks_test.cc
   verdict_test.cc isolation_test.cc programs_test.cc unix_test.cc)
 target_sources(guest_test PRIVATE
-  files/churn_test.cc files/differential_test.cc files/moves_test.cc files/open_files_test.cc
-  files/paths_test.cc files/side_doors_test.cc files/tree.cc)
+  files/churn_test.cc files/differential_test.cc files/memory_test.cc files/moves_test.cc
+  files/open_files_test.cc files/paths_test.cc files/side_doors_test.cc files/tree.cc)
 target_sources(guest_test PRIVATE races/commits_test.cc races/hitless_test.cc races/model.cc)
 target_link_libraries(guest_test PRIVATE guest_harness)
 set_source_files_properties(harness/process.cc PROPERTIES
@@ -32,16 +32,19 @@ add_subdirectory(operators)
 
 set(cases $<TARGET_FILE:guest_test>)
 set(races Races.*:Tags.AForkStorm*:*Exec.*:Churn.ARenameStorm*)
-capfence_guest_test(guest.6.1.faults 1200 --kernel 6.1 -- ${cases} --gtest_filter=Faults.*)
+# These start many daemons, which is slow under emulation, and ask nothing new of the hooks.
+set(daemon Audit*:Downtime.*:After/Restart.*:Daemons.*:ImportedProfile.*:OpenApi.*)
+capfence_guest_test(guest.6.1.faults 1500 --kernel 6.1 -- ${cases} --gtest_filter=Faults.*)
+capfence_guest_test(guest.6.12.daemon 1200 --kernel 6.12 -- ${cases} --gtest_filter=${daemon})
 foreach(kernel 6.1 6.12)
-  capfence_guest_test(guest.${kernel} 1800 --kernel ${kernel} -- ${cases}
-                      --gtest_filter=-WithoutBpfLsm.*:Faults.*:${races})
+  capfence_guest_test(guest.${kernel} 1400 --kernel ${kernel} -- ${cases}
+                      --gtest_filter=-WithoutBpfLsm.*:Faults.*:${races}:${daemon})
   capfence_guest_test(guest.${kernel}.races 900 --kernel ${kernel} --cpus 2 -- ${cases}
                       --gtest_filter=${races})
   set_tests_properties(guest.${kernel}.races PROPERTIES RUN_SERIAL ON)
   add_test(NAME guest.${kernel}.faults.long CONFIGURATIONS Long
            COMMAND ${PROJECT_SOURCE_DIR}/scripts/guest --share ${PROJECT_BINARY_DIR} --kernel ${kernel}
-                   -- env CAPFENCE_LONG=1 ${cases} --gtest_filter=Faults.*)
+                   -- env CAPFENCE_LONG=1 ${cases} --gtest_filter=Faults.*:${daemon})
   set_tests_properties(guest.${kernel}.faults.long PROPERTIES TIMEOUT 14400)
   capfence_guest_test(guest.${kernel}.without_bpf 120 --kernel ${kernel} --append lsm=landlock,yama
                       -- ${cases} --gtest_filter=WithoutBpfLsm.*)
@@ -57,5 +60,5 @@ set_tests_properties(install.copy PROPERTIES DEPENDS install.clean)
 set_tests_properties(install.run PROPERTIES FIXTURES_REQUIRED installed)
 
 add_test(NAME demo COMMAND ${PROJECT_SOURCE_DIR}/scripts/demo)
-set_tests_properties(demo PROPERTIES LABELS guest RUN_SERIAL ON TIMEOUT 660
+set_tests_properties(demo PROPERTIES LABELS guest RESOURCE_LOCK build TIMEOUT 660
   ENVIRONMENT "CAPFENCE_BUILD_DIR=${PROJECT_BINARY_DIR};CAPFENCE_SKIP_SETUP=1")

@@ -65,9 +65,10 @@ void DeclareOption(CLI::App& app, const Option& option) {
   declared->option_text(option.value_name + (TakesMany(option.slot) ? " ..." : ""))->take_all();
 }
 
-// `prefix` comes before each example.
-void Declare(CLI::App& app, const Syntax& syntax, const std::string& path,
-             std::string_view prefix) {
+// `prefix` comes before each example. A command that no word names gets only its summary, since
+// declaring them all would take longer than most take to run.
+void Declare(CLI::App& app, const Syntax& syntax, const std::string& path, std::string_view prefix,
+             std::span<const std::string> words) {
   app.formatter(std::make_shared<HelpFormatter>(Usage(syntax, path)));
   app.footer(fmt::format("Example:\n  {}{}{}{}", prefix, path, syntax.example.empty() ? "" : " ",
                          syntax.example));
@@ -78,8 +79,10 @@ void Declare(CLI::App& app, const Syntax& syntax, const std::string& path,
   // So that options can follow NAME, and CMD starts only at the next word.
   if (syntax.command == Command::kExec) app.add_option("NAME");
   for (const Syntax& sub : syntax.subcommands) {
-    Declare(*app.add_subcommand(sub.name, sub.summary)->group("Commands"), sub,
-            path + " " + sub.name, prefix);
+    CLI::App& command = *app.add_subcommand(sub.name, sub.summary)->group("Commands");
+    if (std::ranges::count(words, sub.name) > 0) {
+      Declare(command, sub, path + " " + sub.name, prefix, words);
+    }
   }
 }
 
@@ -214,7 +217,7 @@ Result<Arguments> ParseArguments(std::span<const std::string> words) {
   Arguments arguments;
   const Syntax grammar = Grammar(arguments);
   CLI::App app(grammar.summary, grammar.name);
-  Declare(app, grammar, grammar.name, IsInSandbox() ? "" : "sudo ");
+  Declare(app, grammar, grammar.name, IsInSandbox() ? "" : "sudo ", words);
   app.set_version_flag("--version", CAPFENCE_VERSION, "Print the version");
 
   const auto dashes = std::ranges::find(words, "--");

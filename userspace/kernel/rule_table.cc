@@ -152,10 +152,11 @@ void RuleTable::Link(const cf_rule& pattern, const std::vector<Scope>& scopes, c
       link_at(CF_LEVEL_NODE, nodes.back());
       if (pattern.excludes != 0) shielded.insert(nodes.begin(), nodes.end() - 1);
     } else if (const auto* name = std::get_if<NameScope>(&scope)) {
-      const uint64_t hash = HashOfName(name->name);
+      cf_key start{};
+      CopyChunk(name->name, start);
       SetBit(summary.names.lengths, name->name.size());
-      SetBit(summary.names.hashes, hash);
-      link_at(CF_LEVEL_NAME, hash);
+      SetBit(summary.names.starts, cf_start_bit(start.place[0]));
+      link_at(CF_LEVEL_NAME, HashOfName(name->name));
     } else if (const auto* socket = std::get_if<AbstractScope>(&scope)) {
       link_at(CF_LEVEL_NODE,
               socket->any ? CF_ABSTRACT_ROOT : Descend(CF_ABSTRACT_ROOT, socket->name));

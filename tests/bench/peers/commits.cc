@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "graph/crypto.h"
 #include "store/database.h"
 #include "tests/bench/api.h"
 #include "tests/guest/harness/sockets.h"

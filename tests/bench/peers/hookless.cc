@@ -5,6 +5,7 @@
 #include <fcntl.h>
 
 #include "kernel/doctor.h"
+#include "kernel/guard.h"
 #include "kernel/probe.h"
 
 namespace capfence {
@@ -12,6 +13,10 @@ namespace capfence {
 std::vector<Finding> InspectHost(const std::string& /*pin_dir*/) { return {}; }
 Result<> RequireAll(const std::vector<Finding>& /*findings*/) { return {}; }
 Result<> ProveEnforcement(const Programs& /*programs*/, const Maps& /*maps*/) { return {}; }
+Result<> GuardFolders(const Programs& /*programs*/, cf_config& /*config*/,
+                      const std::vector<std::string>& /*folders*/) {
+  return {};
+}
 
 // The linker's --wrap sends libbpf's callers here.
 int Load(bpf_object* object) asm("__wrap_bpf_object__load");

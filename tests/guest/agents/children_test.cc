@@ -74,6 +74,16 @@ TEST_F(Children, NestAndEachGetsAScratchFolderThatEndsWithIt) {
   EXPECT_EQ(finished.out, "within\nmine\n") << finished.err;
 }
 
+TEST_F(Children, ATaskThatEntersOneRemembersNothingOfTheParent) {
+  capfenced.Create("parent", {{"read_only", List({work})}});
+  Agent parent(capfenced, "parent");
+  parent.TryCreate("bare", {{"base", false}, {"scratch", false}}).Ok();
+  const Ticket ticket = capfenced.AskToEnter("parent/bare").ticket;
+  for (int i = 0; i < 3; ++i) parent.Must(file::Touch, work + "/notes", O_RDONLY);
+  parent.Must(EnterBy, ticket.sandbox_id, ticket.slot);
+  EXPECT_EQ(parent.Call(file::Touch, work + "/notes", O_RDONLY), -EPERM);
+}
+
 TEST_F(Children, MakeNoMoveThatWouldExposeAFileToThoseAbove) {
   for (const char* folder : {"/open", "/src/mine", "/src/sub"}) fs::create_directory(work + folder);
   WriteFile(work + "/src/sub/.env", "secret\n");

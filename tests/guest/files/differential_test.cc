@@ -1,10 +1,13 @@
-// Random trees, policies, grants and commits: the hooks and `capfence check` must always agree.
+// Random trees, policies, grants, commits and moves: the hooks and `capfence check` must always
+// agree.
 //
 // CAPFENCE_TEST_SEED names the first seed, and CAPFENCE_TEST_SEEDS how many to try.
+#include <sys/mount.h>
 #include <sys/un.h>
 
 #include <array>
 #include <cstdlib>
+#include <filesystem>
 #include <random>
 #include <set>
 
@@ -55,6 +58,29 @@ class World {
       puppets_[i].emplace(daemon_, kSandboxes[i]);
     }
     for (int i = 0; i < 20; ++i) Mint();
+    for (int i = 0; i < 6; ++i) {
+      OpenFile& file = open_files_.emplace_back(OpenOutside(Pick(files_), O_RDONLY));
+      for (size_t n = 0; n < puppets_.size(); ++n)
+        file.theirs[n] = puppets_[n]->Pass(file.ours.get());
+    }
+  }
+
+  // Changes paths under the sandboxes, with no commit. A mount lasts until the next call.
+  void Disturb() {
+    if (!mounted_.empty())
+      Checked(umount2(std::exchange(mounted_, "").c_str(), MNT_DETACH), "unmount");
+    Survey();
+    const std::string from = OneIn(2) ? Pick(files_) : Pick(directories_);
+    const std::string into = Pick(directories_);
+    if (OneIn(3) && into != root_) {
+      Mount(Pick(directories_), mounted_ = into, nullptr, MS_BIND);
+    } else if (from != root_) {
+      // It fails if the name is taken, or is beneath what moves.
+      renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, (into + "/" + Pick(kNames)).c_str(),
+                RENAME_NOREPLACE);
+    }
+    if (OneIn(4)) WriteFile("/proc/sys/vm/drop_caches", "2");
+    Survey();
   }
 
   void Commit() {
@@ -71,8 +97,11 @@ class World {
   // Returns the outcome on which the two agree, or fails.
   std::string Compare() {
     const size_t index = Below(kSandboxes.size());
-    const std::string cls = Pick(kClasses);
-    const auto [object, result] = Attempt(*puppets_[index], cls);
+    std::string cls = Pick(kClasses);
+    // A socket is judged where it was bound, whatever other mount shows it.
+    if (cls == "unix:connect" && !mounted_.empty()) cls = "fs:read";
+    const std::mt19937 choices = random_;
+    const auto [object, result] = Attempt(index, cls);
     const Json check = daemon_
                            .Post(fmt::format("/v1/sandboxes/{}/check", kSandboxes[index]),
                                  {{"class", cls}, {"object", Escape(object)}})
@@ -85,11 +114,22 @@ class World {
     EXPECT_EQ(kernel, allowed ? "ok" : check.Text("errno") + " " + Describe(check))
         << check << "\nafter:\n"
         << history_;
+    // By the last of these the task remembers the verdict, if it ever does.
+    for (int again = 0; again < 2; ++again) {
+      random_ = choices;
+      EXPECT_EQ(std::min(Attempt(index, cls).second, 0L), std::min(result, 0L)) << check;
+    }
+    if (result < 0) daemon_.TakeRecords();
     return allowed ? "ok" : check.Text("reason");
   }
 
  private:
   static constexpr std::array kSandboxes = {"one", "two", "three"};
+
+  struct OpenFile {
+    Fd ours;
+    std::array<int, kSandboxes.size()> theirs{};
+  };
 
   static std::string Describe(const Json& denial) {
     return fmt::format("{} {} {}", denial.Text("reason"), denial.Text("class"),
@@ -131,6 +171,21 @@ class World {
       }
       files_.push_back(path);
     }
+  }
+
+  // A symlink whose target has moved is left out.
+  void Survey() {
+    directories_ = {root_};
+    files_.clear();
+    sockets_ = kAbstractNames;
+    for (const auto& entry : std::filesystem::recursive_directory_iterator(root_)) {
+      std::error_code error;
+      if (entry.is_regular_file(error)) files_.push_back(entry.path());
+      if (entry.is_symlink()) continue;
+      if (entry.is_directory()) directories_.push_back(entry.path());
+      if (entry.is_socket()) sockets_.push_back(entry.path());
+    }
+    for (Strings* paths : {&directories_, &files_, &sockets_}) std::ranges::sort(*paths);
   }
 
   std::string Scope(std::string_view cls, bool excludes) {
@@ -217,7 +272,13 @@ class World {
     daemon_.Revoke(victim);
   }
 
-  std::pair<std::string, long> Attempt(Puppet& puppet, std::string_view cls) {
+  std::pair<std::string, long> Attempt(size_t index, std::string_view cls) {
+    Puppet& puppet = *puppets_[index];
+    if (cls == "fs:read" && mounted_.empty() && OneIn(2)) {
+      const OpenFile& file = open_files_[Below(open_files_.size())];
+      return {std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", file.ours.get())),
+              puppet.Call(file::ReadByte, file.theirs[index])};
+    }
     if (cls == "net:connect") {
       const std::string ip = Pick(std::array{"127.0.1.1", "127.0.1.2", "127.0.2.1", "127.1.0.1"});
       const Address peer(ip, Pick(std::array<uint16_t, 3>{80, 443, 444}));
@@ -240,6 +301,8 @@ class World {
   Strings directories_;
   Strings files_;
   Strings sockets_;
+  std::string mounted_;
+  std::vector<OpenFile> open_files_;
   std::vector<Fd> servers_;
   std::vector<Held> held_;
   std::array<std::optional<Puppet>, kSandboxes.size()> puppets_;
@@ -259,10 +322,10 @@ TEST_F(Differential, TheHooksAgreeWithCheck) {
   for (uint32_t seed = first; seed < first + Setting("CAPFENCE_TEST_SEEDS", 4); ++seed) {
     SCOPED_TRACE(fmt::format("CAPFENCE_TEST_SEED={}", seed));
     World world(capfenced, seed);
-    for (int commit = 0; commit < 25; ++commit) {
+    for (int commit = 0; commit < 36; ++commit) {
       for (int probe = 0; probe < 8 && !HasFailure(); ++probe) outcomes.insert(world.Compare());
       if (HasFailure()) return;
-      world.Commit();
+      commit % 3 == 2 ? world.Disturb() : world.Commit();
     }
     capfenced.DestroyAll();
   }

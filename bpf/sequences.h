@@ -1,0 +1,39 @@
+/* The kernel's own counts of renames and of changes to mounts. While neither moves, no path does.
+ */
+#pragma once
+
+#include "state.h"
+
+/* Each count is odd while a change is under way. */
+#define MOVING (1ULL << 32 | 1)
+
+/* Both counts in one word. MOVING for good, if the kernel does not tell where they are. */
+static __always_inline __u64 count_moves(const struct cf_config *config)
+{
+	const __u64 rename_lock = config->rename_lock, mount_lock = config->mount_lock;
+	__u32 renames, mounts;
+
+	if (!rename_lock || !mount_lock)
+		return MOVING;
+	barrier();
+	peek(&renames, sizeof(renames), (const void *)rename_lock);
+	peek(&mounts, sizeof(mounts), (const void *)mount_lock);
+	barrier();
+	return (__u64)renames << 32 | mounts;
+}
+
+/* Returns 0 or an errno. */
+SEC("syscall")
+int cf_find_locks(void *unused)
+{
+	struct cf_config *config = entry_at(&cf_config, 0);
+	char renames[] = "rename_lock", mounts[] = "mount_lock";
+	__u64 rename_lock = 0, mount_lock = 0;
+
+	if (!config || bpf_kallsyms_lookup_name(renames, sizeof(renames), 0, &rename_lock) ||
+	    bpf_kallsyms_lookup_name(mounts, sizeof(mounts), 0, &mount_lock))
+		return ENOENT;
+	config->rename_lock = rename_lock;
+	config->mount_lock = mount_lock;
+	return 0;
+}
