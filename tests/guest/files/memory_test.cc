@@ -18,6 +18,10 @@ void Warm(Puppet& agent, const Call&... call) {
   for (int i = 0; i < 3; ++i) agent.Must(call...);
 }
 
+void ApplyExactly(const Daemon& daemon, std::string_view text) {
+  daemon.Post("/v1/epochs", {{"text", text}, {"apply", true}}).Ok();
+}
+
 class Memory : public EachGroundTest {};
 CF_ON_EACH_GROUND(Memory);
 class Remembering : public TreeTest {};
@@ -29,7 +33,7 @@ TEST_P(Memory, ServesOpensReadsAndSends) {
   Puppet agent = StartBare();
   Grant("fs:read", {"in"});
   const auto peer = Address("127.0.0.2", 9);
-  capfenced.Apply(
+  ApplyExactly(capfenced, 
       "[classes]\n'fs:read' = {allow = ['/']}\n'net:connect' = {allow = ['127.0.0.2']}");
   capfenced.Mint("agent", "net:connect", {"127.0.0.2"});
   const int fd = agent.Must(file::Open, At("in/a/file"), O_RDONLY);
@@ -174,7 +178,7 @@ TEST_F(Remembering, ATreeOpensNoDeviceAndNoneOfTheDaemonsFiles) {
 
 TEST_F(Remembering, EndsWhenACapabilityOrItsPrerequisiteExpires) {
   Plant({"in/file"});
-  capfenced.Apply(
+  ApplyExactly(capfenced, 
       "[classes]\n'fs:read' = {allow = ['/']}\n'net:raw' = {}\n"
       "'net:connect' = {allow = ['127.0.0.2'], requires = ['net:raw']}");
   Puppet reader = StartBare("reader");
