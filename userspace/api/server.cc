@@ -10,7 +10,6 @@
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/read.hpp>
 #include <boost/beast/http/string_body.hpp>
-#include <boost/beast/http/write.hpp>
 #include <memory>
 #include <optional>
 
@@ -72,6 +71,12 @@ class Connection : public std::enable_shared_from_this<Connection> {
     };
   }
 
+  template <typename Step>
+  void Write(std::string bytes, Step step) {
+    outgoing_ = std::move(bytes);
+    asio::async_write(socket_, asio::buffer(outgoing_), Then(step));
+  }
+
   void ReadSome() { http::async_read_some(socket_, buffer_, *parser_, Then(&Connection::OnRead)); }
 
   void OnRead(const error_code& error) {
@@ -82,10 +87,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
       return ReadSome();
     }
     invited_ = true;
-    reply_ = {http::status::continue_, 11};
-    http::async_write(socket_, reply_, Then([](Connection& self, const error_code& failed) {
-                        if (!failed) self.ReadSome();
-                      }));
+    Write("HTTP/1.1 100 Continue\r\n\r\n", [](Connection& self, const error_code& failed) {
+      if (!failed) self.ReadSome();
+    });
   }
 
   void Answer(http::request<http::string_body>& request) {
@@ -128,36 +132,30 @@ class Connection : public std::enable_shared_from_this<Connection> {
     // An agent that is refused must connect again, and that has a limit in the kernel.
     keep_alive = keep_alive && !(peer_.is_agent && (reply.status == 429 || peer_.sandbox == 0));
     service_->roster.NoteUnsent(*position_, reply.body.size());
-    reply_ = {static_cast<http::status>(reply.status), 11, std::move(reply.body)};
-    reply_.set(http::field::content_type, reply.content_type);
-    reply_.keep_alive(keep_alive);
-    reply_.prepare_payload();
-    http::async_write(socket_, reply_,
-                      Then([keep_alive](Connection& self, const error_code& failed) {
-                        if (failed || !self.position_) return;
-                        std::string().swap(self.reply_.body());
-                        self.service_->roster.NoteUnsent(*self.position_, 0);
-                        keep_alive ? self.ReadRequest() : self.Close();
-                      }));
+    const std::string_view reason = http::obsolete_reason(http::int_to_status(reply.status));
+    Write(fmt::format("HTTP/1.1 {} {}\r\nContent-Type: {}\r\n{}Content-Length: {}\r\n\r\n{}",
+                      reply.status, reason, reply.content_type,
+                      keep_alive ? "" : "Connection: close\r\n", reply.body.size(), reply.body),
+          [keep_alive](Connection& self, const error_code& failed) {
+            if (failed || !self.position_) return;
+            std::string().swap(self.outgoing_);
+            self.service_->roster.NoteUnsent(*self.position_, 0);
+            keep_alive ? self.ReadRequest() : self.Close();
+          });
   }
 
   void StartStream(HttpReply reply) {
     stream_ = std::move(reply.stream);
     ends_when_dry_ = reply.ends_when_dry;
-    Write(
-        fmt::format("HTTP/1.1 200 OK\r\nContent-Type: {}\r\nTransfer-Encoding: chunked\r\n"
-                    "Connection: close\r\n\r\n",
-                    reply.content_type));
+    Write(fmt::format("HTTP/1.1 200 OK\r\nContent-Type: {}\r\nTransfer-Encoding: chunked\r\n"
+                      "Connection: close\r\n\r\n",
+                      reply.content_type),
+          &Connection::ContinueStream);
   }
 
   bool HasHungUp() {
     pollfd state{.fd = socket_.native_handle()};
     return poll(&state, 1, 0) > 0;
-  }
-
-  void Write(std::string bytes) {
-    chunk_ = std::move(bytes);
-    asio::async_write(socket_, asio::buffer(chunk_), Then(&Connection::ContinueStream));
   }
 
   void ContinueStream(const error_code& error) {
@@ -172,7 +170,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (!more) return Drop();
     if (more->empty() && ends_when_dry_) stream_ = nullptr;
     if (!more->empty() || !stream_)
-      return Write(fmt::format("{:x}\r\n{}\r\n", more->size(), *more));
+      return Write(fmt::format("{:x}\r\n{}\r\n", more->size(), *more), &Connection::ContinueStream);
     pause_.expires_after(std::chrono::milliseconds(50));
     pause_.async_wait([self = shared_from_this()](const error_code& cancelled) {
       self->ContinueStream(cancelled);
@@ -200,10 +198,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
   boost::beast::flat_buffer buffer_{kBufferBytes};
   std::optional<http::request_parser<http::string_body>> parser_;
   bool invited_ = false;
-  http::response<http::string_body> reply_;
   std::function<Result<std::string>()> stream_;
   bool ends_when_dry_ = false;
-  std::string chunk_;
+  std::string outgoing_;
   size_t discards_ = 0;
   asio::steady_timer pause_{socket_.get_executor()};
 };

@@ -22,21 +22,21 @@ constexpr std::array<uint8_t, 256> kDigits = [] {
 }  // namespace
 
 std::string EncodeBase64Url(std::string_view bytes) {
-  std::string text;
-  text.reserve(bytes.size() * 4 / 3 + 2);
+  std::string text((bytes.size() * 4 + 2) / 3, '\0');
+  char* next = text.data();
   uint32_t pending = 0;
   int bits = 0;
   for (const char byte : bytes) {
     pending = pending << 8 | static_cast<uint8_t>(byte);
-    for (bits += 8; bits >= 6; bits -= 6) text += kAlphabet[pending >> (bits - 6) & 0x3f];
+    for (bits += 8; bits >= 6; bits -= 6) *next++ = kAlphabet[pending >> (bits - 6) & 0x3f];
   }
-  if (bits > 0) text += kAlphabet[pending << (6 - bits) & 0x3f];
+  if (bits > 0) *next = kAlphabet[pending << (6 - bits) & 0x3f];
   return text;
 }
 
 std::optional<std::string> DecodeBase64Url(std::string_view text) {
-  std::string bytes;
-  bytes.reserve(text.size() * 3 / 4);
+  std::string bytes(text.size() * 3 / 4, '\0');
+  char* next = bytes.data();
   uint32_t pending = 0;
   int bits = 0;
   for (const char c : text) {
@@ -46,7 +46,7 @@ std::optional<std::string> DecodeBase64Url(std::string_view text) {
     bits += 6;
     if (bits >= 8) {
       bits -= 8;
-      bytes += static_cast<char>(pending >> bits);
+      *next++ = static_cast<char>(pending >> bits);
     }
   }
   const bool spare_bits_set = (pending & ((1U << bits) - 1)) != 0;

@@ -29,9 +29,12 @@ unsigned char* Unsigned(char* bytes) { return reinterpret_cast<unsigned char*>(b
 
 Digest Sha256(std::string_view bytes) {
   static const EVP_MD* const kSha256 = EVP_MD_fetch(nullptr, "SHA256", nullptr);
+  thread_local const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context(
+      EVP_MD_CTX_new(), EVP_MD_CTX_free);
   Digest digest;
-  Insist(EVP_Digest(bytes.data(), bytes.size(), Unsigned(digest.data()), nullptr, kSha256,
-                    nullptr) == 1);
+  Insist(context && EVP_DigestInit_ex2(context.get(), kSha256, nullptr) == 1 &&
+         EVP_DigestUpdate(context.get(), bytes.data(), bytes.size()) == 1 &&
+         EVP_DigestFinal_ex(context.get(), Unsigned(digest.data()), nullptr) == 1);
   return digest;
 }
 

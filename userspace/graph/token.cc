@@ -1,6 +1,9 @@
 #include "graph/token.h"
 
+#include <endian.h>
+
 #include <algorithm>
+#include <bit>
 
 #include "base/encoding.h"
 
@@ -17,7 +20,8 @@ constexpr size_t kBodyBytes = 64;
 constexpr size_t kTokenChars = kPrefix.size() + (kBodyBytes + sizeof(Digest)) / 3 * 4;
 
 void Put(std::string& out, uint64_t value, int width) {
-  for (int i = width - 1; i >= 0; --i) out += static_cast<char>(value >> (8 * i));
+  const auto bytes = std::bit_cast<std::array<char, 8>>(htobe64(value));
+  out.append(bytes.end() - width, width);
 }
 
 void PutScopes(std::string& out, const std::vector<Scope>& scopes) {
@@ -44,7 +48,9 @@ Digest TakeDigest(std::string_view& in) {
 }
 
 Digest MacOf(const Hmac& key, std::string_view body) {
-  return key.Sign(std::string(kTokenDomain).append(body));
+  std::array<char, kTokenDomain.size() + kBodyBytes> message{};
+  body.copy(message.data() + kTokenDomain.copy(message.data(), message.size()), kBodyBytes);
+  return key.Sign({message.data(), message.size()});
 }
 
 }  // namespace
@@ -54,7 +60,10 @@ Claims ClaimsOf(const Capability& capability, EpochNumber epoch) {
 }
 
 Digest LinkOf(const Capability& capability, const Digest& parent_link) {
-  std::string message(kLinkDomain);
+  constexpr size_t kUsualBytes = 256;
+  std::string message;
+  message.reserve(kUsualBytes);
+  message += kLinkDomain;
   message += BytesOf(parent_link);
   Put(message, capability.id, 8);
   Put(message, capability.expires, 8);
@@ -76,6 +85,7 @@ std::vector<uint32_t> Keyring::Ids() const {
 std::string Keyring::Sign(const Claims& claims) const {
   const auto& [key_id, key] = *keys_.rbegin();
   std::string bytes;
+  bytes.reserve(kBodyBytes + sizeof(Digest));
   Put(bytes, kVersion, 2);
   Put(bytes, key_id, 4);
   Put(bytes, claims.capability, 8);

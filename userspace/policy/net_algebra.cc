@@ -205,15 +205,29 @@ SliceSet ChooseExclusions(const Tree& tree, Node& node, const Side& above) {
   return needed;
 }
 
+// The usual case, which needs no tree: one scope, within one of the other set's.
+bool IsPlainlyWithin(const ScopeSet& inner, const ScopeSet& outer) {
+  if (inner.allow.size() != 1 || !inner.exclude.empty() || !outer.exclude.empty()) return false;
+  const auto* small = std::get_if<NetScope>(&inner.allow.front());
+  return small != nullptr && std::ranges::any_of(outer.allow, [&](const Scope& scope) {
+           const auto* large = std::get_if<NetScope>(&scope);
+           return large != nullptr && large->prefix <= small->prefix &&
+                  HoldsAddress(*large, *small) && large->first_port <= small->first_port &&
+                  small->last_port <= large->last_port;
+         });
+}
+
 }  // namespace
 
 bool NetCovers(const ScopeSet& outer, const ScopeSet& inner) {
+  if (IsPlainlyWithin(inner, outer)) return true;
   Tree tree(outer, inner);
   const Side none = {tree.NoPorts(), tree.NoPorts()};
   return std::ranges::all_of(tree.roots(), [&](auto& root) { return ACoversB(root, none, none); });
 }
 
 void NetIntersect(const ScopeSet& a, const ScopeSet& b, ScopeSet& out) {
+  if (IsPlainlyWithin(a, b)) return out.allow.push_back(a.allow.front());
   Tree tree(a, b);
   const SliceSet none = tree.NoPorts();
   for (Node& root : tree.roots()) {

@@ -191,13 +191,21 @@ Result<NetScope> ParseNet(std::string_view text) {
 }
 
 std::string FormatNet(const NetScope& scope) {
-  std::array<char, INET6_ADDRSTRLEN> address{};
-  inet_ntop(scope.ipv6 ? AF_INET6 : AF_INET, scope.address.data(), address.data(), address.size());
-  std::string text = scope.ipv6 ? fmt::format("[{}]", address.data()) : address.data();
-  if (scope.prefix != AddressBits(scope)) text += fmt::format("/{}", scope.prefix);
+  std::string text;
+  const auto append = [&](std::string_view before, unsigned number) {
+    text.append(before).append(std::to_string(number));
+  };
+  if (scope.ipv6) {
+    std::array<char, INET6_ADDRSTRLEN> address{};
+    inet_ntop(AF_INET6, scope.address.data(), address.data(), address.size());
+    text = fmt::format("[{}]", address.data());
+  } else {
+    for (size_t i = 0; i < 4; ++i) append(i == 0 ? "" : ".", scope.address[i]);
+  }
+  if (scope.prefix != AddressBits(scope)) append("/", scope.prefix);
   if (scope.first_port == 0 && scope.last_port == UINT16_MAX) return text;
-  text += fmt::format(":{}", scope.first_port);
-  if (scope.last_port != scope.first_port) text += fmt::format("-{}", scope.last_port);
+  append(":", scope.first_port);
+  if (scope.last_port != scope.first_port) append("-", scope.last_port);
   return text;
 }
 

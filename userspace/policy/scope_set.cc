@@ -55,7 +55,9 @@ ScopeSet MakeScopeSet(Class cls, std::vector<Scope> allow, std::vector<Scope> ex
   return {WithoutDuplicates(std::move(allow)), WithoutDuplicates(std::move(exclude))};
 }
 
-bool IsEmpty(const ScopeSet& set) { return Covers({}, set); }
+bool IsEmpty(const ScopeSet& set) {
+  return set.exclude.empty() ? set.allow.empty() : Covers({}, set);
+}
 
 bool Covers(const ScopeSet& outer, const ScopeSet& inner) {
   if (inner.allow.empty() || outer == inner) return true;
@@ -65,7 +67,8 @@ bool Covers(const ScopeSet& outer, const ScopeSet& inner) {
 ScopeSet Intersect(const ScopeSet& a, const ScopeSet& b) {
   ScopeSet both;
   NetIntersect(a, b, both);
-  PlaceIntersect(a, b, both);
+  const auto is_network = [](const Scope& one) { return std::holds_alternative<NetScope>(one); };
+  if (!std::ranges::all_of(a.allow, is_network)) PlaceIntersect(a, b, both);
   return both;
 }
 

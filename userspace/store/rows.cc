@@ -14,14 +14,12 @@ CREATE TABLE meta (
   fence INTEGER NOT NULL,            -- Of the latest commit. Pending until the kernel's is as high.
   next_sandbox_id INTEGER NOT NULL,
   fence_mark INTEGER NOT NULL,       -- Synced: no fence value and no sandbox id beyond these two
-  sandbox_id_mark INTEGER NOT NULL   -- was ever given out.
+  sandbox_id_mark INTEGER NOT NULL,  -- was ever given out.
+  event_fence INTEGER NOT NULL,      -- The latest commit, so that a crash can't cost it its record.
+  event_name TEXT NOT NULL,
+  event_facts BLOB NOT NULL
 ) STRICT;
 CREATE TABLE pins (folder BLOB NOT NULL) STRICT;  -- Where the maps were last pinned.
-CREATE TABLE last_event (            -- So that a crash can't cost the latest commit its record.
-  fence INTEGER NOT NULL,
-  name TEXT NOT NULL,
-  facts BLOB NOT NULL
-) STRICT;
 CREATE TABLE receipts (
   key BLOB PRIMARY KEY,
   request BLOB NOT NULL,
@@ -58,7 +56,7 @@ CREATE TABLE sandboxes (
   learning INTEGER NOT NULL
 ) STRICT;
 CREATE TABLE capabilities (
-  id INTEGER PRIMARY KEY,
+  id INTEGER NOT NULL,
   parent INTEGER NOT NULL,
   holder INTEGER NOT NULL,
   class TEXT NOT NULL,
@@ -71,7 +69,8 @@ CREATE TABLE capabilities (
   created_at INTEGER NOT NULL,
   revoked_at INTEGER NOT NULL,       -- A fence value, or -1.
   names_files INTEGER NOT NULL,
-  from_base INTEGER NOT NULL
+  from_base INTEGER NOT NULL,
+  position INTEGER PRIMARY KEY       -- Ids are random, and would scatter a commit over many pages.
 ) STRICT;
 )";
 
@@ -112,13 +111,14 @@ Result<> Write(Database& database, const Sandbox& sandbox) {
        uint64_t{sandbox.learning}});
 }
 
-Result<> Write(Database& database, const Capability& capability) {
-  return database.Run("INSERT INTO capabilities VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                      {capability.id, capability.parent, capability.holder, NameOf(capability.cls),
-                       Blob{Join(capability.scopes.allow)}, Blob{Join(capability.scopes.exclude)},
-                       capability.expires, uint64_t{capability.delegable}, capability.depth,
-                       Blob{BytesOf(capability.link)}, capability.created_at, capability.revoked_at,
-                       uint64_t{capability.names_files}, uint64_t{capability.from_base}});
+Result<> Write(Database& database, const Capability& capability, uint64_t position) {
+  return database.Run(
+      "INSERT INTO capabilities VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+      {capability.id, capability.parent, capability.holder, NameOf(capability.cls),
+       Blob{Join(capability.scopes.allow)}, Blob{Join(capability.scopes.exclude)},
+       capability.expires, uint64_t{capability.delegable}, capability.depth,
+       Blob{BytesOf(capability.link)}, capability.created_at, capability.revoked_at,
+       uint64_t{capability.names_files}, uint64_t{capability.from_base}, position});
 }
 
 // An epoch is immutable: neither today's limits nor today's symlinks have a say in it.
@@ -195,16 +195,19 @@ Result<> CreateTables(Database& database) {
   return database.RunScript(fmt::format("{} PRAGMA user_version = {}", kTables, kSchemaVersion));
 }
 
-Result<> WriteRows(Database& database, const Change& change) {
+Result<> WriteRows(Database& database, const Change& change, const Positions& positions) {
   if (change.published) CF_TRY(Write(database, *change.published));
   if (change.first_binding) {
     CF_TRY(
         database.Run("UPDATE epochs SET was_bound = 1 WHERE number = ?", {*change.first_binding}));
   }
   for (const Sandbox& sandbox : change.sandboxes) CF_TRY(Write(database, sandbox));
-  for (const Capability& capability : change.minted) CF_TRY(Write(database, capability));
+  for (const Capability& capability : change.minted) {
+    CF_TRY(Write(database, capability, positions.at(capability.id)));
+  }
   for (const CapabilityId id : change.revoked) {
-    CF_TRY(database.Run("UPDATE capabilities SET revoked_at = ? WHERE id = ?", {change.fence, id}));
+    CF_TRY(database.Run("UPDATE capabilities SET revoked_at = ? WHERE position = ?",
+                        {change.fence, positions.at(id)}));
   }
   if (const auto& key = change.added_key) {
     CF_TRY(database.Run("INSERT INTO keys VALUES (?, ?)", {key->id, Blob{key->secret}}));
@@ -216,7 +219,7 @@ Result<> WriteRows(Database& database, const Change& change) {
                         {Blob{receipt->key}, Blob{BytesOf(receipt->request)}, receipt->reply,
                          receipt->expires, uint64_t{OutlivesReboot(change)}}));
   }
-  return database.Run("REPLACE INTO last_event (rowid, fence, name, facts) VALUES (1, ?, ?, ?)",
+  return database.Run("UPDATE meta SET event_fence = ?, event_name = ?, event_facts = ?",
                       {change.fence, change.event, Blob{EncodeFacts(change.facts)}});
 }
 

@@ -10,7 +10,10 @@ inline constexpr uint64_t kSchemaVersion = 1;
 
 Result<> CreateTables(Database& database);
 
-Result<> WriteRows(Database& database, const Change& change);
+// Of each capability's row.
+using Positions = std::unordered_map<CapabilityId, uint64_t>;
+
+Result<> WriteRows(Database& database, const Change& change, const Positions& positions);
 
 // Sandboxes and their capabilities do not.
 bool OutlivesReboot(const Change& change);

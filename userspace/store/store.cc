@@ -59,6 +59,7 @@ Result<Store> Store::Open(const std::string& path) {
   Store store(std::move(database), std::move(reserve));
   if (version == 0) CF_TRY(store.Initialize());
   CF_TRY(store.ReadMeta());
+  CF_TRY(store.ReadPositions());
   return store;
 }
 
@@ -69,10 +70,11 @@ Result<> Store::Initialize() {
                                                         .published_at = FormatTime(BootNow())});
   return database_.Transact(Database::Durability::kPowerLoss, [&]() -> Result<> {
     CF_TRY(CreateTables(database_));
-    CF_TRY(database_.Run("INSERT INTO meta VALUES (?, 0, 1, 0, 0)", {RandomNumber() | 1}));
+    CF_TRY(
+        database_.Run("INSERT INTO meta VALUES (?, 0, 1, 0, 0, 0, '', x'')", {RandomNumber() | 1}));
     CF_TRY(
         database_.Run("INSERT INTO keys VALUES (1, ?)", {Blob{RandomBytes(Keyring::kKeyBytes)}}));
-    return WriteRows(database_, first);
+    return WriteRows(database_, first, {});
   });
 }
 
@@ -85,6 +87,15 @@ Result<> Store::ReadMeta() {
     return Fail(Code::kSystem, "the state store {} is damaged: it has no id", database_.path());
   }
   return {};
+}
+
+Result<> Store::ReadPositions() {
+  return database_.Run("SELECT id, position FROM capabilities ORDER BY position", {},
+                       [&](Row& row) -> Result<> {
+                         const CapabilityId id = row.Number();
+                         positions_[id] = last_position_ = row.Number();
+                         return {};
+                       });
 }
 
 Result<Snapshot> Store::Load() {
@@ -118,23 +129,38 @@ Result<Keyring> Store::LoadKeys() {
 }
 
 Result<> Store::Record(const Change& change) {
+  if (!change.only_restricts) CF_TRY(FillReserve(change));
+  for (const Capability& minted : change.minted) positions_[minted.id] = ++last_position_;
+  Result<> written = Write(change);
+  if (written) return written;
+  for (const Capability& minted : change.minted) positions_.erase(minted.id);
+  return written;
+}
+
+// The reserve has room to spare, so a few small commits can go by without a look at the size.
+Result<> Store::FillReserve(const Change& change) {
+  constexpr size_t kRowsBetweenLooks = 16;
+  rows_unmeasured_ += 1 + change.minted.size();
+  if (bytes_ == 0 || rows_unmeasured_ > kRowsBetweenLooks || change.published) {
+    CF_TRY(database_.Run("PRAGMA page_count", {}, [&](Row& row) -> Result<> {
+      bytes_ = row.Number() * kPageBytes;
+      return {};
+    }));
+    rows_unmeasured_ = 0;
+  }
+  return reserve_.Fill(bytes_);
+}
+
+Result<> Store::Write(const Change& change) {
   Meta meta = meta_;
   meta.fence = change.fence;
   for (const Sandbox& sandbox : change.sandboxes) {
     meta.next_sandbox_id = std::max(meta.next_sandbox_id, sandbox.id + 1);
   }
-  if (!change.only_restricts) {
-    uint64_t bytes = 0;
-    CF_TRY(database_.Run("PRAGMA page_count", {}, [&](Row& row) -> Result<> {
-      bytes = row.Number() * kPageBytes;
-      return {};
-    }));
-    CF_TRY(reserve_.Fill(bytes));
-  }
   // Sandboxes end with the machine, so only what outlives them has to survive a power loss.
   const auto write = [&] {
     return Transact(meta, OutlivesReboot(change) || change.first_binding,
-                    [&] { return WriteRows(database_, change); });
+                    [&] { return WriteRows(database_, change, positions_); });
   };
   Result<> written = write();
   if (written || !change.only_restricts) return written;
@@ -151,10 +177,11 @@ Result<> Store::Record(const Change& change) {
 
 Result<Change> Store::LastEvent() {
   Change change;
-  CF_TRY(database_.Run("SELECT * FROM last_event", {}, [&](Row& row) -> Result<> {
-    change = {row.Number(), row.Bytes(), DecodeFacts(row.Bytes())};
-    return {};
-  }));
+  CF_TRY(database_.Run("SELECT event_fence, event_name, event_facts FROM meta", {},
+                       [&](Row& row) -> Result<> {
+                         change = {row.Number(), row.Bytes(), DecodeFacts(row.Bytes())};
+                         return {};
+                       }));
   return change;
 }
 
@@ -176,15 +203,18 @@ Result<> Store::DropExpiredReceipts(BootTime now) {
 
 Result<> Store::Forget(std::span<const SandboxId> sandboxes,
                        std::span<const CapabilityId> capabilities) {
-  return database_.Transact(Database::Durability::kCrash, [&]() -> Result<> {
+  const auto remove = [&]() -> Result<> {
     for (const SandboxId id : sandboxes) {
       CF_TRY(database_.Run("DELETE FROM sandboxes WHERE id = ?", {id}));
     }
     for (const CapabilityId id : capabilities) {
-      CF_TRY(database_.Run("DELETE FROM capabilities WHERE id = ?", {id}));
+      CF_TRY(database_.Run("DELETE FROM capabilities WHERE position = ?", {positions_.at(id)}));
     }
     return {};
-  });
+  };
+  CF_TRY(database_.Transact(Database::Durability::kCrash, remove));
+  for (const CapabilityId id : capabilities) positions_.erase(id);
+  return {};
 }
 
 Result<std::string> Store::LastPinFolder() {
@@ -214,13 +244,16 @@ Result<> Store::StartAfresh() {
   Meta meta = meta_;
   meta.fence = meta.fence_mark + 1;
   meta.next_sandbox_id = meta.sandbox_id_mark + 1;
-  return Transact(meta, true, [&]() -> Result<> {
+  const auto drop = [&]() -> Result<> {
     CF_TRY(
         database_.RunScript("DELETE FROM capabilities; DELETE FROM sandboxes; "
                             "DELETE FROM receipts WHERE NOT outlives_reboot"));
     // The boot clock may have started again, so their hour does too.
     return database_.Run("UPDATE receipts SET expires = ?", {BootNow() + kReceiptLifetime});
-  });
+  };
+  CF_TRY(Transact(meta, true, drop));
+  positions_.clear();
+  return {};
 }
 
 Result<> Store::Transact(Meta meta, bool must_sync, const std::function<Result<>()>& body) {

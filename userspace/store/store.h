@@ -8,6 +8,7 @@
 #include "graph/token.h"
 #include "store/database.h"
 #include "store/reserve.h"
+#include "store/rows.h"
 
 namespace capfence {
 
@@ -55,12 +56,19 @@ class Store {
       : database_(std::move(database)), reserve_(std::move(reserve)) {}
   Result<> Initialize();
   Result<> ReadMeta();
+  Result<> ReadPositions();
+  Result<> FillReserve(const Change& change);
+  Result<> Write(const Change& change);
   // Runs `body` and writes `meta` in one transaction, and adopts `meta` if that succeeds.
   Result<> Transact(Meta meta, bool must_sync, const std::function<Result<>()>& body);
 
   Database database_;
   Reserve reserve_;
   Meta meta_;
+  Positions positions_;
+  uint64_t last_position_ = 0;
+  uint64_t bytes_ = 0;
+  size_t rows_unmeasured_ = 0;
 };
 
 }  // namespace capfence
