@@ -149,7 +149,7 @@ static long climb_one(__u32 index, struct loop *loop)
  *
  * The fingerprint is a keyed hash of each dentry and of the count of its renames. If two climbs
  * agree on it, the path held still between them, and what was read of it meanwhile is true. Unlike
- * the kernel's rename_lock, it is not disturbed by renames elsewhere.
+ * count_moves, it is not disturbed by renames elsewhere.
  */
 __noinline __u32 climb_to_root(struct cf_tag *tag, __u32 trail_end)
 {

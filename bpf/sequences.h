@@ -24,16 +24,16 @@ static __always_inline __u64 count_moves(const struct cf_config *config)
 
 /* Returns 0 or an errno. */
 SEC("syscall")
-int cf_find_locks(void *unused)
+int cf_read_sequences(struct cf_sequences *out)
 {
-	struct cf_config *config = entry_at(&cf_config, 0);
 	char renames[] = "rename_lock", mounts[] = "mount_lock";
-	__u64 rename_lock = 0, mount_lock = 0;
+	struct cf_sequences read = {};
 
-	if (!config || bpf_kallsyms_lookup_name(renames, sizeof(renames), 0, &rename_lock) ||
-	    bpf_kallsyms_lookup_name(mounts, sizeof(mounts), 0, &mount_lock))
+	if (bpf_kallsyms_lookup_name(renames, sizeof(renames), 0, &read.rename_lock) ||
+	    bpf_kallsyms_lookup_name(mounts, sizeof(mounts), 0, &read.mount_lock))
 		return ENOENT;
-	config->rename_lock = rename_lock;
-	config->mount_lock = mount_lock;
+	peek(&read.renames, sizeof(read.renames), (const void *)read.rename_lock);
+	peek(&read.mounts, sizeof(read.mounts), (const void *)read.mount_lock);
+	*out = read;
 	return 0;
 }

@@ -385,4 +385,13 @@ struct cf_identify {
 };
 CF_ASSERT_SIZE(cf_identify, 24);
 
+/* What cf_read_sequences gives: the addresses of two of the kernel's counts, and their values. */
+struct cf_sequences {
+	__u64 rename_lock;
+	__u64 mount_lock;
+	__u32 renames;
+	__u32 mounts;
+};
+CF_ASSERT_SIZE(cf_sequences, 24);
+
 #endif /* CAPFENCE_MAPS_H */

@@ -114,7 +114,11 @@ std::optional<Head> HeadAt(std::string_view line) {
 std::string HashOf(std::string_view bytes) {
   constexpr std::string_view kDigits = "0123456789abcdef";
   std::string hex;
-  for (const char byte : Sha256(bytes)) hex += {kDigits[byte >> 4 & 0xf], kDigits[byte & 0xf]};
+  hex.reserve(2 * sizeof(Digest));
+  for (const char byte : Sha256(bytes)) {
+    hex += kDigits[byte >> 4 & 0xf];
+    hex += kDigits[byte & 0xf];
+  }
   return hex;
 }
 

@@ -6,6 +6,7 @@
 #include "kernel/doctor.h"
 #include "kernel/guard.h"
 #include "kernel/probe.h"
+#include "kernel/sequences.h"
 
 namespace capfence {
 
@@ -127,10 +128,8 @@ Result<std::unique_ptr<Controller>> Controller::Start(const ControllerOptions& o
 
   CF_ASSIGN(std::vector<std::string> private_folders, ResolveAll(options.private_folders));
   CF_TRY(GuardFolders(programs, *maps.config, private_folders));
-  if (RunProgram(programs.ProgramFd("cf_find_locks"), nullptr, 0) != 0) {
-    spdlog::warn(
-        "the kernel does not tell where rename_lock and mount_lock are, so every use of a file "
-        "takes the full decision; that needs CONFIG_KALLSYMS_ALL and kernel.kptr_restrict below 2");
+  if (const Result<> found = FindSequences(programs, *maps.config, pins.dir()); !found) {
+    spdlog::warn("uses of files may be slower, since {}", found.error().detail);
   }
   CF_TRY(programs.Attach());
   CF_TRY(ProveEnforcement(programs, maps).map_error(WithFix));

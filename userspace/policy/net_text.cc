@@ -2,6 +2,8 @@
 #include <arpa/inet.h>
 
 #include <algorithm>
+#include <charconv>
+#include <cstring>
 #include <optional>
 
 #include "base/text.h"
@@ -191,22 +193,25 @@ Result<NetScope> ParseNet(std::string_view text) {
 }
 
 std::string FormatNet(const NetScope& scope) {
-  std::string text;
-  const auto append = [&](std::string_view before, unsigned number) {
-    text.append(before).append(std::to_string(number));
+  std::array<char, 80> text{};
+  char* end = text.data();
+  const auto append = [&](char before, uint16_t number) {
+    if (end != text.data()) *end++ = before;
+    end = std::to_chars(end, text.end(), number).ptr;
   };
   if (scope.ipv6) {
-    std::array<char, INET6_ADDRSTRLEN> address{};
-    inet_ntop(AF_INET6, scope.address.data(), address.data(), address.size());
-    text = fmt::format("[{}]", address.data());
+    *end++ = '[';
+    end += std::strlen(inet_ntop(AF_INET6, scope.address.data(), end, INET6_ADDRSTRLEN));
+    *end++ = ']';
   } else {
-    for (size_t i = 0; i < 4; ++i) append(i == 0 ? "" : ".", scope.address[i]);
+    for (size_t i = 0; i < 4; ++i) append('.', scope.address[i]);
   }
-  if (scope.prefix != AddressBits(scope)) append("/", scope.prefix);
-  if (scope.first_port == 0 && scope.last_port == UINT16_MAX) return text;
-  append(":", scope.first_port);
-  if (scope.last_port != scope.first_port) append("-", scope.last_port);
-  return text;
+  if (scope.prefix != AddressBits(scope)) append('/', scope.prefix);
+  if (scope.first_port != 0 || scope.last_port != UINT16_MAX) {
+    append(':', scope.first_port);
+    if (scope.last_port != scope.first_port) append('-', scope.last_port);
+  }
+  return {text.data(), end};
 }
 
 }  // namespace capfence

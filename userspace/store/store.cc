@@ -130,10 +130,13 @@ Result<Keyring> Store::LoadKeys() {
 
 Result<> Store::Record(const Change& change) {
   if (!change.only_restricts) CF_TRY(FillReserve(change));
-  for (const Capability& minted : change.minted) positions_[minted.id] = ++last_position_;
+  const uint64_t known = last_position_;
+  for (const Capability& minted : change.minted) positions_.emplace(minted.id, ++last_position_);
   Result<> written = Write(change);
   if (written) return written;
-  for (const Capability& minted : change.minted) positions_.erase(minted.id);
+  for (const Capability& minted : change.minted) {
+    if (positions_.at(minted.id) > known) positions_.erase(minted.id);
+  }
   return written;
 }
 
