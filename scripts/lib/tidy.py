@@ -53,12 +53,13 @@ def unit_of(files: list[Path]) -> str:
 def passes_as_one(files: list[Path], flags: dict[Path, list[str]]) -> bool:
     if len(files) == 1 or not all(file in flags for file in files):
         return False
+    # The compiler checks each file for shadowing. Here they would shadow each other.
     with tempfile.NamedTemporaryFile("w", suffix=".cc") as unit:
         unit.write(unit_of(files))
         unit.flush()
         command = [*TIDY, f"--config-file={CHECKOUT}/.clang-tidy",
                    "--header-filter=/(userspace|tests|packaging)/", unit.name, "--",
-                   *dict.fromkeys(flag for file in files for flag in flags[file])]
+                   *dict.fromkeys(flag for file in files for flag in flags[file]), "-Wno-shadow"]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0 and os.environ.get("CAPFENCE_LINT_VERBOSE"):
         print(result.stdout, end="", flush=True)

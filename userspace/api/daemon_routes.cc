@@ -10,7 +10,7 @@ namespace {
 
 namespace json = boost::json;
 
-json::object ViewOf(const Limits& limits) {
+json::object ViewOfLimits(const Limits& limits) {
   return {{"sandboxes", limits.sandboxes},
           {"scopes", limits.scopes},
           {"sandbox_scopes", limits.scopes_per_sandbox},
@@ -29,7 +29,7 @@ Reply GetStatus(Call& call) {
                         {"sandbox", call.caller->name},
                         {"epoch", call.caller->epoch},
                         {"fence", call.graph.fence()},
-                        {"limits", ViewOf(call.graph.limits())}};
+                        {"limits", ViewOfLimits(call.graph.limits())}};
   }
   utsname system{};
   uname(&system);
@@ -50,7 +50,7 @@ Reply GetStatus(Call& call) {
                       {"audit_log", Escape(call.log.path())},
                       {"audit_seq", call.log.written().seq},
                       {"audit_stuck", call.log.stuck()},
-                      {"limits", ViewOf(call.graph.limits())}};
+                      {"limits", ViewOfLimits(call.graph.limits())}};
 }
 
 Reply GetMetrics(Call& call) {

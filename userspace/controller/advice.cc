@@ -122,8 +122,8 @@ class Adviser {
       const std::vector<Scope>& allowed = (*standing.ceiling)[cls].scopes.allow;
       if (missing[IndexOf(cls)] && !allowed.empty()) needed.push_back({cls, allowed.front()});
     }
-    std::ranges::stable_sort(needed, {}, [&](const Grant& one) {
-      return (*standing.ceiling)[one.cls].prerequisites.count();
+    std::ranges::sort(needed, {}, [&](const Grant& one) {
+      return std::pair((*standing.ceiling)[one.cls].prerequisites.count(), one.cls);
     });
     if (verdict.reason != "prerequisite_missing") needed.push_back(grant);
     if (grant.cls == Class::kFsExec &&

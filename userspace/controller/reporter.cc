@@ -13,7 +13,7 @@ constexpr size_t kMostBytes = size_t{32} << 20;
 
 // A crash can come between a commit and its record. More than one record is missing only if the log
 // could not be written either.
-void Reporter::Resume(Change last) {
+void Reporter::Resume(const Change& last) {
   dropped_ = config_.unlogged;
   const Fence logged = std::max<Fence>(config_.log.logged_fence, sink_.last_fence());
   // New maps start at a new fence. With a new log too, nothing is owed.

@@ -15,7 +15,7 @@ class Reporter {
       : graph_(graph), config_(config), sink_(sink) {}
 
   // Writes what an earlier daemon could not. `last` is the latest commit in the store.
-  void Resume(Change last);
+  void Resume(const Change& last);
 
   // Fails if too many records wait for a log that can't be written, unless the change takes
   // something away.

@@ -161,8 +161,8 @@ Result<> Controller::Resume() {
     }
   }
   SweepHandovers(programs_, graph_.sandboxes());
-  CF_ASSIGN(Change last, store_.LastEvent());
-  reporter_.Resume(std::move(last));
+  CF_ASSIGN(const Change last, store_.LastEvent());
+  reporter_.Resume(last);
   CatchUpOnDenials();
   reporter_.Report("start", {{"daemon_version", CAPFENCE_VERSION},
                              {"epoch", graph_.epochs().Latest().number},

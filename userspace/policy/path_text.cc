@@ -11,7 +11,6 @@
 namespace capfence {
 namespace {
 
-constexpr size_t kNone = std::string_view::npos;
 constexpr size_t kLongestAbstractName = sizeof(sockaddr_un::sun_path) - 1;
 
 // Finds the characters at which a shell would see a pattern.
@@ -21,8 +20,8 @@ class GlobFinder {
       : text_(text), last_bracket_(text.rfind(']')), last_brace_(text.rfind('}')) {}
 
   bool StartsAt(size_t i) const {
-    if (text_[i] == '[') return last_bracket_ != kNone && i < last_bracket_;
-    if (text_[i] == '{') return last_brace_ != kNone && i < last_brace_;
+    if (text_[i] == '[') return last_bracket_ != std::string_view::npos && i < last_bracket_;
+    if (text_[i] == '{') return last_brace_ != std::string_view::npos && i < last_brace_;
     return text_[i] == '*' || text_[i] == '?';
   }
 
@@ -57,7 +56,8 @@ Result<std::string> Literal(std::string_view text, std::string_view instead) {
 
 Result<> CheckComponent(std::string_view name) {
   if (name == "..") return Fail(Code::kBadScope, "a path cannot hold \"..\"");
-  if (name.find('\0') != kNone) return Fail(Code::kBadScope, "a path cannot hold a NUL byte");
+  if (name.find('\0') != std::string_view::npos)
+    return Fail(Code::kBadScope, "a path cannot hold a NUL byte");
   if (name.size() > NAME_MAX) {
     return Fail(Code::kBadScope, "a name in it has {} bytes; the most is {}", name.size(),
                 NAME_MAX);
@@ -95,7 +95,8 @@ Result<NameScope> ParseName(std::string_view name) {
   while (bytes.ends_with('/')) bytes.pop_back();
   bytes.erase(0, bytes.find_first_not_of('/'));
   if (bytes.empty() || bytes == ".") return Fail(Code::kBadScope, "**/ needs a name after it");
-  if (bytes.find('/') != kNone) return Fail(Code::kBadScope, "**/ takes one name, not a path");
+  if (bytes.find('/') != std::string_view::npos)
+    return Fail(Code::kBadScope, "**/ takes one name, not a path");
   CF_TRY(CheckComponent(bytes));
   return NameScope{std::move(bytes)};
 }

@@ -12,7 +12,7 @@
 namespace capfence::test {
 namespace {
 
-constexpr int kSamples = 201;
+constexpr int kRepeats = 201;
 
 double Median(std::vector<double> samples) {
   std::ranges::sort(samples);
@@ -23,7 +23,7 @@ double Median(std::vector<double> samples) {
 template <typename Call, typename Prepare>
 double TimeOf(Call call, Prepare prepare) {
   std::vector<double> samples;
-  for (int i = 0; i < kSamples; ++i) {
+  for (int i = 0; i < kRepeats; ++i) {
     prepare();
     const BootTime start = BootNow();
     const long result = call(i);

@@ -20,11 +20,10 @@ class Sharing : public ::testing::Test {
   void TearDown() override { daemon->DestroyAll(); }
 
   static std::string Scrape(const std::string& target) {
-    return OutputOf(
-        {"/usr/bin/python3", "-c",
-         "import sys, http.client as h; c = h.HTTPConnection(sys.argv[1]);"
-         "c.request('GET', sys.argv[2]); print(c.getresponse().read().decode(), end='')",
-         metrics_address.Text(), target});
+    const std::string script =
+        "import sys, http.client as h; c = h.HTTPConnection(sys.argv[1]);"
+        "c.request('GET', sys.argv[2]); print(c.getresponse().read().decode(), end='')";
+    return OutputOf({"/usr/bin/python3", "-c", script, metrics_address.Text(), target});
   }
 
   static inline std::optional<Daemon> daemon;

@@ -33,8 +33,8 @@ TEST_P(Memory, ServesOpensReadsAndSends) {
   Puppet agent = StartBare();
   Grant("fs:read", {"in"});
   const auto peer = Address("127.0.0.2", 9);
-  ApplyExactly(capfenced, 
-      "[classes]\n'fs:read' = {allow = ['/']}\n'net:connect' = {allow = ['127.0.0.2']}");
+  ApplyExactly(capfenced,
+               "[classes]\n'fs:read' = {allow = ['/']}\n'net:connect' = {allow = ['127.0.0.2']}");
   capfenced.Mint("agent", "net:connect", {"127.0.0.2"});
   const int fd = agent.Must(file::Open, At("in/a/file"), O_RDONLY);
   const Pinned<cf_capability> table(capfenced, "cf_capabilities",
@@ -178,9 +178,9 @@ TEST_F(Remembering, ATreeOpensNoDeviceAndNoneOfTheDaemonsFiles) {
 
 TEST_F(Remembering, EndsWhenACapabilityOrItsPrerequisiteExpires) {
   Plant({"in/file"});
-  ApplyExactly(capfenced, 
-      "[classes]\n'fs:read' = {allow = ['/']}\n'net:raw' = {}\n"
-      "'net:connect' = {allow = ['127.0.0.2'], requires = ['net:raw']}");
+  ApplyExactly(capfenced,
+               "[classes]\n'fs:read' = {allow = ['/']}\n'net:raw' = {}\n"
+               "'net:connect' = {allow = ['127.0.0.2'], requires = ['net:raw']}");
   Puppet reader = StartBare("reader");
   Puppet sender = StartBare("sender");
   const auto peer = Address("127.0.0.2", 9);

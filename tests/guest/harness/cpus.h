@@ -3,6 +3,7 @@
 // or detaching a hook is such a patch, so an emulated guest does it with one CPU.
 #pragma once
 
+#include <gtest/gtest.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -27,7 +28,7 @@ class TwoCpus {
   }
   TwoCpus(const TwoCpus&) = delete;
   TwoCpus& operator=(const TwoCpus&) = delete;
-  ~TwoCpus() { UseSecondCpu(false); }
+  ~TwoCpus() { EXPECT_NO_THROW(UseSecondCpu(false)); }
 };
 
 }  // namespace capfence::test
