@@ -53,6 +53,7 @@ static __always_inline void read_fence(struct cf_tag *tag)
 	/* The writer stores the fence last and this reads it first. x86 keeps both orders. */
 	tag->query.fence = fence ? READ_ONCE(fence->value) : 0;
 	barrier();
+	tag->query.gave_up = false;
 }
 
 static __always_inline void open_query(struct cf_tag *tag)

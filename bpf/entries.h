@@ -51,7 +51,8 @@ GUARD(path_unlink, const struct path *directory, struct dentry *dentry)
 
 	if (error || (magic != NFS_SUPER_MAGIC && magic != FUSE_SUPER_MAGIC))
 		return error;
-	return examine(tag, CF_FS_READ) != CF_ALLOWED && tag->query.hidden ? deny_place(tag) : 0;
+	return examine(tag, CF_FS_READ) != CF_ALLOWED && tag->query.hidden ? deny_place(tag)
+									   : allow_if_sure(tag);
 }
 
 /* O_CREAT asks here before it knows whether the file exists, and goes on after a denial if it does.
@@ -124,7 +125,7 @@ GUARD(path_symlink, const struct path *directory, struct dentry *dentry)
 	open_query(tag);
 	tag->ends[0] = step_at(directory->mnt, address_of(dentry));
 	tag->end_ownership[0] = UNOWNED;
-	return is_movable(tag, 0) ? 0 : deny_place(tag);
+	return is_movable(tag, 0) ? allow_if_sure(tag) : deny_place(tag);
 }
 
 /* These hooks get no mount, so they have no path to judge, and an ACL can change a file's mode.

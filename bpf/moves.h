@@ -143,5 +143,5 @@ static __always_inline int judge_move(struct cf_tag *tag, __u32 from)
 	if (!is_movable(tag, from) || !is_movable(tag, !from) || exposes(tag, from) ||
 	    exposes_to_ancestor(tag, from))
 		return deny_place(tag);
-	return 0;
+	return allow_if_sure(tag);
 }

@@ -109,8 +109,10 @@ __noinline enum cf_reason examine(struct cf_tag *tag, enum cf_class cls)
 			continue;
 		if (query->waived)
 			observe_place(tag);
+		query->gave_up |= query->reason == CF_LIMIT;
 		return query->reason;
 	}
+	query->gave_up = true;
 	return query->reason = CF_LIMIT;
 }
 
@@ -138,4 +140,12 @@ static __always_inline int refuse_place(struct cf_tag *tag, enum cf_class cls,
 	tag->query.cls = cls;
 	tag->query.reason = reason;
 	return deny_place(tag);
+}
+
+/* For a hook that allows a call because some other access is denied. That denial may have been only
+ * for want of an answer.
+ */
+static __always_inline int allow_if_sure(struct cf_tag *tag)
+{
+	return tag->query.gave_up ? refuse_place(tag, CF_FS_WRITE, CF_LIMIT) : 0;
 }

@@ -224,5 +224,6 @@ __noinline __u32 match_rules(struct cf_tag *tag, enum cf_owner kind, __u32 owner
 	tag->query.matches = 0;
 	start_search(&tag->query, &tag->query.rules, kind, owner, summary);
 	bpf_loop(MAX_STEPS, collect_match, &loop, 0);
+	tag->query.gave_up |= !tag->query.rules.done;
 	return tag->query.rules.done ? tag->query.matches : MATCH_FAILED;
 }

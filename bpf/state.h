@@ -88,6 +88,7 @@ struct cf_query {
 	__u8 hidden; /* An exception or a deny rule stands in the way. */
 	__u8 waived; /* It is allowed only because the sandbox is learning. */
 	struct cf_demands demands;
+	__u32 gave_up; /* On any question since the fence was read. */
 	struct cf_cursor grants;
 	struct cf_cursor rules;
 	struct cf_place place;

@@ -222,6 +222,7 @@ Result<Change> Controller::Mint(std::string_view holder, Class cls,
 Result<Change> Controller::Delegate(std::string_view token, std::string_view receiver,
                                     Delegation request, Caller caller) {
   ForgetDeadCapabilities();
+  if (caller != nullptr) ForgetEmptySandboxes();
   request.terms.resolve = FollowerFor(caller);
   const Result<const Sandbox*> sandbox = FindSandbox(graph_, caller, receiver);
   const Result<Presented> presented = Present(graph_, keys_, token, caller);

@@ -89,6 +89,30 @@ TEST_F(Churn, ARenameStormChangesNoVerdict) {
   EXPECT_EQ(agent.Call(KeepOpening, leaf, At("in/still/file"), tally.get()), 0);
 }
 
+// In bursts, so that some of a link's questions get an answer and others don't.
+TEST_F(Churn, ARenameStormLetsNoLinkExposeAFile) {
+  const TwoCpus cpus;
+  std::string deep = "out/a";
+  for (int level = 0; level < 100; ++level) deep += "/d";
+  Plant({deep + "/", "in/secret"});
+  Puppet agent = StartBare();
+  Grant("fs:write", {"in", "out"});
+  Grant("fs:read", {"out"});
+  const int folder = agent.Must(file::Open, At(deep), O_PATH);
+  const Fd out = OpenOutside(At("out"), O_PATH);
+  const std::jthread storm([&](const std::stop_token& token) {
+    for (int round = 1; !token.stop_requested(); ++round) {
+      EXPECT_EQ(renameat(out.get(), "a", out.get(), "b"), 0);
+      EXPECT_EQ(renameat(out.get(), "b", out.get(), "a"), 0);
+      if (round % 400 == 0) AwaitBootTime(BootNow() + round % 7 * 1'000'000UL);
+    }
+  });
+  const auto link_into = [](const std::string& file, int into) -> long {
+    return linkat(AT_FDCWD, file.c_str(), into, "x", 0);
+  };
+  for (int i = 0; i < 200; ++i) ASSERT_EQ(agent.Call(link_into, At("in/secret"), folder), -EPERM);
+}
+
 TEST_F(Churn, GrantsSurviveARestartAndTheirEntriesAreReclaimed) {
   const std::string odd = "in/" + std::string(40, 'n') + " \xff";
   Plant({odd + "/file", odd + "/.env", odd + "/secret", "in/revoked/file", "in/later/file"});
