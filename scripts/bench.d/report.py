@@ -26,8 +26,8 @@ def against_landlock(title: str, work: str, target: float | None) -> Row:
     return Row(title, work, "capfence", "landlock", "Landlock and seccomp", target)
 
 
-def at_scale(title: str, system: str, beside: str) -> list[Row]:
-    return [Row(f"{call} {title}", work, system, "capfence", beside, 1.1)
+def at_scale(title: str, system: str, peer: str, beside: str) -> list[Row]:
+    return [Row(f"{call} {title}", work, system, peer, beside, 1.1)
             for call, work in (("Cold open", "open_cold"), ("Cold connect", "connect_cold"))]
 
 
@@ -41,9 +41,9 @@ KERNEL_ROWS = [
     against_landlock("A C build", "c_build", 1.02),
     against_landlock("Cold open and close", "open_cold", None),
     against_landlock("Cold connect", "connect_cold", None),
-    *at_scale("at depth 64", "deep", "depth 0"),
-    *at_scale("among 4,000 sandboxes", "crowded", "10 sandboxes"),
-    *at_scale("with 1,000 grants", "wide", "10 grants"),
+    *at_scale("at depth 64", "deep", "shallow", "depth 1"),
+    *at_scale("among 4,000 sandboxes", "crowded", "capfence", "10 sandboxes"),
+    *at_scale("with 1,000 grants", "wide", "capfence", "10 grants"),
     Row("capfence run -- true", "launch", "capfence", "bubblewrap", "bubblewrap", 1.0),
 ]
 

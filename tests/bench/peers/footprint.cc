@@ -1,8 +1,9 @@
 #include "tests/bench/peers/footprint.h"
 
 #include <bpf/bpf.h>
+#include <bpf/btf.h>
 
-#include <filesystem>
+#include <memory>
 
 #include "base/files.h"
 #include "tests/bench/peers/probes.h"
@@ -14,9 +15,7 @@ double NumberAfter(std::string_view text, std::string_view label) {
   return std::stod(std::string(text.substr(text.find(label) + label.size(), 32)));
 }
 
-template <typename Info>
-Info InfoOf(const Fd& object) {
-  Info info{};
+bpf_prog_info InfoOf(const Fd& object, bpf_prog_info info) {
   uint32_t length = sizeof(info);
   Checked(bpf_obj_get_info_by_fd(object.get(), &info, &length), "inspect a BPF object");
   return info;
@@ -45,13 +44,21 @@ void PrintMemory(const Daemon& daemon, std::string_view system) {
   PrintFigure("daemon_memory", system, resident);
 }
 
-void PrintVerifierCounts(const Daemon& daemon) {
-  for (const auto& entry : std::filesystem::directory_iterator(daemon.pin_dir() + "/links-1")) {
-    const Fd link(Checked(bpf_obj_get(entry.path().c_str()), "open a link"));
-    const Fd program(
-        Checked(bpf_prog_get_fd_by_id(InfoOf<bpf_link_info>(link).prog_id), "open a program"));
-    PrintFigure("verifier", entry.path().filename().string(),
-                InfoOf<bpf_prog_info>(program).verified_insns);
+void PrintVerifierCounts() {
+  for (uint32_t id = 0; bpf_prog_get_next_id(id, &id) == 0;) {
+    const Fd program(Checked(bpf_prog_get_fd_by_id(id), "open a program"));
+    bpf_func_info first{};
+    const auto info = InfoOf(program, {.func_info_rec_size = sizeof(first),
+                                       .func_info = reinterpret_cast<uintptr_t>(&first),
+                                       .nr_func_info = 1});
+    // The name that the kernel keeps is cut short.
+    const std::unique_ptr<btf, decltype(&btf__free)> types(btf__load_from_kernel_by_id(info.btf_id),
+                                                           btf__free);
+    if (!types) continue;
+    PrintFigure(
+        "verifier",
+        btf__name_by_offset(types.get(), btf__type_by_id(types.get(), first.type_id)->name_off),
+        info.verified_insns);
   }
 }
 

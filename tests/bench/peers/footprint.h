@@ -9,7 +9,7 @@ namespace capfence::test {
 
 // In KiB. The daemon's figure leaves out the maps that it has mapped.
 void PrintMemory(const Daemon& daemon, std::string_view system);
-// How many instructions the verifier went through, for each hook.
-void PrintVerifierCounts(const Daemon& daemon);
+// How many instructions the verifier went through, for each program in the guest.
+void PrintVerifierCounts();
 
 }  // namespace capfence::test

@@ -31,10 +31,11 @@ void MeasureRivals(const Load& load) {
   MeasureCalls(load, "supervisor", UnderSupervisor());
   MeasurePrograms(load, "landlock", UnderLandlock(load));
   MeasureCalls(load, "apparmor", UnderAppArmor(load));
+  // Without --as-pid-1 it does not wait for the process that does most of its work.
   PrintFigure("launch", "bubblewrap",
-              CpuTimeOf({"bwrap", "--unshare-all", "--ro-bind", "/usr", "/usr", "--symlink",
-                         "usr/lib", "/lib", "--symlink", "usr/lib64", "/lib64", "--dev", "/dev",
-                         "--proc", "/proc", "/usr/bin/true"},
+              CpuTimeOf({"bwrap", "--unshare-all", "--as-pid-1", "--ro-bind", "/usr", "/usr",
+                         "--symlink", "usr/lib", "/lib", "--symlink", "usr/lib64", "/lib64",
+                         "--dev", "/dev", "--proc", "/proc", "/usr/bin/true"},
                         15));
 }
 
@@ -45,7 +46,7 @@ class Scenes {
   }
 
   void Alone() {
-    PrintVerifierCounts(daemon_);
+    PrintVerifierCounts();
     PrintMemory(daemon_, "idle");
     MeasureCalls(load_, "untagged", [] {});
     while (sandboxes_ < 10) Create(load_.grants);
@@ -65,19 +66,19 @@ class Scenes {
     PrintFigure("launch", "daemon", daemons);
   }
 
-  void DeepDelegation() {
+  void Delegated(int most, std::string_view system) {
     const std::string name = Create({});
     for (const std::string& grant : load_.grants) {
       const size_t equals = grant.find('=');
       Json held = api_.Post("/v1/capabilities", {{"sandbox", "s2"},
                                                  {"class", grant.substr(0, equals)},
                                                  {"scopes", List({grant.substr(equals + 1)})}});
-      for (int depth = 1; depth <= 64; ++depth) {
+      for (int depth = 1; depth <= most; ++depth) {
         held = api_.Post("/v1/tokens/delegate",
-                         {{"token", held.Ok().Text("token")}, {"to", depth < 64 ? "s2" : name}});
+                         {{"token", held.Ok().Text("token")}, {"to", depth < most ? "s2" : name}});
       }
     }
-    MeasureCalls(load_, "deep", Into(name));
+    MeasureCalls(load_, system, Into(name));
   }
 
   void ManyScopes() {
@@ -145,7 +146,8 @@ void CompareInTheKernel(size_t sandboxes, size_t files) {
   Scenes scenes(load);
   scenes.Alone();
   scenes.Launching();
-  scenes.DeepDelegation();
+  scenes.Delegated(1, "shallow");
+  scenes.Delegated(64, "deep");
   scenes.ManyScopes();
   scenes.Denials();
   scenes.ManySandboxes(sandboxes);

@@ -61,7 +61,7 @@ allow = ["/usr", "/tmp"]
 allow = ["127.0.0.0/8", "10.1.0.0/16:443", "[::1]:8000-8999"]
 deny = ["127.0.0.253"]
 )",
-                       root);
+                       work);
 }
 
 std::vector<Grant> Load::AllGrants() const {

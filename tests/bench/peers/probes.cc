@@ -65,12 +65,13 @@ Figures TimeCalls(const Load& load) {
   add("connect", dial, nothing);
   add("send", [&](int) { return send(udp, &byte, 1, 0); }, nothing);
 
-  // These two leave a task nothing to remember.
+  // These two take the full decision, and then remember it.
   std::array names = {load.work + "/one", load.work + "/other"};
   WriteFile(names[0], "");
   add("open_cold", open_first, [&] {
     Checked(rename(names[0].c_str(), names[1].c_str()), "rename a file");
     std::swap(names[0], names[1]);
+    OpenAndClose(second);  // The first call after a rename does not try to remember.
   });
   Checked(unlink(names[0].c_str()), "remove a file");
   uint32_t host = 0;
