@@ -32,14 +32,14 @@ GUARD(mmap_file, struct file *file, unsigned long asked, unsigned long protectio
       unsigned long flags)
 {
 	const struct socket *sock;
+	__u32 classes = WANT(CF_FS_READ);
 
-	if (!address_of(file))
+	if (!address_of(file) || is_in_exec())
 		return 0;
 	sock = bpf_sock_from_file(file);
 	if (sock)
 		return judge_traffic(tag, sock, false);
-	return judge_use(
-		tag, file,
-		WANT(CF_FS_READ) |
-			(flags & MAP_SHARED && file->f_mode & FMODE_WRITE ? WANT(CF_FS_WRITE) : 0));
+	if (flags & MAP_SHARED && file->f_mode & FMODE_WRITE)
+		classes |= WANT(CF_FS_WRITE);
+	return is_remembered(tag, file, classes) ? 0 : judge_file(tag, file, classes);
 }

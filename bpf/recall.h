@@ -82,18 +82,23 @@ static __always_inline int judge_plain_file(struct cf_tag *tag, const struct fil
 	return learn_file(tag, number_of(tag, file), classes, unknown);
 }
 
-/* As judge_file. */
-static __always_inline int judge_use(struct cf_tag *tag, const struct file *file, __u32 classes)
+static __always_inline bool is_remembered(struct cf_tag *tag, const struct file *file,
+					  __u32 classes)
 {
 	const __u64 address = number_of(tag, file);
 	const struct cf_watch *watch = watch_on(address);
+
+	return watch && recall_open_file(&tag->memory, address, READ_ONCE(watch->life), classes) &&
+	       paths_hold(tag);
+}
+
+/* As judge_file, for a read or a write. */
+static __always_inline int judge_use(struct cf_tag *tag, const struct file *file, __u32 classes)
+{
 	int verdict;
 
-	if (watch && recall_open_file(&tag->memory, address, READ_ONCE(watch->life), classes) &&
-	    paths_hold(tag))
-		return 0;
-	if (file->f_inode->i_sb->s_magic == PIPEFS_MAGIC || is_in_exec() || is_exempt(tag, file) ||
-	    is_stand_in(tag, file))
+	if (is_remembered(tag, file, classes) || file->f_inode->i_sb->s_magic == PIPEFS_MAGIC ||
+	    is_in_exec() || is_exempt(tag, file) || is_stand_in(tag, file))
 		return 0;
 	verdict = judge_plain_file(tag, file, classes);
 	return verdict == NOT_PLAIN ? judge_file(tag, file, classes) : verdict;
