@@ -24,16 +24,15 @@ static __always_inline __u64 count_moves(const struct cf_config *config)
 
 /* Returns 0 or an errno. */
 SEC("syscall")
-int cf_read_sequences(struct cf_sequences *out)
+int cf_read_sequence(struct cf_sequence *request)
 {
-	char renames[] = "rename_lock", mounts[] = "mount_lock";
-	struct cf_sequences read = {};
+	struct cf_sequence sequence = *request;
+	__u32 count;
 
-	if (bpf_kallsyms_lookup_name(renames, sizeof(renames), 0, &read.rename_lock) ||
-	    bpf_kallsyms_lookup_name(mounts, sizeof(mounts), 0, &read.mount_lock))
+	if (bpf_kallsyms_lookup_name(sequence.name, sizeof(sequence.name), 0, &sequence.address))
 		return ENOENT;
-	peek(&read.renames, sizeof(read.renames), (const void *)read.rename_lock);
-	peek(&read.mounts, sizeof(read.mounts), (const void *)read.mount_lock);
-	*out = read;
+	peek(&count, sizeof(count), (const void *)sequence.address);
+	request->address = sequence.address;
+	request->count = count;
 	return 0;
 }

@@ -385,13 +385,12 @@ struct cf_identify {
 };
 CF_ASSERT_SIZE(cf_identify, 24);
 
-/* What cf_read_sequences gives: the addresses of two of the kernel's counts, and their values. */
-struct cf_sequences {
-	__u64 rename_lock;
-	__u64 mount_lock;
-	__u32 renames;
-	__u32 mounts;
+/* The arguments of cf_read_sequence. */
+struct cf_sequence {
+	char name[16];
+	__u64 address; /* Out. */
+	__u64 count;   /* Out. */
 };
-CF_ASSERT_SIZE(cf_sequences, 24);
+CF_ASSERT_SIZE(cf_sequence, 32);
 
 #endif /* CAPFENCE_MAPS_H */

@@ -11,15 +11,15 @@
 namespace capfence {
 namespace {
 
-Result<cf_sequences> Read(const Programs& programs) {
-  cf_sequences read{};
-  if (RunProgram(programs.ProgramFd("cf_read_sequences"), &read, sizeof(read)) == 0 &&
-      read.rename_lock != 0 && read.mount_lock != 0) {
-    return read;
+Result<cf_sequence> Read(const Programs& programs, cf_sequence sequence) {
+  if (RunProgram(programs.ProgramFd("cf_read_sequence"), &sequence, sizeof(sequence)) == 0 &&
+      sequence.address != 0) {
+    return sequence;
   }
   return Fail(Code::kUnsupportedHost,
-              "the kernel does not tell where rename_lock and mount_lock are, which takes "
-              "CONFIG_KALLSYMS_ALL, CAP_SYSLOG and a kernel.kptr_restrict below 2");
+              "the kernel does not tell where {} is, which takes CONFIG_KALLSYMS_ALL, CAP_SYSLOG "
+              "and a kernel.kptr_restrict below 2",
+              sequence.name);
 }
 
 Result<> MoveSomething(const std::string& pin_dir) {
@@ -37,14 +37,17 @@ Result<> MoveSomething(const std::string& pin_dir) {
 }  // namespace
 
 Result<> FindSequences(const Programs& programs, cf_config& config, const std::string& pin_dir) {
-  CF_ASSIGN(const cf_sequences before, Read(programs));
+  CF_ASSIGN(const cf_sequence renames, Read(programs, {"rename_lock"}));
+  CF_ASSIGN(const cf_sequence mounts, Read(programs, {"mount_lock"}));
   CF_TRY(MoveSomething(pin_dir));
-  CF_ASSIGN(const cf_sequences after, Read(programs));
-  if (after.renames == before.renames || after.mounts == before.mounts) {
-    return Fail(Code::kUnsupportedHost, "rename_lock or mount_lock does not count in this kernel");
+  for (const cf_sequence& before : {renames, mounts}) {
+    CF_ASSIGN(const cf_sequence after, Read(programs, before));
+    if (after.count == before.count) {
+      return Fail(Code::kUnsupportedHost, "{} does not count in this kernel", after.name);
+    }
   }
-  Publish(config.rename_lock, after.rename_lock);
-  Publish(config.mount_lock, after.mount_lock);
+  Publish(config.rename_lock, renames.address);
+  Publish(config.mount_lock, mounts.address);
   return {};
 }
 
