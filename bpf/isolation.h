@@ -158,14 +158,18 @@ GUARD_IPC(shm, shmctl)
 GUARD_IPC(sem, semctl)
 GUARD_IPC(msg_queue, msgctl)
 
-/* Records the filter's refusals. ENOSYS is left out: it only tells a program to fall back. */
+/* Records the filter's refusals. ENOSYS is left out: it only tells a program to fall back. An
+ * earlier daemon's copy of this runs too, for a moment, and must then keep quiet.
+ */
 SEC("fentry/audit_seccomp")
 int BPF_PROG(cf_filter_refusal, unsigned long number, long signal, int action)
 {
+	const struct cf_config *config = entry_at(&cf_config, 0);
 	struct cf_tag *tag = current_tag();
 	const struct pt_regs *registers;
 
-	if (!tag || action != SECCOMP_RET_ERRNO)
+	if (!tag || action != SECCOMP_RET_ERRNO || !config ||
+	    config->recorder != bpf_get_attach_cookie(ctx))
 		return 0;
 	registers = (const struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf());
 	if (registers->ax != -EPERM)

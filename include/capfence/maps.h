@@ -107,9 +107,10 @@ struct cf_config {
 	__u64 rename_lock;    /* The addresses of the kernel's sequences, or 0. */
 	__u64 mount_lock;
 	__u64 generation; /* Raising it makes every task forget its paths. */
+	__u64 recorder;	  /* The cookie of the link that records the filter's refusals. */
 	struct cf_log_cursor log;
 };
-CF_ASSERT_SIZE(cf_config, 216);
+CF_ASSERT_SIZE(cf_config, 224);
 
 /* cf_guarded, by inode: the daemon's own folders. */
 enum cf_guard {

@@ -136,6 +136,7 @@ Result<std::unique_ptr<Controller>> Controller::Start(const ControllerOptions& o
   if (!pinned) CF_TRY(pins.PinMaps(programs));
   Checkpoint("attached");
   CF_TRY(pins.PinPrograms(programs));
+  Publish(maps.config->recorder, programs.cookie());
 
   ScratchFolders scratch(options.scratch_dir);
   for (const std::string& folder : orphaned_scratch) scratch.Remove(folder);

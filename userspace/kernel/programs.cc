@@ -11,6 +11,7 @@
 #include <cstdio>
 #include <system_error>
 
+#include "base/clock.h"
 #include "cf_direct.skel.h"
 #include "cf_portable.skel.h"
 
@@ -119,14 +120,21 @@ Result<> Programs::Verify() {
 
 Result<> Programs::Attach() {
   CF_ASSIGN(const Fd cgroup_root, OpenCgroupRoot());
+  cookie_ = BootNow();
   bpf_program* program = nullptr;
   bpf_object__for_each_program(program, object_.get()) {
     const bpf_prog_type type = bpf_program__type(program);
     if (type == BPF_PROG_TYPE_SYSCALL || !bpf_program__autoload(program)) continue;
     const char* name = bpf_program__name(program);
-    bpf_link* link = type == BPF_PROG_TYPE_CGROUP_SOCK_ADDR
-                         ? bpf_program__attach_cgroup(program, cgroup_root.get())
-                         : bpf_program__attach(program);
+    const bpf_trace_opts marked{.sz = sizeof(marked), .cookie = cookie_};
+    bpf_link* link = nullptr;
+    if (type == BPF_PROG_TYPE_CGROUP_SOCK_ADDR) {
+      link = bpf_program__attach_cgroup(program, cgroup_root.get());
+    } else if (bpf_program__expected_attach_type(program) == BPF_TRACE_FENTRY) {
+      link = bpf_program__attach_trace_opts(program, &marked);
+    } else {
+      link = bpf_program__attach(program);
+    }
     if (link == nullptr) return FailErrno("attach the BPF program {}", name);
     links_[name].reset(link);
   }

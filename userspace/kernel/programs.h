@@ -29,6 +29,7 @@ class Programs {
 
   // From here on the hooks run, beside those of any earlier daemon.
   Result<> Attach();
+  uint64_t cookie() const { return cookie_; }  // Tells these hooks from those.
 
   int MapFd(const char* name) const;
   int ProgramFd(const char* name) const;
@@ -50,6 +51,7 @@ class Programs {
 
   std::unique_ptr<bpf_object, Closer> object_;
   std::map<std::string, std::unique_ptr<bpf_link, Closer>> links_;
+  uint64_t cookie_ = 0;
 };
 
 // Runs a syscall-type program, and returns 0 or an errno.

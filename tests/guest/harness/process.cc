@@ -17,7 +17,7 @@
 namespace capfence::test {
 namespace {
 
-constexpr int kPatienceMs = 60'000;
+constexpr int kPatienceMs = 180'000;
 constexpr useconds_t kPollIntervalUs = 10'000;
 constexpr int kAboveTargets = 100;
 

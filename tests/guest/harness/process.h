@@ -29,7 +29,7 @@ T Checked(Result<T> result) {
   if constexpr (!std::is_void_v<T>) return std::move(*result);
 }
 
-// These give up after a minute, which only turns a hang into a failure.
+// These give up after three minutes, which only turns a hang into a failure.
 void Await(std::string_view what, const std::function<bool()>& condition);
 void AwaitReadable(int fd, std::string_view what);
 void AwaitBootTime(BootTime time);
