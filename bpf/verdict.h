@@ -13,6 +13,11 @@ static __always_inline void count_loss(struct cf_sandbox *sandbox)
 		__sync_fetch_and_add(&config->lost, 1);
 }
 
+/* It is not pinned, so an earlier daemon's hooks can't answer the start-up probe for these. The
+ * kernel runs the program that was attached last first.
+ */
+__u64 probe_denials;
+
 /* Every denial is counted, and then either recorded or counted as lost. */
 static __always_inline int deny_and(struct cf_tag *tag, __u32 error,
 				    int (*record)(struct cf_tag *, __u32))
@@ -21,7 +26,9 @@ static __always_inline int deny_and(struct cf_tag *tag, __u32 error,
 
 	if (sandbox)
 		__sync_fetch_and_add(&sandbox->denied, 1);
-	if (tag->slot != CF_PROBE_SLOT && !record(tag, error) && sandbox)
+	if (tag->slot == CF_PROBE_SLOT)
+		probe_denials++;
+	else if (!record(tag, error) && sandbox)
 		count_loss(sandbox);
 	return -error;
 }

@@ -146,6 +146,9 @@ TEST_F(Epochs, NumbersOnlyRiseAndAStaleWriterIsRefused) {
   const uint64_t epoch = capfenced.Apply(kOpenNetwork);
   EXPECT_EQ(capfenced.TryApply("", {{"epoch", epoch}}).Code(), "epoch_not_later");
   EXPECT_EQ(capfenced.TryApply("", {{"if_epoch", epoch - 1}}).Code(), "epoch_changed");
+  EXPECT_THAT(
+      capfenced.Cli({"policy", "apply", "/dev/null", "--if-epoch", std::to_string(epoch - 1)}).err,
+      HasSubstr("epoch_changed"));
   EXPECT_EQ(capfenced.TryApply("", {{"if_epoch", epoch}, {"epoch", epoch + 5}}).Number("epoch"),
             epoch + 5);
 }

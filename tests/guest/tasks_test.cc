@@ -306,7 +306,9 @@ TEST_F(Filter, AShorterListNeedsConsentWhileOldFiltersRun) {
   EXPECT_EQ(refused.Texts("syscalls"), Strings({"personality"}));
   EXPECT_EQ(Puppet(capfenced, "agent").Try(personality, kQuery), kAllowed);
 
-  capfenced.TryApply(shorter, {{"keep_filters", true}}).Ok();
+  const Finished applied =
+      capfenced.Cli({"policy", "apply", "-", "--keep-filters"}, {.input = PolicyWith(shorter)});
+  EXPECT_EQ(applied.status, 0) << applied.err;
   EXPECT_EQ(old.Try(personality, kQuery), kAllowed);
   EXPECT_EQ(Puppet(capfenced, "agent").Try(personality, kQuery), Filtered("personality"));
   EXPECT_EQ(capfenced.Show("agent").Number("filter_epoch"), old_epoch);

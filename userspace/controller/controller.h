@@ -61,7 +61,7 @@ class Controller {
   static Result<std::unique_ptr<Controller>> Start(const ControllerOptions& options,
                                                    EventSink& sink);
 
-  // Call it before they listen.
+  // The last step of a start. Call it before they listen.
   Result<> MarkSockets(const std::string& admin_path, const std::string& agent_path);
   cf_caller CallerOn(int connection) const { return capfence::CallerOn(programs_, connection); }
 

@@ -7,6 +7,19 @@
 #include "kernel/tasks.h"
 
 namespace capfence {
+namespace {
+
+void MentionClockStep() {
+  using std::chrono::seconds;
+  const auto boot_date = std::chrono::system_clock::now() - std::chrono::nanoseconds(BootNow());
+  static auto known = boot_date;
+  const auto step = std::chrono::round<seconds>(boot_date - std::exchange(known, boot_date));
+  if (abs(step) < seconds(2)) return;
+  spdlog::warn("the clock was stepped by {} s; that moves the times that are shown, and no expiry",
+               step.count());
+}
+
+}  // namespace
 
 void Controller::CatchUpOnDenials() {
   feed_.CatchUp();
@@ -30,6 +43,7 @@ void Controller::Tidy() {
   feed_.ReportGaps();
   reporter_.Flush();
   DropExpiredReceipts();
+  MentionClockStep();
   ForgetDeadCapabilities();
   ForgetEmptySandboxes();
   scratch_.AwaitRemovals({});

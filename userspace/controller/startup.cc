@@ -1,4 +1,4 @@
-// The part of Controller that starts it. Whatever fails, the hooks of an earlier daemon stay.
+// The part of Controller that starts it. Whatever fails, the old hooks or the new go on enforcing.
 #include <spdlog/spdlog.h>
 
 #include "base/paths.h"
@@ -120,6 +120,12 @@ Result<std::unique_ptr<Controller>> Controller::Start(const ControllerOptions& o
     CF_TRY(store.StartAfresh());
   }
   CF_ASSIGN(Snapshot snapshot, store.Load());
+  if (!pinned && snapshot.next_sandbox_id > 1) {
+    spdlog::info(
+        "no maps are pinned, as after a reboot: any sandboxes have ended, and the fence skips to "
+        "{}",
+        snapshot.fence);
+  }
   CF_ASSIGN(Keyring keys, store.LoadKeys());
   if (!pinned) maps.Format(store.id(), snapshot.fence, options.limits);
   CF_TRY(CheckSameHistory(pins, maps.fence->value, snapshot.fence));
@@ -127,12 +133,12 @@ Result<std::unique_ptr<Controller>> Controller::Start(const ControllerOptions& o
   Publish(maps.config->unloading, 0);
 
   CF_ASSIGN(std::vector<std::string> private_folders, ResolveAll(options.private_folders));
-  CF_TRY(GuardFolders(programs, *maps.config, private_folders));
+  CF_TRY(GuardFolders(programs, *maps.config, private_folders, Earlier::kKept));
   if (const Result<> found = FindSequences(programs, *maps.config, pins.dir()); !found) {
     spdlog::warn("uses of files may be slower, since {}", found.error().detail);
   }
   CF_TRY(programs.Attach());
-  CF_TRY(ProveEnforcement(programs, maps).map_error(WithFix));
+  CF_TRY(ProveEnforcement(programs).map_error(WithFix));
   if (!pinned) CF_TRY(pins.PinMaps(programs));
   Checkpoint("attached");
   CF_TRY(pins.PinPrograms(programs));
@@ -177,7 +183,7 @@ Result<> Controller::MarkSockets(const std::string& admin_path, const std::strin
   CF_ASSIGN(mirror_.config().agent_socket, programs_.Identify(agent_path));
   CF_ASSIGN(admin_socket_, ResolvePath(admin_path));
   CF_ASSIGN(agent_socket_, ResolvePath(agent_path));
-  return {};
+  return GuardFolders(programs_, mirror_.config(), private_folders_, Earlier::kDropped);
 }
 
 }  // namespace capfence

@@ -26,15 +26,16 @@ Result<std::map<InodeKey, cf_guard>> Survey(const Programs& programs,
 
 }  // namespace
 
-// What an earlier daemon guarded is dropped last, so that nothing is ever left open.
 Result<> GuardFolders(const Programs& programs, cf_config& config,
-                      const std::vector<std::string>& folders) {
+                      const std::vector<std::string>& folders, Earlier earlier) {
+  const bool keep = earlier == Earlier::kKept;
   CF_ASSIGN(const auto guards, Survey(programs, folders));
   const int map = programs.MapFd("cf_guarded");
-  uint64_t bits = 0;
+  uint64_t bits = keep ? config.private_bits : 0;
   for (const auto& [key, guard] : guards) {
     cf_guard known{};
-    if ((bpf_map_lookup_elem(map, &key, &known) != 0 || known != guard) &&
+    bpf_map_lookup_elem(map, &key, &known);
+    if ((keep ? known < guard : known != guard) &&
         bpf_map_update_elem(map, &key, &guard, BPF_ANY) != 0) {
       return FailErrno("guard the daemon's folders");
     }
@@ -42,7 +43,7 @@ Result<> GuardFolders(const Programs& programs, cf_config& config,
   }
   Publish(config.private_bits, bits);
   for (const InodeKey& key : KeysOf<InodeKey>(map)) {
-    if (!guards.contains(key)) bpf_map_delete_elem(map, &key);
+    if (!keep && !guards.contains(key)) bpf_map_delete_elem(map, &key);
   }
   struct stat host{};
   if (stat("/proc/1/ns/mnt", &host) != 0) return FailErrno("read /proc/1/ns/mnt");

@@ -1,5 +1,6 @@
 #include "kernel/probe.h"
 
+#include <bpf/bpf.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -19,9 +20,7 @@ int ConnectWhileTagged(int enter_program) {
 
 }  // namespace
 
-Result<> ProveEnforcement(const Programs& programs, const Maps& maps) {
-  __u64& denied = maps.sandboxes[CF_PROBE_SLOT].denied;
-  const uint64_t denied_before = Observe(denied);
+Result<> ProveEnforcement(const Programs& programs) {
   const pid_t child = fork();
   if (child < 0) return FailErrno("start the probe");
   if (child == 0) _exit(ConnectWhileTagged(programs.ProgramFd("cf_enter")));
@@ -30,7 +29,10 @@ Result<> ProveEnforcement(const Programs& programs, const Maps& maps) {
     if (errno != EINTR) return FailErrno("wait for the probe");
   }
   const int error = WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
-  if (error == EPERM && Observe(denied) > denied_before) return {};
+  const uint32_t first = 0;
+  uint64_t denials = 0;  // The programs' one variable.
+  bpf_map_lookup_elem(programs.MapFd(".bss"), &first, &denials);
+  if (error == EPERM && denials > 0) return {};
   return Fail(Code::kUnsupportedHost,
               "the hooks are attached, but they did not deny a forbidden connect ({})",
               error == 0 ? "it succeeded" : std::generic_category().message(error));

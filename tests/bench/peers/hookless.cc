@@ -12,9 +12,9 @@ namespace capfence {
 
 std::vector<Finding> InspectHost(const std::string& /*pin_dir*/) { return {}; }
 Result<> RequireAll(const std::vector<Finding>& /*findings*/) { return {}; }
-Result<> ProveEnforcement(const Programs& /*programs*/, const Maps& /*maps*/) { return {}; }
+Result<> ProveEnforcement(const Programs& /*programs*/) { return {}; }
 Result<> GuardFolders(const Programs& /*programs*/, cf_config& /*config*/,
-                      const std::vector<std::string>& /*folders*/) {
+                      const std::vector<std::string>& /*folders*/, Earlier /*earlier*/) {
   return {};
 }
 

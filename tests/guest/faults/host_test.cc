@@ -236,6 +236,7 @@ TEST_F(Faults, ARebootInTheMiddleOfACommitRepeatsNoFenceAndNoId) {
   fs::remove_all(api().pin_dir());
   rig().Start();
   EXPECT_GT(api().Fence(), fence + 1);
+  EXPECT_THAT(rig().Errors(), HasSubstr("as after a reboot"));
   EXPECT_THAT(Checked(ReadFile(rig().LogDir() + "/audit.jsonl")),
               HasSubstr(fmt::format(R"("event":"create","fence":{},)", fence + 1)));
   EXPECT_EQ(api().Get("/v1/status").Number("sandboxes"), 0);
@@ -275,6 +276,8 @@ TEST_F(Faults, AStepOfTheClockMovesNoExpiry) {
   const Held expired = api().MintExpired("b", "net:connect", {Scene::kZ});
   for (const time_t seconds : {kWeek, -kWeek}) {
     const ClockStep step(seconds);
+    Await("a warning",
+          [] { return rig().Errors().find("the clock was stepped") != std::string::npos; });
     EXPECT_EQ(scene.KernelView(), "++A +PP") << seconds;
     EXPECT_EQ(scene.ApiView(), "++A +PP") << seconds;
     EXPECT_EQ(api().Verify(lasting.Text("token")).Code(), "ok");

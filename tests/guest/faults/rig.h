@@ -47,6 +47,7 @@ class Rig {
   void Start();  // Spawns, and waits until it serves.
   bool IsRunning() const { return process_ && !HasEnded(process_->pid()); }
   void Signal(int number) const { process_->Signal(number); }
+  std::string Errors() const { return process_->Errors(); }
   void Stop(int signal);
   void Arm(const Moment& moment);
   // Returns the step, if it was the trigger that killed it.

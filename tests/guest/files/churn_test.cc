@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "tests/guest/files/tree.h"
-#include "tests/guest/harness/cpus.h"
+#include "tests/guest/harness/preemption.h"
 #include "tests/guest/races/pinned.h"
 
 namespace capfence::test {
@@ -33,7 +33,7 @@ long KeepRunning(const std::string& program, Tally* tally) {
 }
 
 TEST_P(Exec, ARevokeThatRacesExecSendsNoSignal) {
-  const TwoCpus cpus;
+  const FullPreemption preemption;
   Plant({"in/program"});
   const Shared<Tally> tally;
   Puppet agent = StartWithBase();
@@ -67,7 +67,7 @@ long KeepOpening(int hidden_directory, const std::string& allowed, Tally* tally)
 // The file is never under "in", but its parent of one moment is there at another. A climb that
 // took no notice of renames would join the two.
 TEST_F(Churn, ARenameStormChangesNoVerdict) {
-  const TwoCpus cpus;
+  const FullPreemption preemption;
   std::string stem = "out/carrier";
   for (int level = 0; level < 24; ++level) stem += "/d";
   Plant({stem + "/leaf/file", "in/still/file"});
@@ -91,7 +91,7 @@ TEST_F(Churn, ARenameStormChangesNoVerdict) {
 
 // In bursts, so that some of a link's questions get an answer and others don't.
 TEST_F(Churn, ARenameStormLetsNoLinkExposeAFile) {
-  const TwoCpus cpus;
+  const FullPreemption preemption;
   std::string deep = "out/a";
   for (int level = 0; level < 100; ++level) deep += "/d";
   Plant({deep + "/", "in/secret"});

@@ -171,7 +171,9 @@ TEST_P(Copies, AreJudgedByTheirUser) {
   Puppet stranger = StartBare("stranger");
   const Held writing = Grant("fs:write", {"in"});
   const Held delegated = capfenced.Delegate(writing, "delegate");
-  const int fd = agent.Must(file::Open, path, O_WRONLY);
+  const Held reading = Grant("fs:read", {"in"});
+  const Held delegated_reading = capfenced.Delegate(reading, "delegate");
+  const int fd = agent.Must(file::Open, path, O_RDWR);
   const int duplicate = agent.Must(dup, fd);
   const Fd handle(Checked(syscall(SYS_pidfd_open, agent.pid(), 0), "open a pidfd"));
   const Fd same(Checked(syscall(SYS_pidfd_getfd, handle.get(), fd, 0), "copy a descriptor"));
@@ -183,9 +185,12 @@ TEST_P(Copies, AreJudgedByTheirUser) {
   EXPECT_EQ(stranger.Try(file::WriteByte, stranger.Pass(same.get())), NoWrite("in/file"));
 
   capfenced.Revoke(writing);
-  EXPECT_EQ(agent.Try(file::WriteByte, duplicate), Denied("revoked", writing, path));
+  Expect(agent, kWrites, duplicate, Denied("revoked", writing, path));
   EXPECT_EQ(agent.Try(WriteInAChild, fd), Denied("revoked", writing, path));
-  EXPECT_EQ(delegate.Try(file::WriteByte, passed), Denied("revoked", delegated, path));
+  Expect(delegate, kWrites, passed, Denied("revoked", delegated, path));
+  capfenced.Revoke(reading);
+  Expect(agent, kReads, duplicate, Denied("revoked", reading, path));
+  Expect(delegate, kReads, passed, Denied("revoked", delegated_reading, path));
   EXPECT_EQ(ContentOf(path), kData);
   EXPECT_EQ(file::WriteByte(same.get()), 1);
 }

@@ -62,6 +62,19 @@ TEST_F(StoreTest, KeepsFamiliesAndLearners) {
   EXPECT_EQ(graph.live_sandbox_count(), 0);
 }
 
+TEST_F(StoreTest, KeepsAReceiptForAnHour) {
+  constexpr BootTime kHour = std::chrono::nanoseconds(1h).count();
+  Change change = graph.NewChange("revoke");
+  change.receipt = {.key = "key", .reply = "{}", .expires = Store::kReceiptLifetime};
+  ASSERT_TRUE(store->Record(change));
+  Restart();
+  ASSERT_TRUE(store->DropExpiredReceipts(kHour - 1));
+  EXPECT_TRUE(Must(store->FindReceipt("key", kHour - 1)));
+  EXPECT_FALSE(Must(store->FindReceipt("key", kHour)));
+  ASSERT_TRUE(store->DropExpiredReceipts(kHour));
+  EXPECT_FALSE(Must(store->FindReceipt("key", 0)));
+}
+
 TEST_F(StoreTest, KeepsRoomToRewriteEveryPage) {
   const std::string padding = "#" + std::string(size_t{1000} << 10, 'x');
   for (int i = 0; i < 20; ++i) Publish(padding);
