@@ -86,7 +86,7 @@ Result<> TryEnforcing() {
   CF_ASSIGN(Maps maps, Maps::Open(programs));
   maps.Format(0, 0, small);
   CF_TRY(programs.Attach());
-  return ProveEnforcement(programs, maps);
+  return ProveEnforcement(programs);
 }
 
 }  // namespace
