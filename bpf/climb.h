@@ -94,6 +94,11 @@ static __always_inline struct cf_inode_id identify(const struct inode *inode)
 				    BPF_CORE_READ(inode, i_generation)};
 }
 
+static __always_inline bool same_inode(const struct cf_inode_id *a, const struct cf_inode_id *b)
+{
+	return a->number == b->number && a->device == b->device && a->generation == b->generation;
+}
+
 static __always_inline enum cf_guard guard_on(const struct inode *inode)
 {
 	const struct cf_inode_id id = identify(inode);

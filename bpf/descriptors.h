@@ -5,8 +5,14 @@
 #include "opening.h"
 #include "traffic.h"
 
-GUARD(file_open, struct file *file)
+GUARD_UNLESS(false, file_open, struct file *file)
 {
+	if (tag->dormancy == DORMANT) {
+		const int error = wake_if_awaited(tag, file);
+
+		if (tag->dormancy == DORMANT)
+			return error;
+	}
 	return judge_open(tag, file);
 }
 

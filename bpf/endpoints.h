@@ -1,9 +1,7 @@
 /* Reads addresses as the kernel's own protocols will, into the endpoint of a query. */
 #pragma once
 
-#include "state.h"
-
-#define IPV4_LOOPBACK 0x7f000001ULL
+#include "networks.h"
 
 /* The parts of sockaddr_in and sockaddr_in6 that name a peer. */
 struct ip_sockaddr {
@@ -36,11 +34,6 @@ static __always_inline void set_ipv6(struct cf_endpoint *endpoint, const __be32 
 		 (__be32[]){(in6).in6_u.u6_addr32[0], (in6).in6_u.u6_addr32[1],                    \
 			    (in6).in6_u.u6_addr32[2], (in6).in6_u.u6_addr32[3]},                   \
 		 port)
-
-static __always_inline bool is_unspecified(const struct cf_endpoint *endpoint)
-{
-	return !(endpoint->address[0] | endpoint->address[1]);
-}
 
 enum address_form {
 	ADDRESS_READ,

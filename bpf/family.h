@@ -47,11 +47,13 @@ static __always_inline void disown(__u64 object)
 	drop_listing(&cf_owners, object);
 }
 
+/* A dormant task is not, or tracing it would be a way out. */
 static __always_inline bool is_inside(const struct cf_tag *tag, __u64 task)
 {
 	const struct cf_tag *other = tag_of(task);
 
-	return other && is_within(READ_ONCE(other->handle), tag->handle);
+	return other && READ_ONCE(other->dormancy) == AWAKE &&
+	       is_within(READ_ONCE(other->handle), tag->handle);
 }
 
 /* A pid whose task is gone leads nowhere. */

@@ -36,6 +36,7 @@
 #define FICLONE 0x40049409
 #define FICLONERANGE 0x4020940d
 #define FIDEDUPERANGE 0xc0189436
+#define VHOST_VSOCK_SET_GUEST_CID 0x4008af60
 
 enum ioctl_kind {
 	IOCTL_FREE,
@@ -95,6 +96,22 @@ static __always_inline enum ioctl_kind kind_of_ioctl(const struct file *file, __
 	return file->f_path.mnt->mnt_flags & MNT_INTERNAL ? IOCTL_FREE : kind_on_file(request);
 }
 
+/* A CID speaks for the sandbox that it is bound to. This alone reads an argument, and
+ * docs/microvms.md says what that leaves open.
+ */
+__noinline int require_own_cid(struct cf_tag *tag, __u64 argument)
+{
+	const struct cf_sandbox *sandbox = tag ? sandbox_of(tag) : NULL;
+	__u64 cid = 0;
+
+	if (!tag)
+		return -EPERM;
+	bpf_probe_read_user(&cid, sizeof(cid), (const void *)argument);
+	return sandbox && cid && cid == READ_ONCE(sandbox->cid)
+		       ? 0
+		       : refuse(tag, CF_OBJECT_CID, cid, 0);
+}
+
 GUARD(file_ioctl, struct file *file, unsigned int request, unsigned long argument)
 {
 	const enum ioctl_kind kind = kind_of_ioctl(file, request);
@@ -106,6 +123,8 @@ GUARD(file_ioctl, struct file *file, unsigned int request, unsigned long argumen
 		return refuse(tag, CF_OBJECT_IOCTL, request, 0);
 	if (kind == IOCTL_FREE)
 		return 0;
+	if (request == VHOST_VSOCK_SET_GUEST_CID && require_own_cid(tag, argument))
+		return -EPERM;
 	/* A file that was handed over for reading may not have its flags changed. */
 	if (kind == IOCTL_WRITES && !is_device(file->f_inode->i_mode) &&
 	    !(file->f_mode & FMODE_WRITE)) {

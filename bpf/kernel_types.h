@@ -223,6 +223,13 @@ struct pid {
 	struct upid numbers[];
 };
 
+/* Its type changed in 6.3, but not its size. */
+struct cred {
+	struct {
+		__u64 val;
+	} cap_permitted;
+};
+
 struct task_struct {
 	int tgid;
 	int exit_state;
@@ -261,7 +268,14 @@ struct in6_addr {
 	} in6_u;
 };
 
+struct net {
+	__u64 net_cookie;
+};
+
 struct sock_common {
+	struct {
+		struct net *net;
+	} skc_net;
 	__be32 skc_daddr;
 	__be32 skc_rcv_saddr;
 	__be16 skc_dport;

@@ -25,16 +25,45 @@ static __always_inline bool has_endpoints(const struct sock *sk)
 	return kind == SOCKET_TCP || kind == SOCKET_UDP;
 }
 
+/* Tells the daemon whose socket this is. One that has a peer already may be another's. */
+static __always_inline int call_proxy(struct cf_tag *tag, const struct socket *sock,
+				      struct sock *sk)
+{
+	const __u64 cookie = bpf_get_socket_cookie(sk);
+	struct cf_caller caller;
+	struct cf_note *note;
+
+	if (sk->__sk_common.skc_dport)
+		return 0;
+	if (!may_call_daemon(tag))
+		return -EBUSY;
+	describe_caller(tag, &caller);
+	note = note_of(sock, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (!note || bpf_map_update_elem(&cf_proxied, &cookie, &caller, BPF_ANY))
+		return refuse_with(tag, CF_LIMIT, EPERM);
+	note->endpoint = tag->query.object.endpoint;
+	note->exempt_sandbox = tag->sandbox_id;
+	note->speaks = true;
+	end_handover(tag, sock->file);
+	return 0;
+}
+
 /* For a new peer, already in the query. An accepted socket lives by its listener's address for
- * good, so it may get none. One that was handed over is from then on like any other.
+ * good, so it may get none, and one that has called the proxy may get no other. One that was handed
+ * over is from then on like any other.
  */
-static __always_inline int require_new_peer(struct cf_tag *tag, const struct socket *sock)
+static __always_inline int require_new_peer(struct cf_tag *tag, const struct socket *sock,
+					    struct sock *sk)
 {
 	const struct cf_note *note = note_of(sock, 0);
+	const bool proxied = sk->sk_type == SOCK_STREAM && is_proxy(tag);
 	int error;
 
-	if (note && note->accepted)
+	if (note && (note->accepted ||
+		     (note->speaks && (!proxied || note->exempt_sandbox != tag->sandbox_id))))
 		return refuse_with(tag, CF_ISOLATION, EPERM);
+	if (proxied)
+		return call_proxy(tag, sock, sk);
 	error = require(tag, CF_NET_CONNECT);
 	if (!error)
 		end_handover(tag, sock->file);
@@ -43,14 +72,14 @@ static __always_inline int require_new_peer(struct cf_tag *tag, const struct soc
 
 GUARD(socket_connect, struct socket *sock, struct sockaddr *address, int length)
 {
-	const struct sock *sk = user_sock(sock);
+	struct sock *sk = user_sock(sock);
 	struct cf_endpoint *peer;
 	enum address_form form;
 
 	tag->connecting = true;
 	if (!sk || !has_endpoints(sk))
 		return sk ? judge_kind_of(tag, sk) : 0;
-	peer = open_endpoint_query(tag);
+	peer = open_endpoint_query(tag, sk);
 	form = read_address(peer, address, length, false);
 	if (form == ADDRESS_UNREADABLE)
 		return refuse_with(tag, CF_LIMIT, EPERM);
@@ -62,7 +91,7 @@ GUARD(socket_connect, struct socket *sock, struct sockaddr *address, int length)
 			return refuse_with(tag, CF_ISOLATION, EPERM);
 		resolve_unspecified(peer, sk);
 	}
-	return require_new_peer(tag, sock);
+	return require_new_peer(tag, sock, sk);
 }
 
 GUARD(socket_bind, struct socket *sock, struct sockaddr *address, int length)
@@ -76,7 +105,7 @@ GUARD(socket_bind, struct socket *sock, struct sockaddr *address, int length)
 		return judge_unix_bind(tag, sock, sk);
 	if (!sk || !has_endpoints(sk))
 		return sk ? judge_kind_of(tag, sk) : 0;
-	local = open_endpoint_query(tag);
+	local = open_endpoint_query(tag, sk);
 	form = read_address(local, address, length, !is_ipv6(sk));
 	if (form == ADDRESS_UNREADABLE)
 		return refuse_with(tag, CF_LIMIT, EPERM);
@@ -104,7 +133,7 @@ GUARD(socket_listen, struct socket *sock)
 		return 0;
 	if (kind_of_sock(sk) != SOCKET_TCP)
 		return judge_kind_of(tag, sk);
-	read_local_end(open_endpoint_query(tag), sk);
+	read_local_end(open_endpoint_query(tag, sk), sk);
 	error = require_local_end(tag, sk);
 	if (!error)
 		end_handover(tag, sock->file);
@@ -124,7 +153,7 @@ GUARD(socket_accept, struct socket *sock, struct socket *accepted)
 		return judge_unix_accept(tag, sock, accepted, exempt);
 	if (kind_of_sock(sk) != SOCKET_TCP)
 		return judge_kind_of(tag, sk);
-	read_local_end(open_endpoint_query(tag), sk);
+	read_local_end(open_endpoint_query(tag, sk), sk);
 	note = note_of(accepted, BPF_LOCAL_STORAGE_GET_F_CREATE);
 	if (!note)
 		return refuse_with(tag, CF_LIMIT, EPERM);
@@ -170,7 +199,7 @@ static __always_inline enum address_form read_destination(struct cf_tag *tag, co
 	if (!message->msg_namelen || !has_endpoints(sk) ||
 	    (sk->sk_type == SOCK_STREAM && !(message->msg_flags & MSG_FASTOPEN)))
 		return ADDRESS_NONE;
-	return read_address(open_endpoint_query(tag), BPF_CORE_READ(message, msg_name),
+	return read_address(open_endpoint_query(tag, sk), BPF_CORE_READ(message, msg_name),
 			    message->msg_namelen, sk->sk_type == SOCK_DGRAM && !is_ipv6(sk));
 }
 
@@ -193,7 +222,7 @@ GUARD(socket_sendmsg, struct socket *sock, struct msghdr *message)
 	if (form != ADDRESS_NONE && sk->sk_type == SOCK_DGRAM)
 		return judge_sendto(tag, sock, sk, form);
 	if (form != ADDRESS_NONE) {
-		error = refuse_if_vague(tag, form) ?: require_new_peer(tag, sock);
+		error = refuse_if_vague(tag, form) ?: require_new_peer(tag, sock, sk);
 		if (error)
 			return error;
 	}

@@ -150,6 +150,19 @@ struct cf_memory {
 	struct cf_trace trace;
 };
 
+/* A task that is waking is enforced, but may still share its memory with a dormant one. */
+enum cf_dormancy : __u32 {
+	AWAKE,
+	DORMANT,
+	WAKING,
+};
+
+/* The program whose execution wakes a dormant task. A jailer runs a copy, which keeps the name. */
+struct cf_awaited {
+	struct cf_inode_id inode;
+	__u64 name[2];
+};
+
 /* Only its own task changes a tag, so it also serves as working memory: hooks can be preempted,
  * which rules out per-CPU space, and the stack is too small.
  */
@@ -157,11 +170,15 @@ struct cf_tag {
 	__u64 sandbox_id;
 	__u64 epoch;
 	__u64 slot;
-	__u64 handle;	  /* All that other tasks read, so that they never see half a move. */
-	__u64 batch;	  /* The msghdr of a sendmmsg that has entries to come. */
-	__u64 connecting; /* Tells a datagram socket's connect from its sends, which share a hook.
-			   */
-	struct cf_step ends[2]; /* Of a rename or a link. */
+	__u64 handle; /* Other tasks read this and not the above, so they never see half a move. */
+	__u64 batch;  /* The msghdr of a sendmmsg that has entries to come. */
+	__u32 connecting; /* Tells a datagram socket's connect from its sends, in their one hook. */
+	enum cf_dormancy dormancy;
+	union {
+		struct cf_step ends[2]; /* Of a rename or a link. */
+		__u64 socket;		/* Whose endpoint the query is about. */
+		struct cf_awaited awaited;
+	};
 	enum cf_ownership end_ownership[2];
 	__u64 pointer;
 	struct cf_memory memory;
@@ -177,8 +194,9 @@ struct cf_note {
 	__u64 connected_by;	     /* The sandbox that connected a Unix socket, */
 	__u64 capability;	     /* and what let it. */
 	__u32 capability_slot;
-	__u16 accepted;
-	__u16 sent;
+	__u8 accepted;
+	__u8 sent;
+	__u16 speaks; /* To the daemon or the broker, for exempt_sandbox, so no other may use it. */
 	__u64 steering; /* enum steering */
 };
 
@@ -255,6 +273,14 @@ struct {
 	__type(key, int);
 	__type(value, struct cf_caller);
 } cf_callers SEC(".maps");
+
+/* The daemon takes each entry as it accepts the connection. One that is pushed out is refused. */
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 8192);
+	__type(key, __u64);
+	__type(value, struct cf_caller);
+} cf_proxied SEC(".maps");
 
 /* Hashes of what learning sandboxes were seen to use. One that is overwritten is recorded again. */
 #define LEARNED_ENTRIES 16384

@@ -2,8 +2,7 @@
  * with the task. */
 #pragma once
 
-#include "family.h"
-#include "verdict.h"
+#include "dormancy.h"
 
 #include <capfence/inside.h>
 
@@ -80,6 +79,9 @@ static __always_inline int tag_self(const struct cf_launch *launch, struct cf_sa
 	tag->sandbox_id = launch->sandbox_id;
 	tag->epoch = launch->epoch;
 	tag->slot = launch->slot;
+	tag->dormancy = launch->awaits ? DORMANT : AWAKE;
+	if (launch->awaits)
+		describe_program(&tag->awaited, file_at(launch->fd));
 	tag->handle = cf_handle(launch->sandbox_id, launch->slot);
 	return 0;
 }
@@ -95,6 +97,10 @@ int cf_enter(struct cf_launch *arguments)
 
 	if (!sandbox || !config)
 		return ESTALE;
+	if (launch.awaits && !file_at(launch.fd))
+		return EBADF;
+	if (launch.awaits || has_own_mounts())
+		sandbox->own_mounts = true;
 	error = tag_self(&launch, sandbox);
 	if (error)
 		return -error;
@@ -130,6 +136,8 @@ __noinline int enter_descendant(struct cf_tag *tag, __u64 handle)
 		__sync_fetch_and_sub(&to->tasks, 1);
 		return ESTALE;
 	}
+	if (from->own_mounts)
+		to->own_mounts = true;
 	tag->sandbox_id = handle >> CF_SLOT_BITS;
 	tag->slot = slot_of(handle);
 	tag->handle = handle;
@@ -160,8 +168,8 @@ static __always_inline __u64 epoch_in_force(const struct cf_tag *tag)
 	return binding ? binding->epoch : 0;
 }
 
-static const char list_heading[] = "PID\tTID\tSANDBOX\tEPOCH\tFILTER_EPOCH\n";
-static const char list_line[] = "%llu\t%llu\t%llu\t%llu\t%llu\n";
+static const char list_heading[] = "PID\tTID\tSANDBOX\tEPOCH\tFILTER_EPOCH\tENFORCED\n";
+static const char list_line[] = "%llu\t%llu\t%llu\t%llu\t%llu\t%llu\n";
 
 /* The pinned `tasks` file. It shows no names, which a sandbox would choose. */
 SEC("iter/task")
@@ -169,7 +177,7 @@ int cf_list_tasks(struct bpf_iter__task *ctx)
 {
 	struct task_struct *task = ctx->task;
 	const struct cf_tag *tag;
-	__u64 fields[5];
+	__u64 fields[6];
 
 	if (!task)
 		return 0;
@@ -183,6 +191,7 @@ int cf_list_tasks(struct bpf_iter__task *ctx)
 	fields[2] = tag->sandbox_id;
 	fields[3] = epoch_in_force(tag);
 	fields[4] = tag->epoch;
+	fields[5] = tag->dormancy != DORMANT;
 	bpf_seq_printf(ctx->meta->seq, list_line, sizeof(list_line), fields, sizeof(fields));
 	return 0;
 }

@@ -61,8 +61,10 @@ static __always_inline int judge_kind_of(struct cf_tag *tag, const struct sock *
 }
 
 /* Starts a query about an endpoint, which the caller then fills in. require finds its binding. */
-static __always_inline struct cf_endpoint *open_endpoint_query(struct cf_tag *tag)
+static __always_inline struct cf_endpoint *open_endpoint_query(struct cf_tag *tag,
+							       const struct sock *sk)
 {
+	*(const void *volatile *)&tag->socket = sk;
 	read_fence(tag);
 	set_object(tag, CF_OBJECT_ENDPOINT, 0, 0, 0);
 	return &tag->query.object.endpoint;
@@ -85,13 +87,17 @@ static __always_inline int require_local_end(struct cf_tag *tag, const struct so
 static __always_inline int judge_stream(struct cf_tag *tag, const struct socket *sock,
 					const struct sock *sk)
 {
-	struct cf_endpoint *endpoint = open_endpoint_query(tag);
+	struct cf_endpoint *endpoint = open_endpoint_query(tag, sk);
 	const struct cf_note *note;
 	bool peer_is_ipv6;
 
 	if (!read_peer(endpoint, sk))
 		return 0;
 	note = note_of(sock, 0);
+	if (note && note->speaks && same_endpoint(endpoint, &note->endpoint))
+		return note->exempt_sandbox == tag->sandbox_id
+			       ? 0
+			       : refuse_with(tag, CF_ISOLATION, EPERM);
 	if (!note || !note->accepted)
 		return require(tag, CF_NET_CONNECT);
 	if (note->exempt_sandbox == tag->sandbox_id)
@@ -108,7 +114,7 @@ static __always_inline int judge_stream(struct cf_tag *tag, const struct socket 
 static __always_inline int judge_datagram_receive(struct cf_tag *tag, const struct socket *sock,
 						  const struct sock *sk)
 {
-	struct cf_endpoint *endpoint = open_endpoint_query(tag);
+	struct cf_endpoint *endpoint = open_endpoint_query(tag, sk);
 	const struct cf_note *note;
 
 	if (read_peer(endpoint, sk))
@@ -126,7 +132,7 @@ static __always_inline int judge_datagram_receive(struct cf_tag *tag, const stru
 static __always_inline int judge_datagram_send(struct cf_tag *tag, const struct socket *sock,
 					       struct sock *sk)
 {
-	struct cf_endpoint *endpoint = open_endpoint_query(tag);
+	struct cf_endpoint *endpoint = open_endpoint_query(tag, sk);
 
 	if (!read_corked_peer(endpoint, sk) &&
 	    (!read_peer(endpoint, sk) || was_handed_over(tag, sock->file)))

@@ -31,11 +31,6 @@ enum door {
 	AGENT_DOOR,
 };
 
-static __always_inline bool same_inode(const struct cf_inode_id *a, const struct cf_inode_id *b)
-{
-	return a->number == b->number && a->device == b->device && a->generation == b->generation;
-}
-
 /* Which of the daemon's sockets this is: its listener, or one accepted from it. */
 __noinline enum door door_of(__u64 server)
 {
@@ -211,10 +206,8 @@ static __always_inline int judge_unix_traffic(struct cf_tag *tag, const struct s
 
 	if (note && note->exempt_sandbox == tag->sandbox_id)
 		return 0;
-	/* A connection to agent.sock speaks for the sandbox that made it, so no other may use it.
-	 */
 	door = peer ? door_of((__u64)peer) : NO_DOOR;
-	if (door != NO_DOOR)
+	if (door != NO_DOOR || (note && note->speaks))
 		return refuse(tag,
 			      door == ADMIN_DOOR ? CF_OBJECT_ADMIN_SOCKET : CF_OBJECT_UNIX_SOCKET,
 			      0, 0);
@@ -247,7 +240,8 @@ static __always_inline int call_daemon(struct cf_tag *tag, const struct socket *
 	note = note_of(client, BPF_LOCAL_STORAGE_GET_F_CREATE);
 	if (!caller || !note)
 		return refuse_for_lack_of_room(tag);
-	*caller = (struct cf_caller){tag->sandbox_id, tag->epoch};
+	describe_caller(tag, caller);
+	note->speaks = true;
 	note->exempt_sandbox = note->connected_by = tag->sandbox_id;
 	note->capability = 0;
 	end_handover(tag, client->file);
@@ -256,11 +250,14 @@ static __always_inline int call_daemon(struct cf_tag *tag, const struct socket *
 
 GUARD(unix_stream_connect, struct sock *client, struct sock *listener, struct sock *accepted)
 {
+	const struct cf_caller *expected = bpf_sk_storage_get(&cf_callers, listener, NULL, 0);
 	struct socket *sock = client->sk_socket;
 
 	if (!sock)
 		return 0;
-	if (door_of((__u64)as_unix(listener)) == AGENT_DOOR)
+	if (expected && expected->sandbox_id != tag->sandbox_id)
+		return refuse(tag, CF_OBJECT_UNIX_SOCKET, 0, 0);
+	if (expected || door_of((__u64)as_unix(listener)) == AGENT_DOOR)
 		return call_daemon(tag, sock, accepted);
 	return judge_unix_connect(tag, sock, listener->sk_socket, listener);
 }

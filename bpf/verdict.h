@@ -3,6 +3,7 @@
 
 #include "learning.h"
 #include "memory.h"
+#include "networks.h"
 
 static __always_inline void count_loss(struct cf_sandbox *sandbox)
 {
@@ -57,7 +58,7 @@ __noinline int require(struct cf_tag *tag, enum cf_class cls)
 	if (!tag)
 		return -EPERM;
 	is_endpoint = tag->query.object.kind == CF_OBJECT_ENDPOINT;
-	if (is_endpoint && recall_endpoint(tag, cls))
+	if (is_endpoint && (recall_endpoint(tag, cls) || is_own_loopback(tag)))
 		return 0;
 	set_subject(tag, tag->handle);
 	if (decide(tag, cls) != CF_ALLOWED)
@@ -107,14 +108,16 @@ static __always_inline int as_verdict(int result)
 }
 
 /* Defines an LSM program whose body runs only for tagged tasks, and gets their `tag`. */
-#define GUARD(hook, args...)                                                                       \
+#define GUARD(hook, args...) GUARD_UNLESS(tag->dormancy == DORMANT, hook, ##args)
+
+#define GUARD_UNLESS(excused, hook, args...)                                                       \
 	static __always_inline int guard_##hook(struct cf_tag *tag, ##args);                       \
 	SEC("lsm/" #hook)                                                                          \
 	int cf_##hook(unsigned long long *ctx)                                                     \
 	{                                                                                          \
 		struct cf_tag *tag = current_tag();                                                \
                                                                                                    \
-		if (!tag)                                                                          \
+		if (!tag || (excused))                                                             \
 			return 0;                                                                  \
 		_Pragma("clang diagnostic push");                                                  \
 		_Pragma("clang diagnostic ignored \"-Wint-conversion\"");                          \

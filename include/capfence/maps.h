@@ -86,6 +86,18 @@ CF_ASSERT_SIZE(cf_rate, 16);
 /* All the sandboxes beneath one that the operator made share this many times a sandbox's rate. */
 #define CF_FAMILY_SHARE 4
 
+/* Where the broker's proxy listens: on 127.0.0.1, in the daemon's network namespace and in each
+ * private one. The first counts only while its listener is open, as cf_open_files shows, since
+ * anyone could take the port after that.
+ */
+struct cf_proxy {
+	__u64 port;
+	__u64 network; /* The cookie of the daemon's namespace. */
+	__u64 file;
+	__u64 serial;
+};
+CF_ASSERT_SIZE(cf_proxy, 32);
+
 /* cf_config. The version stays the first field in every layout. */
 struct cf_config {
 	__u32 layout_version;
@@ -109,8 +121,9 @@ struct cf_config {
 	__u64 generation; /* Raising it makes every task forget its paths. */
 	__u64 recorder;	  /* The cookie of the link that records the filter's refusals. */
 	struct cf_log_cursor log;
+	struct cf_proxy proxy;
 };
-CF_ASSERT_SIZE(cf_config, 224);
+CF_ASSERT_SIZE(cf_config, 256);
 
 /* cf_guarded, by inode: the daemon's own folders. */
 enum cf_guard {
@@ -164,8 +177,11 @@ struct cf_sandbox {
 	__u32 family;	    /* The slot of its topmost ancestor, or 0. */
 	__u32 learning;
 	__u64 reported; /* How many of `lost` the audit log accounts for. */
+	__u64 network;	/* The cookie of its private network namespace, or 0. */
+	__u64 cid;	/* The one that its VMM may give a guest, or 0. */
 	struct cf_summary summary;
 	/* The programs write the rest. */
+	__u64 own_mounts; /* A task of it may have had other mounts than the host's. */
 	__u64 tasks;
 	__u64 denied;
 	__u64 lost;	  /* Denials that got no record. */
@@ -173,14 +189,18 @@ struct cf_sandbox {
 	struct cf_pace pace;
 	struct cf_pace family_pace; /* Of all that are beneath it, if the operator made it. */
 };
-CF_ASSERT_SIZE(cf_sandbox, 208);
+CF_ASSERT_SIZE(cf_sandbox, 232);
 
-/* cf_callers, by the daemon's end of a connection to agent.sock. */
+/* cf_callers, by the daemon's end of a Unix connection, or by a listener that is for one sandbox's
+ * VMM. cf_proxy_callers, by the cookie of a socket that connected to the proxy.
+ */
 struct cf_caller {
 	__u64 sandbox_id;
 	__u64 filter_epoch;
+	__u64 pid;
+	char comm[16];
 };
-CF_ASSERT_SIZE(cf_caller, 16);
+CF_ASSERT_SIZE(cf_caller, 40);
 
 struct cf_class_terms {
 	__u64 prerequisites_until; /* Boot time at which a required class stops being usable. */
@@ -331,6 +351,7 @@ enum cf_object_kind : __u32 {
 	CF_OBJECT_SIGNAL_OWNER,
 	CF_OBJECT_MOUNT,
 	CF_OBJECT_NAMESPACE,
+	CF_OBJECT_CID, /* numbers: the CID */
 };
 
 /* The text of a path is its names from the last to the first, each followed by a slash. */
@@ -375,9 +396,15 @@ struct cf_launch {
 	__u64 sandbox_id;
 	__u64 epoch; /* Of the filter that the launcher is about to load. */
 	__u32 slot;
-	__u32 fd; /* For cf_hand_over. */
+	__u32 fd;     /* What cf_hand_over hands over, or the program that cf_enter awaits. */
+	__u64 awaits; /* Enforcement begins only when that is executed. */
 };
-CF_ASSERT_SIZE(cf_launch, 24);
+CF_ASSERT_SIZE(cf_launch, 32);
+
+/* What root keeps in a sandbox: CAP_CHOWN, DAC_OVERRIDE, FOWNER, FSETID, KILL, SETGID, SETUID,
+ * SETPCAP, NET_BIND_SERVICE and NET_RAW.
+ */
+#define CF_KEPT_PRIVILEGES 0x25fbULL
 
 /* The arguments of cf_identify. */
 struct cf_identify {

@@ -28,16 +28,16 @@ download_image() {
   [[ -n $image ]] && apt-get "$@" -q download "$image"
 }
 
-# Copies the early modules of release $1, decompressed, from tree/ to entry/.
-collect_early_modules() {
-  local release=$1 modules module name position=10
+# Copies modules and those that they need from tree/, decompressed and named in load order.
+collect_modules() { # RELEASE TO_DIR MODULE...
+  local release=$1 to=$2 modules module name position=10
   modules=$(modprobe --dirname tree --set-version "$release" --config /dev/null \
-    --show-depends --all "${EARLY_MODULES[@]}" |
+    --show-depends --all "${@:3}" |
     sed -n 's|^insmod .*/tree/\(lib/modules/[^ ]*\).*|tree/\1|p' | awk '!seen[$0]++')
-  mkdir entry/early
+  mkdir "$to"
   while read -r module; do
     name=${module##*/}
-    xz --decompress --force --stdout "$module" >"entry/early/$position-${name%.xz}"
+    xz --decompress --force --stdout "$module" >"$to/$position-${name%.xz}"
     position=$((position + 1))
   done <<<"$modules"
 }
@@ -49,7 +49,7 @@ unpack_image() {
   release=$(basename tree/lib/modules/*)
   depmod --basedir tree "$release"
   mkdir entry
-  collect_early_modules "$release"
+  collect_modules "$release" entry/early "${EARLY_MODULES[@]}"
   mv "tree/boot/vmlinuz-$release" entry/vmlinuz
   mv "tree/boot/config-$release" entry/config
   mv "tree/lib/modules/$release" entry/modules

@@ -87,6 +87,7 @@ Reply ListDenials(Call& call) {
                      {"errno", denial->error},
                      {"reason", denial->reason},
                      {"capability", OrNull(capability != 0 ? FormatCapabilityId(capability) : "")},
+                     {"pid", denial->pid},
                      {"comm", denial->comm},
                      {"count", denial->count},
                      {"time", FormatTime(denial->time)},

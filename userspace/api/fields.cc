@@ -3,29 +3,13 @@
 #include <boost/json/parse.hpp>
 #include <charconv>
 
+#include "base/encoding.h"
 #include "base/text.h"
 #include "graph/model.h"
 
 namespace capfence {
 
 namespace json = boost::json;
-
-Result<std::string> DecodePercents(std::string_view text) {
-  std::string bytes;
-  for (size_t i = 0; i < text.size(); ++i) {
-    auto byte = static_cast<uint8_t>(text[i]);
-    if (byte == '%') {
-      const std::string_view digits = text.substr(i + 1, 2);
-      const char* end = digits.end();
-      if (digits.size() != 2 || std::from_chars(digits.begin(), end, byte, 16).ptr != end) {
-        return Fail(Code::kBadRequest, "a % in the URL is not followed by two hex digits");
-      }
-      i += 2;
-    }
-    bytes += static_cast<char>(byte);
-  }
-  return bytes;
-}
 
 Result<Fields> Fields::FromBody(std::string_view body) {
   if (body.empty()) return Fields({});

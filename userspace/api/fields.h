@@ -43,6 +43,4 @@ class Fields {
   size_t longest_list_ = SIZE_MAX;
 };
 
-Result<std::string> DecodePercents(std::string_view text);
-
 }  // namespace capfence

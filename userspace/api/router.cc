@@ -3,6 +3,7 @@
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 
+#include "base/encoding.h"
 #include "base/text.h"
 
 namespace capfence {
@@ -87,8 +88,9 @@ Result<HttpReply> Answer(Backend& backend, const HttpRequest& request) {
       CF_ASSIGN(Fields fields, FieldsOf(request, query));
       if (caller != nullptr) fields.LimitLists(kLongestListOfAgent);
       CF_ASSIGN(std::string decoded, DecodePercents(*subject));
-      Call call{controller,        backend.log,        backend.metrics, controller.graph(),
-                std::move(fields), std::move(decoded), request.peer,    caller};
+      Call call{controller,         backend.log,   backend.metrics,
+                controller.graph(), backend.gates, std::move(fields),
+                std::move(decoded), request.peer,  caller};
       CF_ASSIGN(const json::object reply, Perform(route, call, request, backend.pacer));
       if (call.raw) return std::move(*call.raw);
       return HttpReply{200, "application/json", json::serialize(reply) + "\n"};
@@ -129,9 +131,7 @@ HttpReply ProblemOf(const Error& error) {
   return {traits.http_status, "application/problem+json", json::serialize(problem) + "\n"};
 }
 
-void IdentifyAgent(const Controller& controller, int connection, Peer& peer) {
-  const cf_caller stamp = controller.CallerOn(connection);
-  const Graph& graph = controller.graph();
+void IdentifyAgent(const Graph& graph, const cf_caller& stamp, Peer& peer) {
   const auto sandbox = graph.sandboxes().find(stamp.sandbox_id);
   peer.is_agent = true;
   peer.sandbox = stamp.sandbox_id;

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "api/fields.h"
+#include "api/gates.h"
 #include "api/http.h"
 #include "api/pacer.h"
 #include "audit/log.h"
@@ -20,6 +21,7 @@ struct Backend {
   const AuditLog& log;
   Metrics& metrics;
   Pacer pacer;
+  Gates* gates = nullptr;  // Set once the loop runs.
 };
 
 // What a route's handler works with.
@@ -28,6 +30,7 @@ struct Call {
   const AuditLog& log;
   const Metrics& metrics;
   const Graph& graph;
+  Gates* gates;
   Fields fields;
   std::string subject;  // The part of the path that stands for {} in the route's.
   Peer peer;
@@ -63,8 +66,8 @@ std::span<const Route> CapabilityRoutes();
 // Reads TERMS, which come last, and finishes the fields.
 Result<Terms> FinishWithTerms(Fields& fields);
 
-// Fills in what the kernel knows of a connection to agent.sock.
-void IdentifyAgent(const Controller& controller, int connection, Peer& peer);
+// Fills in what the kernel knows of an agent's connection.
+void IdentifyAgent(const Graph& graph, const cf_caller& stamp, Peer& peer);
 
 HttpReply Dispatch(Backend& backend, const HttpRequest& request);
 // For a listener that anyone may reach.

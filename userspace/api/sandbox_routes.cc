@@ -3,6 +3,7 @@
 #include "base/encoding.h"
 #include "base/text.h"
 #include "kernel/tasks.h"
+#include "policy/host_algebra.h"
 
 namespace capfence {
 namespace {
@@ -59,8 +60,10 @@ Result<NewSandbox> ReadNewSandbox(Call& call) {
 }
 
 Reply PostSandbox(Call& call) {
-  const Extras extras{
-      call.fields.Flag("base", true), call.fields.Flag("scratch"), {call.peer.uid, call.peer.gid}};
+  const Extras extras{call.fields.Flag("base", true),
+                      call.fields.Flag("scratch"),
+                      {call.peer.uid, call.peer.gid},
+                      call.fields.Flag("private_net")};
   CF_ASSIGN(NewSandbox request, ReadNewSandbox(call));
   return Commit(call, std::bind_front(Created, std::cref(call.controller)),
                 [&] { return call.controller.Create(std::move(request), extras); });
@@ -80,26 +83,51 @@ Reply GetSandboxes(Call& call) {
 Reply GetSandbox(Call& call) {
   CF_TRY(call.fields.Finish());
   CF_ASSIGN(const Sandbox* sandbox, FindSandbox(call.graph, call.caller, call.subject));
-  CF_ASSIGN(FiltersInUse filters, call.controller.ListFilters());
-  const std::set<EpochNumber>& in_use = filters[sandbox->id];
+  CF_ASSIGN(const auto tasks, call.controller.Tasks());
+  std::set<EpochNumber> in_use;
+  size_t unenforced = 0;
+  for (const TaggedTask& task : tasks) {
+    if (task.sandbox != sandbox->id) continue;
+    in_use.insert(task.filter_epoch);
+    unenforced += task.enforced ? 0 : 1;
+  }
   Viewer viewer(call.controller);
   json::object view = viewer.View(*sandbox);
   view["capabilities"] = viewer.View(call.graph.HeldBy(sandbox->id));
   view["filter_epoch"] = in_use.empty() ? json::value() : json::value(*in_use.begin());
+  view["unenforced_tasks"] = unenforced;
   return view;
 }
 
+bool NeedsProxy(const Graph& graph, const Sandbox& sandbox) {
+  return RootOf(graph, sandbox).network != 0 ||
+         std::ranges::any_of(graph.HeldBy(sandbox.id), [](const Capability* held) {
+           return held->cls == Class::kNetConnect && !held->revoked() &&
+                  HasHosts(held->scopes.allow);
+         });
+}
+
 Reply PostLaunch(Call& call) {
+  const std::optional<std::string> enforce_at = call.fields.Text("enforce_at");
   CF_TRY(call.fields.Finish());
   CF_ASSIGN(const Launch launch,
-            call.controller.PrepareLaunch(call.subject, call.peer.pid, call.caller));
+            call.controller.PrepareLaunch(call.subject, call.peer.pid, call.caller, enforce_at));
+  const Sandbox& sandbox = call.graph.sandboxes().at(launch.ticket.sandbox_id);
+  const uint64_t own_network = RootOf(call.graph, sandbox).network;
   json::object reply = {{"sandbox_id", launch.ticket.sandbox_id},
                         {"slot", launch.ticket.slot},
                         {"epoch", launch.ticket.epoch},
                         {"filter", EncodeBase64Url(launch.filter)},
-                        {"scratch", OrNull(Escape(launch.scratch))}};
+                        {"scratch", OrNull(Escape(launch.scratch))},
+                        {"private_net", own_network != 0}};
+  if (call.gates != nullptr && NeedsProxy(call.graph, sandbox)) {
+    CF_ASSIGN(reply["proxy_port"], call.gates->OpenProxy(sandbox));
+    reply["proxy_network"] =
+        own_network != 0 ? own_network : call.controller.callers().proxy().network;
+  }
   if (call.caller == nullptr) {
     reply["pin_dir"] = Escape(launch.ticket.pin_dir);
+    if (own_network != 0) reply["network_file"] = Escape(launch.network);
     return reply;
   }
   // An agent's task has a filter already, and needs a second only if that refuses more.
@@ -109,6 +137,48 @@ Reply PostLaunch(Call& call) {
     reply["filter"] = nullptr;
   }
   return reply;
+}
+
+Result<Vsock> ReadVsock(Fields& fields) {
+  constexpr uint64_t kFirstCid = 3;  // Those below are the hypervisor's and the host's.
+  const std::optional<uint64_t> cid = fields.Number("cid");
+  const std::optional<std::string> path = fields.Text("path");
+  const std::optional<uint64_t> uid = fields.Number("uid");
+  const std::optional<uint64_t> gid = fields.Number("gid");
+  CF_TRY(fields.Finish());
+  if (cid && path) return Fail(Code::kBadRequest, "give a CID or a path, not both");
+  if (!cid && !path) return Vsock();
+  if (cid && (*cid < kFirstCid || *cid >= UINT32_MAX)) {
+    return Fail(Code::kBadRequest, "a guest's CID is from {} to {}", kFirstCid, UINT32_MAX - 1);
+  }
+  if (uid.value_or(UINT32_MAX) >= UINT32_MAX || gid.value_or(UINT32_MAX) >= UINT32_MAX) {
+    return Fail(Code::kBadRequest,
+                "give the uid and the gid that the guest is to use host files as");
+  }
+  Vsock vsock{static_cast<uint32_t>(cid.value_or(0)), "", static_cast<uint32_t>(*uid),
+              static_cast<uint32_t>(*gid)};
+  if (!path) return vsock;
+  CF_ASSIGN(const PathScope written, MakePathScope(Unescape(*path)));
+  const size_t slash = written.path.rfind('/');
+  CF_ASSIGN(const std::string folder,
+            ResolvePath(written.path.substr(0, std::max<size_t>(slash, 1))));
+  vsock.path = (folder == "/" ? "" : folder) + written.path.substr(slash);
+  return vsock;
+}
+
+Reply PostVsock(Call& call) {
+  CF_ASSIGN(const Vsock vsock, ReadVsock(call.fields));
+  const auto render = [&](const Change& change) {
+    json::object view = Viewer(call.controller).View(change.sandboxes.front());
+    if (call.gates != nullptr) view["vsock_port"] = call.gates->vsock_port();
+    view["fence"] = change.fence;
+    return view;
+  };
+  const auto listen = [&](const Sandbox& bound) {
+    return call.gates != nullptr ? call.gates->OpenVsock(bound) : Result<>();
+  };
+  return Commit(call, render,
+                [&] { return call.controller.BindVsock(call.subject, vsock, listen); });
 }
 
 Reply PostCheck(Call& call) {
@@ -187,6 +257,7 @@ std::span<const Route> SandboxRoutes() {
       {"DELETE", "/v1/sandboxes/{}", DeleteSandbox, Audience::kAgentsToo},
       {"POST", "/v1/sandboxes/{}/launch", PostLaunch, Audience::kAgentsToo},
       {"POST", "/v1/sandboxes/{}/check", PostCheck},
+      {"POST", "/v1/sandboxes/{}/vsock", PostVsock},
       {"POST", "/v1/actions/destroy", PostDestroy, Audience::kAgentsToo},
       {"POST", "/v1/actions/suspend", PostSuspension<true>},
       {"POST", "/v1/actions/resume", PostSuspension<false>},

@@ -1,9 +1,7 @@
 #include "api/server.h"
 
 #include <poll.h>
-#include <spdlog/spdlog.h>
 
-#include <boost/asio/basic_socket_acceptor.hpp>
 #include <boost/asio/generic/stream_protocol.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/write.hpp>
@@ -205,40 +203,17 @@ class Connection : public std::enable_shared_from_this<Connection> {
   asio::steady_timer pause_{socket_.get_executor()};
 };
 
-class Listener : public std::enable_shared_from_this<Listener> {
- public:
-  // Asio only hands the protocol on to the accepted sockets, which never look at it.
-  Listener(Turns& turns, Fd socket, Service service)
-      : acceptor_(turns.io(), Protocol(AF_UNSPEC, 0), socket.Release()),
-        pause_(turns.io()),
-        service_(new Shared{std::move(service), turns}) {}
-
-  void Accept() {
-    acceptor_.async_accept(
-        [self = shared_from_this()](const error_code& error, Protocol::socket socket) {
-          if (error) return self->AcceptLater(error);
-          std::make_shared<Connection>(std::move(socket), self->service_)->ReadRequest();
-          self->Accept();
-        });
-  }
-
- private:
-  // Out of descriptors, most likely. Trying again at once would spin.
-  void AcceptLater(const error_code& error) {
-    spdlog::warn("cannot accept a connection: {}", error.message());
-    pause_.expires_after(std::chrono::milliseconds(100));
-    pause_.async_wait([self = shared_from_this()](const error_code&) { self->Accept(); });
-  }
-
-  asio::basic_socket_acceptor<Protocol> acceptor_;
-  asio::steady_timer pause_;
-  std::shared_ptr<Shared> service_;
-};
-
 }  // namespace
 
-void Serve(Turns& turns, Fd listener, Service service) {
-  std::make_shared<Listener>(turns, std::move(listener), std::move(service))->Accept();
+Server MakeServer(Turns& turns, Service service) {
+  return [shared = std::shared_ptr<Shared>(new Shared{std::move(service), turns})](Fd connection) {
+    // Asio never looks at the protocol of a socket that is open already.
+    Protocol::socket socket(shared->turns.io());
+    error_code error;
+    if (socket.assign(Protocol(AF_UNSPEC, 0), connection.get(), error)) return;
+    connection.Release();
+    std::make_shared<Connection>(std::move(socket), shared)->ReadRequest();
+  };
 }
 
 }  // namespace capfence

@@ -1,4 +1,4 @@
-// Serves HTTP/1.1 on a listening socket.
+// Serves HTTP/1.1.
 #pragma once
 
 #include <cstddef>
@@ -17,7 +17,9 @@ struct Service {
   std::function<void(int connection, Peer& peer)> identify;  // Adds to what SO_PEERCRED says.
 };
 
-// Accepts for as long as the loop of `turns` runs. A slow client holds up no other.
-void Serve(Turns& turns, Fd listener, Service service);
+// Serves each connection that it is given, while the loop of `turns` runs. A slow client holds up
+// no other.
+using Server = std::function<void(Fd connection)>;
+Server MakeServer(Turns& turns, Service service);
 
 }  // namespace capfence

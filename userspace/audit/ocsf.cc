@@ -42,6 +42,7 @@ constexpr auto kManagement = std::to_array<Management>({
     {"apply", {1, "Create"}, "epoch", "epoch"},
     {"create", {1, "Create"}, "sandbox", "sandboxes"},
     {"rebind", {3, "Update"}, "sandbox", "sandboxes"},
+    {"vsock", {3, "Update"}, "sandbox", "sandbox"},
     {"destroy", {4, "Delete"}, "sandbox", "sandboxes"},
     {"suspend", {12, "Suspend"}, "sandbox", "sandboxes"},
     {"resume", {13, "Resume"}, "sandbox", "sandboxes"},
@@ -96,8 +97,10 @@ json::object NetworkAccess(std::string_view cls, std::string_view object) {
   if (cls == "unix:connect" || colon == std::string_view::npos || !port) {
     endpoint["name"] = object;
   } else {
-    endpoint["ip"] =
-        object.starts_with('[') ? object.substr(1, colon - 2) : object.substr(0, colon);
+    const std::string_view host = object.substr(0, colon);
+    const bool ipv6 = host.starts_with('[');
+    const bool is_address = ipv6 || host.find_first_not_of("0123456789.") == std::string_view::npos;
+    endpoint[is_address ? "ip" : "hostname"] = ipv6 ? host.substr(1, colon - 2) : host;
     endpoint["port"] = *port;
   }
   return event;

@@ -1,5 +1,9 @@
 #include "base/encoding.h"
 
+#include <charconv>
+
+#include "base/text.h"
+
 #include <array>
 #include <cstdint>
 
@@ -51,6 +55,23 @@ std::optional<std::string> DecodeBase64Url(std::string_view text) {
   }
   const bool spare_bits_set = (pending & ((1U << bits) - 1)) != 0;
   if (bits == 6 || spare_bits_set) return std::nullopt;
+  return bytes;
+}
+
+Result<std::string> DecodePercents(std::string_view text) {
+  std::string bytes;
+  for (size_t i = 0; i < text.size(); ++i) {
+    auto byte = static_cast<uint8_t>(text[i]);
+    if (byte == '%') {
+      const std::string_view digits = text.substr(i + 1, 2);
+      const char* end = digits.end();
+      if (digits.size() != 2 || std::from_chars(digits.begin(), end, byte, 16).ptr != end) {
+        return Fail(Code::kBadRequest, "a % in the URL is not followed by two hex digits");
+      }
+      i += 2;
+    }
+    bytes += static_cast<char>(byte);
+  }
   return bytes;
 }
 

@@ -6,9 +6,14 @@
 #include <string>
 #include <string_view>
 
+#include "base/error.h"
+
 namespace capfence {
 
 std::string EncodeBase64Url(std::string_view bytes);
 std::optional<std::string> DecodeBase64Url(std::string_view text);
+
+// A part of a URL. Fails with `bad_request`.
+Result<std::string> DecodePercents(std::string_view text);
 
 }  // namespace capfence

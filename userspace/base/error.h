@@ -30,6 +30,7 @@ enum class Code : uint8_t {
   kClassNotAllowed,
   kScopeExceeds,
   kPrerequisiteMissing,
+  kPathDiffers,
   // Other refusals.
   kNotFound,
   kNameTaken,
@@ -41,6 +42,9 @@ enum class Code : uint8_t {
   kLimit,
   kRateLimited,
   kForbidden,
+  // From the broker.
+  kDenied,
+  kIoError,
   // Bad input.
   kBadRequest,
   kBadPolicy,

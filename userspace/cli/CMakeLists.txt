@@ -7,6 +7,7 @@ add_library(capfence_cli STATIC
   grammar.cc
   host_commands.cc
   launch.cc
+  network.cc
   output.cc
   policy_commands.cc
   policy_imports.cc
@@ -16,12 +17,13 @@ add_library(capfence_cli STATIC
   screen.cc
   table.cc
   user.cc
+  vm_commands.cc
   why.cc)
 target_sources(capfence_cli PRIVATE learn.cc profile.cc supervisor.cc)
 target_link_libraries(capfence_cli PUBLIC capfence_client capfence_policy
                                    PRIVATE capfence_entry capfence_kernel CLI11::CLI11)
 
-target_link_libraries(capfence_cli PRIVATE capfence_records)
+target_link_libraries(capfence_cli PRIVATE capfence_records capfence_wire)
 
 add_executable(capfence main.cc)
 target_link_libraries(capfence PRIVATE capfence_cli)

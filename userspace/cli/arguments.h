@@ -38,6 +38,10 @@ enum class Command : uint8_t {
   kSandboxSuspend,
   kSandboxResume,
   kSandboxRebind,
+  kSandboxVsock,
+  kFileRead,
+  kFileWrite,
+  kProxy,
   kCapMint,
   kCapDelegate,
   kCapRemint,
@@ -65,10 +69,12 @@ struct GrantsFlags {
   std::vector<std::string> read_write;
   bool scratch = false;
   bool no_base = false;
+  bool private_net = false;
 };
 
 struct LaunchFlags {
   std::string user;
+  std::string enforce_at;
   std::vector<uint64_t> keep_fds;
   std::vector<std::string> command;
 };
@@ -92,6 +98,10 @@ struct Arguments {
   std::optional<uint64_t> if_epoch;
   std::optional<uint64_t> after;
   std::optional<uint64_t> key;
+  std::optional<uint64_t> cid;
+  std::optional<uint64_t> port;
+  bool unbind = false;
+  bool append = false;
   bool force = false;
   bool keep_filters = false;
   bool remint = false;

@@ -43,6 +43,12 @@ Result<Report> Check(const Client& client, const Arguments& arguments);
 Result<Report> ActOnSandboxes(const Client& client, const Arguments& arguments,
                               std::string_view action, std::string_view done);
 
+// vm_commands.cc
+Result<Report> BindVsock(const Client& client, const Arguments& arguments);
+Result<> ReadHostFile(const Arguments& arguments);
+Result<Report> WriteHostFile(const Arguments& arguments);
+Result<Report> OfferProxy(const Arguments& arguments);  // Until it fails.
+
 // cap_commands.cc
 Result<Report> Mint(const Client& client, const Arguments& arguments);
 Result<Report> Delegate(const Client& client, const Arguments& arguments);

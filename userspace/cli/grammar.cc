@@ -28,6 +28,8 @@ Options Grants(Arguments& into) {
              {"--connect", "SCOPE", &into.grants.connect, "Short for --grant net:connect=SCOPE"},
              {"--scratch", "", &into.grants.scratch,
               "Give it a HOME and a TMPDIR that end with it"},
+             {"--private-net", "", &into.grants.private_net,
+              "Give it a loopback of its own, and the proxy as its way out"},
              {"--no-base", "", &into.grants.no_base,
               "Leave out the system's programs and libraries"},
          } +
@@ -126,6 +128,16 @@ std::vector<Syntax> SandboxCommands(Arguments& into) {
        Command::kSandboxRebind,
        {names},
        {group, epoch, KeepFilters(into)}},
+      {"vsock",
+       "Let a microVM's guest act as a sandbox",
+       "vm --cid 3",
+       Command::kSandboxVsock,
+       {name},
+       {{"--cid", "N", &into.cid, "The guest's CID, with vhost-vsock as in QEMU"},
+        {"--path", "PATH", &into.file, "The VMM's vsock socket, as in Firecracker"},
+        {"--none", "", &into.unbind, "End the binding"},
+        {"--user", "USER[:GROUP]", &into.launch.user,
+         "Use host files as this one (default: the invoking user)"}}},
   };
 }
 
@@ -193,6 +205,23 @@ std::vector<Syntax> KeyCommands(Arguments& into) {
   };
 }
 
+std::vector<Syntax> FileCommands(Arguments& into) {
+  const Operand path = {"PATH", &into.file};
+  return {
+      {"read",
+       "Copy a host file to standard output",
+       "/srv/task/input.txt",
+       Command::kFileRead,
+       {path}},
+      {"write",
+       "Copy standard input to a host file",
+       "/srv/task/result.txt <result.txt",
+       Command::kFileWrite,
+       {path},
+       {{"--append", "", &into.append, "Keep what the file has"}}},
+  };
+}
+
 std::vector<Syntax> TopCommands(Arguments& into) {
   const Options audit = {
       {"--follow", "", &into.follow, "Keep printing records as they come"},
@@ -214,7 +243,8 @@ std::vector<Syntax> TopCommands(Arguments& into) {
        "agent --user nobody -- python3 agent.py",
        Command::kExec,
        {{"NAME", &into.sandbox}},
-       Launch(into)},
+       Launch(into) + Options{{"--enforce-at", "PROGRAM", &into.launch.enforce_at,
+                               "Enforce nothing until a jailer executes this"}}},
       {.name = "sandbox",
        .summary = "Create, inspect and end sandboxes",
        .example = "create agent --connect 127.0.0.1:8080",
@@ -261,6 +291,16 @@ std::vector<Syntax> TopCommands(Arguments& into) {
                {"--output", "FILE", &into.file, "Write the profile here, not to standard output"},
                {"--as", "NAME", &into.profile, "Name the profile (default: learned)"}} +
            Grants(into) + Launch(into)},
+      {.name = "file",
+       .summary = "In a microVM, use the host files that it was granted",
+       .example = "read /srv/task/input.txt",
+       .subcommands = FileCommands(into)},
+      {"proxy",
+       "In a microVM, offer the host's proxy on 127.0.0.1",
+       "--port 3128 &",
+       Command::kProxy,
+       {},
+       {{"--port", "N", &into.port, "The port (default: 3128)"}}},
       {"metrics", "Print the daemon's metrics, for Prometheus", "", Command::kMetrics},
       {"status", "Show the daemon's epoch, fence and counts", "--json", Command::kStatus},
       {"doctor",

@@ -5,13 +5,16 @@
 #include <unistd.h>
 
 #include <climits>
+#include <filesystem>
 #include <set>
+#include <sstream>
 
 #include "base/encoding.h"
 #include "base/inside.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/learn.h"
+#include "cli/network.h"
 #include "cli/supervisor.h"
 #include "cli/user.h"
 #include "cli/why.h"
@@ -56,7 +59,22 @@ struct Plan {
   std::vector<int> kept;
   std::optional<User> user;
   std::string sandbox;
+  std::string enforce_at;  // Absolute.
 };
+
+// As the shell would find it.
+Result<std::string> FindProgram(const std::string& name) {
+  const char* path = std::getenv("PATH");
+  std::istringstream folders(name.find('/') != std::string::npos || path == nullptr ? "." : path);
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    std::error_code error;
+    const std::filesystem::path file =
+        std::filesystem::canonical(std::filesystem::path(folder) / name, error);
+    if (!error && is_regular_file(file, error) && access(file.c_str(), X_OK) == 0)
+      return file.string();
+  }
+  return Fail(Code::kBadRequest, "--enforce-at: there is no program {}", Quote(name));
+}
 
 struct Admission {
   std::string filter;  // Empty if the one that we have will do.
@@ -67,10 +85,15 @@ struct Admission {
 // sandbox moves to another epoch between the reply and the entry.
 Result<Admission> Enter(const Client& client, const Plan& plan) {
   constexpr int kAttempts = 20;
-  const auto& [inside, kept, user, sandbox] = plan;
+  const auto& [inside, kept, user, sandbox, enforce_at] = plan;
+  const Fd awaited(enforce_at.empty() ? -1 : open(enforce_at.c_str(), O_PATH | O_CLOEXEC));
+  if (!enforce_at.empty() && !awaited) return FailErrno("open {}", Quote(enforce_at));
+  json::object request;
+  if (awaited) request["enforce_at"] = Escape(enforce_at);
   const Target target = Target("/v1/sandboxes").Segment(sandbox).Segment("launch");
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
-    CF_ASSIGN(const json::object reply, client.Post(target, {}));
+    CF_ASSIGN(const json::object reply, client.Post(target, request));
+    CF_TRY(SetUpNetwork(reply));
     Admission admission{DecodeBase64Url(StringAt(reply, "filter")).value_or(""),
                         Unescape(StringAt(reply, "scratch"))};
     if (admission.filter.empty() && !inside)
@@ -80,7 +103,8 @@ Result<Admission> Enter(const Client& client, const Plan& plan) {
                         .sandbox_id = NumberAt(reply, "sandbox_id"),
                         .slot = static_cast<uint32_t>(NumberAt(reply, "slot")),
                         .epoch = NumberAt(reply, "epoch")};
-    CF_ASSIGN(const bool entered, inside ? EnterDescendant(ticket) : EnterSandbox(ticket, kept));
+    CF_ASSIGN(const bool entered,
+              inside ? EnterDescendant(ticket) : EnterSandbox(ticket, kept, awaited.get()));
     if (entered) return admission;
   }
   return Fail(Code::kSystem, "sandbox {} changed during each of {} attempts to enter it", sandbox,
@@ -99,7 +123,8 @@ Result<> Confine(const Client& client, const Plan& plan) {
   if (prctl(PR_SET_DUMPABLE, 0) != 0) return FailErrno("forbid tracing");
   CF_ASSIGN(const Admission admission, Enter(client, plan));
   CF_TRY(CloseAllBut(plan.kept));
-  if (!plan.inside) CF_TRY(DropPrivileges());
+  // A jailer needs them. The hooks see that it gives them up.
+  if (!plan.inside && plan.enforce_at.empty()) CF_TRY(DropPrivileges());
   if (plan.user) CF_TRY(BecomeUser(*plan.user));
   if (!admission.scratch.empty()) CF_TRY(UseScratch(admission.scratch));
   // Last, since a policy may deny the calls above.
@@ -120,7 +145,12 @@ Result<> StayBehind(const Client& client, const Plan& plan, const std::optional<
 }
 
 Result<> Prepare(const Client& client, const Arguments& arguments, bool as_json) {
+  if (Client::HostOfGuest())
+    return Fail(Code::kBadRequest, "a microVM's guest cannot start tasks on its host");
   Plan plan{.inside = IsInSandbox()};
+  if (!arguments.launch.enforce_at.empty()) {
+    CF_ASSIGN(plan.enforce_at, FindProgram(arguments.launch.enforce_at));
+  }
   CF_ASSIGN(plan.kept, DescriptorsToKeep(arguments.launch.keep_fds));
   // Inside, SUDO_UID is only left over from the launch of our own sandbox.
   if (!plan.inside || !arguments.launch.user.empty()) {

@@ -51,6 +51,12 @@ Result<Report> Perform(const Client& client, const Arguments& arguments) {
       return ActOnSandboxes(client, arguments, "resume", "Resumed");
     case Command::kSandboxRebind:
       return ActOnSandboxes(client, arguments, "rebind", "Moved");
+    case Command::kSandboxVsock:
+      return BindVsock(client, arguments);
+    case Command::kFileWrite:
+      return WriteHostFile(arguments);
+    case Command::kProxy:
+      return OfferProxy(arguments);
     case Command::kCapMint:
       return Mint(client, arguments);
     case Command::kCapDelegate:
@@ -81,6 +87,7 @@ Result<Report> Perform(const Client& client, const Arguments& arguments) {
     case Command::kMetrics:
       return Metrics(client);
     case Command::kAudit:
+    case Command::kFileRead:
     case Command::kLearn:
     case Command::kRun:
     case Command::kExec:
@@ -104,6 +111,10 @@ Result<int> Run(std::span<const std::string> words, bool as_json) {
   }
   if (arguments.command == Command::kAudit) {
     CF_TRY(StreamAudit(client, arguments, as_json));
+    return 0;
+  }
+  if (arguments.command == Command::kFileRead) {
+    CF_TRY(ReadHostFile(arguments));
     return 0;
   }
   CF_ASSIGN(const Report report, Perform(client, arguments));

@@ -26,6 +26,7 @@ Result<v1::NewSandbox> ReadNewSandbox(const Arguments& arguments) {
   v1::NewSandbox request;
   request.Profiles(Escaped(flags.profiles)).Grants(texts.grants).On(terms);
   request.ReadOnly(read_only).ReadWrite(read_write).Scratch(flags.scratch).Base(!flags.no_base);
+  if (flags.private_net) request.PrivateNet();
   if (!arguments.sandbox.empty()) request.Name(Escape(arguments.sandbox));
   if (!arguments.group.empty()) request.Group(Escape(arguments.group));
   if (arguments.epoch) request.Epoch(*arguments.epoch);
@@ -109,7 +110,8 @@ Result<Report> ListSandboxes(const Client& client, const Arguments& arguments) {
 Result<Report> ShowSandbox(const Client& client, const Arguments& arguments) {
   CF_ASSIGN(const v1::Sandbox sandbox, Unwrap(client.typed().GetSandbox(arguments.sandbox)));
   const std::string fields = ShowFields(
-      JsonOf(sandbox), {"name", "id", "parent", "group", "epoch", "state", "mode", "stale", "tasks",
+      JsonOf(sandbox), {"name", "id", "parent", "group", "epoch", "state", "mode", "stale",
+                        "private_net", "vsock_cid", "vsock_path", "tasks", "unenforced_tasks",
                         "filter_epoch", "denials", "lost_records", "lost_observations"});
   return Report{JsonOf(sandbox), fields + HeldText(sandbox)};
 }

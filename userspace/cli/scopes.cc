@@ -31,8 +31,14 @@ bool Exists(std::string_view path) {
   return lstat(std::string(path).c_str(), &ignored) == 0;
 }
 
+// A bare name could as well be a file's, so it needs a port, a wildcard or a last dot.
 Result<Scope> ParseAddress(std::string_view typed) {
-  return ParseScope(Class::kNetConnect, typed, Use::kAllow);
+  CF_ASSIGN(Scope scope, ParseScope(Class::kNetConnect, typed, Use::kAllow));
+  if (!std::holds_alternative<HostScope>(scope) || typed.find_first_of(":*") != kNone ||
+      typed.ends_with('.'))
+    return scope;
+  return Fail(Code::kBadScope, "{} could be a host or a file: for a host, end it with a dot",
+              Quote(typed));
 }
 
 // A scope cannot hold "..", and only the file system knows where one leads after a symlink.
@@ -71,11 +77,12 @@ Result<Texts> TextsOf(ClassSet classes, std::string_view typed, Use use) {
   }
   if (HasNet(classes)) {
     const Result<Scope> address = ParseAddress(typed);
-    if (address) return Texts{std::string(typed)};
+    if (address && (std::holds_alternative<NetScope>(*address) || !Exists(typed)))
+      return Texts{std::string(typed)};
     // Taken for a path, a mistyped address or a host name would be accepted and exclude nothing.
     const bool is_path =
         typed.starts_with('/') || typed.starts_with("./") || typed.starts_with("../");
-    if (!is_path && !Exists(typed)) {
+    if (!address && !is_path && !Exists(typed)) {
       return Fail(Code::kBadScope, "{}; for a file that does not exist yet, start with ./",
                   address.error().detail);
     }
@@ -115,7 +122,8 @@ Result<Texts> ExceptionTexts(ClassSet classes, const Texts& typed) {
 }
 
 bool NeedsClass(std::string_view typed) {
-  return !typed.starts_with('/') && !typed.starts_with("**/") && !ParseAddress(typed);
+  return !typed.starts_with('/') && !typed.starts_with("**/") &&
+         !ParseScope(Class::kNetBind, typed, Use::kAllow);
 }
 
 Result<GrantTexts> ExpandGrants(const GrantsFlags& flags) {

@@ -67,6 +67,10 @@ Target& Target::Query(std::string_view name, std::string_view bytes) {
 
 Client::Client(std::string_view run_dir) : Client(v1::Options().RunDir(std::string(run_dir))) {}
 
+std::optional<VsockAddress> Client::HostOfGuest() {
+  return ParseVsock(v1::Internals::SettingsOf(v1::Options()).socket);
+}
+
 Result<json::object> Client::Get(const Target& target) const { return Call("GET", target, ""); }
 
 Result<std::string> Client::GetText(const Target& target) const {

@@ -11,7 +11,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/error.h"
+#include "base/sockets.h"
 
 namespace capfence {
 
@@ -38,6 +38,8 @@ class Client {
   static Client FromEnvironment() { return Client(v1::Options()); }
 
   const v1::Client& typed() const { return typed_; }
+  // Where the daemon is, if this runs in a microVM.
+  static std::optional<VsockAddress> HostOfGuest();
 
   Result<boost::json::object> Get(const Target& target) const;
   Result<std::string> GetText(const Target& target) const;  // For a reply that is not JSON.

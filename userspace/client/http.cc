@@ -13,6 +13,7 @@
 
 #include "base/fd.h"
 #include "base/inside.h"
+#include "base/sockets.h"
 
 namespace capfence {
 namespace {
@@ -118,6 +119,14 @@ class Conversation {
   }
 
   Result<Fd> Connect() {
+    if (const std::optional<VsockAddress> host = ParseVsock(path_)) {
+      Fd connection = ConnectToVsock(*host);
+      if (connection) return connection;
+      return Fail(Code::kNoDaemon,
+                  "cannot reach capfenced at {}: {}. On the host, `capfence sandbox vsock` binds "
+                  "this guest",
+                  path_, std::generic_category().message(errno));
+    }
     sockaddr_un address{.sun_family = AF_UNIX};
     if (path_.size() >= sizeof(address.sun_path)) return Unreachable(ENAMETOOLONG);
     path_.copy(address.sun_path, path_.size());

@@ -19,6 +19,7 @@ Options::Options() {
   const char* run_dir = secure_getenv("CAPFENCE_RUN_DIR");
   settings_ = std::make_shared<Settings>(
       Settings{.run_dir = run_dir != nullptr && *run_dir != '\0' ? run_dir : "/run/capfence"});
+  if (const char* host = secure_getenv("CAPFENCE_SOCKET"); host != nullptr) Socket(host);
 }
 
 Options& Options::RunDir(std::string path) {

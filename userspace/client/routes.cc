@@ -111,6 +111,12 @@ Result<Outcome> Client::Rebind(const Rebinding& request, const IdempotencyKey& k
   return Post<Outcome>(*this, "/v1/actions/rebind", request, key);
 }
 
+Result<Sandbox> Client::BindVsock(std::string_view sandbox, const VsockBinding& request,
+                                  const IdempotencyKey& key) const {
+  return Post<Sandbox>(*this, Target("/v1/sandboxes").Segment(sandbox).Segment("vsock").text(),
+                       request, key);
+}
+
 Result<Verdict> Client::Check(std::string_view sandbox, std::string_view class_name,
                               std::string_view object) const {
   Request request;

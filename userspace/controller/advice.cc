@@ -70,6 +70,12 @@ class Adviser {
           "policy, and then the program must be started again."};
     }
     if (denial.reason == "limit") return {"That may pass.", live_};
+    if (!denial.address.empty()) {
+      return {
+          fmt::format("The name leads to {}, which the operator would have to allow by an address "
+                      "rule in the policy.",
+                      denial.address)};
+    }
     const std::optional<Grant> grant = GrantFor(denial.cls, denial.object);
     const bool by_name = denial.reason == "isolation" && denial.object.starts_with("/dev/");
     if (!grant || (denial.reason == "isolation" && !by_name)) {

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "controller/controller.h"
 #include "kernel/tasks.h"
+#include "policy/destination.h"
 
 namespace capfence {
 namespace {
@@ -63,16 +64,9 @@ Result<Treatment> Treat(const std::string& path, Class cls, const Sandbox& sandb
   return TreatProc(path, cls, own_pids);
 }
 
-Result<Scope> ParseEndpoint(Class cls, NetScope endpoint, std::string_view text) {
-  if (endpoint.prefix != (endpoint.ipv6 ? 128 : 32) || endpoint.first_port != endpoint.last_port) {
-    return Fail(Code::kBadScope, "{} is not one address and one port, as 127.0.0.1:80 is",
-                Quote(text));
-  }
-  if (cls == Class::kNetConnect && endpoint.address == decltype(endpoint.address){}) {
-    endpoint.address[endpoint.ipv6 ? 15 : 3] = 1;  // It reaches loopback.
-    endpoint.address[0] = endpoint.ipv6 ? 0 : 127;
-  }
-  return endpoint;
+ScopeSet Loopback() {
+  return {*ParseScopes(Class::kNetBind, {"127.0.0.0/8", "0.0.0.0", "[::]/127"}, Use::kAllow, {}),
+          {}};
 }
 
 Result<Scope> ParseObject(Class cls, const std::optional<std::string>& text) {
@@ -80,10 +74,8 @@ Result<Scope> ParseObject(Class cls, const std::optional<std::string>& text) {
     return Fail(Code::kBadScope, "{} takes {} object", NameOf(cls), text ? "no" : "an");
   }
   if (!text) return WholeScope{};
+  if (cls == Class::kNetConnect || cls == Class::kNetBind) return ParseDestination(cls, *text);
   CF_ASSIGN(auto scopes, ParseScopes(cls, {*text}, Use::kAllow, FollowLink));
-  if (const auto* endpoint = std::get_if<NetScope>(&scopes.front())) {
-    return ParseEndpoint(cls, *endpoint, *text);
-  }
   const auto* name = std::get_if<AbstractScope>(&scopes.front());
   if (name != nullptr && name->any) return Fail(Code::kBadScope, "@* is not one socket");
   return std::move(scopes.front());
@@ -104,6 +96,7 @@ Result<Prediction> Controller::Check(const Sandbox& sandbox, Class cls,
     }
     if (cls == Class::kUnixConnect && place->path == agent_socket_) treatment = Treatment::kFree;
   }
+  if (sandbox.network != 0 && Contains(Loopback(), object)) treatment = Treatment::kFree;
   if (treatment == Treatment::kFree) return Prediction{object, {cls}};
   if (treatment == Treatment::kForbidden) return Prediction{object, {cls, "isolation"}};
 

@@ -4,6 +4,7 @@
 
 #include "base/paths.h"
 #include "controller/base_profile.h"
+#include "controller/views.h"
 #include "graph/keys.h"
 #include "kernel/tasks.h"
 #include "policy/filter.h"
@@ -160,8 +161,14 @@ Result<Change> Controller::CommitMove(Change change, bool keep_filters) {
 Result<Change> Controller::Create(NewSandbox request, const Extras& extras) {
   ForgetDeadCapabilities();
   if (request.parent != nullptr) ForgetEmptySandboxes();
+  if (request.parent != nullptr && extras.private_net) {
+    return Fail(Code::kForbidden,
+                "only the operator can make a private network; a child shares its parent's");
+  }
+  const SandboxId id = graph_.next_sandbox_id();
   Result<Change> committed = CommitCreate(request, extras);
   if (!committed) scratch_.Remove(request.scratch);
+  if (!committed && extras.private_net) networks_.Remove(id);
   return committed;
 }
 
@@ -171,6 +178,9 @@ Result<Change> Controller::CommitCreate(NewSandbox& request, const Extras& extra
   if (extras.base)
     request.base = parent != nullptr ? BaseFrom(graph_, *parent, BootNow()) : BaseProfile();
   if (extras.scratch) CF_TRY(scratch_.Provide(request, extras.owner));
+  if (extras.private_net) {
+    CF_ASSIGN(request.network, networks_.Make(graph_.next_sandbox_id()));
+  }
   CF_ASSIGN(Change change, PlanCreate(graph_, request, BootNow()));
   const SandboxId id = change.sandboxes.front().id;
   if (request.ends_with) CF_TRY(lifetimes_.Watch(id, *request.ends_with));
@@ -192,6 +202,7 @@ Result<Change> Controller::CommitDestroy(const Selected& sandboxes, Caller calle
   for (const Sandbox& sandbox : change.sandboxes) {
     lifetimes_.Unwatch(sandbox.id);
     doomed_.insert(sandbox.id);
+    if (sandbox.network != 0) networks_.Remove(sandbox.id);
   }
   next_kill_ = 0;
   for (const Sandbox& sandbox : change.sandboxes) RemoveScratch(sandbox);
@@ -230,6 +241,8 @@ Result<Change> Controller::Delegate(std::string_view token, std::string_view rec
     if (caller != nullptr && sandbox.value_or(caller) == caller) return NotBeneath(*caller);
     if (!sandbox) return Failure(sandbox.error());
     CF_ASSIGN(Change plan, PlanDelegate(graph_, parent, **sandbox, request, BootNow()));
+    CF_TRY(CheckSameFiles(*this, graph_.HolderOf(*parent.capability), **sandbox,
+                          plan.minted.front().scopes));
     if (caller != nullptr) CF_TRY(CheckFamilyRoom(graph_, *caller, plan.minted));
     return Commit(std::move(plan), caller);
   });
@@ -276,24 +289,40 @@ Result<Presented> Controller::Remint(std::string_view token, std::string_view re
   return Presented{old.capability, sandbox->epoch};
 }
 
-Result<Launch> Controller::PrepareLaunch(std::string_view name, int launcher_pid, Caller caller) {
-  CF_ASSIGN(const Selected selected, Select(graph_, {{std::string(name)}}, caller));
-  const Sandbox* sandbox = selected.front();
-  if (caller != nullptr && caller->suspended) {
-    return Fail(Code::kSuspended, "sandbox {} is suspended", caller->name);
-  }
-  CF_ASSIGN(const std::string* filter, FilterOf(graph_.epochs().At(sandbox->epoch)));
+Result<Launch> Controller::Admit(const Sandbox& sandbox) {
+  CF_ASSIGN(const std::string* filter, FilterOf(graph_.epochs().At(sandbox.epoch)));
   constexpr size_t kLaunchesPerSweep = 256;
   if (++launches_since_sweep_ == kLaunchesPerSweep) {
     launches_since_sweep_ = 0;
     SweepHandovers(programs_, graph_.sandboxes());
   }
-  std::vector<Fact> facts = FactsOf(*sandbox);
-  facts.push_back({"pid", static_cast<uint64_t>(launcher_pid)});
-  reporter_.Report("launch", std::move(facts), caller);
-  return Launch{{pins_.dir(), sandbox->id, mirror_.SlotOf(sandbox->id), sandbox->epoch},
+  const Sandbox& root = RootOf(graph_, sandbox);
+  return Launch{{pins_.dir(), sandbox.id, mirror_.SlotOf(sandbox.id), sandbox.epoch},
                 *filter,
-                sandbox->scratch};
+                sandbox.scratch,
+                root.network != 0 ? networks_.PathOf(root.id) : ""};
+}
+
+Result<Launch> Controller::PrepareLaunch(std::string_view name, int launcher_pid, Caller caller,
+                                         const std::optional<std::string>& enforce_at) {
+  CF_ASSIGN(const Selected selected, Select(graph_, {{std::string(name)}}, caller));
+  const Sandbox& sandbox = *selected.front();
+  if (caller != nullptr && caller->suspended) {
+    return Fail(Code::kSuspended, "sandbox {} is suspended", caller->name);
+  }
+  if (caller != nullptr && enforce_at)
+    return Fail(Code::kForbidden, "only the operator can put off enforcement");
+  if (caller == nullptr && !enforce_at) CF_TRY(CheckSameFiles(*this, sandbox, launcher_pid));
+  CF_ASSIGN(Launch launch, Admit(sandbox));
+  std::vector<Fact> facts = FactsOf(sandbox);
+  facts.push_back({"pid", static_cast<uint64_t>(launcher_pid)});
+  if (enforce_at) {
+    CF_ASSIGN(launch.filter,
+              CompileJailerFilter(graph_.epochs().At(sandbox.epoch).policy.syscalls));
+    facts.push_back({"enforce_at", *enforce_at});
+  }
+  reporter_.Report("launch", std::move(facts), caller);
+  return launch;
 }
 
 }  // namespace capfence

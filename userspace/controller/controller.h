@@ -11,14 +11,17 @@
 #include "controller/denial_feed.h"
 #include "controller/events.h"
 #include "controller/lifetimes.h"
+#include "controller/networks.h"
 #include "controller/reporter.h"
 #include "controller/scratch.h"
 #include "graph/delegation.h"
 #include "graph/rolls.h"
 #include "graph/verdict.h"
+#include "kernel/callers.h"
 #include "kernel/entry.h"
 #include "kernel/mirror.h"
 #include "kernel/pins.h"
+#include "kernel/tasks.h"
 #include "store/store.h"
 
 namespace capfence {
@@ -30,6 +33,7 @@ struct ControllerOptions {
   KernelLimits kernel_limits;
   std::string scratch_dir;
   std::vector<std::string> private_folders;  // No sandbox reaches these, whatever it holds.
+  std::string network_dir;
 };
 
 struct PolicyFile {
@@ -41,6 +45,7 @@ struct Launch {
   Ticket ticket;
   std::string filter;
   std::string scratch;
+  std::string network;  // The file of the private namespace to join.
 };
 
 // What a new sandbox gets besides the grants that it asks for.
@@ -48,6 +53,18 @@ struct Extras {
   bool base = true;
   bool scratch = false;
   Owner owner;  // Of the scratch folder.
+  bool private_net = false;
+};
+
+// A connection that the broker is asked to make or to go on with.
+struct Errand {
+  std::optional<Scope> destination;  // None if the broker has refused it for one of its limits.
+  std::vector<NetScope> addresses;   // Where a host name led.
+};
+
+struct Ruling {
+  Verdict verdict;
+  std::vector<bool> reachable;  // For each address.
 };
 
 struct Prediction {
@@ -63,14 +80,15 @@ class Controller {
 
   // The last step of a start. Call it before they listen.
   Result<> MarkSockets(const std::string& admin_path, const std::string& agent_path);
-  cf_caller CallerOn(int connection) const { return capfence::CallerOn(programs_, connection); }
+  Callers callers() const { return {programs_, mirror_.config()}; }
+  const Networks& networks() const { return networks_; }
 
   const Graph& graph() const { return graph_; }
   const Keyring& keys() const { return keys_; }
   const std::string& pin_dir() const { return pins_.dir(); }
   cf_sandbox& CountersOf(const Sandbox& sandbox) const { return mirror_.EntryOf(sandbox.id); }
   uint64_t lost_records() const { return Observe(mirror_.config().lost); }
-  Result<FiltersInUse> ListFilters() const;
+  Result<std::vector<TaggedTask>> Tasks() const { return ListTasks(pins_.TasksPath()); }
   std::vector<MapUse> UseOfMaps() const;
   const RecentDenials& recent() { return feed_.recent(); }
 
@@ -92,6 +110,9 @@ class Controller {
   Result<Change> Delegate(std::string_view token, std::string_view receiver, Delegation request,
                           Caller caller);
   Result<Change> Revoke(CapabilityId id, Caller caller);
+  // `prepare` gets the sandbox as it will be, and can still refuse.
+  Result<Change> BindVsock(std::string_view name, const Vsock& vsock,
+                           const std::function<Result<>(const Sandbox&)>& prepare);
   Result<Change> RotateKey();
   Result<Change> RetireKey(uint64_t id);
 
@@ -104,9 +125,16 @@ class Controller {
     return store_.FindReceipt(key, BootNow());
   }
 
-  // These two change nothing, but leave a record.
+  // These change nothing, but may leave a record.
   Result<Presented> Remint(std::string_view token, std::string_view receiver, Caller caller);
-  Result<Launch> PrepareLaunch(std::string_view name, int launcher_pid, Caller caller);
+  // With `enforce_at`, it is for a launcher that builds namespaces before it executes that.
+  Result<Launch> PrepareLaunch(std::string_view name, int launcher_pid, Caller caller,
+                               const std::optional<std::string>& enforce_at);
+  Ruling Rule(const cf_caller& caller, const Errand& errand);
+
+  // For the daemon's own helpers, whose launches are not recorded.
+  Result<Launch> Admit(const Sandbox& sandbox);
+  Slot SlotOf(const Sandbox& sandbox) const { return mirror_.SlotOf(sandbox.id); }
 
   // Housekeeping, for the daemon's loop.
   int denials_fd() const { return feed_.ring().fd(); }
@@ -127,6 +155,7 @@ class Controller {
   Result<Change> CommitCreate(NewSandbox& request, const Extras& extras);
   Result<Change> CommitDestroy(const Selected& sandboxes, Caller caller);
   Result<const std::string*> FilterOf(const Epoch& epoch);
+  Result<FiltersInUse> ListFilters() const;
 
   // In housekeeping.cc.
   void DropExpiredReceipts();
@@ -146,6 +175,7 @@ class Controller {
   Lifetimes lifetimes_;
   Reporter reporter_;
   ScratchFolders scratch_;
+  Networks networks_;
   std::vector<std::string> private_folders_;
   std::string admin_socket_;
   std::string agent_socket_;

@@ -7,6 +7,28 @@ namespace {
 
 constexpr size_t kBatchSize = 256;
 
+RecentDenial WordsFor(const Denial& denial) {
+  return {std::string(ClassOf(denial)),
+          ObjectOf(denial),
+          std::string(denial.reason == CF_ALLOWED ? "" : ReasonOf(denial)),
+          ErrnoOf(denial),
+          CommandOf(denial),
+          denial.capability,
+          denial.epoch,
+          denial.fence,
+          denial.time,
+          denial.pid};
+}
+
+// As take_turn in bpf/pace.h.
+bool TakeTurn(__u64& due, cf_rate rate, BootTime now) {
+  const BootTime then = Observe(due);
+  if (then <= now + rate.burst) Publish(due, std::max(then, now) + rate.interval);
+  return then <= now + rate.burst;
+}
+
+void Increment(__u64& count) { std::atomic_ref(count).fetch_add(1); }
+
 }  // namespace
 
 DenialFeed::DenialFeed(DenialRing ring, const Graph& graph, const Mirror& mirror, EventSink& sink)
@@ -26,33 +48,45 @@ std::vector<Fact> DenialFeed::Naming(SandboxId id) const {
   return facts;
 }
 
-void DenialFeed::Add(const Denial& denial) {
-  const bool waived = denial.reason == CF_ALLOWED;
-  RecentDenial words{std::string(ClassOf(denial)),
-                     ObjectOf(denial),
-                     std::string(ReasonOf(denial)),
-                     ErrnoOf(denial),
-                     CommandOf(denial),
-                     denial.capability,
-                     denial.epoch,
-                     denial.fence,
-                     denial.time};
-  Event event{waived ? "waived" : "denied", denial.fence, denial.time, Naming(denial.sandbox_id)};
+void DenialFeed::Add(SandboxId id, RecentDenial denial) {
+  const bool waived = denial.reason.empty();
+  Event event{waived ? "waived" : "denied", denial.fence, denial.time, Naming(id)};
   std::vector<Fact>& facts = event.facts;
-  facts.insert(facts.end(), {{"pid", uint64_t{denial.pid}},
-                             {"comm", words.comm},
-                             {"class", words.cls},
-                             {"object", words.object}});
-  if (!waived) facts.insert(facts.end(), {{"errno", words.error}, {"reason", words.reason}});
-  facts.push_back({"epoch", words.epoch});
+  facts.insert(facts.end(), {{"pid", denial.pid},
+                             {"comm", denial.comm},
+                             {"class", denial.cls},
+                             {"object", denial.object}});
+  if (!waived) facts.insert(facts.end(), {{"errno", denial.error}, {"reason", denial.reason}});
+  facts.push_back({"epoch", denial.epoch});
   if (denial.capability != 0)
     facts.push_back({"capability", FormatCapabilityId(denial.capability)});
+  if (!denial.address.empty()) facts.push_back({"address", denial.address});
   sink_.Add(event);
 
-  const auto sandbox = graph_.sandboxes().find(denial.sandbox_id);
-  if (!waived && sandbox != graph_.sandboxes().end()) {
-    recent_.Add(graph_, sandbox->second, std::move(words));
+  const auto sandbox = graph_.sandboxes().find(id);
+  if (!waived && sandbox != graph_.sandboxes().end())
+    recent_.Add(graph_, sandbox->second, std::move(denial));
+}
+
+// It counts as lost until it is written, so a crash leaves a gap record and not a silent hole.
+void DenialFeed::AddFromBroker(const Sandbox& sandbox, RecentDenial denial) {
+  cf_sandbox& entry = mirror_.EntryOf(sandbox.id);
+  cf_config& config = mirror_.config();
+  if (denial.reason.empty()) {
+    Settle() ? Add(sandbox.id, std::move(denial)) : Increment(entry.unobserved);
+    sink_.Flush();
+    return;
   }
+  for (__u64* count : {&entry.denied, &entry.lost, &config.lost}) Increment(*count);
+  const cf_rate shared = {config.records.interval / CF_FAMILY_SHARE, config.records.burst};
+  if (!Settle() || !TakeTurn(entry.pace.record_due, config.records, denial.time) ||
+      (entry.family != 0 &&
+       !TakeTurn(mirror_.EntryAt(entry.family).family_pace.record_due, shared, denial.time))) {
+    return;
+  }
+  Add(sandbox.id, std::move(denial));
+  sink_.Flush();
+  for (__u64* count : {&entry.lost, &config.lost}) std::atomic_ref(*count).fetch_sub(1);
 }
 
 bool DenialFeed::Settle() {
@@ -78,7 +112,7 @@ bool DenialFeed::Move() {
   // These denials may be old, and then the log's end no longer shows which commits it has.
   cursor() = {graph_.fence(), 0, sink_.last_seq(), ring_.Consumed()};
   Publish(cursor().count, batch.denials.size());
-  for (const Denial& denial : batch.denials) Add(denial);
+  for (const Denial& denial : batch.denials) Add(denial.sandbox_id, WordsFor(denial));
   return Settle();
 }
 

@@ -29,6 +29,9 @@ class DenialFeed {
   // Moves everything that is in the ring now, and returns whether it could.
   bool CatchUp();
 
+  // Counts and records it as a hook would, at the same rate. With no reason, it was waived.
+  void AddFromBroker(const Sandbox& sandbox, RecentDenial denial);
+
   // Writes a `gap` event for each sandbox that has lost denials since its last one.
   void ReportGaps();
   bool ReportGap(SandboxId sandbox);  // Whether the log now accounts for all its losses.
@@ -36,7 +39,7 @@ class DenialFeed {
  private:
   cf_log_cursor& cursor() const { return mirror_.config().log; }
   std::vector<Fact> Naming(SandboxId id) const;
-  void Add(const Denial& denial);
+  void Add(SandboxId id, RecentDenial denial);
 
   // Flushes the sink and then lets the kernel go of what was on its way. False if it is stuck.
   bool Settle();

@@ -23,6 +23,8 @@ struct RecentDenial {
   EpochNumber epoch = 0;
   Fence fence = 0;
   BootTime time = 0;
+  uint64_t pid = 0;
+  std::string address;  // Where a host name led, if that is what was refused.
   uint64_t count = 1;
 };
 

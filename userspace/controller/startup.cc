@@ -21,6 +21,7 @@ struct Controller::Parts {
   Lifetimes lifetimes;
   EventSink* sink;
   ScratchFolders scratch;
+  Networks networks;
   std::vector<std::string> private_folders;
 };
 
@@ -92,6 +93,7 @@ Controller::Controller(Parts parts)
       lifetimes_(std::move(parts.lifetimes)),
       reporter_(graph_, mirror_.config(), *parts.sink),
       scratch_(std::move(parts.scratch)),
+      networks_(std::move(parts.networks)),
       private_folders_(std::move(parts.private_folders)) {}
 
 Result<std::unique_ptr<Controller>> Controller::Start(const ControllerOptions& options,
@@ -153,7 +155,7 @@ Result<std::unique_ptr<Controller>> Controller::Start(const ControllerOptions& o
       {std::move(store), Graph(options.limits, std::move(snapshot)), std::move(keys),
        std::move(pins), std::move(programs), Mirror(std::move(maps), std::move(grace)),
        std::move(ring), std::move(lifetimes), &sink, std::move(scratch),
-       std::move(private_folders)}));
+       Networks(options.network_dir), std::move(private_folders)}));
   CF_TRY(controller->Resume());
   return controller;
 }
@@ -167,6 +169,7 @@ Result<> Controller::Resume() {
       CF_TRY(lifetimes_.Watch(id, *sandbox.ends_with));
     }
   }
+  networks_.RemoveUnused(graph_);
   SweepHandovers(programs_, graph_.sandboxes());
   CF_ASSIGN(const Change last, store_.LastEvent());
   reporter_.Resume(last);

@@ -11,6 +11,7 @@
 
 #include "api/server.h"
 #include "api/turns.h"
+#include "daemon/gatehouse.h"
 
 namespace capfence {
 namespace {
@@ -23,8 +24,9 @@ constexpr std::chrono::milliseconds kTick(100);
 
 class Chores {
  public:
-  Chores(asio::io_context& io, Controller& controller)
+  Chores(asio::io_context& io, Controller& controller, Gatehouse& gatehouse)
       : controller_(&controller),
+        gatehouse_(&gatehouse),
         denials_(io, dup(controller.denials_fd())),
         exits_(io, dup(controller.exits_fd())),
         timer_(io) {
@@ -55,12 +57,14 @@ class Chores {
 
   void Tick() {
     controller_->Tidy();
+    gatehouse_->Tidy();
     if (resting_) MoveDenials();
     timer_.expires_after(kTick);
     timer_.async_wait([this](const error_code&) { Tick(); });
   }
 
   Controller* controller_;
+  Gatehouse* gatehouse_;
   Watched denials_;
   Watched exits_;
   asio::steady_timer timer_;
@@ -69,26 +73,34 @@ class Chores {
 
 }  // namespace
 
-void RunLoop(Backend& backend, Listeners listeners, size_t max_request_bytes) {
+void RunLoop(Backend& backend, Listeners listeners, const DaemonOptions& options) {
   constexpr size_t kLargestOfAgent = size_t{256} << 10;
   asio::io_context io(1);
   Turns turns(io);
   asio::signal_set stop(io, SIGTERM, SIGINT);
   stop.async_wait([&](const error_code&, int) { io.stop(); });
-  Chores chores(io, backend.controller);
 
   // Half of the descriptors stay for the processes that sandboxes end with.
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);
   const size_t connections = std::clamp<size_t>(files.rlim_cur / 4, 16, 8192);
   const auto dispatch = std::bind_front(Dispatch, std::ref(backend));
-  Serve(turns, std::move(listeners.admin), {max_request_bytes, connections, dispatch});
-  Serve(turns, std::move(listeners.agent),
-        {std::min(max_request_bytes, kLargestOfAgent), connections, dispatch,
-         std::bind_front(IdentifyAgent, std::cref(backend.controller))});
+  std::optional<Gatehouse> gatehouse;
+  const auto identify = [&](int connection, Peer& peer) {
+    IdentifyAgent(backend.controller.graph(), gatehouse->CallerOn(connection), peer);
+  };
+  const Server agent_api = MakeServer(turns, {std::min(options.max_request_bytes, kLargestOfAgent),
+                                              connections, dispatch, identify});
+  backend.gates = &gatehouse.emplace(turns, backend, options, agent_api);
+  Chores chores(io, backend.controller, *gatehouse);
+  std::vector<Watch> watches = {
+      WatchListener(turns, std::move(listeners.admin),
+                    MakeServer(turns, {options.max_request_bytes, connections, dispatch})),
+      WatchListener(turns, std::move(listeners.agent), agent_api)};
   if (listeners.metrics) {
-    Serve(turns, std::move(listeners.metrics),
-          {1, 16, std::bind_front(DispatchMetrics, std::cref(backend))});
+    watches.push_back(WatchListener(
+        turns, std::move(listeners.metrics),
+        MakeServer(turns, {1, 16, std::bind_front(DispatchMetrics, std::cref(backend))})));
   }
   sd_notify(0, "READY=1");
   io.run();

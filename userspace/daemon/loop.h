@@ -1,6 +1,7 @@
 #pragma once
 
 #include "api/router.h"
+#include "daemon/options.h"
 
 namespace capfence {
 
@@ -11,6 +12,6 @@ struct Listeners {
 };
 
 // Serves requests, moves denials and tidies up, on this thread, until SIGTERM or SIGINT.
-void RunLoop(Backend& backend, Listeners listeners, size_t max_request_bytes);
+void RunLoop(Backend& backend, Listeners listeners, const DaemonOptions& options);
 
 }  // namespace capfence

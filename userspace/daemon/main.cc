@@ -47,7 +47,8 @@ Result<> RunDaemon(const DaemonOptions& options) {
                          options.limits,
                          options.kernel_limits,
                          options.scratch_dir,
-                         {options.state_dir, options.run_dir, options.pin_dir, options.log_dir}},
+                         {options.state_dir, options.run_dir, options.pin_dir, options.log_dir},
+                         options.run_dir + "/networks"},
                         metrics));
   CF_ASSIGN(listeners.admin, BindSocket(admin_path, 0600));
   CF_ASSIGN(listeners.agent, BindSocket(agent_path, 0666));
@@ -61,7 +62,7 @@ Result<> RunDaemon(const DaemonOptions& options) {
   spdlog::info("enforcing at fence {}, epoch {}, with {} sandboxes; serving {}", graph.fence(),
                graph.epochs().Latest().number, graph.live_sandbox_count(), admin_path);
   Backend backend{*controller, log, metrics, Pacer(RequestRate(options.kernel_limits))};
-  RunLoop(backend, std::move(listeners), options.max_request_bytes);
+  RunLoop(backend, std::move(listeners), options);
   unlink(admin_path.c_str());
   unlink(agent_path.c_str());
   controller->DestroyEnded();

@@ -53,6 +53,20 @@ void AddAudit(CLI::App& app, AuditOptions& audit) {
       ->group("Audit");
 }
 
+void AddBroker(CLI::App& app, DaemonOptions& options) {
+  const auto add = [&](const char* flag, size_t& number, size_t least, size_t most,
+                       const char* meaning) {
+    app.add_option(flag, number, meaning)
+        ->type_name("N")
+        ->transform(Between(least, most))
+        ->group("Broker");
+  };
+  add("--proxy-port", options.proxy_port, 0, UINT16_MAX,
+      "The proxy's port on 127.0.0.1; 0 takes any");
+  add("--vsock-port", options.vsock_port, 1024, INT32_MAX, "The first of three that guests call");
+  add("--broker-uid", options.broker_uid, 1, UINT32_MAX - 1, "The proxy's user and group");
+}
+
 void AddLimits(CLI::App& app, DaemonOptions& options) {
   const auto add = [&](const char* flag, size_t& limit, size_t least, int most_bits,
                        const char* meaning) {
@@ -96,6 +110,7 @@ std::variant<DaemonOptions, int> ParseDaemonOptions(int argc, char** argv) {
       ->type_name("ADDRESS:PORT");
   AddFolders(app, options);
   AddAudit(app, options.audit);
+  AddBroker(app, options);
   AddLimits(app, options);
   try {
     app.parse(argc, argv);

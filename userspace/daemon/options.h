@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "audit/options.h"
+#include "base/sockets.h"
 #include "graph/model.h"
 #include "kernel/maps.h"
 
@@ -20,6 +21,9 @@ struct DaemonOptions {
   Limits limits;
   KernelLimits kernel_limits;
   size_t max_request_bytes = size_t{2} << 20;
+  size_t proxy_port = 0;
+  size_t vsock_port = kDefaultVsockPort;
+  size_t broker_uid = 65534;
   bool unload = false;
   bool force = false;
 };

@@ -38,6 +38,17 @@ struct ProcessId {
   uint64_t start_ticks = 0;
 };
 
+// How a microVM's guest reaches the daemon as a sandbox. At most one of the first two is set.
+struct Vsock {
+  uint32_t cid = 0;
+  std::string path;  // The VMM connects to PATH_PORT.
+  uint32_t uid = 0;  // The guest uses host files as these.
+  uint32_t gid = 0;
+
+  bool bound() const { return cid != 0 || !path.empty(); }
+  bool operator==(const Vsock&) const = default;
+};
+
 struct Sandbox {
   SandboxId id = 0;
   std::string name;
@@ -50,6 +61,8 @@ struct Sandbox {
   SandboxId parent = 0;            // 0 if the operator made it.
   bool suspended_by_name = false;  // And not only along with its parent.
   bool learning = false;           // It needs no capabilities, and what it uses is recorded.
+  uint64_t network = 0;            // The cookie of its private network namespace, if it has one.
+  Vsock vsock;
 
   bool destroyed() const { return destroyed_at != kNever; }
 };

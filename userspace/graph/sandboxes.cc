@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "graph/delegation.h"
+#include "policy/vmm_profiles.h"
 
 namespace capfence {
 namespace {
@@ -38,10 +39,10 @@ Result<std::vector<Grant>> CollectGrants(const Epoch& epoch, const NewSandbox& r
   std::vector<Grant> grants;
   for (const std::string& name : request.profiles) {
     const auto profile = epoch.policy.profiles.find(name);
-    if (profile == epoch.policy.profiles.end()) {
+    const auto found = profile != epoch.policy.profiles.end() ? profile->second : VmmProfile(name);
+    if (!found)
       return Fail(Code::kNotFound, "epoch {} has no profile {}", epoch.number, Quote(name));
-    }
-    grants.insert(grants.end(), profile->second.begin(), profile->second.end());
+    grants.insert(grants.end(), found->begin(), found->end());
   }
   grants.insert(grants.end(), request.grants.begin(), request.grants.end());
   return grants;
@@ -207,11 +208,13 @@ Result<Change> PlanCreate(const Graph& graph, const NewSandbox& request, BootTim
                               .ends_with = request.ends_with,
                               .scratch = request.scratch,
                               .parent = request.parent != nullptr ? request.parent->id : 0,
-                              .learning = request.learning});
+                              .learning = request.learning,
+                              .network = request.network});
   CF_ASSIGN(change.minted, StartingCapabilities(graph, change.sandboxes.front(), request, now));
   if (!graph.epochs().WasBound(epoch)) change.first_binding = epoch;
   change.facts = FactsOf(change.sandboxes);
   change.facts.push_back(GrantsFact(change.minted));
+  if (request.network != 0) change.facts.push_back({"network", "private"});
   return change;
 }
 
@@ -273,6 +276,25 @@ Result<Change> PlanSuspension(const Graph& graph, const Selected& sandboxes, boo
     will_be_suspended[next.id] = next.suspended = next.suspended_by_name || inherited;
   }
   change.facts = FactsOf(change.sandboxes);
+  return change;
+}
+
+Result<Change> PlanVsock(const Graph& graph, const Sandbox& sandbox, const Vsock& vsock) {
+  for (const auto& [id, other] : graph.sandboxes()) {
+    if (vsock.bound() && id != sandbox.id && !other.destroyed() && other.vsock.cid == vsock.cid &&
+        other.vsock.path == vsock.path) {
+      return Fail(Code::kNameTaken, "that {} is bound to sandbox {}",
+                  vsock.cid != 0 ? "CID" : "path", other.name);
+    }
+  }
+  Change change = graph.NewChange("vsock");
+  change.only_restricts = !vsock.bound();
+  change.sandboxes.push_back(sandbox);
+  change.sandboxes.back().vsock = vsock;
+  change.facts = FactsOf(sandbox);
+  if (vsock.cid != 0) change.facts.push_back({"cid", vsock.cid});
+  if (!vsock.path.empty()) change.facts.push_back({"path", Escape(vsock.path)});
+  if (vsock.bound()) change.facts.push_back({"uid", vsock.uid});
   return change;
 }
 

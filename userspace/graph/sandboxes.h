@@ -24,6 +24,7 @@ struct NewSandbox {
   std::vector<Grant> base;     // Already resolved. They never expire.
   Caller parent = nullptr;     // If set, every grant is delegated from what it holds.
   bool learning = false;
+  uint64_t network = 0;
 };
 
 // What a child gets for `base`: as much of it as its parent can still pass on.
@@ -45,6 +46,9 @@ Result<Selected> Select(const Graph& graph, const Selection& selection, Caller c
 // Both take along the sandboxes beneath, whose tasks a parent could otherwise go on using.
 Change PlanDestroy(const Graph& graph, const Selected& sandboxes);
 Result<Change> PlanSuspension(const Graph& graph, const Selected& sandboxes, bool suspended);
+
+// Replaces the sandbox's binding. No two sandboxes can have the same CID or path.
+Result<Change> PlanVsock(const Graph& graph, const Sandbox& sandbox, const Vsock& vsock);
 
 // The fields that name the sandboxes of a change in the audit log.
 std::vector<Fact> FactsOf(const std::vector<Sandbox>& sandboxes);

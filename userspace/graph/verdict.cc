@@ -60,11 +60,13 @@ Verdict Judge(const Graph& graph, const Sandbox& sandbox, Class cls, const Scope
                         CanGrantPrerequisites(standing, cls);
   if (const Capability* capability = FurthestCovering(graph, sandbox, cls, object, by_name, now)) {
     verdict.capability = capability->id;
+    verdict.until = capability->expires;
     if (capability->expired(now)) verdict.reason = "expired";
     if (capability->revoked()) verdict.reason = "revoked";
   } else if (!IsWaived(graph, sandbox, cls, object, now) || by_name || !verdict.allowed()) {
     verdict.reason = by_name ? "isolation" : "no_capability";
   }
+  verdict.until = std::min(verdict.until, standing.PrerequisitesUntil(cls));
   verdict.grantable = !verdict.allowed() && mendable;
   return verdict;
 }

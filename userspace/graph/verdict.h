@@ -14,6 +14,8 @@ struct Verdict {
   bool grantable = false;       // Whether granting something could make it allowed.
   std::string_view obstacle;    // What would deny a live capability too, if anything.
 
+  BootTime until = kNever;  // When time alone could change it, if it is allowed.
+
   bool allowed() const { return reason.empty(); }
 };
 

@@ -189,6 +189,8 @@ std::string ObjectOf(const Denial& denial) {
       return "mount";
     case CF_OBJECT_NAMESPACE:
       return "user namespace";
+    case CF_OBJECT_CID:
+      return fmt::format("vsock CID {}", object.numbers[0]);
   }
   return "unknown";
 }

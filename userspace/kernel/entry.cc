@@ -2,6 +2,7 @@
 
 #include <capfence/inside.h>
 #include <capfence/maps.h>
+#include <grp.h>
 #include <linux/bpf.h>
 #include <linux/capability.h>
 #include <linux/filter.h>
@@ -26,6 +27,7 @@ constexpr uint64_t kKeptPrivileges = Bit(CAP_CHOWN) | Bit(CAP_DAC_OVERRIDE) | Bi
                                      Bit(CAP_FSETID) | Bit(CAP_KILL) | Bit(CAP_SETGID) |
                                      Bit(CAP_SETUID) | Bit(CAP_SETPCAP) |
                                      Bit(CAP_NET_BIND_SERVICE) | Bit(CAP_NET_RAW);
+static_assert(kKeptPrivileges == CF_KEPT_PRIVILEGES);
 
 int Bpf(int command, bpf_attr& attributes) {
   return static_cast<int>(syscall(SYS_bpf, command, &attributes, sizeof(attributes)));
@@ -57,7 +59,7 @@ int Run(const Fd& program, cf_launch launch) {
 
 }  // namespace
 
-Result<bool> EnterSandbox(const Ticket& ticket, std::span<const int> fds) {
+Result<bool> EnterSandbox(const Ticket& ticket, std::span<const int> fds, int awaited) {
   CF_ASSIGN(const Fd hand_over, OpenProgram(ticket, kHandOverPin));
   CF_ASSIGN(const Fd enter, OpenProgram(ticket, kEnterPin));
   cf_launch launch{ticket.sandbox_id, ticket.epoch, ticket.slot};
@@ -67,6 +69,8 @@ Result<bool> EnterSandbox(const Ticket& ticket, std::span<const int> fds) {
     if (error == E2BIG) return Fail(Code::kLimit, "too many open files have been handed over");
     if (error != 0) return MakeSystemFailure(error, fmt::format("hand over descriptor {}", fd));
   }
+  launch.fd = awaited;
+  launch.awaits = awaited >= 0 ? 1 : 0;
   const int error = Run(enter, launch);
   if (error == E2BIG) return Fail(Code::kLimit, "the host has as many tagged tasks as it can");
   if (error != 0 && error != ESTALE) return MakeSystemFailure(error, "tag this process");
@@ -97,6 +101,12 @@ Result<> DropPrivileges() {
   }
   if (syscall(SYS_capset, &header, sets.data()) != 0) return FailErrno("drop privileges");
   return {};
+}
+
+Result<> BecomeIds(uint32_t uid, uint32_t gid) {
+  if (setgroups(0, nullptr) == 0 && setresgid(gid, gid, gid) == 0 && setresuid(uid, uid, uid) == 0)
+    return {};
+  return FailErrno("become user {}", uid);
 }
 
 Result<> LoadFilter(const std::string& filter) {

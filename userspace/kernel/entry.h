@@ -23,7 +23,8 @@ inline constexpr const char* kHandOverPin = "hand_over";
 
 // Hands the open files behind `fds` to the sandbox, then tags the calling thread, for good.
 // False, with nothing tagged, if the ticket has gone out of date: ask for another.
-Result<bool> EnterSandbox(const Ticket& ticket, std::span<const int> fds);
+// With `awaited`, nothing is enforced on a task until it executes the program that is open there.
+Result<bool> EnterSandbox(const Ticket& ticket, std::span<const int> fds, int awaited = -1);
 
 // For a task that is tagged already, and has one thread: moves it into a sandbox beneath its own.
 Result<bool> EnterDescendant(const Ticket& ticket);
@@ -31,6 +32,9 @@ Result<bool> EnterDescendant(const Ticket& ticket);
 // Gives up, for this process and all it executes, each privilege that reaches outside a sandbox.
 // What root needs to own files, change user and use raw sockets is kept.
 Result<> DropPrivileges();
+
+// For good, with no other groups.
+Result<> BecomeIds(uint32_t uid, uint32_t gid);
 
 // Sets no_new_privs and loads a filter from CompileFilter.
 Result<> LoadFilter(const std::string& filter);

@@ -95,12 +95,6 @@ void Maps::Format(uint64_t store_id, Fence first_fence, const Limits& limits) {
   bindings[kProbeBinding] = {.sandbox_id = CF_PROBE_ID};
 }
 
-cf_caller CallerOn(const Programs& programs, int connection) {
-  cf_caller caller{};
-  const bool found = bpf_map_lookup_elem(programs.MapFd("cf_callers"), &connection, &caller) == 0;
-  return found ? caller : cf_caller{};
-}
-
 void SweepHandovers(const Programs& programs, const std::map<SandboxId, Sandbox>& sandboxes) {
   const int handed_over = programs.MapFd("cf_handed_over");
   const int open_files = programs.MapFd("cf_open_files");

@@ -76,9 +76,6 @@ class Maps {
   std::vector<Mapping> mappings_;
 };
 
-// The sandbox that made a connection to agent.sock. All zero if an untagged task did.
-cf_caller CallerOn(const Programs& programs, int connection);
-
 // Drops the hand-overs of files that were closed, and those to sandboxes that are gone.
 void SweepHandovers(const Programs& programs, const std::map<SandboxId, Sandbox>& sandboxes);
 

@@ -107,7 +107,8 @@ void Mirror::StageSandbox(const Sandbox& sandbox) {
     entry.summary = {};
     entry.pace = entry.family_pace = {};
     entry.learning = sandbox.learning ? 1 : 0;
-    entry.parent = entry.family = 0;
+    entry.network = sandbox.network;
+    entry.own_mounts = entry.parent = entry.family = 0;
     if (const auto parent = sandboxes_.find(sandbox.parent); parent != sandboxes_.end()) {
       const Slot above = maps_.sandboxes[parent->second].family;
       entry.parent = cf_handle(parent->first, parent->second);
@@ -116,6 +117,7 @@ void Mirror::StageSandbox(const Sandbox& sandbox) {
     Publish(entry.launch_epoch, sandbox.epoch);
   }
   if (sandbox.destroyed()) Publish(entry.launch_epoch, kNever);
+  if (entry.cid != sandbox.vsock.cid) Publish(entry.cid, sandbox.vsock.cid);
   Publish(entry.destroyed_at, sandbox.destroyed_at);
   Publish(entry.id, sandbox.id);
 }

@@ -160,7 +160,7 @@ void RuleTable::Link(const cf_rule& pattern, const std::vector<Scope>& scopes, c
     } else if (const auto* socket = std::get_if<AbstractScope>(&scope)) {
       link_at(CF_LEVEL_NODE,
               socket->any ? CF_ABSTRACT_ROOT : Descend(CF_ABSTRACT_ROOT, socket->name));
-    } else {
+    } else if (!std::holds_alternative<HostScope>(scope)) {  // Those are the broker's.
       const auto* network = std::get_if<NetScope>(&scope);
       cf_rule rule = pattern;
       Locate(network != nullptr ? *network : NetScope{.ipv6 = true}, rule);

@@ -21,7 +21,8 @@ Result<std::vector<TaggedTask>> ListTasks(const std::string& path) {
   std::vector<TaggedTask> tasks;
   TaggedTask task;
   uint64_t skipped = 0;
-  while (lines >> task.pid >> skipped >> task.sandbox >> skipped >> task.filter_epoch) {
+  while (lines >> task.pid >> skipped >> task.sandbox >> skipped >> task.filter_epoch >>
+         task.enforced) {
     tasks.push_back(task);
   }
   if (!lines.eof()) return Fail(Code::kSystem, "cannot read {}: it is not a list of tasks", path);

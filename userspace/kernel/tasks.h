@@ -14,6 +14,7 @@ struct TaggedTask {
   int pid = 0;  // Of its process.
   SandboxId sandbox = 0;
   EpochNumber filter_epoch = 0;
+  bool enforced = true;
 };
 
 // Reads the pinned `tasks` file.

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <memory>
 
 #include "base/fd.h"
@@ -50,6 +51,19 @@ Result<> AddCall(const Context& context, std::string_view name, int number, bool
   return Check(seccomp_rule_add_exact_array(context.get(), action, number, 0, nullptr));
 }
 
+// Joining a user namespace takes no privilege, and gives all of them there.
+Result<> AddJailersCall(const Context& context, std::string_view name, int number, bool listed) {
+  constexpr std::string_view kCalls[] = {
+      "chroot",     "clone",     "fsconfig",   "fsmount",     "fsopen",  "mount",  "mount_setattr",
+      "move_mount", "open_tree", "pivot_root", "sethostname", "umount2", "unshare"};
+  if (name == "setns") {
+    const scmp_arg_cmp network = {.arg = 1, .op = SCMP_CMP_EQ, .datum_a = CLONE_NEWNET};
+    return Check(seccomp_rule_add_exact_array(context.get(), SCMP_ACT_ALLOW, number, 1, &network));
+  }
+  if (std::ranges::count(kCalls, name) == 0) return AddCall(context, name, number, listed);
+  return Check(seccomp_rule_add_exact_array(context.get(), SCMP_ACT_ALLOW, number, 0, nullptr));
+}
+
 // Before 2.6, libseccomp exports only to a descriptor.
 Result<std::string> Export(const Context& context) {
   const Fd file(memfd_create("capfence-filter", MFD_CLOEXEC));
@@ -59,18 +73,24 @@ Result<std::string> Export(const Context& context) {
   return ReadAll(file.get(), "the seccomp filter");
 }
 
-}  // namespace
-
-Result<std::string> CompileFilter(const SyscallSet& allowed) {
+Result<std::string> Compile(const SyscallSet& allowed, decltype(&AddCall) add) {
   const Context context(seccomp_init(kPretendAbsent));
   if (!context) return Fail(Code::kSystem, "cannot start a seccomp filter");
   // libseccomp's own default for i386 and x32 calls is to kill.
   CF_TRY(Check(seccomp_attr_set(context.get(), SCMP_FLTATR_ACT_BADARCH, kPretendAbsent)));
   CF_TRY(Check(seccomp_attr_set(context.get(), SCMP_FLTATR_CTL_OPTIMIZE, kBinaryTree)));
   for (const auto& [name, number] : KnownSyscalls()) {
-    CF_TRY(AddCall(context, name, number, allowed.contains(name)));
+    CF_TRY(add(context, name, number, allowed.contains(name)));
   }
   return Export(context);
+}
+
+}  // namespace
+
+Result<std::string> CompileFilter(const SyscallSet& allowed) { return Compile(allowed, AddCall); }
+
+Result<std::string> CompileJailerFilter(const SyscallSet& allowed) {
+  return Compile(allowed, AddJailersCall);
 }
 
 }  // namespace capfence

@@ -12,4 +12,8 @@ namespace capfence {
 // loaded with SECCOMP_FILTER_FLAG_LOG.
 Result<std::string> CompileFilter(const SyscallSet& allowed);
 
+// The same, and what a jailer needs to build namespaces. Each such call takes a privilege, bar the
+// making of a user namespace, which a hook refuses.
+Result<std::string> CompileJailerFilter(const SyscallSet& allowed);
+
 }  // namespace capfence

@@ -70,7 +70,7 @@ Result<Parts> SplitBareIpv6(std::string_view text) {
 
 Result<Parts> Split(std::string_view text) {
   if (text.find("://") != kNone) {
-    return Fail(Code::kBadScope, "it is a URL; write an IP address and a port");
+    return Fail(Code::kBadScope, "it is a URL; write only its host and port");
   }
   if (text.starts_with('[')) return SplitBracketed(text);
   if (std::ranges::count(text, ':') > 1 && text.find(':') < text.find('.')) {
@@ -105,7 +105,7 @@ std::string_view WhyNotAnAddress(const Parts& parts) {
   }
   if (parts.ipv6) return has(":") ? "it is not an IPv6 address" : "brackets are only for IPv6";
   if (std::ranges::any_of(parts.address, [](char c) { return c >= 'A' && c <= 'z'; })) {
-    return "host names are not supported; write an IP address";
+    return "host names are only for net:connect; write an IP address";
   }
   if (has("-")) return "address ranges are not supported; write a network, as in 10.1.0.0/16";
   return "an IPv4 address is four numbers from 0 to 255";
@@ -132,17 +132,6 @@ Result<uint16_t> ParsePort(std::string_view text) {
   return static_cast<uint16_t>(port);
 }
 
-Result<> ReadPorts(std::string_view text, NetScope& scope) {
-  const std::optional<std::string_view> last = CutAt(text, '-');
-  CF_ASSIGN(scope.first_port, ParsePort(text));
-  CF_ASSIGN(scope.last_port, ParsePort(last.value_or(text)));
-  if (scope.first_port > scope.last_port) {
-    return Fail(Code::kBadScope, "the port range is reversed; write {}-{}", scope.last_port,
-                scope.first_port);
-  }
-  return {};
-}
-
 uint8_t AddressBits(const NetScope& scope) { return scope.ipv6 ? 128 : 32; }
 
 Result<> CheckNoHostBits(const NetScope& scope) {
@@ -158,6 +147,15 @@ Result<> CheckNoHostBits(const NetScope& scope) {
 }
 
 }  // namespace
+
+Result<Ports> ParsePorts(std::string_view text) {
+  const std::optional<std::string_view> last = CutAt(text, '-');
+  Ports ports;
+  CF_ASSIGN(ports.first, ParsePort(text));
+  CF_ASSIGN(ports.last, ParsePort(last.value_or(text)));
+  if (ports.first <= ports.last) return ports;
+  return Fail(Code::kBadScope, "the port range is reversed; write {}-{}", ports.last, ports.first);
+}
 
 NetScope Unmapped(NetScope scope) {
   constexpr std::array<uint8_t, 12> kMapped = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
@@ -186,7 +184,9 @@ Result<NetScope> ParseNet(std::string_view text) {
     CF_ASSIGN(const uint64_t bits, ParseNumber("prefix length", *parts.prefix, 0, scope.prefix));
     scope.prefix = static_cast<uint8_t>(bits);
   }
-  if (parts.ports) CF_TRY(ReadPorts(*parts.ports, scope));
+  CF_ASSIGN(const Ports ports, parts.ports ? ParsePorts(*parts.ports) : Ports());
+  scope.first_port = ports.first;
+  scope.last_port = ports.last;
   scope = Unmapped(scope);
   CF_TRY(CheckNoHostBits(scope));
   return scope;

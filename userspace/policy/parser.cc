@@ -22,7 +22,7 @@ allow = ["/"]
 allow = ["/"]
 
 [classes."net:connect"]
-allow = ["0.0.0.0/0", "[::]/0"]
+allow = ["0.0.0.0/0", "[::]/0", "*"]
 
 [classes."net:bind"]
 allow = ["0.0.0.0/0", "[::]/0"]

@@ -12,7 +12,8 @@ using Places = std::vector<const Scope*>;
 using Names = std::vector<std::string_view>;
 
 bool IsPlace(const Scope& scope) {
-  return !std::holds_alternative<NetScope>(scope) && !std::holds_alternative<NameScope>(scope);
+  return !std::holds_alternative<NetScope>(scope) && !std::holds_alternative<HostScope>(scope) &&
+         !std::holds_alternative<NameScope>(scope);
 }
 
 bool IsPath(const Scope* scope) { return std::holds_alternative<PathScope>(*scope); }

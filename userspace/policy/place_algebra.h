@@ -1,4 +1,5 @@
-// The part of the set algebra that concerns every scope but NetScope, which is ignored.
+// The part of the set algebra that concerns every scope but NetScope and HostScope, which are
+// ignored.
 #pragma once
 
 #include "policy/scope_set.h"

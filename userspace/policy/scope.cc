@@ -27,6 +27,7 @@ Result<Scope> ParseForClass(Class cls, std::string_view text, Use use) {
   if (text.empty()) return Fail(Code::kBadScope, "it is empty");
   if (TrimStart(text) != text) return Fail(Code::kBadScope, "it starts with white space");
   if (TrimEnd(text) != text) return Fail(Code::kBadScope, "it ends with white space");
+  if (cls == Class::kNetConnect && LooksLikeHost(text)) return ParseHost(text);
   if (cls == Class::kNetConnect || cls == Class::kNetBind) return ParseNet(text);
   return ParsePlace(cls, text, use);
 }
@@ -34,6 +35,7 @@ Result<Scope> ParseForClass(Class cls, std::string_view text, Use use) {
 struct Formatter {
   std::string operator()(const WholeScope&) const { return ""; }
   std::string operator()(const NetScope& scope) const { return FormatNet(scope); }
+  std::string operator()(const HostScope& scope) const { return FormatHost(scope); }
   std::string operator()(const PathScope& scope) const { return PathScopeText(scope.path); }
   std::string operator()(const NameScope& scope) const {
     return fmt::format("{}{}", kAnyDepth, PathScopeText(scope.name));

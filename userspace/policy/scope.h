@@ -31,6 +31,16 @@ struct NetScope {
   auto operator<=>(const NetScope&) const = default;
 };
 
+// A host name and a range of ports, which only the broker serves. With `beneath` it stands for the
+// names at any depth beneath, and not for `name` itself. "*" is all names.
+struct HostScope {
+  std::string name;  // In lower case, with no trailing dot. Empty for "*".
+  bool beneath = false;
+  uint16_t first_port = 0;
+  uint16_t last_port = UINT16_MAX;
+  auto operator<=>(const HostScope&) const = default;
+};
+
 // A place and all beneath it: raw bytes, absolute, with no empty, "." or ".." component.
 struct PathScope {
   std::string path;
@@ -50,7 +60,7 @@ struct AbstractScope {
   auto operator<=>(const AbstractScope&) const = default;
 };
 
-using Scope = std::variant<WholeScope, NetScope, PathScope, NameScope, AbstractScope>;
+using Scope = std::variant<WholeScope, NetScope, PathScope, NameScope, AbstractScope, HostScope>;
 
 enum class Use : uint8_t { kAllow, kExclude };
 

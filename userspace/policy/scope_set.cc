@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "policy/host_algebra.h"
 #include "policy/net_algebra.h"
 #include "policy/place_algebra.h"
 
@@ -40,6 +41,8 @@ ScopeSet Everything(Class cls) {
     case Class::kFsExec:
       return {.allow = {PathScope{"/"}}};
     case Class::kNetConnect:
+      return {
+          .allow = {NetScope{.ipv6 = false}, NetScope{.ipv6 = true}, HostScope{.beneath = true}}};
     case Class::kNetBind:
       return {.allow = {NetScope{.ipv6 = false}, NetScope{.ipv6 = true}}};
     case Class::kNetRaw:
@@ -61,12 +64,13 @@ bool IsEmpty(const ScopeSet& set) {
 
 bool Covers(const ScopeSet& outer, const ScopeSet& inner) {
   if (inner.allow.empty() || outer == inner) return true;
-  return PlaceCovers(outer, inner) && NetCovers(outer, inner);
+  return PlaceCovers(outer, inner) && NetCovers(outer, inner) && HostCovers(outer, inner);
 }
 
 ScopeSet Intersect(const ScopeSet& a, const ScopeSet& b) {
   ScopeSet both;
   NetIntersect(a, b, both);
+  HostIntersect(a, b, both);
   const auto is_network = [](const Scope& one) { return std::holds_alternative<NetScope>(one); };
   if (!std::ranges::all_of(a.allow, is_network)) PlaceIntersect(a, b, both);
   return both;
@@ -74,6 +78,7 @@ ScopeSet Intersect(const ScopeSet& a, const ScopeSet& b) {
 
 bool Contains(const ScopeSet& set, const Scope& object) {
   if (const auto* net = std::get_if<NetScope>(&object)) return NetContains(set, *net);
+  if (const auto* host = std::get_if<HostScope>(&object)) return HostContains(set, *host);
   return PlaceContains(set, object);
 }
 

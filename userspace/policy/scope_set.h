@@ -34,8 +34,8 @@ bool Covers(const ScopeSet& outer, const ScopeSet& inner);
 // Networks crossed with port ranges can need a scope for each pair, one from `a` and one from `b`.
 ScopeSet Intersect(const ScopeSet& a, const ScopeSet& b);
 
-// Whether `set` holds one object: an address and port, an abstract name, or a path itself (not
-// what is beneath it).
+// Whether `set` holds one object: an address or a host and a port, an abstract name, or a path
+// itself (not what is beneath it).
 bool Contains(const ScopeSet& set, const Scope& object);
 
 // The text of each scope. WholeScope has none, and is left out.

@@ -53,7 +53,12 @@ CREATE TABLE sandboxes (
   scratch BLOB NOT NULL,
   parent INTEGER NOT NULL,           -- 0: the operator made it.
   suspended_by_name INTEGER NOT NULL,
-  learning INTEGER NOT NULL
+  learning INTEGER NOT NULL,
+  network INTEGER NOT NULL,          -- The cookie of its private namespace, or 0.
+  vsock_cid INTEGER NOT NULL,
+  vsock_path BLOB NOT NULL,
+  vsock_uid INTEGER NOT NULL,
+  vsock_gid INTEGER NOT NULL
 ) STRICT;
 CREATE TABLE capabilities (
   id INTEGER NOT NULL,
@@ -104,11 +109,12 @@ Result<> Write(Database& database, const Epoch& epoch) {
 Result<> Write(Database& database, const Sandbox& sandbox) {
   const ProcessId process = sandbox.ends_with.value_or(ProcessId{});
   return database.Run(
-      "REPLACE INTO sandboxes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+      "REPLACE INTO sandboxes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
       {sandbox.id, sandbox.name, sandbox.group, sandbox.epoch, uint64_t{sandbox.suspended},
        static_cast<uint64_t>(process.pid), process.start_ticks, sandbox.destroyed_at,
        Blob{sandbox.scratch}, sandbox.parent, uint64_t{sandbox.suspended_by_name},
-       uint64_t{sandbox.learning}});
+       uint64_t{sandbox.learning}, sandbox.network, sandbox.vsock.cid, Blob{sandbox.vsock.path},
+       sandbox.vsock.uid, sandbox.vsock.gid});
 }
 
 Result<> Write(Database& database, const Capability& capability, uint64_t position) {
@@ -157,6 +163,9 @@ Result<> ReadSandbox(Row& row, Snapshot& snapshot) {
   sandbox.parent = row.Number();
   sandbox.suspended_by_name = row.Number() != 0;
   sandbox.learning = row.Number() != 0;
+  sandbox.network = row.Number();
+  sandbox.vsock = {static_cast<uint32_t>(row.Number()), row.Bytes(),
+                   static_cast<uint32_t>(row.Number()), static_cast<uint32_t>(row.Number())};
   snapshot.sandboxes.push_back(std::move(sandbox));
   return {};
 }

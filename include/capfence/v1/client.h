@@ -20,7 +20,8 @@ class Options {
 
   // The daemon's --run-dir. The default is $CAPFENCE_RUN_DIR, or else /run/capfence.
   Options& RunDir(std::string path);
-  // This socket, and not admin.sock or, inside a sandbox, agent.sock.
+  // This socket, and not admin.sock or, inside a sandbox, agent.sock. In a microVM it is
+  // vsock:CID:PORT. The default is $CAPFENCE_SOCKET.
   Options& Socket(std::string path);
   // How long a call that is rate_limited is tried again. The default is 10 s.
   Options& Patience(std::chrono::milliseconds patience);
@@ -63,6 +64,8 @@ class Client {
   Result<Outcome> Suspend(const Selection& sandboxes, const IdempotencyKey& key = {}) const;
   Result<Outcome> Resume(const Selection& sandboxes, const IdempotencyKey& key = {}) const;
   Result<Outcome> Rebind(const Rebinding& request, const IdempotencyKey& key = {}) const;
+  Result<Sandbox> BindVsock(std::string_view sandbox, const VsockBinding& request,
+                            const IdempotencyKey& key = {}) const;
   Result<Verdict> Check(std::string_view sandbox, std::string_view class_name,
                         std::string_view object = {}) const;
   Result<DenialList> ListDenials(std::string_view sandbox = {}) const;

@@ -51,6 +51,9 @@ struct Sandbox : Object {
   std::string mode() const { return Text("mode"); }    // "enforce" or "learn".
   Strings stale() const { return Texts("stale"); }  // The classes that are stale under its epoch.
   std::optional<std::string> scratch() const { return OptionalText("scratch"); }
+  bool private_net() const { return Flag("private_net"); }
+  std::optional<std::uint64_t> vsock_cid() const { return OptionalNumber("vsock_cid"); }
+  std::optional<std::string> vsock_path() const { return OptionalText("vsock_path"); }
   std::uint64_t tasks() const { return Number("tasks"); }
   std::uint64_t denials() const { return Number("denials"); }
   std::uint64_t lost_records() const { return Number("lost_records"); }
@@ -59,7 +62,10 @@ struct Sandbox : Object {
   std::vector<Capability> capabilities() const { return List<Capability>("capabilities"); }
   // From GetSandbox.
   std::optional<std::uint64_t> filter_epoch() const { return OptionalNumber("filter_epoch"); }
-  // From CreateSandbox.
+  std::uint64_t unenforced_tasks() const { return Number("unenforced_tasks"); }
+  // From BindVsock.
+  std::optional<std::uint64_t> vsock_port() const { return OptionalNumber("vsock_port"); }
+  // From CreateSandbox and BindVsock.
   std::optional<std::uint64_t> fence() const { return OptionalNumber("fence"); }
 };
 
@@ -97,6 +103,7 @@ struct Denial : Object {
   std::string errno_name() const { return Text("errno"); }
   std::string reason() const { return Text("reason"); }
   std::optional<std::string> capability() const { return OptionalText("capability"); }
+  std::uint64_t pid() const { return Number("pid"); }
   std::string comm() const { return Text("comm"); }
   std::uint64_t count() const { return Number("count"); }
   std::string time() const { return Text("time"); }

@@ -26,10 +26,22 @@ struct NewSandbox : Builder<NewSandbox> {
   NewSandbox& ReadOnly(Strings paths) { return With("read_only", std::move(paths)); }
   NewSandbox& ReadWrite(Strings paths) { return With("read_write", std::move(paths)); }
   NewSandbox& Scratch(bool on = true) { return With("scratch", on); }
+  NewSandbox& PrivateNet(bool on = true) { return With("private_net", on); }
   NewSandbox& Base(bool on) { return With("base", on); }
   NewSandbox& Learn(bool on = true) { return With("learn", on); }
   NewSandbox& EndsWithCaller(bool on = true) { return With("ends_with_caller", on); }
   NewSandbox& On(const Terms& terms) { return WithAll(terms); }
+};
+
+// With neither a CID nor a path, it ends the sandbox's binding.
+struct VsockBinding : Builder<VsockBinding> {
+  VsockBinding() {}
+  VsockBinding& Cid(std::uint64_t cid) { return With("cid", cid); }
+  VsockBinding& Path(std::string path) { return With("path", std::move(path)); }
+  // Whom the guest uses host files as.
+  VsockBinding& User(std::uint64_t uid, std::uint64_t gid) {
+    return With("uid", uid).With("gid", gid);
+  }
 };
 
 struct NewCapability : Builder<NewCapability> {

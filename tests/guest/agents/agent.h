@@ -21,8 +21,9 @@ class Agent : public Puppet {
       : Puppet(daemon, sandbox), socket_path_(daemon.AgentSocketPath()) {}
 
   // The puppet connects, which is all that says who is calling. The test then does the talking.
-  Fd Connect() {
-    const int theirs = Must(DialPath, socket_path_);
+  Fd Connect() { return Take(Must(DialPath, socket_path_)); }
+
+  Fd Take(int theirs) {
     const Fd process(Checked(syscall(SYS_pidfd_open, pid(), 0), "open the puppet"));
     Fd ours(Checked(syscall(SYS_pidfd_getfd, process.get(), theirs, 0), "take a descriptor"));
     Must(close, theirs);

@@ -29,6 +29,10 @@ void CommitInEveryWay(const Daemon& daemon) {
   daemon.Mint("old", "net:raw");
   const Held needy = daemon.Mint("old", "net:connect", {"127.0.0.2"});
   EXPECT_EQ(daemon.TryDelegate(needy.token, "new").Code(), "prerequisite_missing");
+  daemon
+      .Post("/v1/sandboxes/old/vsock",
+            {{"path", daemon.directory() + "/v"}, {"uid", 0}, {"gid", 0}})
+      .Ok();
   daemon.Act("destroy", "old");
   const uint64_t key = daemon.Post("/v1/keys", {}).Number("key");
   daemon.Request("DELETE", fmt::format("/v1/keys/{}", key - 1)).body.Ok();

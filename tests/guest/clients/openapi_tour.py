@@ -124,7 +124,7 @@ def tour_a_roll():
     admin.refused("name_taken", "POST", "/v1/sandboxes", {"name": "parent"})
     mint = {"sandbox": "parent", "class": "net:connect", "scopes": ["127.0.0.0/8"], "ttl": "1h"}
     held = admin.ok("POST", "/v1/capabilities", mint)
-    admin.refused("bad_scope", "POST", "/v1/capabilities", {**mint, "scopes": ["nowhere"]})
+    admin.refused("bad_scope", "POST", "/v1/capabilities", {**mint, "scopes": ["no where"]})
     for address in ("127.0.0.1:80", "192.0.2.1:80"):
         admin.ok("POST", "/v1/sandboxes/parent/check", {"class": "net:connect", "object": address})
 
@@ -153,7 +153,9 @@ def tour_a_roll():
     admin.refused("revoked", *delegate, again)
     for target in ("sandboxes", "sandboxes/child", "capabilities", f"capabilities/{held['id']}"):
         admin.ok("GET", f"/v1/{target}")
-    admin.ok("POST", "/v1/sandboxes/parent/launch")
+    admin.ok("POST", "/v1/sandboxes", {"name": "secluded", "base": False, "private_net": True})
+    admin.ok("POST", "/v1/sandboxes/secluded/launch", {})
+    admin.ok("POST", "/v1/sandboxes/secluded/vsock", {"path": "/tmp/toured", "uid": 0, "gid": 0})
     admin.ok("DELETE", "/v1/sandboxes/child")
     admin.ok("POST", "/v1/actions/destroy", {"group": "default"})
 
@@ -184,7 +186,7 @@ def tour_as_an_agent(agent, held):
     agent.ok("DELETE", f"/v1/capabilities/{child['id']}")
     target = "/v1/sandboxes/" + first.replace("/", "%2F")
     agent.ok("GET", target)
-    agent.ok("POST", target + "/launch")
+    agent.ok("POST", target + "/launch", {})
     agent.ok("DELETE", target)
     agent.ok("POST", "/v1/actions/destroy", {"names": [second]})
     agent.ok("GET", "/v1/denials")

@@ -171,7 +171,8 @@ std::vector<TaggedTask> Daemon::Tasks() const {
   std::getline(text, heading);
   std::vector<TaggedTask> tasks;
   TaggedTask task;
-  while (text >> task.pid >> task.tid >> task.sandbox_id >> task.epoch >> task.filter_epoch) {
+  while (text >> task.pid >> task.tid >> task.sandbox_id >> task.epoch >> task.filter_epoch >>
+         task.enforced) {
     tasks.push_back(task);
   }
   if (!text.eof()) throw std::runtime_error("cannot read the tasks file: " + text.str());

@@ -75,6 +75,7 @@ struct TaggedTask {
   uint64_t sandbox_id = 0;
   uint64_t epoch = 0;
   uint64_t filter_epoch = 0;
+  bool enforced = true;
 };
 
 struct Admission {

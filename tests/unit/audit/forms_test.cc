@@ -127,6 +127,7 @@ TEST(Ocsf, EachKindOfRecordHasItsTypeAndItsSubject) {
       {Denial("fs:write", "/"), 100103, "/file/name", "/"},
       {Denial("fs:exec", "/a/b"), 100199, "/file/path", "/a/b"},
       {Denial("net:bind", "10.0.0.1:80"), 400107, "/dst_endpoint/ip", "10.0.0.1"},
+      {Denial("net:connect", "a.example:80"), 400101, "/dst_endpoint/hostname", "a.example"},
       {Denial("unix:connect", "@a:80"), 400101, "/dst_endpoint/name", "@a:80"},
       {Denial("syscall", "chroot"), 100304, "/kernel/type", "System Call"},
       {Denial("isolation", "bpf"), 100304, "/kernel/name", "bpf"},

@@ -63,14 +63,15 @@ TEST_F(ScopeTextTest, SymlinksAreFollowedOnlyInsideASandbox) {
 }
 
 TEST_F(ScopeTextTest, WhatIsNotAPathIsLeftAlone) {
-  for (const char* typed : {"10.1.0.0/16:443", "[::1]", "@bus", "**/.env"}) {
+  for (const char* typed : {"10.1.0.0/16:443", "[::1]", "example.com:443", "example.com.",
+                            "*.example.com", "@bus", "**/.env"}) {
     EXPECT_EQ(ScopeText(AnyClass(), typed).value(), typed);
   }
   EXPECT_EQ(ScopeText(Only(Class::kNetConnect), "example.com").value(), "example.com");
 }
 
 TEST_F(ScopeTextTest, AMistakeIsNotTakenForAPath) {
-  for (const char* typed : {"10.0.0.256", "10.1.2.3/8", "[::1", "example.com:443"}) {
+  for (const char* typed : {"10.0.0.256", "10.1.2.3/8", "[::1", "example.com:0"}) {
     EXPECT_THAT(ScopeText(AnyClass(), typed).error().detail, HasSubstr("net:connect")) << typed;
   }
   EXPECT_THAT(ScopeText(AnyClass(), "./*.pem").error().detail, HasSubstr("globs"));

@@ -22,6 +22,24 @@ struct World {
   std::vector<Scope> objects;
 };
 
+// An address among them must have no bearing on a name.
+World HostWorld() {
+  World world{kNet, {"0.0.0.0/0"}, {}, {Must(ParseScope(kNet, "1.1.1.1:80", Use::kAllow))}};
+  for (const std::string name :
+       {"*", "com", "*.com", "a.com", "*.a.com", "ba.com", "b.a.com", "*.b.a.com"}) {
+    for (const char* ports : {"", "", ":1-65535", ":1-80", ":80", ":81-443", ":444-65535"}) {
+      world.allowable.push_back(name + ports);
+    }
+  }
+  world.excludable = world.allowable;
+  for (const char* name :
+       {"org", "com", "x.com", "a.com", "ba.com", "x.a.com", "b.a.com", "x.y.b.a.com"}) {
+    for (const uint16_t port : {0, 1, 80, 81, 65535})
+      world.objects.emplace_back(HostScope{name, false, port, port});
+  }
+  return world;
+}
+
 World NetWorld() {
   World world{kNet};
   // The last three networks fill ::fffe:0:0/95, apart from the mapped range.
@@ -88,7 +106,17 @@ bool Matches(const NetScope& scope, const NetScope& object) {
          object.first_port <= scope.last_port;
 }
 
+bool Matches(const HostScope& scope, const HostScope& object) {
+  const std::string suffix = scope.name.empty() ? "" : "." + scope.name;
+  return (scope.beneath ? object.name.ends_with(suffix) : object.name == scope.name) &&
+         scope.first_port <= object.first_port && object.first_port <= scope.last_port;
+}
+
 bool Matches(const Scope& scope, const Scope& object) {
+  if (std::holds_alternative<HostScope>(scope) != std::holds_alternative<HostScope>(object))
+    return false;
+  if (const auto* host = std::get_if<HostScope>(&scope))
+    return Matches(*host, std::get<HostScope>(object));
   if (const auto* net = std::get_if<NetScope>(&scope)) {
     return Matches(*net, std::get<NetScope>(object));
   }
@@ -163,6 +191,11 @@ void CheckAgainstBruteForce(const World& world) {
 
 RC_GTEST_PROP(AlgebraTest, NetworksAgreeWithBruteForce, ()) {
   static const World world = NetWorld();
+  CheckAgainstBruteForce(world);
+}
+
+RC_GTEST_PROP(AlgebraTest, HostNamesAgreeWithBruteForce, ()) {
+  static const World world = HostWorld();
   CheckAgainstBruteForce(world);
 }
 

@@ -1,0 +1,128 @@
+#include <gmock/gmock-matchers.h>
+#include <gtest/gtest.h>
+
+#include "broker/heads.h"
+#include "kernel/mounts.h"
+#include "policy/destination.h"
+#include "tests/unit/policy/helpers.h"
+
+namespace capfence::broker {
+namespace {
+
+constexpr Class kNet = Class::kNetConnect;
+
+NetScope At(const std::string& address) {
+  return std::get<NetScope>(Must(ParseDestination(kNet, address + ":80")));
+}
+
+TEST(Classifier, KnowsEachInternalNetworkToItsEdges) {
+  for (const char* address : {"0.0.0.0",
+                              "0.255.255.255",
+                              "10.0.0.0",
+                              "10.255.255.255",
+                              "100.64.0.0",
+                              "100.127.255.255",
+                              "127.0.0.1",
+                              "127.255.255.255",
+                              "169.254.0.0",
+                              "169.254.255.255",
+                              "172.16.0.0",
+                              "172.31.255.255",
+                              "192.0.0.8",
+                              "192.168.0.0",
+                              "192.168.255.255",
+                              "198.19.255.255",
+                              "224.0.0.1",
+                              "255.255.255.255",
+                              "[::]",
+                              "[::1]",
+                              "[::10.0.0.1]",
+                              "[::ffff:10.0.0.1]",
+                              "[fc00::]",
+                              "[fdff::1]",
+                              "[fe80::1]",
+                              "[febf::1]",
+                              "[fec0::1]",
+                              "[ff02::1]",
+                              "[64:ff9b::127.0.0.1]",
+                              "[64:ff9b:1::1]",
+                              "[2002:c0a8:1::]"}) {
+    EXPECT_TRUE(InternalNetworkOf(At(address))) << address;
+  }
+  for (const char* address :
+       {"1.0.0.0", "9.255.255.255", "11.0.0.0", "100.63.255.255", "100.128.0.0", "126.255.255.255",
+        "128.0.0.0", "169.253.255.255", "169.255.0.0", "172.15.255.255", "172.32.0.0",
+        "192.167.255.255", "192.169.0.0", "223.255.255.255", "[2001:db8::1]",
+        "[::ffff:203.0.113.1]", "[fbff::1]", "[64:ff9b::203.0.113.1]", "[2002:cb00:7101::]"}) {
+    EXPECT_FALSE(InternalNetworkOf(At(address))) << address;
+  }
+}
+
+TEST(Classifier, OnlyARuleWithinTheNetworkLetsANameLeadThere) {
+  const auto may = [](const Texts& allow, const Texts& deny, const char* address) {
+    return MayLeadTo(SetOf(kNet, allow, deny), At(address));
+  };
+  EXPECT_TRUE(may({"*"}, {}, "203.0.113.1"));
+  EXPECT_FALSE(may({"*"}, {"203.0.113.0/24"}, "203.0.113.1"));
+  EXPECT_FALSE(may({"*", "0.0.0.0/0", "8.0.0.0/6"}, {}, "10.1.2.3"));
+  EXPECT_FALSE(may({"[::]/0"}, {}, "[::1]"));
+  EXPECT_TRUE(may({"[::1]"}, {}, "[::1]"));
+  EXPECT_TRUE(may({"10.0.0.0/8"}, {}, "10.1.2.3"));
+  EXPECT_TRUE(may({"10.1.0.0/16:80"}, {}, "10.1.2.3"));
+  EXPECT_FALSE(may({"10.1.0.0/16:443", "10.2.0.0/16"}, {}, "10.1.2.3"));
+  EXPECT_FALSE(may({"10.0.0.0/8"}, {"10.1.2.3"}, "10.1.2.3"));
+}
+
+TEST(Heads, APlainRequestGoesOnToTheSiteThatWasJudged) {
+  const ProxyRequest request = Must(ReadProxyRequest(
+      "POST HTTP://a.example?q HTTP/1.1\r\nHost: b.example\r\nProxy-Authorization: x\r\n"
+      "connection: keep-alive\r\nContent-Length: 2\r\n\r\n"));
+  EXPECT_EQ(request.destination, "a.example:80");
+  EXPECT_EQ(
+      request.head,
+      "POST /?q HTTP/1.1\r\nHost: a.example\r\nContent-Length: 2\r\nConnection: close\r\n\r\n");
+  EXPECT_EQ(Must(ReadProxyRequest("GET http://[::1]/ HTTP/1.0\r\n\r\n")).destination, "[::1]:80");
+  EXPECT_EQ(Must(ReadProxyRequest("CONNECT a.example:443 HTTP/1.1\r\n\r\n")).head, "");
+  for (const char* head :
+       {"GET / HTTP/1.1\r\n\r\n", "GET https://a.example/ HTTP/1.1\r\n\r\n", "nonsense\r\n\r\n"}) {
+    EXPECT_FALSE(ReadProxyRequest(head)) << head;
+  }
+}
+
+TEST(Heads, AnAnswerEndsItsConnectionHoweverItIsSplit) {
+  const std::string answer =
+      "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 Fine\r\nConnection: keep-alive\r\nContent-Length: "
+      "4\r\n\r\n\r\n\r\n";
+  for (size_t cut = 0; cut < answer.size(); ++cut) {
+    LastResponse filter;
+    std::string out = Must(filter(answer.substr(0, cut)));
+    out += Must(filter(answer.substr(cut)));
+    EXPECT_EQ(out,
+              "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 Fine\r\nContent-Length: 4\r\nConnection: "
+              "close\r\n\r\n\r\n\r\n");
+  }
+  EXPECT_FALSE(LastResponse()(std::string(1 << 16, 'x')));
+}
+
+TEST(Mounts, APathMeansTheSameOnlyWithTheSameMountsAtAndBeneathIt) {
+  const MountTable host(
+      "21 20 0:5 / /srv/work/cache rw - tmpfs tmpfs rw\n"
+      "20 1 8:1 / / rw shared:1 - ext4 /dev/sda1 rw\n");
+  const MountTable jail(
+      "30 29 0:9 / / rw - tmpfs tmpfs rw\n"
+      "31 30 8:1 /usr /usr ro - ext4 /dev/sda1 rw\n"
+      "32 30 8:1 /srv/work /srv/work rw - ext4 /dev/sda1 rw\n"
+      "33 30 8:1 /srv/a\\040b /srv/a\\040b rw - ext4 /dev/sda1 rw\n"
+      "34 30 8:1 /opt/x /opt/x rw - ext4 /dev/sda1 rw\n"
+      "35 30 8:1 /home /opt rw - ext4 /dev/sda1 rw\n");
+  for (const char* path : {"/usr", "/usr/lib", "/srv/work/src", "/srv/a b"}) {
+    EXPECT_EQ(host.MeaningOf(path), jail.MeaningOf(path)) << path;
+    EXPECT_FALSE(host.MeaningOf(path).empty());
+  }
+  for (const char* path : {"/", "/etc", "/srv/work", "/srv/work/cache/x", "/opt/x"}) {
+    EXPECT_NE(host.MeaningOf(path), jail.MeaningOf(path)) << path;
+  }
+}
+
+}  // namespace
+}  // namespace capfence::broker

@@ -1,0 +1,10 @@
+add_library(capfence_wire STATIC wire.cc)
+target_link_libraries(capfence_wire PUBLIC capfence_base)
+
+add_library(capfence_broker STATIC files.cc heads.cc permit.cc proxy.cc socks.cc stream.cc)
+target_link_libraries(capfence_broker PUBLIC capfence_wire capfence_policy
+                                      PRIVATE capfence_client Threads::Threads)
+
+add_executable(capfence-broker main.cc)
+target_link_libraries(capfence-broker PRIVATE capfence_broker capfence_entry)
+install(TARGETS capfence-broker)

@@ -1,0 +1,11 @@
+// The HTTP and SOCKS5 proxy: a thread for each stream, within limits.
+#pragma once
+
+#include "broker/permit.h"
+
+namespace capfence::broker {
+
+// Serves the connections that the daemon passes on, and returns when the daemon has gone.
+void RunProxy(Authority& authority);
+
+}  // namespace capfence::broker

@@ -1,0 +1,11 @@
+// One client of the proxy, from its first byte to its last.
+#pragma once
+
+#include "base/fd.h"
+#include "broker/permit.h"
+
+namespace capfence::broker {
+
+void ServeStream(Authority& authority, const Arrival& arrival, const Fd& client);
+
+}  // namespace capfence::broker

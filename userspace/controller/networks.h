@@ -1,0 +1,30 @@
+// Private network namespaces. Each is mounted on a file, so that it outlives the daemon and a
+// launcher can join it.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "graph/graph.h"
+
+namespace capfence {
+
+class Networks {
+ public:
+  explicit Networks(std::string folder) : folder_(std::move(folder)) {}
+
+  // Makes one that has only loopback, and returns its cookie.
+  Result<uint64_t> Make(SandboxId id) const;
+  void Remove(SandboxId id) const;
+  // Those that a crash left behind.
+  void RemoveUnused(const Graph& graph) const;
+
+  std::string PathOf(SandboxId id) const;
+  // Runs `work` on a thread that is in the namespace. The sockets that it makes stay there.
+  Result<> Within(const Sandbox& sandbox, const std::function<Result<>()>& work) const;
+
+ private:
+  std::string folder_;
+};
+
+}  // namespace capfence

@@ -1,0 +1,107 @@
+#include "controller/views.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "kernel/mounts.h"
+
+namespace capfence {
+namespace {
+
+using View = std::vector<MountTable>;
+
+Result<View> ViewOfProcess(int pid) {
+  CF_ASSIGN(const std::string text, ReadFile(fmt::format("/proc/{}/mountinfo", pid)));
+  return View{MountTable(text)};
+}
+
+// A table for each namespace that the sandbox has an enforced task in. A child's first task comes
+// from its parent.
+Result<View> ViewOf(const Controller& controller, const Sandbox& sandbox,
+                    const std::vector<TaggedTask>& tasks) {
+  if (!HasOwnMounts(controller, sandbox)) return ViewOfProcess(getpid());
+  std::set<ino_t> seen;
+  View view;
+  for (const TaggedTask& task : tasks) {
+    struct stat space{};
+    if (task.sandbox != sandbox.id || !task.enforced ||
+        stat(fmt::format("/proc/{}/ns/mnt", task.pid).c_str(), &space) != 0 ||
+        seen.contains(space.st_ino)) {
+      continue;
+    }
+    if (Result<View> one = ViewOfProcess(task.pid)) {
+      seen.insert(space.st_ino);
+      view.push_back(std::move(one->front()));
+    }
+  }
+  if (!view.empty()) return view;
+  const Sandbox* parent = controller.graph().ParentOf(sandbox);
+  if (parent != nullptr && HasOwnMounts(controller, *parent))
+    return ViewOf(controller, *parent, tasks);
+  return Fail(Code::kPathDiffers,
+              "sandbox {} had mounts of its own, and has no task to show what a path means there",
+              sandbox.name);
+}
+
+bool HasPaths(const ScopeSet& scopes) {
+  return std::ranges::any_of(
+      scopes.allow, [](const Scope& scope) { return std::holds_alternative<PathScope>(scope); });
+}
+
+Result<> Compare(const View& one, const View& other, const ScopeSet& scopes,
+                 std::string_view whom) {
+  for (const Scope& scope : scopes.allow) {
+    const auto* place = std::get_if<PathScope>(&scope);
+    if (place == nullptr) continue;
+    const MountTable::Meaning meaning = one.front().MeaningOf(place->path);
+    const auto agrees = [&](const MountTable& table) {
+      return table.MeaningOf(place->path) == meaning;
+    };
+    if (meaning.empty() || !std::ranges::all_of(one, agrees) ||
+        !std::ranges::all_of(other, agrees)) {
+      return Fail(Code::kPathDiffers, "{} is not the same files to {}, whose mounts differ",
+                  Quote(place->path), whom);
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+bool HasOwnMounts(const Controller& controller, const Sandbox& sandbox) {
+  const Sandbox* parent = controller.graph().ParentOf(sandbox);
+  return Observe(controller.CountersOf(sandbox).own_mounts) != 0 ||
+         (parent != nullptr && HasOwnMounts(controller, *parent));
+}
+
+Result<> CheckSameFiles(const Controller& controller, const Sandbox& giver, const Sandbox& receiver,
+                        const ScopeSet& scopes) {
+  if (!HasPaths(scopes) || giver.id == receiver.id ||
+      (!HasOwnMounts(controller, giver) && !HasOwnMounts(controller, receiver))) {
+    return {};
+  }
+  CF_ASSIGN(const auto tasks, controller.Tasks());
+  CF_ASSIGN(const View from, ViewOf(controller, giver, tasks));
+  CF_ASSIGN(const View to, ViewOf(controller, receiver, tasks));
+  return Compare(from, to, scopes, fmt::format("sandboxes {} and {}", giver.name, receiver.name));
+}
+
+Result<> CheckSameFiles(const Controller& controller, const Sandbox& sandbox, int launcher_pid) {
+  const Sandbox* parent = controller.graph().ParentOf(sandbox);
+  if (parent == nullptr || !HasOwnMounts(controller, *parent)) return {};
+  ScopeSet given;
+  for (const Capability* held : controller.graph().HeldBy(sandbox.id)) {
+    if (held->parent == 0 || held->from_base || held->revoked()) continue;
+    given.allow.insert(given.allow.end(), held->scopes.allow.begin(), held->scopes.allow.end());
+  }
+  if (!HasPaths(given)) return {};
+  CF_ASSIGN(const auto tasks, controller.Tasks());
+  CF_ASSIGN(const View from, ViewOf(controller, *parent, tasks));
+  CF_ASSIGN(const View to, ViewOfProcess(launcher_pid));
+  return Compare(from, to, given, fmt::format("sandbox {} and this launcher", parent->name));
+}
+
+}  // namespace capfence

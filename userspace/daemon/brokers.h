@@ -1,0 +1,45 @@
+// The daemon's side of capfence-broker: it starts the processes, passes them connections that it
+// has not read from, and answers their questions.
+#pragma once
+
+#include <map>
+
+#include "api/router.h"
+#include "daemon/options.h"
+#include "daemon/watch.h"
+
+namespace capfence {
+
+class Brokers {
+ public:
+  Brokers(Turns& turns, Backend& backend, const DaemonOptions& options);
+  Brokers(const Brokers&) = delete;
+  Brokers& operator=(const Brokers&) = delete;
+  ~Brokers();
+
+  // Both close the connection unless it is of a live sandbox.
+  void Proxy(const Fd& connection, const cf_caller& caller);
+  void ServeFile(const Fd& connection, const cf_caller& caller);
+
+  void Reap();
+
+ private:
+  const Sandbox* SandboxOf(const cf_caller& caller) const;
+  Result<pid_t> Spawn(std::vector<std::string> words, const std::vector<int>& fds) const;
+  Result<> StartProxy();
+  void StopProxy();
+  void Answer(int questions);
+  Result<> StartFileWorker(const Fd& connection, const cf_caller& caller, const Sandbox& sandbox);
+
+  Turns& turns_;
+  Backend& backend_;
+  std::string program_;
+  std::string agent_socket_;
+  size_t uid_;
+  pid_t proxy_ = 0;
+  Fd arrivals_;
+  Watch questions_;
+  std::map<pid_t, SandboxId> children_;  // But for the running proxy. 0 for one that has stopped.
+};
+
+}  // namespace capfence

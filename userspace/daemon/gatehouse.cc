@@ -1,0 +1,227 @@
+#include "daemon/gatehouse.h"
+
+#include <fcntl.h>
+#include <linux/netlink.h>
+#include <spdlog/spdlog.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+// It needs the above.
+#include <linux/vm_sockets.h>
+
+#include "base/paths.h"
+#include "base/text.h"
+
+namespace capfence {
+namespace {
+
+constexpr std::array kServices = {GuestService::kApi, GuestService::kProxy, GuestService::kFiles};
+
+Result<Fd> OpenDiagnostics() {
+  Fd diagnostics(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
+  if (!diagnostics) return FailErrno("open sock_diag, which tells who calls the proxy");
+  return diagnostics;
+}
+
+// A guest that has the CID already would start to speak for another sandbox than its own.
+Result<> CheckUnused(uint64_t cid) {
+  constexpr unsigned long kSetGuestCid = _IOW(0xaf, 0x60, uint64_t);  // linux/vhost.h is not C++.
+  const Fd device(open("/dev/vhost-vsock", O_RDWR | O_CLOEXEC));
+  if (!device) return FailErrno("open /dev/vhost-vsock, of the module vhost_vsock");
+  if (ioctl(device.get(), kSetGuestCid, &cid) == 0) return {};
+  if (errno != EADDRINUSE) return FailErrno("try CID {}", cid);
+  return Fail(Code::kNameTaken, "a running guest has CID {}: bind it before its VMM starts", cid);
+}
+
+// A sandbox may be able to write to the folder, so no symlink is followed, and only a socket is
+// ever removed.
+class SocketFile {
+ public:
+  static Result<SocketFile> At(const std::string& path) {
+    const size_t slash = path.rfind('/');
+    CF_ASSIGN(Fd folder, OpenFolderExactly(path.substr(0, std::max<size_t>(slash, 1))));
+    return SocketFile(std::move(folder), path);
+  }
+
+  void Remove() const {
+    struct stat file{};
+    if (lstat(Through().c_str(), &file) == 0 && S_ISSOCK(file.st_mode)) unlink(Through().c_str());
+  }
+
+  // Anyone may connect: the hooks and the stamp that they leave decide who is served.
+  Result<> Bind(const Fd& listener) const {
+    sockaddr_un address{.sun_family = AF_UNIX};
+    if (Through().size() >= sizeof(address.sun_path)) {
+      return Fail(Code::kBadRequest, "the name of {} is too long for a socket", Quote(path_));
+    }
+    Through().copy(address.sun_path, sizeof(address.sun_path));
+    Remove();
+    const mode_t mask = umask(0);
+    const bool bound =
+        bind(listener.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) == 0;
+    umask(mask);
+    if (!bound || listen(listener.get(), SOMAXCONN) != 0)
+      return FailErrno("listen on {}", Quote(path_));
+    return {};
+  }
+
+ private:
+  SocketFile(Fd folder, std::string path) : folder_(std::move(folder)), path_(std::move(path)) {}
+  std::string Through() const {
+    return fmt::format("/proc/self/fd/{}{}", folder_.get(), path_.substr(path_.rfind('/')));
+  }
+
+  Fd folder_;
+  std::string path_;
+};
+
+}  // namespace
+
+Gatehouse::Gatehouse(Turns& turns, Backend& backend, const DaemonOptions& options, Server agent_api)
+    : turns_(turns),
+      controller_(backend.controller),
+      brokers_(turns, backend, options),
+      agent_api_(std::move(agent_api)),
+      proxy_port_(static_cast<uint16_t>(
+          options.proxy_port != 0 ? options.proxy_port : controller_.callers().proxy().port)),
+      port_is_fixed_(options.proxy_port != 0),
+      vsock_port_(static_cast<uint32_t>(options.vsock_port)) {
+  const auto warn = [](const Error& error) { spdlog::warn("{}", error.detail); };
+  if (controller_.callers().proxy().port != 0) OpenHostProxy().map_error(warn);
+  for (const Sandbox* sandbox : ListSandboxes(controller_.graph(), nullptr)) {
+    if (sandbox->network != 0) OpenProxy(*sandbox).map_error(warn);
+    OpenVsock(*sandbox).map_error(warn);
+  }
+}
+
+const Sandbox* Gatehouse::Live(SandboxId id) const {
+  const auto known = controller_.graph().sandboxes().find(id);
+  return known != controller_.graph().sandboxes().end() && !known->second.destroyed()
+             ? &known->second
+             : nullptr;
+}
+
+Result<Watch> Gatehouse::WatchProxy(Fd listener, Result<Fd> diagnostics) {
+  CF_ASSIGN(Fd opened, std::move(diagnostics));
+  return WatchListener(
+      turns_, std::move(listener),
+      [this, asker = std::make_shared<Fd>(std::move(opened))](Fd connection) {
+        brokers_.Proxy(connection, controller_.callers().OnProxy(connection.get(), asker->get()));
+      });
+}
+
+// Running tasks have the last port in their environment.
+Result<> Gatehouse::OpenHostProxy() {
+  if (host_proxy_) return {};
+  Result<Fd> listener = ListenOnLoopback(proxy_port_);
+  if (!listener && !port_is_fixed_) {
+    spdlog::warn("{}; tasks that started earlier have lost the proxy", listener.error().detail);
+    listener = ListenOnLoopback(0);
+  }
+  CF_ASSIGN(Fd opened, std::move(listener));
+  proxy_port_ = PortOf(opened.get());
+  CF_TRY(controller_.callers().AnnounceProxy(opened.get(), proxy_port_));
+  CF_ASSIGN(host_proxy_, WatchProxy(std::move(opened), OpenDiagnostics()));
+  return {};
+}
+
+Result<uint16_t> Gatehouse::OpenProxy(const Sandbox& sandbox) {
+  CF_TRY(OpenHostProxy());
+  const Sandbox& root = RootOf(controller_.graph(), sandbox);
+  if (root.network == 0 || private_proxies_.contains(root.id)) return proxy_port_;
+  Fd listener;
+  Result<Fd> diagnostics;
+  CF_TRY(controller_.networks().Within(root, [&]() -> Result<> {
+    diagnostics = OpenDiagnostics();
+    CF_ASSIGN(listener, ListenOnLoopback(proxy_port_));
+    return {};
+  }));
+  CF_ASSIGN(private_proxies_[root.id], WatchProxy(std::move(listener), std::move(diagnostics)));
+  return proxy_port_;
+}
+
+cf_caller Gatehouse::CallerOn(int connection) const {
+  sockaddr_vm peer{};
+  socklen_t size = sizeof(peer);
+  getpeername(connection, reinterpret_cast<sockaddr*>(&peer), &size);
+  if (peer.svm_family != AF_VSOCK) return controller_.callers().OnUnix(connection);
+  const auto bound = cids_.find(peer.svm_cid);
+  const Sandbox* sandbox = bound != cids_.end() ? Live(bound->second) : nullptr;
+  if (sandbox == nullptr || sandbox->vsock.cid != peer.svm_cid) return {};
+  return {sandbox->id, sandbox->epoch, 0, "vsock"};
+}
+
+Watch Gatehouse::WatchGuests(Fd listener, GuestService service) {
+  return WatchListener(turns_, std::move(listener), [this, service](Fd connection) {
+    if (service == GuestService::kApi) return agent_api_(std::move(connection));
+    const cf_caller caller = CallerOn(connection.get());
+    service == GuestService::kProxy ? brokers_.Proxy(connection, caller)
+                                    : brokers_.ServeFile(connection, caller);
+  });
+}
+
+Result<> Gatehouse::OpenForCids() {
+  if (!cid_listeners_.empty()) return {};
+  std::vector<Watch> watches;
+  for (const GuestService service : kServices) {
+    const sockaddr_vm address{.svm_family = AF_VSOCK,
+                              .svm_port = vsock_port_ + static_cast<uint32_t>(service),
+                              .svm_cid = VMADDR_CID_ANY};
+    Fd listener(socket(AF_VSOCK, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    if (!listener ||
+        bind(listener.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) != 0 ||
+        listen(listener.get(), SOMAXCONN) != 0) {
+      return FailErrno("listen on vsock port {}", address.svm_port);
+    }
+    watches.push_back(WatchGuests(std::move(listener), service));
+  }
+  cid_listeners_ = std::move(watches);
+  return {};
+}
+
+// Again each time, since a jailer may have cleared the folder.
+Result<> Gatehouse::OpenForPath(const Sandbox& sandbox) {
+  auto& [owner, watches] = paths_[sandbox.vsock.path] = {sandbox.id, {}};
+  for (const GuestService service : kServices) {
+    CF_ASSIGN(const SocketFile file,
+              SocketFile::At(fmt::format("{}_{}", sandbox.vsock.path,
+                                         vsock_port_ + static_cast<uint32_t>(service))));
+    Fd listener(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    CF_TRY(controller_.callers().Reserve(listener.get(), sandbox.id));
+    CF_TRY(file.Bind(listener));
+    watches.push_back(WatchGuests(std::move(listener), service));
+  }
+  return {};
+}
+
+Result<> Gatehouse::OpenVsock(const Sandbox& sandbox) {
+  tidied_at_ = 0;
+  if (!sandbox.vsock.path.empty()) return OpenForPath(sandbox);
+  if (sandbox.vsock.cid == 0) return {};
+  if (Live(sandbox.id)->vsock.cid != sandbox.vsock.cid) CF_TRY(CheckUnused(sandbox.vsock.cid));
+  cids_[sandbox.vsock.cid] = sandbox.id;
+  return OpenForCids();
+}
+
+void Gatehouse::Tidy() {
+  brokers_.Reap();
+  if (std::exchange(tidied_at_, controller_.graph().fence()) == controller_.graph().fence()) return;
+  std::erase_if(private_proxies_, [&](const auto& entry) { return Live(entry.first) == nullptr; });
+  std::erase_if(cids_, [&](const auto& entry) {
+    return Live(entry.second) == nullptr || Live(entry.second)->vsock.cid != entry.first;
+  });
+  if (cids_.empty()) cid_listeners_.clear();
+  std::erase_if(paths_, [&](const auto& entry) {
+    const Sandbox* sandbox = Live(entry.second.first);
+    if (sandbox != nullptr && sandbox->vsock.path == entry.first) return false;
+    for (const GuestService service : kServices) {
+      const auto file = SocketFile::At(
+          fmt::format("{}_{}", entry.first, vsock_port_ + static_cast<uint32_t>(service)));
+      if (file) file->Remove();
+    }
+    return true;
+  });
+}
+
+}  // namespace capfence

@@ -1,0 +1,50 @@
+// The listeners that open and close with sandboxes: the proxy's, and those for microVMs' guests.
+#pragma once
+
+#include <map>
+
+#include "api/server.h"
+#include "base/sockets.h"
+#include "daemon/brokers.h"
+
+namespace capfence {
+
+class Gatehouse : public Gates {
+ public:
+  // Opens again what the sandboxes had under an earlier daemon.
+  Gatehouse(Turns& turns, Backend& backend, const DaemonOptions& options, Server agent_api);
+
+  Result<uint16_t> OpenProxy(const Sandbox& sandbox) override;
+  Result<> OpenVsock(const Sandbox& sandbox) override;
+  uint32_t vsock_port() const override { return vsock_port_; }
+
+  // For a connection to agent.sock or from a guest.
+  cf_caller CallerOn(int connection) const;
+  // Closes what no sandbox needs any more.
+  void Tidy();
+
+ private:
+  Result<> OpenHostProxy();
+  Result<Watch> WatchProxy(Fd listener, Result<Fd> diagnostics);
+  Watch WatchGuests(Fd listener, GuestService service);
+  Result<> OpenForCids();
+  Result<> OpenForPath(const Sandbox& sandbox);
+  const Sandbox* Live(SandboxId id) const;
+
+  Turns& turns_;
+  Controller& controller_;
+  Brokers brokers_;
+  Server agent_api_;
+  uint16_t proxy_port_;
+  bool port_is_fixed_;
+  uint32_t vsock_port_;
+  Fence tidied_at_ = 0;
+
+  Watch host_proxy_;
+  std::map<SandboxId, Watch> private_proxies_;
+  std::vector<Watch> cid_listeners_;
+  std::map<uint32_t, SandboxId> cids_;
+  std::map<std::string, std::pair<SandboxId, std::vector<Watch>>> paths_;
+};
+
+}  // namespace capfence

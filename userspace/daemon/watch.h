@@ -1,0 +1,19 @@
+// Descriptors that the loop watches for as long as a handle to them is kept.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "base/fd.h"
+
+namespace capfence {
+
+class Turns;
+
+using Watch = std::shared_ptr<void>;
+
+// Each takes the descriptor, and closes it with the handle. The callback may drop that.
+Watch WatchInput(Turns& turns, Fd fd, std::function<void(int fd)> on_readable);
+Watch WatchListener(Turns& turns, Fd listener, std::function<void(Fd connection)> on_connection);
+
+}  // namespace capfence
