@@ -16,6 +16,7 @@ set_source_files_properties(harness/process.cc PROPERTIES
   COMPILE_DEFINITIONS CAPFENCE_PROGRAM_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 add_subdirectory(agents)
 add_subdirectory(audit)
+add_subdirectory(broker)
 add_subdirectory(faults)
 add_subdirectory(clients)
 
@@ -33,7 +34,7 @@ add_subdirectory(operators)
 set(cases $<TARGET_FILE:guest_test>)
 set(races Races.*:Tags.AForkStorm*:*Exec.*:Churn.ARenameStorm*)
 # These start many daemons, which is slow under emulation, and ask nothing new of the hooks.
-set(daemon Audit*:Downtime.*:After/Restart.*:Daemons.*:ImportedProfile.*:OpenApi.*)
+set(daemon Audit*:BrokerRestart.*:Downtime.*:After/Restart.*:Daemons.*:ImportedProfile.*:OpenApi.*)
 capfence_guest_test(guest.6.1.faults 1500 --kernel 6.1 -- ${cases} --gtest_filter=Faults.*)
 capfence_guest_test(guest.6.12.daemon 1200 --kernel 6.12 -- ${cases} --gtest_filter=${daemon})
 foreach(kernel 6.1 6.12)
@@ -60,5 +61,6 @@ set_tests_properties(install.copy PROPERTIES DEPENDS install.clean)
 set_tests_properties(install.run PROPERTIES FIXTURES_REQUIRED installed)
 
 add_test(NAME demo COMMAND ${PROJECT_SOURCE_DIR}/scripts/demo)
-set_tests_properties(demo PROPERTIES LABELS guest RESOURCE_LOCK build TIMEOUT 660
+add_test(NAME demo.microvm COMMAND ${PROJECT_SOURCE_DIR}/scripts/demo microvm)
+set_tests_properties(demo demo.microvm PROPERTIES LABELS guest RESOURCE_LOCK build TIMEOUT 960
   ENVIRONMENT "CAPFENCE_BUILD_DIR=${PROJECT_BINARY_DIR};CAPFENCE_SKIP_SETUP=1")
