@@ -17,7 +17,9 @@ inline constexpr const char* kProgramName = "capfence-broker";
 // `capfence-broker proxy UID GID FILTER SLOTS` starts with these.
 inline constexpr int kArrivalsFd = 3;
 inline constexpr int kQuestionsFd = 4;
-inline constexpr int kSandboxesFd = 5;  // cf_sandboxes, which it can only read.
+// cf_sandboxes. The kernel maps no read-only descriptor of a map, so the broker maps this one for
+// reading and closes it while it is still root. Such a mapping can never be made writable.
+inline constexpr int kSandboxesFd = 5;
 
 // `capfence-broker file UID GID FILTER PIN_DIR SANDBOX_ID SLOT EPOCH AGENT_SOCKET` starts with
 // this.

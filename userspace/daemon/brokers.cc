@@ -117,8 +117,7 @@ Result<pid_t> Brokers::Spawn(std::vector<std::string> words, const std::vector<i
 
 Result<> Brokers::StartProxy() {
   const std::string path = backend_.controller.pin_dir() + "/cf_sandboxes";
-  const struct bpf_obj_get_opts read_only{.sz = sizeof(read_only), .file_flags = BPF_F_RDONLY};
-  const Fd map(bpf_obj_get_opts(path.c_str(), &read_only));
+  const Fd map(bpf_obj_get(path.c_str()));
   if (!map) return FailErrno("open {}", path);
   CF_ASSIGN(const uint32_t slots, MaxEntries(map.get()));
   CF_ASSIGN(const std::string filter, CompileFilter(BuiltInSyscalls()));

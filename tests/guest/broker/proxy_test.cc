@@ -276,6 +276,12 @@ TEST_F(Proxy, TheBrokerHasNoPrivilegeAndItsDeathFailsClosed) {
                            "NoNewPrivs:\t1", "Seccomp:\t2"}) {
     EXPECT_THAT(status, HasSubstr(line));
   }
+  // It has no descriptor of a map, and its mapping lacks "mw", for "may write".
+  const std::string proc = fmt::format("/proc/{}", broker);
+  EXPECT_THAT(OutputOf({"ls", "-l", proc + "/fd"}), ::testing::Not(HasSubstr("bpf")));
+  EXPECT_THAT(
+      OutputOf({"awk", "/bpf-map/ {map = 1} map && /VmFlags/ {print; map = 0}", proc + "/smaps"}),
+      StartsWith("VmFlags: rd sh mr ms "));
   Checked(kill(broker, SIGKILL), "kill the broker");
   EXPECT_EQ(HearAll(tunnel.client) + HearAll(tunnel.server), "");
   Await("the daemon to reap it", [&] { return kill(broker, 0) != 0; });

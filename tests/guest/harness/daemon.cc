@@ -1,6 +1,7 @@
 #include "tests/guest/harness/daemon.h"
 
 #include <gtest/gtest.h>
+#include <sys/stat.h>
 
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
@@ -121,6 +122,8 @@ Daemon::Daemon(Strings flags, Initially initially)
     : flags_(std::move(flags)),
       directory_(MakeTemporaryDirectory()),
       pin_dir_("/sys/fs/bpf" + directory_.substr(directory_.rfind('/'))) {
+  // As /run is, so that any user reaches agent.sock.
+  Checked(chmod(directory_.c_str(), 0755), "open up " + directory_);
   if (initially == Initially::kRunning) Start();
 }
 
