@@ -1,6 +1,6 @@
 # Built with clang and -DCAPFENCE_FUZZ=ON, which scripts/fuzz does. Other builds only list the
 # sources, so that clang-tidy knows how to read them.
-foreach(subject policy record request scope token)
+foreach(subject policy proxy record request scope token)
   if(CAPFENCE_FUZZ)
     add_executable(fuzz_${subject} ${subject}.cc)
     target_link_options(fuzz_${subject} PRIVATE -fsanitize=fuzzer)
@@ -9,6 +9,7 @@ foreach(subject policy record request scope token)
   endif()
   target_link_libraries(fuzz_${subject} PRIVATE capfence_api)
 endforeach()
+target_link_libraries(fuzz_proxy PRIVATE capfence_heads)
 
 if(NOT CAPFENCE_FUZZ AND NOT CAPFENCE_SANITIZE)
   add_test(NAME fuzz COMMAND ${PROJECT_SOURCE_DIR}/scripts/fuzz)
