@@ -18,7 +18,7 @@ from pathlib import Path
 CHECKOUT = Path(__file__).resolve().parents[2]
 TIDY = ["clang-tidy-19", "--quiet"]
 MOST_IN_A_UNIT = 14
-NAMESPACES = ("test", "audit", "cli")
+NAMESPACES = ("test", "audit", "broker", "cli")
 
 
 def flags_by_file(build: Path) -> dict[Path, list[str]]:

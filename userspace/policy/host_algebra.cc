@@ -25,10 +25,10 @@ struct Pattern {
 };
 
 // It points into the scopes that it was made from.
-using Layer = std::map<Pattern, PortSet>;
+using NameLayer = std::map<Pattern, PortSet>;
 
-Layer LayerOf(std::initializer_list<const std::vector<Scope>*> lists) {
-  Layer layer;
+NameLayer LayerOf(std::initializer_list<const std::vector<Scope>*> lists) {
+  NameLayer layer;
   for (const auto* list : lists) {
     for (const Scope& scope : *list) {
       if (const auto* host = std::get_if<HostScope>(&scope)) {
@@ -40,7 +40,7 @@ Layer LayerOf(std::initializer_list<const std::vector<Scope>*> lists) {
 }
 
 // The ports that `layer` has for all of `pattern`.
-PortSet PortsAt(const Layer& layer, Pattern pattern) {
+PortSet PortsAt(const NameLayer& layer, Pattern pattern) {
   PortSet ports;
   while (true) {
     if (const auto found = layer.find(pattern); found != layer.end()) ports += found->second;
@@ -59,12 +59,12 @@ struct Layers {
     return ports.empty() ? ports : ports - PortsAt(excluded, pattern);
   }
 
-  Layer allowed;
-  Layer excluded;
+  NameLayer allowed;
+  NameLayer excluded;
 };
 
 // Keeps the ports that no pattern above has.
-void Keep(const Pattern& pattern, PortSet ports, Layer& kept, std::vector<Scope>& out) {
+void Keep(const Pattern& pattern, PortSet ports, NameLayer& kept, std::vector<Scope>& out) {
   ports -= PortsAt(kept, pattern);
   for (const PortRange& range : ports) {
     out.emplace_back(HostScope{std::string(pattern.name), pattern.beneath,
@@ -85,7 +85,7 @@ bool HostCovers(const ScopeSet& outer, const ScopeSet& inner) {
   if (!HasHosts(inner.allow)) return true;
   const Layers out(outer);
   const Layers in(inner);
-  const auto agrees = [&](const Layer::value_type& entry) {
+  const auto agrees = [&](const NameLayer::value_type& entry) {
     const PortSet held = in.HeldAt(entry.first);
     return held.empty() || (held - out.HeldAt(entry.first)).empty();
   };
@@ -96,12 +96,12 @@ void HostIntersect(const ScopeSet& a, const ScopeSet& b, ScopeSet& out) {
   if (!HasHosts(a.allow) || !HasHosts(b.allow)) return;
   const Layers in_a(a);
   const Layers in_b(b);
-  Layer allowed;
+  NameLayer allowed;
   for (const auto& [pattern, ports] : LayerOf({&a.allow, &b.allow})) {
     const PortSet held = in_a.HeldAt(pattern);
     if (!held.empty()) Keep(pattern, held & in_b.HeldAt(pattern), allowed, out.allow);
   }
-  Layer excluded;
+  NameLayer excluded;
   for (const auto& [pattern, ports] : LayerOf({&a.exclude, &b.exclude})) {
     Keep(pattern, ports & PortsAt(allowed, pattern), excluded, out.exclude);
   }
