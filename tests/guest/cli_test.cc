@@ -112,7 +112,7 @@ TEST_F(Cli, TheExitStatusTellsTheKindOfFailure) {
   const std::string misspelt = FileOf("[classes.\"net:connect\"]\nalow = []");
   const uint64_t fence = capfenced.Fence();
   EXPECT_EQ(JsonOf({"sandbox", "show", "nobody"}, 1).Code(), "not_found");
-  EXPECT_EQ(JsonOf({"sandbox", "create", "x", "--connect", "nowhere"}, 2).Code(), "bad_scope");
+  EXPECT_EQ(JsonOf({"sandbox", "create", "x", "--connect", "10.0.0.300"}, 2).Code(), "bad_scope");
   EXPECT_EQ(JsonOf({"sandbox", "create", "x", "--no-such-flag"}, 2).Code(), "bad_request");
   for (const char* verb : {"check", "apply"}) {
     EXPECT_THAT(JsonOf({"policy", verb, misspelt}, 2).Text("detail"), HasSubstr(misspelt + ":2"));
