@@ -297,7 +297,7 @@ std::vector<Syntax> TopCommands(Arguments& into) {
        .subcommands = FileCommands(into)},
       {"proxy",
        "In a microVM, offer the host's proxy on 127.0.0.1",
-       "--port 3128 &",
+       "--port 3128",
        Command::kProxy,
        {},
        {{"--port", "N", &into.port, "The port (default: 3128)"}}},

@@ -39,14 +39,17 @@ NameLayer LayerOf(std::initializer_list<const std::vector<Scope>*> lists) {
   return layer;
 }
 
+// The smallest pattern that holds this one, which must not be `*`.
+Pattern Above(const Pattern& pattern) {
+  const size_t dot = pattern.name.find('.');
+  return {dot == std::string_view::npos ? "" : pattern.name.substr(dot + 1), true};
+}
+
 // The ports that `layer` has for all of `pattern`.
 PortSet PortsAt(const NameLayer& layer, Pattern pattern) {
-  PortSet ports;
-  while (true) {
+  for (PortSet ports;; pattern = Above(pattern)) {
     if (const auto found = layer.find(pattern); found != layer.end()) ports += found->second;
     if (pattern.name.empty()) return ports;
-    const size_t dot = pattern.name.find('.');
-    pattern = {dot == std::string_view::npos ? "" : pattern.name.substr(dot + 1), true};
   }
 }
 
@@ -63,15 +66,33 @@ struct Layers {
   NameLayer excluded;
 };
 
-// Keeps the ports that no pattern above has.
-void Keep(const Pattern& pattern, PortSet ports, NameLayer& kept, std::vector<Scope>& out) {
-  ports -= PortsAt(kept, pattern);
-  for (const PortRange& range : ports) {
-    out.emplace_back(HostScope{std::string(pattern.name), pattern.beneath,
-                               static_cast<uint16_t>(range.lower()),
-                               static_cast<uint16_t>(range.upper() - 1)});
+// Meets each need with the widest pattern that is `offered` its port. It keeps whole ranges, since
+// a part of one may have no spelling: port 0 exists only as part of "every port".
+template <typename Offer>
+NameLayer Choose(NameLayer needs, const Offer& offered) {
+  NameLayer kept;
+  while (!needs.empty()) {
+    auto [pattern, needed] = *needs.rbegin();
+    needs.erase(pattern);
+    const PortSet last_chance = pattern.name.empty() ? needed : needed - offered(Above(pattern));
+    for (const PortRange& range : offered(pattern)) {
+      if (!boost::icl::intersects(last_chance, range)) continue;
+      kept[pattern] += range;
+      needed -= range;
+    }
+    if (!needed.empty()) needs[Above(pattern)] += needed;
   }
-  kept[pattern] = std::move(ports);
+  return kept;
+}
+
+void Append(const NameLayer& layer, std::vector<Scope>& out) {
+  for (const auto& [pattern, ports] : layer) {
+    for (const PortRange& range : ports) {
+      out.emplace_back(HostScope{std::string(pattern.name), pattern.beneath,
+                                 static_cast<uint16_t>(range.lower()),
+                                 static_cast<uint16_t>(range.upper() - 1)});
+    }
+  }
 }
 
 }  // namespace
@@ -94,17 +115,18 @@ bool HostCovers(const ScopeSet& outer, const ScopeSet& inner) {
 
 void HostIntersect(const ScopeSet& a, const ScopeSet& b, ScopeSet& out) {
   if (!HasHosts(a.allow) || !HasHosts(b.allow)) return;
-  const Layers in_a(a);
-  const Layers in_b(b);
-  NameLayer allowed;
-  for (const auto& [pattern, ports] : LayerOf({&a.allow, &b.allow})) {
-    const PortSet held = in_a.HeldAt(pattern);
-    if (!held.empty()) Keep(pattern, held & in_b.HeldAt(pattern), allowed, out.allow);
-  }
-  NameLayer excluded;
-  for (const auto& [pattern, ports] : LayerOf({&a.exclude, &b.exclude})) {
-    Keep(pattern, ports & PortsAt(allowed, pattern), excluded, out.exclude);
-  }
+  const NameLayer in_a = LayerOf({&a.allow});
+  const NameLayer in_b = LayerOf({&b.allow});
+  const NameLayer in_neither = LayerOf({&a.exclude, &b.exclude});
+  const auto both = [&](const Pattern& at) { return PortsAt(in_a, at) & PortsAt(in_b, at); };
+  const auto excluded = [&](const Pattern& at) { return PortsAt(in_neither, at); };
+
+  NameLayer needs = LayerOf({&a.allow, &b.allow, &a.exclude, &b.exclude});
+  for (auto& [pattern, ports] : needs) ports = both(pattern) - excluded(pattern);
+  const NameLayer allowed = Choose(needs, both);
+  Append(allowed, out.allow);
+  for (auto& [pattern, ports] : needs) ports = PortsAt(allowed, pattern) & excluded(pattern);
+  Append(Choose(needs, excluded), out.exclude);
 }
 
 bool HostContains(const ScopeSet& set, const HostScope& object) {

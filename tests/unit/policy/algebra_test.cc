@@ -224,6 +224,12 @@ RC_GTEST_PROP(AlgebraTest, ManyPortRangesAgreeWithBruteForce, ()) {
   }
 }
 
+TEST(AlgebraTest, WhatNamesHaveInCommonCanBeWrittenDown) {
+  const ScopeSet both = Intersect(SetOf(kNet, {"*.com"}, {"b.com:443"}),
+                                  SetOf(kNet, {"a.com", "b.com", "*.com:1-65535"}));
+  EXPECT_EQ(both, SetOf(kNet, {"*.com:1-65535", "a.com", "b.com"}, {"b.com:443"}));
+}
+
 TEST(AlgebraTest, TheMappedRangeHoldsNoIpv6Objects) {
   EXPECT_TRUE(IsEmpty(SetOf(kNet, {"::fffe:0:0/95"}, {"::fffe:0:0/96"})));
   EXPECT_FALSE(Covers(SetOf(kNet, {"::/0"}), SetOf(kNet, {"::ffff:10.0.0.1"})));

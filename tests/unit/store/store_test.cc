@@ -219,7 +219,7 @@ TEST(DamagedRows, AreNamedWithTheirFile) {
        {"DELETE FROM meta", "DELETE FROM keys", "UPDATE keys SET secret = x'00'",
         "DELETE FROM epochs", "DELETE FROM sandboxes", "DROP TABLE capabilities",
         "UPDATE epochs SET text = '['", "UPDATE capabilities SET class = 'net:what'",
-        "UPDATE capabilities SET exceptions = x'7800'"}) {
+        "UPDATE capabilities SET exceptions = x'2100'"}) {
     SCOPED_TRACE(damage);
     Stored stored;
     stored.Create("a");
