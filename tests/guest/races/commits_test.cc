@@ -371,12 +371,14 @@ TEST_F(Races, EachVerdictIsRightForAFenceValueDuringItsCall) {
 TEST_F(Races, TheCheckerCatchesARewrittenStamp) {
   // The arena starts by giving each worker one capability of each class.
   constexpr size_t kNetOfWorker0 = 0;
+  constexpr size_t kNetOfWorker1 = 2;
   constexpr size_t kFileOfWorker1 = 3;
   Arena arena(capfenced);
   arena.Revoke(kNetOfWorker0);
   Publish(arena.EntryOf(kNetOfWorker0).revoked_at, CF_NEVER);
   Publish(arena.EntryOf(kFileOfWorker1).revoked_at, capfenced.Fence());
-  arena.Revoke(1);  // An honest commit, after which every kind of call is made again.
+  // An honest commit, so that worker 1 forgets what it was allowed and every call is made again.
+  arena.Revoke(kNetOfWorker1);
 
   std::set<std::tuple<int, Class, int>> caught;
   for (const Call& call : arena.Finish().wrong) caught.emplace(call.sandbox, call.cls, call.error);
