@@ -21,7 +21,8 @@ add_accelerator() {
   fi
   case $accelerator in
     kvm) qemu+=(-accel kvm -cpu host) ;;
-    tcg) qemu+=(-accel 'tcg,thread=multi' -cpu max) ;;
+    # Emulated, the kernel is slower with these: it copies memory a byte at a time, for one.
+    tcg) qemu+=(-accel 'tcg,thread=multi' -cpu 'max,-erms,-fsrm,-la57,-pku') ;;
     counting) qemu+=(-accel tcg -cpu max -icount shift=0) ;;
     *) die "CAPFENCE_ACCEL must be kvm or tcg, not '$accelerator'" ;;
   esac
