@@ -4,6 +4,7 @@
 #include <boost/json/serialize.hpp>
 
 #include "base/encoding.h"
+#include "base/problem.h"
 #include "base/text.h"
 
 namespace capfence {
@@ -121,14 +122,7 @@ Result<Terms> FinishWithTerms(Fields& fields) {
 }
 
 HttpReply ProblemOf(const Error& error) {
-  const CodeTraits& traits = TraitsOf(error.code);
-  json::object problem = {{"title", traits.name},
-                          {"status", traits.http_status},
-                          {"code", traits.name},
-                          {"detail", RedactTokens(Printable(error.detail))},
-                          {"retryable", traits.retryable}};
-  AddFacts(problem, error.facts);
-  return {traits.http_status, "application/problem+json", json::serialize(problem) + "\n"};
+  return {TraitsOf(error.code).http_status, "application/problem+json", ProblemText(error)};
 }
 
 void IdentifyAgent(const Graph& graph, const cf_caller& stamp, Peer& peer) {

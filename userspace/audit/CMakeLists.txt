@@ -4,5 +4,5 @@ target_link_libraries(capfence_records PUBLIC capfence_base Boost::json PRIVATE 
 
 add_library(capfence_audit STATIC forwarder.cc journald.cc linux_audit.cc log.cc writer.cc)
 target_link_libraries(capfence_audit
-  PUBLIC capfence_controller capfence_records
+  PUBLIC capfence_controller capfence_problem capfence_records
   PRIVATE PkgConfig::libaudit PkgConfig::libsystemd spdlog::spdlog Threads::Threads)

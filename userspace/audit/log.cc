@@ -3,22 +3,11 @@
 #include <spdlog/spdlog.h>
 
 #include "audit/sinks.h"
+#include "base/problem.h"
 
 namespace capfence {
 
 namespace json = boost::json;
-
-void AddFacts(json::object& object, const std::vector<Fact>& facts) {
-  for (const Fact& fact : facts) {
-    if (const auto* list = std::get_if<std::vector<std::string>>(&fact.value)) {
-      object[fact.name] = json::array(list->begin(), list->end());
-    } else if (const auto* text = std::get_if<std::string>(&fact.value)) {
-      object[fact.name] = *text;
-    } else {
-      object[fact.name] = std::get<uint64_t>(fact.value);
-    }
-  }
-}
 
 Result<AuditLog> AuditLog::Open(const std::string& path, const AuditOptions& options) {
   AuditLog log;

@@ -14,8 +14,6 @@
 
 namespace capfence {
 
-void AddFacts(boost::json::object& object, const std::vector<Fact>& facts);
-
 class AuditLog : public EventSink {
  public:
   static Result<AuditLog> Open(const std::string& path, const AuditOptions& options = {});

@@ -2,7 +2,7 @@ add_library(capfence_wire STATIC wire.cc)
 target_link_libraries(capfence_wire PUBLIC capfence_base)
 
 add_library(capfence_heads STATIC heads.cc)
-target_link_libraries(capfence_heads PUBLIC capfence_base PRIVATE Boost::json)
+target_link_libraries(capfence_heads PUBLIC capfence_base PRIVATE capfence_problem)
 
 add_library(capfence_broker STATIC files.cc permit.cc proxy.cc socks.cc stream.cc)
 target_link_libraries(capfence_broker PUBLIC capfence_heads capfence_wire capfence_policy

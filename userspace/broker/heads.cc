@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <boost/beast/http/empty_body.hpp>
 #include <boost/beast/http/parser.hpp>
-#include <boost/json/object.hpp>
-#include <boost/json/serialize.hpp>
 #include <cstring>
 
+#include "base/problem.h"
 #include "base/text.h"
 #include "broker/wire.h"
 
@@ -105,17 +104,10 @@ std::string ResponseOf(unsigned status, std::string_view type, std::string_view 
 }
 
 std::string ProblemResponse(const Error& error) {
-  const CodeTraits& traits = TraitsOf(error.code);
-  boost::json::object problem = {{"title", traits.name},
-                                 {"status", traits.http_status},
-                                 {"code", traits.name},
-                                 {"detail", RedactTokens(Printable(error.detail))},
-                                 {"retryable", traits.retryable}};
-  for (const Fact& fact : error.facts) problem[fact.name] = FactOf(error, fact.name);
   const std::string_view reason = FactOf(error, "reason");
-  std::string response = ResponseOf(
-      traits.http_status, "application/problem+json", boost::json::serialize(problem) + "\n",
-      reason.empty() ? "" : fmt::format("Capfence-Reason: {}\r\n", reason));
+  std::string response =
+      ResponseOf(TraitsOf(error.code).http_status, "application/problem+json", ProblemText(error),
+                 reason.empty() ? "" : fmt::format("Capfence-Reason: {}\r\n", reason));
   if (!reason.empty())
     response.insert(response.find('\r'), fmt::format(" by capfence: {}", reason));
   return response;

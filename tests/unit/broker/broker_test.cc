@@ -124,5 +124,10 @@ TEST(Mounts, APathMeansTheSameOnlyWithTheSameMountsAtAndBeneathIt) {
   }
 }
 
+TEST(Problems, KeepTheirNumbers) {
+  const Error busy{Code::kRateLimited, "wait", {{"retry_after_ms", uint64_t{250}}}};
+  EXPECT_THAT(ProblemResponse(busy), ::testing::EndsWith(",\"retry_after_ms\":250}\n"));
+}
+
 }  // namespace
 }  // namespace capfence::broker
