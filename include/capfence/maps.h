@@ -192,7 +192,7 @@ struct cf_sandbox {
 CF_ASSERT_SIZE(cf_sandbox, 232);
 
 /* cf_callers, by the daemon's end of a Unix connection, or by a listener that is for one sandbox's
- * VMM. cf_proxy_callers, by the cookie of a socket that connected to the proxy.
+ * VMM. cf_proxied, by the cookie of a socket that connected to the proxy.
  */
 struct cf_caller {
 	__u64 sandbox_id;

@@ -6,6 +6,7 @@
 #include "api/views.h"
 #include "base/text.h"
 #include "policy/diff.h"
+#include "policy/place_algebra.h"
 
 namespace capfence {
 namespace {
@@ -94,8 +95,7 @@ std::vector<ScopeSet> Without(Class cls, const ScopeSet& had, const ScopeSet& al
   if (IsEmpty(Intersect(had, allowed))) return {had};
   ScopeSet outside = had;
   outside.exclude.insert(outside.exclude.end(), allowed.allow.begin(), allowed.allow.end());
-  const bool has_paths = std::ranges::any_of(
-      had.allow, [](const Scope& scope) { return std::holds_alternative<PathScope>(scope); });
+  const bool has_paths = HasPaths(had.allow);
   ScopeSet denied;
   ScopeSet names;
   for (const Scope& scope : allowed.exclude) {

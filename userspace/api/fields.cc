@@ -1,7 +1,6 @@
 #include "api/fields.h"
 
 #include <boost/json/parse.hpp>
-#include <charconv>
 
 #include "base/encoding.h"
 #include "base/text.h"

@@ -1,11 +1,10 @@
 #include "base/encoding.h"
 
+#include <array>
 #include <charconv>
+#include <cstdint>
 
 #include "base/text.h"
-
-#include <array>
-#include <cstdint>
 
 namespace capfence {
 namespace {

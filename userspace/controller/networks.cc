@@ -47,8 +47,7 @@ void Networks::RemoveUnused(const Graph& graph) const {
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator(folder_, ignored)) {
     const SandboxId id = ParseUnsigned(entry.path().filename().string()).value_or(0);
-    const auto known = graph.sandboxes().find(id);
-    if (known == graph.sandboxes().end() || known->second.destroyed()) Remove(id);
+    if (graph.LiveSandbox(id) == nullptr) Remove(id);
   }
 }
 

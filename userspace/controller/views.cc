@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "kernel/mounts.h"
+#include "policy/place_algebra.h"
 
 namespace capfence {
 namespace {
@@ -46,11 +47,6 @@ Result<View> ViewOf(const Controller& controller, const Sandbox& sandbox,
               sandbox.name);
 }
 
-bool HasPaths(const ScopeSet& scopes) {
-  return std::ranges::any_of(
-      scopes.allow, [](const Scope& scope) { return std::holds_alternative<PathScope>(scope); });
-}
-
 Result<> Compare(const View& one, const View& other, const ScopeSet& scopes,
                  std::string_view whom) {
   for (const Scope& scope : scopes.allow) {
@@ -79,7 +75,7 @@ bool HasOwnMounts(const Controller& controller, const Sandbox& sandbox) {
 
 Result<> CheckSameFiles(const Controller& controller, const Sandbox& giver, const Sandbox& receiver,
                         const ScopeSet& scopes) {
-  if (!HasPaths(scopes) || giver.id == receiver.id ||
+  if (!HasPaths(scopes.allow) || giver.id == receiver.id ||
       (!HasOwnMounts(controller, giver) && !HasOwnMounts(controller, receiver))) {
     return {};
   }
@@ -97,7 +93,7 @@ Result<> CheckSameFiles(const Controller& controller, const Sandbox& sandbox, in
     if (held->parent == 0 || held->from_base || held->revoked()) continue;
     given.allow.insert(given.allow.end(), held->scopes.allow.begin(), held->scopes.allow.end());
   }
-  if (!HasPaths(given)) return {};
+  if (!HasPaths(given.allow)) return {};
   CF_ASSIGN(const auto tasks, controller.Tasks());
   CF_ASSIGN(const View from, ViewOf(controller, *parent, tasks));
   CF_ASSIGN(const View to, ViewOfProcess(launcher_pid));

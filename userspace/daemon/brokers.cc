@@ -82,12 +82,6 @@ Brokers::Brokers(Turns& turns, Backend& backend, const DaemonOptions& options)
 
 Brokers::~Brokers() { StopProxy(); }
 
-const Sandbox* Brokers::SandboxOf(const cf_caller& caller) const {
-  const auto& sandboxes = backend_.controller.graph().sandboxes();
-  const auto known = sandboxes.find(caller.sandbox_id);
-  return known != sandboxes.end() && !known->second.destroyed() ? &known->second : nullptr;
-}
-
 // It gets `fds` as 3 and up, and no others but the standard ones.
 Result<pid_t> Brokers::Spawn(std::vector<std::string> words, const std::vector<int>& fds) const {
   words.insert(words.begin(), broker::kProgramName);
@@ -162,7 +156,7 @@ void Brokers::Answer(int questions) {
 
 void Brokers::Proxy(const Fd& connection, const cf_caller& caller) {
   Controller& controller = backend_.controller;
-  const Sandbox* sandbox = SandboxOf(caller);
+  const Sandbox* sandbox = controller.graph().LiveSandbox(caller.sandbox_id);
   if (sandbox == nullptr)
     return Refuse(connection, {Code::kForbidden, "this proxy is only for sandboxes"});
   // No hook has paced a guest on AF_VSOCK.
@@ -212,7 +206,7 @@ Result<> Brokers::StartFileWorker(const Fd& connection, const cf_caller& caller,
 }
 
 void Brokers::ServeFile(const Fd& connection, const cf_caller& caller) {
-  const Sandbox* sandbox = SandboxOf(caller);
+  const Sandbox* sandbox = backend_.controller.graph().LiveSandbox(caller.sandbox_id);
   const Result<> started = sandbox != nullptr && sandbox->vsock.bound()
                                ? StartFileWorker(connection, caller, *sandbox)
                                : Fail(Code::kForbidden, "this guest is not bound to a sandbox");

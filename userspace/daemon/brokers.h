@@ -24,7 +24,6 @@ class Brokers {
   void Reap();
 
  private:
-  const Sandbox* SandboxOf(const cf_caller& caller) const;
   Result<pid_t> Spawn(std::vector<std::string> words, const std::vector<int>& fds) const;
   Result<> StartProxy();
   void StopProxy();

@@ -95,13 +95,6 @@ Gatehouse::Gatehouse(Turns& turns, Backend& backend, const DaemonOptions& option
   }
 }
 
-const Sandbox* Gatehouse::Live(SandboxId id) const {
-  const auto known = controller_.graph().sandboxes().find(id);
-  return known != controller_.graph().sandboxes().end() && !known->second.destroyed()
-             ? &known->second
-             : nullptr;
-}
-
 Result<Watch> Gatehouse::WatchProxy(Fd listener, Result<Fd> diagnostics) {
   CF_ASSIGN(Fd opened, std::move(diagnostics));
   return WatchListener(

@@ -29,7 +29,7 @@ class Gatehouse : public Gates {
   Watch WatchGuests(Fd listener, GuestService service);
   Result<> OpenForCids();
   Result<> OpenForPath(const Sandbox& sandbox);
-  const Sandbox* Live(SandboxId id) const;
+  const Sandbox* Live(SandboxId id) const { return controller_.graph().LiveSandbox(id); }
 
   Turns& turns_;
   Controller& controller_;

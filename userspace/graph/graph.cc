@@ -20,6 +20,11 @@ Result<const Sandbox*> Graph::FindSandbox(std::string_view name) const {
   return &sandboxes_.at(found->second);
 }
 
+const Sandbox* Graph::LiveSandbox(SandboxId id) const {
+  const auto found = sandboxes_.find(id);
+  return found == sandboxes_.end() || found->second.destroyed() ? nullptr : &found->second;
+}
+
 const Sandbox* Graph::ParentOf(const Sandbox& sandbox) const {
   const auto found = sandboxes_.find(sandbox.parent);
   return found == sandboxes_.end() ? nullptr : &found->second;

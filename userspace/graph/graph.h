@@ -38,6 +38,7 @@ class Graph {
   const std::map<SandboxId, Sandbox>& sandboxes() const { return sandboxes_; }
   size_t live_sandbox_count() const { return by_name_.size(); }
   Result<const Sandbox*> FindSandbox(std::string_view name) const;
+  const Sandbox* LiveSandbox(SandboxId id) const;  // Null if it is unknown or destroyed.
   // Null if it has none.
   const Sandbox* ParentOf(const Sandbox& sandbox) const;
   // The live ones among `roots` and beneath them, each once, and parents first.

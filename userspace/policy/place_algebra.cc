@@ -122,6 +122,10 @@ struct Index {
 
 }  // namespace
 
+bool HasPaths(const std::vector<Scope>& scopes) {
+  return std::ranges::any_of(scopes, [](const Scope& scope) { return IsPath(&scope); });
+}
+
 bool PlaceCovers(const ScopeSet& outer, const ScopeSet& inner) {
   const Index out(outer);
   const Index in(inner);

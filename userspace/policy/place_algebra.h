@@ -6,6 +6,8 @@
 
 namespace capfence {
 
+bool HasPaths(const std::vector<Scope>& scopes);
+
 bool PlaceCovers(const ScopeSet& outer, const ScopeSet& inner);
 
 // Appends the scopes of the intersection to `out`.
