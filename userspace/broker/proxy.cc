@@ -3,56 +3,15 @@
 #include <sys/socket.h>
 
 #include <cstring>
-#include <map>
 #include <memory>
 #include <thread>
 
 #include "broker/heads.h"
 #include "broker/stream.h"
+#include "broker/tally.h"
 
 namespace capfence::broker {
 namespace {
-
-constexpr size_t kMostOfSandbox = 256;
-constexpr size_t kMostOfFamily = CF_FAMILY_SHARE * kMostOfSandbox;
-constexpr size_t kMostInAll = 4096;
-// These are kept for sandboxes that have few, so that a handful can't shut out the rest.
-constexpr size_t kReserved = 1024;
-constexpr size_t kFew = 4;
-
-class Tally {
- public:
-  bool Admit(const Arrival& arrival) {
-    const std::lock_guard lock(mutex_);
-    const size_t of_family = CountOf(families_, arrival.family);
-    if (CountOf(sandboxes_, arrival.caller.sandbox_id) >= kMostOfSandbox ||
-        of_family >= kMostOfFamily || all_ >= kMostInAll - (of_family < kFew ? 0 : kReserved)) {
-      return false;
-    }
-    ++sandboxes_[arrival.caller.sandbox_id];
-    ++families_[arrival.family];
-    ++all_;
-    return true;
-  }
-
-  void Release(const Arrival& arrival) {
-    const std::lock_guard lock(mutex_);
-    if (--sandboxes_[arrival.caller.sandbox_id] == 0) sandboxes_.erase(arrival.caller.sandbox_id);
-    if (--families_[arrival.family] == 0) families_.erase(arrival.family);
-    --all_;
-  }
-
- private:
-  using Counts = std::map<uint64_t, size_t>;
-  static size_t CountOf(const Counts& counts, uint64_t id) {
-    return counts.contains(id) ? counts.at(id) : 0;
-  }
-
-  std::mutex mutex_;
-  Counts sandboxes_;
-  Counts families_;
-  size_t all_ = 0;
-};
 
 bool Receive(Arrival& arrival, Fd& client) {
   iovec data{&arrival, sizeof(arrival)};
@@ -71,10 +30,8 @@ bool Receive(Arrival& arrival, Fd& client) {
 }
 
 // With no thread to spare there is no waiting to hear which protocol it speaks.
-void TurnAway(Authority& authority, const Arrival& arrival, const Fd& client) {
-  const std::string reply = ProblemResponse(authority.ReportLimit(
-      arrival,
-      fmt::format("too many connections to the proxy: a sandbox has at most {}", kMostOfSandbox)));
+void TurnAway(const Fd& client, const Error& error) {
+  const std::string reply = ProblemResponse(error);
   std::array<char, 4096> unread;
   recv(client.get(), unread.data(), unread.size(), MSG_DONTWAIT);
   send(client.get(), reply.data(), reply.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
@@ -89,8 +46,8 @@ void RunProxy(Authority& authority) {
     Fd client;
     if (!Receive(arrival, client)) return;
     if (!client) continue;
-    if (!tally->Admit(arrival)) {
-      TurnAway(authority, arrival, client);
+    if (const Result<> admitted = tally->Admit(arrival); !admitted) {
+      TurnAway(client, authority.ReportLimit(arrival, admitted.error().detail));
       continue;
     }
     try {

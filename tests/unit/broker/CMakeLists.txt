@@ -1,1 +1,1 @@
-capfence_unit_test(broker SOURCES broker_test.cc LIBRARIES capfence_kernel)
+capfence_unit_test(broker SOURCES broker_test.cc limits_test.cc LIBRARIES capfence_kernel)

@@ -1,0 +1,25 @@
+// Counts the proxy's connections against its limits. Any thread may call it.
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "base/error.h"
+#include "broker/protocol.h"
+
+namespace capfence::broker {
+
+class Tally {
+ public:
+  // Fails with `limit`, and names the one that was met.
+  Result<> Admit(const Arrival& arrival);
+  void Release(const Arrival& arrival);
+
+ private:
+  std::mutex mutex_;
+  std::map<uint64_t, size_t> sandboxes_;
+  std::map<uint64_t, size_t> families_;
+  size_t all_ = 0;
+};
+
+}  // namespace capfence::broker
