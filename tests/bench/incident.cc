@@ -114,6 +114,7 @@ class Replay {
       if (score_.jobs % kJobsPerRevocation == 0) HandOverAndRevoke(parent, receiver, listeners);
       RunJob(parent, receiver, listeners);
     }
+    fmt::print(stderr, "{}{}%", shares_ == 1 ? "" : " ", 100 * shares_ / kShares);
   }
 
   bool HandOver(size_t parent, size_t receiver, const Listeners& listeners) {
@@ -201,13 +202,16 @@ void Print(const Score& fenced, const Score& filter, const Score& token) {
 bool ReplayIncident(const Daemon& daemon, size_t sandboxes, size_t delegations) {
   fmt::print("{} live sandboxes, {} operations, {} rolls of {} waves\n", sandboxes, delegations,
              kStages.size() - 1, kWaves);
-  const auto play = [&](const std::unique_ptr<System>& system) {
-    return Replay(*system, sandboxes, delegations).Play();
+  const auto play = [&](std::string_view name, const std::unique_ptr<System>& system) {
+    fmt::print(stderr, "{}: ", name);
+    const Score score = Replay(*system, sandboxes, delegations).Play();
+    fmt::print(stderr, "\n");
+    return score;
   };
-  const Score fenced = play(MakeFenced(daemon, sandboxes));
+  const Score fenced = play("capfence", MakeFenced(daemon, sandboxes));
   daemon.Post("/v1/actions/destroy", {{"group", "default"}}).Ok();
-  const Score filter = play(MakeNaive(Naive::kFilterWins, sandboxes));
-  const Score token = play(MakeNaive(Naive::kTokenWins, sandboxes));
+  const Score filter = play("filter wins", MakeNaive(Naive::kFilterWins, sandboxes));
+  const Score token = play("token wins", MakeNaive(Naive::kTokenWins, sandboxes));
   Print(fenced, filter, token);
 
   if (filter.killed_by_sigsys == 0 || token.bypasses == 0 || fenced.after_remint == 0) {
