@@ -1,6 +1,7 @@
 #include "tests/guest/harness/process.h"
 
 #include <fcntl.h>
+#include <gtest/gtest.h>
 #include <poll.h>
 #include <spawn.h>
 #include <sys/mman.h>
@@ -31,9 +32,9 @@ Fd NewCapture() {
   return file;
 }
 
-std::string ReadCapture(const Fd& file) {
-  return Checked(ReadFile(fmt::format("/proc/self/fd/{}", file.get())));
-}
+std::string PathOf(const Fd& file) { return fmt::format("/proc/self/fd/{}", file.get()); }
+
+std::string ReadCapture(const Fd& file) { return Checked(ReadFile(PathOf(file))); }
 
 std::vector<char*> PointersTo(Strings& words) {
   std::vector<char*> pointers;
@@ -59,6 +60,14 @@ pid_t Spawn(Strings command, Strings environment, const std::vector<int>& fds) {
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) throw std::system_error(error, std::generic_category(), command.front());
   return pid;
+}
+
+// A case may expect the program to fail or kill it, and the daemon replaces a broker that dies. So
+// an exit status would not show every report.
+void FailOnSanitizerReport(const std::string& errors) {
+  for (const std::string_view mark : {"Sanitizer", ": runtime error: "}) {
+    ASSERT_EQ(errors.find(mark), std::string::npos) << errors;
+  }
 }
 
 }  // namespace
@@ -156,6 +165,7 @@ Process::~Process() {
   if (pid_ == 0) return;
   kill(pid_, SIGKILL);
   waitpid(pid_, nullptr, 0);
+  if (const Result<std::string> errors = ReadFile(PathOf(errors_))) FailOnSanitizerReport(*errors);
 }
 
 std::string Process::Output() const { return ReadCapture(output_); }
@@ -180,7 +190,9 @@ Finished Process::Wait() {
   input_.Reset();
   const int status = AwaitExit(pid_);
   pid_ = 0;
-  return {status, Output(), Errors()};
+  Finished finished{status, Output(), Errors()};
+  FailOnSanitizerReport(finished.err);
+  return finished;
 }
 
 std::string OutputOf(const Strings& command) {
