@@ -23,6 +23,9 @@ add_subdirectory(clients)
 # Boots a guest with the options and the command that follow the time limit, in seconds. The guest
 # gives up before ctest does, so that it can show its console.
 function(capfence_guest_test name seconds)
+  if(CAPFENCE_SANITIZE)
+    math(EXPR seconds "${seconds} * 5")
+  endif()
   add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/scripts/guest --timeout ${seconds}
                                 --share ${PROJECT_BINARY_DIR} ${ARGN})
   math(EXPR timeout "${seconds} + 30")
