@@ -12,3 +12,10 @@ add_subdirectory(client)
 add_subdirectory(broker)
 add_subdirectory(daemon)
 add_subdirectory(cli)
+
+# GCC warns that TSan ignores Asio's memory fences. At worst that gives a false report.
+if(CAPFENCE_SANITIZE STREQUAL "thread" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  foreach(target capfence_api capfence_daemon)
+    target_compile_options(${target} PRIVATE -Wno-tsan)
+  endforeach()
+endif()
