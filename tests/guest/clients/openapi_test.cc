@@ -4,9 +4,9 @@
 namespace capfence::test {
 namespace {
 
-using OpenApi = GuestTest;
-
-TEST_F(OpenApi, DescribesEveryRouteAndField) {
+TEST(OpenApi, DescribesEveryRouteAndField) {
+  const Daemon capfenced;  // With the default rate limit, which the tour must meet.
+  capfenced.Apply(kOpenNetwork);
   const Finished tour =
       Process({"/usr/bin/python3", "-B", CAPFENCE_CHECKOUT "/tests/guest/clients/openapi_tour.py",
                ProgramPath("capfence")},

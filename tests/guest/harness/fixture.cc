@@ -18,7 +18,9 @@ class SharedDaemonOwner : public ::testing::Environment {
 }  // namespace
 
 Daemon& SharedDaemon() {
-  if (!shared_daemon || !shared_daemon->IsRunning()) shared_daemon.emplace();
+  // A request is charged for its time, so at the default rate a slow machine would meet the limit.
+  if (!shared_daemon || !shared_daemon->IsRunning())
+    shared_daemon.emplace(Strings{"--agent-rate=2000"});
   return *shared_daemon;
 }
 
