@@ -40,6 +40,14 @@ set(races Races.*:Tags.AForkStorm*:*Exec.*:Churn.ARenameStorm*)
 set(daemon Audit*:BrokerRestart.*:Downtime.*:After/Restart.*:Daemons.*:ImportedProfile.*:OpenApi.*)
 capfence_guest_test(guest.6.1.faults 1500 --kernel 6.1 -- ${cases} --gtest_filter=Faults.*)
 capfence_guest_test(guest.6.12.daemon 1200 --kernel 6.12 -- ${cases} --gtest_filter=${daemon})
+# The cases in which capfence's programs use threads. TSan adds a thread to each forked child, which
+# upsets those that count tasks or enter a child sandbox.
+if(CAPFENCE_SANITIZE STREQUAL "thread")
+  set(threads Audit* BrokerRestart.* Children.*Scratch* Launching.* PrivateNet.* Proxy* Revoke.*
+              Vsock.* Faults.Silent* Faults.ARevokeGoes* Faults.AnUpgrade*)
+  list(JOIN threads : threads)
+  capfence_guest_test(guest.threads 900 --kernel 6.1 -- ${cases} --gtest_filter=${threads})
+endif()
 foreach(kernel 6.1 6.12)
   capfence_guest_test(guest.${kernel} 1400 --kernel ${kernel} -- ${cases}
                       --gtest_filter=-WithoutBpfLsm.*:Faults.*:${races}:${daemon})
