@@ -5,11 +5,11 @@
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): the runtimes' names.
 extern "C" {
 
-[[gnu::weak, gnu::no_sanitize("thread")]] const char* __tsan_default_options() {
+[[gnu::weak, gnu::no_sanitize_thread]] const char* __tsan_default_options() {
   return "halt_on_error=1";
 }
 
-[[gnu::weak, gnu::no_sanitize("address")]] const char* __ubsan_default_options() {
+[[gnu::weak, gnu::no_sanitize_address]] const char* __ubsan_default_options() {
   return "print_stacktrace=1";
 }
 
