@@ -48,8 +48,12 @@ __noinline int set_subject(struct cf_tag *tag, __u64 handle)
 /* Once, for all the questions of one hook. */
 static __always_inline void read_fence(struct cf_tag *tag)
 {
+	const struct cf_config *config = entry_at(&cf_config, 0);
 	const struct cf_fence *fence = entry_at(&cf_fence, 0);
 
+	/* A lease vouches for the commits before it, so it must be no newer than the fence. */
+	tag->query.lease = config ? READ_ONCE(config->lease) : 0;
+	barrier();
 	/* The writer stores the fence last and this reads it first. x86 keeps both orders. */
 	tag->query.fence = fence ? READ_ONCE(fence->value) : 0;
 	barrier();
@@ -62,14 +66,16 @@ static __always_inline void open_query(struct cf_tag *tag)
 	set_subject(tag, tag->handle);
 }
 
-static __always_inline enum cf_reason standing_of(const struct cf_capability *capability,
-						  __u64 fence)
+static __always_inline enum cf_reason
+standing_of(const struct cf_query *query, const struct cf_capability *capability, bool leased)
 {
-	if (capability->from > fence)
+	if (capability->from > query->fence)
 		return CF_NO_CAPABILITY;
-	if (READ_ONCE(capability->revoked_at) <= fence)
+	if (READ_ONCE(capability->revoked_at) <= query->fence)
 		return CF_REVOKED;
-	return has_passed(capability->expires) ? CF_EXPIRED : CF_ALLOWED;
+	if (has_passed(capability->expires))
+		return CF_EXPIRED;
+	return leased && has_passed(query->lease) ? CF_LEASE_LAPSED : CF_ALLOWED;
 }
 
 static __always_inline bool is_excepted(struct cf_tag *tag, const struct cf_rule *grant)
@@ -89,7 +95,7 @@ static __always_inline bool meets_demands(const struct cf_query *query, const st
 {
 	const struct cf_demands *demands = &query->demands;
 
-	if (demands->undelegated && grant->delegated)
+	if (demands->undelegated && grant->origin != CF_MINTED)
 		return false;
 	if (demands->by_name &&
 	    (!grant->names_file || query->place.beyond || grant->key.place[0] != query->place.node))
@@ -110,7 +116,7 @@ static long weigh_grant(__u32 step, struct loop *loop)
 	capability = grant ? entry_at(&cf_capabilities, grant->capability) : NULL;
 	if (!capability)
 		return query->grants.done ? 1 : 0;
-	standing = standing_of(capability, query->fence);
+	standing = standing_of(query, capability, grant->origin == CF_LEASED);
 	if (standing <= query->reason || !meets_demands(query, grant))
 		return 0;
 	if (is_excepted(loop->tag, grant)) {
@@ -121,6 +127,7 @@ static long weigh_grant(__u32 step, struct loop *loop)
 	query->capability = capability->id;
 	query->capability_slot = grant->capability;
 	query->capability_names = grant->names;
+	query->leased = grant->origin == CF_LEASED;
 	query->grants.done = standing == CF_ALLOWED;
 	return query->grants.done ? 1 : 0;
 }
@@ -160,6 +167,8 @@ static __always_inline enum cf_reason ask_policy(const struct cf_tag *tag, __u32
 		return CF_STALE_EPOCH;
 	if (matches != MATCH_ALLOW)
 		return CF_OUT_OF_POLICY;
+	if (terms->leased && has_passed(tag->query.lease))
+		return CF_PREREQUISITE_MISSING;
 	return has_passed(terms->prerequisites_until) ? CF_PREREQUISITE_MISSING : CF_ALLOWED;
 }
 
@@ -173,6 +182,7 @@ static __always_inline void waive(struct cf_query *query)
 	query->waived = true;
 	query->reason = CF_ALLOWED;
 	query->capability = query->capability_slot = query->capability_names = 0;
+	query->leased = false;
 }
 
 /* Answers an open query for its object, and leaves the class, reason and capability in it. */

@@ -76,6 +76,8 @@ static __always_inline bool adopt_terms(struct cf_tag *tag)
 		memory->until = capability->expires;
 	if (terms->prerequisites_until < memory->until)
 		memory->until = terms->prerequisites_until;
+	if ((query->leased || terms->leased) && query->lease < memory->until)
+		memory->until = query->lease;
 	return true;
 }
 

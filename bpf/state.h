@@ -78,6 +78,7 @@ struct cf_query {
 	enum cf_reason reason;
 	__u64 subject; /* The handle of the sandbox that it is about. */
 	__u64 fence;
+	__u64 lease;
 	__u64 epoch;
 	__u64 capability;
 	__u32 capability_slot;
@@ -88,7 +89,8 @@ struct cf_query {
 	__u8 hidden; /* An exception or a deny rule stands in the way. */
 	__u8 waived; /* It is allowed only because the sandbox is learning. */
 	struct cf_demands demands;
-	__u32 gave_up; /* On any question since the fence was read. */
+	__u16 gave_up; /* On any question since the fence was read. */
+	__u16 leased;  /* The capability needs the lease. */
 	struct cf_cursor grants;
 	struct cf_cursor rules;
 	struct cf_place place;
@@ -196,7 +198,8 @@ struct cf_note {
 	__u32 capability_slot;
 	__u8 accepted;
 	__u8 sent;
-	__u16 speaks; /* To the daemon or the broker, for exempt_sandbox, so no other may use it. */
+	__u8 leased; /* That capability needs the lease. */
+	__u8 speaks; /* To the daemon or the broker, for exempt_sandbox, so no other may use it. */
 	__u64 steering; /* enum steering */
 };
 

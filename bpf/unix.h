@@ -73,7 +73,7 @@ static __always_inline bool has_chosen_name(const struct unix_sock *sk)
 /* What is left of a server that has closed no longer has a place. The data that it sent lives by
  * the capability that made the connection.
  */
-__noinline int judge_closed_server(struct cf_tag *tag, __u32 slot, __u64 id)
+__noinline int judge_closed_server(struct cf_tag *tag, __u32 slot, __u64 id, bool leased)
 {
 	const struct cf_capability *capability = entry_at(&cf_capabilities, slot);
 	const struct cf_sandbox *sandbox;
@@ -86,7 +86,7 @@ __noinline int judge_closed_server(struct cf_tag *tag, __u32 slot, __u64 id)
 	query->cls = CF_UNIX_CONNECT;
 	query->capability = id;
 	query->reason = id && capability && capability->id == id
-				? standing_of(capability, query->fence)
+				? standing_of(query, capability, leased)
 				: CF_NO_CAPABILITY;
 	sandbox = sandbox_of(tag);
 	if (!id && sandbox && sandbox->learning)
@@ -190,6 +190,7 @@ static __always_inline int judge_unix_connect(struct cf_tag *tag, const struct s
 		note->owner = tag->handle; /* So that our own servers can answer it. */
 	note->capability = own ? 0 : tag->query.capability;
 	note->capability_slot = tag->query.capability_slot;
+	note->leased = tag->query.leased;
 	end_handover(tag, client->file);
 	return 0;
 }
@@ -223,8 +224,8 @@ static __always_inline int judge_unix_traffic(struct cf_tag *tag, const struct s
 	if (verdict != SERVER_CLOSED)
 		return verdict;
 	if (!note || note->connected_by != tag->sandbox_id)
-		return judge_closed_server(tag, 0, 0);
-	return judge_closed_server(tag, note->capability_slot, note->capability);
+		return judge_closed_server(tag, 0, 0, false);
+	return judge_closed_server(tag, note->capability_slot, note->capability, note->leased);
 }
 
 /* Stamps the daemon's end with the caller, which spares the daemon any race with a pid. */

@@ -41,6 +41,7 @@ enum cf_reason : __u32 {
 	CF_NO_CAPABILITY,
 	CF_REVOKED,
 	CF_EXPIRED,
+	CF_LEASE_LAPSED,
 	CF_SUSPENDED,
 	CF_STALE_EPOCH,
 	CF_OUT_OF_POLICY,
@@ -120,10 +121,11 @@ struct cf_config {
 	__u64 mount_lock;
 	__u64 generation; /* Raising it makes every task forget its paths. */
 	__u64 recorder;	  /* The cookie of the link that records the filter's refusals. */
+	__u64 lease;	  /* Boot time at which what came from other hosts stops counting. */
 	struct cf_log_cursor log;
 	struct cf_proxy proxy;
 };
-CF_ASSERT_SIZE(cf_config, 256);
+CF_ASSERT_SIZE(cf_config, 264);
 
 /* cf_guarded, by inode: the daemon's own folders. */
 enum cf_guard {
@@ -205,7 +207,8 @@ CF_ASSERT_SIZE(cf_caller, 40);
 struct cf_class_terms {
 	__u64 prerequisites_until; /* Boot time at which a required class stops being usable. */
 	__u32 ceiling;		   /* 0: the epoch allows none of the class. */
-	__u32 stale;
+	__u16 stale;
+	__u16 leased; /* A required class is usable that long only with the lease. */
 };
 
 /* cf_bindings: a sandbox's epoch and standing, from one fence value on. Never changed. */
@@ -268,6 +271,12 @@ union cf_key {
 	__u64 words[3];
 };
 
+enum cf_origin : __u8 {
+	CF_MINTED,
+	CF_DELEGATED,
+	CF_LEASED, /* It, or an ancestor, was delegated by another host. */
+};
+
 /* cf_rules: the entries of a chained hash table whose heads are in cf_buckets. Unlike a kernel
  * hash map it never reuses an entry under a reader, and unlike a trie it finds every match.
  */
@@ -285,7 +294,7 @@ struct cf_rule {
 	__u8 excludes;
 	__u8 has_exceptions;
 	__u8 names_file; /* It counts as a grant by name. */
-	__u8 delegated;
+	enum cf_origin origin;
 };
 CF_ASSERT_SIZE(cf_rule, 40);
 

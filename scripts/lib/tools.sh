@@ -2,8 +2,9 @@
 # Programs that the tests need from packages which would start a service if they
 # were installed. packages.txt has their libraries. Source cache.sh first.
 
-readonly TOOL_PACKAGES=(apparmor auditd prometheus)
-readonly TOOL_PROGRAMS=(sbin/apparmor_parser sbin/auditd sbin/auditctl sbin/ausearch usr/bin/promtool)
+readonly TOOL_PACKAGES=(apparmor auditd etcd-client etcd-server prometheus)
+readonly TOOL_PROGRAMS=(sbin/apparmor_parser sbin/auditd sbin/auditctl sbin/ausearch
+  usr/bin/{etcd,etcdctl,promtool})
 
 tools_dir() {
   cache_entry "tools-$(IFS=- && echo "${TOOL_PACKAGES[*]}")"

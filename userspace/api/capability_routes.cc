@@ -1,6 +1,6 @@
 #include <boost/json/serialize.hpp>
 
-#include "api/router.h"
+#include "api/fleet_routes.h"
 #include "api/views.h"
 
 namespace capfence {
@@ -95,26 +95,29 @@ Reply DeleteCapability(Call& call) {
     return json::object{
         {"id", call.subject}, {"revoked", change.revoked.size()}, {"fence", change.fence}};
   };
+  if (IsKnownOnlyToFleet(call, id)) return render({call.graph.fence()});
   return Commit(call, render, [&] { return call.controller.Revoke(id, call.caller); });
 }
 
 Reply PostDelegation(Call& call) {
   const std::string token = call.fields.Required("token");
-  const std::string receiver = call.fields.Required("to");
+  std::string receiver = call.fields.Required("to");
   Delegation request{.scopes = call.fields.Texts("scopes"), .remint = call.fields.Flag("remint")};
   CF_ASSIGN(request.terms, FinishWithTerms(call.fields));
   // A list that came out empty by mistake must not give everything away.
   if (request.scopes.empty() && call.fields.Has("scopes")) {
     return Fail(Code::kBadScope, "scopes is empty: leave it out to delegate all of them");
   }
+  if (IsElsewhere(call, receiver)) return DelegateElsewhere(call, token, receiver, request);
   return Commit(call, Minted(call.controller),
                 [&] { return call.controller.Delegate(token, receiver, request, call.caller); });
 }
 
 Reply PostRemint(Call& call) {
   const std::string token = call.fields.Required("token");
-  const std::string name = call.fields.Required("for");
+  std::string name = call.fields.Required("for");
   CF_TRY(call.fields.Finish());
+  if (IsElsewhere(call, name)) return RemintForElsewhere(call, token, name);
   CF_ASSIGN(const Presented fresh, call.controller.Remint(token, name, call.caller));
   CF_ASSIGN(const Sandbox* receiver, FindSandbox(call.graph, call.caller, name));
   return WithFence(call, Viewer(call.controller).View(*fresh.capability, *receiver));
@@ -140,7 +143,7 @@ std::span<const Route> CapabilityRoutes() {
       {"GET", "/v1/capabilities", ListCapabilities, Audience::kAgentsToo},
       {"POST", "/v1/capabilities", PostCapability},
       {"GET", "/v1/capabilities/{}", GetCapability, Audience::kAgentsToo},
-      {"DELETE", "/v1/capabilities/{}", DeleteCapability, Audience::kAgentsToo},
+      {"DELETE", "/v1/capabilities/{}", DeleteCapability, Audience::kAgentsToo, Ends::kItsSubject},
       {"POST", "/v1/tokens/delegate", PostDelegation, Audience::kAgentsToo},
       {"POST", "/v1/tokens/remint", PostRemint, Audience::kAgentsToo},
       {"POST", "/v1/tokens/verify", PostVerification, Audience::kAgentsToo},

@@ -2,7 +2,7 @@
 #include <boost/json/serialize.hpp>
 #include <set>
 
-#include "api/router.h"
+#include "api/fleet_routes.h"
 #include "api/views.h"
 #include "base/text.h"
 #include "policy/diff.h"
@@ -78,6 +78,7 @@ Reply PostEpoch(Call& call) {
                             call.fields.Flag("apply"), call.fields.Flag("force")};
   const bool keep_filters = call.fields.Flag("keep_filters");
   CF_TRY(call.fields.Finish());
+  if (call.fleet != nullptr) return PublishToFleet(call, std::move(file), request, keep_filters);
   return Commit(call, Published, [&] {
     return call.controller.PublishPolicy(std::move(file), request, keep_filters);
   });

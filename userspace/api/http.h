@@ -36,6 +36,8 @@ struct HttpReply {
   // the last chunk, and again shortly if it had nothing. An error cuts the connection.
   std::function<Result<std::string>()> stream;
   bool ends_when_dry = false;  // The stream is over as soon as it has nothing.
+  // If set, this stands for the rest. It passes on the reply once that is known.
+  std::function<void(std::function<void(HttpReply)>)> later;
 };
 
 using HttpHandler = std::function<HttpReply(const HttpRequest&)>;

@@ -3,6 +3,7 @@
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 
+#include "api/fleet_routes.h"
 #include "base/encoding.h"
 #include "base/problem.h"
 #include "base/text.h"
@@ -56,6 +57,20 @@ Reply Perform(const Route& route, Call& call, const HttpRequest& request, Pacer&
   return std::move(reply.get_object());
 }
 
+HttpReply Whole(const std::string& object) { return {200, "application/json", object + "\n"}; }
+
+HttpReply Postponed(Call& call) {
+  return {.later = [&controller = call.controller, receipt = call.receipt,
+                    later = std::move(call.later)](const std::function<void(HttpReply)>& send) {
+    later([&controller, receipt, send](const Reply& reply) {
+      if (!reply) return send(ProblemOf(reply.error()));
+      const std::string text = json::serialize(*reply);
+      if (receipt) controller.KeepReceipt({receipt->key, receipt->request, text});
+      send(Whole(text));
+    });
+  }};
+}
+
 Result<Caller> CallerOf(const Graph& graph, const Peer& peer) {
   if (!peer.is_agent) {
     if (peer.uid == 0) return nullptr;
@@ -78,7 +93,7 @@ Result<HttpReply> Answer(Backend& backend, const HttpRequest& request) {
   const std::string_view query = target.substr(std::min(path.size() + 1, target.size()));
   std::vector<std::string> methods;
   for (const auto routes : {DaemonRoutes(), AuditRoutes(), OpenApiRoutes(), EpochRoutes(),
-                            SandboxRoutes(), CapabilityRoutes()}) {
+                            SandboxRoutes(), CapabilityRoutes(), FleetRoutes()}) {
     for (const Route& route : routes) {
       const auto subject = Match(route.path, path);
       if (subject) methods.emplace_back(route.method);
@@ -89,12 +104,13 @@ Result<HttpReply> Answer(Backend& backend, const HttpRequest& request) {
       CF_ASSIGN(Fields fields, FieldsOf(request, query));
       if (caller != nullptr) fields.LimitLists(kLongestListOfAgent);
       CF_ASSIGN(std::string decoded, DecodePercents(*subject));
-      Call call{controller,         backend.log,   backend.metrics,
-                controller.graph(), backend.gates, std::move(fields),
-                std::move(decoded), request.peer,  caller};
+      Call call{controller,    backend.log,   backend.metrics,   controller.graph(),
+                backend.gates, backend.fleet, std::move(fields), std::move(decoded),
+                request.peer,  caller};
       CF_ASSIGN(const json::object reply, Perform(route, call, request, backend.pacer));
       if (call.raw) return std::move(*call.raw);
-      return HttpReply{200, "application/json", json::serialize(reply) + "\n"};
+      AwaitOtherHosts(call, route.ends, reply);
+      return call.later ? Postponed(call) : Whole(json::serialize(reply));
     }
   }
   if (methods.empty()) return Fail(Code::kNotFound, "there is no route {}", Quote(path));
@@ -104,10 +120,12 @@ Result<HttpReply> Answer(Backend& backend, const HttpRequest& request) {
 }  // namespace
 
 Reply Commit(Call& call, const Render& render, const std::function<Result<Change>()>& action) {
-  if (!call.receipt) return action().map(render);
   json::object reply;
   const auto keep = [&](const Change& change) { return json::serialize(reply = render(change)); };
-  CF_TRY(call.controller.WithReceipt(*call.receipt, keep, action));
+  CF_ASSIGN(Change change,
+            call.receipt ? call.controller.WithReceipt(*call.receipt, keep, action) : action());
+  if (!call.receipt) reply = render(change);
+  call.revoked = std::move(change.revoked);
   return reply;
 }
 
@@ -148,7 +166,8 @@ HttpReply Dispatch(Backend& backend, const HttpRequest& request) {
   // The reply to a change is about as long as what that leaves in the log and in the store.
   const size_t kept = reply && request.method != "GET" ? reply->body.size() : 0;
   if (paced) backend.pacer.Charge(request, start, BootNow(), kept);
-  return reply ? std::move(*reply) : ProblemOf(reply.error());
+  if (reply) return std::move(*reply);
+  return RetryAfterBinding(backend, request, reply.error()).value_or(ProblemOf(reply.error()));
 }
 
 HttpReply DispatchMetrics(const Backend& backend, const HttpRequest& request) {

@@ -16,12 +16,19 @@
 
 namespace capfence {
 
+namespace fleet {
+class Fleet;
+}
+
+using Reply = Result<boost::json::object>;
+
 struct Backend {
   Controller& controller;
   const AuditLog& log;
   Metrics& metrics;
   Pacer pacer;
-  Gates* gates = nullptr;  // Set once the loop runs.
+  Gates* gates = nullptr;         // Set once the loop runs.
+  fleet::Fleet* fleet = nullptr;  // The same, unless the host stands alone.
 };
 
 // What a route's handler works with.
@@ -31,24 +38,30 @@ struct Call {
   const Metrics& metrics;
   const Graph& graph;
   Gates* gates;
+  fleet::Fleet* fleet;
   Fields fields;
   std::string subject;  // The part of the path that stands for {} in the route's.
   Peer peer;
   Caller caller;
   std::optional<Receipt> receipt;  // If the request has an Idempotency-Key.
   std::optional<HttpReply> raw;    // A handler sets this for a reply that is not one JSON object.
+  // Or this, for one that has to wait for other hosts.
+  std::function<void(std::function<void(Reply)>)> later;
+  std::optional<std::vector<CapabilityId>> revoked;  // By its commit, if it has made one.
 };
-
-using Reply = Result<boost::json::object>;
 
 // An agent's route must keep to what `call.caller` reaches.
 enum class Audience : uint8_t { kOperator, kAgentsToo };
+
+// What a route ends, and so what other hosts must have ended before it replies.
+enum class Ends : uint8_t { kNothing, kItsSubject, kSandboxes };
 
 struct Route {
   std::string_view method;
   std::string_view path;
   Reply (*handle)(Call& call);
   Audience audience = Audience::kOperator;
+  Ends ends = Ends::kNothing;
 };
 
 // Every route that commits does so through this. `render` must give the same before and after the
@@ -62,6 +75,7 @@ std::span<const Route> OpenApiRoutes();
 std::span<const Route> EpochRoutes();
 std::span<const Route> SandboxRoutes();
 std::span<const Route> CapabilityRoutes();
+std::span<const Route> FleetRoutes();
 
 // Reads TERMS, which come last, and finishes the fields.
 Result<Terms> FinishWithTerms(Fields& fields);

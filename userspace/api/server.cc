@@ -125,6 +125,11 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   void Send(HttpReply reply, bool keep_alive) {
+    if (reply.later) {
+      return reply.later([self = shared_from_this(), keep_alive](HttpReply known) {
+        self->Send(std::move(known), keep_alive);
+      });
+    }
     if (!position_) return;
     if (reply.stream) return StartStream(std::move(reply));
     // An agent that is refused must connect again, and that has a limit in the kernel.

@@ -40,6 +40,7 @@ struct Management {
 constexpr auto kManagement = std::to_array<Management>({
     {"publish", {1, "Create"}, "epoch", "epoch"},
     {"apply", {1, "Create"}, "epoch", "epoch"},
+    {"bind", {3, "Update"}, "epoch", "epoch"},
     {"create", {1, "Create"}, "sandbox", "sandboxes"},
     {"rebind", {3, "Update"}, "sandbox", "sandboxes"},
     {"vsock", {3, "Update"}, "sandbox", "sandbox"},
@@ -49,6 +50,7 @@ constexpr auto kManagement = std::to_array<Management>({
     {"launch", {kOther, "Launch"}, "sandbox", "sandbox"},
     {"mint", {1, "Create"}, "capability", "capability"},
     {"delegate", {1, "Create"}, "capability", "capability"},
+    {"export", {kOther, "Export"}, "capability", "capability"},
     {"delegation_refused", {kOther, "Delegate"}, "capability", "capability"},
     {"remint", {kOther, "Re-mint"}, "capability", "capability"},
     {"revoke", {4, "Delete"}, "capability", "capability"},

@@ -42,6 +42,10 @@ enum class Code : uint8_t {
   kLimit,
   kRateLimited,
   kForbidden,
+  // In a fleet.
+  kLeaseLapsed,
+  kHostUnreachable,
+  kUnconfirmed,
   // From the broker.
   kDenied,
   kIoError,

@@ -4,6 +4,7 @@ add_library(capfence_cli STATIC
   cap_commands.cc
   cap_views.cc
   diff_view.cc
+  fleet_commands.cc
   grammar.cc
   host_commands.cc
   launch.cc

@@ -53,6 +53,8 @@ enum class Command : uint8_t {
   kKeyList,
   kKeyRotate,
   kKeyRetire,
+  kFleetStatus,
+  kFleetRemove,
 };
 
 struct TermsFlags {
@@ -86,6 +88,7 @@ struct Arguments {
   std::string sandbox;  // NAME, or the value of --name, --to, --for or --sandbox.
   std::vector<std::string> sandboxes;
   std::string group;
+  std::string host;
   std::string file;
   std::string capability;  // TOKEN or ID.
   std::string cls;

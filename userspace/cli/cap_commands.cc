@@ -49,9 +49,10 @@ ClassSet ClassesToDelegate(const v1::Client& client, const std::string& token,
 Result<Report> Describe(const v1::Result<v1::Capability>& reply) {
   CF_ASSIGN(const v1::Capability capability, Unwrap(reply));
   const json::object& fields = JsonOf(capability);
-  return Report{fields, ShowFields(fields, {"id", "parent", "holder", "holder_mode", "class",
-                                            "scopes", "except", "usable", "usable_except", "epoch",
-                                            "state", "expires", "delegable", "fence", "token"})};
+  return Report{fields,
+                ShowFields(fields, {"id", "parent", "origin", "host", "holder", "holder_mode",
+                                    "class", "scopes", "except", "usable", "usable_except", "epoch",
+                                    "state", "expires", "delegable", "fence", "token"})};
 }
 
 }  // namespace
@@ -110,12 +111,12 @@ Result<Report> Verify(const Client& client, const Arguments& arguments) {
 Result<Report> Revoke(const Client& client, const Arguments& arguments) {
   CF_TRY(CheckIsId(arguments.capability));
   CF_ASSIGN(const v1::Revocation reply, Unwrap(client.typed().Revoke(arguments.capability)));
-  return Report{
-      JsonOf(reply),
+  const std::string text =
       reply.revoked() == 0
           ? fmt::format("{} was already revoked.\n", Printable(reply.id()))
           : fmt::format("Revoked {} at fence {}.\n",
-                        Count(reply.revoked(), "capability", "capabilities"), reply.fence())};
+                        Count(reply.revoked(), "capability", "capabilities"), reply.fence());
+  return Report{JsonOf(reply), text + SpreadText(reply)};
 }
 
 Result<Report> ShowCapability(const Client& client, const Arguments& arguments) {

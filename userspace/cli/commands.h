@@ -21,6 +21,11 @@ Result<Report> ListKeys(const Client& client);
 Result<Report> ChangeKeys(const Client& client, const Arguments& arguments);  // Rotate or retire.
 Result<Report> Metrics(const Client& client);
 
+// fleet_commands.cc
+Result<Report> FleetStatus(const Client& client);
+Result<Report> RemoveHost(const Client& client, const Arguments& arguments);
+std::string SpreadText(const v1::Spread& reply);  // Empty if no other host was concerned.
+
 // audit_commands.cc
 Result<> StreamAudit(const Client& client, const Arguments& arguments, bool as_json);
 Result<Report> VerifyAudit(const Client& client, const Arguments& arguments);

@@ -145,7 +145,7 @@ std::vector<Syntax> CapCommands(Arguments& into) {
   const Operand token = {"TOKEN", &into.capability};
   const Operand id = {"ID", &into.capability};
   const Options delegation = {
-      {"--to", "NAME", &into.sandbox, "The sandbox that receives it", true},
+      {"--to", "[HOST:]NAME", &into.sandbox, "The sandbox that receives it", true},
       {"--scope", "SCOPE", &into.scopes, "Pass on only this (default: all of it)"},
       {"--remint", "", &into.remint, "First re-mint the token under the receiver's epoch"},
   };
@@ -167,7 +167,7 @@ std::vector<Syntax> CapCommands(Arguments& into) {
        "- --for helper <token.txt",
        Command::kCapRemint,
        {token},
-       {{"--for", "NAME", &into.sandbox, "The sandbox that is to receive it", true}}},
+       {{"--for", "[HOST:]NAME", &into.sandbox, "The sandbox that is to receive it", true}}},
       {"revoke",
        "Revoke a capability and all that was delegated from it",
        "cap_5f0c2a9e41d7b386",
@@ -202,6 +202,17 @@ std::vector<Syntax> KeyCommands(Arguments& into) {
        "1",
        Command::kKeyRetire,
        {{"N", &into.key}}},
+  };
+}
+
+std::vector<Syntax> FleetCommands(Arguments& into) {
+  return {
+      {"status", "Show each host's epoch, position and lease", "--json", Command::kFleetStatus},
+      {"remove",
+       "Forget a host that is gone, and revoke what it delegated",
+       "worker-7",
+       Command::kFleetRemove,
+       {{"HOST", &into.host}}},
   };
 }
 
@@ -261,6 +272,10 @@ std::vector<Syntax> TopCommands(Arguments& into) {
        .summary = "Rotate the keys that sign tokens",
        .example = "rotate",
        .subcommands = KeyCommands(into)},
+      {.name = "fleet",
+       .summary = "See the hosts that share epochs and revocations",
+       .example = "status",
+       .subcommands = FleetCommands(into)},
       {"check",
        "Say what the kernel would answer a sandbox, and why",
        "agent fs:write /srv/notes.txt",

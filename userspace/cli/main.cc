@@ -78,6 +78,10 @@ Result<Report> Perform(const Client& client, const Arguments& arguments) {
     case Command::kKeyRotate:
     case Command::kKeyRetire:
       return ChangeKeys(client, arguments);
+    case Command::kFleetStatus:
+      return FleetStatus(client);
+    case Command::kFleetRemove:
+      return RemoveHost(client, arguments);
     case Command::kCheck:
       return Check(client, arguments);
     case Command::kAuditVerify:

@@ -71,8 +71,8 @@ Tone ToneOf(std::string_view key, std::string_view value) {
   if (key == "mode" || key == "holder_mode")
     return value == "learn" ? Tone::kWarning : Tone::kPlain;
   if (key == "stale") return value == kNothing ? Tone::kPlain : Tone::kBad;
-  if (key != "state") return Tone::kPlain;
-  if (value == "live" || value == "active") return Tone::kGood;
+  if (key != "state" && key != "lease") return Tone::kPlain;
+  if (value == "live" || value == "held" || value == "active") return Tone::kGood;
   return value == "revoked" || value == "expired" ? Tone::kFaint : Tone::kBad;
 }
 

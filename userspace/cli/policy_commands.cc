@@ -84,7 +84,8 @@ Result<Report> PublishPolicy(const Client& client, const Arguments& arguments) {
   const std::string moved = Count(reply.moved(), "sandbox", "sandboxes");
   return Report{JsonOf(reply),
                 fmt::format("{} epoch {} at fence {}{}.\n", apply ? "Applied" : "Published",
-                            reply.epoch(), reply.fence(), apply ? ", moving " + moved : "")};
+                            reply.epoch(), reply.fence(), apply ? ", moving " + moved : "") +
+                    SpreadText(reply)};
 }
 
 Result<Report> ListEpochs(const Client& client) {

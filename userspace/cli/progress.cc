@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/text.h"
+#include "cli/output.h"
 #include "cli/screen.h"
 
 namespace capfence::cli {
@@ -36,9 +38,22 @@ bool IsInBackground(int fd) {
   return foreground > 0 && foreground != getpgrp();
 }
 
-std::string Line(Command command, std::chrono::milliseconds waited, size_t width) {
-  std::string line = fmt::format("capfence: {} ({:.1f} s)", Activity(command),
-                                 std::chrono::duration<double>(waited).count());
+// Empty unless the daemon is in a fleet, and waits for other hosts.
+std::string AwaitedHosts() {
+  constexpr size_t kNamed = 3;
+  const auto fleet = v1::Client(v1::Options().Timeout(std::chrono::milliseconds(500))).GetFleet();
+  v1::Strings names = fleet ? fleet->waiting_for() : v1::Strings();
+  if (names.empty()) return "";
+  const size_t count = names.size();
+  names.resize(std::min(count, kNamed));
+  return fmt::format(", waiting for {} of {} hosts: {}{}", count, fleet->hosts().size(),
+                     Printable(Join(names)), count > kNamed ? ", ..." : "");
+}
+
+std::string Line(Command command, std::chrono::milliseconds waited, std::string_view hosts,
+                 size_t width) {
+  std::string line = fmt::format("capfence: {} ({:.1f} s){}", Activity(command),
+                                 std::chrono::duration<double>(waited).count(), hosts);
   // A line that wrapped could not be cleared.
   if (width != 0 && line.size() >= width) line.resize(width - 1);
   return line;
@@ -47,12 +62,18 @@ std::string Line(Command command, std::chrono::milliseconds waited, size_t width
 }  // namespace
 
 v1::Options::Observer ShowProgress(int fd, Command command) {
-  return [fd, command, shown = false](std::chrono::milliseconds waited, bool done) mutable {
+  return [fd, command, shown = false, hosts = std::string(),
+          next_look = std::chrono::milliseconds(kLong)](std::chrono::milliseconds waited,
+                                                        bool done) mutable {
     if (done ? !std::exchange(shown, false) : waited < kLong) return;
     const Screen screen = Screen::Of(fd);
     if (!screen.obeys_codes || IsInBackground(fd)) return;
     shown = !done;
-    const std::string line = done ? "" : Line(command, waited, screen.width);
+    if (!done && waited >= next_look) {
+      hosts = AwaitedHosts();
+      next_look = waited + kLong;
+    }
+    const std::string line = done ? "" : Line(command, waited, hosts, screen.width);
     std::ignore = WriteAll(fd, "the terminal", fmt::format("{}{}", kClearLine, line));
   };
 }

@@ -119,7 +119,7 @@ Result<Report> ShowSandbox(const Client& client, const Arguments& arguments) {
 Result<Report> ActOnSandboxes(const Client& client, const Arguments& arguments,
                               std::string_view action, std::string_view done) {
   CF_ASSIGN(const v1::Outcome outcome, Act(client.typed(), arguments, action));
-  return Report{JsonOf(outcome), ActionText(outcome, done)};
+  return Report{JsonOf(outcome), ActionText(outcome, done) + SpreadText(outcome)};
 }
 
 }  // namespace capfence::cli

@@ -173,6 +173,12 @@ Result<KeyChange> Client::RetireKey(uint64_t number, const IdempotencyKey& key) 
   return As<KeyChange>(Send("DELETE", fmt::format("/v1/keys/{}", number), "", key));
 }
 
+Result<Fleet> Client::GetFleet() const { return Get<Fleet>(*this, Target("/v1/fleet")); }
+
+Result<HostRemoval> Client::RemoveHost(std::string_view name, const IdempotencyKey& key) const {
+  return As<HostRemoval>(Send("DELETE", Target("/v1/fleet/hosts").Segment(name).text(), "", key));
+}
+
 Result<AuditPage> Client::ReadAudit(const AuditQuery& query) const {
   Target target("/v1/audit");
   for (const auto& [name, value] : query.fields()) {

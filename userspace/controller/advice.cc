@@ -37,6 +37,9 @@ std::string Cause(const RecentDenial& denial) {
       {"no_capability", fmt::format("the sandbox held no {} capability for it", denial.cls)},
       {"revoked", fmt::format("its capability, {}, was revoked", id)},
       {"expired", fmt::format("its capability, {}, had expired", id)},
+      {"lease_lapsed", fmt::format("its capability, {}, came from another host, and this host was "
+                                   "out of touch with the fleet",
+                                   id)},
       {"suspended", "the sandbox was suspended"},
       {"stale_epoch",
        fmt::format("a later policy than epoch {} narrows {}", denial.epoch, denial.cls)},
@@ -88,6 +91,9 @@ class Adviser {
       return {"The sandbox has to move to the latest epoch.", false,
               "sudo capfence sandbox rebind " + sandbox_.name, kOperator};
     }
+    if (verdict.reason == "lease_lapsed" && verdict.obstacle.empty()) {
+      return {"That passes by itself once the host is back in touch.", true};
+    }
     if (!verdict.grantable) {
       return {"No grant can allow it: the operator would have to change the policy."};
     }
@@ -102,7 +108,7 @@ class Adviser {
     const auto capability = graph_.FindCapability(verdict.capability);
     const bool changed = (capability && (*capability)->created_at > denial.fence) ||
                          sandbox_.epoch != denial.epoch || denial.reason == "suspended" ||
-                         denial.reason == "prerequisite_missing";
+                         denial.reason == "lease_lapsed" || denial.reason == "prerequisite_missing";
     if (changed) return {"That has been mended since.", true};
     return {
         "The object itself is allowed, but the call would have moved, linked or replaced "

@@ -25,6 +25,7 @@ LinkFollower FollowerFor(Caller caller) { return caller == nullptr ? FollowLink 
 
 Result<Change> Controller::Commit(Change change, Caller caller) {
   const BootTime start = BootNow();
+  if (gate_) CF_TRY(gate_(change));
   if (caller != nullptr) change.facts.push_back({"caller", caller->name});
   const std::vector<SandboxId> touched = graph_.Touched(change);
   CF_TRY(reporter_.CheckRoom(change));
@@ -129,6 +130,12 @@ Result<FiltersInUse> Controller::ListFilters() const {
   return filters;
 }
 
+Result<> Controller::CheckMove(const Change& change) const {
+  if (!MayOutdateFilters(graph_, change)) return {};
+  CF_ASSIGN(const FiltersInUse filters, ListFilters());
+  return CheckFilters(graph_, change, filters);
+}
+
 // A launcher may hold an old filter and not have entered yet. Raising launch_epoch before the tasks
 // are listed sends it back for a new one.
 Result<Change> Controller::CommitMove(Change change, bool keep_filters) {
@@ -146,11 +153,7 @@ Result<Change> Controller::CommitMove(Change change, bool keep_filters) {
     raised.emplace_back(&gate, gate);
     Publish(gate, sandbox.epoch);
   }
-  Result<> checked;
-  if (!keep_filters && MayOutdateFilters(graph_, change)) {
-    checked = ListFilters().and_then(
-        [&](const FiltersInUse& filters) { return CheckFilters(graph_, change, filters); });
-  }
+  const Result<> checked = keep_filters ? Result<>() : CheckMove(change);
   Result<Change> committed = checked.and_then([&] { return Commit(std::move(change)); });
   if (!committed) {
     for (const auto& [gate, before] : raised) Publish(*gate, before);
@@ -246,20 +249,25 @@ Result<Change> Controller::Delegate(std::string_view token, std::string_view rec
     if (caller != nullptr) CF_TRY(CheckFamilyRoom(graph_, *caller, plan.minted));
     return Commit(std::move(plan), caller);
   });
-  if (change) return change;
-
-  // Not the detail, which can quote a request, in which a token may be out of place.
-  std::vector<Fact> facts = {{"code", std::string(TraitsOf(change.error().code).name)}};
-  if (sandbox) Extend(facts, FactsOf(**sandbox));
-  if (presented) {
-    const Capability& parent = *presented->capability;
-    Extend(facts, {{"capability", FormatCapabilityId(parent.id)},
-                   {"class", std::string(NameOf(parent.cls))},
-                   {"token_epoch", presented->epoch}});
+  if (!change) {
+    ReportRefusal(change.error(), sandbox.value_or(nullptr), presented ? &*presented : nullptr,
+                  caller);
   }
-  Extend(facts, change.error().facts);
-  reporter_.Report("delegation_refused", std::move(facts), caller);
   return change;
+}
+
+// Not the detail, which can quote a request, in which a token may be out of place.
+void Controller::ReportRefusal(const Error& error, const Sandbox* receiver, const Presented* token,
+                               Caller caller) {
+  std::vector<Fact> facts = {{"code", std::string(TraitsOf(error.code).name)}};
+  if (receiver != nullptr) Extend(facts, FactsOf(*receiver));
+  if (token != nullptr) {
+    Extend(facts, {{"capability", FormatCapabilityId(token->capability->id)},
+                   {"class", std::string(NameOf(token->capability->cls))},
+                   {"token_epoch", token->epoch}});
+  }
+  Extend(facts, error.facts);
+  reporter_.Report("delegation_refused", std::move(facts), caller);
 }
 
 Result<Change> Controller::Revoke(CapabilityId id, Caller caller) {

@@ -14,7 +14,7 @@
 #include "controller/networks.h"
 #include "controller/reporter.h"
 #include "controller/scratch.h"
-#include "graph/delegation.h"
+#include "graph/imports.h"
 #include "graph/rolls.h"
 #include "graph/verdict.h"
 #include "kernel/callers.h"
@@ -132,6 +132,28 @@ class Controller {
                                const std::optional<std::string>& enforce_at);
   Ruling Rule(const cf_caller& caller, const Errand& errand);
 
+  // For the fleet, in federation.cc.
+
+  // `gate` sees each planned commit, and can refuse it.
+  void SetGate(std::function<Result<>(const Change&)> gate) { gate_ = std::move(gate); }
+  // Random. It lasts as long as the maps, and so as long as the sandboxes.
+  uint64_t incarnation() const;
+  // Vouches for every commit so far. The lease never gets shorter.
+  void ExtendLease(BootTime end);
+  // What PublishPolicy would say, whatever the epoch's number.
+  Result<> TryPolicy(PolicyFile file, Publication request, bool keep_filters);
+  // `epoch` has its number, text and date.
+  Result<Change> AdoptEpoch(Epoch epoch, bool apply, const std::string& host);
+  Result<Change> MarkBound(EpochNumber number);
+  Result<Change> Receive(const Import& import);
+  Result<Change> RevokeImports(const std::vector<CapabilityId>& imports);
+  void Report(std::string event, std::vector<Fact> facts);
+  // Either pointer may be null.
+  void ReportRefusal(const Error& error, const Sandbox* receiver, const Presented* token,
+                     Caller caller);
+  // For a reply that is complete only after its commit, or that has none on this host.
+  void KeepReceipt(Receipt receipt);
+
   // For the daemon's own helpers, whose launches are not recorded.
   Result<Launch> Admit(const Sandbox& sandbox);
   Slot SlotOf(const Sandbox& sandbox) const { return mirror_.SlotOf(sandbox.id); }
@@ -151,6 +173,7 @@ class Controller {
 
   Result<Change> Commit(Change change, Caller caller = nullptr);
   Result<> MakeRoom(const Change& change, size_t touched);
+  Result<> CheckMove(const Change& change) const;
   Result<Change> CommitMove(Change change, bool keep_filters);
   Result<Change> CommitCreate(NewSandbox& request, const Extras& extras);
   Result<Change> CommitDestroy(const Selected& sandboxes, Caller caller);
@@ -185,6 +208,7 @@ class Controller {
   BootTime next_kill_ = 0;
   BootTime next_receipt_sweep_ = 0;
   std::function<Receipt(const Change&)> make_receipt_;
+  std::function<Result<>(const Change&)> gate_;
   size_t launches_since_sweep_ = 0;
   // Forgotten, but still in the store because it could not be written.
   std::vector<SandboxId> leftover_sandboxes_;

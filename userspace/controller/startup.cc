@@ -161,6 +161,7 @@ Result<std::unique_ptr<Controller>> Controller::Start(const ControllerOptions& o
 }
 
 Result<> Controller::Resume() {
+  graph_.SetLease(Observe(mirror_.config().lease));
   CF_TRY(mirror_.Recover(graph_));
   for (const auto& [id, sandbox] : graph_.sandboxes()) {
     if (sandbox.destroyed()) {

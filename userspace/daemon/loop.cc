@@ -12,6 +12,7 @@
 #include "api/server.h"
 #include "api/turns.h"
 #include "daemon/gatehouse.h"
+#include "daemon/membership.h"
 
 namespace capfence {
 namespace {
@@ -73,7 +74,7 @@ class Chores {
 
 }  // namespace
 
-void RunLoop(Backend& backend, Listeners listeners, const DaemonOptions& options) {
+Result<> RunLoop(Backend& backend, Listeners listeners, const DaemonOptions& options) {
   constexpr size_t kLargestOfAgent = size_t{256} << 10;
   asio::io_context io(1);
   Turns turns(io);
@@ -93,6 +94,8 @@ void RunLoop(Backend& backend, Listeners listeners, const DaemonOptions& options
                                               connections, dispatch, identify});
   backend.gates = &gatehouse.emplace(turns, backend, options, agent_api);
   Chores chores(io, backend.controller, *gatehouse);
+  Membership membership(io, backend);
+  if (!options.fleet.urls.empty()) CF_TRY(membership.Join(options));
   std::vector<Watch> watches = {
       WatchListener(turns, std::move(listeners.admin),
                     MakeServer(turns, {options.max_request_bytes, connections, dispatch})),
@@ -105,6 +108,7 @@ void RunLoop(Backend& backend, Listeners listeners, const DaemonOptions& options
   sd_notify(0, "READY=1");
   io.run();
   sd_notify(0, "STOPPING=1");
+  return {};
 }
 
 }  // namespace capfence

@@ -12,6 +12,6 @@ struct Listeners {
 };
 
 // Serves requests, moves denials and tidies up, on this thread, until SIGTERM or SIGINT.
-void RunLoop(Backend& backend, Listeners listeners, const DaemonOptions& options);
+Result<> RunLoop(Backend& backend, Listeners listeners, const DaemonOptions& options);
 
 }  // namespace capfence

@@ -9,6 +9,7 @@
 #include "daemon/folders.h"
 #include "daemon/loop.h"
 #include "daemon/options.h"
+#include "fleet/fleet.h"
 #include "kernel/doctor.h"
 #include "kernel/tasks.h"
 
@@ -30,6 +31,7 @@ void PrepareProcess() {
 }
 
 Result<> RunDaemon(const DaemonOptions& options) {
+  CF_TRY(fleet::CheckOptions(options.fleet, options.state_dir));
   CF_TRY(RequireAll(InspectHost(options.pin_dir)));
   CF_ASSIGN(const std::vector<Fd> locks, ClaimFolders(options));
   const std::string admin_path = options.run_dir + "/admin.sock";
@@ -62,9 +64,10 @@ Result<> RunDaemon(const DaemonOptions& options) {
   spdlog::info("enforcing at fence {}, epoch {}, with {} sandboxes; serving {}", graph.fence(),
                graph.epochs().Latest().number, graph.live_sandbox_count(), admin_path);
   Backend backend{*controller, log, metrics, Pacer(RequestRate(options.kernel_limits))};
-  RunLoop(backend, std::move(listeners), options);
+  const Result<> served = RunLoop(backend, std::move(listeners), options);
   unlink(admin_path.c_str());
   unlink(agent_path.c_str());
+  CF_TRY(served);
   controller->DestroyEnded();
   controller->CatchUpOnDenials();
   spdlog::info("stopped; the hooks in {} go on enforcing", options.pin_dir);

@@ -4,6 +4,7 @@
 #include <bit>
 #include <filesystem>
 
+#include "base/clock.h"
 #include "base/text.h"
 
 namespace capfence {
@@ -67,6 +68,44 @@ void AddBroker(CLI::App& app, DaemonOptions& options) {
   add("--broker-uid", options.broker_uid, 1, UINT32_MAX - 1, "The proxy's user and group");
 }
 
+void AddFleet(CLI::App& app, FleetOptions& fleet) {
+  using std::chrono::milliseconds;
+  CLI::Option* etcd =
+      app.add_option("--etcd", fleet.urls, "Join the fleet whose etcd has these members")
+          ->type_name("URL[,URL...]")
+          ->delimiter(',')
+          ->allow_extra_args(false)
+          ->default_str("")
+          ->group("Fleet");
+  const auto add = [&](const char* flag, const char* kind, auto& value, const char* meaning) {
+    return app.add_option(flag, value, meaning)->type_name(kind)->needs(etcd)->group("Fleet");
+  };
+  etcd->needs(
+      add("--fleet-key", "FILE", fleet.key_file, "The hosts' secret: 32 or more random bytes"));
+  etcd->needs(add("--host-name", "NAME", fleet.host_name, "This host's name in the fleet"));
+  add("--etcd-prefix", "TEXT", fleet.prefix, "What the fleet's keys in etcd start with");
+  add("--etcd-ca", "FILE", fleet.tls.authority, "Trust this authority, and not the system's");
+  CLI::Option* certificate =
+      add("--etcd-cert", "FILE", fleet.tls.certificate, "This host's client certificate");
+  certificate->needs(
+      add("--etcd-key", "FILE", fleet.tls.key, "Its private key")->needs(certificate));
+  const auto set_lease = [&fleet](const std::string& text) {
+    const auto lease = ParseDuration(text);
+    if (!lease || *lease < std::chrono::seconds(1) || *lease > std::chrono::minutes(10)) {
+      throw CLI::ValidationError("--fleet-lease", Quote(text) + " is not a time from 1s to 10m");
+    }
+    fleet.lease = std::chrono::duration_cast<milliseconds>(*lease);
+  };
+  app.add_option_function<std::string>("--fleet-lease", set_lease,
+                                       "How long it may be out of touch")
+      ->type_name("TIME")
+      ->default_str("10s")
+      ->needs(etcd)
+      ->group("Fleet");
+  add("--fleet-snapshot", "N", fleet.records_per_snapshot, "Records from one snapshot to the next")
+      ->transform(Between(4, 4096));
+}
+
 void AddLimits(CLI::App& app, DaemonOptions& options) {
   const auto add = [&](const char* flag, size_t& limit, size_t least, int most_bits,
                        const char* meaning) {
@@ -111,6 +150,7 @@ std::variant<DaemonOptions, int> ParseDaemonOptions(int argc, char** argv) {
   AddFolders(app, options);
   AddAudit(app, options.audit);
   AddBroker(app, options);
+  AddFleet(app, options.fleet);
   AddLimits(app, options);
   try {
     app.parse(argc, argv);

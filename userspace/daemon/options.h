@@ -5,6 +5,7 @@
 
 #include "audit/options.h"
 #include "base/sockets.h"
+#include "fleet/options.h"
 #include "graph/model.h"
 #include "kernel/maps.h"
 
@@ -18,6 +19,7 @@ struct DaemonOptions {
   std::string scratch_dir = "/tmp";
   std::string metrics_address;
   AuditOptions audit;
+  FleetOptions fleet;
   Limits limits;
   KernelLimits kernel_limits;
   size_t max_request_bytes = size_t{2} << 20;

@@ -22,9 +22,10 @@ Result<> CheckAlive(const Graph& graph, const Capability& capability, BootTime n
 }
 
 // A token names no group, so under one epoch it has to be good for both ends.
-Result<> CheckFreshFor(const Graph& graph, const Capability& capability, const Sandbox& receiver) {
-  CF_TRY(CheckNotStale(graph, capability.cls, receiver.epoch, receiver));
-  return CheckNotStale(graph, capability.cls, receiver.epoch, graph.HolderOf(capability));
+Result<> CheckFreshFor(const Graph& graph, Class cls, const Sandbox& giver,
+                       const Sandbox& receiver) {
+  CF_TRY(CheckNotStale(graph, cls, receiver.epoch, receiver));
+  return CheckNotStale(graph, cls, receiver.epoch, giver);
 }
 
 Result<> CheckSameEpoch(const Presented& token, const Sandbox& receiver) {
@@ -51,12 +52,6 @@ Result<ScopeSet> ChildScopes(const Capability& parent, std::vector<Scope> allow,
     exclude.push_back(std::move(exception));
   }
   return MakeScopeSet(parent.cls, std::move(allow), std::move(exclude));
-}
-
-Result<> CheckDelegable(const Graph& graph, const Capability& capability, BootTime now) {
-  CF_TRY(CheckAlive(graph, capability, now));
-  if (capability.delegable) return {};
-  return Fail(Code::kNotDelegable, "{} may not be passed on", FormatCapabilityId(capability.id));
 }
 
 // Spares most capabilities the set algebra.
@@ -104,17 +99,28 @@ Result<> CheckRemintable(const Graph& graph, const Presented& token, const Sandb
                          BootTime now) {
   const Capability& capability = *token.capability;
   CF_TRY(CheckAlive(graph, capability, now));
-  CF_TRY(CheckFreshFor(graph, capability, receiver));
+  CF_TRY(CheckFreshFor(graph, capability.cls, graph.HolderOf(capability), receiver));
   return CheckAllowed(receiver, StandingOf(graph, receiver), capability.cls,
                       Everything(capability.cls));
 }
 
+Result<> CheckDelegable(const Graph& graph, const Capability& capability, BootTime now) {
+  CF_TRY(CheckAlive(graph, capability, now));
+  if (capability.delegable) return {};
+  return Fail(Code::kNotDelegable, "{} may not be passed on", FormatCapabilityId(capability.id));
+}
+
 Result<Change> PlanDelegate(const Graph& graph, const Presented& token, const Sandbox& receiver,
                             const Delegation& request, BootTime now) {
+  CF_TRY(CheckDelegable(graph, *token.capability, now));
+  return PlanReceive(graph, token, graph.HolderOf(*token.capability), receiver, request, now);
+}
+
+Result<Change> PlanReceive(const Graph& graph, const Presented& token, const Sandbox& giver,
+                           const Sandbox& receiver, const Delegation& request, BootTime now) {
   const Capability& parent = *token.capability;
-  CF_TRY(CheckDelegable(graph, parent, now));
   if (!request.remint) CF_TRY(CheckSameEpoch(token, receiver));
-  CF_TRY(CheckFreshFor(graph, parent, receiver));
+  CF_TRY(CheckFreshFor(graph, parent.cls, giver, receiver));
   CF_TRY(CheckAllowed(receiver, StandingOf(graph, receiver), parent.cls, parent.scopes));
 
   CF_ASSIGN(auto allow,
@@ -128,7 +134,7 @@ Result<Change> PlanDelegate(const Graph& graph, const Presented& token, const Sa
       NewCapability(graph, receiver, &parent, parent.cls, std::move(scopes), request.terms, now));
   CF_TRY(CheckGrantable(graph, receiver, change.minted, now));
   change.facts = FactsOf(change.minted.front(), receiver);
-  change.facts.push_back({"from", graph.HolderOf(parent).name});
+  change.facts.push_back({"from", giver.name});
   change.facts.push_back({"token_epoch", token.epoch});
   return change;
 }
@@ -154,7 +160,7 @@ Result<Capability> Carve(const Graph& graph, const Sandbox& child, Class cls,
   // Usable first, then the one that loses least: a grant by name, few exceptions, a late expiry.
   const auto rank = [&](const Capability* held) {
     return std::tuple(
-        !held->revoked(), !held->expired(now), held->delegable,
+        !held->revoked(), !held->expired(now), held->delegable, !held->leased(),
         held->names_files && std::ranges::count(held->scopes.allow, wanted.allow[0]) > 0,
         ~Relevant(held->scopes.exclude, wanted.allow).size(), held->expires, ~held->created_at);
   };

@@ -37,6 +37,11 @@ struct Delegation {
 Result<Change> PlanDelegate(const Graph& graph, const Presented& token, const Sandbox& receiver,
                             const Delegation& request, BootTime now);
 
+// Its two halves: what only the giver's host knows, and what only the receiver's does.
+Result<> CheckDelegable(const Graph& graph, const Capability& capability, BootTime now);
+Result<Change> PlanReceive(const Graph& graph, const Presented& token, const Sandbox& giver,
+                           const Sandbox& receiver, const Delegation& request, BootTime now);
+
 // Bounds the set algebra of one request, which runs on the daemon's only thread.
 class SearchBudget {
  public:

@@ -79,7 +79,8 @@ std::vector<const Sandbox*> ListSandboxes(const Graph& graph, Caller caller) {
 Result<> CheckRevocable(const Graph& graph, Caller caller, const Capability& capability) {
   if (caller == nullptr) return {};
   // A parent that was forgotten is dead, and so is this.
-  const bool orphaned = capability.parent != 0 && !graph.FindCapability(capability.parent);
+  const bool orphaned =
+      capability.parent != 0 && !capability.imported && !graph.FindCapability(capability.parent);
   if (IsBeneath(graph, graph.HolderOf(capability), *caller) &&
       (orphaned || FindCapability(graph, caller, capability.parent))) {
     return {};

@@ -66,7 +66,8 @@ std::vector<Scope> Relevant(std::vector<Scope> exceptions, const std::vector<Sco
 
 Capability NewCapability(const Graph& graph, const Sandbox& holder, const Capability* parent,
                          Class cls, ScopeSet scopes, const Terms& terms, BootTime now) {
-  Capability capability{.holder = holder.id,
+  Capability capability{.id = terms.id,
+                        .holder = holder.id,
                         .cls = cls,
                         .scopes = std::move(scopes),
                         .expires = terms.ttl ? now + terms.ttl->count() : kNever,
@@ -77,6 +78,7 @@ Capability NewCapability(const Graph& graph, const Sandbox& holder, const Capabi
   }
   if (parent != nullptr) {
     capability.parent = parent->id;
+    capability.origin = parent->origin;
     // Narrowing / to /dev/sda would otherwise reach what the parent can't.
     capability.names_files = parent->names_files &&
                              std::ranges::all_of(capability.scopes.allow, [&](const Scope& scope) {
@@ -135,6 +137,7 @@ std::vector<Fact> FactsOf(const Capability& capability, const Sandbox& holder) {
                  {"scopes", FormatScopes(capability.scopes.allow)},
                  {"except", FormatScopes(capability.scopes.exclude)}});
   if (capability.parent != 0) facts.push_back({"parent", FormatCapabilityId(capability.parent)});
+  if (capability.leased()) facts.push_back({"origin", capability.origin});
   if (capability.expires != kNever) facts.push_back({"expires", FormatTime(capability.expires)});
   return facts;
 }

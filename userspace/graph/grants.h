@@ -16,6 +16,7 @@ struct Terms {
   std::vector<std::string> except;  // Parsed once the class is known.
   std::optional<std::chrono::nanoseconds> ttl;
   bool delegable = true;
+  CapabilityId id = 0;   // 0: a fresh one.
   LinkFollower resolve;  // The graph itself never looks at files. Unset: each path names itself.
 };
 

@@ -177,6 +177,7 @@ void Graph::Add(Capability capability) {
   ++live_capabilities_;
   live_scopes_ += added.scope_count();
   if (added.parent != 0) edges_.emplace(added.parent, id);
+  if (added.imported) imports_.insert(id);
   if (added.expires != kNever) deadlines_.emplace(added.expires, id);
   if (added.revoked()) MarkDead(added);
 }
@@ -185,6 +186,7 @@ void Graph::MarkDead(const Capability& capability) {
   Holdings& holdings = holdings_.at(capability.holder);
   if (holdings.live.erase(capability.id) == 0) return;
   holdings.dead.push_back(capability.id);
+  imports_.erase(capability.id);
   holdings.live_scopes -= capability.scope_count();
   --live_capabilities_;
   live_scopes_ -= capability.scope_count();

@@ -53,6 +53,9 @@ class Graph {
     return sandboxes_.at(capability.holder);
   }
   std::vector<const Capability*> HeldBy(SandboxId holder) const;  // Dead ones too, in no order.
+  // The live ones whose parents are on other hosts.
+  const std::set<CapabilityId>& imports() const { return imports_; }
+  BootTime lease() const { return lease_; }  // When leased capabilities stop counting.
   size_t live_capability_count() const { return live_capabilities_; }
   size_t live_scopes() const { return live_scopes_; }
   size_t LiveScopesOf(SandboxId holder) const;
@@ -64,6 +67,8 @@ class Graph {
   // The sandboxes whose standing `change` could alter.
   std::vector<SandboxId> Touched(const Change& change) const;
   void Apply(const Change& change);
+
+  void SetLease(BootTime end) { lease_ = end; }
 
   // The rest is housekeeping. It gives or takes no access, so it needs no commit.
 
@@ -102,6 +107,8 @@ class Graph {
   std::set<std::pair<CapabilityId, CapabilityId>> edges_;  // Parent, child.
   std::set<std::pair<BootTime, CapabilityId>> deadlines_;
   std::set<SandboxId> too_many_dead_;
+  std::set<CapabilityId> imports_;
+  BootTime lease_ = 0;
   size_t live_capabilities_ = 0;
   size_t live_scopes_ = 0;
 };

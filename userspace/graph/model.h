@@ -81,7 +81,10 @@ struct Capability {
   Fence revoked_at = kNever;
   bool names_files = true;  // Its scopes count as grants by name, as a disk needs.
   bool from_base = false;   // Only for display.
+  std::string origin;       // The host that it or an ancestor came from, unless that is this one.
+  bool imported = false;    // Its own parent is on that host.
 
+  bool leased() const { return !origin.empty(); }
   bool revoked() const { return revoked_at != kNever; }
   bool expired(BootTime now) const { return now >= expires; }
   size_t scope_count() const { return scopes.allow.size() + scopes.exclude.size(); }

@@ -8,25 +8,6 @@ namespace {
 // The largest integer that every JSON reader holds exactly.
 constexpr EpochNumber kLastEpoch = (EpochNumber{1} << 53) - 1;
 
-Result<EpochNumber> ChooseNumber(const Graph& graph, const Publication& request) {
-  const EpochNumber latest = graph.epochs().Latest().number;
-  if (request.if_latest && *request.if_latest != latest) {
-    return MakeFailure(Code::kEpochChanged,
-                       fmt::format("the latest epoch is {}, not {}", latest, *request.if_latest),
-                       {{"epoch", latest}});
-  }
-  const EpochNumber number = request.number.value_or(latest + 1);
-  if (number <= latest) {
-    return MakeFailure(Code::kEpochNotLater,
-                       fmt::format("epoch {} is not later than epoch {}: numbers only rise, so a "
-                                   "rollback is a new epoch",
-                                   number, latest),
-                       {{"epoch", latest}});
-  }
-  if (number > kLastEpoch) return Fail(Code::kLimit, "epoch numbers end at {}", kLastEpoch);
-  return number;
-}
-
 Result<> CheckNoneGoStale(const Graph& graph, const Epoch& epoch) {
   const std::vector<std::string> names = WouldGoStale(graph, epoch.policy);
   if (names.empty()) return {};
@@ -65,12 +46,48 @@ std::vector<std::string> WouldGoStale(const Graph& graph, const Policy& policy) 
   return names;
 }
 
+Result<EpochNumber> ChooseNumber(EpochNumber latest, const Publication& request) {
+  if (request.if_latest && *request.if_latest != latest) {
+    return MakeFailure(Code::kEpochChanged,
+                       fmt::format("the latest epoch is {}, not {}", latest, *request.if_latest),
+                       {{"epoch", latest}});
+  }
+  const EpochNumber number = request.number.value_or(latest + 1);
+  if (number <= latest) {
+    return MakeFailure(Code::kEpochNotLater,
+                       fmt::format("epoch {} is not later than epoch {}: numbers only rise, so a "
+                                   "rollback is a new epoch",
+                                   number, latest),
+                       {{"epoch", latest}});
+  }
+  if (number > kLastEpoch) return Fail(Code::kLimit, "epoch numbers end at {}", kLastEpoch);
+  return number;
+}
+
 Result<Change> PlanPublish(const Graph& graph, Epoch epoch, const Publication& request) {
-  CF_ASSIGN(epoch.number, ChooseNumber(graph, request));
+  CF_ASSIGN(epoch.number, ChooseNumber(graph.epochs().Latest().number, request));
   if (!request.apply && !request.force) CF_TRY(CheckNoneGoStale(graph, epoch));
   Change change = graph.NewChange(request.apply ? "apply" : "publish");
   Move(graph, request.apply ? ListSandboxes(graph, nullptr) : Selected(), epoch.number, change);
   change.published = std::make_shared<const Epoch>(std::move(epoch));
+  return change;
+}
+
+Change PlanAdopt(const Graph& graph, Epoch epoch, bool apply) {
+  Change change = graph.NewChange(apply ? "apply" : "publish");
+  Selected earlier = apply ? ListSandboxes(graph, nullptr) : Selected();
+  std::erase_if(earlier, [&](const Sandbox* one) { return one->epoch > epoch.number; });
+  Move(graph, earlier, epoch.number, change);
+  if (apply) change.first_binding = epoch.number;
+  change.published = std::make_shared<const Epoch>(std::move(epoch));
+  return change;
+}
+
+Change PlanBinding(const Graph& graph, EpochNumber number) {
+  Change change = graph.NewChange("bind");
+  change.only_restricts = true;
+  change.first_binding = number;
+  change.facts = {{"epoch", number}};
   return change;
 }
 

@@ -4,7 +4,7 @@
 
 namespace capfence {
 
-BootTime Standing::PrerequisitesUntil(Class cls) const {
+BootTime Standing::PrerequisitesExpire(Class cls) const {
   BootTime until = kNever;
   for (size_t i = 0; i < kClassCount; ++i) {
     if ((*ceiling)[cls].prerequisites[i]) until = std::min(until, usable_until[i]);
@@ -12,9 +12,14 @@ BootTime Standing::PrerequisitesUntil(Class cls) const {
   return until;
 }
 
+BootTime Standing::PrerequisitesUntil(Class cls) const {
+  return std::min(PrerequisitesExpire(cls), PrerequisitesAreLeased(cls) ? lease : kNever);
+}
+
 ClassSet Standing::MissingPrerequisites(Class cls, BootTime now) const {
   ClassSet missing;
   for (size_t i = 0; i < kClassCount; ++i) missing[i] = usable_until[i] <= now;
+  if (lease <= now) missing |= leased;
   return missing & (*ceiling)[cls].prerequisites;
 }
 
@@ -25,6 +30,7 @@ ScopeSet Standing::Usable(Class cls, const ScopeSet& scopes) const {
 Standing StandingOf(const Graph& graph, const Sandbox& sandbox, std::span<const Capability> also) {
   Standing standing{&graph.epochs().CeilingOf(sandbox.epoch, sandbox.group),
                     graph.epochs().Stale(sandbox.epoch, sandbox.group)};
+  standing.lease = graph.lease();
   ClassSet required;
   for (const ClassRule& rule : standing.ceiling->rules) required |= rule.prerequisites;
   required &= ~standing.stale;
@@ -33,11 +39,13 @@ Standing StandingOf(const Graph& graph, const Sandbox& sandbox, std::span<const 
   std::vector<const Capability*> held = graph.HeldBy(sandbox.id);
   for (const Capability& capability : also) held.push_back(&capability);
   for (const Capability* capability : held) {
-    BootTime& until = standing.usable_until[IndexOf(capability->cls)];
-    if (required[IndexOf(capability->cls)] && !capability->revoked() &&
-        capability->expires > until &&
+    const size_t i = IndexOf(capability->cls);
+    const bool lasts_longer = std::pair(capability->expires, !capability->leased()) >
+                              std::pair(standing.usable_until[i], !standing.leased[i]);
+    if (required[i] && !capability->revoked() && lasts_longer &&
         !IsEmpty(standing.Usable(capability->cls, capability->scopes))) {
-      until = capability->expires;
+      standing.usable_until[i] = capability->expires;
+      standing.leased[i] = capability->leased();
     }
   }
   return standing;
@@ -47,6 +55,7 @@ std::string_view StateOf(const Capability& capability, const Sandbox& holder,
                          const Standing& standing, BootTime now) {
   if (capability.revoked()) return "revoked";
   if (capability.expired(now)) return "expired";
+  if (capability.leased() && standing.lease <= now) return "lease_lapsed";
   if (holder.suspended) return "suspended";
   if (standing.stale[IndexOf(capability.cls)]) return "stale_epoch";
   if (IsEmpty(standing.Usable(capability.cls, capability.scopes))) return "out_of_policy";

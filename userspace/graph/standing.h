@@ -14,8 +14,14 @@ struct Standing {
   ClassSet stale;
   // Of each class that some class requires: when the sandbox stops being able to use it.
   std::array<BootTime, kClassCount> usable_until{};
+  ClassSet leased;  // Those for which that time is a leased capability's.
+  BootTime lease = 0;
 
-  BootTime PrerequisitesUntil(Class cls) const;
+  BootTime PrerequisitesExpire(Class cls) const;
+  bool PrerequisitesAreLeased(Class cls) const {
+    return ((*ceiling)[cls].prerequisites & leased).any();
+  }
+  BootTime PrerequisitesUntil(Class cls) const;  // They expire, or the lease ends.
   ClassSet MissingPrerequisites(Class cls, BootTime now) const;
 
   // The part of `scopes` that is within the ceiling.

@@ -10,7 +10,8 @@ namespace {
 const Capability* FurthestCovering(const Graph& graph, const Sandbox& sandbox, Class cls,
                                    const Scope& object, bool by_name, BootTime now) {
   const auto rank = [now](const Capability& capability) {
-    return std::tuple(!capability.revoked(), !capability.expired(now), capability.created_at);
+    return std::tuple(!capability.revoked(), !capability.expired(now), !capability.leased(),
+                      capability.created_at);
   };
   const Capability* furthest = nullptr;
   for (const Capability* held : graph.HeldBy(sandbox.id)) {
@@ -60,7 +61,8 @@ Verdict Judge(const Graph& graph, const Sandbox& sandbox, Class cls, const Scope
                         CanGrantPrerequisites(standing, cls);
   if (const Capability* capability = FurthestCovering(graph, sandbox, cls, object, by_name, now)) {
     verdict.capability = capability->id;
-    verdict.until = capability->expires;
+    verdict.until = std::min(capability->expires, capability->leased() ? graph.lease() : kNever);
+    if (verdict.until <= now) verdict.reason = "lease_lapsed";
     if (capability->expired(now)) verdict.reason = "expired";
     if (capability->revoked()) verdict.reason = "revoked";
   } else if (!IsWaived(graph, sandbox, cls, object, now) || by_name || !verdict.allowed()) {

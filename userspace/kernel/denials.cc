@@ -114,6 +114,8 @@ std::string_view ReasonOf(const cf_denial& denial) {
       return "revoked";
     case CF_EXPIRED:
       return "expired";
+    case CF_LEASE_LAPSED:
+      return "lease_lapsed";
     case CF_SUSPENDED:
       return "suspended";
     case CF_STALE_EPOCH:

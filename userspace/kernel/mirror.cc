@@ -17,6 +17,11 @@ cf_rule Pattern(cf_owner kind, Slot owner, Class cls) {
   return rule;
 }
 
+cf_origin OriginOf(const Capability& capability) {
+  if (capability.leased()) return CF_LEASED;
+  return capability.parent != 0 ? CF_DELEGATED : CF_MINTED;
+}
+
 bool SameTerms(const cf_binding& a, const cf_binding& b) {
   return a.epoch == b.epoch && a.suspended == b.suspended &&
          std::memcmp(a.classes, b.classes, sizeof(a.classes)) == 0;
@@ -139,7 +144,7 @@ void Mirror::StageCapability(const Capability& capability) {
   grant.capability = mirrored.slot;
   grant.has_exceptions = capability.scopes.exclude.empty() ? 0 : 1;
   grant.names_file = capability.names_files ? 1 : 0;
-  grant.delegated = capability.parent != 0 ? 1 : 0;
+  grant.origin = OriginOf(capability);
   grant.names = rules_.HashOfNames(capability.scopes.exclude);
   rules_.Link(grant, capability.scopes.allow, summary, mirrored.rules);
 }
@@ -156,7 +161,8 @@ void Mirror::StageBinding(const Graph& graph, const Sandbox& sandbox, CeilingCac
     const Slot ceiling = current.epoch == sandbox.epoch
                              ? current.classes[i].ceiling
                              : StageCeiling(cls, (*standing.ceiling)[cls], cache);
-    next.classes[i] = {standing.PrerequisitesUntil(cls), ceiling, standing.stale[i]};
+    next.classes[i] = {standing.PrerequisitesExpire(cls), ceiling, standing.stale[i],
+                       standing.PrerequisitesAreLeased(cls)};
   }
   if (SameTerms(current, next)) return;
 

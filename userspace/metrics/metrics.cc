@@ -87,8 +87,8 @@ Metrics::Metrics(EventSink& log) : log_(log), counters_(std::make_unique<Counter
     counters_->delegations.Add({{"outcome", std::string(TraitsOf(Code{code}).name)}});
   }
   for (const Class cls : kAllClasses) {
-    for (const char* reason : {"no_capability", "revoked", "expired", "suspended", "stale_epoch",
-                               "out_of_policy", "prerequisite_missing"}) {
+    for (const char* reason : {"no_capability", "revoked", "expired", "lease_lapsed", "suspended",
+                               "stale_epoch", "out_of_policy", "prerequisite_missing"}) {
       counters_->denials.Add({{"class", std::string(NameOf(cls))}, {"reason", reason}});
     }
   }
@@ -131,6 +131,7 @@ void Metrics::CountRateLimited() { counters_->rate_limited.Increment(); }
 std::string Metrics::Render(const Controller& controller) const {
   Registry state;
   AddState(controller, state);
+  if (collect_) collect_(state);
   Gauge(state, "audit_log_stuck", "1 while the audit log can't be written.")
       .Add({})
       .Set(log_stuck_ ? 1 : 0);

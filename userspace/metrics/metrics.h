@@ -1,10 +1,15 @@
 // Counts the events on their way to the log. docs/metrics.md lists the series.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 
 #include "controller/controller.h"
+
+namespace prometheus {
+class Registry;
+}
 
 namespace capfence {
 
@@ -23,6 +28,10 @@ class Metrics : public EventSink {
   Fence last_fence() const override { return log_.last_fence(); }
 
   void CountRateLimited();
+  // For series of a layer above, which `collect` adds at each scrape.
+  void Include(std::function<void(prometheus::Registry&)> collect) {
+    collect_ = std::move(collect);
+  }
 
   // In Prometheus's text format.
   std::string Render(const Controller& controller) const;
@@ -34,6 +43,7 @@ class Metrics : public EventSink {
 
   EventSink& log_;
   std::unique_ptr<Counters> counters_;
+  std::function<void(prometheus::Registry&)> collect_;
   bool log_stuck_ = false;
 };
 

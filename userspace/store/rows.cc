@@ -75,6 +75,8 @@ CREATE TABLE capabilities (
   revoked_at INTEGER NOT NULL,       -- A fence value, or -1.
   names_files INTEGER NOT NULL,
   from_base INTEGER NOT NULL,
+  origin TEXT NOT NULL,              -- Another host, or empty.
+  imported INTEGER NOT NULL,
   position INTEGER PRIMARY KEY       -- Ids are random, and would scatter a commit over many pages.
 ) STRICT;
 )";
@@ -119,12 +121,13 @@ Result<> Write(Database& database, const Sandbox& sandbox) {
 
 Result<> Write(Database& database, const Capability& capability, uint64_t position) {
   return database.Run(
-      "INSERT INTO capabilities VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+      "INSERT INTO capabilities VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
       {capability.id, capability.parent, capability.holder, NameOf(capability.cls),
        Blob{Join(capability.scopes.allow)}, Blob{Join(capability.scopes.exclude)},
        capability.expires, uint64_t{capability.delegable}, capability.depth,
        Blob{BytesOf(capability.link)}, capability.created_at, capability.revoked_at,
-       uint64_t{capability.names_files}, uint64_t{capability.from_base}, position});
+       uint64_t{capability.names_files}, uint64_t{capability.from_base}, capability.origin,
+       uint64_t{capability.imported}, position});
 }
 
 // An epoch is immutable: neither today's limits nor today's symlinks have a say in it.
@@ -184,6 +187,8 @@ Result<> ReadCapability(Row& row, Snapshot& snapshot) {
   capability.revoked_at = row.Number();
   capability.names_files = row.Number() != 0;
   capability.from_base = row.Number() != 0;
+  capability.origin = row.Bytes();
+  capability.imported = row.Number() != 0;
   snapshot.capabilities.push_back(std::move(capability));
   return {};
 }
@@ -202,6 +207,12 @@ Result<> CheckReferences(Database& database) {
 
 Result<> CreateTables(Database& database) {
   return database.RunScript(fmt::format("{} PRAGMA user_version = {}", kTables, kSchemaVersion));
+}
+
+Result<> WriteReceipt(Database& database, const Receipt& receipt, bool outlives_reboot) {
+  return database.Run("REPLACE INTO receipts VALUES (?, ?, ?, ?, ?)",
+                      {Blob{receipt.key}, Blob{BytesOf(receipt.request)}, receipt.reply,
+                       receipt.expires, uint64_t{outlives_reboot}});
 }
 
 Result<> WriteRows(Database& database, const Change& change, const Positions& positions) {
@@ -223,11 +234,7 @@ Result<> WriteRows(Database& database, const Change& change, const Positions& po
   }
   if (const auto& id = change.retired_key)
     CF_TRY(database.Run("DELETE FROM keys WHERE id = ?", {*id}));
-  if (const auto& receipt = change.receipt) {
-    CF_TRY(database.Run("REPLACE INTO receipts VALUES (?, ?, ?, ?, ?)",
-                        {Blob{receipt->key}, Blob{BytesOf(receipt->request)}, receipt->reply,
-                         receipt->expires, uint64_t{OutlivesReboot(change)}}));
-  }
+  if (change.receipt) CF_TRY(WriteReceipt(database, *change.receipt, OutlivesReboot(change)));
   return database.Run("UPDATE meta SET event_fence = ?, event_name = ?, event_facts = ?",
                       {change.fence, change.event, Blob{EncodeFacts(change.facts)}});
 }

@@ -13,6 +13,7 @@ Result<> CreateTables(Database& database);
 // Of each capability's row.
 using Positions = std::unordered_map<CapabilityId, uint64_t>;
 
+Result<> WriteReceipt(Database& database, const Receipt& receipt, bool outlives_reboot);
 Result<> WriteRows(Database& database, const Change& change, const Positions& positions);
 
 // Sandboxes and their capabilities do not.

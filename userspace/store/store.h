@@ -31,6 +31,7 @@ class Store {
   Result<Change> LastEvent();
 
   Result<std::optional<Receipt>> FindReceipt(std::string_view key, BootTime now);
+  Result<> KeepReceipt(const Receipt& receipt) { return WriteReceipt(database_, receipt, false); }
   Result<> DropExpiredReceipts(BootTime now);
 
   Result<> Forget(std::span<const SandboxId> sandboxes, std::span<const CapabilityId> capabilities);

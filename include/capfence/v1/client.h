@@ -82,6 +82,9 @@ class Client {
   Result<KeyChange> RotateKey(const IdempotencyKey& key = {}) const;
   Result<KeyChange> RetireKey(std::uint64_t number, const IdempotencyKey& key = {}) const;
 
+  Result<Fleet> GetFleet() const;
+  Result<HostRemoval> RemoveHost(std::string_view name, const IdempotencyKey& key = {}) const;
+
   Result<AuditPage> ReadAudit(const AuditQuery& query = {}) const;
 
   // Any route, even one that is newer than this header. `target` is already percent-encoded, and

@@ -9,6 +9,10 @@ struct Capability : Object {
   std::string id() const { return Text("id"); }
   // None if the operator minted it.
   std::optional<std::string> parent() const { return OptionalText("parent"); }
+  // The host that it or an ancestor came from, if that is another.
+  std::optional<std::string> origin() const { return OptionalText("origin"); }
+  // Where it now is, after a delegation to another host.
+  std::optional<std::string> host() const { return OptionalText("host"); }
   std::string holder() const { return Text("holder"); }
   std::uint64_t holder_id() const { return Number("holder_id"); }
   std::string holder_mode() const { return Text("holder_mode"); }  // "enforce" or "learn".
@@ -34,7 +38,14 @@ struct CapabilityList : Object {
   std::vector<Capability> capabilities() const { return List<Capability>("capabilities"); }
 };
 
-struct Revocation : Object {
+// What a change that had to reach other hosts adds to its reply.
+struct Spread : Object {
+  Strings hosts() const { return Texts("hosts"); }  // Those that have committed it.
+  // Those that have lost their leases. Each commits it before it gets a new one.
+  Strings lapsed() const { return Texts("lapsed"); }
+};
+
+struct Revocation : Spread {
   std::string id() const { return Text("id"); }
   std::uint64_t revoked() const { return Number("revoked"); }  // A count, with descendants.
   std::uint64_t fence() const { return Number("fence"); }
@@ -74,7 +85,7 @@ struct SandboxList : Object {
 };
 
 // Of an action on sandboxes.
-struct Outcome : Object {
+struct Outcome : Spread {
   Strings sandboxes() const { return Texts("sandboxes"); }
   std::uint64_t revoked() const { return Number("revoked"); }  // A count of capabilities.
   std::optional<std::uint64_t> epoch() const { return OptionalNumber("epoch"); }  // From Rebind.
@@ -134,7 +145,7 @@ struct EpochList : Object {
   std::vector<Epoch> epochs() const { return List<Epoch>("epochs"); }
 };
 
-struct Published : Object {
+struct Published : Spread {
   std::uint64_t epoch() const { return Number("epoch"); }
   std::uint64_t moved() const { return Number("moved"); }  // A count of sandboxes.
   std::uint64_t fence() const { return Number("fence"); }
@@ -241,6 +252,34 @@ struct Status : Object {
   std::string audit_log() const { return Text("audit_log"); }
   std::uint64_t audit_seq() const { return Number("audit_seq"); }
   bool audit_stuck() const { return Flag("audit_stuck"); }
+};
+
+struct Host : Object {
+  std::string name() const { return Text("name"); }
+  std::string lease() const { return Text("lease"); }  // "held", "lapsed" or "unknown".
+  // As it last reported them.
+  std::optional<std::uint64_t> epoch() const { return OptionalNumber("epoch"); }
+  std::optional<std::uint64_t> position() const { return OptionalNumber("position"); }
+  std::optional<std::string> problem() const { return OptionalText("problem"); }
+};
+
+struct Fleet : Object {
+  std::string host() const { return Text("host"); }
+  std::string lease() const { return Text("lease"); }  // "held" or "lapsed".
+  std::uint64_t lease_left_ms() const { return Number("lease_left_ms"); }
+  std::uint64_t epoch() const { return Number("epoch"); }
+  std::uint64_t position() const { return Number("position"); }
+  std::uint64_t delegations() const { return Number("delegations"); }
+  std::optional<std::string> problem() const { return OptionalText("problem"); }
+  std::uint64_t unconfirmed() const { return Number("unconfirmed"); }
+  std::string etcd() const { return Text("etcd"); }
+  Strings waiting_for() const { return Texts("waiting_for"); }
+  std::vector<Host> hosts() const { return List<Host>("hosts"); }
+};
+
+struct HostRemoval : Object {
+  std::string host() const { return Text("host"); }
+  std::uint64_t position() const { return Number("position"); }
 };
 
 }  // namespace capfence::v1

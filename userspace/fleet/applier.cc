@@ -1,0 +1,213 @@
+#include "fleet/applier.h"
+
+#include "base/encoding.h"
+#include "store/facts.h"
+
+namespace capfence::fleet {
+namespace {
+
+Answer Refusal(const Error& error) {
+  return {std::string(TraitsOf(error.code).name), error.detail, EncodeFacts(error.facts)};
+}
+
+Result<Import> ImportOf(const Offer& offer, std::string host) {
+  Import import{
+      .giver = {.name = host + ":" + offer.from, .group = offer.from_group},
+      .token_epoch = offer.token_epoch,
+      .receiver = offer.sandbox,
+      .request = {offer.scopes,
+                  {.except = offer.except, .delegable = offer.delegable, .id = offer.grant.id},
+                  offer.remint}};
+  if (offer.ttl_ns != 0) import.request.terms.ttl = std::chrono::nanoseconds(offer.ttl_ns);
+  Capability& parent = import.parent;
+  CF_ASSIGN(parent.cls, ParseClass(offer.cls));
+  CF_ASSIGN(parent.scopes.allow, ParseScopes(parent.cls, offer.parent_scopes, Use::kAllow, {}));
+  CF_ASSIGN(parent.scopes.exclude, ParseScopes(parent.cls, offer.parent_except, Use::kExclude, {}));
+  if (!TakesScope(parent.cls)) parent.scopes = Everything(parent.cls);
+  parent.id = offer.grant.ancestors.at(0);
+  parent.expires = offer.parent_expires;
+  parent.depth = offer.parent_depth;
+  DecodeBase64Url(offer.parent_link).value_or("").copy(parent.link.data(), parent.link.size());
+  parent.names_files = offer.names_files;
+  parent.origin = std::move(host);
+  return import;
+}
+
+}  // namespace
+
+Result<> CheckAnswer(const Answer& answer, std::string_view host) {
+  if (answer.code.empty()) return {};
+  std::vector<Fact> facts = DecodeFacts(answer.facts);
+  facts.push_back({"host", std::string(host)});
+  return MakeFailure(ParseCode(answer.code).value_or(Code::kSystem),
+                     fmt::format("on host {}, {}", host, answer.detail), std::move(facts));
+}
+
+// Revocations come first, since they work on a full disk and an epoch does not.
+Result<> Applier::CatchUp() {
+  CF_TRY(DropImports());
+  const Ledger& ledger = replica_.ledger();
+  const EpochNumber applied = LatestApplied(ledger);
+  for (const auto& [number, epoch] : ledger.epochs) {
+    const Result<> adopted = Adopt(epoch);
+    if (!adopted && number >= applied) {
+      return Fail(Code::kSystem, "cannot commit epoch {}: {}", number, adopted.error().detail);
+    }
+  }
+  const Epoch& own = graph_.epochs().Latest();
+  if (IsShared(own)) return {};
+  return Fail(
+      Code::kEpochNotLater,
+      "this host's epoch {} is not the fleet's, whose latest is {}: `policy apply` here sets "
+      "one for all",
+      own.number, LatestEpoch(ledger));
+}
+
+Result<> Applier::DropImports() {
+  std::vector<CapabilityId> ended;
+  const BootTime now = BootNow();
+  for (const CapabilityId id : graph_.imports()) {
+    if (!IsLive(replica_.ledger(), id) && !graph_.capabilities().at(id).expired(now)) {
+      ended.push_back(id);
+    }
+  }
+  if (!ended.empty()) CF_TRY(controller_.RevokeImports(ended));
+  return {};
+}
+
+Result<> Applier::Adopt(const SharedEpoch& epoch) {
+  constexpr size_t kCommitsKept = 64;
+  const Epochs& epochs = graph_.epochs();
+  if (!epochs.all().contains(epoch.number)) {
+    CF_ASSIGN(const Change change,
+              controller_.AdoptEpoch(
+                  {.number = epoch.number, .text = epoch.text, .published_at = epoch.published_at},
+                  epoch.applied, epoch.host));
+    commits_[epoch.number] = {change.fence, change.sandboxes.size()};
+    if (commits_.size() > kCommitsKept) commits_.erase(commits_.begin());
+  }
+  if (epochs.At(epoch.number).text != epoch.text) {
+    return Fail(Code::kEpochNotLater,
+                "this host has another of that number: `policy apply` sets one for all");
+  }
+  if (epoch.bound_at != 0 && !epochs.WasBound(epoch.number) && !IsPutOff(epoch.number)) {
+    CF_TRY(controller_.MarkBound(epoch.number));
+  }
+  return {};
+}
+
+bool Applier::IsPutOff(EpochNumber number) const {
+  return put_off_.contains(number) && graph_.lease() > BootNow();
+}
+
+Position Applier::Reach() const {
+  const Ledger& ledger = replica_.ledger();
+  Position reach = ledger.head.position;
+  for (const EpochNumber number : put_off_) {
+    const auto epoch = ledger.epochs.find(number);
+    if (epoch != ledger.epochs.end() && epoch->second.bound_at != 0 &&
+        !graph_.epochs().WasBound(number)) {
+      reach = std::min(reach, epoch->second.bound_at - 1);
+    }
+  }
+  return reach;
+}
+
+bool Applier::IsShared(const Epoch& epoch) const {
+  const Ledger& ledger = replica_.ledger();
+  const auto shared = ledger.epochs.find(epoch.number);
+  if (shared != ledger.epochs.end()) return shared->second.text == epoch.text;
+  return epoch.number == 1 && ledger.epochs.size() < kEpochsKept;
+}
+
+std::pair<Fence, size_t> Applier::CommitOf(EpochNumber number) const {
+  const auto commit = commits_.find(number);
+  return commit != commits_.end() ? commit->second : std::pair(graph_.fence(), size_t{0});
+}
+
+std::optional<Answer> Applier::AnswerTo(const Record& record, bool in_touch) {
+  const MemberId self = replica_.self();
+  const auto* offer = std::get_if<Offer>(&record.body);
+  const auto* inquiry = std::get_if<Inquiry>(&record.body);
+  const auto* poll = std::get_if<Poll>(&record.body);
+  if (poll != nullptr && record.author != self) {
+    const Result<> good =
+        controller_.TryPolicy({"the policy", poll->text},
+                              {.apply = poll->apply, .force = poll->force}, poll->keep_filters);
+    return good ? Answer() : Refusal(good.error());
+  }
+  const MemberId asked = offer != nullptr     ? offer->grant.holder
+                         : inquiry != nullptr ? inquiry->to
+                                              : 0;
+  if (asked != self) return std::nullopt;
+  if (!in_touch) return Refusal({Code::kHostUnreachable, "the lease has lapsed"});
+  const Result<Answer> answer = offer != nullptr ? Accept(*offer) : Inform(*inquiry);
+  return answer ? *answer : Refusal(answer.error());
+}
+
+Result<Answer> Applier::Accept(const Offer& offer) {
+  const Ledger& ledger = replica_.ledger();
+  if (!IsLive(ledger, offer.grant.id)) {
+    return Fail(Code::kRevoked, "the capability was revoked before it arrived");
+  }
+  CF_TRY(replica_.Save());
+  CF_ASSIGN(const Import import, ImportOf(offer, NameOf(ledger, offer.grant.giver)));
+  CF_TRY(controller_.Receive(import));
+  return Inform({.capability = offer.grant.id});
+}
+
+Result<Answer> Applier::Inform(const Inquiry& inquiry) const {
+  if (inquiry.capability != 0) {
+    CF_ASSIGN(const Capability* capability, graph_.FindCapability(inquiry.capability));
+    return Answer{.view = describe_(*capability)};
+  }
+  CF_ASSIGN(const Sandbox* sandbox, graph_.FindSandbox(inquiry.sandbox));
+  Answer answer{.epoch = sandbox->epoch, .group = sandbox->group, .clock = BootNow()};
+  const Standing standing = StandingOf(graph_, *sandbox);
+  for (const Class cls : kAllClasses) {
+    if (standing.PrerequisitesUntil(cls) > answer.clock)
+      answer.ungated.emplace_back(capfence::NameOf(cls));
+  }
+  return answer;
+}
+
+// An export whose parent has expired is left to expire too, unless its holder's clock is slow.
+bool Applier::HasEnded(const Export& grant, BootTime grace) const {
+  const bool held = grant.holder == replica_.self();
+  if (!held && grant.giver != replica_.self()) return false;
+  const auto own = graph_.capabilities().find(held ? grant.id : grant.ancestors.at(0));
+  return own == graph_.capabilities().end() || own->second.revoked() ||
+         own->second.expired(BootNow() - grace);
+}
+
+Ids Applier::DeadEnds() const {
+  Ids ids;
+  for (const auto& [id, grant] : replica_.ledger().exports) {
+    if (HasEnded(grant, 0)) ids.insert(id);
+  }
+  return ids;
+}
+
+// A holder forgets what has ended with it alone. After a revocation the giver does so for all, so
+// that they don't compete for the log.
+Ending Applier::Leftovers(const Peers& peers, bool forget, BootTime grace) const {
+  constexpr size_t kMostIds = 4096;
+  const Ledger& ledger = replica_.ledger();
+  const MemberId self = replica_.self();
+  Ending ending;
+  for (const auto& [id, grant] : ledger.exports) {
+    if (ending.revoked.size() + ending.forgotten.size() == kMostIds) break;
+    if (grant.revoked_at == 0) {
+      if (HasEnded(grant, grace))
+        (grant.holder == self ? ending.forgotten : ending.revoked).push_back(id);
+    } else if (grant.giver == self
+                   ? peers.IsPast(grant.holder, grant.revoked_at)
+                   : grant.holder == self && !ledger.members.contains(grant.giver) &&
+                         HasEnded(grant, 0)) {
+      if (forget) ending.forgotten.push_back(id);
+    }
+  }
+  return ending;
+}
+
+}  // namespace capfence::fleet

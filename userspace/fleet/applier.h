@@ -1,0 +1,63 @@
+// Brings this host's controller in line with the ledger, and answers other hosts from it. It goes
+// by the ledger as it stands, so a repeat, a reload or a crash needs no care of its own.
+#pragma once
+
+#include <functional>
+
+#include "controller/controller.h"
+#include "fleet/peers.h"
+
+namespace capfence::fleet {
+
+// A capability as the API shows it, in JSON.
+using Describe = std::function<std::string(const Capability&)>;
+
+// An answer's refusal, if it is one.
+Result<> CheckAnswer(const Answer& answer, std::string_view host);
+
+class Applier {
+ public:
+  Applier(Controller& controller, Replica& replica, Describe describe)
+      : controller_(controller),
+        graph_(controller.graph()),
+        replica_(replica),
+        describe_(std::move(describe)) {}
+
+  // Succeeds once all of the ledger is behind this host's fence.
+  Result<> CatchUp();
+  // How far that has got, which is short of the head while a binding is put off.
+  Position Reach() const;
+  // The host that asks for a first binding marks it in the commit that moves its sandboxes, which
+  // would otherwise be stale while it waits.
+  void PutOff(EpochNumber number) { put_off_.insert(number); }
+  void Resume(EpochNumber number) { put_off_.erase(number); }
+
+  // Nothing, unless the record asks this host something.
+  std::optional<Answer> AnswerTo(const Record& record, bool in_touch);
+
+  // What has ended here but not in the ledger, and what the ledger need no longer list.
+  Ending Leftovers(const Peers& peers, bool forget, BootTime grace) const;
+  // This host's exports whose parents are dead, and its imports that are.
+  Ids DeadEnds() const;
+
+  bool IsShared(const Epoch& epoch) const;
+  // The fence of an epoch's commit here, and how many sandboxes that moved.
+  std::pair<Fence, size_t> CommitOf(EpochNumber number) const;
+
+ private:
+  Result<> DropImports();
+  Result<> Adopt(const SharedEpoch& epoch);
+  bool IsPutOff(EpochNumber number) const;
+  bool HasEnded(const Export& grant, BootTime grace) const;
+  Result<Answer> Accept(const Offer& offer);
+  Result<Answer> Inform(const Inquiry& inquiry) const;
+
+  Controller& controller_;
+  const Graph& graph_;
+  Replica& replica_;
+  Describe describe_;
+  std::map<EpochNumber, std::pair<Fence, size_t>> commits_;
+  std::set<EpochNumber> put_off_;
+};
+
+}  // namespace capfence::fleet

@@ -1,0 +1,176 @@
+// The part of Fleet that gives a capability to a sandbox of another host. This host checks the
+// token, and that one its own sandbox, with the code that a delegation on one host runs.
+#include "base/encoding.h"
+#include "base/paths.h"
+#include "controller/views.h"
+#include "fleet/fleet.h"
+#include "policy/place_algebra.h"
+
+namespace capfence::fleet {
+
+struct Fleet::Errand {
+  std::string token;
+  Receiver to;
+  Done<std::string> done;
+  Offer offer;
+  BootTime expires = kNever;  // The parent, on this host's clock.
+  bool offered = false;
+  CapabilityId earlier = 0;  // What the same request has made already.
+};
+
+Result<> Fleet::Prepare(Errand& errand, const Delegation& delegation) const {
+  CF_ASSIGN(const Presented token, Present(graph_, controller_.keys(), errand.token));
+  const Capability& parent = *token.capability;
+  const Sandbox& giver = graph_.HolderOf(parent);
+  CF_TRY(CheckDelegable(graph_, parent, BootNow()));
+  CF_TRY(CheckLease());
+  Offer& offer = errand.offer;
+  CF_ASSIGN(offer.grant.holder, FindHost(errand.to.host));
+  if (HasPaths(parent.scopes.allow) && HasOwnMounts(controller_, giver)) {
+    return Fail(Code::kPathDiffers,
+                "sandbox {} has mounts of its own, so its paths mean nothing on another host",
+                giver.name);
+  }
+  CF_ASSIGN(const auto allow, ParseScopes(parent.cls, delegation.scopes, Use::kAllow, FollowLink));
+  CF_ASSIGN(const auto exclude,
+            ParseScopes(parent.cls, delegation.terms.except, Use::kExclude, FollowLink));
+  while (offer.grant.id == 0) offer.grant.id = RandomNumber();
+  offer.grant.giver = replica_.self();
+  offer.sandbox = errand.to.sandbox;
+  offer.from = giver.name;
+  offer.from_group = giver.group;
+  offer.token_epoch = token.epoch;
+  offer.remint = delegation.remint;
+  offer.cls = capfence::NameOf(parent.cls);
+  offer.parent_scopes = FormatScopes(parent.scopes.allow);
+  offer.parent_except = FormatScopes(parent.scopes.exclude);
+  offer.parent_depth = parent.depth;
+  offer.parent_link = EncodeBase64Url(BytesOf(parent.link));
+  offer.names_files = parent.names_files;
+  offer.scopes = FormatScopes(allow);
+  offer.except = FormatScopes(exclude);
+  offer.ttl_ns = delegation.terms.ttl ? delegation.terms.ttl->count() : 0;
+  offer.delegable = delegation.terms.delegable;
+  errand.expires = parent.expires;
+  return {};
+}
+
+// The holder's host reads its clock before this one hears of it, so the child ends no later than
+// the parent, and no two clocks need agree on the date.
+void Fleet::Delegate(const std::string& token, const Receiver& to, const Delegation& delegation,
+                     const std::string& request, const Done<std::string>& done) {
+  const auto errand = std::make_shared<Errand>(Errand{token, to, done});
+  errand->offer.grant.request = request;
+  if (const Result<> ready = Prepare(*errand, delegation); !ready) {
+    return Conclude(*errand, Failure(ready.error()));
+  }
+  if (errand->expires == kNever) return SendOffer(errand);
+  const Inquiry inquiry{errand->offer.grant.holder, to.sandbox};
+  AskOne(
+      inquiry.to, [inquiry]() -> Plan { return inquiry; },
+      [this, errand](const Result<Answer>& answer) {
+        if (!answer) return Conclude(*errand, answer);
+        errand->offer.parent_expires =
+            answer->clock + errand->expires - std::min(errand->expires, BootNow());
+        SendOffer(errand);
+      });
+}
+
+// At the head of the log, so that a revocation either refuses it or comes after it and covers it.
+Fleet::Plan Fleet::PlanOffer(Errand& errand) const {
+  Export& grant = errand.offer.grant;
+  for (const auto& [id, other] : ledger().exports) {
+    if (grant.request.empty()) break;
+    if (other.request == grant.request && other.holder == grant.holder && other.revoked_at == 0) {
+      return Inquiry{grant.holder, "", errand.earlier = id};
+    }
+  }
+  CF_ASSIGN(const Presented token, Present(graph_, controller_.keys(), errand.token));
+  CF_TRY(CheckDelegable(graph_, *token.capability, BootNow()));
+  grant.ancestors = LineageOf(graph_, *token.capability);
+  if (token.capability->leased()) {
+    const CapabilityId import = grant.ancestors.back();
+    if (!IsLive(ledger(), import))
+      return Fail(Code::kRevoked, "{} was revoked", FormatCapabilityId(import));
+    std::ranges::copy(ledger().exports.at(import).ancestors, std::back_inserter(grant.ancestors));
+  }
+  if (!ledger().members.contains(grant.holder)) {
+    return Fail(Code::kHostUnreachable, "host {} has restarted or left", errand.to.host);
+  }
+  if (ledger().exports.size() >= kMostExports) {
+    return Fail(Code::kLimit, "there are already {} delegations between hosts", kMostExports);
+  }
+  errand.offered = true;
+  return errand.offer;
+}
+
+void Fleet::SendOffer(const std::shared_ptr<Errand>& errand) {
+  const auto answered = [this, errand](const Result<Answer>& answer) {
+    const Code code = answer ? Code::kSystem : answer.error().code;
+    if (errand->earlier != 0 && code == Code::kNotFound) {
+      return Conclude(*errand, Fail(Code::kHostUnreachable, "the earlier attempt did not arrive"));
+    }
+    const bool unanswered = code == Code::kHostUnreachable || code == Code::kUnconfirmed;
+    if (!unanswered || !errand->offered) return Conclude(*errand, answer);
+    // The offer may still be taken up, or have been, so it is withdrawn.
+    Revoke({errand->offer.grant.id}, [this, errand,
+                                      detail = answer.error().detail](const Result<Spread>& gone) {
+      Conclude(*errand,
+               MakeFailure(gone ? Code::kHostUnreachable : Code::kUnconfirmed,
+                           fmt::format("the delegation {} made: {}",
+                                       gone ? "was not" : "may or may not have been", detail),
+                           {{"host", errand->to.host}}));
+    });
+  };
+  AskOne(errand->offer.grant.holder, [this, errand] { return PlanOffer(*errand); }, answered);
+}
+
+void Fleet::Conclude(const Errand& errand, const Result<Answer>& answer) {
+  const Result<Presented> token = Present(graph_, controller_.keys(), errand.token);
+  const Offer& offer = errand.offer;
+  if (!answer) {
+    controller_.ReportRefusal(answer.error(), nullptr, token ? &*token : nullptr, nullptr);
+    return errand.done(Failure(answer.error()));
+  }
+  if (errand.earlier == 0) {
+    std::vector<Fact> facts = {{"capability", FormatCapabilityId(offer.grant.id)},
+                               {"parent", FormatCapabilityId(offer.grant.ancestors.front())},
+                               {"class", offer.cls},
+                               {"host", errand.to.host},
+                               {"to", errand.to.sandbox},
+                               {"token_epoch", offer.token_epoch}};
+    if (token) Extend(facts, FactsOf(graph_.HolderOf(*token->capability)));
+    controller_.Report("export", std::move(facts));
+  }
+  errand.done(answer->view);
+}
+
+void Fleet::Remint(const std::string& token, const Receiver& to, const Done<Reminted>& done) {
+  const auto find = [&]() -> Result<MemberId> {
+    CF_TRY(Present(graph_, controller_.keys(), token));
+    CF_TRY(CheckLease());
+    return FindHost(to.host);
+  };
+  const Result<MemberId> member = find();
+  if (!member) return done(Failure(member.error()));
+  const auto remint = [this, token, to](const Answer& answer) -> Result<Reminted> {
+    CF_ASSIGN(const Presented old, Present(graph_, controller_.keys(), token));
+    CF_TRY(graph_.epochs().Find(answer.epoch));
+    const Sandbox receiver{
+        .name = to.host + ":" + to.sandbox, .group = answer.group, .epoch = answer.epoch};
+    CF_TRY(CheckRemintable(graph_, old, receiver, BootNow()));
+    std::vector<Fact> facts = FactsOf(receiver);
+    Extend(facts, {{"capability", FormatCapabilityId(old.capability->id)},
+                   {"token_epoch", old.epoch},
+                   {"host", to.host}});
+    controller_.Report("remint", std::move(facts));
+    return Reminted{old.capability->id, receiver,
+                    std::ranges::count(answer.ungated, capfence::NameOf(old.capability->cls)) != 0};
+  };
+  const Inquiry inquiry{*member, to.sandbox};
+  AskOne(
+      *member, [inquiry]() -> Plan { return inquiry; },
+      [remint, done](const Result<Answer>& answer) { done(answer.and_then(remint)); });
+}
+
+}  // namespace capfence::fleet

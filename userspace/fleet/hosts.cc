@@ -1,0 +1,84 @@
+// The part of Fleet that shows the hosts, and removes one.
+#include <algorithm>
+
+#include "base/text.h"
+#include "fleet/fleet.h"
+
+namespace capfence::fleet {
+
+Overview Fleet::Survey() const {
+  const BootTime now = BootNow();
+  Overview overview{.host = name(),
+                    .etcd = etcd_.url(),
+                    .problem = session_.Problem(),
+                    .lease_left = std::max(graph_.lease(), now) - now,
+                    .position = replica_.head().position,
+                    .epoch = LatestEpoch(ledger()),
+                    .etcd_failures = session_.failures(),
+                    .lapses = lapses_};
+  const Ids dead = DeadEnds();
+  for (const auto& [id, grant] : ledger().exports) {
+    if (grant.revoked_at == 0) ++overview.delegations;
+    if (grant.giver == replica_.self() &&
+        (grant.revoked_at == 0 ? dead.contains(id) : MayHonour(grant))) {
+      ++overview.unconfirmed;
+    }
+  }
+  Members awaited;
+  for (const Wait& wait : waits_) awaited.merge(wait.pending());
+  awaited.erase(replica_.self());
+  overview.waiting_for = NamesOf(awaited);
+  for (const auto& [id, member] : ledger().members) {
+    const Peers::Peer& peer = session_.peers().Of(id);
+    Overview::Host host{member.name, peer.lapsed ? "lapsed" : "held", peer.status};
+    if (!session_.is_linked() || peer.changed == 0) host.lease = "unknown";
+    if (id == replica_.self()) {
+      host.lease = overview.lease_left > 0 ? "held" : "lapsed";
+      host.status = {id, {session_.caught_up()}, graph_.epochs().Latest().number, overview.problem};
+    }
+    overview.hosts.push_back(std::move(host));
+  }
+  std::ranges::sort(overview.hosts, {}, &Overview::Host::name);
+  return overview;
+}
+
+void Fleet::Refresh(const std::function<void()>& done) {
+  constexpr BootTime kLongest = 1'000'000'000;
+  const auto unread = [this, scans = session_.scans()] {
+    return session_.scans() == scans && session_.is_linked() ? Members{replica_.self()} : Members();
+  };
+  Await(unread, kLongest, [done](const Result<>&) { done(); }, true);
+}
+
+Result<MemberId> Fleet::FindHost(const std::string& host) const {
+  const MemberId member = MemberNamed(ledger(), host);
+  if (member != 0) return member;
+  return Fail(Code::kNotFound, "the fleet has no host {}: `capfence fleet status` lists them",
+              Quote(host));
+}
+
+void Fleet::Remove(const std::string& host, const Done<Position>& done) {
+  const auto plan = [this, host]() -> Plan {
+    CF_ASSIGN(const MemberId member, FindHost(host));
+    if (member != replica_.self() && session_.peers().Of(member).lapsed) return Removal{member};
+    return Fail(Code::kForbidden,
+                "host {} holds its lease: stop its daemon, and wait for that to lapse", host);
+  };
+  const auto removed = [this, host, done](const Result<>& appended) {
+    if (!appended) return done(Failure(appended.error()));
+    const Position position = replica_.head().position;
+    controller_.Report("fleet",
+                       {{"change", "host_removed"}, {"host", host}, {"position", position}});
+    Ids ended;
+    for (const auto& [id, grant] : ledger().exports) {
+      if (!ledger().members.contains(grant.giver)) ended.insert(id);
+    }
+    Revoke(ended, [position, done](const Result<Spread>& spread) {
+      done(spread.map([&](const Spread&) { return position; }));
+    });
+  };
+  if (const Result<> held = CheckLease(); !held) return done(Failure(held.error()));
+  Refresh([this, plan, removed] { session_.Propose({plan, removed}); });
+}
+
+}  // namespace capfence::fleet

@@ -1,0 +1,43 @@
+// fleet.db: this host's copy of the log, sealed as etcd holds it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "fleet/ledger.h"
+#include "store/database.h"
+
+namespace capfence::fleet {
+
+// An offer that was sent for a position which is still open. It may yet land there.
+struct Doubt {
+  Position position = 0;
+  Ids ids;  // Its own, and its ancestors'.
+};
+
+class Journal {
+ public:
+  struct Contents {
+    std::string snapshot;
+    std::vector<std::string> records;
+    MemberId member = 0;  // Who this host last was.
+    Doubt doubt;
+  };
+
+  static Result<Journal> Open(const std::string& path);
+
+  Result<Contents> Load();
+  Result<> Add(std::string_view record);
+  Result<> Replace(std::string_view snapshot);  // Takes the place of every record.
+  Result<> SetMember(MemberId member);
+  Result<> SetDoubt(const Doubt& doubt);
+
+  const std::string& path() const { return database_.path(); }
+
+ private:
+  explicit Journal(Database database) : database_(std::move(database)) {}
+
+  Database database_;
+};
+
+}  // namespace capfence::fleet

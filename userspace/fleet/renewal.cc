@@ -1,0 +1,153 @@
+// The part of Session that renews the lease. One transaction writes this host's status and reads
+// the log, so a record either came before it and is committed first, or comes after the lease
+// began.
+#include <algorithm>
+#include <charconv>
+
+#include "fleet/session.h"
+
+namespace capfence::fleet {
+
+void Session::Scan() {
+  next_sync_ = next_scan_ = 0;
+  hooks_.wake();
+}
+
+// A host in trouble says so once and falls silent, so that others can see its lease lapse.
+void Session::Sync() {
+  constexpr size_t kHostsPerBeat = 16;
+  const MemberId self = replica_.self();
+  SyncSteps steps{.asked = BootNow(), .problem = Trouble()};
+  Transaction sync;
+  if (!NeedsJoin() && (steps.problem.empty() || steps.problem != reported_trouble_)) {
+    const Status status{self, committed_, controller_.graph().epochs().Latest().number,
+                        steps.problem, needs_snapshot_};
+    steps.status = sync.then.Put(keys_.Host(self), replica_.seal().Close("status", Encode(status)));
+  }
+  steps.log = ReadLog(sync.then);
+  steps.inbox = sync.then.Take(keys_.Inbox(self), EndOf(keys_.Inbox(self)));
+  steps.letters = SendLetters(sync.then);
+  if (steps.asked >= next_scan_ || NeedsJoin()) {
+    steps.hosts = sync.then.Get(keys_.Hosts(), EndOf(keys_.Hosts()));
+    next_scan_ = steps.asked + beat() * (1 + replica_.ledger().members.size() / kHostsPerBeat);
+  }
+  next_sync_ = steps.asked + beat();
+  Run(sync, [this, steps](const Outcome& outcome) { OnSync(outcome, steps); });
+}
+
+void Session::OnSync(const Outcome& outcome, const SyncSteps& steps) {
+  just_synced_ = true;
+  outbox_.erase(outbox_.begin(), outbox_.begin() + static_cast<ptrdiff_t>(steps.letters));
+  if (steps.status) {
+    reported_trouble_ = steps.problem;
+    if (outcome.One(*steps.status).changed != own_revision_) peers_.ForgetRevisions();
+    own_revision_ = outcome.revision;
+  }
+  peers_.NoteRevision(outcome.revision, BootNow(), 2 * lease());
+  const Relation relation = Absorb(outcome, steps.log);
+  OnLetters(outcome.All(steps.inbox));
+  if (relation != Relation::kCurrent) {
+    if (steps.hosts) next_scan_ = 0;
+    started_ = started_ || !log_trouble_.empty();
+    back_since_.reset();
+    return;
+  }
+  if (steps.hosts) {
+    OnScan(outcome, steps);
+    if (watched_ < keys_.Log(std::exchange(should_watch_, replica_.head().position)))
+      etcd_.RestartWatches();
+  }
+  if (!own_trouble_.empty() || controller_.graph().lease() <= BootNow()) CatchUp();
+  if (NeedsJoin()) return;
+  join_trouble_.clear();
+  if (Trouble() != reported_trouble_ || (Trouble().empty() && !steps.status)) next_sync_ = 0;
+  if (steps.status && own_trouble_.empty()) Renew(steps.asked, outcome.revision);
+  started_ = started_ || steps.status;
+}
+
+// After a lapse, etcd could be showing a restored log that lacks a revocation which has returned.
+// Any host that knows better repairs the log, so each gets a lease's time to speak.
+void Session::Renew(BootTime asked, Revision revision) {
+  const Graph& graph = controller_.graph();
+  const BootTime now = BootNow();
+  if (graph.lease() <= now && !graph.imports().empty()) {
+    const std::pair<Revision, BootTime> since = back_since_.value_or(std::pair(revision, now));
+    const bool all_agree = std::ranges::all_of(replica_.ledger().members, [&](const auto& member) {
+      const Peers::Peer& peer = peers_.Of(member.first);
+      return member.first == replica_.self() ||
+             (peer.changed > since.first && peer.status && peer.status->problem.empty() &&
+              replica_.Includes(peer.status->committed));
+    });
+    if (!all_agree && now < since.second + lease()) {
+      back_since_ = since;
+      next_scan_ = 0;
+      next_sync_ = std::min(next_sync_, now + beat() / 4);
+      return;
+    }
+  }
+  back_since_.reset();
+  controller_.ExtendLease(asked + lease());
+}
+
+void Session::OnScan(const Outcome& outcome, const SyncSteps& steps) {
+  Peers::Statuses statuses;
+  for (const Entry& entry : outcome.All(steps.hosts.value_or(0))) {
+    MemberId member = 0;
+    std::from_chars(entry.key.data() + keys_.Hosts().size(), entry.key.data() + entry.key.size(),
+                    member, 16);
+    if (entry.key != keys_.Host(member)) continue;
+    auto& [changed, status] = statuses[member];
+    changed = entry.changed;
+    const Result<Status> read =
+        Decode<Status>(replica_.seal().Open("status", entry.value).value_or(""));
+    if (!read || read->member != member) continue;
+    status = *read;
+    if (read->needs_snapshot && changed > helped_at_ && !upload_) {
+      StartUpload(helped_at_ = outcome.revision, std::nullopt);
+    }
+  }
+  // The replica may be past the log as this transaction saw it.
+  const auto head =
+      Decode<Mark>(replica_.seal().Open("head", outcome.One(steps.log.head).value).value_or(""));
+  peers_.NoteScan(replica_, statuses, head ? head->position : 0, steps.asked, BootNow());
+  ++scans_;
+  for (const auto& [id, member] : replica_.ledger().members) {
+    if (id != replica_.self() && !statuses.contains(id)) unmarked_.insert(id);
+  }
+}
+
+// They stay in the outbox until etcd has them.
+size_t Session::SendLetters(Steps& steps) {
+  constexpr size_t kMostSteps = 48;  // Of each kind; etcd takes 128.
+  constexpr size_t kMostBytes = size_t{256} << 10;
+  // Only a key that is there has a revision to go by.
+  for (size_t i = 0; i < kMostSteps && !unmarked_.empty(); ++i) {
+    steps.Put(keys_.Host(unmarked_.extract(unmarked_.begin()).value()), "");
+  }
+  std::set<std::string> written;
+  size_t count = 0;
+  for (size_t bytes = 0; count < std::min(outbox_.size(), kMostSteps) && bytes < kMostBytes;
+       ++count) {
+    const Letter& letter = outbox_[count];
+    const std::string key =
+        fmt::format("{}{:016x}-{:016x}", keys_.Inbox(letter.to), replica_.self(), letter.nonce);
+    if (!replica_.ledger().members.contains(letter.to) || !written.insert(key).second) continue;
+    steps.Put(key, replica_.seal().Close("message", Encode(Message{replica_.self(), committed_,
+                                                                   letter.nonce, letter.answer})));
+    bytes += letter.answer.size();
+  }
+  return count;
+}
+
+void Session::OnLetters(const std::vector<Entry>& entries) {
+  for (const Entry& entry : entries) {
+    const std::optional<std::string_view> text = replica_.seal().Open("message", entry.value);
+    if (!text) continue;
+    if (const Result<Message> message = Decode<Message>(*text)) {
+      peers_.NoteClaim(replica_, message->from, message->committed);
+      if (message->nonce != 0) hooks_.answered(*message);
+    }
+  }
+}
+
+}  // namespace capfence::fleet

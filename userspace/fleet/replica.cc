@@ -1,0 +1,131 @@
+#include "fleet/replica.h"
+
+#include <algorithm>
+
+namespace capfence::fleet {
+namespace {
+
+constexpr size_t kHashesKept = 4096;
+constexpr size_t kMostJournalRecords = 256;
+
+}  // namespace
+
+Result<Replica> Replica::Open(Seal seal, const std::string& journal_path, MemberId self) {
+  CF_ASSIGN(Journal journal, Journal::Open(journal_path));
+  CF_ASSIGN(Journal::Contents contents, journal.Load());
+  Replica replica(std::move(seal), std::move(journal), self);
+  CF_ASSIGN(replica.ledger_, replica.Replay(contents.snapshot, contents.records));
+  const std::string& last = contents.records.empty() ? contents.snapshot : contents.records.back();
+  const bool whole = contents.records.empty() ? last.empty() || replica.head().position != 0
+                                              : Seal::MacOf(last) == replica.head().hash;
+  if (!whole) {
+    return Fail(
+        Code::kBadRequest,
+        "{} is damaged, or is of a fleet with another key or prefix. To join afresh, delete it",
+        journal_path);
+  }
+  replica.hashes_ = {replica.head().hash};
+  replica.predecessor_ = contents.member;
+  replica.doubt_ = std::move(contents.doubt);
+  replica.journal_records_ = contents.records.size();
+  replica.saved_ = replica.own_entry() == nullptr || contents.member == self;
+  return replica;
+}
+
+const Member* Replica::own_entry() const {
+  const auto found = ledger_.members.find(self_);
+  return found != ledger_.members.end() ? &found->second : nullptr;
+}
+
+std::optional<Mark> Replica::MarkAt(Position position) const {
+  const Position age = head().position - position;
+  if (position > head().position || age >= hashes_.size()) return std::nullopt;
+  return Mark{position, hashes_[hashes_.size() - 1 - age]};
+}
+
+Result<std::optional<Record>> Replica::Advance(Ledger& ledger, std::string_view sealed) const {
+  const std::optional<std::string_view> text = seal_.Open("record", sealed);
+  if (!text) return std::nullopt;
+  CF_ASSIGN(Record record, Decode<Record>(*text));
+  if (record.position != ledger.head.position + 1 || record.previous != ledger.head.hash) {
+    return std::nullopt;
+  }
+  Apply(ledger, record, std::string(Seal::MacOf(sealed)));
+  return record;
+}
+
+Result<Ledger> Replica::Replay(std::string_view snapshot,
+                               std::span<const std::string> records) const {
+  Ledger ledger;
+  if (const auto text = seal_.Open("snapshot", snapshot)) {
+    CF_ASSIGN(ledger, Decode<Ledger>(*text));
+  }
+  for (const std::string& sealed : records) CF_TRY(Advance(ledger, sealed));
+  return ledger;
+}
+
+// A journal that can't be written must not hold up a revocation.
+Result<std::optional<Record>> Replica::Take(std::string_view sealed) {
+  CF_ASSIGN(std::optional<Record> record, Advance(ledger_, sealed));
+  if (!record) return record;
+  hashes_.push_back(head().hash);
+  if (hashes_.size() > kHashesKept) hashes_.pop_front();
+  const bool joined = record->author == self_ && std::holds_alternative<Join>(record->body);
+  if (joined && std::get<Join>(record->body).lost_history) lost_history_ = false;
+  saved_ = saved_ && !joined && ++journal_records_ <= kMostJournalRecords && journal_.Add(sealed);
+  std::ignore = Save();
+  return record;
+}
+
+Result<> Replica::Reload(std::string_view snapshot, std::span<const std::string> records,
+                         const Mark& target) {
+  CF_ASSIGN(Ledger loaded, Replay(snapshot, records));
+  if (loaded.head != target || target.position < head().position) {
+    return Fail(Code::kSystem, "the fleet's log should reach position {}, but is damaged after {}",
+                target.position, loaded.head.position);
+  }
+  const Member* before = own_entry();
+  const auto after = loaded.members.find(self_);
+  if (before != nullptr && after != loaded.members.end() &&
+      (after->second.wrote_at < before->wrote_at ||
+       (after->second.wrote_at == before->wrote_at &&
+        after->second.wrote_nonce != before->wrote_nonce))) {
+    lost_history_ = true;
+  }
+  ledger_ = std::move(loaded);
+  hashes_ = {head().hash};
+  saved_ = false;
+  std::ignore = Save();
+  return {};
+}
+
+std::string Replica::SealNext(uint64_t nonce, Body body) const {
+  return seal_.Close(
+      "record", Encode(Record{head().position + 1, head().hash, self_, nonce, std::move(body)}));
+}
+
+// Until the loss is in the log, a restart has to find it again.
+Result<> Replica::Save() {
+  if (saved_) return {};
+  if (lost_history_) return Fail(Code::kUnconfirmed, "this host has yet to report lost records");
+  CF_TRY(journal_.Replace(SealSnapshot()));
+  if (own_entry() != nullptr) CF_TRY(journal_.SetMember(self_));
+  journal_records_ = 0;
+  saved_ = true;
+  return {};
+}
+
+Result<> Replica::NoteDoubt(const Export& grant) {
+  CF_TRY(Save());
+  if (doubt_.position <= head().position) doubt_ = {head().position + 1};
+  doubt_.ids.insert(grant.id);
+  doubt_.ids.insert(grant.ancestors.begin(), grant.ancestors.end());
+  return journal_.SetDoubt(doubt_);
+}
+
+bool Replica::IsInDoubt(const Ids& ids) const {
+  return doubt_.position > head().position &&
+         std::ranges::any_of(doubt_.ids, [&](CapabilityId id) { return ids.contains(id); });
+}
+
+}  // namespace capfence::fleet

@@ -1,0 +1,64 @@
+// This host's view of the log. It takes only what is authentic and comes next, and its position
+// never falls, across restarts too.
+#pragma once
+
+#include <deque>
+#include <span>
+
+#include "fleet/journal.h"
+#include "fleet/seal.h"
+
+namespace capfence::fleet {
+
+class Replica {
+ public:
+  static Result<Replica> Open(Seal seal, const std::string& journal_path, MemberId self);
+
+  const Seal& seal() const { return seal_; }
+  const Ledger& ledger() const { return ledger_; }
+  const Mark& head() const { return ledger_.head; }
+  MemberId self() const { return self_; }
+  MemberId predecessor() const { return predecessor_; }  // This host, before it last booted.
+  const Member* own_entry() const;                       // Null unless it is a member.
+  // Whether `mark` is known to be in this history. One that is long past is not.
+  bool Includes(const Mark& mark) const { return MarkAt(mark.position) == mark; }
+  std::optional<Mark> MarkAt(Position position) const;
+
+  // Gives the record, if it was the next. Fails only for an authentic one that can't be read.
+  Result<std::optional<Record>> Take(std::string_view sealed);
+  // Starts over from a snapshot, which may be empty, and the records around it. They must lead to
+  // `target`, which must be no earlier than the head.
+  Result<> Reload(std::string_view snapshot, std::span<const std::string> records,
+                  const Mark& target);
+  // Whether a reload has dropped a record that this host wrote, since its last Join.
+  bool lost_history() const { return lost_history_; }
+
+  std::string SealNext(uint64_t nonce, Body body) const;
+  std::string SealSnapshot() const { return seal_.Close("snapshot", Encode(ledger_)); }
+
+  // Fails unless a restart would find all of this, and so could revoke all that it lists.
+  Result<> Save();
+  // For an offer that is about to be sent.
+  Result<> NoteDoubt(const Export& grant);
+  bool IsInDoubt(const Ids& ids) const;
+
+ private:
+  Replica(Seal seal, Journal journal, MemberId self)
+      : seal_(std::move(seal)), journal_(std::move(journal)), self_(self) {}
+
+  Result<std::optional<Record>> Advance(Ledger& ledger, std::string_view sealed) const;
+  Result<Ledger> Replay(std::string_view snapshot, std::span<const std::string> records) const;
+
+  Seal seal_;
+  Journal journal_;
+  MemberId self_;
+  MemberId predecessor_ = 0;
+  Ledger ledger_;
+  std::deque<std::string> hashes_;  // Of the latest positions, up to the head.
+  Doubt doubt_;
+  size_t journal_records_ = 0;
+  bool saved_ = true;
+  bool lost_history_ = false;
+};
+
+}  // namespace capfence::fleet

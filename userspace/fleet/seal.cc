@@ -1,0 +1,85 @@
+#include "fleet/seal.h"
+
+#include <fcntl.h>
+#include <openssl/evp.h>
+#include <sys/stat.h>
+
+#include "base/encoding.h"
+#include "base/fd.h"
+#include "base/files.h"
+#include "base/text.h"
+
+namespace capfence::fleet {
+namespace {
+
+constexpr size_t kSaltBytes = 16;
+
+// AES-256-CTR from a zero counter, which is sound since no key is used twice.
+std::string Crypt(const Digest& key, std::string text) {
+  const std::unique_ptr<EVP_CIPHER_CTX, decltype(&EVP_CIPHER_CTX_free)> context(
+      EVP_CIPHER_CTX_new(), EVP_CIPHER_CTX_free);
+  const std::array<unsigned char, 16> counter{};
+  auto* bytes = reinterpret_cast<unsigned char*>(text.data());
+  auto length = static_cast<int>(text.size());
+  if (!context ||
+      EVP_EncryptInit(context.get(), EVP_aes_256_ctr(),
+                      reinterpret_cast<const unsigned char*>(key.data()), counter.data()) != 1 ||
+      EVP_EncryptUpdate(context.get(), bytes, &length, bytes, length) != 1) {
+    throw std::runtime_error("OpenSSL cannot encrypt with AES-256-CTR");
+  }
+  return text;
+}
+
+}  // namespace
+
+Result<std::string> ReadFleetKey(const std::string& path) {
+  constexpr size_t kFewestBytes = 32;
+  constexpr size_t kMostBytes = 4096;
+  const auto refuse = [&](std::string_view problem) {
+    return Fail(Code::kBadRequest, "the fleet key {} {}", Quote(path), problem);
+  };
+  const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat status{};
+  if (!file || fstat(file.get(), &status) != 0) {
+    return refuse("can't be read: " + std::generic_category().message(errno));
+  }
+  if (!S_ISREG(status.st_mode)) return refuse("is not a regular file");
+  if (status.st_uid != geteuid() || (status.st_mode & 077) != 0) {
+    return refuse("must be private: give it to root, with mode 600");
+  }
+  Result<std::string> key = ReadAll(file.get(), path, kMostBytes);
+  if (!key) return refuse("can't be used: " + key.error().detail);
+  if (key->size() >= kFewestBytes) return key;
+  return refuse(
+      fmt::format("has {} bytes, and needs at least {}: `head -c 32 /dev/urandom` gives them",
+                  key->size(), kFewestBytes));
+}
+
+Digest Seal::Sign(std::string_view kind, std::string_view text) const {
+  return key_.Sign(fmt::format("capfence fleet{0}{1}{0}{2}{0}{3}", '\0', prefix_, kind, text));
+}
+
+std::string Seal::Close(std::string_view kind, std::string_view text) const {
+  return fmt::format("{} {}", EncodeBase64Url(BytesOf(Sign(kind, text))), text);
+}
+
+std::optional<std::string_view> Seal::Open(std::string_view kind, std::string_view sealed) const {
+  if (sealed.size() <= kMacChars || sealed[kMacChars] != ' ') return std::nullopt;
+  const std::string_view text = sealed.substr(kMacChars + 1);
+  Digest mac{};
+  DecodeBase64Url(MacOf(sealed)).value_or("").copy(mac.data(), mac.size());
+  return EqualInConstantTime(mac, Sign(kind, text)) ? std::optional(text) : std::nullopt;
+}
+
+std::string Seal::Hide(std::string_view text) const {
+  const std::string salt = RandomBytes(kSaltBytes);
+  return EncodeBase64Url(salt + Crypt(Sign("cipher", salt), std::string(text)));
+}
+
+std::optional<std::string> Seal::Reveal(std::string_view hidden) const {
+  const std::optional<std::string> bytes = DecodeBase64Url(hidden);
+  if (!bytes || bytes->size() < kSaltBytes) return std::nullopt;
+  return Crypt(Sign("cipher", bytes->substr(0, kSaltBytes)), bytes->substr(kSaltBytes));
+}
+
+}  // namespace capfence::fleet

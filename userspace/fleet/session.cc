@@ -1,0 +1,294 @@
+#include "fleet/session.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+namespace capfence::fleet {
+namespace {
+
+constexpr size_t kRecordsPerRead = 64;
+constexpr size_t kLargestRecord = size_t{1400} << 10;  // etcd takes 1.5 MiB in a request.
+
+}  // namespace
+
+Session::Session(const FleetOptions& options, Controller& controller, Replica& replica,
+                 Applier& applier, Etcd& etcd, Hooks hooks)
+    : options_(options),
+      controller_(controller),
+      replica_(replica),
+      applier_(applier),
+      etcd_(etcd),
+      hooks_(std::move(hooks)),
+      keys_{options.prefix} {
+  etcd_.Watch(keys_.Log(), std::bind_front(&Session::OnLog, this));
+  etcd_.Watch(keys_.Inbox(replica_.self()), [this](const std::vector<Entry>& entries) {
+    if (entries.empty()) next_sync_ = 0;
+    OnLetters(entries);
+    hooks_.wake();
+  });
+  CatchUp();
+}
+
+void Session::Step() {
+  if (busy_) return;
+  ExpireProposals();
+  const BootTime now = BootNow();
+  if (now < rest_until_) return;
+  const bool had_its_turn = std::exchange(just_synced_, false);
+  if (must_reload_) return Reload();
+  if (had_its_turn && current_ && !upload_ && !NeedsJoin()) AppendNext();
+  if (busy_) return;
+  if (now >= next_sync_ || !outbox_.empty()) return Sync();
+  if (upload_) return ContinueUpload();
+  if (current_) NeedsJoin() ? TryJoin() : AppendNext();
+}
+
+void Session::Run(const Transaction& transaction, std::function<void(const Outcome&)> then) {
+  constexpr BootTime kRest = 20'000'000;
+  busy_ = true;
+  etcd_.Run(transaction, [this, then = std::move(then)](const Result<Outcome>& outcome) {
+    busy_ = false;
+    if (outcome) {
+      if (std::exchange(failures_in_a_row_, 0) != 0)
+        spdlog::info("etcd at {} answers", etcd_.url());
+      link_error_.clear();
+      then(*outcome);
+    } else {
+      ++failures_;
+      link_error_ = outcome.error().detail;
+      if (++failures_in_a_row_ <= options_.urls.size()) spdlog::warn("{}", link_error_);
+      started_ = started_ || failures_in_a_row_ >= options_.urls.size();
+      rest_until_ = BootNow() + std::min(failures_in_a_row_ * kRest, beat() / 2);
+      current_ = false;
+      next_sync_ = 0;
+      back_since_.reset();
+    }
+    hooks_.wake();
+  });
+}
+
+void Session::Note(std::string_view what) {
+  controller_.Report("fleet",
+                     {{"change", std::string(what)}, {"position", replica_.head().position}});
+}
+
+std::string Session::Problem() const {
+  for (const std::string* text : {&link_error_, &log_trouble_, &join_trouble_, &own_trouble_}) {
+    if (!text->empty()) return *text;
+  }
+  return back_since_ ? "back in touch, and waiting to hear from the other hosts" : "";
+}
+
+Session::LogSteps Session::ReadLog(Steps& steps) const {
+  const Position from = replica_.head().position;
+  return {steps.Get(keys_.Head()),
+          steps.Get(keys_.Log(from + 1), EndOf(keys_.Log()), kRecordsPerRead), from};
+}
+
+// The watch may have taken the replica further while the question was on its way.
+Session::Relation Session::Absorb(const Outcome& outcome, const LogSteps& steps) {
+  Ingest(outcome.All(steps.records));
+  const Entry& entry = outcome.One(steps.head);
+  const std::optional<std::string_view> text = replica_.seal().Open("head", entry.value);
+  Result<Mark> head = Mark();
+  if (text) {
+    head = Decode<Mark>(*text);
+  } else if (entry.changed != 0) {
+    head = Fail(Code::kForged,
+                "{} in etcd was not written with this fleet key: check --fleet-key and "
+                "--etcd-prefix, or if they are right, delete it",
+                keys_.Head());
+  }
+  current_ = head && head->position >= steps.from && replica_.Includes(*head);
+  if (current_) {
+    log_trouble_.clear();
+    needs_snapshot_ = false;
+    return Relation::kCurrent;
+  }
+  if (!head) {
+    log_trouble_ = head.error().detail;
+  } else if (head->position < replica_.head().position) {
+    log_trouble_ = fmt::format("etcd's log has gone back to position {}; restoring it to {}",
+                               head->position, replica_.head().position);
+    if (!upload_ || !upload_->wrong_head) StartUpload(outcome.revision, entry.changed);
+  } else if (replica_.head().position >= steps.from + kRecordsPerRead) {
+    next_sync_ = 0;
+    return Relation::kBehind;
+  } else {
+    must_reload_ = true;
+  }
+  return Relation::kElsewhere;
+}
+
+void Session::OnLog(const std::vector<Entry>& entries) {
+  Ingest(entries);
+  watched_ = entries.empty() ? keys_.Log(replica_.head().position) : entries.back().key;
+  if (entries.empty() || watched_ > keys_.Log(replica_.head().position)) next_sync_ = 0;
+  hooks_.wake();
+}
+
+void Session::Ingest(const std::vector<Entry>& entries) {
+  std::vector<Record> news;
+  for (const Entry& entry : entries) {
+    if (entry.key != keys_.Log(replica_.head().position + 1)) continue;
+    Result<std::optional<Record>> record = replica_.Take(entry.value);
+    if (record && record->has_value()) news.push_back(*std::move(*record));
+  }
+  if (!news.empty()) React(news);
+}
+
+void Session::React(const std::vector<Record>& news) {
+  const MemberId self = replica_.self();
+  std::set<Position> losses;
+  for (const CapabilityId id : controller_.graph().imports()) {
+    const auto grant = replica_.ledger().exports.find(id);
+    if (grant != replica_.ledger().exports.end() && grant->second.revoked_at != 0) {
+      losses.insert(grant->second.revoked_at);
+    }
+  }
+  for (const Record& record : news) {
+    const bool is_roll = std::holds_alternative<SharedEpoch>(record.body) ||
+                         std::holds_alternative<Binding>(record.body);
+    if (record.author != self && (is_roll || losses.contains(record.position))) {
+      owed_[record.author] = record.position;
+    }
+  }
+  CatchUp();
+  peers_.CheckClaims(replica_);
+  for (const Record& record : news) {
+    const bool in_touch = own_trouble_.empty() && controller_.graph().lease() > BootNow();
+    if (const std::optional<Answer> answer = applier_.AnswerTo(record, in_touch)) {
+      outbox_.push_back({record.author, record.nonce, replica_.seal().Hide(Encode(*answer))});
+    }
+  }
+  for (const Record& record : news) {
+    if (record.author == self) Finish(record.nonce, {});
+  }
+}
+
+void Session::CatchUp() {
+  const Result<> done = applier_.CatchUp();
+  own_trouble_ = done ? "" : done.error().detail;
+  if (!done) return;
+  caught_up_ = replica_.head().position;
+  committed_ = replica_.MarkAt(applier_.Reach()).value_or(committed_);
+  std::erase_if(owed_, [&](const auto& debt) {
+    if (debt.second <= committed_.position) outbox_.push_back({debt.first});
+    return debt.second <= committed_.position;
+  });
+}
+
+void Session::Propose(Proposal proposal) {
+  proposal.deadline = BootNow() + patience();
+  proposals_.push_back(std::move(proposal));
+  hooks_.wake();
+}
+
+void Session::Finish(uint64_t nonce, const Result<>& result) {
+  const auto found = std::ranges::find(proposals_, nonce, &Proposal::nonce);
+  if (found == proposals_.end()) return;
+  const Done<> done = std::move(found->done);
+  proposals_.erase(found);
+  done(result);
+}
+
+void Session::ExpireProposals() {
+  while (!proposals_.empty() && proposals_.front().deadline <= BootNow()) {
+    const bool sent = proposals_.front().sent;
+    const std::string problem = Problem();
+    Finish(proposals_.front().nonce,
+           Fail(sent ? Code::kUnconfirmed : Code::kLeaseLapsed, "the change {} the fleet's log: {}",
+                sent ? "may or may not have reached" : "did not reach",
+                problem.empty() ? "other hosts kept it busy" : problem));
+  }
+}
+
+bool Session::NeedsJoin() const {
+  const Member* own = replica_.own_entry();
+  return own == nullptr || own->name != options_.host_name ||
+         own->lease_ms * 1'000'000 != lease() || replica_.lost_history();
+}
+
+void Session::TryJoin() {
+  const MemberId rival = MemberNamed(replica_.ledger(), options_.host_name);
+  const Member* own = replica_.own_entry();
+  join_trouble_.clear();
+  if (rival != 0 && rival != replica_.self() && rival != replica_.predecessor() &&
+      !peers_.Of(rival).lapsed) {
+    join_trouble_ = fmt::format("another daemon has the host name {}, until its lease lapses",
+                                options_.host_name);
+  } else if (own != nullptr && own->lease_ms * 1'000'000 > lease() &&
+             controller_.graph().lease() > BootNow()) {
+    join_trouble_ = "waiting for its earlier, longer lease to end";
+  }
+  if (!join_trouble_.empty()) {
+    started_ = true;
+    return;
+  }
+  std::ignore = Append(RandomNumber(),
+                       Join{options_.host_name, lease() / 1'000'000, replica_.lost_history()});
+}
+
+void Session::AppendNext() {
+  while (!busy_ && !proposals_.empty()) {
+    const uint64_t nonce = proposals_.front().nonce;
+    Result<std::optional<Body>> planned = proposals_.front().plan();
+    if (!planned) {
+      Finish(nonce, Failure(planned.error()));
+    } else if (std::optional<Body>& body = *planned; !body) {
+      Finish(nonce, {});
+    } else if (const Result<> sent = Append(nonce, std::move(*body)); !sent) {
+      Finish(nonce, sent);
+    } else {
+      proposals_.front().sent = true;
+    }
+  }
+}
+
+Result<> Session::Append(uint64_t nonce, Body body) {
+  const Seal& seal = replica_.seal();
+  const auto* join = std::get_if<Join>(&body);
+  const auto* removal = std::get_if<Removal>(&body);
+  const bool joins = join != nullptr;
+  MemberId ousted = joins ? MemberNamed(replica_.ledger(), join->name) : 0;
+  if (removal != nullptr) ousted = removal->member;
+  if (ousted == replica_.self()) ousted = 0;
+  if (const auto* offer = std::get_if<Offer>(&body)) CF_TRY(replica_.NoteDoubt(offer->grant));
+  const Mark head = replica_.head();
+  const Entry entry{keys_.Log(head.position + 1), replica_.SealNext(nonce, std::move(body))};
+  if (entry.value.size() > kLargestRecord) {
+    return Fail(Code::kLimit, "a record of the fleet's log has at most {} bytes", kLargestRecord);
+  }
+
+  Transaction append;
+  if (head.position == 0) append.IfChangedAt(keys_.Head(), 0);
+  if (head.position != 0) append.IfHolds(keys_.Head(), seal.Close("head", Encode(head)));
+  append.then.Put(entry.key, entry.value);
+  append.then.Put(
+      keys_.Head(),
+      seal.Close("head", Encode(Mark{head.position + 1, std::string(Seal::MacOf(entry.value))})));
+  if (ousted != 0) {
+    // It must not have renewed its lease since it was seen to have none.
+    if (ousted != replica_.predecessor())
+      append.IfChangedAt(keys_.Host(ousted), peers_.Of(ousted).changed);
+    append.then.Delete(keys_.Host(ousted));
+    append.then.Delete(keys_.Inbox(ousted), EndOf(keys_.Inbox(ousted)));
+  }
+  const LogSteps steps = ReadLog(append.otherwise);
+  Run(append, [this, entry, steps, joins, ousted](const Outcome& outcome) {
+    if (joins || ousted != 0) Scan();
+    if (!outcome.succeeded) {
+      Absorb(outcome, steps);
+      current_ = current_ && ousted == 0;
+      return;
+    }
+    Ingest({entry});
+    if ((steps.from + 1) % options_.records_per_snapshot == 0 && !upload_) {
+      StartUpload(outcome.revision, std::nullopt);
+    }
+  });
+  return {};
+}
+
+}  // namespace capfence::fleet

@@ -1,0 +1,154 @@
+// This host's conversation with etcd, one transaction at a time: it follows the log, appends to
+// it, and renews the lease. docs/fleet-protocol.md gives the argument.
+#pragma once
+
+#include <deque>
+
+#include "fleet/applier.h"
+#include "fleet/keys.h"
+
+namespace capfence::fleet {
+
+template <typename T = void>
+using Done = std::function<void(Result<T>)>;
+
+struct Proposal {
+  // Asked anew before each attempt, with the ledger at the head. Nothing: no record is needed.
+  std::function<Result<std::optional<Body>>()> plan;
+  Done<> done;
+  uint64_t nonce = RandomNumber() | 1;
+  BootTime deadline = 0;
+  bool sent = false;
+};
+
+class Session {
+ public:
+  struct Hooks {
+    std::function<void()> wake;  // Something has changed: call Step soon.
+    std::function<void(const Message&)> answered;
+  };
+
+  Session(const FleetOptions& options, Controller& controller, Replica& replica, Applier& applier,
+          Etcd& etcd, Hooks hooks);
+
+  // Starts the next transaction, if one is due and none is under way.
+  void Step();
+  void Propose(Proposal proposal);
+  void Scan();     // Reads every host's status, soon.
+  void CatchUp();  // For when the applier has stopped putting something off.
+
+  const Peers& peers() const { return peers_; }
+  BootTime lease() const { return options_.lease.count() * BootTime{1'000'000}; }
+  BootTime beat() const { return lease() / 5; }
+  BootTime patience() const { return 3 * lease(); }
+  bool is_linked() const { return link_error_.empty(); }
+  bool is_member() const { return !NeedsJoin(); }
+  bool has_started() const { return started_; }  // It is in touch, or knows why it is not.
+  uint64_t scans() const { return scans_; }
+  uint64_t failures() const { return failures_; }
+  Position caught_up() const { return caught_up_; }
+  std::string Problem() const;
+
+ private:
+  enum class Relation : uint8_t { kCurrent, kBehind, kElsewhere };
+  struct LogSteps {
+    size_t head = 0;
+    size_t records = 0;
+    Position from = 0;
+  };
+  struct SyncSteps {
+    BootTime asked = 0;
+    std::optional<size_t> status, hosts;
+    LogSteps log;
+    size_t inbox = 0;
+    size_t letters = 0;
+    std::string problem;
+  };
+  struct Letter {
+    MemberId to = 0;
+    uint64_t nonce = 0;
+    std::string answer;
+  };
+  struct Upload {
+    Mark mark;
+    std::string text;
+    std::string prefix;
+    size_t written = 0;
+    Revision since = 0;                  // When the ledger was at `mark`.
+    std::optional<Revision> wrong_head;  // Set if it is to replace a log that went backwards.
+  };
+
+  void Run(const Transaction& transaction, std::function<void(const Outcome&)> then);
+  void Note(std::string_view what);
+
+  // In session.cc: the log.
+  LogSteps ReadLog(Steps& steps) const;
+  Relation Absorb(const Outcome& outcome, const LogSteps& steps);
+  void Ingest(const std::vector<Entry>& entries);
+  void React(const std::vector<Record>& news);
+  void Finish(uint64_t nonce, const Result<>& result);
+  void ExpireProposals();
+  bool NeedsJoin() const;
+  void TryJoin();
+  void AppendNext();
+  Result<> Append(uint64_t nonce, Body body);
+  void OnLog(const std::vector<Entry>& entries);
+
+  // In renewal.cc: the lease, the statuses and the inbox.
+  void Sync();
+  void OnSync(const Outcome& outcome, const SyncSteps& steps);
+  size_t SendLetters(Steps& steps);
+  void OnLetters(const std::vector<Entry>& entries);
+  void OnScan(const Outcome& outcome, const SyncSteps& steps);
+  void Renew(BootTime asked, Revision revision);
+  std::string Trouble() const { return log_trouble_.empty() ? own_trouble_ : log_trouble_; }
+
+  // In snapshots.cc.
+  void StartUpload(Revision since, std::optional<Revision> wrong_head);
+  void ContinueUpload();
+  void Reload();
+
+  const FleetOptions& options_;
+  Controller& controller_;
+  Replica& replica_;
+  Applier& applier_;
+  Etcd& etcd_;
+  Hooks hooks_;
+  Keys keys_;
+  Peers peers_;
+
+  bool busy_ = false;
+  bool current_ = false;  // etcd's log was this replica's, when last asked.
+  bool started_ = false;
+  bool just_synced_ = false;
+  BootTime rest_until_ = 0;
+  BootTime next_sync_ = 0;
+  BootTime next_scan_ = 0;
+  uint64_t scans_ = 0;
+  uint64_t failures_ = 0;
+  size_t failures_in_a_row_ = 0;
+
+  std::deque<Proposal> proposals_;
+  Position caught_up_ = 0;
+  Mark committed_;
+  std::map<MemberId, Position> owed_;  // Who waits to hear that this host has committed how much.
+  std::deque<Letter> outbox_;
+  std::string watched_;        // The latest key of the log that its watch has given,
+  Position should_watch_ = 0;  // and what it should have by now.
+
+  Revision own_revision_ = 0;                                // Of its status.
+  std::optional<std::pair<Revision, BootTime>> back_since_;  // In touch again after a lapse.
+  std::set<MemberId> unmarked_;                              // They have no status key.
+  std::optional<Upload> upload_;
+  bool must_reload_ = false;
+  bool needs_snapshot_ = false;
+  Revision helped_at_ = 0;
+
+  std::string link_error_ = "etcd has not answered yet";
+  std::string log_trouble_;
+  std::string own_trouble_;
+  std::string join_trouble_;
+  std::string reported_trouble_;
+};
+
+}  // namespace capfence::fleet

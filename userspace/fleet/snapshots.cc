@@ -1,0 +1,100 @@
+// The part of Session that writes the ledger to etcd, in parts that fit a request, and reads it
+// back.
+#include <spdlog/spdlog.h>
+
+#include "fleet/session.h"
+
+namespace capfence::fleet {
+
+void Session::StartUpload(Revision since, std::optional<Revision> wrong_head) {
+  upload_ = {replica_.head(),
+             replica_.SealSnapshot(),
+             fmt::format("{}{:016x}/", keys_.Parts(), RandomNumber()),
+             0,
+             since,
+             wrong_head};
+}
+
+// The last part goes in with the switch to it. A host that is a little behind still finds its
+// records, since the log is cut at the snapshot before.
+void Session::ContinueUpload() {
+  constexpr size_t kPartBytes = size_t{512} << 10;
+  if (!upload_) return;
+  Upload& upload = *upload_;
+  const auto part_at = [&](size_t offset) {
+    return fmt::format("{}{:012}", upload.prefix, offset);
+  };
+  Transaction write;
+  write.then.Put(part_at(upload.written),
+                 std::string_view(upload.text).substr(upload.written, kPartBytes));
+  if (upload.written != 0) write.IfExists(part_at(0));  // Another host's switch deletes it.
+  const bool last = upload.written + kPartBytes >= upload.text.size();
+  const bool repairs = upload.wrong_head.has_value();
+  if (last) {
+    write.then.Put(keys_.Snapshot(), upload.prefix);
+    write.then.Delete(keys_.Parts(), upload.prefix);
+    write.then.Delete(EndOf(upload.prefix), EndOf(keys_.Parts()));
+  }
+  if (last && upload.wrong_head) {
+    write.IfChangedAt(keys_.Head(), *upload.wrong_head);
+    write.then.Put(keys_.Head(), replica_.seal().Close("head", Encode(upload.mark)));
+    write.then.Delete(keys_.Log(), EndOf(keys_.Log()));
+  } else if (last) {
+    write.IfChangedBy(keys_.Snapshot(), upload.since);
+    const Position kept = std::min(upload.mark.position, options_.records_per_snapshot);
+    write.then.Delete(keys_.Log(), keys_.Log(upload.mark.position - kept + 1));
+  }
+  Run(write, [this, last, repairs](const Outcome& outcome) {
+    if (upload_) upload_->written += kPartBytes;
+    if (!last && outcome.succeeded) return;
+    upload_.reset();
+    if (!repairs) return;
+    next_sync_ = 0;
+    if (!outcome.succeeded) return;
+    spdlog::warn("{}", std::exchange(log_trouble_, ""));
+    Note("log_repaired");
+  });
+}
+
+void Session::Reload() {
+  must_reload_ = false;
+  Transaction read;
+  const size_t head = read.then.Get(keys_.Head());
+  const size_t snapshot = read.then.Get(keys_.Snapshot());
+  const size_t parts = read.then.Get(keys_.Parts(), EndOf(keys_.Parts()));
+  const size_t log = read.then.Get(keys_.Log(), EndOf(keys_.Log()));
+  Run(read, [=, this](const Outcome& outcome) {
+    const auto target =
+        Decode<Mark>(replica_.seal().Open("head", outcome.One(head).value).value_or(""));
+    if (!target || target->position < replica_.head().position || *target == replica_.head()) {
+      next_sync_ = 0;
+      return;
+    }
+    std::string text;
+    for (const Entry& part : outcome.All(parts)) {
+      if (part.key.starts_with(outcome.One(snapshot).value)) text += part.value;
+    }
+    std::vector<std::string> records;
+    for (const Entry& record : outcome.All(log)) records.push_back(record.value);
+    const Result<> loaded = replica_.Reload(text, records, *target);
+    needs_snapshot_ = !loaded;
+    log_trouble_ = loaded ? "" : loaded.error().detail;
+    if (!loaded) {
+      started_ = true;
+      return;
+    }
+    if (replica_.lost_history()) {
+      spdlog::error(
+          "the fleet's log has lost records that this host wrote, so every delegation between "
+          "hosts ends");
+      Note("history_lost");
+    }
+    upload_.reset();
+    peers_.ForgetPositions();
+    CatchUp();
+    if (const Member* own = replica_.own_entry()) Finish(own->wrote_nonce, {});
+    Scan();
+  });
+}
+
+}  // namespace capfence::fleet
