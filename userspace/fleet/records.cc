@@ -1,5 +1,6 @@
 #include "fleet/records.h"
 
+#include <algorithm>
 #include <boost/describe/class.hpp>
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
@@ -26,7 +27,6 @@ BOOST_DESCRIBE_STRUCT(Offer, (),
 BOOST_DESCRIBE_STRUCT(Ending, (), (revoked, forgotten))
 BOOST_DESCRIBE_STRUCT(Inquiry, (), (to, sandbox, capability))
 BOOST_DESCRIBE_STRUCT(Poll, (), (text, apply, force, keep_filters))
-BOOST_DESCRIBE_STRUCT(Record, (), (position, previous, author, nonce, body))
 BOOST_DESCRIBE_STRUCT(Member, (), (name, lease_ms, wrote_at, wrote_nonce))
 BOOST_DESCRIBE_STRUCT(Ledger, (), (head, members, epochs, exports))
 BOOST_DESCRIBE_STRUCT(Status, (), (member, committed, epoch, problem, needs_snapshot))
@@ -47,20 +47,26 @@ std::map<uint64_t, T> tag_invoke(json::value_to_tag<std::map<uint64_t, T>> /*tag
 constexpr std::array<std::string_view, std::variant_size_v<Body>> kKinds = {
     "join", "removal", "epoch", "binding", "offer", "ending", "inquiry", "poll"};
 
-void tag_invoke(json::value_from_tag /*tag*/, json::value& out, const Body& body) {
-  out.emplace_object()[kKinds[body.index()]] =
-      std::visit([](const auto& one) { return json::value_from(one); }, body);
+void tag_invoke(json::value_from_tag /*tag*/, json::value& out, const Record& record) {
+  out = {
+      {"position", record.position},
+      {"previous", record.previous},
+      {"author", record.author},
+      {"nonce", record.nonce},
+      {"kind", kKinds[record.body.index()]},
+      {"body", std::visit([](const auto& body) { return json::value_from(body); }, record.body)}};
 }
 
-Body tag_invoke(json::value_to_tag<Body> /*tag*/, const json::value& in) {
-  for (size_t i = 0; i < kKinds.size(); ++i) {
-    const json::value* fields = in.as_object().if_contains(kKinds[i]);
-    if (fields == nullptr) continue;
-    return boost::mp11::mp_with_index<kKinds.size()>(i, [&](auto index) {
-      return Body(json::value_to<std::variant_alternative_t<index, Body>>(*fields));
-    });
-  }
-  throw std::invalid_argument("unknown kind of record");
+Record tag_invoke(json::value_to_tag<Record> /*tag*/, const json::value& in) {
+  const size_t kind =
+      std::ranges::find(kKinds, std::string_view(in.at("kind").as_string())) - kKinds.begin();
+  if (kind == kKinds.size()) throw std::invalid_argument("unknown kind of record");
+  const auto read = [&](auto index) {
+    return Body(json::value_to<std::variant_alternative_t<index, Body>>(in.at("body")));
+  };
+  return {in.at("position").to_number<Position>(), json::value_to<std::string>(in.at("previous")),
+          in.at("author").to_number<MemberId>(), in.at("nonce").to_number<uint64_t>(),
+          boost::mp11::mp_with_index<kKinds.size()>(kind, read)};
 }
 // NOLINTEND(misc-use-internal-linkage)
 

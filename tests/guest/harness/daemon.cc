@@ -151,8 +151,13 @@ Strings Daemon::Command() const {
                 flags_);
 }
 
+void Daemon::Configure(Strings wrapper, Strings flags) {
+  wrapper_ = std::move(wrapper);
+  flags_ = std::move(flags);
+}
+
 void Daemon::Start() {
-  process_.emplace(Command());
+  process_.emplace(Concat(wrapper_, Command()));
   Await("the daemon's socket", [&] {
     if (!IsRunning()) throw std::runtime_error("the daemon ended: " + process_->Errors());
     const Fd connection(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));

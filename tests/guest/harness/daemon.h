@@ -93,6 +93,8 @@ class Daemon {
   ~Daemon();
 
   Strings Command() const;
+  // For every later start: a command that runs the daemon, such as nsenter, and other flags.
+  void Configure(Strings wrapper, Strings flags);
   void Start();
   Finished Stop(int signal = SIGTERM);
   const Process& process() const { return *process_; }
@@ -152,6 +154,7 @@ class Daemon {
  private:
   void Unload();
 
+  Strings wrapper_;
   Strings flags_;
   std::string directory_;
   std::string pin_dir_;
