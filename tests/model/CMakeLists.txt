@@ -16,3 +16,23 @@ add_model_test(fault.no_grace --violates entry_is_intact -DNO_GRACE)
 add_model_test(fault.one_grace --violates entry_is_intact -DONE_GRACE)
 add_model_test(fault.keep_half_staged --violates commit_is_whole
                -DCRASHES=1 -DFORGETS=0 -DKEEP_HALF_STAGED)
+
+add_model_test(lease --model lease)
+add_model_test(lease.memory --model lease -DREMEMBERS=1 -DLEASE=2)
+
+function(add_lease_fault fault)
+  string(TOLOWER ${fault} name)
+  add_model_test(lease.fault.${name} --model lease --violates no_use_after_revoke
+                 -D${fault} ${ARGN})
+endfunction()
+
+foreach(fault FROM_REPLY EXTEND_FIRST FENCE_FIRST DAEMON_LEASE SLOW_CLOCK CLAIM_EARLY OLD_LAPSE)
+  add_lease_fault(${fault})
+endforeach()
+add_lease_fault(REMEMBER_LONGER -DREMEMBERS=1 -DLEASE=1)
+
+foreach(goal BY_LAPSE BY_ACK RECOVERY DEATH)
+  string(TOLOWER ${goal} name)
+  add_model_test(lease.reach.${name} --model lease --violates goal_is_unreached
+                 -DREACH=${goal} -DREMEMBERS=1 -DLEASE=1)
+endforeach()
