@@ -33,7 +33,7 @@ class Contract:
         if "allOf" in schema:
             parts = [self.strict(part, name, fields) for part in schema["allOf"]]
             return {"type": "object", "additionalProperties": False,
-                    "required": [key for part in parts for key in part["required"]],
+                    "required": [key for part in parts for key in part.get("required", [])],
                     "properties": {key: value for part in parts
                                    for key, value in part["properties"].items()}}
         if "x-extensible-enum" in schema:

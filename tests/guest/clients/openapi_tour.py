@@ -1,17 +1,23 @@
 """Takes a daemon through every route, on both sockets, and holds each reply against its OpenAPI.
 
     CAPFENCE_RUN_DIR=DIR openapi_tour.py CAPFENCE
+
+For the fleet's routes it starts etcd and two more daemons, and checks their audit records too.
 """
+import concurrent.futures
+import functools
 import json
 import os
 import pathlib
 import re
+import signal
 import subprocess
 import sys
 
 import jsonschema
 
 from contract import Contract
+from fleet import await_true, start_fleet
 from relay import exchange
 
 HERE = pathlib.Path(__file__).resolve().parent
@@ -22,6 +28,7 @@ FILES = "".join(f'[classes."fs:{verb}"]\nallow = ["/"]\n' for verb in ("read", "
 WIDE = FILES + '[classes."net:raw"]\n[classes."net:connect"]\nallow = ["127.0.0.0/8"]\n'
 NARROW = WIDE.replace("127.0.0.0/8", "127.0.0.1") + 'requires = ["net:raw"]\n'
 NO_ID = "cap_0123456789abcdef"
+HOSTS = ["north", "south"]
 
 contract = Contract(DOCUMENT)
 
@@ -64,6 +71,7 @@ class Socket:
     def refused(self, code, *request):
         status, reply = self.ask(*request)
         assert status != 200 and reply["code"] == code, (code, request, reply)
+        return reply
 
     def check_served(self):
         tagged = {route for route, operation in contract.operations.items()
@@ -171,6 +179,7 @@ def tour_the_host():
     admin.ok("GET", f"/v1/audit?after={after}")
     admin.ok("GET", f"/v1/audit?after={after}&follow=true")
     admin.refused("not_found", "GET", "/v1/nothing")
+    admin.refused("not_found", "GET", "/v1/fleet")
     admin.refused("method_not_allowed", "DELETE", "/v1/status")
 
 
@@ -227,11 +236,87 @@ def tour_a_running_sandbox():
         admin.ok("GET", "/v1/denials?sandbox=toured")
 
 
+def tour_two_hosts(north, south):
+    """Gives a capability of north's that south has part of, and one that it has from south."""
+    assert north.ok("POST", "/v1/epochs", {"text": WIDE, "apply": True})["hosts"] == HOSTS
+    for host in (north, south):
+        host.ok("POST", "/v1/sandboxes", {"name": "agent"})
+    mint = {"sandbox": "agent", "class": "net:connect"}
+    first, second, third = (
+        host.ok("POST", "/v1/capabilities", {**mint, "scopes": [f"127.0.0.{last}"]})["id"]
+        for last, host in enumerate((north, north, south), 1))
+    delegate = "POST", "/v1/tokens/delegate"
+    for own in (first, second):
+        assert north.ok(*delegate, {"token": own, "to": "south:agent"})["host"] == "south"
+    north.ok("POST", "/v1/tokens/remint", {"token": first, "for": "south:agent"})
+    assert north.refused("not_found", *delegate, {"token": first, "to": "south:nobody"})["host"]
+    assert north.ok("DELETE", f"/v1/capabilities/{first}")["hosts"] == ["south"]
+    received = south.ok(*delegate, {"token": third, "to": "north:agent"})
+    assert received["origin"] == "south"
+
+    north.ok("POST", "/v1/epochs", {"text": WIDE})
+    north.ok("POST", "/v1/sandboxes", {"name": "brief", "base": False})
+    raw = north.ok("POST", "/v1/capabilities", {"sandbox": "brief", "class": "net:raw"})["id"]
+    north.ok(*delegate, {"token": raw, "to": "south:agent", "remint": True})
+    assert north.ok("DELETE", "/v1/sandboxes/brief")["hosts"] == ["south"]
+    north.refused("forbidden", "DELETE", "/v1/fleet/hosts/south")
+    return second, received["id"]
+
+
+def tour_a_partition(fleet, north, given, received):
+    """south falls silent, and then etcd does, before north has seen south's lease lapse."""
+    revoke = "DELETE", f"/v1/capabilities/{given}"
+    fleet.daemons["south"].send_signal(signal.SIGSTOP)
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        waiting = pool.submit(north.refused, "unconfirmed", *revoke)
+        await_true(lambda: north.ok("GET", "/v1/fleet")["waiting_for"] == ["south"])
+        fleet.etcd.send_signal(signal.SIGSTOP)
+        await_true(lambda: north.ok("GET", "/v1/fleet")["lease"] == "lapsed")
+        assert north.ok("GET", f"/v1/capabilities/{received}")["state"] == "lease_lapsed"
+        assert north.refused("lease_lapsed", "POST", "/v1/sandboxes", {})["status"] == 503
+        connect = ["bash", "-c", ": </dev/tcp/127.0.0.3/9"]
+        subprocess.run([sys.argv[1], "exec", "agent", "--", *connect], capture_output=True,
+                       env={**os.environ, "CAPFENCE_RUN_DIR": fleet.run_dir("north")})
+        assert (waiting.result()["status"], waiting.result()["hosts"]) == (504, ["south"])
+    fleet.etcd.send_signal(signal.SIGCONT)
+    await_true(lambda: north.ok("GET", "/v1/fleet")["lease"] == "held")
+    assert north.ok(*revoke)["lapsed"] == ["south"]
+    north.refused("host_unreachable", "POST", "/v1/tokens/remint",
+                  {"token": received, "for": "south:agent"})
+    north.ok("DELETE", "/v1/fleet/hosts/south")
+
+
+def check_fleet_records(records):
+    """AuditSchema's test leaves the fleet's events to this."""
+    schema = json.loads((CHECKOUT / "docs/audit.schema.json").read_text())
+    for record in {(record["event"], *record): record for record in records}.values():
+        jsonschema.Draft202012Validator(schema).validate(record)
+    assert {"bind", "export", "fleet"} <= {record["event"] for record in records}
+    assert {"host", "to", "origin", "imports"} <= {field for record in records for field in record}
+    assert any(record.get("reason") == "lease_lapsed" for record in records)
+
+
+def tour_a_fleet():
+    capfenced = pathlib.Path(sys.argv[1]).with_name("capfenced")
+    with start_fleet(capfenced, {"north": "4s", "south": "12s"}) as fleet:
+        north, south = (
+            Socket("admin.sock", functools.partial(exchange, f"{fleet.run_dir(name)}/admin.sock"))
+            for name in HOSTS)
+        for host in (north, south):
+            await_true(lambda: host.ok("GET", "/v1/fleet")["lease"] == "held")
+        given, received = tour_two_hosts(north, south)
+        records = south.ok("GET", "/v1/audit")["records"]
+        tour_a_partition(fleet, north, given, received)
+        check_fleet_records(records + north.ok("GET", "/v1/audit")["records"])
+    admin.served |= {route for route in north.served if route[1].startswith("/v1/fleet")}
+
+
 check_against_source()
 check_request_fields()
 check_the_check()
 tour_a_roll()
 tour_a_running_sandbox()
 tour_the_host()
+tour_a_fleet()
 admin.check_served()
 assert not contract.unseen, f"documented, but in no reply: {sorted(contract.unseen)}"
