@@ -48,3 +48,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Commits are slow, and revocations with them. Look at the state store's disk.
+      - alert: CapfenceLeaseLapsed
+        expr: capfence_fleet_lease_seconds == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: This host is out of touch with the fleet. `capfence fleet status` says why.
+      - alert: CapfenceRevocationsUnconfirmed
+        expr: capfence_fleet_unconfirmed_revocations > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Other hosts may still honour what was revoked here. Revoke it there too.
