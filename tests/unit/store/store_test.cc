@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "base/files.h"
+#include "graph/imports.h"
 #include "store/rows.h"
 #include "tests/unit/graph/world.h"
 #include "tests/unit/store/scratch.h"
@@ -116,6 +117,31 @@ TEST_F(StoreTest, GivesBackEverything) {
   EXPECT_EQ(CodeOf(TryVerify(token)), "ok");
   EXPECT_EQ(Commit(PlanRevoke(graph, At(root))).revoked.size(), 2);
   ExpectARestartChangesNothing();
+}
+
+TEST_F(StoreTest, KeepsWhichHostACapabilityCameFrom) {
+  Create("a");
+  const Import import{
+      .parent = {.id = 6, .cls = kRaw, .scopes = Everything(kRaw), .origin = "east"},
+      .giver = {.group = "default"},
+      .token_epoch = 1,
+      .receiver = "a",
+      .request = {.terms = {.id = 7}}};
+  Commit(PlanImport(graph, import, now));
+  const CapabilityId passed = Delegate(7, "a");
+  const CapabilityId local = Mint("a", kRaw, {});
+  ExpectARestartChangesNothing();
+  const auto source = [this](CapabilityId id) {
+    return fmt::format("{}:{}", At(id).origin, At(id).imported);
+  };
+  EXPECT_EQ(source(7), "east:true");
+  EXPECT_EQ(source(passed), "east:false");
+  EXPECT_EQ(source(local), ":false");
+  EXPECT_EQ(graph.imports(), std::set<CapabilityId>{7});
+  Commit(PlanRevokeImports(graph, {7}));
+  Restart();
+  EXPECT_EQ(source(7), "east:true");
+  EXPECT_EQ(graph.imports(), std::set<CapabilityId>());
 }
 
 TEST_F(StoreTest, KeepsEveryByteOfAPathOrName) {

@@ -1,0 +1,225 @@
+#include <gtest/gtest.h>
+
+#include "tests/unit/fleet/history.h"
+
+namespace capfence::fleet {
+namespace {
+
+struct ReplicaTest : testing::Test, Follower {
+  void ExpectAtTheEndOf(const History& history) const {
+    EXPECT_EQ(Encode(replica->ledger()), Encode(history.ledger));
+  }
+  void ExpectRefused(Seal seal) {
+    EXPECT_EQ(DetailOf(TryRestart(std::move(seal))),
+              path +
+                  " is damaged, or is of a fleet with another key or prefix. To join afresh, "
+                  "delete it");
+  }
+  void Edit(const std::string& sql) {
+    replica.reset();
+    ASSERT_EQ(DetailOf(Must(Database::Open(path)).RunScript(sql)), "no error");
+  }
+};
+
+TEST_F(ReplicaTest, DropsRepeatsAndWhatComesAfterAGap) {
+  Give(2, kEast, kWest, {1});
+  Add(kEast, Ending{{1}});
+  std::vector<Position> taken;
+  for (const size_t index : {0, 1, 3, 2, 2, 3, 2}) taken.push_back(Take(records[index]));
+  EXPECT_EQ(taken, (std::vector<Position>{0, 0, 0, 3, 0, 4, 0}));
+  ExpectAtTheEndOf(*this);
+}
+
+TEST_F(ReplicaTest, DropsForgeries) {
+  const std::string text = Encode(Record{3, ledger.head.hash, kWest, 1, Removal{kEast}});
+  for (const std::string& forged :
+       {std::string(), text, ledger.head.hash + " " + text, SealOf('x').Close("record", text),
+        SealOf('k', "/other/").Close("record", text), SealOf().Close("status", text)}) {
+    EXPECT_EQ(Take(forged), 0) << forged;
+  }
+  ExpectAtTheEndOf(*this);
+  EXPECT_EQ(Take(SealOf().Close("record", text)), 3);
+}
+
+TEST_F(ReplicaTest, DropsTheRecordsOfAFork) {
+  History fork = Fork();
+  const Mark shared = ledger.head;
+  Take(Add(kEast, Ending{{1}}));
+  EXPECT_EQ(Take(fork.Add(kWest, Poll{})), 0);
+  EXPECT_FALSE(replica->Includes(fork.ledger.head));
+  EXPECT_EQ(Take(fork.Add(kWest, Poll{})), 0);
+  EXPECT_TRUE(replica->Includes(shared));
+  EXPECT_EQ(replica->MarkAt(4), std::nullopt);
+  ExpectAtTheEndOf(*this);
+}
+
+TEST_F(ReplicaTest, StopsAtAnAuthenticRecordOfANewerFormat) {
+  EXPECT_EQ(DetailOf(replica->Take(SealOf().Close("record", R"({"version":2})"))),
+            "the fleet's log has format 2, and this capfenced reads 1: upgrade it");
+  ExpectAtTheEndOf(*this);
+}
+
+TEST_F(ReplicaTest, SealsTheNextRecordWithoutTakingIt) {
+  const std::string sealed = replica->SealNext(7, Binding{42});
+  EXPECT_EQ(sealed,
+            SealOf().Close("record", Encode(Record{3, ledger.head.hash, kEast, 7, Binding{42}})));
+  EXPECT_EQ(replica->SealSnapshot(), Snapshot());
+}
+
+TEST_F(ReplicaTest, ReopensWhereItWasFromAJournalThatStaysBounded) {
+  for (CapabilityId id = 2; id < 302; ++id) Take(Give(id, kEast, kWest, {1}));
+  Restart();
+  ExpectAtTheEndOf(*this);
+  EXPECT_EQ(Take(records.front()), 0);
+  EXPECT_EQ(Take(Add(kEast, Ending{{1}})), 303);
+  replica.reset();
+  // The snapshots were at east's Join, and 257 records later.
+  EXPECT_EQ(Must(Must(Journal::Open(path)).Load()).records.size(), 303 - 258);
+}
+
+TEST_F(ReplicaTest, KnowsWhoItWasBeforeAReboot) {
+  constexpr MemberId kRebooted = 0x99;
+  Restart(kRebooted);
+  EXPECT_EQ(replica->predecessor(), kEast);
+  EXPECT_EQ(replica->own_entry(), nullptr);
+  Take(Enter(kRebooted, "east"));
+  Restart(kRebooted + 1);
+  EXPECT_EQ(replica->predecessor(), kRebooted);
+}
+
+TEST_F(ReplicaTest, RefusesAJournalOfAnotherKeyOrPrefix) {
+  ExpectRefused(SealOf('x'));
+  ExpectRefused(SealOf('k', "/other/"));
+  Restart();
+  ASSERT_EQ(DetailOf(ReloadFrom(*this)), "no error");  // That leaves a snapshot and no records.
+  ExpectRefused(SealOf('x'));
+  Restart();
+  ExpectAtTheEndOf(*this);
+}
+
+TEST_F(ReplicaTest, RefusesAJournalThatIsDamagedOrNewer) {
+  Take(Add(kEast, Ending{{1}}));
+  Edit("DELETE FROM records WHERE rowid = 1");
+  ExpectRefused(SealOf());
+  Edit("PRAGMA user_version = 2");
+  EXPECT_EQ(DetailOf(TryRestart()),
+            path + " has schema version 2, and this capfenced reads up to 1: run a newer one");
+}
+
+TEST_F(ReplicaTest, ReloadsFromASnapshotAndTheRecordsAroundIt) {
+  Give(2, kWest, kEast, {1});
+  Give(4, kWest, kEast, {3});
+  const std::string snapshot = Snapshot();
+  Add(kWest, Ending{{1}});
+  EXPECT_EQ(DetailOf(replica->Reload(snapshot, std::span(records).subspan(3), ledger.head)),
+            "no error");
+  EXPECT_FALSE(replica->lost_history());
+  ExpectAtTheEndOf(*this);
+  Restart();
+  ExpectAtTheEndOf(*this);
+}
+
+TEST_F(ReplicaTest, AReloadThatFallsShortOfItsTargetChangesNothing) {
+  const History before = Fork();
+  Give(2, kWest, kEast, {1});
+  Add(kWest, Ending{{1}});
+  EXPECT_EQ(DetailOf(replica->Reload("", std::span(records).first(3), ledger.head)),
+            "the fleet's log should reach position 4, but is damaged after 3");
+  EXPECT_EQ(
+      DetailOf(replica->Reload(SealOf('x').Close("snapshot", Encode(ledger)), {}, ledger.head)),
+      "the fleet's log should reach position 4, but is damaged after 0");
+  ExpectAtTheEndOf(before);
+}
+
+TEST_F(ReplicaTest, NeverGoesBackwardsEvenAfterARestart) {
+  Take(Give(2, kWest, kEast, {1}));
+  const History restored = Fork();
+  Take(Add(kWest, Ending{{1}}));
+  for (int round = 0; round < 2; ++round) {
+    EXPECT_EQ(CodeOf(ReloadFrom(restored)), "system");
+    EXPECT_EQ(CodeOf(replica->Reload(restored.Snapshot(), {}, restored.ledger.head)), "system");
+    ExpectAtTheEndOf(*this);
+    Restart();
+  }
+}
+
+TEST_F(ReplicaTest, ReportsItsLostRecordsUntilTheLogHasTheLoss) {
+  Take(Give(2, kEast, kWest, {1}));
+  History fork = Fork();
+  Take(Add(kEast, Ending{{1}}));
+  fork.Add(kWest, Poll{});
+  for (int round = 0; round < 2; ++round) {
+    Restart();
+    ExpectAtTheEndOf(*this);
+    ASSERT_EQ(DetailOf(ReloadFrom(fork)), "no error");
+    EXPECT_TRUE(replica->lost_history());
+    EXPECT_EQ(DetailOf(replica->Save()), "this host has yet to report lost records");
+  }
+  Take(fork.Add(kWest, Join{"west", 10'000, true}));
+  Take(fork.Enter(kEast, "east"));
+  EXPECT_TRUE(replica->lost_history());
+  EXPECT_EQ(Take(fork.Add(kEast, Join{"east", 10'000, true})), 7);
+  EXPECT_FALSE(replica->lost_history());
+  Restart();
+  ExpectAtTheEndOf(fork);
+}
+
+TEST_F(ReplicaTest, AnotherRecordOfItsOwnAtThatPositionIsALossToo) {
+  History fork = Fork();
+  Take(Add(kEast, Ending{{1}}));
+  fork.Add(kEast, Poll{});
+  ASSERT_EQ(DetailOf(ReloadFrom(fork)), "no error");
+  EXPECT_TRUE(replica->lost_history());
+}
+
+TEST_F(ReplicaTest, LeavesTheLossOfAnotherHostsRecordsToThatHost) {
+  History fork = Fork();
+  Take(Add(kWest, Ending{{1}}));
+  fork.Enter(kNorth, "north");
+  ASSERT_EQ(DetailOf(ReloadFrom(fork)), "no error");
+  EXPECT_FALSE(replica->lost_history());
+  ExpectAtTheEndOf(fork);
+}
+
+TEST_F(ReplicaTest, ADoubtOutlivesARestartAndEndsWithItsPosition) {
+  const auto doubted = [this] {
+    Ids ids;
+    for (CapabilityId id = 1; id <= 9; ++id) {
+      if (replica->IsInDoubt({id})) ids.insert(id);
+    }
+    return ids;
+  };
+  ASSERT_TRUE(replica->NoteDoubt({3, kEast, kWest, {2, 1}}));
+  Restart();
+  ASSERT_TRUE(replica->NoteDoubt({5, kEast, kWest, {4}}));
+  Restart();
+  EXPECT_EQ(doubted(), (Ids{1, 2, 3, 4, 5}));
+  Take(Add(kWest, Poll{}));
+  EXPECT_EQ(doubted(), Ids());
+  ASSERT_TRUE(replica->NoteDoubt({7, kEast, kWest, {6}}));
+  Restart();
+  EXPECT_EQ(doubted(), (Ids{6, 7}));
+}
+
+TEST_F(ReplicaTest, AFullDiskHoldsUpAnOfferButNoRevocation) {
+  Take(Give(2, kWest, kEast, {1}));
+  Position taken = 0;
+  Result<> saved;
+  Result<> noted;
+  {
+    const FullDisk full(0);
+    taken = Take(Add(kWest, Ending{{1}}));
+    saved = replica->Save();
+    noted = replica->NoteDoubt({4, kEast, kWest, {3}});
+  }
+  EXPECT_EQ(taken, 4);
+  EXPECT_EQ(replica->ledger().exports.at(2).revoked_at, 4);
+  EXPECT_EQ(DetailOf(saved), fmt::format("cannot use the state store {}: disk I/O error", path));
+  EXPECT_EQ(DetailOf(noted), DetailOf(saved));
+  EXPECT_EQ(Take(Add(kWest, Poll{})), 5);
+  Restart();
+  ExpectAtTheEndOf(*this);
+}
+
+}  // namespace
+}  // namespace capfence::fleet
