@@ -1,10 +1,13 @@
 # shellcheck shell=bash
-# What the demo runs on: a daemon, a service and agents, all its own, and the
+# What the demo runs on: daemons, a service and agents, all its own, and the
 # means to show a command and check its outcome. Source common.sh first.
 
 readonly PATIENCE=60 # Seconds. An emulated guest on a busy machine is slow.
 
-work='' pins='' daemon='' service='' daemon_line=()
+work='' service='' etcd=''
+declare -A pins_of=() daemon_pid=() # By host.
+fleet_flags=()                      # With none, there is one host, and it stands alone.
+host='' pins='' prompt='$' daemon_line=() # Of the host that commands go to.
 output='' # Of the last command shown.
 declare -A agent_pid=() agent_in=() agent_out=()
 
@@ -30,7 +33,7 @@ indent() { # TEXT
 # Prints a command line and runs that very text.
 show() { # COMMAND_LINE [EXPECTED_STATUS]
   local status=0
-  printf '\n  %s$ %s%s\n' "$bold" "$1" "$plain"
+  printf '\n  %s%s %s%s\n' "$bold" "$prompt" "$1" "$plain"
   output=$(eval "$1" 2>&1) || status=$?
   indent "$output"
   ((status == ${2:-0})) || die "that should have exited with ${2:-0}, not $status"
@@ -62,16 +65,34 @@ await() { # WHAT COMMAND...
   done
 }
 
+turn_to() { # HOST
+  host=$1 pins=${pins_of[$1]}
+  export CAPFENCE_RUN_DIR=$work/$host/run
+  daemon_line=(capfenced --state-dir "$work/$host/state" --run-dir "$CAPFENCE_RUN_DIR"
+    --log-dir "$work/$host/log" --pin-dir "$pins" --max-sandboxes 8)
+  if ((${#fleet_flags[@]} > 0)); then
+    prompt=$host\$
+    daemon_line+=("${fleet_flags[@]}" --host-name "$host")
+  fi
+}
+
 daemon_has_settled() {
-  ! kill -0 "$daemon" || capfence status
+  ! kill -0 "${daemon_pid[$host]}" || capfence status
 } &>/dev/null
 
 # In a session of its own, so that after Ctrl-C it is there to destroy the sandboxes.
 start_daemon() {
-  setsid "${daemon_line[@]}" &>>"$work/daemon.log" &
-  daemon=$!
+  setsid "${daemon_line[@]}" &>>"$work/$host/daemon.log" &
+  daemon_pid[$host]=$!
   await capfenced daemon_has_settled
   capfence status &>/dev/null
+}
+
+add_host() { # HOST
+  mkdir "$work/$1"
+  pins_of[$1]=$(mktemp -d /sys/fs/bpf/capfence-demo-XXXXXX)
+  turn_to "$1"
+  start_daemon || die "capfenced did not start: $(<"$work/$host/daemon.log")"
 }
 
 start_service() { # ADDRESS...
@@ -88,7 +109,7 @@ hear() { # SANDBOX
 # The agent stays alive, in the sandbox, and does what `tell` says.
 start_agent() { # SANDBOX
   local line=(capfence exec "$1" -- demo-actor agent) in out
-  printf '\n  %s$ %s &%s\n' "$bold" "${line[*]}" "$plain"
+  printf '\n  %s%s %s &%s\n' "$bold" "$prompt" "${line[*]}" "$plain"
   mkfifo "$work/$1.in" "$work/$1.out"
   "${line[@]}" <"$work/$1.in" &>"$work/$1.out" &
   agent_pid[$1]=$!
@@ -105,6 +126,22 @@ tell() { # SANDBOX ORDER EXPECTED_ANSWER
   expect "^pid ${agent_pid[$1]}: $3"
 }
 
+is_recorded() { # SANDBOX REASON CAPABILITY
+  [[ $(capfence audit --sandbox "$1" | grep -F " reason=$2") == *" capability=$3"* ]]
+}
+
+# Shows a sandbox's latest denial, which must be EACCES and name CAPABILITY.
+show_denial() { # SANDBOX REASON CAPABILITY
+  await "the audit record" is_recorded "$@"
+  show "capfence audit --sandbox $1 | grep ' denied ' | tail -n 1"
+  expect " pid=${agent_pid[$1]} " ' errno=EACCES' " reason=$2" " capability=$3"
+}
+
+expect_connections() { # ADDRESS COUNT
+  [[ $(grep -cx "accepted on $1" "$work/service.log") == "$2" ]] ||
+    die "the service on $1 should have seen $2 connections"
+}
+
 # Ends those of the processes that are still our children.
 stop() { # SIGNAL PID...
   local signal=$1 pid
@@ -118,28 +155,34 @@ stop() { # SIGNAL PID...
 # The pins can go only once no sandbox lives, and that takes a daemon.
 unload() {
   if ! capfence status &>/dev/null; then
-    stop KILL "$daemon"
+    stop KILL "${daemon_pid[$host]}"
     start_daemon
   fi
   capfence sandbox destroy --group default &>/dev/null
-  stop TERM "$daemon"
-  "${daemon_line[@]}" --unload &>>"$work/daemon.log"
+  stop TERM "${daemon_pid[$host]}"
+  "${daemon_line[@]}" --unload &>>"$work/$host/daemon.log"
+}
+
+remove_host() { # HOST
+  turn_to "$1"
+  if [[ -n ${daemon_pid[$host]-} && -e $pins/cf_config ]]; then
+    unload
+  elif [[ -n ${daemon_pid[$host]-} ]]; then
+    stop KILL "${daemon_pid[$host]}"
+  fi
+  if [[ -d $pins ]] && ! rmdir "$pins"; then
+    say "could not unload the hooks; remove $pins. The daemon said: $(<"$work/$host/daemon.log")"
+    return 1
+  fi
 }
 
 strike_stage() {
-  local status=$?
+  local status=$? name
   set +e
   trap '' HUP INT TERM PIPE
   stop KILL "${agent_pid[@]}" ${service:+"$service"}
-  if [[ -n $daemon && -e $pins/cf_config ]]; then
-    unload
-  elif [[ -n $daemon ]]; then
-    stop KILL "$daemon"
-  fi
-  if [[ -d $pins ]] && ! rmdir "$pins"; then
-    say "could not unload the hooks; remove $pins. The daemon said: $(<"$work/daemon.log")"
-    status=1
-  fi
+  for name in "${!pins_of[@]}"; do remove_host "$name" || status=1; done
+  stop KILL ${etcd:+"$etcd"}
   rm -rf "$work"
   exit "$status"
 }
@@ -151,10 +194,5 @@ set_stage() {
   trap 'exit 141' PIPE
   trap 'exit 143' TERM
   work=$(mktemp -d /tmp/capfence-demo-XXXXXX)
-  pins=$(mktemp -d /sys/fs/bpf/capfence-demo-XXXXXX)
-  export CAPFENCE_RUN_DIR=$work/run
-  daemon_line=(capfenced --state-dir "$work/state" --run-dir "$work/run" --log-dir "$work/log"
-    --pin-dir "$pins" --max-sandboxes 8)
   ip link set lo up
-  start_daemon || die "capfenced did not start: $(<"$work/daemon.log")"
 }
