@@ -4,9 +4,9 @@ pkg_check_modules(libmacaroons REQUIRED IMPORTED_TARGET libmacaroons)
 add_library(bench_api STATIC api.cc)
 target_link_libraries(bench_api PUBLIC guest_harness)
 
-add_executable(capfence-bench churn.cc incident.cc main.cc systems.cc tasks.cc
+add_executable(capfence-bench churn.cc fleet.cc incident.cc main.cc systems.cc tasks.cc
   peers/footprint.cc peers/kernel.cc peers/load.cc peers/probes.cc peers/rivals.cc)
-target_link_libraries(capfence-bench PRIVATE bench_api capfence_controller PkgConfig::libseccomp)
+target_link_libraries(capfence-bench PRIVATE bench_api capfence_fleet PkgConfig::libseccomp)
 
 add_executable(capfenced_hookless peers/hookless.cc)
 target_link_libraries(capfenced_hookless PRIVATE capfence_daemon PkgConfig::libbpf)
@@ -18,11 +18,13 @@ target_link_libraries(capfence-bench-native PRIVATE
   bench_api capfence_store benchmark::benchmark_main PkgConfig::libmacaroons)
 set_source_files_properties(peers/probes.cc peers/tokens.cc PROPERTIES COMPILE_OPTIONS -O2)
 add_dependencies(capfence-bench-native capfenced_hookless)
+add_dependencies(capfence-bench capfenced_hookless)
 
 add_test(NAME bench.incident
   COMMAND ${PROJECT_SOURCE_DIR}/scripts/bench incident --sandboxes 80 --delegations 300)
 add_test(NAME bench.churn COMMAND ${PROJECT_SOURCE_DIR}/scripts/bench churn --sandboxes 600)
 add_test(NAME bench.peers COMMAND ${PROJECT_SOURCE_DIR}/scripts/bench peers --quick --kernel 6.12)
-set_tests_properties(bench.incident bench.churn bench.peers PROPERTIES
+add_test(NAME bench.fleet COMMAND ${PROJECT_SOURCE_DIR}/scripts/bench fleet --hosts 4 --rounds 3)
+set_tests_properties(bench.incident bench.churn bench.fleet bench.peers PROPERTIES
   LABELS guest RESOURCE_LOCK build TIMEOUT 600 COST 600
   ENVIRONMENT "CAPFENCE_BUILD_DIR=${PROJECT_BINARY_DIR};CAPFENCE_SKIP_SETUP=1")

@@ -13,4 +13,6 @@ bool Churn(const Daemon& daemon, size_t sandboxes);
 // This one only prints figures, and starts a daemon of its own once it has measured without one.
 void CompareInTheKernel(size_t sandboxes, size_t files);
 
+void TimeFleet(size_t most_hosts, size_t rounds);
+
 }  // namespace capfence::test

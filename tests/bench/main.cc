@@ -27,10 +27,16 @@ bool Run(const Strings& words) {
     CompareInTheKernel(std::stoul(words[1]), std::stoul(words[2]));
     return true;
   }
+  if (words.size() == 3 && words[0] == "fleet") {
+    UseALoopbackOfOurOwn();
+    TimeFleet(std::stoul(words[1]), std::stoul(words[2]));
+    return true;
+  }
   const bool incident = words.size() == 3 && words[0] == "incident";
   if (!incident && (words.size() != 2 || words[0] != "churn")) {
     throw std::runtime_error(
-        "expected `incident SANDBOXES DELEGATIONS`, `churn SANDBOXES` or `peers SANDBOXES FILES`");
+        "expected `incident SANDBOXES DELEGATIONS`, `churn SANDBOXES`, `fleet HOSTS ROUNDS` or "
+        "`peers SANDBOXES FILES`");
   }
   const size_t sandboxes = std::stoul(words[1]);
   UseALoopbackOfOurOwn();

@@ -18,6 +18,7 @@ add_subdirectory(agents)
 add_subdirectory(audit)
 add_subdirectory(broker)
 add_subdirectory(faults)
+add_subdirectory(fleet)
 add_subdirectory(clients)
 
 # Boots a guest with the options and the command that follow the time limit, in seconds. The guest
@@ -40,6 +41,8 @@ set(races Races.*:Tags.AForkStorm*:*Exec.*:Churn.ARenameStorm*)
 set(daemon Audit*:BrokerRestart.*:Downtime.*:After/Restart.*:Daemons.*:ImportedProfile.*:OpenApi.*)
 capfence_guest_test(guest.6.1.faults 1500 --kernel 6.1 -- ${cases} --gtest_filter=Faults.*)
 capfence_guest_test(guest.6.12.daemon 1200 --kernel 6.12 -- ${cases} --gtest_filter=${daemon})
+capfence_guest_test(guest.6.1.fleet 1200 --kernel 6.1 -- ${cases} --gtest_filter=Fleet.*:FleetOverTls.*)
+capfence_guest_test(guest.6.12.chaos 1200 --kernel 6.12 -- ${cases} --gtest_filter=FleetChaos.*)
 # The cases in which capfence's programs use threads. TSan adds a thread to each forked child, which
 # upsets those that count tasks or enter a child sandbox.
 if(CAPFENCE_SANITIZE STREQUAL "thread")
@@ -50,7 +53,7 @@ if(CAPFENCE_SANITIZE STREQUAL "thread")
 endif()
 foreach(kernel 6.1 6.12)
   capfence_guest_test(guest.${kernel} 1400 --kernel ${kernel} -- ${cases}
-                      --gtest_filter=-WithoutBpfLsm.*:Faults.*:${races}:${daemon})
+                      --gtest_filter=-WithoutBpfLsm.*:Faults.*:Fleet*:${races}:${daemon})
   capfence_guest_test(guest.${kernel}.races 900 --kernel ${kernel} --cpus 2 -- ${cases}
                       --gtest_filter=${races})
   set_tests_properties(guest.${kernel}.races PROPERTIES RUN_SERIAL ON)
@@ -73,5 +76,7 @@ set_tests_properties(install.run PROPERTIES FIXTURES_REQUIRED installed)
 
 add_test(NAME demo COMMAND ${PROJECT_SOURCE_DIR}/scripts/demo)
 add_test(NAME demo.microvm COMMAND ${PROJECT_SOURCE_DIR}/scripts/demo microvm)
-set_tests_properties(demo demo.microvm PROPERTIES LABELS guest RESOURCE_LOCK build TIMEOUT 960
+add_test(NAME demo.fleet COMMAND ${PROJECT_SOURCE_DIR}/scripts/demo fleet)
+set_tests_properties(demo demo.microvm demo.fleet
+  PROPERTIES LABELS guest RESOURCE_LOCK build TIMEOUT 960
   ENVIRONMENT "CAPFENCE_BUILD_DIR=${PROJECT_BINARY_DIR};CAPFENCE_SKIP_SETUP=1")

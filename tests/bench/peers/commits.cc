@@ -3,12 +3,10 @@
 #include <benchmark/benchmark.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "graph/crypto.h"
 #include "store/database.h"
-#include "tests/bench/api.h"
-#include "tests/guest/harness/sockets.h"
+#include "tests/bench/native.h"
 
 namespace capfence::test {
 namespace {
@@ -18,71 +16,43 @@ size_t Scaled(size_t count) {
   return getenv("CAPFENCE_BENCH_QUICK") != nullptr ? std::max<size_t>(count / 100, 3) : count;
 }
 
-class Samples {
- public:
-  void Add(BootTime time) { times_.push_back(time); }
-  double Percentile(size_t percent) {
-    std::ranges::sort(times_);
-    return static_cast<double>(times_[times_.size() * percent / 100]);
-  }
-
- private:
-  std::vector<BootTime> times_;
-};
-
 class Host {
  public:
   Host() {
-    Strings command = daemon_.Command();
-    command.front() += "_hookless";
-    command.back() = daemon_.directory() + "/pins";
-    process_.emplace(command);
-    Await("the daemon's socket", [&] {
-      if (HasEnded(process_->pid())) throw std::runtime_error(process_->Errors());
-      return ConnectPath(Fd(socket(AF_UNIX, SOCK_STREAM, 0)).get(), daemon_.SocketPath()) == 0;
-    });
-    api_.emplace(daemon_);
     Create("parent");
     root_ = Mint();
   }
-  Host(const Host&) = delete;
-  Host& operator=(const Host&) = delete;
-  ~Host() {
-    process_.reset();
-    std::filesystem::remove_all(daemon_.directory());
-  }
 
-  const std::string& directory() const { return daemon_.directory(); }
-  BootTime took() const { return api_->took(); }
+  const std::string& directory() const { return host_.daemon().directory(); }
+  BootTime took() const { return api_.took(); }
 
   void Create(const std::string& name, size_t capabilities = 0) {
     Strings grants;
     for (size_t i = 1; i <= capabilities; ++i)
       grants.push_back(fmt::format("net:connect=10.0.0.1:{}", i));
-    api_->Post("/v1/sandboxes", {{"name", name}, {"base", false}, {"grants", List(grants)}}).Ok();
+    api_.Post("/v1/sandboxes", {{"name", name}, {"base", false}, {"grants", List(grants)}}).Ok();
   }
   Json Mint() {
     const Fields fields = {
         {"sandbox", "parent"}, {"class", "net:connect"}, {"scopes", List({"10.1.0.0/16:443"})}};
-    return api_->Post("/v1/capabilities", fields).Ok();
+    return api_.Post("/v1/capabilities", fields).Ok();
   }
   Json Delegate(const Json& held, const std::string& to, bool remint = false) {
     const Fields fields = {{"token", held.Text("token")}, {"to", to}, {"remint", remint}};
-    return api_->Post("/v1/tokens/delegate", fields).Ok();
+    return api_.Post("/v1/tokens/delegate", fields).Ok();
   }
   Json Delegate(const std::string& to, bool remint = false) { return Delegate(root_, to, remint); }
-  void Revoke(const Json& held) { api_->Delete("/v1/capabilities/" + held.Text("id")).Ok(); }
+  void Revoke(const Json& held) { api_.Delete("/v1/capabilities/" + held.Text("id")).Ok(); }
   // Each differs from the last, in a way that narrows no earlier one's scopes in use.
   void Publish(bool apply) {
     const std::string text = fmt::format(
         "[classes.'net:connect']\nallow = ['10.0.0.0/8', '192.168.0.1:1-{}']\n", ++epochs_);
-    api_->Post("/v1/epochs", {{"text", text}, {"apply", apply}}).Ok();
+    api_.Post("/v1/epochs", {{"text", text}, {"apply", apply}}).Ok();
   }
 
  private:
-  Daemon daemon_{{}, Daemon::Initially::kStopped};
-  std::optional<Process> process_;
-  std::optional<Api> api_;
+  HooklessDaemon host_;
+  Api api_{host_.daemon()};
   Json root_;
   int epochs_ = 0;
 };

@@ -1,0 +1,116 @@
+// What hosts make of a log that is trimmed, tampered with or restored.
+#include <filesystem>
+
+#include "tests/guest/fleet/site.h"
+
+namespace capfence::test {
+namespace {
+
+uint64_t PositionOf(const Daemon& host) { return host.Get("/v1/fleet").Number("position"); }
+
+std::string KeyAt(uint64_t position) { return fmt::format("/capfence/log/{:020}", position); }
+
+bool HasNoted(Daemon& host, std::string_view change) {
+  return std::ranges::any_of(host.TakeRecords("fleet"),
+                             [&](const Json& record) { return record.Text("change") == change; });
+}
+
+TEST_F(Fleet, AHostThatMissedTheTrimmedLogReloads) {
+  Puppet task = Start(c, "task");
+  b.Create("sink");
+  const Address other("127.0.0.2", 9);
+  const Held root = Root(a, "net:connect", {"127.0.0.1"});
+  const Held given = Give(a, root, "c:task");
+  Give(a, Root(a, "net:connect", {"127.0.0.2"}), "c:task");
+  Site::Cut("c");
+  const uint64_t left_at = PositionOf(a);
+  a.Revoke(root);
+  // Two of these make a snapshot of several parts.
+  const std::string padding = "#" + std::string(size_t{300} << 10, 'x') + "\n";
+  a.Apply(padding + kOpenNetwork);
+  const uint64_t epoch = a.Apply(padding + kOpenNetwork);
+  const Held raw = Root(a, "net:raw", {});
+  while (PositionOf(a) < left_at + 50) a.Revoke(Give(a, raw, "b:sink"));
+  site.Compact();
+  const std::string keys = site.Etcdctl({"get", "--keys-only", "--prefix", "/capfence/"});
+  const auto count = [&](std::string_view prefix) {
+    return std::ranges::count_if(Lines(keys),
+                                 [&](const std::string& key) { return key.starts_with(prefix); });
+  };
+  EXPECT_THAT(keys, Not(HasSubstr(KeyAt(left_at + 2))));
+  EXPECT_LE(count("/capfence/log/"), 33);
+  EXPECT_EQ(count("/capfence/parts/"), 2);
+
+  Site::Heal("c");
+  AwaitAllowed(c, task, other);
+  EXPECT_EQ(task.Try(Probe, peer), Denied("revoked", given, peer.Text()));
+  EXPECT_EQ(c.Show("task").Number("epoch"), epoch);
+  for (int i = 0; i < 16; ++i) a.Apply(kOpenNetwork);  // Later snapshots are small again.
+}
+
+TEST_F(Fleet, WritingToEtcdGrantsNothing) {
+  Puppet task = Start(b, "task");
+  const Held root = Root(a, "net:connect", {"127.0.0.1"});
+  const Held given = Give(a, root, "b:task");
+  std::string offer;
+  for (const std::string& value :
+       Lines(site.Etcdctl({"get", "--print-value-only", "--prefix", "/capfence/log/"}))) {
+    if (value.find(R"("kind":"offer")") != std::string::npos) offer = value;
+  }
+  const Json record = Json::Parse(offer.substr(offer.find(' ')));
+  a.Revoke(root);
+  a.Apply(kOpenNetwork);
+
+  const uint64_t next = PositionOf(a) + 1;
+  std::string moved = offer;
+  const std::string position = fmt::format(R"("position":{})", record.Number("position"));
+  moved.replace(moved.find(position), position.size(), fmt::format(R"("position":{})", next));
+  for (const std::string& value : {offer, moved, std::string("junk")})
+    site.Etcdctl({"put", "--", KeyAt(next), value});
+  a.Apply(kOpenNetwork);
+  EXPECT_EQ(task.Try(Probe, peer), Denied("revoked", given, peer.Text()));
+
+  site.Etcdctl({"put", "/capfence/head", "junk"});
+  AwaitLease(c, "lapsed");
+  EXPECT_THAT(c.Get("/v1/fleet").Text("problem"), HasSubstr("not written with this fleet key"));
+  const uint64_t reached = PositionOf(a);
+  site.Etcdctl({"del", "--prefix", "/capfence/"});
+  site.AwaitHealth();
+  EXPECT_GE(PositionOf(b), reached);
+  EXPECT_EQ(task.Try(Probe, peer), Denied("revoked", given, peer.Text()));
+}
+
+// "c" never sees the revocation, and the restored etcd has never held it.
+TEST_F(Fleet, ARestoredEtcdTakesNoHostBack) {
+  Puppet task = Start(c, "task");
+  const Held root = Root(a, "net:connect", {"127.0.0.1"});
+  const Held given = Give(a, root, "c:task");
+  AwaitAllowed(c, task, peer);
+  Site::Cut("c");
+  const std::string backup = site.directory() + "/backup";
+  site.KillMember(0);
+  OutputOf({"cp", "-a", "--sparse=always", site.DataOf(0), backup});
+  site.StartMember(0);
+  Patiently([&] { return a.Request("DELETE", "/v1/capabilities/" + root.id).body; }).Ok();
+  const uint64_t epoch = Patiently([&] { return a.TryApply(kOpenNetwork); }).Ok().Number("epoch");
+  const uint64_t position = PositionOf(a);
+
+  site.KillMember(0);
+  std::filesystem::remove_all(site.DataOf(0));
+  std::filesystem::rename(backup, site.DataOf(0));
+  site.StartMember(0);
+  Await("the repair", [&] { return HasNoted(a, "log_repaired") || HasNoted(b, "log_repaired"); });
+  Site::Heal("c");
+  Await("c to catch up", [&] {
+    EXPECT_EQ(task.Call(Probe, peer), -EACCES);
+    return c.Get("/v1/fleet")["lease"] == "held";
+  });
+  EXPECT_EQ(c.Get("/v1/capabilities/" + given.id)["state"], "revoked");
+  for (const Daemon* host : {&a, &b, &c}) {
+    EXPECT_GE(PositionOf(*host), position);
+    EXPECT_EQ(host->Get("/v1/status").Number("epoch"), epoch);
+  }
+}
+
+}  // namespace
+}  // namespace capfence::test
