@@ -141,6 +141,15 @@ static __always_inline const struct cf_class_terms *terms_of(const struct cf_tag
 	return binding && cls < CF_CLASSES ? &binding->classes[cls] : NULL;
 }
 
+static __always_inline __u64 end_of_prerequisites(const struct cf_query *query,
+						  const struct cf_class_terms *terms)
+{
+	const __u64 end =
+		terms->unleased_until > query->lease ? terms->unleased_until : query->lease;
+
+	return end < terms->prerequisites_until ? end : terms->prerequisites_until;
+}
+
 static __always_inline __u32 match_ceiling(struct cf_tag *tag)
 {
 	const struct cf_class_terms *terms =
@@ -167,9 +176,8 @@ static __always_inline enum cf_reason ask_policy(const struct cf_tag *tag, __u32
 		return CF_STALE_EPOCH;
 	if (matches != MATCH_ALLOW)
 		return CF_OUT_OF_POLICY;
-	if (terms->leased && has_passed(tag->query.lease))
-		return CF_PREREQUISITE_MISSING;
-	return has_passed(terms->prerequisites_until) ? CF_PREREQUISITE_MISSING : CF_ALLOWED;
+	return has_passed(end_of_prerequisites(&tag->query, terms)) ? CF_PREREQUISITE_MISSING
+								    : CF_ALLOWED;
 }
 
 /* A learning sandbox counts as holding all that its epoch allows, bar what is granted only by name

@@ -74,9 +74,9 @@ static __always_inline bool adopt_terms(struct cf_tag *tag)
 		return false;
 	if (capability->expires < memory->until)
 		memory->until = capability->expires;
-	if (terms->prerequisites_until < memory->until)
-		memory->until = terms->prerequisites_until;
-	if ((query->leased || terms->leased) && query->lease < memory->until)
+	if (end_of_prerequisites(query, terms) < memory->until)
+		memory->until = end_of_prerequisites(query, terms);
+	if (query->leased && query->lease < memory->until)
 		memory->until = query->lease;
 	return true;
 }

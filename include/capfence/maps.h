@@ -205,10 +205,10 @@ struct cf_caller {
 CF_ASSERT_SIZE(cf_caller, 40);
 
 struct cf_class_terms {
-	__u64 prerequisites_until; /* Boot time at which a required class stops being usable. */
+	__u64 prerequisites_until; /* Boot time at which a required class stops being usable, */
+	__u64 unleased_until;	   /* and the same without what came from other hosts. */
 	__u32 ceiling;		   /* 0: the epoch allows none of the class. */
-	__u16 stale;
-	__u16 leased; /* A required class is usable that long only with the lease. */
+	__u32 stale;
 };
 
 /* cf_bindings: a sandbox's epoch and standing, from one fence value on. Never changed. */
@@ -220,7 +220,7 @@ struct cf_binding {
 	__u32 suspended;
 	struct cf_class_terms classes[CF_CLASSES];
 };
-CF_ASSERT_SIZE(cf_binding, 144);
+CF_ASSERT_SIZE(cf_binding, 200);
 
 /* cf_ceilings: the owner of one class's policy rules. Epochs and groups that agree share one. */
 struct cf_ceiling {

@@ -82,7 +82,7 @@ Reply DeleteHost(Call& call) {
   return json::object();
 }
 
-// An agent learns nothing of other hosts.
+// An agent learns nothing of the fleet's state.
 Error Unconfirmed(const Error& cause, bool made_here, bool for_agent) {
   Error error{Code::kUnconfirmed,
               made_here ? "it is revoked on this host, which goes on telling the others, but they "
@@ -106,7 +106,7 @@ bool IsElsewhere(const Call& call, std::string& name) {
 
 bool IsKnownOnlyToFleet(const Call& call, CapabilityId id) {
   return call.caller == nullptr && call.fleet != nullptr && !call.graph.FindCapability(id) &&
-         call.fleet->Concerns({id});
+         call.fleet->IsExport(id);
 }
 
 Reply PublishToFleet(Call& call, PolicyFile file, const Publication& request, bool keep_filters) {

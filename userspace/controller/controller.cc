@@ -25,8 +25,8 @@ LinkFollower FollowerFor(Caller caller) { return caller == nullptr ? FollowLink 
 
 Result<Change> Controller::Commit(Change change, Caller caller) {
   const BootTime start = BootNow();
-  if (gate_) CF_TRY(gate_(change));
   if (caller != nullptr) change.facts.push_back({"caller", caller->name});
+  if (gate_) CF_TRY(gate_(change));
   const std::vector<SandboxId> touched = graph_.Touched(change);
   CF_TRY(reporter_.CheckRoom(change));
   CF_TRY(MakeRoom(change, touched.size()));

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include <csignal>
+#include <filesystem>
 
 #include "daemon/folders.h"
 #include "daemon/loop.h"
@@ -30,6 +31,16 @@ void PrepareProcess() {
   setrlimit(RLIMIT_NOFILE, &files);
 }
 
+std::vector<std::string> PrivatePaths(const DaemonOptions& options) {
+  std::vector<std::string> paths = {options.state_dir, options.run_dir, options.pin_dir,
+                                    options.log_dir};
+  for (const std::string& key : {options.fleet.key_file, options.fleet.tls.key}) {
+    if (!key.empty() && access(key.c_str(), F_OK) == 0)
+      paths.push_back(std::filesystem::absolute(key));
+  }
+  return paths;
+}
+
 Result<> RunDaemon(const DaemonOptions& options) {
   CF_TRY(fleet::CheckOptions(options.fleet, options.state_dir));
   CF_TRY(RequireAll(InspectHost(options.pin_dir)));
@@ -44,13 +55,8 @@ Result<> RunDaemon(const DaemonOptions& options) {
   Metrics metrics(log);
   CF_ASSIGN(
       const auto controller,
-      Controller::Start({options.state_dir,
-                         options.pin_dir,
-                         options.limits,
-                         options.kernel_limits,
-                         options.scratch_dir,
-                         {options.state_dir, options.run_dir, options.pin_dir, options.log_dir},
-                         options.run_dir + "/networks"},
+      Controller::Start({options.state_dir, options.pin_dir, options.limits, options.kernel_limits,
+                         options.scratch_dir, PrivatePaths(options), options.run_dir + "/networks"},
                         metrics));
   CF_ASSIGN(listeners.admin, BindSocket(admin_path, 0600));
   CF_ASSIGN(listeners.agent, BindSocket(agent_path, 0666));

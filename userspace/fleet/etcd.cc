@@ -50,7 +50,8 @@ std::string Bytes(const json::value& value) {
 }
 
 Entry EntryOf(const json::value& pair) {
-  return {Bytes(At(pair, "key")), Bytes(At(pair, "value")), Number(At(pair, "mod_revision"))};
+  return {Bytes(At(pair, "key")), Bytes(At(pair, "value")), Number(At(pair, "mod_revision")),
+          Number(At(pair, "create_revision")), Number(At(pair, "version"))};
 }
 
 json::value Parse(std::string_view text) {
@@ -68,8 +69,6 @@ Result<Outcome> OutcomeOf(std::string_view url, std::string_view text) {
                                      &At(At(response, "response_delete_range"), "prev_kvs")}) {
       for (const json::value& pair : Items(*pairs)) entries.push_back(EntryOf(pair));
     }
-    const json::value& replaced = At(At(response, "response_put"), "prev_kv");
-    if (replaced.is_object()) entries.push_back(EntryOf(replaced));
   }
   return outcome;
 }
@@ -103,8 +102,8 @@ size_t Steps::Get(std::string_view key, std::string_view end, size_t most) {
   return Add("request_range", std::move(step));
 }
 
-size_t Steps::Put(std::string_view key, std::string_view value) {
-  return Add("request_put", {{"key", Base64(key)}, {"value", Base64(value)}, {"prev_kv", true}});
+void Steps::Put(std::string_view key, std::string_view value) {
+  Add("request_put", {{"key", Base64(key)}, {"value", Base64(value)}});
 }
 
 size_t Steps::Take(std::string_view key, std::string_view end) {

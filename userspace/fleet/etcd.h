@@ -16,6 +16,8 @@ struct Entry {
   std::string key;
   std::string value;
   Revision changed = 0;
+  Revision created = 0;
+  uint64_t writes = 0;  // Since then.
 };
 
 // The first key after all that start with `prefix`.
@@ -25,8 +27,8 @@ std::string EndOf(std::string prefix);
 class Steps {
  public:
   size_t Get(std::string_view key, std::string_view end = {}, size_t most = 0);
-  size_t Put(std::string_view key, std::string_view value);  // Gives what it replaced.
-  size_t Take(std::string_view key, std::string_view end);   // Gives what it deleted.
+  void Put(std::string_view key, std::string_view value);
+  size_t Take(std::string_view key, std::string_view end);  // Gives what it deleted.
   void Delete(std::string_view key, std::string_view end = {});
 
  private:

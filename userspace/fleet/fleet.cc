@@ -60,6 +60,12 @@ Result<std::unique_ptr<Fleet>> Fleet::Open(boost::asio::io_context& io, const Fl
   CF_ASSIGN(Dialer dial, MakeDialer(io, options.tls));
   CF_ASSIGN(Replica replica, Replica::Open(Seal(key, options.prefix), JournalPath(state_dir),
                                            controller.incarnation()));
+  if (replica.head().position == 0 && controller.graph().lease() != 0) {
+    return Fail(Code::kBadRequest,
+                "the pinned maps have been in a fleet, but {} no longer says what this host gave "
+                "to others: restore it, or run `capfenced --unload`",
+                JournalPath(state_dir));
+  }
   return std::unique_ptr<Fleet>(
       new Fleet({options, &controller, std::move(replica), std::move(describe), std::move(dial),
                  std::move(endpoints), std::move(wake)}));

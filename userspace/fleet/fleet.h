@@ -90,6 +90,7 @@ class Fleet {
   void Remint(const std::string& token, const Receiver& to, const Done<Reminted>& done);
 
   // In revocations.cc. These concern the exports that are, or descend from, any of `ids`.
+  bool IsExport(CapabilityId id) const { return ledger().exports.contains(id); }
   bool Concerns(const Ids& ids) const;
   size_t CountLive(const Ids& ids) const;
   Ids DeadEnds() const { return applier_.DeadEnds(); }
@@ -143,6 +144,7 @@ class Fleet {
   void SendOffer(const std::shared_ptr<Errand>& errand);
   void Conclude(const Errand& errand, const Result<Answer>& answer);
 
+  Members Unreset() const;
   bool MayHonour(const Export& revoked) const;
   Members Honouring(const Ids& ids, std::map<MemberId, Position>& needed) const;
   void Tidy();

@@ -8,10 +8,12 @@ constexpr uint64_t kJournalVersion = 1;
 constexpr auto kDurability = Database::Durability::kCrash;
 
 constexpr const char* kTables = R"(
-CREATE TABLE host (member INTEGER NOT NULL, snapshot BLOB NOT NULL) STRICT;
+CREATE TABLE snapshot (sealed BLOB NOT NULL) STRICT;
+CREATE TABLE renewal (revision INTEGER NOT NULL) STRICT;
 CREATE TABLE records (sealed BLOB NOT NULL) STRICT;
 CREATE TABLE doubt (position INTEGER NOT NULL, id INTEGER NOT NULL) STRICT;
-INSERT INTO host VALUES (0, x'');
+INSERT INTO snapshot VALUES (x'');
+INSERT INTO renewal VALUES (0);
 )";
 
 }  // namespace
@@ -39,11 +41,12 @@ Result<Journal> Journal::Open(const std::string& path) {
 
 Result<Journal::Contents> Journal::Load() {
   Contents contents;
-  CF_TRY(database_.Run("SELECT * FROM host", {}, [&](Row& row) -> Result<> {
-    contents.member = row.Number();
-    contents.snapshot = row.Bytes();
-    return {};
-  }));
+  CF_TRY(database_.Run("SELECT revision, sealed FROM renewal, snapshot", {},
+                       [&](Row& row) -> Result<> {
+                         contents.renewal = row.Number();
+                         contents.snapshot = row.Bytes();
+                         return {};
+                       }));
   CF_TRY(database_.Run("SELECT * FROM records ORDER BY rowid", {}, [&](Row& row) -> Result<> {
     contents.records.push_back(row.Bytes());
     return {};
@@ -63,12 +66,12 @@ Result<> Journal::Add(std::string_view record) {
 Result<> Journal::Replace(std::string_view snapshot) {
   return database_.Transact(kDurability, [&]() -> Result<> {
     CF_TRY(database_.Run("DELETE FROM records"));
-    return database_.Run("UPDATE host SET snapshot = ?", {Blob{snapshot}});
+    return database_.Run("UPDATE snapshot SET sealed = ?", {Blob{snapshot}});
   });
 }
 
-Result<> Journal::SetMember(MemberId member) {
-  return database_.Run("UPDATE host SET member = ?", {member});
+Result<> Journal::SetRenewal(uint64_t revision) {
+  return database_.Run("UPDATE renewal SET revision = ?", {revision});
 }
 
 Result<> Journal::SetDoubt(const Doubt& doubt) {

@@ -20,7 +20,7 @@ class Journal {
   struct Contents {
     std::string snapshot;
     std::vector<std::string> records;
-    MemberId member = 0;  // Who this host last was.
+    uint64_t renewal = 0;  // The revision of this host's latest status.
     Doubt doubt;
   };
 
@@ -29,7 +29,7 @@ class Journal {
   Result<Contents> Load();
   Result<> Add(std::string_view record);
   Result<> Replace(std::string_view snapshot);  // Takes the place of every record.
-  Result<> SetMember(MemberId member);
+  Result<> SetRenewal(uint64_t revision);
   Result<> SetDoubt(const Doubt& doubt);
 
   const std::string& path() const { return database_.path(); }

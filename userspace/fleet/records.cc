@@ -29,7 +29,8 @@ BOOST_DESCRIBE_STRUCT(Inquiry, (), (to, sandbox, capability))
 BOOST_DESCRIBE_STRUCT(Poll, (), (text, apply, force, keep_filters))
 BOOST_DESCRIBE_STRUCT(Member, (), (name, lease_ms, wrote_at, wrote_nonce))
 BOOST_DESCRIBE_STRUCT(Ledger, (), (head, members, epochs, exports))
-BOOST_DESCRIBE_STRUCT(Status, (), (member, committed, epoch, problem, needs_snapshot))
+BOOST_DESCRIBE_STRUCT(Status, (),
+                      (member, committed, epoch, problem, needs_snapshot, seen, created, writes))
 BOOST_DESCRIBE_STRUCT(Answer, (), (code, detail, facts, view, epoch, group, ungated, clock))
 BOOST_DESCRIBE_STRUCT(Message, (), (from, committed, nonce, answer))
 

@@ -138,6 +138,10 @@ struct Status {
   EpochNumber epoch = 0;
   std::string problem;
   bool needs_snapshot = false;
+  Mark seen;  // The head of its log.
+  // What etcd will say of the key, which a copy that is written later does not match.
+  uint64_t created = 0;  // 0 in the first write, which can't know it.
+  uint64_t writes = 0;
 };
 
 struct Answer {

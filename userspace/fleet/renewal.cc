@@ -20,9 +20,18 @@ void Session::Sync() {
   SyncSteps steps{.asked = BootNow(), .problem = Trouble()};
   Transaction sync;
   if (!NeedsJoin() && (steps.problem.empty() || steps.problem != reported_trouble_)) {
-    const Status status{self, committed_, controller_.graph().epochs().Latest().number,
-                        steps.problem, needs_snapshot_};
-    steps.status = sync.then.Put(keys_.Host(self), replica_.seal().Close("status", Encode(status)));
+    const Status status{self,
+                        committed_,
+                        controller_.graph().epochs().Latest().number,
+                        steps.problem,
+                        needs_snapshot_,
+                        replica_.head(),
+                        own_status_.created,
+                        own_status_.writes + 1};
+    steps.writes_status = true;
+    sync.IfChangedAt(keys_.Host(self), own_status_.changed);
+    sync.then.Put(keys_.Host(self), replica_.seal().Close("status", Encode(status)));
+    sync.otherwise.Get(keys_.Host(self));
   }
   steps.log = ReadLog(sync.then);
   steps.inbox = sync.then.Take(keys_.Inbox(self), EndOf(keys_.Inbox(self)));
@@ -36,12 +45,22 @@ void Session::Sync() {
 }
 
 void Session::OnSync(const Outcome& outcome, const SyncSteps& steps) {
-  just_synced_ = true;
-  outbox_.erase(outbox_.begin(), outbox_.begin() + static_cast<ptrdiff_t>(steps.letters));
-  if (steps.status) {
+  if (!outcome.succeeded) {  // A reply was lost, etcd was restored, or this daemon is new.
+    own_status_ = outcome.One(0);
+    peers_.ForgetRevisions();
+    back_since_.reset();
+    current_ = false;
+    return Scan();
+  }
+  NoteSent(steps.letters);
+  if (steps.writes_status) {
     reported_trouble_ = steps.problem;
-    if (outcome.One(*steps.status).changed != own_revision_) peers_.ForgetRevisions();
-    own_revision_ = outcome.revision;
+    if (own_status_.writes++ == 0) {
+      own_status_.created = outcome.revision;
+      next_sync_ = 0;
+    }
+    own_status_.changed = outcome.revision;
+    replica_.NoteRenewal(outcome.revision);
   }
   peers_.NoteRevision(outcome.revision, BootNow(), 2 * lease());
   const Relation relation = Absorb(outcome, steps.log);
@@ -60,25 +79,47 @@ void Session::OnSync(const Outcome& outcome, const SyncSteps& steps) {
   if (!own_trouble_.empty() || controller_.graph().lease() <= BootNow()) CatchUp();
   if (NeedsJoin()) return;
   join_trouble_.clear();
-  if (Trouble() != reported_trouble_ || (Trouble().empty() && !steps.status)) next_sync_ = 0;
-  if (steps.status && own_trouble_.empty()) Renew(steps.asked, outcome.revision);
-  started_ = started_ || steps.status;
+  if (Trouble() != reported_trouble_ || (Trouble().empty() && !steps.writes_status)) next_sync_ = 0;
+  if (steps.writes_status && own_trouble_.empty()) Renew(steps.asked, outcome.revision);
+  started_ = started_ || steps.writes_status;
 }
 
-// After a lapse, etcd could be showing a restored log that lacks a revocation which has returned.
-// Any host that knows better repairs the log, so each gets a lease's time to speak.
+// Of all that this host has from others, and of its ancestors.
+std::set<MemberId> Session::Givers() const {
+  const auto& exports = replica_.ledger().exports;
+  std::set<MemberId> givers;
+  for (const CapabilityId import : controller_.graph().imports()) {
+    const auto grant = exports.find(import);
+    if (grant == exports.end()) continue;
+    givers.insert(grant->second.giver);
+    for (const CapabilityId id : grant->second.ancestors) {
+      if (const auto above = exports.find(id); above != exports.end())
+        givers.insert(above->second.giver);
+    }
+  }
+  givers.erase(replica_.self());
+  return givers;
+}
+
+// After a lapse, etcd could be showing an old log that lacks a revocation which has returned. So
+// each giver must show that it knows no more. For one that is silent, its last status has to do,
+// once the others have had a lease's time to repair the log.
 void Session::Renew(BootTime asked, Revision revision) {
-  const Graph& graph = controller_.graph();
   const BootTime now = BootNow();
-  if (graph.lease() <= now && !graph.imports().empty()) {
+  if (controller_.graph().lease() <= now) {
     const std::pair<Revision, BootTime> since = back_since_.value_or(std::pair(revision, now));
-    const bool all_agree = std::ranges::all_of(replica_.ledger().members, [&](const auto& member) {
-      const Peers::Peer& peer = peers_.Of(member.first);
-      return member.first == replica_.self() ||
-             (peer.changed > since.first && peer.status && peer.status->problem.empty() &&
-              replica_.Includes(peer.status->committed));
-    });
-    if (!all_agree && now < since.second + lease()) {
+    std::vector<std::string> unvouched;
+    for (const MemberId giver : Givers()) {
+      const Peers::Peer& peer = peers_.Of(giver);
+      const bool is_latest =
+          peer.changed > since.first || (peer.lapsed && now >= since.second + lease());
+      if (!is_latest || !peer.status || peer.status->created == 0 ||
+          replica_.Lacks(peer.status->seen)) {
+        unvouched.push_back(NameOf(replica_.ledger(), giver));
+      }
+    }
+    if (!unvouched.empty()) {
+      unvouched_ = ListNames(unvouched);
       back_since_ = since;
       next_scan_ = 0;
       next_sync_ = std::min(next_sync_, now + beat() / 4);
@@ -100,7 +141,10 @@ void Session::OnScan(const Outcome& outcome, const SyncSteps& steps) {
     changed = entry.changed;
     const Result<Status> read =
         Decode<Status>(replica_.seal().Open("status", entry.value).value_or(""));
-    if (!read || read->member != member) continue;
+    if (!read || read->member != member || read->writes != entry.writes ||
+        (read->writes > 1 && read->created != entry.created)) {
+      continue;
+    }
     status = *read;
     if (read->needs_snapshot && changed > helped_at_ && !upload_) {
       StartUpload(helped_at_ = outcome.revision, std::nullopt);
@@ -114,6 +158,17 @@ void Session::OnScan(const Outcome& outcome, const SyncSteps& steps) {
   for (const auto& [id, member] : replica_.ledger().members) {
     if (id != replica_.self() && !statuses.contains(id)) unmarked_.insert(id);
   }
+}
+
+void Session::Post() {
+  Transaction post;
+  const size_t letters = SendLetters(post.then);
+  Run(post, [this, letters](const Outcome&) { NoteSent(letters); });
+}
+
+void Session::NoteSent(size_t letters) {
+  just_sent_ = true;
+  outbox_.erase(outbox_.begin(), outbox_.begin() + static_cast<ptrdiff_t>(letters));
 }
 
 // They stay in the outbox until etcd has them.
@@ -131,7 +186,9 @@ size_t Session::SendLetters(Steps& steps) {
     const Letter& letter = outbox_[count];
     const std::string key =
         fmt::format("{}{:016x}-{:016x}", keys_.Inbox(letter.to), replica_.self(), letter.nonce);
-    if (!replica_.ledger().members.contains(letter.to) || !written.insert(key).second) continue;
+    if (letter.to == replica_.self() || !replica_.ledger().members.contains(letter.to) ||
+        !written.insert(key).second)
+      continue;
     steps.Put(key, replica_.seal().Close("message", Encode(Message{replica_.self(), committed_,
                                                                    letter.nonce, letter.answer})));
     bytes += letter.answer.size();

@@ -19,22 +19,25 @@ Result<Replica> Replica::Open(Seal seal, const std::string& journal_path, Member
   const bool whole = contents.records.empty() ? last.empty() || replica.head().position != 0
                                               : Seal::MacOf(last) == replica.head().hash;
   if (!whole) {
-    return Fail(
-        Code::kBadRequest,
-        "{} is damaged, or is of a fleet with another key or prefix. To join afresh, delete it",
-        journal_path);
+    return Fail(Code::kBadRequest,
+                "{} is damaged, or is of a fleet with another key or prefix. To join afresh, run "
+                "`capfenced --unload` and delete it",
+                journal_path);
   }
   replica.hashes_ = {replica.head().hash};
-  replica.predecessor_ = contents.member;
+  replica.earlier_renewal_ = contents.renewal;
   replica.doubt_ = std::move(contents.doubt);
   replica.journal_records_ = contents.records.size();
-  replica.saved_ = replica.own_entry() == nullptr || contents.member == self;
   return replica;
 }
 
 const Member* Replica::own_entry() const {
   const auto found = ledger_.members.find(self_);
   return found != ledger_.members.end() ? &found->second : nullptr;
+}
+
+bool Replica::Lacks(const Mark& mark) const {
+  return mark.position > head().position || MarkAt(mark.position).value_or(mark) != mark;
 }
 
 std::optional<Mark> Replica::MarkAt(Position position) const {
@@ -70,9 +73,12 @@ Result<std::optional<Record>> Replica::Take(std::string_view sealed) {
   if (!record) return record;
   hashes_.push_back(head().hash);
   if (hashes_.size() > kHashesKept) hashes_.pop_front();
-  const bool joined = record->author == self_ && std::holds_alternative<Join>(record->body);
-  if (joined && std::get<Join>(record->body).lost_history) lost_history_ = false;
-  saved_ = saved_ && !joined && ++journal_records_ <= kMostJournalRecords && journal_.Add(sealed);
+  const Join* join = record->author == self_ ? std::get_if<Join>(&record->body) : nullptr;
+  if (join != nullptr && join->lost_history) {
+    lost_history_ = false;
+    reset_at_ = record->position;
+  }
+  saved_ = saved_ && ++journal_records_ <= kMostJournalRecords && journal_.Add(sealed);
   std::ignore = Save();
   return record;
 }
@@ -92,6 +98,9 @@ Result<> Replica::Reload(std::string_view snapshot, std::span<const std::string>
         after->second.wrote_nonce != before->wrote_nonce))) {
     lost_history_ = true;
   }
+  for (const auto& [id, grant] : ledger_.exports) {
+    if (grant.revoked_at != 0 && IsLive(loaded, id)) lost_history_ = true;
+  }
   ledger_ = std::move(loaded);
   hashes_ = {head().hash};
   saved_ = false;
@@ -109,7 +118,6 @@ Result<> Replica::Save() {
   if (saved_) return {};
   if (lost_history_) return Fail(Code::kUnconfirmed, "this host has yet to report lost records");
   CF_TRY(journal_.Replace(SealSnapshot()));
-  if (own_entry() != nullptr) CF_TRY(journal_.SetMember(self_));
   journal_records_ = 0;
   saved_ = true;
   return {};

@@ -18,10 +18,10 @@ class Replica {
   const Ledger& ledger() const { return ledger_; }
   const Mark& head() const { return ledger_.head; }
   MemberId self() const { return self_; }
-  MemberId predecessor() const { return predecessor_; }  // This host, before it last booted.
-  const Member* own_entry() const;                       // Null unless it is a member.
+  const Member* own_entry() const;  // Null unless it is a member.
   // Whether `mark` is known to be in this history. One that is long past is not.
   bool Includes(const Mark& mark) const { return MarkAt(mark.position) == mark; }
+  bool Lacks(const Mark& mark) const;  // It is further on, or known to be of another history.
   std::optional<Mark> MarkAt(Position position) const;
 
   // Gives the record, if it was the next. Fails only for an authentic one that can't be read.
@@ -30,8 +30,15 @@ class Replica {
   // `target`, which must be no earlier than the head.
   Result<> Reload(std::string_view snapshot, std::span<const std::string> records,
                   const Mark& target);
-  // Whether a reload has dropped a record that this host wrote, since its last Join.
+  // Whether a reload has dropped a record of this host's, or a revocation, and the log has yet to
+  // hear of that.
   bool lost_history() const { return lost_history_; }
+
+  Position reset_at() const { return reset_at_; }  // Where it last told the log so.
+
+  // The revision of this host's latest status, and what that was when the daemon started.
+  void NoteRenewal(uint64_t revision) { std::ignore = journal_.SetRenewal(revision); }
+  uint64_t earlier_renewal() const { return earlier_renewal_; }
 
   std::string SealNext(uint64_t nonce, Body body) const;
   std::string SealSnapshot() const { return seal_.Close("snapshot", Encode(ledger_)); }
@@ -52,13 +59,14 @@ class Replica {
   Seal seal_;
   Journal journal_;
   MemberId self_;
-  MemberId predecessor_ = 0;
+  uint64_t earlier_renewal_ = 0;
   Ledger ledger_;
   std::deque<std::string> hashes_;  // Of the latest positions, up to the head.
   Doubt doubt_;
   size_t journal_records_ = 0;
   bool saved_ = true;
   bool lost_history_ = false;
+  Position reset_at_ = 0;
 };
 
 }  // namespace capfence::fleet

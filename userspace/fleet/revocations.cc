@@ -5,10 +5,20 @@
 
 namespace capfence::fleet {
 
+// What this host holds and has ended itself, no other needs to confirm.
 bool Fleet::Concerns(const Ids& ids) const {
-  return replica_.IsInDoubt(ids) || std::ranges::any_of(ledger().exports, [&](const auto& grant) {
-           return IsUnder(grant.second, ids);
+  return replica_.IsInDoubt(ids) || !Unreset().empty() ||
+         std::ranges::any_of(ledger().exports, [&](const auto& entry) {
+           const Export& grant = entry.second;
+           return IsUnder(grant, ids) &&
+                  (grant.holder != replica_.self() || graph_.imports().contains(grant.id));
          });
+}
+
+// These may hold what this host gave in a history that is lost.
+Fleet::Members Fleet::Unreset() const {
+  if (replica_.lost_history()) return {replica_.self()};
+  return replica_.reset_at() != 0 ? Behind(replica_.reset_at()) : Members();
 }
 
 size_t Fleet::CountLive(const Ids& ids) const {
@@ -29,7 +39,7 @@ bool Fleet::MayHonour(const Export& revoked) const {
 
 // `needed` gathers each holder, and the position that it has to pass.
 Fleet::Members Fleet::Honouring(const Ids& ids, std::map<MemberId, Position>& needed) const {
-  Members honouring;
+  Members honouring = Unreset();
   for (const auto& [id, grant] : ledger().exports) {
     if (!IsUnder(grant, ids)) continue;
     needed[grant.holder] = std::max(needed[grant.holder], grant.revoked_at);

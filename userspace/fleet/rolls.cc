@@ -25,8 +25,9 @@ void Fleet::Publish(const PolicyFile& file, const Publication& publication, bool
       0, [poll]() -> Plan { return poll; },
       [=, this](const Result<Answers>& answers) {
         if (!answers)
-          return done(Fail(Code::kHostUnreachable, "nothing was published, since {}",
-                           answers.error().detail));
+          return done(MakeFailure(Code::kHostUnreachable,
+                                  "nothing was published, since " + answers.error().detail,
+                                  answers.error().facts));
         for (const auto& [member, answer] : *answers) {
           const Result<> good = CheckAnswer(answer, NameOf(ledger(), member));
           if (!good) return done(Failure(good.error()));

@@ -35,11 +35,12 @@ void Session::Step() {
   ExpireProposals();
   const BootTime now = BootNow();
   if (now < rest_until_) return;
-  const bool had_its_turn = std::exchange(just_synced_, false);
+  const bool had_its_turn = std::exchange(just_sent_, false);
   if (must_reload_) return Reload();
   if (had_its_turn && current_ && !upload_ && !NeedsJoin()) AppendNext();
   if (busy_) return;
-  if (now >= next_sync_ || !outbox_.empty()) return Sync();
+  if (now >= next_sync_) return Sync();
+  if (!outbox_.empty()) return Post();
   if (upload_) return ContinueUpload();
   if (current_) NeedsJoin() ? TryJoin() : AppendNext();
 }
@@ -77,7 +78,7 @@ std::string Session::Problem() const {
   for (const std::string* text : {&link_error_, &log_trouble_, &join_trouble_, &own_trouble_}) {
     if (!text->empty()) return *text;
   }
-  return back_since_ ? "back in touch, and waiting to hear from the other hosts" : "";
+  return back_since_ ? "back in touch, and waiting to hear from " + unvouched_ : "";
 }
 
 Session::LogSteps Session::ReadLog(Steps& steps) const {
@@ -150,6 +151,7 @@ void Session::React(const std::vector<Record>& news) {
   for (const Record& record : news) {
     const bool is_roll = std::holds_alternative<SharedEpoch>(record.body) ||
                          std::holds_alternative<Binding>(record.body);
+    if (is_roll) next_sync_ = 0;  // Its status shows its epoch.
     if (record.author != self && (is_roll || losses.contains(record.position))) {
       owed_[record.author] = record.position;
     }
@@ -213,9 +215,12 @@ bool Session::NeedsJoin() const {
 void Session::TryJoin() {
   const MemberId rival = MemberNamed(replica_.ledger(), options_.host_name);
   const Member* own = replica_.own_entry();
+  // If its last status was written from this very folder, it was this host before a reboot.
+  const Peers::Peer& peer = peers_.Of(rival);
+  const bool is_gone =
+      peer.lapsed || (peer.changed != 0 && peer.changed == replica_.earlier_renewal());
   join_trouble_.clear();
-  if (rival != 0 && rival != replica_.self() && rival != replica_.predecessor() &&
-      !peers_.Of(rival).lapsed) {
+  if (rival != 0 && rival != replica_.self() && !is_gone) {
     join_trouble_ = fmt::format("another daemon has the host name {}, until its lease lapses",
                                 options_.host_name);
   } else if (own != nullptr && own->lease_ms * 1'000'000 > lease() &&
@@ -270,8 +275,7 @@ Result<> Session::Append(uint64_t nonce, Body body) {
       seal.Close("head", Encode(Mark{head.position + 1, std::string(Seal::MacOf(entry.value))})));
   if (ousted != 0) {
     // It must not have renewed its lease since it was seen to have none.
-    if (ousted != replica_.predecessor())
-      append.IfChangedAt(keys_.Host(ousted), peers_.Of(ousted).changed);
+    append.IfChangedAt(keys_.Host(ousted), peers_.Of(ousted).changed);
     append.then.Delete(keys_.Host(ousted));
     append.then.Delete(keys_.Inbox(ousted), EndOf(keys_.Inbox(ousted)));
   }

@@ -58,7 +58,8 @@ class Session {
   };
   struct SyncSteps {
     BootTime asked = 0;
-    std::optional<size_t> status, hosts;
+    bool writes_status = false;
+    std::optional<size_t> hosts;
     LogSteps log;
     size_t inbox = 0;
     size_t letters = 0;
@@ -97,9 +98,12 @@ class Session {
   // In renewal.cc: the lease, the statuses and the inbox.
   void Sync();
   void OnSync(const Outcome& outcome, const SyncSteps& steps);
+  void Post();
   size_t SendLetters(Steps& steps);
+  void NoteSent(size_t letters);
   void OnLetters(const std::vector<Entry>& entries);
   void OnScan(const Outcome& outcome, const SyncSteps& steps);
+  std::set<MemberId> Givers() const;
   void Renew(BootTime asked, Revision revision);
   std::string Trouble() const { return log_trouble_.empty() ? own_trouble_ : log_trouble_; }
 
@@ -120,7 +124,7 @@ class Session {
   bool busy_ = false;
   bool current_ = false;  // etcd's log was this replica's, when last asked.
   bool started_ = false;
-  bool just_synced_ = false;
+  bool just_sent_ = false;
   BootTime rest_until_ = 0;
   BootTime next_sync_ = 0;
   BootTime next_scan_ = 0;
@@ -136,7 +140,8 @@ class Session {
   std::string watched_;        // The latest key of the log that its watch has given,
   Position should_watch_ = 0;  // and what it should have by now.
 
-  Revision own_revision_ = 0;                                // Of its status.
+  Entry own_status_;       // Its key, as etcd last had it.
+  std::string unvouched_;  // The givers whose word it lacks, after a lapse.
   std::optional<std::pair<Revision, BootTime>> back_since_;  // In touch again after a lapse.
   std::set<MemberId> unmarked_;                              // They have no status key.
   std::optional<Upload> upload_;

@@ -4,22 +4,23 @@
 
 namespace capfence {
 
-BootTime Standing::PrerequisitesExpire(Class cls) const {
+BootTime Standing::Earliest(Class cls, const std::array<BootTime, kClassCount>& times) const {
   BootTime until = kNever;
   for (size_t i = 0; i < kClassCount; ++i) {
-    if ((*ceiling)[cls].prerequisites[i]) until = std::min(until, usable_until[i]);
+    if ((*ceiling)[cls].prerequisites[i]) until = std::min(until, times[i]);
   }
   return until;
 }
 
 BootTime Standing::PrerequisitesUntil(Class cls) const {
-  return std::min(PrerequisitesExpire(cls), PrerequisitesAreLeased(cls) ? lease : kNever);
+  return std::min(Earliest(cls, usable_until), std::max(Earliest(cls, unleased_until), lease));
 }
 
 ClassSet Standing::MissingPrerequisites(Class cls, BootTime now) const {
   ClassSet missing;
-  for (size_t i = 0; i < kClassCount; ++i) missing[i] = usable_until[i] <= now;
-  if (lease <= now) missing |= leased;
+  for (size_t i = 0; i < kClassCount; ++i) {
+    missing[i] = (lease > now ? usable_until[i] : unleased_until[i]) <= now;
+  }
   return missing & (*ceiling)[cls].prerequisites;
 }
 
@@ -40,12 +41,11 @@ Standing StandingOf(const Graph& graph, const Sandbox& sandbox, std::span<const 
   for (const Capability& capability : also) held.push_back(&capability);
   for (const Capability* capability : held) {
     const size_t i = IndexOf(capability->cls);
-    const bool lasts_longer = std::pair(capability->expires, !capability->leased()) >
-                              std::pair(standing.usable_until[i], !standing.leased[i]);
-    if (required[i] && !capability->revoked() && lasts_longer &&
+    BootTime& until = capability->leased() ? standing.usable_until[i] : standing.unleased_until[i];
+    if (required[i] && !capability->revoked() && capability->expires > until &&
         !IsEmpty(standing.Usable(capability->cls, capability->scopes))) {
-      standing.usable_until[i] = capability->expires;
-      standing.leased[i] = capability->leased();
+      until = capability->expires;
+      standing.usable_until[i] = std::max(standing.usable_until[i], until);
     }
   }
   return standing;

@@ -14,14 +14,12 @@ struct Standing {
   ClassSet stale;
   // Of each class that some class requires: when the sandbox stops being able to use it.
   std::array<BootTime, kClassCount> usable_until{};
-  ClassSet leased;  // Those for which that time is a leased capability's.
+  std::array<BootTime, kClassCount> unleased_until{};  // The same, by this host's own capabilities.
   BootTime lease = 0;
 
-  BootTime PrerequisitesExpire(Class cls) const;
-  bool PrerequisitesAreLeased(Class cls) const {
-    return ((*ceiling)[cls].prerequisites & leased).any();
-  }
-  BootTime PrerequisitesUntil(Class cls) const;  // They expire, or the lease ends.
+  BootTime Earliest(
+      Class cls, const std::array<BootTime, kClassCount>& times) const;  // Among its prerequisites.
+  BootTime PrerequisitesUntil(Class cls) const;
   ClassSet MissingPrerequisites(Class cls, BootTime now) const;
 
   // The part of `scopes` that is within the ceiling.

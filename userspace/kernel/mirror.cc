@@ -161,8 +161,8 @@ void Mirror::StageBinding(const Graph& graph, const Sandbox& sandbox, CeilingCac
     const Slot ceiling = current.epoch == sandbox.epoch
                              ? current.classes[i].ceiling
                              : StageCeiling(cls, (*standing.ceiling)[cls], cache);
-    next.classes[i] = {standing.PrerequisitesExpire(cls), ceiling, standing.stale[i],
-                       standing.PrerequisitesAreLeased(cls)};
+    next.classes[i] = {standing.Earliest(cls, standing.usable_until),
+                       standing.Earliest(cls, standing.unleased_until), ceiling, standing.stale[i]};
   }
   if (SameTerms(current, next)) return;
 

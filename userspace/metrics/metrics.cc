@@ -86,6 +86,9 @@ Metrics::Metrics(EventSink& log) : log_(log), counters_(std::make_unique<Counter
   for (uint8_t code = 0; code <= static_cast<uint8_t>(Code::kPrerequisiteMissing); ++code) {
     counters_->delegations.Add({{"outcome", std::string(TraitsOf(Code{code}).name)}});
   }
+  for (const Code code : {Code::kLeaseLapsed, Code::kHostUnreachable, Code::kUnconfirmed}) {
+    counters_->delegations.Add({{"outcome", std::string(TraitsOf(code).name)}});
+  }
   for (const Class cls : kAllClasses) {
     for (const char* reason : {"no_capability", "revoked", "expired", "lease_lapsed", "suspended",
                                "stale_epoch", "out_of_policy", "prerequisite_missing"}) {

@@ -105,6 +105,7 @@ TEST_F(Fleet, AnyHostRevokesByIdAndADestroyOrAnAgentReachesAsFar) {
   const Held root = Root(a, "net:connect", {"127.0.0.1"});
   const Held first = Give(a, root, "b:task");
   EXPECT_EQ(task.Try(Probe, peer), kAllowed);
+  EXPECT_EQ(b.Request("DELETE", "/v1/capabilities/" + root.id).body.Code(), "not_found");
   Patiently([&] { return c.Request("DELETE", "/v1/capabilities/" + first.id).body; });
   EXPECT_EQ(task.Try(Probe, peer), Denied("revoked", first, peer.Text()));
 

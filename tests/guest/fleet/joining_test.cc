@@ -1,5 +1,8 @@
 // Joining, leaving and being kept out.
+#include <fcntl.h>
 #include <sys/stat.h>
+
+#include <filesystem>
 
 #include "tests/guest/fleet/site.h"
 
@@ -36,6 +39,20 @@ TEST_F(Fleet, BadFlagsAndKeysAreRefusedWithTheirCause) {
               HasSubstr("this host is in a fleet"));
 }
 
+TEST_F(Fleet, NoSandboxReadsTheKey) {
+  const std::string key = site.directory() + "/key";
+  const std::string beside = site.directory() + "/beside";
+  WriteFile(beside, "");
+  Puppet task = Start(a, "task", {{"read_write", List({"/"})}});
+  const auto open_to_read = [](const std::string& path) { return open(path.c_str(), O_RDONLY); };
+  EXPECT_EQ(task.Try(open_to_read, beside), kAllowed);
+  EXPECT_EQ(task.Try(open_to_read, key), OffLimits("fs:read", key));
+  EXPECT_EQ(task.Call([](const std::string& from,
+                         const std::string& to) { return rename(from.c_str(), to.c_str()); },
+                      beside, key),
+            -EPERM);
+}
+
 TEST_F(Fleet, AHostJoinsUnderAFreeNameRebootsAndIsRemoved) {
   Puppet task = Start(b, "task");
   Daemon d(site.Joining("a", "4s"));
@@ -57,6 +74,8 @@ TEST_F(Fleet, AHostJoinsUnderAFreeNameRebootsAndIsRemoved) {
   EXPECT_EQ(task.Try(Probe, peer), kAllowed);
 
   d.Stop();
+  std::filesystem::remove(d.directory() + "/state/fleet.db");
+  EXPECT_THAT(RefusalOf(d.Command()), HasSubstr("no longer says what this host gave"));
   OutputOf(Concat(d.Command(), {"--unload", "--force"}));
   Await("the removal", [&] { return a.Cli({"fleet", "remove", "d"}).status == 0; });
   EXPECT_THAT(task.Try(Probe, peer), HasSubstr("revoked"));

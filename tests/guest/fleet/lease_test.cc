@@ -1,6 +1,7 @@
 // What a host that is cut off, paused or dead can still do, and what others wait for.
 #include <fcntl.h>
 
+#include "tests/guest/agents/agent.h"
 #include "tests/guest/fleet/site.h"
 #include "tests/guest/races/pinned.h"
 
@@ -42,6 +43,10 @@ TEST_F(Fleet, ACutOffHostKeepsOnlyWhatIsItsOwnAndRecovers) {
     EXPECT_EQ(refused["retryable"], true);
   }
   EXPECT_EQ(a.TryDelegate(Root(a, "net:raw", {}).id, "c:task").Code(), "host_unreachable");
+  EXPECT_EQ(Agent(c, "heir").TryCreate("kid").Text("detail"),
+            "this host is out of touch with the fleet");
+  c.Revoke(writing);
+  EXPECT_EQ(task.Try(Write, static_cast<int>(file)), Denied("revoked", writing, path));
   c.Revoke(local);
   EXPECT_EQ(task.Try(Probe, own), Denied("revoked", local, own.Text()));
 
@@ -61,7 +66,7 @@ TEST_F(Fleet, APrerequisiteFromAnotherHostNeedsTheLeaseToo) {
   Site::Cut("c");
   AwaitLease(c, "lapsed");
   EXPECT_THAT(task.Try(Probe, peer), HasSubstr("prerequisite_missing"));
-  c.Mint("task", "net:raw");
+  c.Mint("task", "net:raw", {}, {{"ttl", "1h"}});
   EXPECT_EQ(task.Try(Probe, peer), kAllowed);
 }
 

@@ -80,6 +80,36 @@ TEST_F(Fleet, WritingToEtcdGrantsNothing) {
   EXPECT_EQ(task.Try(Probe, peer), Denied("revoked", given, peer.Text()));
 }
 
+// With the only hosts that know better paused, it is all up to "c".
+TEST_F(Fleet, PuttingOldValuesBackRevivesNothing) {
+  Puppet task = Start(c, "task");
+  const Held root = Root(a, "net:connect", {"127.0.0.1"});
+  const Held given = Give(a, root, "c:task");
+  AwaitAllowed(c, task, peer);
+  Site::Cut("c");
+  const Strings before = Concat(Lines(site.Etcdctl({"get", "/capfence/head"})),
+                                Lines(site.Etcdctl({"get", "--prefix", "/capfence/hosts/"})));
+  const uint64_t reached =
+      Json::Parse(before.at(1).substr(before.at(1).find(' '))).Number("position");
+  EXPECT_EQ(a.Revoke(root).Texts("lapsed"), Strings{"c"});
+  for (const Daemon* host : {&a, &b}) host->process().Signal(SIGSTOP);
+  site.Etcdctl({"del", KeyAt(reached + 1), "/capfence/log0"});
+  for (size_t i = 0; i + 1 < before.size(); i += 2)
+    site.Etcdctl({"put", "--", before[i], before[i + 1]});
+
+  Site::Heal("c");
+  Await("c to be back", [&] {
+    return c.Get("/v1/fleet")["problem"] == "back in touch, and waiting to hear from a";
+  });
+  const Json fleet = c.Get("/v1/fleet");
+  EXPECT_EQ(fleet.Objects("hosts").at(0)["position"], nullptr) << "a copy passed for a's status";
+  AwaitBootTime(BootNow() + 5'000'000'000);  // Longer than c's lease.
+  EXPECT_EQ(task.Try(Probe, peer), Denied("lease_lapsed", given, peer.Text()));
+  a.process().Signal(SIGCONT);
+  AwaitLease(c, "held");
+  EXPECT_EQ(task.Try(Probe, peer), Denied("revoked", given, peer.Text()));
+}
+
 // "c" never sees the revocation, and the restored etcd has never held it.
 TEST_F(Fleet, ARestoredEtcdTakesNoHostBack) {
   Puppet task = Start(c, "task");

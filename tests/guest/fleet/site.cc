@@ -158,7 +158,7 @@ void Site::Compact() const {
 }
 
 Site& Fleet::SharedSite() {
-  if (!shared_site) shared_site.emplace(1, Strings{"60s", "60s", "4s"});
+  if (!shared_site) shared_site.emplace(1, Strings{"30s", "30s", "4s"});
   return *shared_site;
 }
 

@@ -12,8 +12,8 @@ struct ReplicaTest : testing::Test, Follower {
   void ExpectRefused(Seal seal) {
     EXPECT_EQ(DetailOf(TryRestart(std::move(seal))),
               path +
-                  " is damaged, or is of a fleet with another key or prefix. To join afresh, "
-                  "delete it");
+                  " is damaged, or is of a fleet with another key or prefix. To join afresh, run "
+                  "`capfenced --unload` and delete it");
   }
   void Edit(const std::string& sql) {
     replica.reset();
@@ -73,18 +73,16 @@ TEST_F(ReplicaTest, ReopensWhereItWasFromAJournalThatStaysBounded) {
   EXPECT_EQ(Take(records.front()), 0);
   EXPECT_EQ(Take(Add(kEast, Ending{{1}})), 303);
   replica.reset();
-  // The snapshots were at east's Join, and 257 records later.
-  EXPECT_EQ(Must(Must(Journal::Open(path)).Load()).records.size(), 303 - 258);
+  // It took a snapshot at the 257th.
+  EXPECT_EQ(Must(Must(Journal::Open(path)).Load()).records.size(), 303 - 257);
 }
 
-TEST_F(ReplicaTest, KnowsWhoItWasBeforeAReboot) {
-  constexpr MemberId kRebooted = 0x99;
-  Restart(kRebooted);
-  EXPECT_EQ(replica->predecessor(), kEast);
+TEST_F(ReplicaTest, KnowsItsLastRenewalAfterAReboot) {
+  replica->NoteRenewal(77);
+  EXPECT_EQ(replica->earlier_renewal(), 0);
+  Restart(0x99);
+  EXPECT_EQ(replica->earlier_renewal(), 77);
   EXPECT_EQ(replica->own_entry(), nullptr);
-  Take(Enter(kRebooted, "east"));
-  Restart(kRebooted + 1);
-  EXPECT_EQ(replica->predecessor(), kRebooted);
 }
 
 TEST_F(ReplicaTest, RefusesAJournalOfAnotherKeyOrPrefix) {
@@ -162,6 +160,16 @@ TEST_F(ReplicaTest, ReportsItsLostRecordsUntilTheLogHasTheLoss) {
   EXPECT_FALSE(replica->lost_history());
   Restart();
   ExpectAtTheEndOf(fork);
+}
+
+TEST_F(ReplicaTest, ARevocationThatItOnlyWitnessedIsALossToo) {
+  Take(Give(2, kWest, kEast, {1}));
+  History fork = Fork();
+  Take(Add(kWest, Ending{{1}}));
+  fork.Add(kWest, Poll{});
+  EXPECT_TRUE(replica->Lacks(fork.ledger.head));
+  ASSERT_EQ(DetailOf(ReloadFrom(fork)), "no error");
+  EXPECT_TRUE(replica->lost_history());
 }
 
 TEST_F(ReplicaTest, AnotherRecordOfItsOwnAtThatPositionIsALossToo) {
