@@ -126,6 +126,10 @@ Reply Commit(Call& call, const Render& render, const std::function<Result<Change
             call.receipt ? call.controller.WithReceipt(*call.receipt, keep, action) : action());
   if (!call.receipt) reply = render(change);
   call.revoked = std::move(change.revoked);
+  for (const Sandbox& sandbox : change.sandboxes) {
+    if (call.fleet == nullptr || !sandbox.destroyed()) break;
+    for (const Capability* held : call.graph.HeldBy(sandbox.id)) call.revoked->push_back(held->id);
+  }
   return reply;
 }
 

@@ -47,7 +47,8 @@ struct Call {
   std::optional<HttpReply> raw;    // A handler sets this for a reply that is not one JSON object.
   // Or this, for one that has to wait for other hosts.
   std::function<void(std::function<void(Reply)>)> later;
-  std::optional<std::vector<CapabilityId>> revoked;  // By its commit, if it has made one.
+  // If it has made a commit: by that, or held by a sandbox that it destroyed.
+  std::optional<std::vector<CapabilityId>> revoked;
 };
 
 // An agent's route must keep to what `call.caller` reaches.

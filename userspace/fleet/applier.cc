@@ -125,7 +125,7 @@ std::pair<Fence, size_t> Applier::CommitOf(EpochNumber number) const {
   return commit != commits_.end() ? commit->second : std::pair(graph_.fence(), size_t{0});
 }
 
-std::optional<Answer> Applier::AnswerTo(const Record& record, bool in_touch) {
+std::optional<Answer> Applier::AnswerTo(const Record& record, BootTime in_touch_since) {
   const MemberId self = replica_.self();
   const auto* offer = std::get_if<Offer>(&record.body);
   const auto* inquiry = std::get_if<Inquiry>(&record.body);
@@ -140,7 +140,10 @@ std::optional<Answer> Applier::AnswerTo(const Record& record, bool in_touch) {
                          : inquiry != nullptr ? inquiry->to
                                               : 0;
   if (asked != self) return std::nullopt;
-  if (!in_touch) return Refusal({Code::kHostUnreachable, "the lease has lapsed"});
+  // An offer from before a lapse may have been revoked during it, and be shown again by a writer.
+  if ((offer != nullptr ? offer->after : BootNow()) < in_touch_since) {
+    return Refusal({Code::kHostUnreachable, "the lease has lapsed"});
+  }
   const Result<Answer> answer = offer != nullptr ? Accept(*offer) : Inform(*inquiry);
   return answer ? *answer : Refusal(answer.error());
 }
@@ -177,7 +180,7 @@ bool Applier::HasEnded(const Export& grant, BootTime grace) const {
   if (!held && grant.giver != replica_.self()) return false;
   const auto own = graph_.capabilities().find(held ? grant.id : grant.ancestors.at(0));
   return own == graph_.capabilities().end() || own->second.revoked() ||
-         own->second.expired(BootNow() - grace);
+         own->second.expired(std::max(BootNow(), grace) - grace);
 }
 
 Ids Applier::DeadEnds() const {

@@ -32,8 +32,8 @@ class Applier {
   void PutOff(EpochNumber number) { put_off_.insert(number); }
   void Resume(EpochNumber number) { put_off_.erase(number); }
 
-  // Nothing, unless the record asks this host something.
-  std::optional<Answer> AnswerTo(const Record& record, bool in_touch);
+  // Nothing, unless the record asks this host something. The time is kNever if it is out of touch.
+  std::optional<Answer> AnswerTo(const Record& record, BootTime in_touch_since);
 
   // What has ended here but not in the ledger, and what the ledger need no longer list.
   Ending Leftovers(const Peers& peers, bool forget, BootTime grace) const;

@@ -10,7 +10,7 @@
 #include "fleet/options.h"
 
 namespace boost::asio {
-class io_context;
+class io_context;  // NOLINT(readability-identifier-naming): it is Asio's.
 }
 
 namespace capfence::fleet {

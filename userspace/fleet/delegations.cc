@@ -14,6 +14,7 @@ struct Fleet::Errand {
   Done<std::string> done;
   Offer offer;
   BootTime expires = kNever;  // The parent, on this host's clock.
+  bool read_clock = false;
   bool offered = false;
   CapabilityId earlier = 0;  // What the same request has made already.
 };
@@ -34,7 +35,6 @@ Result<> Fleet::Prepare(Errand& errand, const Delegation& delegation) const {
   CF_ASSIGN(const auto allow, ParseScopes(parent.cls, delegation.scopes, Use::kAllow, FollowLink));
   CF_ASSIGN(const auto exclude,
             ParseScopes(parent.cls, delegation.terms.except, Use::kExclude, FollowLink));
-  while (offer.grant.id == 0) offer.grant.id = RandomNumber();
   offer.grant.giver = replica_.self();
   offer.sandbox = errand.to.sandbox;
   offer.from = giver.name;
@@ -55,8 +55,6 @@ Result<> Fleet::Prepare(Errand& errand, const Delegation& delegation) const {
   return {};
 }
 
-// The holder's host reads its clock before this one hears of it, so the child ends no later than
-// the parent, and no two clocks need agree on the date.
 void Fleet::Delegate(const std::string& token, const Receiver& to, const Delegation& delegation,
                      const std::string& request, const Done<std::string>& done) {
   const auto errand = std::make_shared<Errand>(Errand{token, to, done});
@@ -64,14 +62,29 @@ void Fleet::Delegate(const std::string& token, const Receiver& to, const Delegat
   if (const Result<> ready = Prepare(*errand, delegation); !ready) {
     return Conclude(*errand, Failure(ready.error()));
   }
-  if (errand->expires == kNever) return SendOffer(errand);
-  const Inquiry inquiry{errand->offer.grant.holder, to.sandbox};
+  std::erase_if(clocks_,
+                [&](const auto& clock) { return !ledger().members.contains(clock.first); });
+  const auto known = clocks_.find(errand->offer.grant.holder);
+  if (errand->expires != kNever || known == clocks_.end()) return ReadClock(errand);
+  errand->offer.after = known->second;
+  SendOffer(errand);
+}
+
+// The holder's host reads its clock before this one hears of it, so the child ends no later than
+// the parent, and no two clocks need agree on the date.
+void Fleet::ReadClock(const std::shared_ptr<Errand>& errand) {
+  const Inquiry inquiry{errand->offer.grant.holder, errand->to.sandbox};
+  errand->read_clock = true;
   AskOne(
       inquiry.to, [inquiry]() -> Plan { return inquiry; },
       [this, errand](const Result<Answer>& answer) {
         if (!answer) return Conclude(*errand, answer);
-        errand->offer.parent_expires =
-            answer->clock + errand->expires - std::min(errand->expires, BootNow());
+        Offer& offer = errand->offer;
+        offer.after = clocks_[offer.grant.holder] = answer->clock;
+        if (errand->expires != kNever) {
+          offer.parent_expires =
+              answer->clock + errand->expires - std::min(errand->expires, BootNow());
+        }
         SendOffer(errand);
       });
 }
@@ -105,24 +118,35 @@ Fleet::Plan Fleet::PlanOffer(Errand& errand) const {
 }
 
 void Fleet::SendOffer(const std::shared_ptr<Errand>& errand) {
+  errand->offer.grant.id = std::max<CapabilityId>(RandomNumber(), 1);
+  errand->offered = false;
   const auto answered = [this, errand](const Result<Answer>& answer) {
     const Code code = answer ? Code::kSystem : answer.error().code;
     if (errand->earlier != 0 && code == Code::kNotFound) {
       return Conclude(*errand, Fail(Code::kHostUnreachable, "the earlier attempt did not arrive"));
     }
+    if (answer || !errand->offered) return Conclude(*errand, answer);
     const bool unanswered = code == Code::kHostUnreachable || code == Code::kUnconfirmed;
-    if (!unanswered || !errand->offered) return Conclude(*errand, answer);
-    // The offer may still be taken up, or have been, so it is withdrawn.
-    Revoke({errand->offer.grant.id}, [this, errand,
-                                      detail = answer.error().detail](const Result<Spread>& gone) {
-      Conclude(*errand,
-               MakeFailure(gone ? Code::kHostUnreachable : Code::kUnconfirmed,
-                           fmt::format("the delegation {} made: {}",
-                                       gone ? "was not" : "may or may not have been", detail),
-                           {{"host", errand->to.host}}));
-    });
+    const bool refused_there = std::ranges::count(answer.error().facts, "host", &Fact::name) != 0;
+    if (refused_there && !unanswered) return Conclude(*errand, answer);
+    Withdraw(errand, answer.error());
   };
   AskOne(errand->offer.grant.holder, [this, errand] { return PlanOffer(*errand); }, answered);
+}
+
+// The offer may still be taken up, or have been. Or its reading of the clock was from before a
+// lapse.
+void Fleet::Withdraw(const std::shared_ptr<Errand>& errand, const Error& cause) {
+  Revoke({errand->offer.grant.id}, [this, errand, cause](const Result<Spread>& gone) {
+    if (gone && cause.code == Code::kHostUnreachable && !errand->read_clock)
+      return ReadClock(errand);
+    if (gone && cause.code != Code::kUnconfirmed) return Conclude(*errand, Failure(cause));
+    Conclude(*errand,
+             MakeFailure(gone ? Code::kHostUnreachable : Code::kUnconfirmed,
+                         fmt::format("the delegation {} made: {}",
+                                     gone ? "was not" : "may or may not have been", cause.detail),
+                         {{"host", errand->to.host}}));
+  });
 }
 
 void Fleet::Conclude(const Errand& errand, const Result<Answer>& answer) {

@@ -155,12 +155,13 @@ Etcd::Etcd(Dialer dial, std::vector<Endpoint> members, std::chrono::nanoseconds 
       timeout_(timeout),
       current_(RandomNumber() % members_.size()) {}
 
-void Etcd::Run(const Transaction& transaction, std::function<void(const Result<Outcome>&)> done) {
+void Etcd::Run(const Transaction& transaction, std::function<void(const Result<Outcome>&)> done,
+               int timeouts) {
   if (!channel_) channel_ = dial_(members_[current_]);
   for (size_t i = 0; i < watchers_.size(); ++i) {
     if (!watchers_[i].channel) Start(i);
   }
-  channel_->Post("/v3/kv/txn", transaction.Text(), timeout_,
+  channel_->Post("/v3/kv/txn", transaction.Text(), timeouts * timeout_,
                  [this, done = std::move(done)](const Result<std::string>& text) {
                    const Result<Outcome> outcome = text.and_then(
                        [&](const std::string& body) { return OutcomeOf(url(), body); });

@@ -68,7 +68,8 @@ class Etcd {
   ~Etcd() { HangUp(); }
 
   // One at a time. After a failure it may still take effect, and the next goes to another member.
-  void Run(const Transaction& transaction, std::function<void(const Result<Outcome>&)> done);
+  void Run(const Transaction& transaction, std::function<void(const Result<Outcome>&)> done,
+           int timeouts = 1);
 
   // `notify` gets what is put under `prefix`, and nothing whenever the watch has begun anew, since
   // it may have missed some. Only speed depends on it.

@@ -31,6 +31,9 @@ Result<std::vector<Endpoint>> EndpointsOf(const FleetOptions& options) {
 Result<> CheckOptions(const FleetOptions& options, const std::string& state_dir) {
   if (options.urls.empty()) {
     if (access(JournalPath(state_dir).c_str(), F_OK) != 0) return {};
+    CF_ASSIGN(Journal journal, Journal::Open(JournalPath(state_dir)));
+    CF_ASSIGN(const Journal::Contents contents, journal.Load());
+    if (contents.snapshot.empty() && contents.records.empty()) return {};  // It never got in.
     return Fail(Code::kBadRequest,
                 "this host is in a fleet, and without --etcd its revocations would not reach the "
                 "others. To leave, run `capfence fleet remove` on another host, and delete {}",
@@ -222,7 +225,7 @@ void Fleet::Ask(MemberId whom, std::function<Plan()> plan, const Done<Answers>& 
       });
       return left;
     };
-    Await(silent, 2 * session_.lease(), finish);
+    Await(silent, session_.patience() * 2 / 3, finish);
   };
   session_.Propose(std::move(question));
 }

@@ -141,6 +141,8 @@ class Fleet {
   Result<MemberId> FindHost(const std::string& host) const;
   Result<> Prepare(Errand& errand, const Delegation& delegation) const;
   Plan PlanOffer(Errand& errand) const;
+  void ReadClock(const std::shared_ptr<Errand>& errand);
+  void Withdraw(const std::shared_ptr<Errand>& errand, const Error& cause);
   void SendOffer(const std::shared_ptr<Errand>& errand);
   void Conclude(const Errand& errand, const Result<Answer>& answer);
 
@@ -161,6 +163,7 @@ class Fleet {
   std::list<Wait> waits_;
   std::map<uint64_t, Answers> answers_;  // By the nonce of each question that is open.
   std::set<EpochNumber> cleared_;        // Every other host has marked them bound, or lapsed.
+  std::map<MemberId, BootTime> clocks_;  // The latest reading that each has given.
   bool held_lease_;
   uint64_t lapses_ = 0;
   bool tidying_ = false;

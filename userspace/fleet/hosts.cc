@@ -31,6 +31,7 @@ Overview Fleet::Survey() const {
   for (const auto& [id, member] : ledger().members) {
     const Peers::Peer& peer = session_.peers().Of(id);
     Overview::Host host{member.name, peer.lapsed ? "lapsed" : "held", peer.status};
+    if (!peer.lapsed && peer.status && !peer.status->problem.empty()) host.lease = "unknown";
     if (!session_.is_linked() || peer.changed == 0) host.lease = "unknown";
     if (id == replica_.self()) {
       host.lease = overview.lease_left > 0 ? "held" : "lapsed";

@@ -13,6 +13,7 @@ using Ids = std::set<CapabilityId>;
 inline constexpr size_t kMostExports = 16384;
 // Once an epoch is applied, those before it serve only an operator who asks for one by number.
 inline constexpr size_t kEpochsKept = 16;
+inline constexpr size_t kMostEpochs = 128;
 
 // `record` is the next one, and `hash` its MAC.
 void Apply(Ledger& ledger, const Record& record, std::string hash);

@@ -21,9 +21,9 @@ BOOST_DESCRIBE_STRUCT(SharedEpoch, (),
 BOOST_DESCRIBE_STRUCT(Binding, (), (epoch))
 BOOST_DESCRIBE_STRUCT(Export, (), (id, giver, holder, ancestors, request, revoked_at))
 BOOST_DESCRIBE_STRUCT(Offer, (),
-                      (grant, sandbox, from, from_group, token_epoch, remint, cls, parent_scopes,
-                       parent_except, parent_expires, parent_depth, parent_link, names_files,
-                       scopes, except, ttl_ns, delegable))
+                      (grant, after, sandbox, from, from_group, token_epoch, remint, cls,
+                       parent_scopes, parent_except, parent_expires, parent_depth, parent_link,
+                       names_files, scopes, except, ttl_ns, delegable))
 BOOST_DESCRIBE_STRUCT(Ending, (), (revoked, forgotten))
 BOOST_DESCRIBE_STRUCT(Inquiry, (), (to, sandbox, capability))
 BOOST_DESCRIBE_STRUCT(Poll, (), (text, apply, force, keep_filters))

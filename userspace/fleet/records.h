@@ -64,6 +64,7 @@ struct Export {
 // Asks the holder's host to make an export, and to answer.
 struct Offer {
   Export grant;
+  BootTime after = 0;  // A reading of the holder's clock, from before this was made.
   std::string sandbox;
   std::string from;
   std::string from_group;

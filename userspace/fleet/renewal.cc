@@ -23,7 +23,7 @@ void Session::Sync() {
     const Status status{self,
                         committed_,
                         controller_.graph().epochs().Latest().number,
-                        steps.problem,
+                        back_since_ ? Problem() : steps.problem,
                         needs_snapshot_,
                         replica_.head(),
                         own_status_.created,
@@ -36,7 +36,7 @@ void Session::Sync() {
   steps.log = ReadLog(sync.then);
   steps.inbox = sync.then.Take(keys_.Inbox(self), EndOf(keys_.Inbox(self)));
   steps.letters = SendLetters(sync.then);
-  if (steps.asked >= next_scan_ || NeedsJoin()) {
+  if (steps.asked >= next_scan_ || steps.asked >= controller_.graph().lease() || NeedsJoin()) {
     steps.hosts = sync.then.Get(keys_.Hosts(), EndOf(keys_.Hosts()));
     next_scan_ = steps.asked + beat() * (1 + replica_.ledger().members.size() / kHostsPerBeat);
   }
@@ -101,21 +101,23 @@ std::set<MemberId> Session::Givers() const {
   return givers;
 }
 
-// After a lapse, etcd could be showing an old log that lacks a revocation which has returned. So
-// each giver must show that it knows no more. For one that is silent, its last status has to do,
-// once the others have had a lease's time to repair the log.
+// After a lapse, etcd could be showing an old log that lacks a change which has returned. So no
+// host's status may show more, and each giver's must be its latest. For one that is silent, its
+// last has to do, once the others have had a lease's time to repair the log.
 void Session::Renew(BootTime asked, Revision revision) {
   const BootTime now = BootNow();
   if (controller_.graph().lease() <= now) {
     const std::pair<Revision, BootTime> since = back_since_.value_or(std::pair(revision, now));
     std::vector<std::string> unvouched;
-    for (const MemberId giver : Givers()) {
-      const Peers::Peer& peer = peers_.Of(giver);
+    const std::set<MemberId> givers = Givers();
+    for (const auto& [id, member] : replica_.ledger().members) {
+      const Peers::Peer& peer = peers_.Of(id);
       const bool is_latest =
-          peer.changed > since.first || (peer.lapsed && now >= since.second + lease());
-      if (!is_latest || !peer.status || peer.status->created == 0 ||
-          replica_.Lacks(peer.status->seen)) {
-        unvouched.push_back(NameOf(replica_.ledger(), giver));
+          peer.status && peer.status->created != 0 &&
+          (peer.changed > since.first || (peer.lapsed && now >= since.second + lease()));
+      if ((peer.status && replica_.Lacks(peer.status->seen)) ||
+          (givers.contains(id) && !is_latest)) {
+        unvouched.push_back(member.name);
       }
     }
     if (!unvouched.empty()) {
@@ -125,6 +127,7 @@ void Session::Renew(BootTime asked, Revision revision) {
       next_sync_ = std::min(next_sync_, now + beat() / 4);
       return;
     }
+    leased_since_ = now;
   }
   back_since_.reset();
   controller_.ExtendLease(asked + lease());

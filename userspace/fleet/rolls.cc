@@ -66,6 +66,10 @@ void Fleet::AppendEpoch(const Epoch& epoch, const Publication& publication,
       shared->number = earlier->number;
       return std::nullopt;
     }
+    if (!publication.apply && ledger().epochs.size() >= kMostEpochs) {
+      return Fail(Code::kLimit, "the fleet's log has {} epochs: `policy apply` cuts them down",
+                  kMostEpochs);
+    }
     CF_ASSIGN(shared->number,
               ChooseNumber(std::max(LatestEpoch(ledger()), graph_.epochs().Latest().number),
                            publication));

@@ -45,28 +45,32 @@ void Session::Step() {
   if (current_) NeedsJoin() ? TryJoin() : AppendNext();
 }
 
-void Session::Run(const Transaction& transaction, std::function<void(const Outcome&)> then) {
+void Session::Run(const Transaction& transaction, std::function<void(const Outcome&)> then,
+                  int timeouts) {
   constexpr BootTime kRest = 20'000'000;
   busy_ = true;
-  etcd_.Run(transaction, [this, then = std::move(then)](const Result<Outcome>& outcome) {
-    busy_ = false;
-    if (outcome) {
-      if (std::exchange(failures_in_a_row_, 0) != 0)
-        spdlog::info("etcd at {} answers", etcd_.url());
-      link_error_.clear();
-      then(*outcome);
-    } else {
-      ++failures_;
-      link_error_ = outcome.error().detail;
-      if (++failures_in_a_row_ <= options_.urls.size()) spdlog::warn("{}", link_error_);
-      started_ = started_ || failures_in_a_row_ >= options_.urls.size();
-      rest_until_ = BootNow() + std::min(failures_in_a_row_ * kRest, beat() / 2);
-      current_ = false;
-      next_sync_ = 0;
-      back_since_.reset();
-    }
-    hooks_.wake();
-  });
+  etcd_.Run(
+      transaction,
+      [this, then = std::move(then)](const Result<Outcome>& outcome) {
+        busy_ = false;
+        if (outcome) {
+          if (std::exchange(failures_in_a_row_, 0) != 0)
+            spdlog::info("etcd at {} answers", etcd_.url());
+          link_error_.clear();
+          then(*outcome);
+        } else {
+          ++failures_;
+          link_error_ = outcome.error().detail;
+          if (++failures_in_a_row_ <= options_.urls.size()) spdlog::warn("{}", link_error_);
+          started_ = started_ || failures_in_a_row_ >= options_.urls.size();
+          rest_until_ = BootNow() + std::min(failures_in_a_row_ * kRest, beat() / 2);
+          current_ = false;
+          next_sync_ = 0;
+          back_since_.reset();
+        }
+        hooks_.wake();
+      },
+      timeouts);
 }
 
 void Session::Note(std::string_view what) {
@@ -83,8 +87,10 @@ std::string Session::Problem() const {
 
 Session::LogSteps Session::ReadLog(Steps& steps) const {
   const Position from = replica_.head().position;
-  return {steps.Get(keys_.Head()),
-          steps.Get(keys_.Log(from + 1), EndOf(keys_.Log()), kRecordsPerRead), from};
+  const size_t most =
+      failures_in_a_row_ == 0 ? kRecordsPerRead : 1;  // Large ones may be the cause.
+  return {steps.Get(keys_.Head()), steps.Get(keys_.Log(from + 1), EndOf(keys_.Log()), most), from,
+          most};
 }
 
 // The watch may have taken the replica further while the question was on its way.
@@ -98,7 +104,7 @@ Session::Relation Session::Absorb(const Outcome& outcome, const LogSteps& steps)
   } else if (entry.changed != 0) {
     head = Fail(Code::kForged,
                 "{} in etcd was not written with this fleet key: check --fleet-key and "
-                "--etcd-prefix, or if they are right, delete it",
+                "--etcd-prefix. Only if every host says this, delete it",
                 keys_.Head());
   }
   current_ = head && head->position >= steps.from && replica_.Includes(*head);
@@ -113,7 +119,7 @@ Session::Relation Session::Absorb(const Outcome& outcome, const LogSteps& steps)
     log_trouble_ = fmt::format("etcd's log has gone back to position {}; restoring it to {}",
                                head->position, replica_.head().position);
     if (!upload_ || !upload_->wrong_head) StartUpload(outcome.revision, entry.changed);
-  } else if (replica_.head().position >= steps.from + kRecordsPerRead) {
+  } else if (replica_.head().position >= steps.from + steps.most) {
     next_sync_ = 0;
     return Relation::kBehind;
   } else {
@@ -142,11 +148,8 @@ void Session::Ingest(const std::vector<Entry>& entries) {
 void Session::React(const std::vector<Record>& news) {
   const MemberId self = replica_.self();
   std::set<Position> losses;
-  for (const CapabilityId id : controller_.graph().imports()) {
-    const auto grant = replica_.ledger().exports.find(id);
-    if (grant != replica_.ledger().exports.end() && grant->second.revoked_at != 0) {
-      losses.insert(grant->second.revoked_at);
-    }
+  for (const auto& [id, grant] : replica_.ledger().exports) {
+    if (grant.holder == self && grant.revoked_at != 0) losses.insert(grant.revoked_at);
   }
   for (const Record& record : news) {
     const bool is_roll = std::holds_alternative<SharedEpoch>(record.body) ||
@@ -160,7 +163,8 @@ void Session::React(const std::vector<Record>& news) {
   peers_.CheckClaims(replica_);
   for (const Record& record : news) {
     const bool in_touch = own_trouble_.empty() && controller_.graph().lease() > BootNow();
-    if (const std::optional<Answer> answer = applier_.AnswerTo(record, in_touch)) {
+    if (const std::optional<Answer> answer =
+            applier_.AnswerTo(record, in_touch ? leased_since_ : kNever)) {
       outbox_.push_back({record.author, record.nonce, replica_.seal().Hide(Encode(*answer))});
     }
   }
@@ -181,8 +185,16 @@ void Session::CatchUp() {
   });
 }
 
+BootTime Session::patience() const {
+  BootTime longest = lease();
+  for (const auto& [id, member] : replica_.ledger().members) {
+    longest = std::max(longest, member.lease_ms * 1'000'000);
+  }
+  return 3 * longest;
+}
+
 void Session::Propose(Proposal proposal) {
-  proposal.deadline = BootNow() + patience();
+  proposal.deadline = BootNow() + 3 * lease();
   proposals_.push_back(std::move(proposal));
   hooks_.wake();
 }

@@ -40,7 +40,7 @@ class Session {
   const Peers& peers() const { return peers_; }
   BootTime lease() const { return options_.lease.count() * BootTime{1'000'000}; }
   BootTime beat() const { return lease() / 5; }
-  BootTime patience() const { return 3 * lease(); }
+  BootTime patience() const;  // With other hosts, whose leases may be longer.
   bool is_linked() const { return link_error_.empty(); }
   bool is_member() const { return !NeedsJoin(); }
   bool has_started() const { return started_; }  // It is in touch, or knows why it is not.
@@ -55,6 +55,7 @@ class Session {
     size_t head = 0;
     size_t records = 0;
     Position from = 0;
+    size_t most = 0;
   };
   struct SyncSteps {
     BootTime asked = 0;
@@ -79,7 +80,8 @@ class Session {
     std::optional<Revision> wrong_head;  // Set if it is to replace a log that went backwards.
   };
 
-  void Run(const Transaction& transaction, std::function<void(const Outcome&)> then);
+  void Run(const Transaction& transaction, std::function<void(const Outcome&)> then,
+           int timeouts = 1);
   void Note(std::string_view what);
 
   // In session.cc: the log.
@@ -140,8 +142,9 @@ class Session {
   std::string watched_;        // The latest key of the log that its watch has given,
   Position should_watch_ = 0;  // and what it should have by now.
 
-  Entry own_status_;       // Its key, as etcd last had it.
-  std::string unvouched_;  // The givers whose word it lacks, after a lapse.
+  BootTime leased_since_ = BootNow();  // With no break, as far as this daemon knows.
+  Entry own_status_;                   // Its key, as etcd last had it.
+  std::string unvouched_;              // The givers whose word it lacks, after a lapse.
   std::optional<std::pair<Revision, BootTime>> back_since_;  // In touch again after a lapse.
   std::set<MemberId> unmarked_;                              // They have no status key.
   std::optional<Upload> upload_;

@@ -63,7 +63,7 @@ void Session::Reload() {
   const size_t snapshot = read.then.Get(keys_.Snapshot());
   const size_t parts = read.then.Get(keys_.Parts(), EndOf(keys_.Parts()));
   const size_t log = read.then.Get(keys_.Log(), EndOf(keys_.Log()));
-  Run(read, [=, this](const Outcome& outcome) {
+  const auto load = [=, this](const Outcome& outcome) {
     const auto target =
         Decode<Mark>(replica_.seal().Open("head", outcome.One(head).value).value_or(""));
     if (!target || target->position < replica_.head().position || *target == replica_.head()) {
@@ -94,7 +94,9 @@ void Session::Reload() {
     CatchUp();
     if (const Member* own = replica_.own_entry()) Finish(own->wrote_nonce, {});
     Scan();
-  });
+  };
+  constexpr int kTimeouts = 12;  // It can be large, and there is no lease to be had without it.
+  Run(read, load, kTimeouts);
 }
 
 }  // namespace capfence::fleet

@@ -105,6 +105,21 @@ TEST_F(Fleet, ARevokeOnACutOffHostSaysSoAndIsCarriedOutLater) {
   EXPECT_EQ(task.Try(Probe, peer), Denied("revoked", given, peer.Text()));
 }
 
+TEST_F(Fleet, ADestroyWaitsForARevocationThatIsStillOnItsWay) {
+  Puppet task = Start(b, "task");
+  const Held root = Root(a, "net:connect", {"127.0.0.1"});
+  const Held given = Give(a, root, "b:task");
+  b.process().Signal(SIGSTOP);
+  Process revoke = a.StartCli({"cap", "revoke", root.id});
+  Await("the revocation", [&] { return a.Verify(root.token).Code() == "revoked"; });
+  Process destroy = a.StartCli({"--json", "sandbox", "destroy", "parent"});
+  Await("the commit", [&] { return a.Get(RouteOf("parent")).Code() == "not_found"; });
+  b.process().Signal(SIGCONT);
+  EXPECT_EQ(Json::Parse(destroy.Wait().out).Texts("hosts"), Strings{"b"});
+  EXPECT_EQ(task.Try(Probe, peer), Denied("revoked", given, peer.Text()));
+  EXPECT_EQ(revoke.Wait().status, 0);
+}
+
 TEST_F(Fleet, AFirstBindingWaitsForOtherHostsAndIsHitlessForThoseItMoves) {
   Puppet moved = Start(a, "moved", {{"grants", List({"net:connect=127.0.0.0/8"})}});
   Puppet left = Start(b, "left");

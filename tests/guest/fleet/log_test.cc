@@ -110,6 +110,34 @@ TEST_F(Fleet, PuttingOldValuesBackRevivesNothing) {
   EXPECT_EQ(task.Try(Probe, peer), Denied("revoked", given, peer.Text()));
 }
 
+TEST_F(Fleet, AnOfferFromBeforeALapseIsNotTakenUpAfterIt) {
+  Puppet task = Start(c, "task");
+  const Held root = Root(a, "net:connect", {"127.0.0.1"});
+  a.Revoke(Give(a, Root(a, "net:raw", {}), "c:task"));  // Now "a" has read c's clock.
+  Await("a quiet log", [&] {
+    const std::string last = site.Etcdctl({"get", "--print-value-only", KeyAt(PositionOf(c))});
+    return last.find(R"("revoked":[],)") != std::string::npos && PositionOf(a) == PositionOf(c);
+  });
+  Site::Cut("c");
+  const std::string head = Lines(site.Etcdctl({"get", "/capfence/head"})).at(1);
+  const std::string key = KeyAt(PositionOf(a) + 1);
+  EXPECT_EQ(a.TryDelegate(root.id, "c:task").Code(), "host_unreachable");
+  const std::string offer = Lines(site.Etcdctl({"get", key})).at(1);
+  ASSERT_THAT(offer, HasSubstr(R"("kind":"offer")"));
+  a.Revoke(root);
+  for (const Daemon* host : {&a, &b}) host->process().Signal(SIGSTOP);
+  site.Etcdctl({"del", key, "/capfence/log0"});
+  site.Etcdctl({"del", "--prefix", "/capfence/hosts/"});
+  site.Etcdctl({"put", "--", "/capfence/head", head});
+  Site::Heal("c");
+  AwaitLease(c, "held");
+
+  const uint64_t before = PositionOf(c);
+  site.Etcdctl({"put", "--", key, offer});
+  Await("c to read the offer", [&] { return PositionOf(c) > before; });
+  EXPECT_EQ(task.Try(Probe, peer), NoCapability("net:connect", peer.Text()));
+}
+
 // "c" never sees the revocation, and the restored etcd has never held it.
 TEST_F(Fleet, ARestoredEtcdTakesNoHostBack) {
   Puppet task = Start(c, "task");

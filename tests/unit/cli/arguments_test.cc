@@ -49,7 +49,7 @@ TEST(ArgumentsTest, BadUsageNamesItsCause) {
       {{"status", "--jsno"}, "unknown option \"--jsno\""},
       {{"status", "audit"}, "unexpected argument \"audit\""},
       {{"cap", "mint", "a"}, "CLASS is missing"},
-      {{"cap", "delegate", "-"}, "--to NAME is missing"},
+      {{"cap", "delegate", "-"}, "--to [HOST:]NAME is missing"},
       {{"audit", "--after"}, "--after needs a value"},
       {{"audit", "--after", "-1"}, "decimal number"},
       {{"audit", "--after", "0x10"}, "decimal number"},

@@ -20,13 +20,14 @@ constexpr std::string_view kGoldenSnapshot =
     R"(":true,"request":"r1","position":3,"bound_at":3}]],"exports":[[11,{"id":11,"giver":18446)"
     R"(744073709551614,"holder":15,"ancestors":[10],"request":"","revoked_at":7}]],"version":1})";
 constexpr std::string_view kGoldenRecord =
-    R"(fb2s-czEFjWKGplJQaA_zwKB8bm3A460vZvKNwCgnGo {"position":8,"previous":"seventh","author":)"
+    R"(kUbk_tLTZ2tIpdI-j_2BYRmF3rrQxJQcYZpWkYL4GKE {"position":8,"previous":"seventh","author":)"
     R"(18446744073709551614,"nonce":88,"kind":"offer","body":{"grant":{"id":21,"giver":18446744)"
-    R"(073709551614,"holder":15,"ancestors":[20,19],"request":"r2","revoked_at":0},"sandbox":"c)"
-    R"(hild","from":"parent","from_group":"default","token_epoch":41,"remint":true,"cls":"net:c)"
-    R"(onnect","parent_scopes":["127.0.0.0/8"],"parent_except":["127.9.0.0/16"],"parent_expires)"
-    R"(":18446744073709551615,"parent_depth":1,"parent_link":"bGluaw","names_files":false,"scop)"
-    R"(es":["127.0.0.1"],"except":["127.0.0.1:22"],"ttl_ns":5,"delegable":false},"version":1})";
+    R"(073709551614,"holder":15,"ancestors":[20,19],"request":"r2","revoked_at":0},"after":9,"s)"
+    R"(andbox":"child","from":"parent","from_group":"default","token_epoch":41,"remint":true,"c)"
+    R"(ls":"net:connect","parent_scopes":["127.0.0.0/8"],"parent_except":["127.9.0.0/16"],"pare)"
+    R"(nt_expires":18446744073709551615,"parent_depth":1,"parent_link":"bGluaw","names_files":f)"
+    R"(alse,"scopes":["127.0.0.1"],"except":["127.0.0.1:22"],"ttl_ns":5,"delegable":false},"ver)"
+    R"(sion":1})";
 constexpr MemberId kGoldenEast = UINT64_MAX - 1;
 
 struct KeyFile : testing::Test {
