@@ -75,7 +75,7 @@ json::object Viewer::View(const Capability& capability, const Sandbox& sandbox) 
       mintable ? standing.Usable(capability.cls, capability.scopes) : ScopeSet();
   json::object view = {{"id", FormatCapabilityId(capability.id)},
                        {"parent", nullptr},
-                       {"origin", OrNull(capability.origin)},
+                       {"origin", OrNull(capability.origin.text())},
                        {"holder", holder.name},
                        {"holder_id", holder.id},
                        {"holder_mode", ModeOf(holder)},

@@ -10,7 +10,7 @@ Answer Refusal(const Error& error) {
   return {std::string(TraitsOf(error.code).name), error.detail, EncodeFacts(error.facts)};
 }
 
-Result<Import> ImportOf(const Offer& offer, std::string host) {
+Result<Import> ImportOf(const Offer& offer, const std::string& host) {
   Import import{
       .giver = {.name = host + ":" + offer.from, .group = offer.from_group},
       .token_epoch = offer.token_epoch,
@@ -29,7 +29,7 @@ Result<Import> ImportOf(const Offer& offer, std::string host) {
   parent.depth = offer.parent_depth;
   DecodeBase64Url(offer.parent_link).value_or("").copy(parent.link.data(), parent.link.size());
   parent.names_files = offer.names_files;
-  parent.origin = std::move(host);
+  parent.origin = Interned(host);
   return import;
 }
 

@@ -137,7 +137,7 @@ std::vector<Fact> FactsOf(const Capability& capability, const Sandbox& holder) {
                  {"scopes", FormatScopes(capability.scopes.allow)},
                  {"except", FormatScopes(capability.scopes.exclude)}});
   if (capability.parent != 0) facts.push_back({"parent", FormatCapabilityId(capability.parent)});
-  if (capability.leased()) facts.push_back({"origin", capability.origin});
+  if (capability.leased()) facts.push_back({"origin", capability.origin.text()});
   if (capability.expires != kNever) facts.push_back({"expires", FormatTime(capability.expires)});
   return facts;
 }

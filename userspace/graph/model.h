@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/interned.h"
 #include "graph/crypto.h"
 #include "policy/policy.h"
 
@@ -81,8 +82,8 @@ struct Capability {
   Fence revoked_at = kNever;
   bool names_files = true;  // Its scopes count as grants by name, as a disk needs.
   bool from_base = false;   // Only for display.
-  std::string origin;       // The host that it or an ancestor came from, unless that is this one.
-  bool imported = false;    // Its own parent is on that host.
+  bool imported = false;    // Its own parent is on another host.
+  Interned origin;          // The host that it or an ancestor came from, unless that is this one.
 
   bool leased() const { return !origin.empty(); }
   bool revoked() const { return revoked_at != kNever; }

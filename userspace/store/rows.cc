@@ -126,7 +126,7 @@ Result<> Write(Database& database, const Capability& capability, uint64_t positi
        Blob{Join(capability.scopes.allow)}, Blob{Join(capability.scopes.exclude)},
        capability.expires, uint64_t{capability.delegable}, capability.depth,
        Blob{BytesOf(capability.link)}, capability.created_at, capability.revoked_at,
-       uint64_t{capability.names_files}, uint64_t{capability.from_base}, capability.origin,
+       uint64_t{capability.names_files}, uint64_t{capability.from_base}, capability.origin.text(),
        uint64_t{capability.imported}, position});
 }
 
@@ -187,7 +187,7 @@ Result<> ReadCapability(Row& row, Snapshot& snapshot) {
   capability.revoked_at = row.Number();
   capability.names_files = row.Number() != 0;
   capability.from_base = row.Number() != 0;
-  capability.origin = row.Bytes();
+  capability.origin = Interned(row.Bytes());
   capability.imported = row.Number() != 0;
   snapshot.capabilities.push_back(std::move(capability));
   return {};

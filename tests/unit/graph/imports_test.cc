@@ -37,7 +37,7 @@ struct Imports : testing::Test, World {
                        .cls = cls,
                        .scopes = cls == kRaw ? Everything(cls) : SetOf(cls, {"10.0.0.0/8"}),
                        .depth = 2,
-                       .origin = "east"},
+                       .origin = Interned("east")},
             .giver = {.name = "east:giver", .group = "default"},
             .token_epoch = Named(receiver).epoch,
             .receiver = receiver,
@@ -112,11 +112,11 @@ TEST_F(Imports, PassTheirOriginToEveryDescendant) {
   Create("b");
   const CapabilityId passed = Delegate(Receive(Offer(7, "a")), "b");
   const Capability cut = Must(TryCreateChild("b", "c", {"net:connect=10.0.0.1"})).minted.at(0);
-  EXPECT_EQ(At(passed).origin, "east");
-  EXPECT_EQ(cut.origin, "east");
+  EXPECT_EQ(At(passed).origin.text(), "east");
+  EXPECT_EQ(cut.origin.text(), "east");
   EXPECT_EQ(graph.imports(), Ids{7});
   EXPECT_EQ(LineageOf(graph, cut), (std::vector<CapabilityId>{cut.id, passed, 7}));
-  EXPECT_EQ(At(Delegate(Mint("a", kRaw, {}), "b")).origin, "");
+  EXPECT_EQ(At(Delegate(Mint("a", kRaw, {}), "b")).origin.text(), "");
 }
 
 TEST_F(Imports, LapseWithTheLeaseAndComeBackWithIt) {

@@ -122,7 +122,7 @@ TEST_F(StoreTest, GivesBackEverything) {
 TEST_F(StoreTest, KeepsWhichHostACapabilityCameFrom) {
   Create("a");
   const Import import{
-      .parent = {.id = 6, .cls = kRaw, .scopes = Everything(kRaw), .origin = "east"},
+      .parent = {.id = 6, .cls = kRaw, .scopes = Everything(kRaw), .origin = Interned("east")},
       .giver = {.group = "default"},
       .token_epoch = 1,
       .receiver = "a",
@@ -132,7 +132,7 @@ TEST_F(StoreTest, KeepsWhichHostACapabilityCameFrom) {
   const CapabilityId local = Mint("a", kRaw, {});
   ExpectARestartChangesNothing();
   const auto source = [this](CapabilityId id) {
-    return fmt::format("{}:{}", At(id).origin, At(id).imported);
+    return fmt::format("{}:{}", At(id).origin.text(), At(id).imported);
   };
   EXPECT_EQ(source(7), "east:true");
   EXPECT_EQ(source(passed), "east:false");
