@@ -22,7 +22,9 @@ add_accelerator() {
   case $accelerator in
     kvm) qemu+=(-accel kvm -cpu host) ;;
     # Emulated, the kernel is slower with these: it copies memory a byte at a time, for one.
-    tcg) qemu+=(-accel 'tcg,thread=multi' -cpu 'max,-erms,-fsrm,-la57,-pku') ;;
+    # QEMU 7.2 can also leave a pointer in the flags after the slab allocator's cmpxchg16b, and the
+    # kernel then dies of a double fault. Without cx16 it doesn't use that instruction.
+    tcg) qemu+=(-accel 'tcg,thread=multi' -cpu 'max,-erms,-fsrm,-la57,-pku,-cx16') ;;
     counting) qemu+=(-accel tcg -cpu max -icount shift=0) ;;
     *) die "CAPFENCE_ACCEL must be kvm or tcg, not '$accelerator'" ;;
   esac
