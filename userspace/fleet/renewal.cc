@@ -63,9 +63,9 @@ void Session::OnSync(const Outcome& outcome, const SyncSteps& steps) {
     replica_.NoteRenewal(outcome.revision);
   }
   peers_.NoteRevision(outcome.revision, BootNow(), 2 * lease());
-  const Relation relation = Absorb(outcome, steps.log);
+  Absorb(outcome, steps.log);
   OnLetters(outcome.All(steps.inbox));
-  if (relation != Relation::kCurrent) {
+  if (!current_) {
     if (steps.hosts) next_scan_ = 0;
     started_ = started_ || !log_trouble_.empty();
     back_since_.reset();

@@ -94,7 +94,7 @@ Session::LogSteps Session::ReadLog(Steps& steps) const {
 }
 
 // The watch may have taken the replica further while the question was on its way.
-Session::Relation Session::Absorb(const Outcome& outcome, const LogSteps& steps) {
+void Session::Absorb(const Outcome& outcome, const LogSteps& steps) {
   Ingest(outcome.All(steps.records));
   const Entry& entry = outcome.One(steps.head);
   const std::optional<std::string_view> text = replica_.seal().Open("head", entry.value);
@@ -111,9 +111,7 @@ Session::Relation Session::Absorb(const Outcome& outcome, const LogSteps& steps)
   if (current_) {
     log_trouble_.clear();
     needs_snapshot_ = false;
-    return Relation::kCurrent;
-  }
-  if (!head) {
+  } else if (!head) {
     log_trouble_ = head.error().detail;
   } else if (head->position < replica_.head().position) {
     log_trouble_ = fmt::format("etcd's log has gone back to position {}; restoring it to {}",
@@ -121,11 +119,9 @@ Session::Relation Session::Absorb(const Outcome& outcome, const LogSteps& steps)
     if (!upload_ || !upload_->wrong_head) StartUpload(outcome.revision, entry.changed);
   } else if (replica_.head().position >= steps.from + steps.most) {
     next_sync_ = 0;
-    return Relation::kBehind;
   } else {
     must_reload_ = true;
   }
-  return Relation::kElsewhere;
 }
 
 void Session::OnLog(const std::vector<Entry>& entries) {

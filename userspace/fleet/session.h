@@ -50,7 +50,6 @@ class Session {
   std::string Problem() const;
 
  private:
-  enum class Relation : uint8_t { kCurrent, kBehind, kElsewhere };
   struct LogSteps {
     size_t head = 0;
     size_t records = 0;
@@ -86,7 +85,7 @@ class Session {
 
   // In session.cc: the log.
   LogSteps ReadLog(Steps& steps) const;
-  Relation Absorb(const Outcome& outcome, const LogSteps& steps);
+  void Absorb(const Outcome& outcome, const LogSteps& steps);  // Sets `current_`.
   void Ingest(const std::vector<Entry>& entries);
   void React(const std::vector<Record>& news);
   void Finish(uint64_t nonce, const Result<>& result);
