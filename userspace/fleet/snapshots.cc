@@ -28,6 +28,13 @@ void Session::ContinueUpload() {
   write.then.Put(part_at(upload.written),
                  std::string_view(upload.text).substr(upload.written, kPartBytes));
   if (upload.written != 0) write.IfExists(part_at(0));  // Another host's switch deletes it.
+  // Every part has the switch's condition. Otherwise the first could land after the switch that
+  // overtook this upload, and nothing would delete it before the next.
+  if (upload.wrong_head) {
+    write.IfChangedAt(keys_.Head(), *upload.wrong_head);
+  } else {
+    write.IfChangedBy(keys_.Snapshot(), upload.since);
+  }
   const bool last = upload.written + kPartBytes >= upload.text.size();
   const bool repairs = upload.wrong_head.has_value();
   if (last) {
@@ -35,12 +42,10 @@ void Session::ContinueUpload() {
     write.then.Delete(keys_.Parts(), upload.prefix);
     write.then.Delete(EndOf(upload.prefix), EndOf(keys_.Parts()));
   }
-  if (last && upload.wrong_head) {
-    write.IfChangedAt(keys_.Head(), *upload.wrong_head);
+  if (last && repairs) {
     write.then.Put(keys_.Head(), replica_.seal().Close("head", Encode(upload.mark)));
     write.then.Delete(keys_.Log(), EndOf(keys_.Log()));
   } else if (last) {
-    write.IfChangedBy(keys_.Snapshot(), upload.since);
     const Position kept = std::min(upload.mark.position, options_.records_per_snapshot);
     write.then.Delete(keys_.Log(), keys_.Log(upload.mark.position - kept + 1));
   }

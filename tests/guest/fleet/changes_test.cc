@@ -106,6 +106,8 @@ TEST_F(Fleet, AnyHostRevokesByIdAndADestroyOrAnAgentReachesAsFar) {
   const Held first = Give(a, root, "b:task");
   EXPECT_EQ(task.Try(Probe, peer), kAllowed);
   EXPECT_EQ(b.Request("DELETE", "/v1/capabilities/" + root.id).body.Code(), "not_found");
+  const uint64_t offered = a.Get("/v1/fleet").Number("position");
+  Await("c to read the offer", [&] { return c.Get("/v1/fleet").Number("position") >= offered; });
   Patiently([&] { return c.Request("DELETE", "/v1/capabilities/" + first.id).body; });
   EXPECT_EQ(task.Try(Probe, peer), Denied("revoked", first, peer.Text()));
 

@@ -1,5 +1,6 @@
 // What hosts make of a log that is trimmed, tampered with or restored.
 #include <filesystem>
+#include <ranges>
 
 #include "tests/guest/fleet/site.h"
 
@@ -15,6 +16,22 @@ bool HasNoted(Daemon& host, std::string_view change) {
                              [&](const Json& record) { return record.Text("change") == change; });
 }
 
+// Two of these make a snapshot of two parts.
+std::string LargeRules() { return "#" + std::string(size_t{300} << 10, 'x') + "\n" + kOpenNetwork; }
+
+// Whether a record that calls for a snapshot is newer than the snapshot. The oldest key is first.
+bool IsSnapshotDue(const Strings& keys) {
+  constexpr std::string_view kLog = "/capfence/log/";
+  for (const std::string& key : std::views::reverse(keys)) {
+    if (key == "/capfence/snapshot") return false;
+    if (key.starts_with(kLog) &&
+        std::stoull(key.substr(kLog.size())) % Site::kRecordsPerSnapshot == 0) {
+      break;
+    }
+  }
+  return true;
+}
+
 TEST_F(Fleet, AHostThatMissedTheTrimmedLogReloads) {
   Puppet task = Start(c, "task");
   b.Create("sink");
@@ -25,27 +42,55 @@ TEST_F(Fleet, AHostThatMissedTheTrimmedLogReloads) {
   Site::Cut("c");
   const uint64_t left_at = PositionOf(a);
   a.Revoke(root);
-  // Two of these make a snapshot of several parts.
-  const std::string padding = "#" + std::string(size_t{300} << 10, 'x') + "\n";
-  a.Apply(padding + kOpenNetwork);
-  const uint64_t epoch = a.Apply(padding + kOpenNetwork);
+  // As a host that died in an upload leaves it.
+  site.Etcdctl({"put", "/capfence/parts/0000000000000000/000000000000", "abandoned"});
+  a.Apply(LargeRules());
+  const uint64_t epoch = a.Apply(LargeRules());
   const Held raw = Root(a, "net:raw", {});
   while (PositionOf(a) < left_at + 50) a.Revoke(Give(a, raw, "b:sink"));
   site.Compact();
-  const std::string keys = site.Etcdctl({"get", "--keys-only", "--prefix", "/capfence/"});
+  // No request waits for the upload that its record starts, and "a" also appends unasked.
+  std::string keys;
+  Await("the latest snapshot", [&] {
+    keys = site.Etcdctl({"get", "--keys-only", "--sort-by=MODIFY", "--prefix", "/capfence/"});
+    if (!IsSnapshotDue(Lines(keys))) return true;
+    a.Revoke(Give(a, raw, "b:sink"));  // An append whose reply was lost starts no upload.
+    return false;
+  });
   const auto count = [&](std::string_view prefix) {
     return std::ranges::count_if(Lines(keys),
                                  [&](const std::string& key) { return key.starts_with(prefix); });
   };
   EXPECT_THAT(keys, Not(HasSubstr(KeyAt(left_at + 2))));
   EXPECT_LE(count("/capfence/log/"), 33);
-  EXPECT_EQ(count("/capfence/parts/"), 2);
+  EXPECT_EQ(count("/capfence/parts/"), 2) << keys;
 
   Site::Heal("c");
   AwaitAllowed(c, task, other);
   EXPECT_EQ(task.Try(Probe, peer), Denied("revoked", given, peer.Text()));
   EXPECT_EQ(c.Show("task").Number("epoch"), epoch);
   for (int i = 0; i < 16; ++i) a.Apply(kOpenNetwork);  // Later snapshots are small again.
+}
+
+// "d" is alone under its prefix, so every record is its own. To hold up its first part, etcd takes
+// requests as large as a record, but not as large as a part.
+TEST_F(Fleet, AnUploadThatIsOvertakenLeavesNoPart) {
+  site.KillMember(0);
+  site.StartMember(0, {fmt::format("--max-request-bytes={}", 400 << 10)});
+  const Daemon d(Concat(site.Joining("d", "60s"), {"--etcd-prefix=/apart/"}));
+  AwaitLease(d, "held");
+  while (PositionOf(d) < Site::kRecordsPerSnapshot - 2) d.Apply(kOpenNetwork);
+  d.Apply(LargeRules());
+  d.Apply(LargeRules());
+  Await("etcd to refuse the part",
+        [&] { return d.process().Errors().find("request is too large") != std::string::npos; });
+
+  site.Etcdctl({"put", "/apart/snapshot", "/apart/parts/0000000000000000/"});  // Another's switch.
+  site.KillMember(0);
+  site.StartMember(0);
+  // A host appends nothing until its upload is over.
+  Patiently([&] { return d.TryApply(kOpenNetwork); }).Ok();
+  EXPECT_EQ(site.Etcdctl({"get", "--keys-only", "--prefix", "/apart/parts/"}), "");
 }
 
 TEST_F(Fleet, WritingToEtcdGrantsNothing) {
@@ -72,7 +117,11 @@ TEST_F(Fleet, WritingToEtcdGrantsNothing) {
 
   site.Etcdctl({"put", "/capfence/head", "junk"});
   AwaitLease(c, "lapsed");
-  EXPECT_THAT(c.Get("/v1/fleet").Text("problem"), HasSubstr("not written with this fleet key"));
+  Await("c to name the cause", [&] {
+    const Json fleet = c.Get("/v1/fleet");
+    return !fleet["problem"].is_null() &&
+           fleet.Text("problem").find("not written with this fleet key") != std::string::npos;
+  });
   const uint64_t reached = PositionOf(a);
   site.Etcdctl({"del", "--prefix", "/capfence/"});
   site.AwaitHealth();

@@ -93,10 +93,14 @@ std::string Site::Urls() const {
 }
 
 Strings Site::Joining(const std::string& name, const std::string& lease) const {
-  return {"--etcd=" + Urls(),    "--fleet-key=" + directory_ + "/key",
-          "--host-name=" + name, "--fleet-lease=" + lease,
-          "--fleet-snapshot=16", "--max-sandboxes=64",
-          "--max-scopes=8192",   "--denial-rate=20"};
+  return {"--etcd=" + Urls(),
+          "--fleet-key=" + directory_ + "/key",
+          "--host-name=" + name,
+          "--fleet-lease=" + lease,
+          fmt::format("--fleet-snapshot={}", kRecordsPerSnapshot),
+          "--max-sandboxes=64",
+          "--max-scopes=8192",
+          "--denial-rate=20"};
 }
 
 void Site::Cut(const std::string& node) {
@@ -113,19 +117,20 @@ void Site::AwaitHealth() {
   }
 }
 
-void Site::StartMember(size_t index) {
+void Site::StartMember(size_t index, const Strings& flags) {
   std::string cluster;
   for (size_t i = 0; i < members_.size(); ++i) {
     cluster += fmt::format("{}e{}={}", i > 0 ? "," : "", i, UrlOf(i, 2380));
   }
   const std::string name = fmt::format("e{}", index);
-  members_.at(index).emplace(Concat(
+  const Strings command = Concat(
       Inside(name),
       {"etcd", "--name=" + name, "--data-dir=" + DataOf(index), "--initial-cluster=" + cluster,
        "--listen-client-urls=" + UrlOf(index, 2379),
        "--advertise-client-urls=" + UrlOf(index, 2379), "--listen-peer-urls=" + UrlOf(index, 2380),
        "--initial-advertise-peer-urls=" + UrlOf(index, 2380), "--heartbeat-interval=250",
-       "--election-timeout=2000", "--pre-vote", "--logger=zap", "--log-level=error"}));
+       "--election-timeout=2000", "--pre-vote", "--logger=zap", "--log-level=error"});
+  members_.at(index).emplace(Concat(command, flags));
 }
 
 std::string Site::Etcdctl(const Strings& arguments) const {

@@ -16,6 +16,8 @@ void AwaitLease(const Daemon& daemon, std::string_view lease);
 
 class Site {
  public:
+  static constexpr uint64_t kRecordsPerSnapshot = 16;
+
   // The hosts are "a", "b" and "c", with these leases. The members are "e0" and so on.
   Site(size_t members, const Strings& leases);
   Site(const Site&) = delete;
@@ -33,7 +35,7 @@ class Site {
   static void Heal(const std::string& node);
   void AwaitHealth();
 
-  void StartMember(size_t index);
+  void StartMember(size_t index, const Strings& flags = {});
   void KillMember(size_t index) { members_.at(index).reset(); }
   std::string DataOf(size_t member) const { return fmt::format("{}/e{}", directory_, member); }
   size_t FindLeader() const;
