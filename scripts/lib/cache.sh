@@ -23,8 +23,29 @@ download() { # WHAT COMMAND...
   shift
   if ! { "$@" || download_with_fresh_lists "$@"; } &>log; then
     cat log >&2
-    die "cannot download $what; apt needs Debian 12's main and security archives"
+    die "cannot download $what"
   fi
+}
+
+# Prints the address at which apt finds a Debian suite whose name ends with SUFFIX, if it does.
+configured_mirror() { # SUFFIX
+  # shellcheck disable=SC2016 # apt expands these.
+  apt-get indextargets --no-release-info --format '$(RELEASE) $(REPO_URI)' |
+    awk -v suite="^(bookworm|trixie|(old)?stable)$1\$" '$1 ~ suite && $2 !~ /^cdrom/ { print $2 }' |
+    sort | uniq -c | sort -rn | awk 'NR == 1 { print $2 }'
+}
+
+# Prints apt's source lines for a suite of any Debian release, at the mirror that this machine uses.
+debian_sources() { # SUITE
+  local mirror security line='deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] %s %s main\n'
+  command -v apt-get >/dev/null || die "fetching Debian's packages takes apt, which this system lacks"
+  mirror=${CAPFENCE_MIRROR:-$(configured_mirror '')}
+  [[ -n $mirror ]] || die "apt knows no Debian mirror here; set CAPFENCE_MIRROR to the address of one"
+  security=$(configured_mirror -security)
+  # shellcheck disable=SC2059
+  printf "$line" "$mirror" "$1"
+  # shellcheck disable=SC2059
+  [[ $1 == *-backports || -z $security ]] || printf "$line" "$security" "$1-security"
 }
 
 # Runs COMMAND in an empty directory, and moves the entry/ that it leaves there

@@ -13,18 +13,20 @@ kvm_works() {
       "${qemu[@]}" -accel kvm -cpu host -boot reboot-timeout=0 </dev/null
 } &>/dev/null
 
-add_accelerator() {
-  local accelerator=${CAPFENCE_ACCEL-}
+add_accelerator() { # KERNEL_SERIES
+  # Emulated, the kernel is slower with these: it copies memory a byte at a time, for one.
+  local accelerator=${CAPFENCE_ACCEL-} cpu=max,-erms,-fsrm,-la57,-pku
+  # QEMU 7.2 can leave a pointer in the flags after cmpxchg16b, and the kernel then dies of a double
+  # fault. Older kernels use that instruction in every allocation, unless the CPU lacks it. The
+  # newest seldom does, and can't do without it.
+  [[ $1 == newest ]] || cpu+=,-cx16
   if [[ -z $accelerator ]]; then
     accelerator=tcg
     if kvm_works; then accelerator=kvm; fi
   fi
   case $accelerator in
     kvm) qemu+=(-accel kvm -cpu host) ;;
-    # Emulated, the kernel is slower with these: it copies memory a byte at a time, for one.
-    # QEMU 7.2 can also leave a pointer in the flags after the slab allocator's cmpxchg16b, and the
-    # kernel then dies of a double fault. Without cx16 it doesn't use that instruction.
-    tcg) qemu+=(-accel 'tcg,thread=multi' -cpu 'max,-erms,-fsrm,-la57,-pku,-cx16') ;;
+    tcg) qemu+=(-accel 'tcg,thread=multi' -cpu "$cpu") ;;
     counting) qemu+=(-accel tcg -cpu max -icount shift=0) ;;
     *) die "CAPFENCE_ACCEL must be kvm or tcg, not '$accelerator'" ;;
   esac

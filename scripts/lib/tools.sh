@@ -1,31 +1,33 @@
 # shellcheck shell=bash
 # Programs that the tests need from packages which would start a service if they
-# were installed. packages.txt has their libraries. Source cache.sh first.
+# were installed. packages.txt has their libraries. Source cache.sh and system.sh first.
 
-readonly TOOL_PACKAGES=(apparmor auditd etcd-client etcd-server prometheus)
-readonly TOOL_PROGRAMS=(sbin/apparmor_parser sbin/auditd sbin/auditctl sbin/ausearch
-  usr/bin/{etcd,etcdctl,promtool})
+readonly TOOL_PROGRAMS=(apparmor_parser auditd auditctl ausearch etcd etcdctl promtool)
 
 tools_dir() {
-  cache_entry "tools-$(IFS=- && echo "${TOOL_PACKAGES[*]}")"
+  cache_entry "tools-$(system_name)"
 }
 
 download_tools() { # APT_OPTION...
-  apt-get "$@" -q download "${TOOL_PACKAGES[@]}"
+  local promtool=promtool
+  [[ $(system_name) != debian-12 ]] || promtool=prometheus
+  apt-get "$@" -q download apparmor auditd etcd-client etcd-server "$promtool"
 }
 
 fetch_tools() {
-  local package
-  download "${TOOL_PACKAGES[*]}" download_tools
+  local package program
+  download "${TOOL_PROGRAMS[*]}" download_tools
   for package in ./*.deb; do
     dpkg-deb -x "$package" tree
   done
   mkdir entry
-  mv "${TOOL_PROGRAMS[@]/#/tree/}" entry/
+  for program in "${TOOL_PROGRAMS[@]}"; do
+    mv "$(find tree -type f -path "*bin/$program")" entry/
+  done
 }
 
 ensure_tools() {
   local dir
   dir=$(tools_dir)
-  [[ -d $dir ]] || fill_entry "$dir" "${TOOL_PROGRAMS[*]##*/}" fetch_tools
+  [[ -d $dir ]] || fill_entry "$dir" "${TOOL_PROGRAMS[*]}" fetch_tools
 }
