@@ -39,11 +39,7 @@ Result<Change> Controller::AdoptEpoch(Epoch epoch, bool apply, const std::string
     const auto known = epoch.resolved_paths.find(path);
     return known != epoch.resolved_paths.end() ? known->second : path;
   };
-  CF_ASSIGN(epoch.policy,
-            ParsePolicy(epoch.text, {.file_name = fmt::format("epoch {}", epoch.number),
-                                     .max_bytes = SIZE_MAX,
-                                     .max_rules = SIZE_MAX,
-                                     .resolve = resolve}));
+  CF_ASSIGN(epoch.policy, ParsePublishedPolicy(epoch.text, epoch.number, resolve));
   CF_TRY(FilterOf(epoch));
   Change change = PlanAdopt(graph_, std::move(epoch), apply);
   change.facts.push_back({"host", host});

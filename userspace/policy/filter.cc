@@ -35,19 +35,29 @@ Result<> AddFlagRule(const Context& context, uint32_t action, int number, uint64
   return Check(seccomp_rule_add_exact_array(context.get(), action, number, 1, &test));
 }
 
-Result<> AllowWithoutNamespaces(const Context& context, int number) {
-  for (uint64_t flag = 1; flag <= kNamespaceFlags; flag <<= 1) {
-    if ((flag & kNamespaceFlags) != 0) CF_TRY(AddFlagRule(context, kRefuse, number, flag, flag));
+// A flag that is in neither set gives ENOSYS.
+Result<> AddFlagRules(const Context& context, int number, uint64_t allowed, uint64_t refused) {
+  for (uint64_t flag = 1; flag <= refused; flag <<= 1) {
+    if ((flag & refused) != 0) CF_TRY(AddFlagRule(context, kRefuse, number, flag, flag));
   }
-  return AddFlagRule(context, SCMP_ACT_ALLOW, number, kNamespaceFlags, 0);
+  return AddFlagRule(context, SCMP_ACT_ALLOW, number, ~allowed, 0);
 }
 
 Result<> AddCall(const Context& context, std::string_view name, int number, bool listed) {
-  if (IsNeverAllowed(name)) return {};  // Left to the default action.
-  if (listed && (name == "clone" || name == "unshare")) {
-    return AllowWithoutNamespaces(context, number);
+  // clone has no bit left for a new flag. unshare has, so its flags are listed.
+  constexpr uint64_t kUnshareFlags =
+      CLONE_FILES | CLONE_FS | CLONE_SIGHAND | CLONE_SYSVSEM | CLONE_THREAD | CLONE_VM;
+  const bool allowed = listed || IsAlwaysAllowed(name);
+  if (IsNeverAllowed(name) || (!allowed && IsRecentSyscall(number))) {
+    return {};  // Left to the default action.
   }
-  const uint32_t action = listed || IsAlwaysAllowed(name) ? SCMP_ACT_ALLOW : kRefuse;
+  if (allowed && name == "clone") {
+    return AddFlagRules(context, number, ~kNamespaceFlags, kNamespaceFlags);
+  }
+  if (allowed && name == "unshare") {
+    return AddFlagRules(context, number, kUnshareFlags, kNamespaceFlags | kUnshareEmptyMounts);
+  }
+  const uint32_t action = allowed ? SCMP_ACT_ALLOW : kRefuse;
   return Check(seccomp_rule_add_exact_array(context.get(), action, number, 0, nullptr));
 }
 

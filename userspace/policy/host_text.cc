@@ -6,7 +6,7 @@
 namespace capfence {
 namespace {
 
-constexpr size_t kLongestName = 253;
+constexpr size_t kLongestHostName = 253;
 constexpr size_t kLongestLabel = 63;
 
 bool IsLetter(char c) {
@@ -30,7 +30,7 @@ Result<> CheckLabel(std::string_view label) {
 }
 
 // Resolvers take 127.1 and 0x7f000001 for addresses, which would get round the address rules.
-Result<> CheckName(std::string_view name) {
+Result<> CheckHostName(std::string_view name) {
   size_t dot = 0;
   while ((dot = name.find('.')) != std::string_view::npos) {
     CF_TRY(CheckLabel(name.substr(0, dot)));
@@ -65,13 +65,13 @@ Result<HostScope> ParseHost(std::string_view text) {
   for (char& c : name) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
   if (name == "*") return HostScope{"", true, ports.first, ports.last};
   if (name.ends_with('.')) name.pop_back();
-  if (name.size() > kLongestName) {
+  if (name.size() > kLongestHostName) {
     return Fail(Code::kBadScope, "the name has {} bytes; the most is {}", name.size(),
-                kLongestName);
+                kLongestHostName);
   }
   const bool beneath = name.starts_with("*.");
   if (beneath) name.erase(0, 2);
-  CF_TRY(CheckName(name));
+  CF_TRY(CheckHostName(name));
   return HostScope{std::move(name), beneath, ports.first, ports.last};
 }
 

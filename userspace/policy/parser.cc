@@ -46,7 +46,7 @@ Result<> CheckVersion(const Reader& reader, const Item* version) {
 }
 
 // The list that `allow` and `deny` change.
-Result<SyscallSet> ReadStartingCalls(const Reader& reader, const Item* from) {
+Result<SyscallSet> ReadStartingCalls(const Reader& reader, const Item* from, bool check) {
   SyscallSet calls = BuiltInSyscalls();
   if (from == nullptr) return calls;
   if (from->kind == Item::Kind::kString) {
@@ -57,25 +57,25 @@ Result<SyscallSet> ReadStartingCalls(const Reader& reader, const Item* from) {
   std::erase_if(calls, std::not_fn(IsAlwaysAllowed));
   CF_ASSIGN(const auto listed, reader.Strings(from));
   for (const Item& call : listed) {
-    CF_TRY(reader.At(call, CheckAllowable(call.text)));
+    if (check) CF_TRY(reader.At(call, CheckAllowable(call.text)));
     calls.insert(call.text);
   }
   return calls;
 }
 
-Result<SyscallSet> ReadSyscalls(const Reader& reader, const Item* table) {
+Result<SyscallSet> ReadSyscalls(const Reader& reader, const Item* table, bool check) {
   if (table == nullptr) return BuiltInSyscalls();
   CF_TRY(reader.CheckKeys(*table, {"from", "allow", "deny"}));
-  CF_ASSIGN(SyscallSet calls, ReadStartingCalls(reader, table->Find("from")));
+  CF_ASSIGN(SyscallSet calls, ReadStartingCalls(reader, table->Find("from"), check));
   CF_ASSIGN(const auto allow, reader.Strings(table->Find("allow")));
   CF_ASSIGN(const auto deny, reader.Strings(table->Find("deny")));
   SyscallSet added;
   for (const Item& call : allow) {
-    CF_TRY(reader.At(call, CheckAllowable(call.text)));
+    if (check) CF_TRY(reader.At(call, CheckAllowable(call.text)));
     added.insert(call.text);
   }
   for (const Item& call : deny) {
-    CF_TRY(reader.At(call, CheckDeniable(call.text)));
+    if (check) CF_TRY(reader.At(call, CheckDeniable(call.text)));
     if (added.contains(call.text)) {
       return reader.FailAt(call, fmt::format("{} is in both allow and deny", Quote(call.text)));
     }
@@ -118,12 +118,22 @@ Result<Policy> ParsePolicy(std::string_view text, const ParseOptions& options) {
 
   Policy policy;
   CF_TRY(ReadCeilings(reader, root, policy));
-  CF_ASSIGN(policy.syscalls, ReadSyscalls(reader, root.Find("syscalls")));
+  CF_ASSIGN(policy.syscalls, ReadSyscalls(reader, root.Find("syscalls"), options.check_syscalls));
   CF_ASSIGN(const auto profiles, reader.Entries(root.Find("profiles")));
   for (const Item& profile : profiles) {
     CF_ASSIGN(policy.profiles[profile.key], ReadProfile(reader, profile));
   }
   return policy;
+}
+
+Result<Policy> ParsePublishedPolicy(std::string_view text, uint64_t epoch, LinkFollower resolve) {
+  return ParsePolicy(text, {.file_name = fmt::format("epoch {}", epoch),
+                            .max_bytes = SIZE_MAX,
+                            .max_rules = SIZE_MAX,
+                            .resolve = std::move(resolve),
+                            .max_groups = SIZE_MAX,
+                            .max_inherited_bytes = SIZE_MAX,
+                            .check_syscalls = false});
 }
 
 std::string_view DefaultPolicyText() { return kDefaultPolicy; }

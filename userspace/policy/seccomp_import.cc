@@ -38,7 +38,7 @@ std::string_view TextOf(Note note) {
     case Note::kBeyondBuiltIn:
       return "allowed beyond the built-in list, and may reach what no class covers";
     case Note::kUnknown:
-      return "unknown to libseccomp, so they fail with ENOSYS";
+      return "unknown to capfence, so they fail with ENOSYS";
     case Note::kByArguments:
       return "refused whatever the arguments, since the profile allows only some";
     case Note::kIsolation:
@@ -57,10 +57,11 @@ std::string_view TextOf(Note note) {
 
 // A container has namespaces of its own for these. In a sandbox they could never succeed.
 bool BreaksIsolation(std::string_view name) {
-  static const SyscallSet calls = {"bpf",         "chroot",    "delete_module", "finit_module",
-                                   "fsconfig",    "fsmount",   "fsopen",        "fspick",
-                                   "init_module", "mount",     "mount_setattr", "umount2",
-                                   "move_mount",  "open_tree", "pivot_root",    "setns"};
+  static const SyscallSet calls = {"bpf",         "chroot",        "delete_module", "finit_module",
+                                   "fsconfig",    "fsmount",       "fsopen",        "fspick",
+                                   "init_module", "mount",         "mount_setattr", "umount2",
+                                   "move_mount",  "open_tree",     "pivot_root",    "setns",
+                                   "fchroot",     "open_tree_attr"};
   return calls.contains(name) || name.starts_with("mq_");
 }
 
@@ -122,7 +123,8 @@ std::optional<Note> NoteFor(std::string_view name, const Fate& fate, const Rules
     if (fate.refuses) return Note::kAlwaysAllowed;
   } else if (!fate.allows) {
     if (fate.signals && !rules.empty()) return Note::kNoSignal;
-    if (fate.other_errno && built_in) return Note::kOtherErrno;
+    if (fate.other_errno && built_in && !IsRecentSyscall(KnownSyscalls().find(name)->second))
+      return Note::kOtherErrno;
   } else if (IsNeverAllowed(name)) {
     return Note::kAbsent;
   } else if (BreaksIsolation(name)) {
@@ -140,8 +142,9 @@ std::optional<Note> NoteFor(std::string_view name, const Fate& fate, const Rules
 
 // Profiles also name the calls of other architectures, which libseccomp knows and we pass over.
 bool IsUnknown(const std::string& name) {
-  return name.find('\0') != name.npos ||
-         seccomp_syscall_resolve_name(name.c_str()) == __NR_SCMP_ERROR;
+  if (KnownSyscalls().contains(name)) return false;
+  const int number = seccomp_syscall_resolve_name(name.c_str());
+  return name.find('\0') != name.npos || number == __NR_SCMP_ERROR || number >= 0;
 }
 
 }  // namespace
@@ -158,12 +161,10 @@ ImportedSyscalls ImportSyscalls(const SeccompProfile& profile, const SyscallSet&
   if (profile.otherwise.signals) noted[Note::kNoSignal].emplace_back("all that it does not name");
 
   ImportedSyscalls imported;
-  SyscallSet calls = BuiltInSyscalls();
-  for (const auto& call : KnownSyscalls()) calls.insert(call.first);
-  for (const std::string& name : calls) {
+  for (const auto& [name, number] : KnownSyscalls()) {
     const Fate fate = FateOf(name, rules[name], profile.otherwise);
     if (Admits(name, fate)) imported.allowed.insert(name);
-    if (overruled.contains(name) || !KnownSyscalls().contains(name)) continue;
+    if (overruled.contains(name)) continue;
     if (const auto note = NoteFor(name, fate, rules[name])) noted[*note].push_back(name);
   }
   for (const auto& [note, names] : noted) {

@@ -1,7 +1,8 @@
 #include "policy/syscall_list.h"
 
-#include <algorithm>
 #include <array>
+
+#include "policy/syscall_table.h"
 
 namespace capfence {
 namespace {
@@ -85,12 +86,8 @@ constexpr auto kRows = std::to_array<Row>({
 
 std::map<std::string_view, ListedSyscall> SplitRows() {
   std::map<std::string_view, ListedSyscall> calls;
-  for (auto [traits, names] : kRows) {
-    while (!names.empty()) {
-      const std::string_view name = names.substr(0, names.find(' '));
-      calls.emplace(name, traits);
-      names.remove_prefix(std::min(name.size() + 1, names.size()));
-    }
+  for (const auto& [traits, names] : kRows) {
+    for (const std::string_view name : SplitNames(names)) calls.emplace(name, traits);
   }
   return calls;
 }

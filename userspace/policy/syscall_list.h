@@ -1,5 +1,5 @@
-// The built-in allow-list. Calls are named as text, so the list builds with any libseccomp; one
-// that the installed version doesn't know fails with ENOSYS, as on an older kernel.
+// The built-in allow-list. It is part of what a policy file of version 1 means, on every host of a
+// fleet and in every release, so no call is added to it or taken from it.
 #pragma once
 
 #include <linux/sched.h>
@@ -14,6 +14,9 @@ namespace capfence {
 inline constexpr uint64_t kNamespaceFlags = CLONE_NEWTIME | CLONE_NEWNS | CLONE_NEWCGROUP |
                                             CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER |
                                             CLONE_NEWPID | CLONE_NEWNET;
+
+// Only unshare has this one, which implies CLONE_NEWNS. To clone it is CLONE_PARENT_SETTID.
+inline constexpr uint64_t kUnshareEmptyMounts = 0x100000;
 
 struct ListedSyscall {
   bool vital = false;        // Without it, a task could only end by a signal.

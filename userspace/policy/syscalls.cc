@@ -1,11 +1,7 @@
 #include "policy/syscalls.h"
 
-#include <seccomp.h>
-
 #include <algorithm>
-#include <cstdlib>
 #include <iterator>
-#include <memory>
 #include <optional>
 
 #include "base/text.h"
@@ -15,21 +11,6 @@
 namespace capfence {
 namespace {
 
-constexpr int kNumbersToSearch = 1024;  // x86-64 has fewer than half as many calls.
-
-struct FreeDeleter {
-  void operator()(char* text) const noexcept { std::free(text); }
-};
-
-std::optional<std::string> KnownName(int number) {
-  // Negative numbers are libseccomp's stand-ins for the calls of other architectures.
-  if (number < 0) return std::nullopt;
-  const std::unique_ptr<char, FreeDeleter> name(
-      seccomp_syscall_resolve_num_arch(SCMP_ARCH_X86_64, number));
-  if (!name) return std::nullopt;
-  return name.get();
-}
-
 std::optional<std::string_view> WhyNeverAllowed(std::string_view name) {
   if (name == "clone3") {
     return "a filter cannot read its flags, so it fails with ENOSYS and programs use clone";
@@ -37,11 +18,14 @@ std::optional<std::string_view> WhyNeverAllowed(std::string_view name) {
   if (name == "io_uring_setup" || name == "io_uring_enter" || name == "io_uring_register") {
     return "io_uring's operations bypass the filter, so it always fails with ENOSYS";
   }
+  if (name == "file_setattr") {
+    return "its hook is given no path to judge, so it fails with ENOSYS and programs use the ioctl";
+  }
   return std::nullopt;
 }
 
 Result<> CheckKnown(std::string_view name) {
-  if (KnownSyscalls().contains(name) || ListedSyscalls().contains(name)) return {};
+  if (KnownSyscalls().contains(name)) return {};
   std::vector<std::string_view> names;
   for (const auto& call : KnownSyscalls()) names.emplace_back(call.first);
   return Fail(Code::kBadPolicy, "unknown x86-64 system call {}{}", Quote(name),
@@ -55,17 +39,6 @@ const SyscallSet& BuiltInSyscalls() {
     SyscallSet names;
     for (const auto& call : ListedSyscalls()) names.emplace(call.first);
     return names;
-  }();
-  return calls;
-}
-
-const std::map<std::string, int, std::less<>>& KnownSyscalls() {
-  static const auto calls = [] {
-    std::map<std::string, int, std::less<>> numbers;
-    for (int number = 0; number < kNumbersToSearch; ++number) {
-      if (auto name = KnownName(number)) numbers.emplace(std::move(*name), number);
-    }
-    return numbers;
   }();
   return calls;
 }
@@ -106,7 +79,5 @@ std::vector<std::string> Dropped(const SyscallSet& earlier, const SyscallSet& la
   std::ranges::set_difference(earlier, later, std::back_inserter(dropped));
   return dropped;
 }
-
-std::string SyscallName(int number) { return KnownName(number).value_or(std::to_string(number)); }
 
 }  // namespace capfence

@@ -1,13 +1,13 @@
 // Which system calls an epoch's filter lets through.
 #pragma once
 
-#include <map>
 #include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/error.h"
+#include "policy/syscall_table.h"
 
 namespace capfence {
 
@@ -25,11 +25,5 @@ std::vector<std::string> Dropped(const SyscallSet& earlier, const SyscallSet& la
 // Whether the call passes every filter, or fails with ENOSYS in every filter, whatever the list.
 bool IsAlwaysAllowed(std::string_view name);
 bool IsNeverAllowed(std::string_view name);
-
-// The x86-64 calls that libseccomp knows, by name.
-const std::map<std::string, int, std::less<>>& KnownSyscalls();
-
-// The name of an x86-64 call, or its number in decimal if libseccomp knows none.
-std::string SyscallName(int number);
 
 }  // namespace capfence

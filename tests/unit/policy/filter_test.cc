@@ -1,4 +1,5 @@
 #include <sched.h>
+#include <seccomp.h>
 #include <sys/syscall.h>
 
 #include "policy/parser.h"
@@ -11,19 +12,26 @@ constexpr int kNumbers = 1100;
 
 uint32_t Expected(const SyscallSet& allowed, int number) {
   const std::string name = SyscallName(number);
-  const bool absent = name == std::to_string(number) || name == "clone3";
+  const bool absent = name == std::to_string(number) || name == "clone3" || name == "file_setattr";
   if (absent || name.starts_with("io_uring_")) return kEnosys;
-  return allowed.contains(name) ? kAllow : kEperm;
+  if (allowed.contains(name)) return kAllow;
+  return number >= 457 || number == 335 || number == 336 ? kEnosys : kEperm;
 }
 
 void ExpectNoNamespaces(Filter& filter, int number, uint32_t otherwise) {
   constexpr uint64_t kNew = CLONE_NEWTIME | CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS |
                             CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET;
+  constexpr uint64_t kUnshareEmptyMntns = 0x100000;
+  const uint64_t refused = number == SYS_clone ? kNew : kNew | kUnshareEmptyMntns;
+  const uint64_t harmless = number == SYS_clone ? ~kNew
+                                                : CLONE_FILES | CLONE_FS | CLONE_SIGHAND |
+                                                      CLONE_SYSVSEM | CLONE_THREAD | CLONE_VM;
   for (int bit = 0; bit < 64; ++bit) {
     const uint64_t flag = uint64_t{1} << bit;
-    const uint32_t expected = (flag & kNew) != 0 ? kEperm : otherwise;
+    uint32_t expected = (flag & refused) != 0 ? kEperm : otherwise;
+    if (expected == kAllow && (flag & harmless) == 0) expected = kEnosys;
     EXPECT_EQ(filter.Run(number, flag), expected) << bit;
-    EXPECT_EQ(filter.Run(number, flag | ~kNew), expected) << bit;
+    EXPECT_EQ(filter.Run(number, flag | harmless), expected) << bit;
     EXPECT_EQ(filter.Run(number, flag | kNew), kEperm) << bit;
   }
 }
@@ -94,22 +102,38 @@ TEST(FilterTest, TheBuiltInListHasWhatProgramsNeedAndNothingThatRunsTheMachine) 
 }
 
 TEST(FilterTest, EveryListedNameIsACall) {
-  const SyscallSet newer_than_libseccomp_2_5 = {
-      "cachestat",     "close_range",       "epoll_pwait2",
-      "faccessat2",    "fchmodat2",         "futex_requeue",
-      "futex_wait",    "futex_waitv",       "futex_wake",
-      "getxattrat",    "landlock_add_rule", "landlock_create_ruleset",
-      "listxattrat",   "map_shadow_stack",  "landlock_restrict_self",
-      "mseal",         "openat2",           "pidfd_getfd",
-      "removexattrat", "setxattrat",        "set_mempolicy_home_node",
-      "uprobe",        "uretprobe"};
   for (const std::string& name : BuiltInSyscalls()) {
-    EXPECT_TRUE(KnownSyscalls().contains(name) || newer_than_libseccomp_2_5.contains(name)) << name;
+    EXPECT_TRUE(KnownSyscalls().contains(name)) << name;
   }
 }
 
+TEST(FilterTest, TheTableAgreesWithLibseccompWhereThatKnowsACall) {
+  int compared = 0;
+  for (const auto& [name, number] : KnownSyscalls()) {
+    const int theirs = seccomp_syscall_resolve_name_arch(SCMP_ARCH_X86_64, name.c_str());
+    if (theirs < 0) continue;
+    EXPECT_EQ(number, theirs) << name;
+    ++compared;
+  }
+  EXPECT_GT(compared, 350);
+}
+
+// No libseccomp of Debian 12 or 13 knows listns, and that of Debian 12 lacks mseal.
+TEST(FilterTest, DoesNotDependOnWhatLibseccompKnows) {
+  constexpr int kMseal = 462;
+  constexpr int kListns = 470;
+  EXPECT_EQ(Filter(BuiltInSyscalls()).Run(kMseal), kAllow);
+  EXPECT_EQ(Filter(BuiltInSyscalls()).Run(kListns), kEnosys);
+  Filter changed(Must(ParsePolicy("syscalls = {allow = ['listns'], deny = ['mseal']}")).syscalls);
+  EXPECT_EQ(changed.Run(kMseal), kEnosys);
+  EXPECT_EQ(changed.Run(kListns), kAllow);
+  EXPECT_EQ(SyscallName(kListns), "listns");
+  EXPECT_NE(DetailOf(ParsePolicy("syscalls.allow = ['file_setattr']")).find("cannot be allowed"),
+            std::string::npos);
+}
+
 TEST(FilterTest, SomeVerdictsHoldWhateverTheList) {
-  Filter filter({"clone3", "io_uring_setup", "socketcall", "no_such_call"});
+  Filter filter(SyscallSet{"clone3", "io_uring_setup", "socketcall", "no_such_call"});
   for (const int number : {SYS_clone3, SYS_io_uring_setup}) EXPECT_EQ(filter.Run(number), kEnosys);
   for (const int number : {SYS_connect, SYS_sendto, SYS_socket, SYS_bind, SYS_openat, SYS_execve,
                            SYS_read, SYS_write, SYS_exit, SYS_exit_group, SYS_rt_sigreturn}) {

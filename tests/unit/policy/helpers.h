@@ -15,7 +15,7 @@ namespace capfence {
 template <typename T>
 T Must(Result<T> result) {
   if (!result) throw std::runtime_error(result.error().detail);
-  return std::move(*result);
+  if constexpr (!std::is_void_v<T>) return std::move(*result);
 }
 
 template <typename T>

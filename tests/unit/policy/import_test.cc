@@ -102,6 +102,15 @@ TEST(ImportTest, NoCallPassesBeyondPodmansProfileUntold) {
   }
 }
 
+TEST(ImportTest, NewerCallsOnMountsAndTheRootAreRefusedLikeTheOlder) {
+  const WholePolicy whole = Must(TryImport(ProfileOf("ALLOW", "")));
+  Filter filter = FilterOf(whole);
+  for (const char* name : {"open_tree_attr", "fchroot"}) {
+    EXPECT_EQ(filter.Run(KnownSyscalls().at(name)), kEnosys) << name;
+    EXPECT_THAT(whole.notes, HasNote("refused for isolation", name));
+  }
+}
+
 TEST(ImportTest, IncludesNeedEveryTestAndExcludesAnyOne) {
   struct Row {
     std::string tests;
@@ -192,8 +201,8 @@ TEST(ImportTest, UnknownNamesAreReportedAndStayText) {
       "ERRNO", R"({"name": "ptarce", "names": ["a\n[classes.'net:raw']", "keyctl\u0000", "stat64"],
                    "action": "SCMP_ACT_ALLOW"})")));
   EXPECT_THAT(whole.notes,
-              AllOf(HasNote("unknown to libseccomp", "\"ptarce\""),
-                    HasNote("unknown to libseccomp", "keyctl\\x00"), Not(HasNote("", "stat64"))));
+              AllOf(HasNote("unknown to capfence", "\"ptarce\""),
+                    HasNote("unknown to capfence", "keyctl\\x00"), Not(HasNote("", "stat64"))));
   EXPECT_FALSE(Must(ParsePolicy(whole.text)).base[Class::kNetRaw].allowed);
   EXPECT_EQ(FilterOf(whole).Run(SYS_keyctl), kEperm);
 }

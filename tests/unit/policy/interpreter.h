@@ -20,8 +20,13 @@ inline constexpr uint32_t kEnosys = SECCOMP_RET_ERRNO | ENOSYS;
 
 class Filter {
  public:
-  explicit Filter(const SyscallSet& allowed) {
-    const std::string bytes = Must(CompileFilter(allowed));
+  struct Compiled {
+    std::string bytes;
+  };
+
+  explicit Filter(const SyscallSet& allowed) : Filter(Compiled{Must(CompileFilter(allowed))}) {}
+  explicit Filter(const Compiled& compiled) {
+    const std::string& bytes = compiled.bytes;
     EXPECT_EQ(bytes.size() % sizeof(sock_filter), 0U);
     program_.resize(bytes.size() / sizeof(sock_filter));
     std::memcpy(program_.data(), bytes.data(), program_.size() * sizeof(sock_filter));
