@@ -3,7 +3,6 @@
 namespace capfence::fleet {
 namespace {
 
-constexpr uint64_t kJournalVersion = 1;
 // A power loss may cost it its latest rows, but also ends every sandbox that they could concern.
 constexpr auto kDurability = Database::Durability::kCrash;
 
@@ -16,26 +15,15 @@ INSERT INTO snapshot VALUES (x'');
 INSERT INTO renewal VALUES (0);
 )";
 
+Result<> CreateJournal(Database& database) { return database.RunScript(kTables); }
+
+constexpr Database::Migration kMigrations[] = {CreateJournal};
+
 }  // namespace
 
 Result<Journal> Journal::Open(const std::string& path) {
   CF_ASSIGN(Database database, Database::Open(path));
-  uint64_t version = 0;
-  CF_TRY(database.Run("PRAGMA user_version", {}, [&](Row& row) -> Result<> {
-    version = row.Number();
-    return {};
-  }));
-  if (version > kJournalVersion) {
-    return Fail(Code::kSystem,
-                "{} has schema version {}, and this capfenced reads up to {}: run a newer one",
-                path, version, kJournalVersion);
-  }
-  if (version == 0) {
-    CF_TRY(database.Transact(Database::Durability::kPowerLoss, [&] {
-      return database.RunScript(
-          fmt::format("{} PRAGMA user_version = {}", kTables, kJournalVersion));
-    }));
-  }
+  CF_TRY(database.Migrate(kMigrations));
   return Journal(std::move(database));
 }
 
@@ -43,24 +31,24 @@ Result<Journal::Contents> Journal::Load() {
   Contents contents;
   CF_TRY(database_.Run("SELECT revision, sealed FROM renewal, snapshot", {},
                        [&](Row& row) -> Result<> {
-                         contents.renewal = row.Number();
-                         contents.snapshot = row.Bytes();
+                         contents.renewal = row.Number("revision");
+                         contents.snapshot = row.Bytes("sealed");
                          return {};
                        }));
   CF_TRY(database_.Run("SELECT * FROM records ORDER BY rowid", {}, [&](Row& row) -> Result<> {
-    contents.records.push_back(row.Bytes());
+    contents.records.push_back(row.Bytes("sealed"));
     return {};
   }));
   CF_TRY(database_.Run("SELECT * FROM doubt", {}, [&](Row& row) -> Result<> {
-    contents.doubt.position = row.Number();
-    contents.doubt.ids.insert(row.Number());
+    contents.doubt.position = row.Number("position");
+    contents.doubt.ids.insert(row.Number("id"));
     return {};
   }));
   return contents;
 }
 
 Result<> Journal::Add(std::string_view record) {
-  return database_.Run("INSERT INTO records VALUES (?)", {Blob{record}});
+  return database_.Run("INSERT INTO records (sealed) VALUES (?)", {Blob{record}});
 }
 
 Result<> Journal::Replace(std::string_view snapshot) {
@@ -78,7 +66,7 @@ Result<> Journal::SetDoubt(const Doubt& doubt) {
   return database_.Transact(kDurability, [&]() -> Result<> {
     CF_TRY(database_.Run("DELETE FROM doubt"));
     for (const CapabilityId id : doubt.ids) {
-      CF_TRY(database_.Run("INSERT INTO doubt VALUES (?, ?)", {doubt.position, id}));
+      CF_TRY(database_.Run("INSERT INTO doubt (position, id) VALUES (?, ?)", {doubt.position, id}));
     }
     return {};
   });

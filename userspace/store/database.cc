@@ -3,7 +3,11 @@
 #include <fcntl.h>
 #include <sqlite3.h>
 
+#include <stdexcept>
+
+#include "base/checkpoint.h"
 #include "base/fd.h"
+#include "base/text.h"
 
 namespace capfence {
 namespace {
@@ -23,13 +27,23 @@ int Bind(sqlite3_stmt* statement, int index, const SqlValue& value) {
 
 }  // namespace
 
-uint64_t Row::Number() {
-  return static_cast<uint64_t>(sqlite3_column_int64(statement_, column_++));
+int Row::Find(std::string_view column) {
+  const int count = sqlite3_column_count(statement_);
+  for (int tries = 0; tries < count; ++tries) {
+    const int index = next_++ % count;
+    if (column == sqlite3_column_name(statement_, index)) return index;
+  }
+  throw std::logic_error(fmt::format("no column {} in: {}", column, sqlite3_sql(statement_)));
 }
 
-std::string Row::Bytes() {
-  const auto* bytes = static_cast<const char*>(sqlite3_column_blob(statement_, column_));
-  const auto length = static_cast<size_t>(sqlite3_column_bytes(statement_, column_++));
+uint64_t Row::Number(std::string_view column) {
+  return static_cast<uint64_t>(sqlite3_column_int64(statement_, Find(column)));
+}
+
+std::string Row::Bytes(std::string_view column) {
+  const int index = Find(column);
+  const auto* bytes = static_cast<const char*>(sqlite3_column_blob(statement_, index));
+  const auto length = static_cast<size_t>(sqlite3_column_bytes(statement_, index));
   return length == 0 ? std::string() : std::string(bytes, length);
 }
 
@@ -52,6 +66,38 @@ Result<Database> Database::Open(const std::string& path) {
   return database;
 }
 
+Result<> Database::CheckIntact() {
+  return Run("PRAGMA quick_check(1)", {}, [&](Row& row) -> Result<> {
+    const std::string finding = row.Bytes("quick_check");
+    if (finding == "ok") return {};
+    return Fail(Code::kSystem, "the state store {} is damaged: {}", path_, Printable(finding));
+  });
+}
+
+Result<> Database::Migrate(std::span<const Migration> migrations) {
+  CF_TRY(CheckIntact());
+  uint64_t version = 0;
+  CF_TRY(Run("PRAGMA user_version", {}, [&](Row& row) -> Result<> {
+    version = row.Number("user_version");
+    return {};
+  }));
+  if (version > migrations.size()) {
+    return Fail(Code::kSystem,
+                "{} has schema version {}, and this capfenced reads up to {}: run a newer one",
+                path_, version, migrations.size());
+  }
+  if (version == migrations.size()) return {};
+  const auto migrate = [&]() -> Result<> {
+    for (const Migration migration : migrations.subspan(version)) CF_TRY(migration(*this));
+    CF_TRY(RunScript(fmt::format("PRAGMA user_version = {}", migrations.size())));
+    Checkpoint("migrating");
+    return {};
+  };
+  CF_TRY(Transact(Durability::kPowerLoss, migrate));
+  Checkpoint("migrated");
+  return {};
+}
+
 Result<> Database::RunScript(const std::string& sql) {
   if (sqlite3_exec(connection_.get(), sql.c_str(), nullptr, nullptr, nullptr) != SQLITE_OK) {
     return LastFailure();
@@ -59,30 +105,56 @@ Result<> Database::RunScript(const std::string& sql) {
   return {};
 }
 
-Result<> Database::Run(const char* sql, std::initializer_list<SqlValue> parameters,
-                       const RowReader& read) {
-  auto& prepared = statements_[sql];
+Result<sqlite3_stmt*> Database::Prepare(const char* key, const std::function<std::string()>& sql) {
+  auto& prepared = statements_[key];
   if (!prepared) {
     sqlite3_stmt* statement = nullptr;
-    if (sqlite3_prepare_v3(connection_.get(), sql, -1, SQLITE_PREPARE_PERSISTENT, &statement,
-                           nullptr) != SQLITE_OK) {
+    if (sqlite3_prepare_v3(connection_.get(), sql().c_str(), -1, SQLITE_PREPARE_PERSISTENT,
+                           &statement, nullptr) != SQLITE_OK) {
       return LastFailure();
     }
     prepared.reset(statement);
   }
-  const std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_reset)> running(prepared.get(),
-                                                                        sqlite3_reset);
-  int index = 0;
-  for (const SqlValue& value : parameters) {
-    if (Bind(running.get(), ++index, value) != SQLITE_OK) return LastFailure();
-  }
+  return prepared.get();
+}
+
+Result<> Database::Step(sqlite3_stmt* statement, const RowReader& read) {
+  const std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_reset)> running(statement, sqlite3_reset);
   int status = SQLITE_OK;
-  while ((status = sqlite3_step(running.get())) == SQLITE_ROW) {
-    Row row(running.get());
+  while ((status = sqlite3_step(statement)) == SQLITE_ROW) {
+    Row row(statement);
     if (read) CF_TRY(read(row));
   }
   if (status != SQLITE_DONE) return LastFailure();
   return {};
+}
+
+Result<> Database::Run(const char* sql, std::initializer_list<SqlValue> parameters,
+                       const RowReader& read) {
+  CF_ASSIGN(sqlite3_stmt* const statement, Prepare(sql, [sql] { return sql; }));
+  int index = 0;
+  for (const SqlValue& value : parameters) {
+    if (Bind(statement, ++index, value) != SQLITE_OK) return LastFailure();
+  }
+  return Step(statement, read);
+}
+
+Result<> Database::Insert(const char* verb, std::initializer_list<Column> columns) {
+  const auto sql = [&] {
+    std::string names;
+    std::string marks;
+    for (const Column& column : columns) {
+      names += fmt::format(",{}", column.name);
+      marks += ",?";
+    }
+    return fmt::format("{} ({}) VALUES ({})", verb, names.substr(1), marks.substr(1));
+  };
+  CF_ASSIGN(sqlite3_stmt* const statement, Prepare(verb, sql));
+  int index = 0;
+  for (const Column& column : columns) {
+    if (Bind(statement, ++index, column.value) != SQLITE_OK) return LastFailure();
+  }
+  return Step(statement, {});
 }
 
 Result<> Database::Transact(Durability durability, const std::function<Result<>()>& body) {

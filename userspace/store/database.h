@@ -1,4 +1,4 @@
-// A thin owner of an SQLite connection and its prepared statements.
+// A thin owner of an SQLite connection, its prepared statements and its schema's version.
 #pragma once
 
 #include <cstdint>
@@ -6,6 +6,7 @@
 #include <initializer_list>
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -24,23 +25,38 @@ struct Blob {
 // Numbers are stored as their 64 bits, so kNever reads as -1 in the sqlite3 shell.
 using SqlValue = std::variant<uint64_t, std::string_view, Blob>;
 
-// Hands out the columns of one row, from left to right.
+struct Column {
+  const char* name;
+  SqlValue value;
+};
+
+// One row of a result. Asking for a column that the query lacks throws.
 class Row {
  public:
   explicit Row(sqlite3_stmt* statement) : statement_(statement) {}
-  uint64_t Number();
-  std::string Bytes();
+  uint64_t Number(std::string_view column);
+  std::string Bytes(std::string_view column);
+  bool Flag(std::string_view column) { return Number(column) != 0; }
 
  private:
+  int Find(std::string_view column);
+
   sqlite3_stmt* statement_;
-  int column_ = 0;
+  int next_ = 0;  // The search starts here, since columns are mostly read in order.
 };
 
 class Database {
  public:
   using RowReader = std::function<Result<>(Row&)>;
+  // The nth takes a file from version n - 1 to version n, and version 0 is an empty file. One that
+  // a release has run is never edited.
+  using Migration = Result<> (*)(Database&);
 
   static Result<Database> Open(const std::string& path);
+
+  // Checks that the file is intact and of no later version, and runs the migrations that it has not
+  // had. They are one transaction, so a crash or a failure leaves the file as it was.
+  Result<> Migrate(std::span<const Migration> migrations);
 
   // Any number of statements, with no parameters.
   Result<> RunScript(const std::string& sql);
@@ -48,6 +64,9 @@ class Database {
   // One statement. It is prepared once and kept by its address, so `sql` must be a literal.
   Result<> Run(const char* sql, std::initializer_list<SqlValue> parameters = {},
                const RowReader& read = {});
+
+  // `verb` is a literal such as "REPLACE INTO keys", and always comes with the same columns.
+  Result<> Insert(const char* verb, std::initializer_list<Column> columns);
 
   // All of `body` or none of it. A synced transaction also survives a power loss.
   enum class Durability : uint8_t { kCrash, kPowerLoss };
@@ -61,6 +80,9 @@ class Database {
     void operator()(sqlite3_stmt* statement) const;
   };
 
+  Result<> CheckIntact();
+  Result<sqlite3_stmt*> Prepare(const char* key, const std::function<std::string()>& sql);
+  Result<> Step(sqlite3_stmt* statement, const RowReader& read);
   Failure LastFailure() const;
 
   std::string path_;

@@ -1,14 +1,10 @@
-// The schema, and how epochs, sandboxes and capabilities map to its rows.
+// How epochs, sandboxes and capabilities map to the store's rows.
 #pragma once
 
 #include "graph/graph.h"
 #include "store/database.h"
 
 namespace capfence {
-
-inline constexpr uint64_t kSchemaVersion = 1;
-
-Result<> CreateTables(Database& database);
 
 // Of each capability's row.
 using Positions = std::unordered_map<CapabilityId, uint64_t>;

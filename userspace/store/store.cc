@@ -4,10 +4,9 @@
 
 #include <algorithm>
 
-#include "base/text.h"
-#include "policy/parser.h"
 #include "store/facts.h"
 #include "store/rows.h"
+#include "store/schema.h"
 
 namespace capfence {
 namespace {
@@ -16,27 +15,22 @@ namespace {
 constexpr uint64_t kMarkStride = 1000;
 constexpr uint64_t kPageBytes = 4096;  // SQLite's default.
 
-// SQLite needs a little room just to open its journal.
+// SQLite needs a little room just to open its journal, and a migration needs more. Without them
+// there would be no daemon, and so no way to revoke.
 Result<Database> OpenDatabase(const std::string& path, Reserve& reserve) {
-  const auto open = [&] {
-    return Database::Open(path).and_then([](Database&& database) -> Result<Database> {
-      CF_TRY(database.Run("PRAGMA user_version"));
-      return std::move(database);
-    });
+  const auto open = [&]() -> Result<Database> {
+    CF_ASSIGN(Database database, Database::Open(path));
+    CF_TRY(database.Migrate(StoreMigrations()));
+    return database;
+  };
+  const auto is_full = [&] {
+    struct statvfs disk{};
+    return statvfs(path.c_str(), &disk) == 0 && disk.f_bavail < 64;
   };
   Result<Database> database = open();
-  struct statvfs disk{};
-  const bool full = !database && statvfs(path.c_str(), &disk) == 0 && disk.f_bavail < 64;
-  return full && reserve.Spend() ? open() : std::move(database);
-}
-
-Result<> CheckIntact(Database& database) {
-  return database.Run("PRAGMA quick_check(1)", {}, [&](Row& row) -> Result<> {
-    const std::string finding = row.Bytes();
-    if (finding == "ok") return {};
-    return Fail(Code::kSystem, "the state store {} is damaged: {}", database.path(),
-                Printable(finding));
-  });
+  if (database || !is_full()) return database;
+  for (size_t parts = 1; !database && reserve.Spend(parts); parts *= 2) database = open();
+  return database;
 }
 
 }  // namespace
@@ -44,43 +38,16 @@ Result<> CheckIntact(Database& database) {
 Result<Store> Store::Open(const std::string& path) {
   CF_ASSIGN(Reserve reserve, Reserve::Open(path + "-reserve"));
   CF_ASSIGN(Database database, OpenDatabase(path, reserve));
-  CF_TRY(CheckIntact(database));
-  uint64_t version = 0;
-  CF_TRY(database.Run("PRAGMA user_version", {}, [&](Row& row) -> Result<> {
-    version = row.Number();
-    return {};
-  }));
-  if (version > kSchemaVersion) {
-    return Fail(Code::kSystem,
-                "the state store {} has schema version {}, and this capfenced reads up to {}: "
-                "run a newer one",
-                path, version, kSchemaVersion);
-  }
   Store store(std::move(database), std::move(reserve));
-  if (version == 0) CF_TRY(store.Initialize());
   CF_TRY(store.ReadMeta());
   CF_TRY(store.ReadPositions());
   return store;
 }
 
-Result<> Store::Initialize() {
-  Change first;
-  first.published = std::make_shared<const Epoch>(Epoch{.number = 1,
-                                                        .text = std::string(DefaultPolicyText()),
-                                                        .published_at = FormatTime(BootNow())});
-  return database_.Transact(Database::Durability::kPowerLoss, [&]() -> Result<> {
-    CF_TRY(CreateTables(database_));
-    CF_TRY(
-        database_.Run("INSERT INTO meta VALUES (?, 0, 1, 0, 0, 0, '', x'')", {RandomNumber() | 1}));
-    CF_TRY(
-        database_.Run("INSERT INTO keys VALUES (1, ?)", {Blob{RandomBytes(Keyring::kKeyBytes)}}));
-    return WriteRows(database_, first, {});
-  });
-}
-
 Result<> Store::ReadMeta() {
   CF_TRY(database_.Run("SELECT * FROM meta", {}, [&](Row& row) -> Result<> {
-    meta_ = {row.Number(), row.Number(), row.Number(), row.Number(), row.Number()};
+    meta_ = {row.Number("store_id"), row.Number("fence"), row.Number("next_sandbox_id"),
+             row.Number("fence_mark"), row.Number("sandbox_id_mark")};
     return {};
   }));
   if (meta_.store_id == 0) {
@@ -92,8 +59,8 @@ Result<> Store::ReadMeta() {
 Result<> Store::ReadPositions() {
   return database_.Run("SELECT id, position FROM capabilities ORDER BY position", {},
                        [&](Row& row) -> Result<> {
-                         const CapabilityId id = row.Number();
-                         positions_[id] = last_position_ = row.Number();
+                         const CapabilityId id = row.Number("id");
+                         positions_[id] = last_position_ = row.Number("position");
                          return {};
                        });
 }
@@ -117,8 +84,8 @@ Result<Keyring> Store::LoadKeys() {
   bool found = false;
   CF_TRY(database_.Run("SELECT * FROM keys WHERE length(secret) = ?", {Keyring::kKeyBytes},
                        [&](Row& row) -> Result<> {
-                         const auto id = static_cast<uint32_t>(row.Number());
-                         keys.Add(id, row.Bytes());
+                         const auto id = static_cast<uint32_t>(row.Number("id"));
+                         keys.Add(id, row.Bytes("secret"));
                          found = true;
                          return {};
                        }));
@@ -146,7 +113,7 @@ Result<> Store::FillReserve(const Change& change) {
   rows_unmeasured_ += 1 + change.minted.size();
   if (bytes_ == 0 || rows_unmeasured_ > kRowsBetweenLooks || change.published) {
     CF_TRY(database_.Run("PRAGMA page_count", {}, [&](Row& row) -> Result<> {
-      bytes_ = row.Number() * kPageBytes;
+      bytes_ = row.Number("page_count") * kPageBytes;
       return {};
     }));
     rows_unmeasured_ = 0;
@@ -182,7 +149,8 @@ Result<Change> Store::LastEvent() {
   Change change;
   CF_TRY(database_.Run("SELECT event_fence, event_name, event_facts FROM meta", {},
                        [&](Row& row) -> Result<> {
-                         change = {row.Number(), row.Bytes(), DecodeFacts(row.Bytes())};
+                         change = {row.Number("event_fence"), row.Bytes("event_name"),
+                                   DecodeFacts(row.Bytes("event_facts"))};
                          return {};
                        }));
   return change;
@@ -193,8 +161,9 @@ Result<std::optional<Receipt>> Store::FindReceipt(std::string_view key, BootTime
   CF_TRY(database_.Run("SELECT request, reply FROM receipts WHERE key = ? AND expires > ?",
                        {Blob{key}, now}, [&](Row& row) -> Result<> {
                          receipt = Receipt{std::string(key)};
-                         row.Bytes().copy(receipt->request.data(), receipt->request.size());
-                         receipt->reply = row.Bytes();
+                         row.Bytes("request").copy(receipt->request.data(),
+                                                   receipt->request.size());
+                         receipt->reply = row.Bytes("reply");
                          return {};
                        }));
   return receipt;
@@ -223,7 +192,7 @@ Result<> Store::Forget(std::span<const SandboxId> sandboxes,
 Result<std::string> Store::LastPinFolder() {
   std::string folder;
   CF_TRY(database_.Run("SELECT folder FROM pins", {}, [&](Row& row) -> Result<> {
-    folder = row.Bytes();
+    folder = row.Bytes("folder");
     return {};
   }));
   return folder;
@@ -237,7 +206,7 @@ Result<std::vector<std::string>> Store::ListScratchFolders() {
   std::vector<std::string> folders;
   CF_TRY(database_.Run("SELECT scratch FROM sandboxes WHERE length(scratch) > 0 AND parent = 0", {},
                        [&](Row& row) -> Result<> {
-                         folders.push_back(row.Bytes());
+                         folders.push_back(row.Bytes("scratch"));
                          return {};
                        }));
   return folders;

@@ -55,7 +55,6 @@ class Store {
 
   Store(Database database, Reserve reserve)
       : database_(std::move(database)), reserve_(std::move(reserve)) {}
-  Result<> Initialize();
   Result<> ReadMeta();
   Result<> ReadPositions();
   Result<> FillReserve(const Change& change);

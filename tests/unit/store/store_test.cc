@@ -7,7 +7,7 @@
 
 #include "base/files.h"
 #include "graph/imports.h"
-#include "store/rows.h"
+#include "store/schema.h"
 #include "tests/unit/graph/world.h"
 #include "tests/unit/store/scratch.h"
 
@@ -216,9 +216,9 @@ TEST_F(StoreTest, AFullDiskRefusesACommitAndTakesTheNext) {
 }
 
 TEST_F(StoreTest, RefusesANewerSchemaAndLeavesItAlone) {
-  Edit(fmt::format("PRAGMA user_version = {}", kSchemaVersion + 1));
+  Edit(fmt::format("PRAGMA user_version = {}", StoreMigrations().size() + 1));
   const std::string before = Must(ReadFile(path));
-  EXPECT_NE(DetailOf(TryRestart()).find(path + " has schema version 2"), std::string::npos);
+  EXPECT_NE(DetailOf(TryRestart()).find(path + " has schema version 3"), std::string::npos);
   EXPECT_TRUE(Must(ReadFile(path)) == before);
 }
 
