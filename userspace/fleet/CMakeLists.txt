@@ -1,5 +1,5 @@
 add_library(capfence_fleet STATIC
   applier.cc channel.cc delegations.cc etcd.cc fleet.cc hosts.cc journal.cc ledger.cc metrics.cc
   peers.cc records.cc renewal.cc replica.cc revocations.cc rolls.cc seal.cc session.cc snapshots.cc)
-target_link_libraries(capfence_fleet PUBLIC capfence_controller Boost::json
-                                     PRIVATE OpenSSL::SSL prometheus-cpp::core spdlog::spdlog)
+target_link_libraries(capfence_fleet PUBLIC capfence_controller capfence_json
+                                     PRIVATE OpenSSL::SSL prometheus-cpp::core spdlog::spdlog_header_only)

@@ -158,9 +158,33 @@ void Session::OnScan(const Outcome& outcome, const SyncSteps& steps) {
       Decode<Mark>(replica_.seal().Open("head", outcome.One(steps.log.head).value).value_or(""));
   peers_.NoteScan(replica_, statuses, head ? head->position : 0, steps.asked, BootNow());
   ++scans_;
+  scanned_at_ = outcome.revision;
+  strays_.merge(scanned_members_);
+  scanned_members_.clear();
+  for (const auto& [id, status] : statuses) strays_.insert(id);
+  strays_.erase(replica_.self());
   for (const auto& [id, member] : replica_.ledger().members) {
     if (id != replica_.self() && !statuses.contains(id)) unmarked_.insert(id);
+    scanned_members_.insert(id);
+    strays_.erase(id);
   }
+}
+
+// The record that ends a membership deletes its keys, but a write that was on its way can bring
+// them back, and so can a restore. If the log has moved since the scan, one may have joined again.
+void Session::SweepStrays() {
+  constexpr size_t kMostAtOnce = 48;  // Each takes two steps, and etcd takes 128.
+  Transaction sweep;
+  sweep.IfChangedBy(keys_.Head(), scanned_at_);
+  std::set<MemberId> swept;
+  while (swept.size() < kMostAtOnce && !strays_.empty()) {
+    const MemberId id = *swept.insert(strays_.extract(strays_.begin())).position;
+    sweep.then.Delete(keys_.Host(id));
+    sweep.then.Delete(keys_.Inbox(id), EndOf(keys_.Inbox(id)));
+  }
+  Run(sweep, [this, swept](const Outcome& outcome) {
+    if (!outcome.succeeded) scanned_members_.insert(swept.begin(), swept.end());  // For next time.
+  });
 }
 
 void Session::Post() {

@@ -42,6 +42,7 @@ void Session::Step() {
   if (now >= next_sync_) return Sync();
   if (!outbox_.empty()) return Post();
   if (upload_) return ContinueUpload();
+  if (current_ && !strays_.empty()) return SweepStrays();
   if (current_) NeedsJoin() ? TryJoin() : AppendNext();
 }
 

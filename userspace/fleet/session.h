@@ -104,6 +104,7 @@ class Session {
   void NoteSent(size_t letters);
   void OnLetters(const std::vector<Entry>& entries);
   void OnScan(const Outcome& outcome, const SyncSteps& steps);
+  void SweepStrays();
   std::set<MemberId> Givers() const;
   void Renew(BootTime asked, Revision revision);
   std::string Trouble() const { return log_trouble_.empty() ? own_trouble_ : log_trouble_; }
@@ -146,6 +147,9 @@ class Session {
   std::string unvouched_;              // The givers whose word it lacks, after a lapse.
   std::optional<std::pair<Revision, BootTime>> back_since_;  // In touch again after a lapse.
   std::set<MemberId> unmarked_;                              // They have no status key.
+  std::set<MemberId> strays_;           // They are no members, and may have keys,
+  std::set<MemberId> scanned_members_;  // as of the latest scan,
+  Revision scanned_at_ = 0;             // which had this revision.
   std::optional<Upload> upload_;
   bool must_reload_ = false;
   bool needs_snapshot_ = false;

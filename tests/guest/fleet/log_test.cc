@@ -72,6 +72,18 @@ TEST_F(Fleet, AHostThatMissedTheTrimmedLogReloads) {
   for (int i = 0; i < 16; ++i) a.Apply(kOpenNetwork);  // Later snapshots are small again.
 }
 
+TEST_F(Fleet, KeysThatOutliveAMemberAreSwept) {
+  const auto keys_under = [&](const std::string& prefix) {
+    return site.Etcdctl({"get", "--keys-only", "--prefix", "/capfence/" + prefix});
+  };
+  const std::string members = keys_under("hosts/");
+  site.Etcdctl({"put", "/capfence/inbox/00000000000000ab/late", ""});
+  site.Etcdctl({"put", "/capfence/hosts/00000000000000ab", ""});
+  Await("the sweep", [&] { return keys_under("hosts/00000000000000ab").empty(); });
+  EXPECT_EQ(keys_under("inbox/00000000000000ab"), "");
+  EXPECT_EQ(keys_under("hosts/"), members);
+}
+
 // "d" is alone under its prefix, so every record is its own. To hold up its first part, etcd takes
 // requests as large as a record, but not as large as a part.
 TEST_F(Fleet, AnUploadThatIsOvertakenLeavesNoPart) {
