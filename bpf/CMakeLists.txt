@@ -1,8 +1,11 @@
-find_program(BPF_CLANG NAMES clang-19 REQUIRED)
-find_program(BPF_STRIP NAMES llvm-strip-19 REQUIRED)
+find_program(BPF_CLANG NAMES clang-19 clang REQUIRED)
+find_program(BPF_STRIP NAMES llvm-strip-19 llvm-strip REQUIRED)
 find_program(BPFTOOL NAMES bpftool PATHS /usr/sbin /sbin REQUIRED)
 
 list(TRANSFORM libbpf_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE libbpf_includes)
+if(CMAKE_COMPILE_WARNING_AS_ERROR)
+  set(werror -Werror)
+endif()
 
 # peek.h says why there are two.
 function(add_skeleton name direct_reads)
@@ -11,7 +14,8 @@ function(add_skeleton name direct_reads)
   add_custom_command(
     OUTPUT ${object}
     COMMAND ${BPF_CLANG} -target bpf -mcpu=v3 -D__TARGET_ARCH_x86 -DCF_DIRECT_READS=${direct_reads}
-            -O2 -g -Wall -Werror -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=
+            -fms-extensions -Wno-microsoft-anon-tag
+            -O2 -g -Wall ${werror} -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=
             -I${PROJECT_SOURCE_DIR}/include ${libbpf_includes}
             -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
             -MD -MF ${object}.d -c ${CMAKE_CURRENT_SOURCE_DIR}/capfence.bpf.c -o ${object}

@@ -7,10 +7,10 @@
 
 GUARD_UNLESS(false, file_open, struct file *file)
 {
-	if (tag->dormancy == DORMANT) {
+	if (tag->dormancy == CF_DORMANT) {
 		const int error = wake_if_awaited(tag, file);
 
-		if (tag->dormancy == DORMANT)
+		if (tag->dormancy == CF_DORMANT)
 			return error;
 	}
 	return judge_open(tag, file);
@@ -40,7 +40,8 @@ GUARD(mmap_file, struct file *file, unsigned long asked, unsigned long protectio
 	const struct socket *sock;
 	__u32 classes = WANT(CF_FS_READ);
 
-	if (!address_of(file) || is_in_exec())
+	/* Newer verifiers demand the direct test, and older ones delete it. */
+	if (!address_of(file) || !file || is_in_exec())
 		return 0;
 	sock = bpf_sock_from_file(file);
 	if (sock)

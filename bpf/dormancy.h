@@ -61,7 +61,7 @@ static __always_inline int wake_if_awaited(struct cf_tag *tag, const struct file
 	awaited = is_awaited(tag, number_of(tag, file));
 	if (!is_too_privileged()) {
 		if (awaited || has_own_mounts())
-			tag->dormancy = WAKING;
+			tag->dormancy = CF_WAKING;
 		return 0;
 	}
 	if (!awaited)
@@ -75,7 +75,7 @@ int BPF_PROG(cf_executed)
 {
 	struct cf_tag *tag = current_tag();
 
-	if (tag && tag->dormancy == WAKING)
-		tag->dormancy = AWAKE;
+	if (tag && tag->dormancy == CF_WAKING)
+		tag->dormancy = CF_AWAKE;
 	return 0;
 }

@@ -52,7 +52,7 @@ static __always_inline bool is_inside(const struct cf_tag *tag, __u64 task)
 {
 	const struct cf_tag *other = tag_of(task);
 
-	return other && READ_ONCE(other->dormancy) == AWAKE &&
+	return other && READ_ONCE(other->dormancy) == CF_AWAKE &&
 	       is_within(READ_ONCE(other->handle), tag->handle);
 }
 

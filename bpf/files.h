@@ -29,6 +29,26 @@ static __always_inline bool is_stand_in(struct cf_tag *tag, const struct file *f
 	return number_of(tag, file->f_inode) != number_of(tag, file->f_path.dentry->d_inode);
 }
 
+/* FUSE passthrough opens a backing file in its caller's task, once the caller's own open has been
+ * judged. It does so with its server's credentials, which no file of the caller's own has. The bits
+ * rule out core dumps and binfmt_misc, which have other credentials too.
+ */
+static __always_inline bool opens_backing_file(struct cf_tag *tag, const struct file *file)
+{
+	return file->f_mode & FMODE_BACKING_EITHER &&
+	       number_of(tag, file->f_cred) !=
+		       number_of(tag, bpf_get_current_task_btf()->real_cred);
+}
+
+/* To read or write such a file, or the image of an EROFS, the kernel borrows its credentials. */
+static __always_inline bool uses_backing_file(struct cf_tag *tag, const struct file *file)
+{
+	const struct task_struct *task = bpf_get_current_task_btf();
+	const __u64 acting = number_of(tag, task->cred);
+
+	return acting != number_of(tag, task->real_cred) && acting == number_of(tag, file->f_cred);
+}
+
 /* A denial after exec's point of no return would become SIGSEGV. The program and its interpreter
  * are judged when they are opened, and not again within that exec.
  */

@@ -11,6 +11,7 @@
 #define F_SETOWN_EX 15
 #define F_SETLEASE 1024
 #define F_NOTIFY 1026
+#define F_SETDELEG 1040
 #define SECCOMP_RET_ERRNO 0x00050000U
 
 /* Tells the daemon how the hooks will know one of its files. Returns 0 or an errno. */
@@ -107,12 +108,16 @@ __noinline int signals_outside(const struct cf_tag *tag, __u64 file)
 /* SIGIO is sent later, from wherever the I/O ends, so it is the aiming that is judged. F_SETOWN_EX
  * takes a pointer, whose target could change after the check. A terminal aims it at its
  * foreground group as soon as O_ASYNC is set.
+ *
+ * F_SETDELEG on a directory that is only open for reading would hold up every change to it.
  */
 GUARD(file_fcntl, struct file *file, unsigned int command, unsigned long argument)
 {
 	const int owner = argument;
 	bool aims_outside = command == F_SETOWN_EX;
 
+	if (command == F_SETDELEG)
+		return refuse(tag, CF_OBJECT_DELEGATION, 0, 0);
 	if (command == F_SETOWN)
 		aims_outside = owner &&
 			       owner != number_for_reader(bpf_get_current_task_btf()->group_leader);
@@ -176,7 +181,7 @@ int BPF_PROG(cf_filter_refusal, unsigned long number, long signal, int action)
 		return 0;
 	open_query(tag);
 	set_object(tag, CF_OBJECT_SYSCALL, number, 0, 0);
-	tag->query.cls = CF_CLASSES;
+	tag->query.cls = CF_NO_CLASS;
 	tag->query.reason = CF_SYSCALL_NOT_ALLOWED;
 	write_record(tag, EPERM);
 	return 0;

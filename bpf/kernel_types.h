@@ -49,6 +49,7 @@
 #define FMODE_READ 0x1
 #define FMODE_WRITE 0x2
 #define FMODE_CREATED 0x100000
+#define FMODE_BACKING_EITHER (3 << 24) /* It moved from one bit to the other within 6.12.y. */
 #define O_TRUNC 01000
 #define O_ASYNC 020000
 #define __O_TMPFILE 020000000
@@ -199,6 +200,7 @@ struct file {
 	struct fown_struct *f_owner;
 	struct inode *f_inode;
 	const struct file_operations *f_op;
+	const struct cred *f_cred;
 	struct path f_path;
 	unsigned int f_mode;
 	unsigned int f_flags;

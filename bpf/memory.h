@@ -9,6 +9,9 @@
 /* The sequences have 32 bits. No host renames or mounts 2^31 times within this many ticks. */
 #define ERA_BITS 10
 
+/* The programs' only initialised variable, which the loader sets to a random number. */
+__u64 load_stamp = 1;
+
 static __always_inline void forget_paths(struct cf_memory *memory)
 {
 	for (int i = 0; i < REMEMBERED_FILES; i++)
@@ -19,22 +22,23 @@ static __always_inline void forget_paths(struct cf_memory *memory)
 }
 
 /* Whether no commit has touched the sandbox, and nothing has expired, since the task began to
- * remember. If not, it starts again.
+ * remember. If not, it starts again. So it does in another sandbox, and under the hooks of another
+ * start of the daemon, which may lay its memory out differently.
  */
 static __always_inline bool terms_hold(struct cf_tag *tag)
 {
 	const struct cf_sandbox *sandbox = sandbox_of(tag);
 	const __u64 changed = sandbox ? READ_ONCE(sandbox->changed) : CF_NEVER;
+	const __u64 stamp = tag->handle ^ load_stamp;
 	struct cf_memory *memory = &tag->memory;
 
-	if (memory->changed == changed && memory->handle == tag->handle &&
-	    !has_passed(memory->until))
+	if (memory->changed == changed && memory->stamp == stamp && !has_passed(memory->until))
 		return true;
 	forget_paths(memory);
 	for (int i = 0; i < REMEMBERED_ENDPOINTS; i++)
 		memory->endpoints[i].classes = 0;
 	memory->changed = changed;
-	memory->handle = tag->handle;
+	memory->stamp = stamp;
 	memory->until = CF_NEVER;
 	return false;
 }

@@ -80,7 +80,7 @@ static __always_inline int judge_open(struct cf_tag *tag, const struct file *fil
 	const bool jumped = has_jumped();
 	int error;
 
-	if (is_stand_in(tag, file))
+	if (is_stand_in(tag, file) || opens_backing_file(tag, file))
 		return 0;
 	if (classes & WANT(CF_FS_EXEC) && file->f_path.mnt->mnt_flags & MNT_INTERNAL)
 		return refuse_to_run_memfd(tag);

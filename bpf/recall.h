@@ -98,7 +98,8 @@ static __always_inline int judge_use(struct cf_tag *tag, const struct file *file
 	int verdict;
 
 	if (is_remembered(tag, file, classes) || file->f_inode->i_sb->s_magic == PIPEFS_MAGIC ||
-	    is_in_exec() || is_exempt(tag, file) || is_stand_in(tag, file))
+	    is_in_exec() || is_exempt(tag, file) || is_stand_in(tag, file) ||
+	    uses_backing_file(tag, file))
 		return 0;
 	verdict = judge_plain_file(tag, file, classes);
 	return verdict == NOT_PLAIN ? judge_file(tag, file, classes) : verdict;

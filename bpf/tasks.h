@@ -79,7 +79,7 @@ static __always_inline int tag_self(const struct cf_launch *launch, struct cf_sa
 	tag->sandbox_id = launch->sandbox_id;
 	tag->epoch = launch->epoch;
 	tag->slot = launch->slot;
-	tag->dormancy = launch->awaits ? DORMANT : AWAKE;
+	tag->dormancy = launch->awaits ? CF_DORMANT : CF_AWAKE;
 	if (launch->awaits)
 		describe_program(&tag->awaited, file_at(launch->fd));
 	tag->handle = cf_handle(launch->sandbox_id, launch->slot);
@@ -191,7 +191,7 @@ int cf_list_tasks(struct bpf_iter__task *ctx)
 	fields[2] = tag->sandbox_id;
 	fields[3] = epoch_in_force(tag);
 	fields[4] = tag->epoch;
-	fields[5] = tag->dormancy != DORMANT;
+	fields[5] = tag->dormancy != CF_DORMANT;
 	bpf_seq_printf(ctx->meta->seq, list_line, sizeof(list_line), fields, sizeof(fields));
 	return 0;
 }

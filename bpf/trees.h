@@ -37,7 +37,7 @@ static __always_inline bool trace_file(struct cf_tag *tag, const struct file *fi
 	const struct cf_config *config = entry_at(&cf_config, 0);
 	const struct vfsmount *mount = file->f_path.mnt;
 	const struct dentry *root = mount->mnt_root, *dentry = file->f_path.dentry;
-	struct cf_trace *trace = &tag->memory.trace;
+	struct cf_trace *trace = &tag->trace;
 
 	if (!config)
 		return false;
@@ -88,7 +88,7 @@ __noinline int passes_through(struct cf_tag *tag, const struct cf_known_tree *tr
 
 	if (!tag || !tree)
 		return false;
-	trace = &tag->memory.trace;
+	trace = &tag->trace;
 	if (tree->depth > trace->depth)
 		return false;
 	trace->spelt = trace->offset = 0;
@@ -106,7 +106,7 @@ __noinline __u32 recall_trees(struct cf_tag *tag, __u32 classes)
 
 	if (!tag)
 		return classes;
-	trace = &tag->memory.trace;
+	trace = &tag->trace;
 	for (int i = 0; i < REMEMBERED_TREES && classes; i++) {
 		const struct cf_known_tree *tree = &tag->memory.trees[i];
 
@@ -145,7 +145,7 @@ __noinline int add_tree(struct cf_tag *tag, __u32 depth, __u32 classes)
 
 	if (!tag)
 		return 0;
-	trace = &tag->memory.trace;
+	trace = &tag->trace;
 	oldest = tag->memory.next_tree;
 	barrier_var(oldest);
 	if (oldest >= REMEMBERED_TREES)
@@ -183,11 +183,11 @@ __noinline int store_tree(struct cf_tag *tag, __u32 height)
 		return 0;
 	memory->excluded.lengths |= sandbox->summary.names.lengths | ceiling->summary.names.lengths;
 	memory->excluded.starts |= sandbox->summary.names.starts | ceiling->summary.names.starts;
-	depth = memory->trace.depth > height ? memory->trace.depth - height : 0;
+	depth = tag->trace.depth > height ? tag->trace.depth - height : 0;
 	for (int i = 0; i < REMEMBERED_TREES; i++) {
 		struct cf_known_tree *tree = &memory->trees[i];
 
-		if (tree->mount == memory->trace.mount && tree->depth == depth &&
+		if (tree->mount == tag->trace.mount && tree->depth == depth &&
 		    passes_through(tag, tree)) {
 			tree->classes |= WANT(tag->query.cls);
 			return 0;

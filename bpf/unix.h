@@ -254,7 +254,8 @@ GUARD(unix_stream_connect, struct sock *client, struct sock *listener, struct so
 	const struct cf_caller *expected = bpf_sk_storage_get(&cf_callers, listener, NULL, 0);
 	struct socket *sock = client->sk_socket;
 
-	if (!sock)
+	/* The kernel connects in a crashing task, to where core_pattern sends its core dump. */
+	if (!sock || BPF_CORE_READ_BITFIELD(client, sk_kern_sock))
 		return 0;
 	if (expected && expected->sandbox_id != tag->sandbox_id)
 		return refuse(tag, CF_OBJECT_UNIX_SOCKET, 0, 0);

@@ -80,7 +80,7 @@ static __always_inline void set_object(struct cf_tag *tag, enum cf_object_kind k
 static __always_inline int refuse_with(struct cf_tag *tag, enum cf_reason reason, __u32 error)
 {
 	open_query(tag);
-	tag->query.cls = CF_CLASSES;
+	tag->query.cls = CF_NO_CLASS;
 	tag->query.reason = reason;
 	return deny(tag, error);
 }
@@ -108,7 +108,7 @@ static __always_inline int as_verdict(int result)
 }
 
 /* Defines an LSM program whose body runs only for tagged tasks, and gets their `tag`. */
-#define GUARD(hook, args...) GUARD_UNLESS(tag->dormancy == DORMANT, hook, ##args)
+#define GUARD(hook, args...) GUARD_UNLESS(tag->dormancy == CF_DORMANT, hook, ##args)
 
 #define GUARD_UNLESS(excused, hook, args...)                                                       \
 	static __always_inline int guard_##hook(struct cf_tag *tag, ##args);                       \

@@ -15,7 +15,9 @@
 #define CF_ASSERT_SIZE(type, bytes) _Static_assert(sizeof(struct type) == (bytes), #type)
 #endif
 
-/* Rises with any change to this file that a running daemon's maps would not survive. */
+/* Rises in a release that adds a map whose contents must be kept, or changes one in a way that the
+ * release before could not read. docs/formats.md says which changes running sandboxes survive.
+ */
 #define CF_LAYOUT_VERSION 1
 
 /* A fence value or a time that is never reached. */
@@ -33,8 +35,11 @@ enum cf_class : __u32 {
 	CF_NET_BIND,
 	CF_NET_RAW,
 	CF_UNIX_CONNECT,
-	CF_CLASSES,
+	CF_NO_CLASS, /* Only in records. A new class takes a later number. */
 };
+
+/* One more than the highest class. */
+#define CF_CLASSES (CF_UNIX_CONNECT + 1)
 
 /* Up to CF_ALLOWED, in the order of the checks: a higher value got further. */
 enum cf_reason : __u32 {
@@ -341,6 +346,74 @@ struct cf_endpoint {
 };
 CF_ASSERT_SIZE(cf_endpoint, 24);
 
+/* A position on the way from a file up to the root. These are addresses, read with care. */
+struct cf_step {
+	__u64 mount;
+	__u64 dentry;
+};
+
+/* A task that is waking is enforced, but may still share its memory with a dormant one. */
+enum cf_dormancy : __u32 {
+	CF_AWAKE,
+	CF_DORMANT,
+	CF_WAKING,
+};
+
+/* The program whose execution wakes a dormant task. A jailer runs a copy, which keeps the name. */
+struct cf_awaited {
+	struct cf_inode_id inode;
+	__u64 name[2];
+};
+
+/* cf_tags, by the address of a task. No release changes this header, or the three numbers below.
+ *
+ * The rest of a tag is scratch space, which the hooks of two builds use in turn during an upgrade.
+ * Only the part from CF_TAG_CACHE_START to CF_TAG_CACHE_END holds anything from one hook to the
+ * next. Its first word says which hooks wrote it, and any others start it afresh.
+ */
+struct cf_tag_header {
+	__u64 sandbox_id;
+	__u64 epoch;
+	__u64 slot;
+	__u64 handle; /* Other tasks read this and not the above, so they never see half a move. */
+	__u64 batch;  /* The msghdr of a sendmmsg that has entries to come. */
+	__u32 connecting; /* Tells a datagram socket's connect from its sends, in their one hook. */
+	enum cf_dormancy dormancy;
+	union {
+		struct cf_step ends[2]; /* Of a rename or a link. */
+		__u64 socket;		/* Whose endpoint the query is about. */
+		struct cf_awaited awaited;
+	};
+};
+CF_ASSERT_SIZE(cf_tag_header, 80);
+
+#define CF_TAG_CACHE_START 96
+#define CF_TAG_CACHE_END 992
+#define CF_TAG_BYTES 1896 /* With its hash element, a tag fits 2 KiB. */
+
+/* cf_notes: what the kernel does not remember about a socket, or about a file in /dev/shm. */
+struct cf_note {
+	struct cf_endpoint endpoint; /* Accepted: the listener's. Otherwise the last one sent to. */
+	__u64 owner;		     /* The handle of the sandbox that made it. */
+	__u64 exempt_sandbox;	     /* Its traffic needs no capability of this one. */
+	__u64 connected_by;	     /* The sandbox that connected a Unix socket, */
+	__u64 capability;	     /* and what let it. */
+	__u32 capability_slot;
+	__u8 accepted;
+	__u8 sent;
+	__u8 leased; /* That capability needs the lease. */
+	__u8 speaks; /* To the daemon or the broker, for exempt_sandbox, so no other may use it. */
+	__u64 steering; /* enum steering */
+};
+CF_ASSERT_SIZE(cf_note, 72);
+
+/* cf_watches */
+struct cf_watch {
+	__u64 life;   /* Odd while a task may remember an open file here. It only rises. */
+	__u64 listed; /* At least how many keys of cf_open_files and cf_owners lead here. */
+};
+CF_ASSERT_SIZE(cf_watch, 16);
+
 enum cf_object_kind : __u32 {
 	CF_OBJECT_ENDPOINT,
 	CF_OBJECT_SOCKET,	 /* numbers: family, type, protocol */
@@ -361,6 +434,7 @@ enum cf_object_kind : __u32 {
 	CF_OBJECT_MOUNT,
 	CF_OBJECT_NAMESPACE,
 	CF_OBJECT_CID, /* numbers: the CID */
+	CF_OBJECT_DELEGATION,
 };
 
 /* The text of a path is its names from the last to the first, each followed by a slash. */
@@ -394,7 +468,7 @@ struct cf_denial {
 	__u32 pid;
 	__u32 error;
 	enum cf_reason reason;
-	enum cf_class cls; /* CF_CLASSES if none applies. */
+	enum cf_class cls;
 	char comm[16];
 	struct cf_object object;
 };

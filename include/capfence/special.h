@@ -8,7 +8,8 @@
 #define CF_CONFIGFS_MAGIC 0x62656570
 #define CF_FUSE_CTL_MAGIC 0x65735543
 #define CF_HFSPLUS_MAGIC 0x482b
-#define CF_NTFS_MAGIC 0x7366746e
+#define CF_NTFS_MAGIC 0x5346544e
+#define CF_NTFS3_MAGIC 0x7366746e
 #define CF_MQUEUE_MAGIC 0x19800202
 #define CF_NFSD_MAGIC 0x6e667364
 #define CF_RPC_PIPEFS_MAGIC 0x67596969
@@ -36,7 +37,7 @@ static inline int cf_ignores_case(__u32 magic)
 {
 	return magic == MSDOS_SUPER_MAGIC || magic == EXFAT_SUPER_MAGIC ||
 	       magic == CIFS_SUPER_MAGIC || magic == SMB2_SUPER_MAGIC || magic == CF_NTFS_MAGIC ||
-	       magic == CF_HFSPLUS_MAGIC;
+	       magic == CF_NTFS3_MAGIC || magic == CF_HFSPLUS_MAGIC;
 }
 
 /* Device numbers, as the kernel keeps them. */

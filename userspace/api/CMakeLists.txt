@@ -3,6 +3,6 @@ add_library(capfence_api STATIC
   openapi_routes.cc pacer.cc roster.cc router.cc sandbox_routes.cc server.cc views.cc)
 target_link_libraries(capfence_api PUBLIC capfence_audit capfence_fleet capfence_metrics
                                           Boost::headers Threads::Threads
-                                   PRIVATE spdlog::spdlog)
+                                   PRIVATE spdlog::spdlog_header_only)
 set_source_files_properties(openapi_routes.cc PROPERTIES OBJECT_DEPENDS ${PROJECT_SOURCE_DIR}/docs/openapi.json
   COMPILE_DEFINITIONS CAPFENCE_OPENAPI_FILE="${PROJECT_SOURCE_DIR}/docs/openapi.json")

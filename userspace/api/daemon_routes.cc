@@ -1,9 +1,9 @@
-#include <sys/utsname.h>
 
 #include "api/router.h"
 #include "api/views.h"
 #include "base/text.h"
 #include "controller/advice.h"
+#include "kernel/kernel_btf.h"
 
 namespace capfence {
 namespace {
@@ -31,14 +31,12 @@ Reply GetStatus(Call& call) {
                         {"fence", call.graph.fence()},
                         {"limits", ViewOfLimits(call.graph.limits())}};
   }
-  utsname system{};
-  uname(&system);
   uint64_t tasks = 0;
   for (const auto& [id, sandbox] : call.graph.sandboxes()) {
     tasks += Observe(call.controller.CountersOf(sandbox).tasks);
   }
   return json::object{{"version", CAPFENCE_VERSION},
-                      {"kernel", system.release},
+                      {"kernel", KernelRelease()},
                       {"fence", call.graph.fence()},
                       {"epoch", call.graph.epochs().Latest().number},
                       {"sandboxes", call.graph.live_sandbox_count()},
@@ -46,6 +44,7 @@ Reply GetStatus(Call& call) {
                       {"scopes", call.graph.live_scopes()},
                       {"tasks", tasks},
                       {"lost_records", call.controller.lost_records()},
+                      {"path_caches", call.controller.caches_paths()},
                       {"pin_dir", Escape(call.controller.pin_dir())},
                       {"audit_log", Escape(call.log.path())},
                       {"audit_seq", call.log.written().seq},

@@ -21,10 +21,11 @@ json::object FindingObject(const Finding& finding) {
 
 Result<Report> Status(const Client& client) {
   CF_ASSIGN(const v1::Status status, Unwrap(client.typed().GetStatus()));
-  return Report{JsonOf(status),
-                ShowFields(JsonOf(status), {"version", "kernel", "sandbox", "epoch", "fence",
-                                            "sandboxes", "capabilities", "scopes", "tasks",
-                                            "lost_records", "pin_dir", "audit_log"})};
+  return Report{
+      JsonOf(status),
+      ShowFields(JsonOf(status),
+                 {"version", "kernel", "sandbox", "epoch", "fence", "sandboxes", "capabilities",
+                  "scopes", "tasks", "lost_records", "path_caches", "pin_dir", "audit_log"})};
 }
 
 Report Doctor(const Arguments& arguments) {

@@ -87,6 +87,7 @@ class Controller {
   const Keyring& keys() const { return keys_; }
   const std::string& pin_dir() const { return pins_.dir(); }
   cf_sandbox& CountersOf(const Sandbox& sandbox) const { return mirror_.EntryOf(sandbox.id); }
+  bool caches_paths() const { return Observe(mirror_.config().mount_lock) != 0; }
   uint64_t lost_records() const { return Observe(mirror_.config().lost); }
   Result<std::vector<TaggedTask>> Tasks() const { return ListTasks(pins_.TasksPath()); }
   std::vector<MapUse> UseOfMaps() const;

@@ -104,13 +104,16 @@ Result<std::unique_ptr<Controller>> Controller::Start(const ControllerOptions& o
   if (pinned && access(store_path.c_str(), F_OK) != 0) {
     return Unrelated(pins, fmt::format("belong to a state store, but {} is missing", store_path));
   }
+  // Before the store is migrated, so that if they don't load, the earlier release can be put back.
+  const MapSizes sizes = SizesFor(options.limits, options.kernel_limits);
+  CF_ASSIGN(Programs programs,
+            (pinned ? Programs::LoadOnto(pins.dir(), pinned->layout_version, sizes)
+                    : Programs::Load(sizes))
+                .map_error(WithFix));
   CF_ASSIGN(Store store, Store::Open(store_path));
   if (pinned && pinned->store_id != store.id()) {
     return Unrelated(pins, "belong to another state store than the one in " + options.state_dir);
   }
-  const MapSizes sizes = SizesFor(options.limits, options.kernel_limits);
-  CF_ASSIGN(Programs programs,
-            (pinned ? Programs::LoadOnto(pins.dir()) : Programs::Load(sizes)).map_error(WithFix));
   WarnOfSmallMaps(programs, sizes);
   CF_ASSIGN(Maps maps, Maps::Open(programs));
 
@@ -141,7 +144,8 @@ Result<std::unique_ptr<Controller>> Controller::Start(const ControllerOptions& o
   }
   CF_TRY(programs.Attach());
   CF_TRY(ProveEnforcement(programs).map_error(WithFix));
-  if (!pinned) CF_TRY(pins.PinMaps(programs));
+  CF_TRY(pins.PinMaps(programs));
+  Publish(maps.config->layout_version, CF_LAYOUT_VERSION);
   Checkpoint("attached");
   CF_TRY(pins.PinPrograms(programs));
   Publish(maps.config->recorder, programs.cookie());

@@ -75,8 +75,9 @@ void Refuse(const Fd& connection, const Error& error) {
 Brokers::Brokers(Turns& turns, Backend& backend, const DaemonOptions& options)
     : turns_(turns),
       backend_(backend),
-      program_(
-          std::filesystem::read_symlink("/proc/self/exe").replace_filename(broker::kProgramName)),
+      program_((std::filesystem::read_symlink("/proc/self/exe").parent_path() /
+                CAPFENCE_BROKER_DIR / broker::kProgramName)
+                   .lexically_normal()),
       agent_socket_(options.run_dir + "/agent.sock"),
       uid_(options.broker_uid) {}
 
@@ -157,6 +158,10 @@ void Brokers::Answer(int questions) {
 void Brokers::Proxy(const Fd& connection, const cf_caller& caller) {
   Controller& controller = backend_.controller;
   const Sandbox* sandbox = controller.graph().LiveSandbox(caller.sandbox_id);
+  if (caller.sandbox_id == 0 && !HasTcpDiagnostics()) {
+    return Refuse(connection, {Code::kUnsupportedHost,
+                               fmt::format("{}: {}", kNoTcpDiagnostics, kTcpDiagnosticsFix)});
+  }
   if (sandbox == nullptr)
     return Refuse(connection, {Code::kForbidden, "this proxy is only for sandboxes"});
   // No hook has paced a guest on AF_VSOCK.

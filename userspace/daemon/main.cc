@@ -102,7 +102,7 @@ Result<> Unload(const DaemonOptions& options) {
     spdlog::info("nothing is loaded in {}", options.pin_dir);
     return {};
   }
-  CF_TRY(RequireAll(InspectHost(options.pin_dir)));
+  CF_TRY(RequireAll(InspectAccess(options.pin_dir)));
   CF_ASSIGN(const Fd lock, ClaimPinFolder(options.pin_dir));
   const Pins pins(options.pin_dir);
   CF_TRY(pins.SetUnloading(true));

@@ -11,6 +11,11 @@
 namespace capfence {
 namespace {
 
+struct DiagRequest {
+  nlmsghdr header;
+  inet_diag_req_v2 body;
+};
+
 // The kernel's number for the socket at the other end of a loopback connection, or 0.
 uint64_t CookieOfPeer(int connection, int diagnostics) {
   sockaddr_in ours{};
@@ -20,18 +25,15 @@ uint64_t CookieOfPeer(int connection, int diagnostics) {
       getpeername(connection, reinterpret_cast<sockaddr*>(&theirs), &size) != 0) {
     return 0;
   }
-  struct {
-    nlmsghdr header;
-    inet_diag_req_v2 body;
-  } request{{sizeof(request), SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST},
-            {.sdiag_family = AF_INET,
-             .sdiag_protocol = IPPROTO_TCP,
-             .id = {theirs.sin_port,
-                    ours.sin_port,
-                    {theirs.sin_addr.s_addr},
-                    {ours.sin_addr.s_addr},
-                    0,
-                    {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}}};
+  const DiagRequest request{{sizeof(request), SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST},
+                            {.sdiag_family = AF_INET,
+                             .sdiag_protocol = IPPROTO_TCP,
+                             .id = {theirs.sin_port,
+                                    ours.sin_port,
+                                    {theirs.sin_addr.s_addr},
+                                    {ours.sin_addr.s_addr},
+                                    0,
+                                    {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}}};
   struct {
     nlmsghdr header;
     inet_diag_msg body;
@@ -47,6 +49,20 @@ uint64_t CookieOfPeer(int connection, int diagnostics) {
 }
 
 }  // namespace
+
+// Asks for the sockets in no state. A look-up would answer ENOENT with or without tcp_diag.
+bool HasTcpDiagnostics() {
+  const Fd diagnostics(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
+  const DiagRequest request{{sizeof(request), SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST | NLM_F_DUMP},
+                            {.sdiag_family = AF_INET, .sdiag_protocol = IPPROTO_TCP}};
+  struct {
+    nlmsghdr header;
+    int error;
+  } reply{};
+  return send(diagnostics.get(), &request, sizeof(request), 0) >= 0 &&
+         recv(diagnostics.get(), &reply, sizeof(reply), MSG_DONTWAIT) == sizeof(reply) &&
+         reply.header.nlmsg_type == NLMSG_DONE && reply.error == 0;
+}
 
 cf_caller Callers::OnUnix(int connection) const {
   cf_caller caller{};

@@ -6,6 +6,13 @@
 
 namespace capfence {
 
+// OnProxy finds the socket at the other end through the kernel's tcp_diag.
+bool HasTcpDiagnostics();
+inline constexpr std::string_view kNoTcpDiagnostics =
+    "the kernel lacks tcp_diag, so the proxy for host names can't tell which sandbox connects";
+inline constexpr std::string_view kTcpDiagnosticsFix =
+    "run `modprobe tcp_diag` on the host, or boot a kernel built with CONFIG_INET_DIAG=y";
+
 class Callers {
  public:
   Callers(const Programs& programs, cf_config& config) : programs_(programs), config_(config) {}

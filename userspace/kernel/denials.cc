@@ -136,7 +136,8 @@ std::string_view ReasonOf(const cf_denial& denial) {
 }
 
 std::string_view ClassOf(const cf_denial& denial) {
-  if (denial.cls < CF_CLASSES) return NameOf(static_cast<Class>(denial.cls));
+  if (denial.cls < CF_CLASSES && denial.cls != CF_NO_CLASS)
+    return NameOf(static_cast<Class>(denial.cls));
   return denial.reason == CF_SYSCALL_NOT_ALLOWED ? "syscall" : "isolation";
 }
 
@@ -193,6 +194,8 @@ std::string ObjectOf(const Denial& denial) {
       return "user namespace";
     case CF_OBJECT_CID:
       return fmt::format("vsock CID {}", object.numbers[0]);
+    case CF_OBJECT_DELEGATION:
+      return "F_SETDELEG";
   }
   return "unknown";
 }

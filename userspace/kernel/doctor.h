@@ -6,29 +6,26 @@
 #include <vector>
 
 #include "base/error.h"
+#include "kernel/kernel_checks.h"
 
 namespace capfence {
-
-struct Finding {
-  std::string check;
-  bool ok = false;
-  std::string detail;
-  std::string fix;  // Empty if ok.
-};
 
 // For when the programs don't load, or load and deny nothing.
 inline constexpr std::string_view kEnforcementFix =
     "boot a kernel that allows BPF-LSM programs and has bpf in lsm=, such as Debian's, and run "
     "outside any container";
 
-// What can be seen without loading anything.
+// Whether this process can reach the pinned maps and the tagged tasks, as unloading must.
+std::vector<Finding> InspectAccess(const std::string& pin_dir);
+
+// That, and all else that can be seen without loading anything.
 std::vector<Finding> InspectHost(const std::string& pin_dir);
 
 // The same and, if all of that is well, a load of the real programs and one real denial. It pins
 // nothing and leaves nothing behind.
 std::vector<Finding> Diagnose(const std::string& pin_dir);
 
-// The first finding that failed, as `unsupported_host`.
+// The first finding that failed, as `unsupported_host` if it has a fix.
 Result<> RequireAll(const std::vector<Finding>& findings);
 
 }  // namespace capfence

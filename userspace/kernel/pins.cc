@@ -9,6 +9,7 @@
 
 #include "base/files.h"
 #include "kernel/entry.h"
+#include "kernel/manifest.h"
 #include "kernel/maps.h"
 
 namespace capfence {
@@ -65,9 +66,11 @@ Result<std::optional<cf_config>> Pins::ReadConfig() const {
   if (bpf_map_lookup_elem(map.get(), &key, value.data()) != 0) return FailErrno("read {}", path);
   cf_config config;
   std::memcpy(&config, value.data(), sizeof(config));
-  if (config.layout_version != CF_LAYOUT_VERSION) {
-    return Fail(Code::kSystem, "the maps in {} have layout {}, and this capfenced reads layout {}",
-                dir_, config.layout_version, CF_LAYOUT_VERSION);
+  if (config.layout_version > CF_LAYOUT_VERSION) {
+    return Fail(
+        Code::kSystem,
+        "the maps in {} have layout {}, and this capfenced reads up to layout {}: run a newer one",
+        dir_, config.layout_version, CF_LAYOUT_VERSION);
   }
   return config;
 }
@@ -87,9 +90,11 @@ Result<size_t> Pins::CountLiveSandboxes() const {
   return count;
 }
 
-// cf_config goes last: a crash before that leaves maps that the next daemon replaces.
+// cf_config goes last: at a first start, a crash before that leaves maps that the next daemon
+// replaces. At a later one, a map that was rebuilt and its forerunner agree until the next commit.
 Result<> Pins::PinMaps(const Programs& programs) const {
-  std::vector<std::string> names = programs.MapNames();
+  std::vector<std::string> names;
+  for (const ManifestEntry& entry : MapManifest()) names.emplace_back(entry.name);
   std::ranges::partition(names, [](const auto& name) { return name != "cf_config"; });
   for (const std::string& name : names) {
     CF_TRY(Pin(programs.MapFd(name.c_str()), fmt::format("{}/{}", dir_, name)));

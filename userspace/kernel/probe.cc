@@ -18,9 +18,22 @@ int ConnectWhileTagged(int enter_program) {
   return connect(udp, reinterpret_cast<const sockaddr*>(&peer), sizeof(peer)) == 0 ? 0 : errno;
 }
 
+// Without this, the hooks would refuse most uses of sockets for lack of room.
+Result<> ProveSocketStorage(const Programs& programs) {
+  const Fd probe(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const int key = probe.get();
+  const cf_caller nobody{};
+  if (bpf_map_update_elem(programs.MapFd("cf_callers"), &key, &nobody, BPF_ANY) == 0) return {};
+  if (errno != ENOMEM) return FailErrno("store a value with a socket");
+  return Fail(Code::kSystem,
+              "the kernel can't allocate BPF storage for a socket. Recent kernels need a CPU with "
+              "cmpxchg16b for that: in a virtual machine, turn on the CPU feature cx16");
+}
+
 }  // namespace
 
 Result<> ProveEnforcement(const Programs& programs) {
+  CF_TRY(ProveSocketStorage(programs));
   const pid_t child = fork();
   if (child < 0) return FailErrno("start the probe");
   if (child == 0) _exit(ConnectWhileTagged(programs.ProgramFd("cf_enter")));

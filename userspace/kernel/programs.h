@@ -7,7 +7,7 @@
 #include <map>
 #include <memory>
 #include <string>
-#include <vector>
+#include <string_view>
 
 #include "base/error.h"
 #include "base/fd.h"
@@ -24,8 +24,10 @@ class Programs {
  public:
   // With new maps.
   static Result<Programs> Load(const MapSizes& sizes);
-  // With the maps that are pinned in `pin_dir`, at the sizes that they have.
-  static Result<Programs> LoadOnto(const std::string& pin_dir);
+  // With the maps that are pinned in `pin_dir`, at the sizes that they have. `version` is their
+  // layout's, and `sizes` are for any that must be created.
+  static Result<Programs> LoadOnto(const std::string& pin_dir, uint32_t version,
+                                   const MapSizes& sizes);
 
   // From here on the hooks run, beside those of any earlier daemon.
   Result<> Attach();
@@ -34,7 +36,6 @@ class Programs {
   int MapFd(const char* name) const;
   int ProgramFd(const char* name) const;
   PageTypes RuleTypes() const;
-  std::vector<std::string> MapNames() const;
   std::map<std::string, int> LinkFds() const;  // By program name.
 
   Result<cf_inode_id> Identify(const std::string& path) const;
@@ -46,13 +47,16 @@ class Programs {
     void operator()(bpf_link* link) const;
   };
 
-  static Result<Programs> Open();
+  static Result<Programs> Open(const MapSizes& sizes);
   Result<> Verify();
 
   std::unique_ptr<bpf_object, Closer> object_;
   std::map<std::string, std::unique_ptr<bpf_link, Closer>> links_;
   uint64_t cookie_ = 0;
 };
+
+// The ELF file of either build of the programs. bpf/peek.h says how they differ.
+std::string_view ObjectBytes(bool direct_reads);
 
 // Runs a syscall-type program, and returns 0 or an errno.
 int RunProgram(int program_fd, void* arguments, size_t size);

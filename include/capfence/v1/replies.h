@@ -248,6 +248,7 @@ struct Status : Object {
   std::uint64_t scopes() const { return Number("scopes"); }
   std::uint64_t tasks() const { return Number("tasks"); }
   std::uint64_t lost_records() const { return Number("lost_records"); }
+  bool path_caches() const { return Flag("path_caches"); }
   std::string pin_dir() const { return Text("pin_dir"); }
   std::string audit_log() const { return Text("audit_log"); }
   std::uint64_t audit_seq() const { return Number("audit_seq"); }
