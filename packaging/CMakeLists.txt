@@ -1,7 +1,12 @@
 add_subdirectory(manual)
 
 install(FILES capfenced.service DESTINATION lib/systemd/system)
-install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC)
+install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md TYPE DOC)
+add_custom_command(OUTPUT changelog.gz
+  COMMAND gzip -9n <${CMAKE_CURRENT_SOURCE_DIR}/debian/changelog >changelog.gz
+  DEPENDS debian/changelog)
+add_custom_target(changelog ALL DEPENDS changelog.gz)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/changelog.gz TYPE DOC OPTIONAL)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs TYPE DOC)
 install(FILES alerts.yml DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
 

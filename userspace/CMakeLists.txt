@@ -1,3 +1,6 @@
+# The daemon finds its broker from its own folder, in the build tree as in an installed one.
+file(RELATIVE_PATH broker_dir ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBEXECDIR}/capfence)
+
 # In order of dependency: a folder links only to those above it.
 add_subdirectory(base)
 add_subdirectory(policy)

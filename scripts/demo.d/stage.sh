@@ -3,6 +3,7 @@
 # means to show a command and check its outcome. Source common.sh first.
 
 readonly PATIENCE=60 # Seconds. An emulated guest on a busy machine is slow.
+readonly ETCD_URL=http://127.0.0.1:2379 ETCD_PEER_URL=http://127.0.0.1:2380
 
 work='' service='' etcd=''
 declare -A pins_of=() daemon_pid=() # By host.
@@ -95,6 +96,20 @@ add_host() { # HOST
   start_daemon || die "capfenced did not start: $(<"$work/$host/daemon.log")"
 }
 
+etcd_has_settled() {
+  ! kill -0 "$etcd" || etcdctl --endpoints "$ETCD_URL" endpoint health
+} &>/dev/null
+
+# In a session of its own, as the daemons are, since they need it to the end.
+start_etcd() {
+  setsid etcd --name demo --data-dir "$work/etcd" --initial-cluster "demo=$ETCD_PEER_URL" \
+    --listen-client-urls "$ETCD_URL" --advertise-client-urls "$ETCD_URL" \
+    --listen-peer-urls "$ETCD_PEER_URL" --initial-advertise-peer-urls "$ETCD_PEER_URL" &>"$work/etcd.log" &
+  etcd=$!
+  await etcd etcd_has_settled
+  kill -0 "$etcd" 2>/dev/null || die "etcd did not start: $(<"$work/etcd.log")"
+}
+
 start_service() { # ADDRESS...
   demo-actor serve "$@" &>"$work/service.log" &
   service=$!
@@ -137,7 +152,13 @@ show_denial() { # SANDBOX REASON CAPABILITY
   expect " pid=${agent_pid[$1]} " ' errno=EACCES' " reason=$2" " capability=$3"
 }
 
+has_connections() { # ADDRESS COUNT
+  (($(grep -cx "accepted on $1" "$work/service.log") >= $2))
+}
+
+# A connect returns before the service has accepted it.
 expect_connections() { # ADDRESS COUNT
+  await "the service to accept" has_connections "$@"
   [[ $(grep -cx "accepted on $1" "$work/service.log") == "$2" ]] ||
     die "the service on $1 should have seen $2 connections"
 }

@@ -13,14 +13,15 @@ use_variant() { # NAME CMAKE_FLAG...
   CONFIGURE_FLAGS=("${@:2}")
 }
 
-# Builds the given targets, or all of them, into BUILD_DIR. Progress goes to
-# standard error. A directory that is already configured keeps its settings.
+# Builds the given targets, or all of them, into BUILD_DIR. Progress goes to standard error. A
+# directory that is already configured keeps its settings, but for those in CONFIGURE_FLAGS.
 build() {
-  local targets=()
+  local targets=() generator=()
   (($# == 0)) || targets=(--target "$@")
-  if [[ ! -f $BUILD_DIR/build.ninja && ! -f $BUILD_DIR/Makefile ]]; then
-    cmake -S "$CHECKOUT" -B "$BUILD_DIR" -G Ninja --log-level=WARNING "${CONFIGURE_FLAGS[@]}" >&2 ||
-      die "cannot configure $BUILD_DIR"
+  [[ -f $BUILD_DIR/build.ninja || -f $BUILD_DIR/Makefile ]] || generator=(-G Ninja)
+  if ((${#generator[@]} + ${#CONFIGURE_FLAGS[@]} > 0)); then
+    cmake -S "$CHECKOUT" -B "$BUILD_DIR" "${generator[@]}" --log-level=WARNING \
+      "${CONFIGURE_FLAGS[@]}" >&2 || die "cannot configure $BUILD_DIR"
   fi
   cmake --build "$BUILD_DIR" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" \
     "${targets[@]}" >&2 || die "the build failed"

@@ -10,3 +10,12 @@ die() {
   say "$@"
   exit "${FAILURE_STATUS:-1}"
 }
+
+# Runs COMMAND and says how long it took, also in the file that CAPFENCE_TIMES names, if it is set.
+timed() { # NAME COMMAND...
+  local start=$SECONDS status=0
+  "${@:2}" || status=$?
+  say "$1 took $((SECONDS - start)) s"
+  printf '%5d s  %s\n' $((SECONDS - start)) "$1" >>"${CAPFENCE_TIMES:-/dev/null}"
+  return "$status"
+}

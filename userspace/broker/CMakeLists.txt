@@ -10,4 +10,6 @@ target_link_libraries(capfence_broker PUBLIC capfence_heads capfence_wire capfen
 
 add_executable(capfence-broker main.cc)
 target_link_libraries(capfence-broker PRIVATE capfence_broker capfence_entry)
-install(TARGETS capfence-broker)
+set_target_properties(capfence-broker PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${broker_dir})
+install(TARGETS capfence-broker DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/capfence)

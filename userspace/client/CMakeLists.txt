@@ -1,5 +1,5 @@
 add_library(capfence_client STATIC client.cc http.cc object.cc options.cc routes.cc)
-target_link_libraries(capfence_client PUBLIC capfence_base Boost::json)
+target_link_libraries(capfence_client PUBLIC capfence_base capfence_json)
 
 # The same objects for other programs, with only the public names exported.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
@@ -7,8 +7,7 @@ add_library(libcapfence SHARED $<TARGET_OBJECTS:capfence_client>)
 set_target_properties(libcapfence PROPERTIES
   OUTPUT_NAME capfence EXPORT_NAME capfence VERSION 1.${PROJECT_VERSION}
   SOVERSION 1 LINKER_LANGUAGE CXX LINK_DEPENDS ${exports})
-# Boost by its file, so that the CMake package does not name it.
-target_link_libraries(libcapfence PRIVATE $<BUILD_INTERFACE:capfence_base> $<TARGET_LINKER_FILE:Boost::json>)
+target_link_libraries(libcapfence PRIVATE $<BUILD_INTERFACE:capfence_base> $<BUILD_INTERFACE:capfence_json>)
 target_link_options(libcapfence PRIVATE LINKER:--version-script=${exports})
 target_compile_features(libcapfence INTERFACE cxx_std_17)
 target_include_directories(libcapfence INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
