@@ -4,6 +4,23 @@ find_package(rapidcheck REQUIRED)
 # Tests gain nothing from optimisation, and compile in half the time without it.
 add_compile_options(-O0 -U_FORTIFY_SOURCE)
 include_directories(${PROJECT_SOURCE_DIR})
+add_compile_definitions(CAPFENCE_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
+
+# Test files reuse each other's private names, so they are not compiled as one. They share a
+# precompiled header instead.
+set(CMAKE_UNITY_BUILD OFF)
+add_library(test_headers OBJECT headers.cc)
+target_link_libraries(test_headers PUBLIC capfence_base Boost::headers GTest::gmock)
+target_precompile_headers(test_headers PRIVATE
+  <gmock/gmock.h> <gtest/gtest.h> <boost/json.hpp> <fmt/format.h> <tl/expected.hpp> <algorithm>
+  <chrono> <filesystem> <fstream> <random> <thread> <unordered_map> <unordered_set>)
+
+function(use_test_headers target)
+  target_precompile_headers(${target} REUSE_FROM test_headers)
+  # A header that was precompiled for a library can't be used with -fPIE.
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+  target_compile_options(${target} PRIVATE -fPIC)
+endfunction()
 
 add_test(NAME alerts COMMAND ${PROJECT_SOURCE_DIR}/scripts/lib/with-tools promtool test rules
                              ${CMAKE_CURRENT_SOURCE_DIR}/alerts.yml)

@@ -7,16 +7,19 @@ target_link_libraries(bench_api PUBLIC guest_harness)
 add_executable(capfence-bench churn.cc fleet.cc incident.cc main.cc systems.cc tasks.cc
   peers/footprint.cc peers/kernel.cc peers/load.cc peers/probes.cc peers/rivals.cc)
 target_link_libraries(capfence-bench PRIVATE bench_api capfence_fleet PkgConfig::libseccomp)
+use_test_headers(capfence-bench)
 
 add_executable(capfenced_hookless peers/hookless.cc)
 target_link_libraries(capfenced_hookless PRIVATE capfence_daemon PkgConfig::libbpf)
 target_link_options(capfenced_hookless PRIVATE
+  LINKER:--allow-multiple-definition
   LINKER:--wrap=bpf_object__load,--wrap=bpf_obj_pin,--wrap=bpf_prog_test_run_opts)
 
 add_executable(capfence-bench-native peers/commits.cc peers/tokens.cc)
 target_link_libraries(capfence-bench-native PRIVATE
   bench_api capfence_store benchmark::benchmark_main PkgConfig::libmacaroons)
-set_source_files_properties(peers/probes.cc peers/tokens.cc PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(peers/probes.cc peers/tokens.cc PROPERTIES
+  COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 add_dependencies(capfence-bench-native capfenced_hookless)
 add_dependencies(capfence-bench capfenced_hookless)
 

@@ -1,6 +1,7 @@
 # The benchmarks use this part too.
 add_library(guest_harness STATIC harness/daemon.cc harness/process.cc harness/sockets.cc)
-target_link_libraries(guest_harness PUBLIC capfence_kernel Boost::json GTest::gmock PkgConfig::libbpf)
+target_link_libraries(guest_harness PUBLIC capfence_kernel capfence_json GTest::gmock PkgConfig::libbpf)
+use_test_headers(guest_harness)
 add_dependencies(guest_harness capfence capfenced)
 
 add_executable(guest_test
@@ -12,6 +13,7 @@ target_sources(guest_test PRIVATE
   files/open_files_test.cc files/paths_test.cc files/side_doors_test.cc files/tree.cc)
 target_sources(guest_test PRIVATE races/commits_test.cc races/hitless_test.cc races/model.cc)
 target_link_libraries(guest_test PRIVATE guest_harness)
+use_test_headers(guest_test)
 set_source_files_properties(harness/process.cc PROPERTIES
   COMPILE_DEFINITIONS CAPFENCE_PROGRAM_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 add_subdirectory(agents)
@@ -20,15 +22,21 @@ add_subdirectory(broker)
 add_subdirectory(faults)
 add_subdirectory(fleet)
 add_subdirectory(clients)
+add_subdirectory(kernels)
 
 # Boots a guest with the options and the command that follow the time limit, in seconds. The guest
-# gives up before ctest does, so that it can show its console.
+# gives up before ctest does, so that it can show its console. LONG keeps the test for -C Long.
 function(capfence_guest_test name seconds)
+  set(arguments ${ARGN})
+  if(LONG IN_LIST arguments)
+    list(REMOVE_ITEM arguments LONG)
+    set(only CONFIGURATIONS Long)
+  endif()
   if(CAPFENCE_SANITIZE)
     math(EXPR seconds "${seconds} * 5")
   endif()
-  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/scripts/guest --timeout ${seconds}
-                                --share ${PROJECT_BINARY_DIR} ${ARGN})
+  add_test(NAME ${name} ${only} COMMAND ${PROJECT_SOURCE_DIR}/scripts/guest --timeout ${seconds}
+                                        --share ${PROJECT_BINARY_DIR} ${arguments})
   math(EXPR timeout "${seconds} + 30")
   set_tests_properties(${name} PROPERTIES LABELS guest TIMEOUT ${timeout} COST ${seconds})
 endfunction()
@@ -38,11 +46,42 @@ add_subdirectory(operators)
 set(cases $<TARGET_FILE:guest_test>)
 set(races Races.*:Tags.AForkStorm*:*Exec.*:Churn.ARenameStorm*)
 # These start many daemons, which is slow under emulation, and ask nothing new of the hooks.
-set(daemon Audit*:BrokerRestart.*:Downtime.*:After/Restart.*:Daemons.*:ImportedProfile.*:OpenApi.*)
-capfence_guest_test(guest.6.1.faults 1500 --kernel 6.1 -- ${cases} --gtest_filter=Faults.*)
-capfence_guest_test(guest.6.12.daemon 1200 --kernel 6.12 -- ${cases} --gtest_filter=${daemon})
-capfence_guest_test(guest.6.1.fleet 1200 --kernel 6.1 -- ${cases} --gtest_filter=Fleet.*:FleetOverTls.*)
-capfence_guest_test(guest.6.12.chaos 1200 --kernel 6.12 -- ${cases} --gtest_filter=FleetChaos.*)
+set(daemon Audit* BrokerRestart.* Downtime.* After/Restart.* Daemons.* ImportedProfile.* OpenApi.*
+           Doctor.* PathCaches.*)
+list(JOIN daemon : daemon)
+file(STRINGS kernels/hooks.txt hooks REGEX "^[A-Z]")
+list(TRANSFORM hooks REPLACE " .*" "")
+list(JOIN hooks : hooks)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS kernels/hooks.txt)
+
+# Each kernel runs the suites that are named for it or for an earlier one.
+set(absent_6.1 :SinceLinux*)
+set(absent_6.12 :SinceLinux618.*:SinceLinux73.*)
+set(absent_6.18 :SinceLinux73.*)
+
+foreach(kernel 6.1 6.12 6.18 newest)
+  set(run --kernel ${kernel} -- ${cases})
+  if(kernel MATCHES "^(6.12|6.18)$")
+    capfence_guest_test(guest.${kernel}.hooks 300 ${run}
+                        --gtest_filter=${hooks}:SinceLinux*-${absent_${kernel}})
+    list(PREPEND run LONG)
+  endif()
+  capfence_guest_test(guest.${kernel} 1400 ${run}
+    --gtest_filter=-WithoutBpfLsm.*:WithoutCx16.*:Faults.*:Fleet*:${races}:${daemon}${absent_${kernel}})
+  capfence_guest_test(guest.${kernel}.races 900 --cpus 2 ${run} --gtest_filter=${races})
+  set_tests_properties(guest.${kernel}.races PROPERTIES RUN_SERIAL ON)
+  capfence_guest_test(guest.${kernel}.faults 1500 ${run} --gtest_filter=Faults.*)
+  capfence_guest_test(guest.${kernel}.daemon 1200 ${run} --gtest_filter=${daemon})
+  capfence_guest_test(guest.${kernel}.fleet 1200 ${run} --gtest_filter=Fleet.*:FleetOverTls.*)
+  capfence_guest_test(guest.${kernel}.chaos 1200 ${run} --gtest_filter=FleetChaos.*)
+  capfence_guest_test(guest.${kernel}.without_bpf 120 --append lsm=landlock,yama ${run}
+                      --gtest_filter=WithoutBpfLsm.*)
+  capfence_guest_test(guest.${kernel}.faults.long 14400 LONG --kernel ${kernel} --
+                      env CAPFENCE_LONG=1 ${cases} --gtest_filter=Faults.*:${daemon})
+endforeach()
+capfence_guest_test(guest.newest.without_cx16 120 --append clearcpuid=cx16 -- ${cases}
+                    --gtest_filter=WithoutCx16.*)
+
 # The cases in which capfence's programs use threads. TSan adds a thread to each forked child, which
 # upsets those that count tasks or enter a child sandbox.
 if(CAPFENCE_SANITIZE STREQUAL "thread")
@@ -51,19 +90,6 @@ if(CAPFENCE_SANITIZE STREQUAL "thread")
   list(JOIN threads : threads)
   capfence_guest_test(guest.threads 900 --kernel 6.1 -- ${cases} --gtest_filter=${threads})
 endif()
-foreach(kernel 6.1 6.12)
-  capfence_guest_test(guest.${kernel} 1400 --kernel ${kernel} -- ${cases}
-                      --gtest_filter=-WithoutBpfLsm.*:Faults.*:Fleet*:${races}:${daemon})
-  capfence_guest_test(guest.${kernel}.races 900 --kernel ${kernel} --cpus 2 -- ${cases}
-                      --gtest_filter=${races})
-  set_tests_properties(guest.${kernel}.races PROPERTIES RUN_SERIAL ON)
-  add_test(NAME guest.${kernel}.faults.long CONFIGURATIONS Long
-           COMMAND ${PROJECT_SOURCE_DIR}/scripts/guest --share ${PROJECT_BINARY_DIR} --kernel ${kernel}
-                   -- env CAPFENCE_LONG=1 ${cases} --gtest_filter=Faults.*:${daemon})
-  set_tests_properties(guest.${kernel}.faults.long PROPERTIES TIMEOUT 14400)
-  capfence_guest_test(guest.${kernel}.without_bpf 120 --kernel ${kernel} --append lsm=landlock,yama
-                      -- ${cases} --gtest_filter=WithoutBpfLsm.*)
-endforeach()
 
 set(prefix ${CMAKE_CURRENT_BINARY_DIR}/installed)
 add_test(NAME install.clean COMMAND ${CMAKE_COMMAND} -E rm -rf ${prefix})

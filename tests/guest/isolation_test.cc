@@ -304,6 +304,11 @@ TEST_P(Root, LimitsAndSchedulingChangeOnlyInside) {
       EXPECT_EQ(root->Try(adjust, pid), Outside("adjust", pid));
     }
   }
+  const auto find_pages = [](pid_t pid) { return syscall(SYS_move_pages, pid, 0, 0, 0, 0, 0); };
+  EXPECT_EQ(root->Try(find_pages, child), OffTheList("move_pages", kAllowed));
+  for (const pid_t pid : outsiders.pids()) {  // The kernel asks first whether it may trace them.
+    EXPECT_EQ(root->Try(find_pages, pid), OffTheList("move_pages", Outside("trace", pid)));
+  }
   EXPECT_NE(settings_of(child), before);
   for (const pid_t pid : outsiders.pids()) EXPECT_EQ(settings_of(pid), before);
 }
@@ -341,7 +346,10 @@ TEST_P(Root, NoNamespaceIsMadeOrJoined) {
     EXPECT_EQ(root->Try(unshare, flag), Filtered("unshare"));
     EXPECT_EQ(root->Try(clone_with, flag), Filtered("clone"));
   }
+  EXPECT_EQ(root->Try(unshare, CLONE_FILES | CLONE_FS), kAllowed);
   EXPECT_EQ(root->Try(unshare, CLONE_NEWTIME), Filtered("unshare"));
+  constexpr int kUnshareEmptyMntns = 0x100000;
+  EXPECT_EQ(root->Try(unshare, kUnshareEmptyMntns), Filtered("unshare"));
   EXPECT_EQ(root->Try([] { return syscall(SYS_clone3, 0, 0); }), Unrecorded(ENOSYS));
 
   // In a user namespace that its uid owns, a task has every privilege.

@@ -1,6 +1,7 @@
 // Tags, the seccomp filter, and what no capability grants.
 #include <bpf/bpf.h>
 #include <linux/filter.h>
+#include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <sys/personality.h>
@@ -158,7 +159,7 @@ TEST_F(Tags, UntaggedTasksAreNeverDeniedOrRecorded) {
   EXPECT_EQ(Send(ConnectTo(listener.address()).get()), 1);
   EXPECT_EQ(listener.Receive(), kPayload);
   EXPECT_TRUE(Fd(socket(AF_PACKET, SOCK_RAW, 0)));
-  EXPECT_TRUE(Fd(socket(AF_INET, SOCK_DGRAM, IPPROTO_UDPLITE)));
+  EXPECT_TRUE(Fd(socket(AF_NETLINK, SOCK_RAW, NETLINK_KOBJECT_UEVENT)));
   EXPECT_EQ(capfenced.TakeRecords().size(), 0);
 }
 
@@ -281,8 +282,9 @@ TEST_F(Filter, TheLoadedFilterAgreesWithThePolicyCallByCall) {
 
   Strings refused;
   for (const auto& [name, number] : KnownSyscalls()) {
-    if (name == "uretprobe") continue;  // The kernel lets no filter see it.
-    const int expected = IsNeverAllowed(name) ? ENOSYS : listed.contains(name) ? kPassed : EPERM;
+    if (name == "uretprobe" || name == "uprobe") continue;  // The kernel lets no filter see them.
+    const int refusal = IsNeverAllowed(name) || IsRecentSyscall(number) ? ENOSYS : EPERM;
+    const int expected = listed.contains(name) ? kPassed : refusal;
     EXPECT_EQ(agent.Call(MakeMarkedCall, number), -expected) << name;
     if (expected == EPERM) refused.push_back(name);
   }

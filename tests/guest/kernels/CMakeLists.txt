@@ -1,0 +1,2 @@
+target_sources(guest_test PRIVATE
+  doctor_test.cc fuse_server.cc new_calls_test.cc)

@@ -1,0 +1,1 @@
+// Empty: CMake needs a source for the target that precompiles the tests' common headers.

@@ -1,0 +1,1 @@
+capfence_unit_test(kernel SOURCES manifest_test.cc LIBRARIES PkgConfig::libbpf)

@@ -1,0 +1,1 @@
+capfence_unit_test(upgrade SOURCES release_test.cc LIBRARIES capfence_fleet capfence_records)
