@@ -27,21 +27,24 @@ download() { # WHAT COMMAND...
   fi
 }
 
-# Prints the address at which apt finds a Debian suite whose name ends with SUFFIX, if it does.
-configured_mirror() { # SUFFIX
+# Prints the address at which apt finds one of Debian's own suites, if it does. Other archives use
+# the names of its releases too, but not with these suffixes, and not with its Origin.
+configured_mirror() { # -updates|-security LABEL
   # shellcheck disable=SC2016 # apt expands these.
-  apt-get indextargets --no-release-info --format '$(RELEASE) $(REPO_URI)' |
-    awk -v suite="^(bookworm|trixie|(old)?stable)$1\$" '$1 ~ suite && $2 !~ /^cdrom/ { print $2 }' |
-    sort | uniq -c | sort -rn | awk 'NR == 1 { print $2 }'
+  {
+    apt-get indextargets --no-release-info --format '$(RELEASE) $(REPO_URI)' |
+      grep -E "^(bookworm|trixie|(old)?stable)$1 " || true
+    apt-get indextargets --format '$(RELEASE) $(REPO_URI)' 'Origin: Debian' "Label: $2"
+  } | awk '$2 !~ /^cdrom/ && !found++ { print $2 }'
 }
 
 # Prints apt's source lines for a suite of any Debian release, at the mirror that this machine uses.
 debian_sources() { # SUITE
   local mirror security line='deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] %s %s main\n'
   command -v apt-get >/dev/null || die "fetching Debian's packages takes apt, which this system lacks"
-  mirror=${CAPFENCE_MIRROR:-$(configured_mirror '')}
+  mirror=${CAPFENCE_MIRROR:-$(configured_mirror -updates Debian)}
   [[ -n $mirror ]] || die "apt knows no Debian mirror here; set CAPFENCE_MIRROR to the address of one"
-  security=$(configured_mirror -security)
+  security=$(configured_mirror -security Debian-Security)
   # shellcheck disable=SC2059
   printf "$line" "$mirror" "$1"
   # shellcheck disable=SC2059

@@ -75,7 +75,7 @@ fetch_kernel() { # SERIES
   debian_sources "${KERNEL_SUITES[$1]}" >sources.list
   if ! download_image "$1" &>log; then
     cat log >&2
-    die "cannot download Linux $1"
+    die "cannot download Linux $1; CAPFENCE_MIRROR can name another Debian mirror"
   fi
   unpack_image
 }

@@ -17,7 +17,7 @@ fetch_root() {
   if ! mmdebstrap --variant=apt --format=tar --include="${ROOT_PACKAGES[*]}" trixie - - \
     <sources.list 2>log | tar -x --no-same-owner --exclude='./dev/*' -C entry; then
     cat log >&2
-    die "cannot make a Debian 13 root"
+    die "cannot make a Debian 13 root; that takes root, or a range in /etc/subuid and /etc/subgid"
   fi
 }
 

@@ -25,7 +25,7 @@ as_root() { # COMMAND...
   if ((EUID == 0)); then
     "$@"
   else
-    command -v sudo >/dev/null || die "sudo is missing; as root, run: $*"
+    command -v sudo >/dev/null || die "this step needs root: install sudo, or run this script as root"
     sudo "$@"
   fi
 }

@@ -12,7 +12,8 @@ endforeach()
 target_link_libraries(fuzz_proxy PRIVATE capfence_heads)
 
 if(NOT CAPFENCE_FUZZ AND NOT CAPFENCE_SANITIZE)
-  add_test(NAME fuzz COMMAND ${PROJECT_SOURCE_DIR}/scripts/fuzz)
+  # It needs a build of its own, which takes minutes.
+  add_test(NAME fuzz CONFIGURATIONS Long COMMAND ${PROJECT_SOURCE_DIR}/scripts/fuzz)
   set_tests_properties(fuzz PROPERTIES LABELS fuzz COST 1000 TIMEOUT 1800
     ENVIRONMENT "CAPFENCE_BUILD_DIR=${PROJECT_BINARY_DIR};CAPFENCE_SKIP_SETUP=1;CMAKE_BUILD_PARALLEL_LEVEL=1")
 endif()

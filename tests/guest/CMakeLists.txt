@@ -47,7 +47,7 @@ set(cases $<TARGET_FILE:guest_test>)
 set(races Races.*:Tags.AForkStorm*:*Exec.*:Churn.ARenameStorm*)
 # These start many daemons, which is slow under emulation, and ask nothing new of the hooks.
 set(daemon Audit* BrokerRestart.* Downtime.* After/Restart.* Daemons.* ImportedProfile.* OpenApi.*
-           Doctor.* PathCaches.*)
+           Doctor.* PathCaches.* FirstRelease.*)
 list(JOIN daemon : daemon)
 file(STRINGS kernels/hooks.txt hooks REGEX "^[A-Z]")
 list(TRANSFORM hooks REPLACE " .*" "")
@@ -59,26 +59,40 @@ set(absent_6.1 :SinceLinux*)
 set(absent_6.12 :SinceLinux618.*:SinceLinux73.*)
 set(absent_6.18 :SinceLinux73.*)
 
-foreach(kernel 6.1 6.12 6.18 newest)
-  set(run --kernel ${kernel} -- ${cases})
-  if(kernel MATCHES "^(6.12|6.18)$")
-    capfence_guest_test(guest.${kernel}.hooks 300 ${run}
-                        --gtest_filter=${hooks}:SinceLinux*-${absent_${kernel}})
-    list(PREPEND run LONG)
+# The suites that start a daemon in most cases take most of the time, and ask little of the kernel
+# that the others don't. CI runs each of them on one of the two kernels that it tests in full.
+set(in_ci guest.6.1.faults guest.6.1.fleet guest.6.1.daemon guest.newest.chaos)
+foreach(kernel 6.1 newest)
+  list(APPEND in_ci guest.${kernel} guest.${kernel}.races guest.${kernel}.without_bpf)
+endforeach()
+
+function(add_suite name seconds filter)
+  if(NOT name IN_LIST in_ci)
+    set(only LONG)
   endif()
-  capfence_guest_test(guest.${kernel} 1400 ${run}
-    --gtest_filter=-WithoutBpfLsm.*:WithoutCx16.*:Faults.*:Fleet*:${races}:${daemon}${absent_${kernel}})
-  capfence_guest_test(guest.${kernel}.races 900 --cpus 2 ${run} --gtest_filter=${races})
+  capfence_guest_test(${name} ${seconds} ${only} --kernel ${kernel} ${ARGN} -- ${cases}
+                      --gtest_filter=${filter})
+endfunction()
+
+foreach(kernel 6.1 6.12 6.18 newest)
+  add_suite(guest.${kernel} 1400
+            -WithoutBpfLsm.*:WithoutCx16.*:Faults.*:Fleet*:${races}:${daemon}${absent_${kernel}})
+  add_suite(guest.${kernel}.races 900 ${races} --cpus 2)
   set_tests_properties(guest.${kernel}.races PROPERTIES RUN_SERIAL ON)
-  capfence_guest_test(guest.${kernel}.faults 1500 ${run} --gtest_filter=Faults.*)
-  capfence_guest_test(guest.${kernel}.daemon 1200 ${run} --gtest_filter=${daemon})
-  capfence_guest_test(guest.${kernel}.fleet 1200 ${run} --gtest_filter=Fleet.*:FleetOverTls.*)
-  capfence_guest_test(guest.${kernel}.chaos 1200 ${run} --gtest_filter=FleetChaos.*)
-  capfence_guest_test(guest.${kernel}.without_bpf 120 --append lsm=landlock,yama ${run}
-                      --gtest_filter=WithoutBpfLsm.*)
+  add_suite(guest.${kernel}.faults 1500 Faults.*)
+  add_suite(guest.${kernel}.daemon 1200 ${daemon})
+  add_suite(guest.${kernel}.fleet 1200 Fleet.*:FleetOverTls.*)
+  add_suite(guest.${kernel}.chaos 1200 FleetChaos.*)
+  add_suite(guest.${kernel}.without_bpf 120 WithoutBpfLsm.* --append lsm=landlock,yama)
   capfence_guest_test(guest.${kernel}.faults.long 14400 LONG --kernel ${kernel} --
                       env CAPFENCE_LONG=1 ${cases} --gtest_filter=Faults.*:${daemon})
 endforeach()
+foreach(kernel 6.12 6.18)
+  capfence_guest_test(guest.${kernel}.hooks 300 --kernel ${kernel} -- ${cases}
+                      --gtest_filter=${hooks}:SinceLinux*-${absent_${kernel}})
+endforeach()
+capfence_guest_test(guest.newest.restarts 600 -- ${cases}
+                    --gtest_filter=Faults.AnUpgrade*:Faults.EachMap*:Doctor.AVerifier*)
 capfence_guest_test(guest.newest.without_cx16 120 --append clearcpuid=cx16 -- ${cases}
                     --gtest_filter=WithoutCx16.*)
 

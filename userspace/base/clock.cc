@@ -12,7 +12,7 @@ namespace {
 constexpr uint64_t kSecond = 1'000'000'000;
 constexpr uint64_t kDay = 86400 * kSecond;
 constexpr int64_t kClockStep = kSecond / 20;
-constexpr uint64_t kLongest = 3650 * kDay;
+constexpr uint64_t kLongestDuration = 3650 * kDay;
 
 uint64_t Read(clockid_t clock) {
   timespec now{};
@@ -64,7 +64,7 @@ Result<std::chrono::nanoseconds> ParseDuration(std::string_view text) {
                   "{} is not a duration: write a whole number and ms, s, m, h or d, as in 10m",
                   Quote(text));
     }
-    if (*count > (kLongest - total) / unit) {
+    if (*count > (kLongestDuration - total) / unit) {
       return Fail(Code::kBadRequest, "the duration {} is more than ten years", Quote(text));
     }
     total += *count * unit;

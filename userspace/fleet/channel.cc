@@ -22,7 +22,7 @@ using boost::system::error_code;
 using Tcp = asio::ip::tcp;
 using Completion = std::function<void(const error_code&, size_t)>;
 
-constexpr size_t kMostBytes = size_t{256} << 20;
+constexpr size_t kMostReplyBytes = size_t{256} << 20;
 
 class Connection : public Channel, public std::enable_shared_from_this<Connection> {
  public:
@@ -138,7 +138,7 @@ class Connection : public Channel, public std::enable_shared_from_this<Connectio
     unparsed_.erase(0, parser_->put(asio::buffer(unparsed_), error));
     if (error && error != http::error::need_more) return Abandon("not HTTP: " + error.message());
     std::string& body = parser_->get().body();
-    if (body.size() + unparsed_.size() > kMostBytes) return Abandon("the reply is too long");
+    if (body.size() + unparsed_.size() > kMostReplyBytes) return Abandon("the reply is too long");
     const bool good = parser_->is_header_done() && parser_->get().result() == http::status::ok;
     if (follows_ && good) GiveLines(body);
     if (!receive_) return;

@@ -39,6 +39,11 @@ void Fleet::Publish(const PolicyFile& file, const Publication& publication, bool
 // Only a host itself knows what its sandboxes would lose, and which filters they have loaded.
 bool Fleet::NeedsPoll(const Epoch& epoch, const Publication& publication, bool keep_filters) const {
   if (ledger().members.size() < 2) return false;
+  // A host of an earlier release may not know such a call, and could not adopt the epoch.
+  const auto is_new = [](const std::string& call) {
+    return !BuiltInSyscalls().contains(call) && IsRecentSyscall(KnownSyscalls().at(call));
+  };
+  if (std::ranges::any_of(epoch.policy.syscalls, is_new)) return true;
   if (!publication.apply) return !publication.force;
   const auto is_dropped = [&](const std::string& call) {
     return !epoch.policy.syscalls.contains(call);

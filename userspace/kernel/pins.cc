@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <cstring>
 #include <filesystem>
+#include <thread>
 
 #include "base/files.h"
 #include "kernel/entry.h"
@@ -26,6 +27,33 @@ Result<> Pin(int fd, const std::string& path) {
     return FailErrno("pin {}", path);
   }
   return {};
+}
+
+std::vector<uint32_t> ProgramsLinkedIn(const std::vector<std::string>& folders) {
+  std::vector<uint32_t> ids;
+  std::error_code unreadable;
+  for (const std::string& folder : folders) {
+    for (const auto& entry : std::filesystem::directory_iterator(folder, unreadable)) {
+      const Fd link(bpf_obj_get(entry.path().c_str()));
+      bpf_link_info info{};
+      uint32_t length = sizeof(info);
+      if (bpf_obj_get_info_by_fd(link.get(), &info, &length) == 0) ids.push_back(info.prog_id);
+    }
+  }
+  return ids;
+}
+
+// The kernel detaches a hook some time after its pin has gone. Until then, one that reads a map
+// which was rebuilt would miss a commit. Whoever holds one open can't keep the daemon down, though.
+void AwaitUnloaded(const std::vector<uint32_t>& programs) {
+  using namespace std::chrono_literals;
+  const auto deadline = std::chrono::steady_clock::now() + 10s;
+  for (const uint32_t id : programs) {
+    for (uint32_t next = 0; bpf_prog_get_next_id(id - 1, &next) == 0 && next == id;) {
+      if (std::chrono::steady_clock::now() > deadline) return;
+      std::this_thread::sleep_for(5ms);
+    }
+  }
 }
 
 }  // namespace
@@ -114,7 +142,10 @@ Result<> Pins::PinPrograms(const Programs& programs) const {
   }
   CF_TRY(Pin(programs.ProgramFd("cf_enter"), fmt::format("{}/{}", dir_, kEnterPin)));
   CF_TRY(Pin(programs.ProgramFd("cf_hand_over"), fmt::format("{}/{}", dir_, kHandOverPin)));
-  return Remove(earlier);
+  const std::vector<uint32_t> replaced = ProgramsLinkedIn(earlier);
+  CF_TRY(Remove(earlier));
+  AwaitUnloaded(replaced);
+  return {};
 }
 
 Result<> Pins::SetUnloading(bool unloading) const {

@@ -3,7 +3,11 @@ add_library(capfence_policy STATIC
   host_text.cc imports.cc nesting.cc net_algebra.cc
   net_text.cc object.cc parser.cc path_text.cc place_algebra.cc policy.cc reader.cc scope.cc
   scope_set.cc seccomp_import.cc seccomp_profile.cc slice_set.cc spelling.cc syscall_list.cc
-  syscall_table.cc syscalls.cc vmm_profiles.cc)
+  syscall_table.cc syscalls.cc toml.cc vmm_profiles.cc)
 target_link_libraries(capfence_policy PUBLIC capfence_base
                                       PRIVATE PkgConfig::libseccomp capfence_json)
 target_include_directories(capfence_policy SYSTEM PRIVATE ${TOML_INCLUDE_DIR})
+target_compile_definitions(capfence_policy PRIVATE TOML_HEADER_ONLY=0)
+# As Debian builds it. A letter such as U+00E9 outside a string leads toml++ to code that it marks
+# unreachable, which ends in the right error only when it is optimised.
+set_source_files_properties(toml.cc PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")

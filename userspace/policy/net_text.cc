@@ -197,7 +197,7 @@ std::string FormatNet(const NetScope& scope) {
   char* end = text.data();
   const auto append = [&](char before, uint16_t number) {
     if (end != text.data()) *end++ = before;
-    end = std::to_chars(end, text.end(), number).ptr;
+    end = std::to_chars(end, end + sizeof("65535"), number).ptr;
   };
   if (scope.ipv6) {
     *end++ = '[';

@@ -80,6 +80,8 @@ Result<SyscallSet> ReadSyscalls(const Reader& reader, const Item* table, bool ch
       return reader.FailAt(call, fmt::format("{} is in both allow and deny", Quote(call.text)));
     }
     calls.erase(call.text);
+    // Most libseccomps refused these newer forms unasked, so few policies think to name them.
+    if (call.text.ends_with("xattr")) calls.erase(call.text + "at");
   }
   calls.merge(added);
   return calls;

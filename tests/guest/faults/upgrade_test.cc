@@ -92,10 +92,11 @@ TEST_F(Faults, EachMapIsKeptRebuiltOrCreatedAsTheManifestSays) {
   EXPECT_EQ(rig().AwaitDeath(), "attached");
   EXPECT_EQ(scene.KernelView(), Scene::kIntact);
   rig().Start();
+  Do(Minting("b", {Scene::kY}));  // Hooks that still read the old map would deny this.
+  EXPECT_EQ(scene.KernelView(), "++P +PP");
   EXPECT_TRUE(fs::exists(pins + "/cf_learned"));
-  EXPECT_EQ(scene.KernelView(), Scene::kIntact);
   Do(Revocation(scene.root.id));
-  EXPECT_EQ(scene.KernelView(), Scene::kCutOff);
+  EXPECT_EQ(scene.KernelView(), "A+P APP");
 }
 
 // To the hooks of a later start, which may lay a tag out otherwise, the cache could say anything.
@@ -121,7 +122,7 @@ TEST_F(Faults, NewHooksTrustNothingThatEarlierOnesCached) {
   EXPECT_NE(stamp(), before);
 }
 
-TEST(Daemons, OneGoesOnWithTheFilesOfTheFirstReleaseAfterAReboot) {
+TEST(FirstRelease, ADaemonGoesOnWithItsFilesAfterAReboot) {
   const fs::path fixtures = CAPFENCE_TESTS_DIR "/upgrade/0.1.0";
   const auto said = [&](const char* name) {
     return Json::Parse(Checked(ReadFile(fixtures / name)));

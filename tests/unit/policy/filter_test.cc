@@ -132,6 +132,13 @@ TEST(FilterTest, DoesNotDependOnWhatLibseccompKnows) {
             std::string::npos);
 }
 
+TEST(FilterTest, DenyingACallOnAttributesDeniesItsNewerForm) {
+  const SyscallSet calls =
+      Must(ParsePolicy("syscalls = {deny = ['getxattr', 'listxattr'], allow = ['listxattrat']}"))
+          .syscalls;
+  EXPECT_EQ(Dropped(BuiltInSyscalls(), calls), (Texts{"getxattr", "getxattrat", "listxattr"}));
+}
+
 TEST(FilterTest, SomeVerdictsHoldWhateverTheList) {
   Filter filter(SyscallSet{"clone3", "io_uring_setup", "socketcall", "no_such_call"});
   for (const int number : {SYS_clone3, SYS_io_uring_setup}) EXPECT_EQ(filter.Run(number), kEnosys);

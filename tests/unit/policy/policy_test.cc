@@ -256,5 +256,14 @@ TEST(PolicyTest, LimitsAreExact) {
                 Code::kLimit);
 }
 
+TEST(PolicyTest, WhatBreaksTheParsersOwnAssertionsIsASyntaxError) {
+  for (const char* text :
+       {"[=", "[[.", "a = [}", "a = {,", "a = \u00bf", "\u00bf = 1", "a = 1 \u2c03"}) {
+    const Result<Policy> policy = ParsePolicy(text);
+    ASSERT_FALSE(policy) << text;
+    EXPECT_EQ(policy.error().code, Code::kBadPolicy) << text;
+  }
+}
+
 }  // namespace
 }  // namespace capfence
