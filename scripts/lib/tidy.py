@@ -17,8 +17,8 @@ from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 TIDY = ["clang-tidy-19", "--quiet"]
-MOST_IN_A_UNIT = 14
-NAMESPACES = ("test", "audit", "broker", "cli")
+MOST_IN_A_UNIT = 32
+NAMESPACES = ("test", "audit", "broker", "cli", "fleet")
 
 
 def flags_by_file(build: Path) -> dict[Path, list[str]]:

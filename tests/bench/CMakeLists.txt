@@ -25,8 +25,10 @@ add_dependencies(capfence-bench capfenced_hookless)
 
 add_test(NAME bench.incident
   COMMAND ${PROJECT_SOURCE_DIR}/scripts/bench incident --sandboxes 80 --delegations 300)
-add_test(NAME bench.churn COMMAND ${PROJECT_SOURCE_DIR}/scripts/bench churn --sandboxes 600)
-add_test(NAME bench.peers COMMAND ${PROJECT_SOURCE_DIR}/scripts/bench peers --quick --kernel 6.12)
+add_test(NAME bench.churn CONFIGURATIONS Long
+  COMMAND ${PROJECT_SOURCE_DIR}/scripts/bench churn --sandboxes 600)
+add_test(NAME bench.peers CONFIGURATIONS Long
+  COMMAND ${PROJECT_SOURCE_DIR}/scripts/bench peers --quick --kernel 6.12)
 add_test(NAME bench.fleet COMMAND ${PROJECT_SOURCE_DIR}/scripts/bench fleet --hosts 4 --rounds 3)
 set_tests_properties(bench.incident bench.churn bench.fleet bench.peers PROPERTIES
   LABELS guest RESOURCE_LOCK build TIMEOUT 600 COST 600

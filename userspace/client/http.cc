@@ -108,8 +108,9 @@ class Conversation {
                           : "It is for root, so use sudo");
     }
     return Fail(Code::kNoDaemon,
-                "cannot reach capfenced at {}: {}. {}, or set CAPFENCE_RUN_DIR to its --run-dir",
-                path_, cause, inside_ ? "Wait for it to start" : "Start capfenced");
+                "cannot reach capfenced at {}: {}. {}, or set CAPFENCE_RUN_DIR to its --run-dir{}",
+                path_, cause, inside_ ? "Wait for it to start" : "Start capfenced",
+                inside_ ? "" : ". If it does not start, `capfence doctor` says why");
   }
 
   Result<Answer> Attempt(std::string_view bytes) {

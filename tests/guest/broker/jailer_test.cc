@@ -34,7 +34,7 @@ TEST_F(Jailer, TheTreeIsTaggedAtOnceAndEnforcedFromTheProgramOn) {
   capfenced.Mint("jail", "fs:read", {"/data/granted"});
   Process jail = capfenced.StartCli(Jailed(R"(
     cat /data/granted /data/secret; kill -0 1; cat /proc/1/stat; unshare --user true; unshare --mount true
-    mount -t tmpfs none /data; echo done; read -r)"));
+    LIBMOUNT_FORCE_MOUNT2=always mount -t tmpfs none /data; echo done; read -r)"));
   jail.AwaitOutput("done");
   const Json shown = capfenced.Show("jail");
   EXPECT_EQ(shown.Number("unenforced_tasks"), 2);  // The jailer, and its pid 1.

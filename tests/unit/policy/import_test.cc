@@ -71,12 +71,12 @@ TEST(ImportTest, PodmansProfileDecidesAllThatTheDesignLeavesToIt) {
   EXPECT_EQ(filter.Run(SYS_clone3), kEnosys);
   EXPECT_EQ(filter.Run(SYS_getpid, 0, AUDIT_ARCH_I386), kEnosys);
 
-  EXPECT_THAT(
-      whole.notes,
-      AllOf(HasNote("pass every filter", "socket"), HasNote("beyond the", "keyctl"),
-            HasNote("whatever the arguments", "personality"), HasNote("isolation", "mount"),
-            HasNote("always fail", "clone3"), HasNote("namespace", "clone, unshare"),
-            HasNote("instead of the profile's errno", "futex_waitv"), Not(HasNote("", "chown32"))));
+  EXPECT_THAT(whole.notes,
+              AllOf(HasNote("pass every filter", "socket"), HasNote("beyond the", "keyctl"),
+                    HasNote("whatever the arguments", "personality"), HasNote("isolation", "mount"),
+                    HasNote("always fail", "clone3"), HasNote("namespace", "clone, unshare"),
+                    HasNote("instead of the profile's errno", "set_mempolicy_home_node"),
+                    Not(HasNote("", "chown32"))));
 }
 
 TEST(ImportTest, NoCallPassesBeyondPodmansProfileUntold) {
