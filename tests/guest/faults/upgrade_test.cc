@@ -135,11 +135,6 @@ TEST(FirstRelease, ADaemonGoesOnWithItsFilesAfterAReboot) {
   daemon.Start();
   EXPECT_EQ(daemon.Get("/v1/keys").Dump(), said("keys.json").Dump());
   EXPECT_EQ(daemon.Get("/v1/epochs/2").Text("text"), Checked(ReadFile(fixtures / "policy.toml")));
-  const std::string request = Checked(ReadFile(fixtures / "apply-request.json"));
-  const Json again =
-      daemon.Exchange(RequestText("POST", "/v1/epochs", request, "Idempotency-Key: apply\r\n"))
-          .body;
-  EXPECT_EQ(again.Dump(), said("apply-reply.json").Dump());
   daemon.Create("later");
   EXPECT_EQ(daemon.Cli({"audit", "verify"}).status, 0);
   EXPECT_THAT(Checked(ReadFile(daemon.directory() + "/log/audit.jsonl")),

@@ -135,6 +135,12 @@ TEST_F(FirstRelease, ItsSandboxesAndCapabilitiesAreAsItShowedThemAndItsTokensHol
   EXPECT_EQ(CodeOf(keys.Verify(LineIn("first-key.token"))), "ok");
 }
 
+TEST_F(FirstRelease, ItsReceiptHolds) {
+  const std::optional<Receipt> receipt = Must(Must(Store::Open(path)).FindReceipt("apply", 0));
+  ASSERT_TRUE(receipt);
+  EXPECT_EQ(json::parse(receipt->reply), Said("apply-reply"));
+}
+
 TEST_F(FirstRelease, ItsEpochsMeanWhatTheyMeant) {
   const Graph graph({}, Must(Must(Store::Open(path)).Load()));
   const Epoch& epoch = graph.epochs().At(2);
