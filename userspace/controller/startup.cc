@@ -1,4 +1,5 @@
 // The part of Controller that starts it. Whatever fails, the old hooks or the new go on enforcing.
+#include <fmt/ranges.h>
 #include <spdlog/spdlog.h>
 
 #include "base/paths.h"
@@ -147,7 +148,13 @@ Result<std::unique_ptr<Controller>> Controller::Start(const ControllerOptions& o
   CF_TRY(pins.PinMaps(programs));
   Publish(maps.config->layout_version, CF_LAYOUT_VERSION);
   Checkpoint("attached");
-  CF_TRY(pins.PinPrograms(programs));
+  CF_ASSIGN(const std::vector<uint32_t> held, pins.PinPrograms(programs));
+  if (!held.empty()) {
+    spdlog::warn(
+        "hooks of an earlier start may still deny calls, since something holds them open. `bpftool "
+        "link` shows what does, for these programs: {}",
+        fmt::join(held, ", "));
+  }
   Publish(maps.config->recorder, programs.cookie());
 
   ScratchFolders scratch(options.scratch_dir);

@@ -159,13 +159,13 @@ void Session::OnScan(const Outcome& outcome, const SyncSteps& steps) {
   peers_.NoteScan(replica_, statuses, head ? head->position : 0, steps.asked, BootNow());
   ++scans_;
   scanned_at_ = outcome.revision;
-  strays_.merge(scanned_members_);
-  scanned_members_.clear();
+  strays_.merge(next_strays_);
+  next_strays_.clear();
   for (const auto& [id, status] : statuses) strays_.insert(id);
   strays_.erase(replica_.self());
   for (const auto& [id, member] : replica_.ledger().members) {
     if (id != replica_.self() && !statuses.contains(id)) unmarked_.insert(id);
-    scanned_members_.insert(id);
+    next_strays_.insert(id);
     strays_.erase(id);
   }
 }
@@ -183,7 +183,7 @@ void Session::SweepStrays() {
     sweep.then.Delete(keys_.Inbox(id), EndOf(keys_.Inbox(id)));
   }
   Run(sweep, [this, swept](const Outcome& outcome) {
-    if (!outcome.succeeded) scanned_members_.insert(swept.begin(), swept.end());  // For next time.
+    if (!outcome.succeeded) next_strays_.insert(swept.begin(), swept.end());
   });
 }
 

@@ -147,9 +147,9 @@ class Session {
   std::string unvouched_;              // The givers whose word it lacks, after a lapse.
   std::optional<std::pair<Revision, BootTime>> back_since_;  // In touch again after a lapse.
   std::set<MemberId> unmarked_;                              // They have no status key.
-  std::set<MemberId> strays_;           // They are no members, and may have keys,
-  std::set<MemberId> scanned_members_;  // as of the latest scan,
-  Revision scanned_at_ = 0;             // which had this revision.
+  std::set<MemberId> strays_;       // They were no members at the latest scan, and may have keys.
+  std::set<MemberId> next_strays_;  // They may have keys, so the next scan checks their membership.
+  Revision scanned_at_ = 0;
   std::optional<Upload> upload_;
   bool must_reload_ = false;
   bool needs_snapshot_ = false;

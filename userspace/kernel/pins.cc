@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <cstring>
 #include <filesystem>
+#include <functional>
 #include <thread>
 
 #include "base/files.h"
@@ -43,16 +44,21 @@ std::vector<uint32_t> ProgramsLinkedIn(const std::vector<std::string>& folders) 
   return ids;
 }
 
+bool IsLoaded(uint32_t program) {
+  uint32_t next = 0;
+  return bpf_prog_get_next_id(program - 1, &next) == 0 && next == program;
+}
+
 // The kernel detaches a hook some time after its pin has gone. Until then, one that reads a map
-// which was rebuilt would miss a commit. Whoever holds one open can't keep the daemon down, though.
-void AwaitUnloaded(const std::vector<uint32_t>& programs) {
+// which was rebuilt would deny what a later commit grants. Whoever holds one open can't keep the
+// daemon down, though. Returns those that are left.
+std::vector<uint32_t> AwaitUnloaded(std::vector<uint32_t> programs) {
   using namespace std::chrono_literals;
   const auto deadline = std::chrono::steady_clock::now() + 10s;
-  for (const uint32_t id : programs) {
-    for (uint32_t next = 0; bpf_prog_get_next_id(id - 1, &next) == 0 && next == id;) {
-      if (std::chrono::steady_clock::now() > deadline) return;
-      std::this_thread::sleep_for(5ms);
-    }
+  while (true) {
+    std::erase_if(programs, std::not_fn(IsLoaded));
+    if (programs.empty() || std::chrono::steady_clock::now() > deadline) return programs;
+    std::this_thread::sleep_for(5ms);
   }
 }
 
@@ -130,7 +136,7 @@ Result<> Pins::PinMaps(const Programs& programs) const {
   return {};
 }
 
-Result<> Pins::PinPrograms(const Programs& programs) const {
+Result<std::vector<uint32_t>> Pins::PinPrograms(const Programs& programs) const {
   CF_ASSIGN(const auto earlier, List(kLinksPrefix));
   std::string links;
   for (size_t n = 1; links.empty() || std::ranges::count(earlier, links) > 0; ++n) {
@@ -142,10 +148,9 @@ Result<> Pins::PinPrograms(const Programs& programs) const {
   }
   CF_TRY(Pin(programs.ProgramFd("cf_enter"), fmt::format("{}/{}", dir_, kEnterPin)));
   CF_TRY(Pin(programs.ProgramFd("cf_hand_over"), fmt::format("{}/{}", dir_, kHandOverPin)));
-  const std::vector<uint32_t> replaced = ProgramsLinkedIn(earlier);
+  std::vector<uint32_t> replaced = ProgramsLinkedIn(earlier);
   CF_TRY(Remove(earlier));
-  AwaitUnloaded(replaced);
-  return {};
+  return AwaitUnloaded(std::move(replaced));
 }
 
 Result<> Pins::SetUnloading(bool unloading) const {

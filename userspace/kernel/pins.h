@@ -10,6 +10,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "kernel/programs.h"
 
@@ -27,8 +28,9 @@ class Pins {
   Result<size_t> CountLiveSandboxes() const;
 
   Result<> PinMaps(const Programs& programs) const;
-  // Pins the attached hooks, and only then drops those of earlier daemons.
-  Result<> PinPrograms(const Programs& programs) const;
+  // Pins the attached hooks, and only then drops those of earlier daemons. Returns the ids of any
+  // of those that something else keeps loaded.
+  Result<std::vector<uint32_t>> PinPrograms(const Programs& programs) const;
 
   // A launcher that holds a ticket could otherwise enter between the last look and the unloading,
   // and run with no hooks. It does nothing to a layout that it can't read.

@@ -99,6 +99,23 @@ TEST_F(Faults, EachMapIsKeptRebuiltOrCreatedAsTheManifestSays) {
   EXPECT_EQ(scene.KernelView(), "A+P APP");
 }
 
+TEST_F(Faults, AnOldHookThatIsHeldOpenIsNamedAndKeepsNoDaemonDown) {
+  Scene scene(api());
+  Fd link;
+  for (const auto& entry : fs::recursive_directory_iterator(api().pin_dir())) {
+    if (entry.path().filename() == "cf_socket_connect")
+      link = Fd(bpf_obj_get(entry.path().c_str()));
+  }
+  bpf_link_info info{};
+  uint32_t length = sizeof(info);
+  Checked(bpf_obj_get_info_by_fd(link.get(), &info, &length), "read the link");
+  rig().Stop(SIGTERM);
+  rig().Start();
+  EXPECT_THAT(rig().Errors(), HasSubstr(fmt::format("these programs: {}\n", info.prog_id)));
+  Do(Revocation(scene.root.id));
+  EXPECT_EQ(scene.KernelView(), Scene::kCutOff);
+}
+
 // To the hooks of a later start, which may lay a tag out otherwise, the cache could say anything.
 TEST_F(Faults, NewHooksTrustNothingThatEarlierOnesCached) {
   Scene scene(api());
