@@ -113,7 +113,7 @@ TEST(FleetOverTls, TakesAClientCertificateAndStartsFromTheFirstHostsEpoch) {
   };
 
   restart(joining, url);
-  AwaitProblem(host, "bad certificate");
+  AwaitProblem(host, " alert ");  // "bad certificate" or "certificate required", by etcd's age.
   restart(certified, "https://localhost:" + port);
   AwaitProblem(host, "certificate verify failed");
   EXPECT_EQ(host.TryCreate("any").Code(), "lease_lapsed");
