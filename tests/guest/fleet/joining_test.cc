@@ -15,8 +15,9 @@ std::string RefusalOf(const Strings& command) {
   return finished.err;
 }
 
-void AwaitProblem(const Daemon& host, std::string_view text) {
-  Await(text, [&] { return host.Get("/v1/fleet").Dump().find(text) != std::string::npos; });
+void AwaitProblem(const Daemon& host, const std::string& pattern) {
+  const auto matches = ::testing::Matches(::testing::ContainsRegex(pattern));
+  Await(pattern, [&] { return matches(host.Get("/v1/fleet").Dump()); });
 }
 
 TEST_F(Fleet, BadFlagsAndKeysAreRefusedWithTheirCause) {
@@ -113,7 +114,7 @@ TEST(FleetOverTls, TakesAClientCertificateAndStartsFromTheFirstHostsEpoch) {
   };
 
   restart(joining, url);
-  AwaitProblem(host, " alert ");  // "bad certificate" or "certificate required", by etcd's age.
+  AwaitProblem(host, "bad certificate|certificate required");  // Debian 12's etcd, and 13's.
   restart(certified, "https://localhost:" + port);
   AwaitProblem(host, "certificate verify failed");
   EXPECT_EQ(host.TryCreate("any").Code(), "lease_lapsed");
