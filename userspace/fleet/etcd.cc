@@ -155,13 +155,17 @@ Etcd::Etcd(Dialer dial, std::vector<Endpoint> members, std::chrono::nanoseconds 
       timeout_(timeout),
       current_(RandomNumber() % members_.size()) {}
 
-void Etcd::Run(const Transaction& transaction, std::function<void(const Result<Outcome>&)> done,
-               int timeouts) {
+Etcd::~Etcd() {
+  HangUp();
+  for (const std::shared_ptr<Channel>& channel : asides_) channel->Close();
+}
+
+void Etcd::Run(std::string_view transaction, Reply done, int timeouts) {
   if (!channel_) channel_ = dial_(members_[current_]);
   for (size_t i = 0; i < watchers_.size(); ++i) {
     if (!watchers_[i].channel) Start(i);
   }
-  channel_->Post("/v3/kv/txn", transaction.Text(), timeouts * timeout_,
+  channel_->Post("/v3/kv/txn", transaction, timeouts * timeout_,
                  [this, done = std::move(done)](const Result<std::string>& text) {
                    const Result<Outcome> outcome = text.and_then(
                        [&](const std::string& body) { return OutcomeOf(url(), body); });
@@ -171,6 +175,17 @@ void Etcd::Run(const Transaction& transaction, std::function<void(const Result<O
                    }
                    done(outcome);
                  });
+}
+
+void Etcd::RunAside(std::string_view transaction, Reply done) {
+  const std::shared_ptr<Channel> channel = *asides_.insert(dial_(members_[current_])).first;
+  channel->Post(
+      "/v3/kv/txn", transaction, timeout_,
+      [this, own = std::weak_ptr(channel), url = url(),
+       done = std::move(done)](const Result<std::string>& text) {
+        asides_.extract(own.lock()).value()->Close();
+        done(text.and_then([&](const std::string& body) { return OutcomeOf(url, body); }));
+      });
 }
 
 void Etcd::Watch(std::string prefix, std::function<void(const std::vector<Entry>&)> notify) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <boost/json/array.hpp>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -62,14 +63,17 @@ struct Outcome {
 
 class Etcd {
  public:
+  using Reply = std::function<void(const Result<Outcome>&)>;
+
   Etcd(Dialer dial, std::vector<Endpoint> members, std::chrono::nanoseconds timeout);
   Etcd(const Etcd&) = delete;
   Etcd& operator=(const Etcd&) = delete;
-  ~Etcd() { HangUp(); }
+  ~Etcd();
 
   // One at a time. After a failure it may still take effect, and the next goes to another member.
-  void Run(const Transaction& transaction, std::function<void(const Result<Outcome>&)> done,
-           int timeouts = 1);
+  void Run(std::string_view transaction, Reply done, int timeouts = 1);
+  // On a connection of its own, beside any other, so its failure costs the others nothing.
+  void RunAside(std::string_view transaction, Reply done);
 
   // `notify` gets what is put under `prefix`, and nothing whenever the watch has begun anew, since
   // it may have missed some. Only speed depends on it.
@@ -93,6 +97,7 @@ class Etcd {
   std::chrono::nanoseconds timeout_;
   size_t current_;
   std::shared_ptr<Channel> channel_;
+  std::set<std::shared_ptr<Channel>> asides_;
   std::vector<Watcher> watchers_;
 };
 

@@ -79,7 +79,8 @@ void Fleet::Remove(const std::string& host, const Done<Position>& done) {
     });
   };
   if (const Result<> held = CheckLease(); !held) return done(Failure(held.error()));
-  Refresh([this, plan, removed] { session_.Propose({plan, removed}); });
+  Refresh(
+      [this, plan, removed] { session_.Propose({.plan = plan, .done = removed, .urgent = true}); });
 }
 
 }  // namespace capfence::fleet

@@ -1,6 +1,8 @@
 // The part of Session that renews the lease. One transaction writes this host's status and reads
 // the log, so a record either came before it and is committed first, or comes after the lease
 // began.
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 #include <charconv>
 
@@ -198,26 +200,40 @@ void Session::NoteSent(size_t letters) {
   outbox_.erase(outbox_.begin(), outbox_.begin() + static_cast<ptrdiff_t>(letters));
 }
 
+// A large answer goes by itself, since it could keep a status or an acknowledgement out of etcd.
+void Session::Send(Letter letter) {
+  constexpr size_t kMostFailures = 3;
+  if (letter.answer.size() <= kSmallBytes) return outbox_.push_back(std::move(letter));
+  Transaction post;
+  PutLetter(post.then, letter);
+  etcd_.RunAside(post.Text(), [this, letter](const Result<Outcome>& outcome) mutable {
+    if (outcome) return;
+    if (++letter.failures < kMostFailures) return Send(std::move(letter));
+    spdlog::warn("cannot answer {}: {}", NameOf(replica_.ledger(), letter.to),
+                 outcome.error().detail);
+  });
+}
+
+void Session::PutLetter(Steps& steps, const Letter& letter) const {
+  if (letter.to == replica_.self() || !replica_.ledger().members.contains(letter.to)) return;
+  steps.Put(fmt::format("{}{:016x}-{:016x}", keys_.Inbox(letter.to), replica_.self(), letter.nonce),
+            replica_.seal().Close("message", Encode(Message{replica_.self(), committed_,
+                                                            letter.nonce, letter.answer})));
+}
+
 // They stay in the outbox until etcd has them.
 size_t Session::SendLetters(Steps& steps) {
   constexpr size_t kMostSteps = 48;  // Of each kind; etcd takes 128.
-  constexpr size_t kMostBytes = size_t{256} << 10;
   // Only a key that is there has a revision to go by.
   for (size_t i = 0; i < kMostSteps && !unmarked_.empty(); ++i) {
     steps.Put(keys_.Host(unmarked_.extract(unmarked_.begin()).value()), "");
   }
-  std::set<std::string> written;
+  std::set<std::pair<MemberId, uint64_t>> written;
   size_t count = 0;
-  for (size_t bytes = 0; count < std::min(outbox_.size(), kMostSteps) && bytes < kMostBytes;
+  for (size_t bytes = 0; count < std::min(outbox_.size(), kMostSteps) && bytes < kSmallBytes;
        ++count) {
     const Letter& letter = outbox_[count];
-    const std::string key =
-        fmt::format("{}{:016x}-{:016x}", keys_.Inbox(letter.to), replica_.self(), letter.nonce);
-    if (letter.to == replica_.self() || !replica_.ledger().members.contains(letter.to) ||
-        !written.insert(key).second)
-      continue;
-    steps.Put(key, replica_.seal().Close("message", Encode(Message{replica_.self(), committed_,
-                                                                   letter.nonce, letter.answer})));
+    if (written.emplace(letter.to, letter.nonce).second) PutLetter(steps, letter);
     bytes += letter.answer.size();
   }
   return count;

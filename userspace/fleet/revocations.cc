@@ -67,7 +67,7 @@ void Fleet::Revoke(const Ids& ids, const Done<Spread>& done) {
           });
   };
   if (!plan().value_or(std::nullopt)) return await({});
-  session_.Propose({plan, await});
+  session_.Propose({.plan = plan, .done = await, .urgent = true});
 }
 
 // Tells the fleet of what has ended here with no request to wait for it, as a `run` does.
@@ -75,7 +75,7 @@ void Fleet::Tidy() {
   const BootTime now = BootNow();
   const bool is_due = now >= next_tidy_;
   const std::pair state(graph_.fence(), replica_.head().position);
-  if (tidying_ || !session_.is_member() || (!is_due && state == tidied_)) return;
+  if (tidying_ || !session_.can_revoke() || (!is_due && state == tidied_)) return;
   tidied_ = state;
   if (is_due) next_tidy_ = now + session_.beat();
   ShareFirstEpoch();
@@ -86,7 +86,8 @@ void Fleet::Tidy() {
   };
   if (tidying_ || !plan().value_or(std::nullopt)) return;
   tidying_ = true;
-  session_.Propose({plan, [this](const Result<>&) { tidying_ = false; }});
+  session_.Propose(
+      {.plan = plan, .done = [this](const Result<>&) { tidying_ = false; }, .urgent = true});
 }
 
 }  // namespace capfence::fleet

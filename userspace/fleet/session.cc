@@ -37,41 +37,44 @@ void Session::Step() {
   if (now < rest_until_) return;
   const bool had_its_turn = std::exchange(just_sent_, false);
   if (must_reload_) return Reload();
-  if (had_its_turn && current_ && !upload_ && !NeedsJoin()) AppendNext();
+  if (current_) ContinueUpload();
+  if (had_its_turn && current_) AppendNext();
   if (busy_) return;
   if (now >= next_sync_) return Sync();
   if (!outbox_.empty()) return Post();
-  if (upload_) return ContinueUpload();
-  if (current_ && !strays_.empty()) return SweepStrays();
-  if (current_) NeedsJoin() ? TryJoin() : AppendNext();
+  if (IsRepairing()) return ContinueRepair();
+  if (!current_) return;
+  AppendNext();
+  if (!busy_ && NeedsJoin()) TryJoin();
+  if (!busy_ && !strays_.empty()) SweepStrays();
 }
 
 void Session::Run(const Transaction& transaction, std::function<void(const Outcome&)> then,
                   int timeouts) {
   constexpr BootTime kRest = 20'000'000;
   busy_ = true;
-  etcd_.Run(
-      transaction,
-      [this, then = std::move(then)](const Result<Outcome>& outcome) {
-        busy_ = false;
-        if (outcome) {
-          if (std::exchange(failures_in_a_row_, 0) != 0)
-            spdlog::info("etcd at {} answers", etcd_.url());
-          link_error_.clear();
-          then(*outcome);
-        } else {
-          ++failures_;
-          link_error_ = outcome.error().detail;
-          if (++failures_in_a_row_ <= options_.urls.size()) spdlog::warn("{}", link_error_);
-          started_ = started_ || failures_in_a_row_ >= options_.urls.size();
-          rest_until_ = BootNow() + std::min(failures_in_a_row_ * kRest, beat() / 2);
-          current_ = false;
-          next_sync_ = 0;
-          back_since_.reset();
-        }
-        hooks_.wake();
-      },
-      timeouts);
+  const std::string text = transaction.Text();
+  const bool is_large = text.size() > 4 * kSmallBytes;
+  Etcd::Reply done = [this, then = std::move(then)](const Result<Outcome>& outcome) {
+    busy_ = false;
+    if (outcome) {
+      if (std::exchange(failures_in_a_row_, 0) != 0)
+        spdlog::info("etcd at {} answers", etcd_.url());
+      link_error_.clear();
+      then(*outcome);
+    } else {
+      ++failures_;
+      link_error_ = outcome.error().detail;
+      if (++failures_in_a_row_ <= options_.urls.size()) spdlog::warn("{}", link_error_);
+      started_ = started_ || failures_in_a_row_ >= options_.urls.size();
+      rest_until_ = BootNow() + std::min(failures_in_a_row_ * kRest, beat() / 2);
+      current_ = false;
+      next_sync_ = 0;
+      back_since_.reset();
+    }
+    hooks_.wake();
+  };
+  is_large ? etcd_.RunAside(text, std::move(done)) : etcd_.Run(text, std::move(done), timeouts);
 }
 
 void Session::Note(std::string_view what) {
@@ -112,12 +115,13 @@ void Session::Absorb(const Outcome& outcome, const LogSteps& steps) {
   if (current_) {
     log_trouble_.clear();
     needs_snapshot_ = false;
+    if (IsRepairing()) upload_.reset();
   } else if (!head) {
     log_trouble_ = head.error().detail;
   } else if (head->position < replica_.head().position) {
     log_trouble_ = fmt::format("etcd's log has gone back to position {}; restoring it to {}",
                                head->position, replica_.head().position);
-    if (!upload_ || !upload_->wrong_head) StartUpload(outcome.revision, entry.changed);
+    if (!IsRepairing()) StartUpload(outcome.revision, entry.changed);
   } else if (replica_.head().position >= steps.from + steps.most) {
     next_sync_ = 0;
   } else {
@@ -162,7 +166,7 @@ void Session::React(const std::vector<Record>& news) {
     const bool in_touch = own_trouble_.empty() && controller_.graph().lease() > BootNow();
     if (const std::optional<Answer> answer =
             applier_.AnswerTo(record, in_touch ? leased_since_ : kNever)) {
-      outbox_.push_back({record.author, record.nonce, replica_.seal().Hide(Encode(*answer))});
+      Send({record.author, record.nonce, replica_.seal().Hide(Encode(*answer))});
     }
   }
   for (const Record& record : news) {
@@ -192,7 +196,9 @@ BootTime Session::patience() const {
 
 void Session::Propose(Proposal proposal) {
   proposal.deadline = BootNow() + 3 * lease();
-  proposals_.push_back(std::move(proposal));
+  const auto place =
+      proposal.urgent ? std::ranges::find(proposals_, false, &Proposal::urgent) : proposals_.end();
+  proposals_.insert(place, std::move(proposal));
   hooks_.wake();
 }
 
@@ -205,10 +211,12 @@ void Session::Finish(uint64_t nonce, const Result<>& result) {
 }
 
 void Session::ExpireProposals() {
-  while (!proposals_.empty() && proposals_.front().deadline <= BootNow()) {
-    const bool sent = proposals_.front().sent;
+  while (!proposals_.empty()) {
+    const Proposal& oldest = *std::ranges::min_element(proposals_, {}, &Proposal::deadline);
+    if (oldest.deadline > BootNow()) return;
+    const bool sent = oldest.sent;
     const std::string problem = Problem();
-    Finish(proposals_.front().nonce,
+    Finish(oldest.nonce,
            Fail(sent ? Code::kUnconfirmed : Code::kLeaseLapsed, "the change {} the fleet's log: {}",
                 sent ? "may or may not have reached" : "did not reach",
                 problem.empty() ? "other hosts kept it busy" : problem));
@@ -244,8 +252,10 @@ void Session::TryJoin() {
                        Join{options_.host_name, lease() / 1'000'000, replica_.lost_history()});
 }
 
+// A member that only waits to state a shorter lease can revoke meanwhile.
 void Session::AppendNext() {
-  while (!busy_ && !proposals_.empty()) {
+  while (!busy_ && !proposals_.empty() &&
+         (proposals_.front().urgent ? can_revoke() : is_member())) {
     const uint64_t nonce = proposals_.front().nonce;
     Result<std::optional<Body>> planned = proposals_.front().plan();
     if (!planned) {
@@ -297,7 +307,7 @@ Result<> Session::Append(uint64_t nonce, Body body) {
       return;
     }
     Ingest({entry});
-    if ((steps.from + 1) % options_.records_per_snapshot == 0 && !upload_) {
+    if ((steps.from + 1) % options_.records_per_snapshot == 0) {
       StartUpload(outcome.revision, std::nullopt);
     }
   });

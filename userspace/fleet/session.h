@@ -1,5 +1,6 @@
 // This host's conversation with etcd, one transaction at a time: it follows the log, appends to
-// it, and renews the lease. docs/fleet-protocol.md gives the argument.
+// it, and renews the lease. What a revocation can do without goes beside that, or after it.
+// docs/fleet-protocol.md gives the argument.
 #pragma once
 
 #include <deque>
@@ -16,6 +17,7 @@ struct Proposal {
   // Asked anew before each attempt, with the ledger at the head. Nothing: no record is needed.
   std::function<Result<std::optional<Body>>()> plan;
   Done<> done;
+  bool urgent = false;  // It goes before all that are not.
   uint64_t nonce = RandomNumber() | 1;
   BootTime deadline = 0;
   bool sent = false;
@@ -43,6 +45,7 @@ class Session {
   BootTime patience() const;  // With other hosts, whose leases may be longer.
   bool is_linked() const { return link_error_.empty(); }
   bool is_member() const { return !NeedsJoin(); }
+  bool can_revoke() const { return replica_.own_entry() != nullptr && !replica_.lost_history(); }
   bool has_started() const { return started_; }  // It is in touch, or knows why it is not.
   uint64_t scans() const { return scans_; }
   uint64_t failures() const { return failures_; }
@@ -50,6 +53,9 @@ class Session {
   std::string Problem() const;
 
  private:
+  // More than this may be too much for etcd, or for the link, where a revocation is not.
+  static constexpr size_t kSmallBytes = size_t{32} << 10;
+
   struct LogSteps {
     size_t head = 0;
     size_t records = 0;
@@ -69,6 +75,7 @@ class Session {
     MemberId to = 0;
     uint64_t nonce = 0;
     std::string answer;
+    size_t failures = 0;
   };
   struct Upload {
     Mark mark;
@@ -77,6 +84,8 @@ class Session {
     size_t written = 0;
     Revision since = 0;                  // When the ledger was at `mark`.
     std::optional<Revision> wrong_head;  // Set if it is to replace a log that went backwards.
+    size_t failures = 0;
+    BootTime due = 0;  // Of the next part. kNever while one is on its way.
   };
 
   void Run(const Transaction& transaction, std::function<void(const Outcome&)> then,
@@ -100,6 +109,8 @@ class Session {
   void Sync();
   void OnSync(const Outcome& outcome, const SyncSteps& steps);
   void Post();
+  void Send(Letter letter);
+  void PutLetter(Steps& steps, const Letter& letter) const;
   size_t SendLetters(Steps& steps);
   void NoteSent(size_t letters);
   void OnLetters(const std::vector<Entry>& entries);
@@ -111,7 +122,11 @@ class Session {
 
   // In snapshots.cc.
   void StartUpload(Revision since, std::optional<Revision> wrong_head);
+  bool IsRepairing() const { return upload_ && upload_->wrong_head; }
+  Transaction NextPart(const Upload& upload) const;
   void ContinueUpload();
+  void OnPart(const Result<Outcome>& outcome);
+  void ContinueRepair();
   void Reload();
 
   const FleetOptions& options_;

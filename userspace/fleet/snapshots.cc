@@ -5,8 +5,16 @@
 #include "fleet/session.h"
 
 namespace capfence::fleet {
+namespace {
 
+constexpr size_t kPartBytes = size_t{512} << 10;
+
+}  // namespace
+
+// One that has parts in etcd goes on, or uploads that always fail late would fill it.
 void Session::StartUpload(Revision since, std::optional<Revision> wrong_head) {
+  if (upload_ && !wrong_head && (IsRepairing() || upload_->written != 0 || upload_->failures == 0))
+    return;
   upload_ = {replica_.head(),
              replica_.SealSnapshot(),
              fmt::format("{}{:016x}/", keys_.Parts(), RandomNumber()),
@@ -17,10 +25,7 @@ void Session::StartUpload(Revision since, std::optional<Revision> wrong_head) {
 
 // The last part goes in with the switch to it. A host that is a little behind still finds its
 // records, since the log is cut at the snapshot before.
-void Session::ContinueUpload() {
-  constexpr size_t kPartBytes = size_t{512} << 10;
-  if (!upload_) return;
-  Upload& upload = *upload_;
+Transaction Session::NextPart(const Upload& upload) const {
   const auto part_at = [&](size_t offset) {
     return fmt::format("{}{:012}", upload.prefix, offset);
   };
@@ -35,25 +40,52 @@ void Session::ContinueUpload() {
   } else {
     write.IfChangedBy(keys_.Snapshot(), upload.since);
   }
-  const bool last = upload.written + kPartBytes >= upload.text.size();
-  const bool repairs = upload.wrong_head.has_value();
-  if (last) {
-    write.then.Put(keys_.Snapshot(), upload.prefix);
-    write.then.Delete(keys_.Parts(), upload.prefix);
-    write.then.Delete(EndOf(upload.prefix), EndOf(keys_.Parts()));
-  }
-  if (last && repairs) {
+  if (upload.written + kPartBytes < upload.text.size()) return write;
+  write.then.Put(keys_.Snapshot(), upload.prefix);
+  write.then.Delete(keys_.Parts(), upload.prefix);
+  write.then.Delete(EndOf(upload.prefix), EndOf(keys_.Parts()));
+  if (upload.wrong_head) {
     write.then.Put(keys_.Head(), replica_.seal().Close("head", Encode(upload.mark)));
     write.then.Delete(keys_.Log(), EndOf(keys_.Log()));
-  } else if (last) {
+  } else {
     const Position kept = std::min(upload.mark.position, options_.records_per_snapshot);
     write.then.Delete(keys_.Log(), keys_.Log(upload.mark.position - kept + 1));
   }
-  Run(write, [this, last, repairs](const Outcome& outcome) {
-    if (upload_) upload_->written += kPartBytes;
-    if (!last && outcome.succeeded) return;
-    upload_.reset();
-    if (!repairs) return;
+  return write;
+}
+
+void Session::ContinueUpload() {
+  if (!upload_ || upload_->wrong_head || BootNow() < upload_->due) return;
+  upload_->due = kNever;
+  etcd_.RunAside(NextPart(*upload_).Text(),
+                 [this, prefix = upload_->prefix](const Result<Outcome>& outcome) {
+                   if (upload_ && upload_->prefix == prefix) OnPart(outcome);
+                   hooks_.wake();
+                 });
+}
+
+void Session::OnPart(const Result<Outcome>& outcome) {
+  if (!upload_) return;
+  Upload& upload = *upload_;
+  if (!outcome) {
+    if (++upload.failures == 1)
+      spdlog::warn("cannot upload a snapshot, so the log grows: {}", outcome.error().detail);
+    upload.due = BootNow() + std::min(upload.failures * beat() / 8, lease());
+    return;
+  }
+  upload.due = 0;
+  upload.written += kPartBytes;
+  if (outcome->succeeded && upload.written < upload.text.size()) return;
+  if (upload.failures != 0) spdlog::info("the snapshot's upload is over");
+  upload_.reset();
+}
+
+// Nothing can be appended before this is done, so it takes its turn like a record.
+void Session::ContinueRepair() {
+  if (!upload_) return;
+  Run(NextPart(*upload_), [this](const Outcome& outcome) {
+    OnPart(outcome);
+    if (upload_) return;
     next_sync_ = 0;
     if (!outcome.succeeded) return;
     spdlog::warn("{}", std::exchange(log_trouble_, ""));

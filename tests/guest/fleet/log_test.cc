@@ -16,6 +16,10 @@ bool HasNoted(Daemon& host, std::string_view change) {
                              [&](const Json& record) { return record.Text("change") == change; });
 }
 
+bool HasLogged(const Daemon& host, std::string_view text, size_t from = 0) {
+  return host.process().Errors().find(text, from) != std::string::npos;
+}
+
 // Two of these make a snapshot of two parts.
 std::string LargeRules() { return "#" + std::string(size_t{300} << 10, 'x') + "\n" + kOpenNetwork; }
 
@@ -94,15 +98,50 @@ TEST_F(Fleet, AnUploadThatIsOvertakenLeavesNoPart) {
   while (PositionOf(d) < Site::kRecordsPerSnapshot - 2) d.Apply(kOpenNetwork);
   d.Apply(LargeRules());
   d.Apply(LargeRules());
-  Await("etcd to refuse the part",
-        [&] { return d.process().Errors().find("request is too large") != std::string::npos; });
+  Await("etcd to refuse the part", [&] { return HasLogged(d, "request is too large"); });
 
   site.Etcdctl({"put", "/apart/snapshot", "/apart/parts/0000000000000000/"});  // Another's switch.
   site.KillMember(0);
   site.StartMember(0);
-  // A host appends nothing until its upload is over.
+  Await("the end of the upload", [&] { return HasLogged(d, "upload is over"); });
   Patiently([&] { return d.TryApply(kOpenNetwork); }).Ok();
   EXPECT_EQ(site.Etcdctl({"get", "--keys-only", "--prefix", "/apart/parts/"}), "");
+}
+
+TEST_F(Fleet, WhatEtcdFindsTooLargeHoldsUpNoRevocation) {
+  Puppet task = Start(b, "task");
+  const Address other("127.0.0.2", 9);
+  const Held first = Give(a, Root(a, "net:connect", {"127.0.0.1"}), "b:task");
+  const Held root = Root(a, "net:connect", {"127.0.0.2"});
+  const Held second = Give(a, root, "b:task");
+  site.KillMember(0);
+  site.StartMember(0, {fmt::format("--max-request-bytes={}", 200 << 10)});
+  const auto rules = [](size_t kib) {
+    return "#" + std::string(kib << 10, 'x') + "\n" + kOpenNetwork;
+  };
+  for (int i = 0; i < 2; ++i) Patiently([&] { return a.TryApply(rules(110)); }).Ok();
+  const uint64_t due = (PositionOf(a) / Site::kRecordsPerSnapshot + 1) * Site::kRecordsPerSnapshot;
+  while (PositionOf(a) < due && !HasLogged(a, "too large")) a.TryRemint(root.token, "b:task").Ok();
+  Await("etcd to refuse the snapshot", [&] { return HasLogged(a, "too large"); });
+  EXPECT_EQ(task.Try(Probe, peer), kAllowed);
+  EXPECT_EQ(a.Request("DELETE", "/v1/capabilities/" + first.id).body.Code(), "ok");
+  EXPECT_EQ(task.Try(Probe, peer), Denied("revoked", first, peer.Text()));
+
+  const std::string policy = site.directory() + "/large.toml";
+  WriteFile(policy, PolicyWith(rules(210)));
+  const size_t logged = a.process().Errors().size();
+  Process apply = a.StartCli({"policy", "apply", policy});
+  Await("etcd to refuse the policy", [&] { return HasLogged(a, "too large", logged); });
+  EXPECT_EQ(task.Try(Probe, other), kAllowed);
+  EXPECT_EQ(a.Request("DELETE", "/v1/capabilities/" + root.id).body.Code(), "ok");
+  EXPECT_EQ(task.Try(Probe, other), Denied("revoked", second, other.Text()));
+  EXPECT_FALSE(HasEnded(apply.pid()));
+
+  site.KillMember(0);
+  site.StartMember(0);
+  EXPECT_EQ(apply.Wait().status, 0);
+  Await("the end of the upload", [&] { return HasLogged(a, "upload is over"); });
+  for (int i = 0; i < 16; ++i) a.Apply(kOpenNetwork);  // Later snapshots are small again.
 }
 
 TEST_F(Fleet, WritingToEtcdGrantsNothing) {
