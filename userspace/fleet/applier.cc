@@ -1,6 +1,9 @@
 #include "fleet/applier.h"
 
+#include <algorithm>
+
 #include "base/encoding.h"
+#include "fleet/comeback.h"
 #include "store/facts.h"
 
 namespace capfence::fleet {
@@ -189,6 +192,35 @@ Ids Applier::DeadEnds() const {
     if (HasEnded(grant, 0)) ids.insert(id);
   }
   return ids;
+}
+
+bool Applier::OwesEnding(BootTime grace) const {
+  return std::ranges::any_of(replica_.ledger().exports, [&](const auto& entry) {
+    const Export& grant = entry.second;
+    return grant.giver == replica_.self() && grant.revoked_at == 0 && HasEnded(grant, grace);
+  });
+}
+
+Members Applier::Givers() const {
+  Members givers;
+  const BootTime now = BootNow();
+  for (const CapabilityId id : graph_.imports()) {
+    if (!graph_.capabilities().at(id).expired(now)) givers.merge(GiversOf(replica_.ledger(), id));
+  }
+  givers.erase(replica_.self());
+  return givers;
+}
+
+Result<> Applier::DropImportsOf(const Members& givers) {
+  std::vector<CapabilityId> ended;
+  for (const CapabilityId id : graph_.imports()) {
+    if (std::ranges::any_of(GiversOf(replica_.ledger(), id),
+                            [&](MemberId giver) { return givers.contains(giver); })) {
+      ended.push_back(id);
+    }
+  }
+  if (!ended.empty()) CF_TRY(controller_.RevokeImports(ended));
+  return {};
 }
 
 // A holder forgets what has ended with it alone. After a revocation the giver does so for all, so

@@ -39,6 +39,11 @@ class Applier {
   Ending Leftovers(const Peers& peers, bool forget, BootTime grace) const;
   // This host's exports whose parents are dead, and its imports that are.
   Ids DeadEnds() const;
+  // Whether the ledger has one of those exports as live.
+  bool OwesEnding(BootTime grace) const;
+  // Ends, for good, the imports that came from or through any of these.
+  Result<> DropImportsOf(const Members& givers);
+  Members Givers() const;  // Of all its imports, and of their ancestors.
 
   bool IsShared(const Epoch& epoch) const;
   // The fence of an epoch's commit here, and how many sandboxes that moved.

@@ -100,6 +100,7 @@ Fleet::~Fleet() { controller_.SetGate(nullptr); }
 
 void Fleet::Step() {
   NoteLease();
+  if (replica_.reset() && Unreset().empty()) replica_.EndReset();
   CheckWaits();
   session_.Step();
   Tidy();
@@ -167,7 +168,7 @@ void Fleet::CheckWaits() {
       done({});
       continue;
     }
-    const std::vector<std::string> names = NamesOf(pending);
+    const std::vector<std::string> names = NamesOf(ledger(), pending);
     const std::string problem = session_.Problem();
     done(MakeFailure(Code::kUnconfirmed,
                      fmt::format("there is no word from {}{}{}", ListNames(names),
@@ -176,14 +177,7 @@ void Fleet::CheckWaits() {
   }
 }
 
-std::vector<std::string> Fleet::NamesOf(const Members& members) const {
-  std::vector<std::string> names;
-  for (const MemberId member : members) names.push_back(NameOf(ledger(), member));
-  std::ranges::sort(names);
-  return names;
-}
-
-Fleet::Members Fleet::Behind(Position position) const {
+Members Fleet::Behind(Position position) const {
   Members behind;
   for (const auto& [id, member] : ledger().members) {
     if (id != replica_.self() && !session_.peers().IsPast(id, position)) behind.insert(id);
@@ -199,7 +193,7 @@ Spread Fleet::SpreadOf(const std::map<MemberId, Position>& needed) const {
     (id == replica_.self() || session_.peers().HasCommitted(id, position) ? committed : lapsed)
         .insert(id);
   }
-  return {NamesOf(committed), NamesOf(lapsed)};
+  return {NamesOf(ledger(), committed), NamesOf(ledger(), lapsed)};
 }
 
 void Fleet::Ask(MemberId whom, std::function<Plan()> plan, const Done<Answers>& done) {

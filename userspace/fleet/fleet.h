@@ -97,7 +97,6 @@ class Fleet {
   void Revoke(const Ids& ids, const Done<Spread>& done);
 
  private:
-  using Members = std::set<MemberId>;
   using Plan = Result<std::optional<Body>>;
   struct Wait {
     std::function<Members()> pending;
@@ -122,7 +121,6 @@ class Fleet {
   void Await(std::function<Members()> pending, BootTime patience, Done<> done,
              bool scan_now = false);
   void CheckWaits();
-  std::vector<std::string> NamesOf(const Members& members) const;
   Members Behind(Position position) const;  // The other hosts that may be.
   Spread SpreadOf(const std::map<MemberId, Position>& needed) const;
   // Appends a question, and gathers what `whom` answer: every other host, if that is 0. Those that
@@ -145,6 +143,11 @@ class Fleet {
   void Withdraw(const std::shared_ptr<Errand>& errand, const Error& cause);
   void SendOffer(const std::shared_ptr<Errand>& errand);
   void Conclude(const Errand& errand, const Result<Answer>& answer);
+
+  Result<MemberId> FindLapsed(const std::string& host) const;
+  Ids ExportsOf(MemberId member) const;
+  void Oust(const std::string& host, const Ids& ended, const Result<>& confirmed,
+            const Done<Position>& done);
 
   Members Unreset() const;
   bool MayHonour(const Export& revoked) const;

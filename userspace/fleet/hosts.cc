@@ -27,7 +27,7 @@ Overview Fleet::Survey() const {
   Members awaited;
   for (const Wait& wait : waits_) awaited.merge(wait.pending());
   awaited.erase(replica_.self());
-  overview.waiting_for = NamesOf(awaited);
+  overview.waiting_for = NamesOf(ledger(), awaited);
   for (const auto& [id, member] : ledger().members) {
     const Peers::Peer& peer = session_.peers().Of(id);
     Overview::Host host{member.name, peer.lapsed ? "lapsed" : "held", peer.status};
@@ -58,29 +58,67 @@ Result<MemberId> Fleet::FindHost(const std::string& host) const {
               Quote(host));
 }
 
+Result<MemberId> Fleet::FindLapsed(const std::string& host) const {
+  CF_ASSIGN(const MemberId member, FindHost(host));
+  if (member != replica_.self() && session_.peers().Of(member).lapsed) return member;
+  return Fail(Code::kForbidden,
+              "host {} holds its lease: stop its daemon, and wait for that to lapse", host);
+}
+
+Ids Fleet::ExportsOf(MemberId member) const {
+  Ids ids;
+  for (const auto& [id, grant] : ledger().exports) {
+    if (grant.giver == member || grant.holder == member) ids.insert(id);
+  }
+  return ids;
+}
+
+// Its exports are revoked first, since once it is no member, nothing shows that it is still away.
 void Fleet::Remove(const std::string& host, const Done<Position>& done) {
-  const auto plan = [this, host]() -> Plan {
-    CF_ASSIGN(const MemberId member, FindHost(host));
-    if (member != replica_.self() && session_.peers().Of(member).lapsed) return Removal{member};
-    return Fail(Code::kForbidden,
-                "host {} holds its lease: stop its daemon, and wait for that to lapse", host);
+  if (const Result<> held = CheckLease(); !held) return done(Failure(held.error()));
+  Refresh([this, host, done] {
+    const Result<MemberId> member = FindLapsed(host);
+    if (!member) return done(Failure(member.error()));
+    const Ids ids = ExportsOf(*member);
+    Revoke(ids, [this, host, ids, done](const Result<Spread>& spread) {
+      Oust(host, ids, spread.map([](const Spread&) {}), done);
+    });
+  });
+}
+
+// Hosts that are gone for good confirm nothing, and must still be removable.
+void Fleet::Oust(const std::string& host, const Ids& ended, const Result<>& confirmed,
+                 const Done<Position>& done) {
+  const auto late = std::make_shared<Ids>();
+  const auto plan = [this, host, ended, late]() -> Plan {
+    CF_ASSIGN(const MemberId member, FindLapsed(host));
+    *late = ExportsOf(member);
+    // It has accepted nothing since its lapse, but an offer of its own may have landed.
+    std::erase_if(*late, [&](CapabilityId id) {
+      return ended.contains(id) || ledger().exports.at(id).giver != member;
+    });
+    return Removal{member};
   };
-  const auto removed = [this, host, done](const Result<>& appended) {
-    if (!appended) return done(Failure(appended.error()));
+  const auto removed = [this, host, ended, late, confirmed, done](const Result<>& appended) {
+    if (!appended && ended.empty()) return done(Failure(appended.error()));
+    if (!appended) {
+      return done(Fail(Code::kUnconfirmed, "the delegations of host {} may have ended, but {}",
+                       host, appended.error().detail));
+    }
     const Position position = replica_.head().position;
     controller_.Report("fleet",
                        {{"change", "host_removed"}, {"host", host}, {"position", position}});
-    Ids ended;
-    for (const auto& [id, grant] : ledger().exports) {
-      if (!ledger().members.contains(grant.giver)) ended.insert(id);
+    if (!confirmed) {
+      const Error& error = confirmed.error();
+      return done(MakeFailure(Code::kUnconfirmed,
+                              fmt::format("host {} is removed, but {}", host, error.detail),
+                              error.facts));
     }
-    Revoke(ended, [position, done](const Result<Spread>& spread) {
+    Revoke(*late, [position, done](const Result<Spread>& spread) {
       done(spread.map([&](const Spread&) { return position; }));
     });
   };
-  if (const Result<> held = CheckLease(); !held) return done(Failure(held.error()));
-  Refresh(
-      [this, plan, removed] { session_.Propose({.plan = plan, .done = removed, .urgent = true}); });
+  session_.Propose({.plan = plan, .done = removed, .urgent = true});
 }
 
 }  // namespace capfence::fleet

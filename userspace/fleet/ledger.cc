@@ -102,6 +102,13 @@ std::string NameOf(const Ledger& ledger, MemberId member) {
   return found != ledger.members.end() ? found->second.name : "(removed)";
 }
 
+std::vector<std::string> NamesOf(const Ledger& ledger, const Members& members) {
+  std::vector<std::string> names;
+  for (const MemberId member : members) names.push_back(NameOf(ledger, member));
+  std::ranges::sort(names);
+  return names;
+}
+
 EpochNumber LatestEpoch(const Ledger& ledger) {
   return ledger.epochs.empty() ? 1 : ledger.epochs.rbegin()->first;
 }

@@ -8,6 +8,7 @@
 namespace capfence::fleet {
 
 using Ids = std::set<CapabilityId>;
+using Members = std::set<MemberId>;
 
 // Revoked ones count until they are forgotten.
 inline constexpr size_t kMostExports = 16384;
@@ -23,6 +24,7 @@ bool IsUnder(const Export& grant, const Ids& ids);
 bool IsLive(const Ledger& ledger, CapabilityId id);
 MemberId MemberNamed(const Ledger& ledger, std::string_view name);  // 0 if there is none.
 std::string NameOf(const Ledger& ledger, MemberId member);
+std::vector<std::string> NamesOf(const Ledger& ledger, const Members& members);  // Sorted.
 
 // Epoch 1 is built into every host, and never in the ledger.
 EpochNumber LatestEpoch(const Ledger& ledger);

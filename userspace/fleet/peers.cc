@@ -24,7 +24,7 @@ void Peers::ForgetRevisions() {
 }
 
 void Peers::ForgetPositions() {
-  for (auto& [id, peer] : peers_) peer.committed = peer.barred = 0;
+  for (auto& [id, peer] : peers_) peer.committed = peer.kept = peer.barred = 0;
 }
 
 BootTime Peers::TimeOf(Revision revision, BootTime now) const {
@@ -38,6 +38,7 @@ BootTime Peers::TimeOf(Revision revision, BootTime now) const {
 void Peers::NoteScan(const Replica& replica, const Statuses& statuses, Position position,
                      BootTime asked, BootTime now) {
   const auto& members = replica.ledger().members;
+  scanned_at_ = asked;
   std::erase_if(peers_, [&](const auto& peer) { return !members.contains(peer.first); });
   for (const auto& [id, member] : members) {
     Peer& peer = peers_[id];
@@ -48,7 +49,11 @@ void Peers::NoteScan(const Replica& replica, const Statuses& statuses, Position 
     peer.lapsed = changed != 0 && asked >= peer.changed_by + WithDrift(member.lease_ms);
     if (peer.lapsed) peer.barred = position;
     peer.status = changed != 0 ? found->second.second : std::nullopt;
-    if (peer.status) NoteClaim(replica, id, peer.status->committed);
+    if (!peer.status) continue;
+    const Mark& committed = peer.status->committed;
+    NoteClaim(replica, id, committed);
+    if (peer.status->problem.empty() && replica.Includes(committed))
+      peer.kept = std::max(peer.kept, committed.position);
   }
 }
 

@@ -21,6 +21,7 @@ class Peers {
     bool lapsed = false;      // At that scan.
     Mark claimed;
     Position committed = 0;
+    Position kept = 0;    // A restart would find this much, as its statuses say.
     Position barred = 0;  // It can't get a lease without committing this much.
   };
 
@@ -41,6 +42,7 @@ class Peers {
   void CheckClaims(const Replica& replica);
 
   const Peer& Of(MemberId member) const;
+  BootTime scanned_at() const { return scanned_at_; }  // When the latest scan was begun.
   bool HasCommitted(MemberId member, Position position) const {
     return Of(member).committed >= position;
   }
@@ -54,6 +56,7 @@ class Peers {
 
   std::deque<std::pair<Revision, BootTime>> readings_;
   std::map<MemberId, Peer> peers_;
+  BootTime scanned_at_ = 0;
 };
 
 }  // namespace capfence::fleet

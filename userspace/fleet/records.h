@@ -92,7 +92,8 @@ struct Ending {
   std::vector<CapabilityId> forgotten;
 };
 
-// Asks one host about a sandbox, or else about a capability.
+// Asks one host about a sandbox, or else about a capability. One to no host is a roll call, which
+// the givers answer with their statuses.
 struct Inquiry {
   MemberId to = 0;
   std::string sandbox;

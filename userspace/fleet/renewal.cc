@@ -15,6 +15,23 @@ void Session::Scan() {
   hooks_.wake();
 }
 
+// Others take it as this giver's word that the log has every revocation it knows of, and with no
+// problem, that it will still know after a restart.
+Status Session::NextStatus(const std::string& problem) {
+  if (!applier_.OwesEnding(beat())) vouched_ = committed_;
+  const Result<> saved = replica_.Save();
+  std::string text = comeback_ ? Problem() : problem;
+  if (text.empty() && !saved) text = saved.error().detail;
+  return {replica_.self(),
+          vouched_,
+          controller_.graph().epochs().Latest().number,
+          std::move(text),
+          needs_snapshot_,
+          replica_.head(),
+          own_status_.created,
+          own_status_.writes + 1};
+}
+
 // A host in trouble says so once and falls silent, so that others can see its lease lapse.
 void Session::Sync() {
   constexpr size_t kHostsPerBeat = 16;
@@ -22,14 +39,7 @@ void Session::Sync() {
   SyncSteps steps{.asked = BootNow(), .problem = Trouble()};
   Transaction sync;
   if (!NeedsJoin() && (steps.problem.empty() || steps.problem != reported_trouble_)) {
-    const Status status{self,
-                        committed_,
-                        controller_.graph().epochs().Latest().number,
-                        back_since_ ? Problem() : steps.problem,
-                        needs_snapshot_,
-                        replica_.head(),
-                        own_status_.created,
-                        own_status_.writes + 1};
+    const Status status = NextStatus(steps.problem);
     steps.writes_status = true;
     sync.IfChangedAt(keys_.Host(self), own_status_.changed);
     sync.then.Put(keys_.Host(self), replica_.seal().Close("status", Encode(status)));
@@ -50,7 +60,6 @@ void Session::OnSync(const Outcome& outcome, const SyncSteps& steps) {
   if (!outcome.succeeded) {  // A reply was lost, etcd was restored, or this daemon is new.
     own_status_ = outcome.One(0);
     peers_.ForgetRevisions();
-    back_since_.reset();
     current_ = false;
     return Scan();
   }
@@ -70,7 +79,6 @@ void Session::OnSync(const Outcome& outcome, const SyncSteps& steps) {
   if (!current_) {
     if (steps.hosts) next_scan_ = 0;
     started_ = started_ || !log_trouble_.empty();
-    back_since_.reset();
     return;
   }
   if (steps.hosts) {
@@ -82,57 +90,60 @@ void Session::OnSync(const Outcome& outcome, const SyncSteps& steps) {
   if (NeedsJoin()) return;
   join_trouble_.clear();
   if (Trouble() != reported_trouble_ || (Trouble().empty() && !steps.writes_status)) next_sync_ = 0;
-  if (steps.writes_status && own_trouble_.empty()) Renew(steps.asked, outcome.revision);
+  if (steps.writes_status && own_trouble_.empty()) Renew(steps.asked);
   started_ = started_ || steps.writes_status;
 }
 
-// Of all that this host has from others, and of its ancestors.
-std::set<MemberId> Session::Givers() const {
-  const auto& exports = replica_.ledger().exports;
-  std::set<MemberId> givers;
-  for (const CapabilityId import : controller_.graph().imports()) {
-    const auto grant = exports.find(import);
-    if (grant == exports.end()) continue;
-    givers.insert(grant->second.giver);
-    for (const CapabilityId id : grant->second.ancestors) {
-      if (const auto above = exports.find(id); above != exports.end())
-        givers.insert(above->second.giver);
-    }
-  }
-  givers.erase(replica_.self());
-  return givers;
-}
-
-// After a lapse, etcd could be showing an old log that lacks a change which has returned. So no
-// host's status may show more, and each giver's must be its latest. For one that is silent, its
-// last has to do, once the others have had a lease's time to repair the log.
-void Session::Renew(BootTime asked, Revision revision) {
-  const BootTime now = BootNow();
-  if (controller_.graph().lease() <= now) {
-    const std::pair<Revision, BootTime> since = back_since_.value_or(std::pair(revision, now));
-    std::vector<std::string> unvouched;
-    const std::set<MemberId> givers = Givers();
-    for (const auto& [id, member] : replica_.ledger().members) {
-      const Peers::Peer& peer = peers_.Of(id);
-      const bool is_latest =
-          peer.status && peer.status->created != 0 &&
-          (peer.changed > since.first || (peer.lapsed && now >= since.second + lease()));
-      if ((peer.status && replica_.Lacks(peer.status->seen)) ||
-          (givers.contains(id) && !is_latest)) {
-        unvouched.push_back(member.name);
-      }
-    }
-    if (!unvouched.empty()) {
-      unvouched_ = ListNames(unvouched);
-      back_since_ = since;
+void Session::Renew(BootTime asked) {
+  if (controller_.graph().lease() <= BootNow()) {
+    if (!ComeBack(asked)) {
       next_scan_ = 0;
-      next_sync_ = std::min(next_sync_, now + beat() / 4);
+      next_sync_ = std::min(next_sync_, BootNow() + beat() / 4);
       return;
     }
-    leased_since_ = now;
+    leased_since_ = BootNow();
   }
-  back_since_.reset();
+  comeback_.reset();
   controller_.ExtendLease(asked + lease());
+}
+
+// Whether it now holds nothing from another host that could have been revoked during the lapse.
+bool Session::ComeBack(BootTime asked) {
+  const BootTime now = BootNow();
+  Comeback& comeback = comeback_ && !comeback_->IsBroken(replica_, now)
+                           ? *comeback_
+                           : comeback_.emplace(lease(), now);
+  comeback.NoteStatus(asked);
+  const Comeback::Verdict verdict = comeback.Judge(replica_, peers_, applier_.Givers(), now);
+  if (verdict.needs_roll_call) CallRoll();
+  if (!verdict.awaited.empty()) {
+    unvouched_ = ListNames(NamesOf(replica_.ledger(), verdict.awaited));
+    return false;
+  }
+  if (const Result<> dropped = applier_.DropImportsOf(verdict.silent); !dropped) {
+    own_trouble_ = dropped.error().detail;
+    return false;
+  }
+  for (const std::string& host : NamesOf(replica_.ledger(), verdict.silent)) {
+    spdlog::warn("there is no word from {} after a lapse, so what came from it has ended", host);
+    controller_.Report(
+        "fleet",
+        {{"change", "giver_silent"}, {"host", host}, {"position", replica_.head().position}});
+  }
+  return true;
+}
+
+void Session::CallRoll() {
+  if (!comeback_ || std::exchange(calling_roll_, true)) return;
+  Proposal call{.plan = []() -> Result<std::optional<Body>> { return Inquiry(); }, .urgent = true};
+  call.done = [this, began = comeback_->began()](const Result<>& appended) {
+    calling_roll_ = false;
+    const Member* own = replica_.own_entry();
+    if (!appended || own == nullptr || !comeback_ || comeback_->began() != began) return;
+    if (const std::optional<Mark> mark = replica_.MarkAt(own->wrote_at))
+      comeback_->NoteRollCall(*mark, BootNow());
+  };
+  Propose(std::move(call));
 }
 
 void Session::OnScan(const Outcome& outcome, const SyncSteps& steps) {
@@ -187,67 +198,6 @@ void Session::SweepStrays() {
   Run(sweep, [this, swept](const Outcome& outcome) {
     if (!outcome.succeeded) next_strays_.insert(swept.begin(), swept.end());
   });
-}
-
-void Session::Post() {
-  Transaction post;
-  const size_t letters = SendLetters(post.then);
-  Run(post, [this, letters](const Outcome&) { NoteSent(letters); });
-}
-
-void Session::NoteSent(size_t letters) {
-  just_sent_ = true;
-  outbox_.erase(outbox_.begin(), outbox_.begin() + static_cast<ptrdiff_t>(letters));
-}
-
-// A large answer goes by itself, since it could keep a status or an acknowledgement out of etcd.
-void Session::Send(Letter letter) {
-  constexpr size_t kMostFailures = 3;
-  if (letter.answer.size() <= kSmallBytes) return outbox_.push_back(std::move(letter));
-  Transaction post;
-  PutLetter(post.then, letter);
-  etcd_.RunAside(post.Text(), [this, letter](const Result<Outcome>& outcome) mutable {
-    if (outcome) return;
-    if (++letter.failures < kMostFailures) return Send(std::move(letter));
-    spdlog::warn("cannot answer {}: {}", NameOf(replica_.ledger(), letter.to),
-                 outcome.error().detail);
-  });
-}
-
-void Session::PutLetter(Steps& steps, const Letter& letter) const {
-  if (letter.to == replica_.self() || !replica_.ledger().members.contains(letter.to)) return;
-  steps.Put(fmt::format("{}{:016x}-{:016x}", keys_.Inbox(letter.to), replica_.self(), letter.nonce),
-            replica_.seal().Close("message", Encode(Message{replica_.self(), committed_,
-                                                            letter.nonce, letter.answer})));
-}
-
-// They stay in the outbox until etcd has them.
-size_t Session::SendLetters(Steps& steps) {
-  constexpr size_t kMostSteps = 48;  // Of each kind; etcd takes 128.
-  // Only a key that is there has a revision to go by.
-  for (size_t i = 0; i < kMostSteps && !unmarked_.empty(); ++i) {
-    steps.Put(keys_.Host(unmarked_.extract(unmarked_.begin()).value()), "");
-  }
-  std::set<std::pair<MemberId, uint64_t>> written;
-  size_t count = 0;
-  for (size_t bytes = 0; count < std::min(outbox_.size(), kMostSteps) && bytes < kSmallBytes;
-       ++count) {
-    const Letter& letter = outbox_[count];
-    if (written.emplace(letter.to, letter.nonce).second) PutLetter(steps, letter);
-    bytes += letter.answer.size();
-  }
-  return count;
-}
-
-void Session::OnLetters(const std::vector<Entry>& entries) {
-  for (const Entry& entry : entries) {
-    const std::optional<std::string_view> text = replica_.seal().Open("message", entry.value);
-    if (!text) continue;
-    if (const Result<Message> message = Decode<Message>(*text)) {
-      peers_.NoteClaim(replica_, message->from, message->committed);
-      if (message->nonce != 0) hooks_.answered(*message);
-    }
-  }
 }
 
 }  // namespace capfence::fleet

@@ -76,7 +76,8 @@ Result<std::optional<Record>> Replica::Take(std::string_view sealed) {
   const Join* join = record->author == self_ ? std::get_if<Join>(&record->body) : nullptr;
   if (join != nullptr && join->lost_history) {
     lost_history_ = false;
-    reset_at_ = record->position;
+    reset_ = reset_.value_or(Reset());
+    reset_->position = record->position;
   }
   saved_ = saved_ && ++journal_records_ <= kMostJournalRecords && journal_.Add(sealed);
   std::ignore = Save();
@@ -90,17 +91,8 @@ Result<> Replica::Reload(std::string_view snapshot, std::span<const std::string>
     return Fail(Code::kSystem, "the fleet's log should reach position {}, but is damaged after {}",
                 target.position, loaded.head.position);
   }
-  const Member* before = own_entry();
-  const auto after = loaded.members.find(self_);
-  if (before != nullptr && after != loaded.members.end() &&
-      (after->second.wrote_at < before->wrote_at ||
-       (after->second.wrote_at == before->wrote_at &&
-        after->second.wrote_nonce != before->wrote_nonce))) {
-    lost_history_ = true;
-  }
-  for (const auto& [id, grant] : ledger_.exports) {
-    if (grant.revoked_at != 0 && IsLive(loaded, id)) lost_history_ = true;
-  }
+  lost_history_ = lost_history_ || LosesHistory(loaded);
+  NoteLostExports(loaded);
   ledger_ = std::move(loaded);
   hashes_ = {head().hash};
   saved_ = false;
@@ -108,15 +100,58 @@ Result<> Replica::Reload(std::string_view snapshot, std::span<const std::string>
   return {};
 }
 
+bool Replica::LosesHistory(const Ledger& loaded) const {
+  const Member* before = own_entry();
+  const auto after = loaded.members.find(self_);
+  if (before != nullptr && after != loaded.members.end() &&
+      (after->second.wrote_at < before->wrote_at ||
+       (after->second.wrote_at == before->wrote_at &&
+        after->second.wrote_nonce != before->wrote_nonce))) {
+    return true;
+  }
+  return std::ranges::any_of(loaded.exports, [&](const auto& entry) {
+    const auto& [id, grant] = entry;
+    if (grant.revoked_at != 0 || IsLive(ledger_, id)) return false;
+    // One of its own that it does not list has been forgotten, as by the holder's removal.
+    return ledger_.exports.contains(id) || (grant.giver == self_ && !IsInDoubt({id}));
+  });
+}
+
+// A ledger can't tell an export that has ended from one whose offer is lost.
+void Replica::NoteLostExports(const Ledger& loaded) {
+  Ids given;
+  for (const auto& [id, grant] : ledger_.exports) {
+    if (grant.giver == self_) given.insert(id);
+  }
+  for (const auto& [id, grant] : ledger_.exports) {
+    if (loaded.exports.contains(id) || !IsUnder(grant, given)) continue;
+    Reset& reset = reset_ ? *reset_ : reset_.emplace();
+    reset.lost_exports = true;
+    const auto holder = ledger_.members.find(grant.holder);
+    if (holder != ledger_.members.end() && !loaded.members.contains(grant.holder))
+      reset.lost_lease_ms = std::max(reset.lost_lease_ms, holder->second.lease_ms);
+  }
+  if (!reset_) return;
+  reset_->position = loaded.head.position;
+  reset_->since = BootNow();
+}
+
+void Replica::EndReset() {
+  reset_.reset();
+  std::ignore = Save();
+}
+
 std::string Replica::SealNext(uint64_t nonce, Body body) const {
   return seal_.Close(
       "record", Encode(Record{head().position + 1, head().hash, self_, nonce, std::move(body)}));
 }
 
-// Until the loss is in the log, a restart has to find it again.
+// Until a loss is in the log, and its holders have heard, a restart has to find it again.
 Result<> Replica::Save() {
   if (saved_) return {};
   if (lost_history_) return Fail(Code::kUnconfirmed, "this host has yet to report lost records");
+  if (reset_ && reset_->lost_exports)
+    return Fail(Code::kUnconfirmed, "this host has reloaded the log, and waits for the others");
   CF_TRY(journal_.Replace(SealSnapshot()));
   journal_records_ = 0;
   saved_ = true;

@@ -34,7 +34,16 @@ class Replica {
   // hear of that.
   bool lost_history() const { return lost_history_; }
 
-  Position reset_at() const { return reset_at_; }  // Where it last told the log so.
+  // After a reload, other hosts may hold what this one gave, and the ledger not show it.
+  struct Reset {
+    Position position = 0;  // Every member has to pass this.
+    // The longest lease of those that are no longer members, and since when that is known.
+    uint64_t lost_lease_ms = 0;
+    BootTime since = 0;
+    bool lost_exports = false;  // Only the journal still lists them.
+  };
+  const std::optional<Reset>& reset() const { return reset_; }
+  void EndReset();
 
   // The revision of this host's latest status, and what that was when the daemon started.
   void NoteRenewal(uint64_t revision) { std::ignore = journal_.SetRenewal(revision); }
@@ -45,6 +54,7 @@ class Replica {
 
   // Fails unless a restart would find all of this, and so could revoke all that it lists.
   Result<> Save();
+  bool is_saved() const { return saved_; }
   // For an offer that is about to be sent.
   Result<> NoteDoubt(const Export& grant);
   bool IsInDoubt(const Ids& ids) const;
@@ -54,6 +64,8 @@ class Replica {
       : seal_(std::move(seal)), journal_(std::move(journal)), self_(self) {}
 
   Result<std::optional<Record>> Advance(Ledger& ledger, std::string_view sealed) const;
+  bool LosesHistory(const Ledger& loaded) const;
+  void NoteLostExports(const Ledger& loaded);
   Result<Ledger> Replay(std::string_view snapshot, std::span<const std::string> records) const;
 
   Seal seal_;
@@ -66,7 +78,7 @@ class Replica {
   size_t journal_records_ = 0;
   bool saved_ = true;
   bool lost_history_ = false;
-  Position reset_at_ = 0;
+  std::optional<Reset> reset_;
 };
 
 }  // namespace capfence::fleet

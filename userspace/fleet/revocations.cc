@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "fleet/fleet.h"
+#include "fleet/witnesses.h"
 
 namespace capfence::fleet {
 
@@ -16,9 +17,13 @@ bool Fleet::Concerns(const Ids& ids) const {
 }
 
 // These may hold what this host gave in a history that is lost.
-Fleet::Members Fleet::Unreset() const {
+Members Fleet::Unreset() const {
   if (replica_.lost_history()) return {replica_.self()};
-  return replica_.reset_at() != 0 ? Behind(replica_.reset_at()) : Members();
+  const std::optional<Replica::Reset>& reset = replica_.reset();
+  if (!reset) return {};
+  if (session_.peers().scanned_at() < reset->since + WithDrift(reset->lost_lease_ms))
+    return {replica_.self()};
+  return Behind(reset->position);
 }
 
 size_t Fleet::CountLive(const Ids& ids) const {
@@ -38,7 +43,7 @@ bool Fleet::MayHonour(const Export& revoked) const {
 }
 
 // `needed` gathers each holder, and the position that it has to pass.
-Fleet::Members Fleet::Honouring(const Ids& ids, std::map<MemberId, Position>& needed) const {
+Members Fleet::Honouring(const Ids& ids, std::map<MemberId, Position>& needed) const {
   Members honouring = Unreset();
   for (const auto& [id, grant] : ledger().exports) {
     if (!IsUnder(grant, ids)) continue;
@@ -50,7 +55,9 @@ Fleet::Members Fleet::Honouring(const Ids& ids, std::map<MemberId, Position>& ne
 
 // Any record settles an offer that is in doubt, by taking its position.
 void Fleet::Revoke(const Ids& ids, const Done<Spread>& done) {
-  const auto plan = [this, ids]() -> Plan {
+  const auto witnesses = std::make_shared<Witnesses>(replica_, session_.peers(), ids, DeadEnds());
+  const auto plan = [this, ids, witnesses]() -> Plan {
+    witnesses->Gather();
     Ending ending;
     for (const auto& [id, grant] : ledger().exports) {
       if (grant.revoked_at == 0 && IsUnder(grant, ids)) ending.revoked.push_back(id);
@@ -58,13 +65,17 @@ void Fleet::Revoke(const Ids& ids, const Done<Spread>& done) {
     if (ending.revoked.empty() && !replica_.IsInDoubt(ids)) return std::nullopt;
     return ending;
   };
-  const auto await = [this, ids, done](const Result<>& appended) {
+  const auto await = [this, ids, witnesses, done](const Result<>& appended) {
     if (!appended) return done(Failure(appended.error()));
     const auto needed = std::make_shared<std::map<MemberId, Position>>();
-    Await([this, ids, needed] { return Honouring(ids, *needed); }, session_.patience(),
-          [this, needed, done](const Result<>& reached) {
-            done(reached.map([&] { return SpreadOf(*needed); }));
-          });
+    const auto pending = [this, ids, witnesses, needed] {
+      Members members = Honouring(ids, *needed);
+      members.merge(witnesses->Missing());
+      return members;
+    };
+    Await(pending, session_.patience(), [this, needed, done](const Result<>& reached) {
+      done(reached.map([&] { return SpreadOf(*needed); }));
+    });
   };
   if (!plan().value_or(std::nullopt)) return await({});
   session_.Propose({.plan = plan, .done = await, .urgent = true});

@@ -55,7 +55,7 @@ void Session::Run(const Transaction& transaction, std::function<void(const Outco
   busy_ = true;
   const std::string text = transaction.Text();
   const bool is_large = text.size() > 4 * kSmallBytes;
-  Etcd::Reply done = [this, then = std::move(then)](const Result<Outcome>& outcome) {
+  Etcd::Reply done = [this, is_large, then = std::move(then)](const Result<Outcome>& outcome) {
     busy_ = false;
     if (outcome) {
       if (std::exchange(failures_in_a_row_, 0) != 0)
@@ -70,7 +70,11 @@ void Session::Run(const Transaction& transaction, std::function<void(const Outco
       rest_until_ = BootNow() + std::min(failures_in_a_row_ * kRest, beat() / 2);
       current_ = false;
       next_sync_ = 0;
-      back_since_.reset();
+      // A restore breaks the connection, and may take back a renewal that no scan has seen.
+      if (!is_large) {
+        peers_.ForgetRevisions();
+        next_scan_ = 0;
+      }
     }
     hooks_.wake();
   };
@@ -86,7 +90,7 @@ std::string Session::Problem() const {
   for (const std::string* text : {&link_error_, &log_trouble_, &join_trouble_, &own_trouble_}) {
     if (!text->empty()) return *text;
   }
-  return back_since_ ? "back in touch, and waiting to hear from " + unvouched_ : "";
+  return comeback_ ? "back in touch, and waiting to hear from " + unvouched_ : "";
 }
 
 Session::LogSteps Session::ReadLog(Steps& steps) const {
@@ -149,13 +153,19 @@ void Session::Ingest(const std::vector<Entry>& entries) {
 void Session::React(const std::vector<Record>& news) {
   const MemberId self = replica_.self();
   std::set<Position> losses;
+  std::set<Position> endings;  // Of what it gave. 0 stands for what is live.
   for (const auto& [id, grant] : replica_.ledger().exports) {
     if (grant.holder == self && grant.revoked_at != 0) losses.insert(grant.revoked_at);
+    if (grant.giver == self) endings.insert(grant.revoked_at);
   }
   for (const Record& record : news) {
     const bool is_roll = std::holds_alternative<SharedEpoch>(record.body) ||
                          std::holds_alternative<Binding>(record.body);
     if (is_roll) next_sync_ = 0;  // Its status shows its epoch.
+    const auto* inquiry = std::get_if<Inquiry>(&record.body);
+    const bool calls_it = inquiry != nullptr && inquiry->to == 0 && endings.contains(0);
+    // Only a giver's status vouches for an export, or shows that it is a witness of its end.
+    if (record.author != self && (calls_it || endings.contains(record.position))) next_sync_ = 0;
     if (record.author != self && (is_roll || losses.contains(record.position))) {
       owed_[record.author] = record.position;
     }

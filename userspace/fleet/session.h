@@ -6,6 +6,7 @@
 #include <deque>
 
 #include "fleet/applier.h"
+#include "fleet/comeback.h"
 #include "fleet/keys.h"
 
 namespace capfence::fleet {
@@ -105,20 +106,24 @@ class Session {
   Result<> Append(uint64_t nonce, Body body);
   void OnLog(const std::vector<Entry>& entries);
 
-  // In renewal.cc: the lease, the statuses and the inbox.
+  // In renewal.cc: the lease and the statuses.
+  Status NextStatus(const std::string& problem);
   void Sync();
   void OnSync(const Outcome& outcome, const SyncSteps& steps);
+  void OnScan(const Outcome& outcome, const SyncSteps& steps);
+  void SweepStrays();
+  void Renew(BootTime asked);
+  bool ComeBack(BootTime asked);
+  void CallRoll();
+  std::string Trouble() const { return log_trouble_.empty() ? own_trouble_ : log_trouble_; }
+
+  // In letters.cc.
   void Post();
   void Send(Letter letter);
   void PutLetter(Steps& steps, const Letter& letter) const;
   size_t SendLetters(Steps& steps);
   void NoteSent(size_t letters);
   void OnLetters(const std::vector<Entry>& entries);
-  void OnScan(const Outcome& outcome, const SyncSteps& steps);
-  void SweepStrays();
-  std::set<MemberId> Givers() const;
-  void Renew(BootTime asked, Revision revision);
-  std::string Trouble() const { return log_trouble_.empty() ? own_trouble_ : log_trouble_; }
 
   // In snapshots.cc.
   void StartUpload(Revision since, std::optional<Revision> wrong_head);
@@ -152,6 +157,7 @@ class Session {
   std::deque<Proposal> proposals_;
   Position caught_up_ = 0;
   Mark committed_;
+  Mark vouched_;                       // What its status says of that.
   std::map<MemberId, Position> owed_;  // Who waits to hear that this host has committed how much.
   std::deque<Letter> outbox_;
   std::string watched_;        // The latest key of the log that its watch has given,
@@ -160,8 +166,9 @@ class Session {
   BootTime leased_since_ = BootNow();  // With no break, as far as this daemon knows.
   Entry own_status_;                   // Its key, as etcd last had it.
   std::string unvouched_;              // The givers whose word it lacks, after a lapse.
-  std::optional<std::pair<Revision, BootTime>> back_since_;  // In touch again after a lapse.
-  std::set<MemberId> unmarked_;                              // They have no status key.
+  std::optional<Comeback> comeback_;
+  bool calling_roll_ = false;
+  std::set<MemberId> unmarked_;     // They have no status key.
   std::set<MemberId> strays_;       // They were no members at the latest scan, and may have keys.
   std::set<MemberId> next_strays_;  // They may have keys, so the next scan checks their membership.
   Revision scanned_at_ = 0;

@@ -1,5 +1,4 @@
 // What hosts make of a log that is trimmed, tampered with or restored.
-#include <filesystem>
 #include <ranges>
 
 #include "tests/guest/fleet/site.h"
@@ -245,18 +244,12 @@ TEST_F(Fleet, ARestoredEtcdTakesNoHostBack) {
   const Held given = Give(a, root, "c:task");
   AwaitAllowed(c, task, peer);
   Site::Cut("c");
-  const std::string backup = site.directory() + "/backup";
-  site.KillMember(0);
-  OutputOf({"cp", "-a", "--sparse=always", site.DataOf(0), backup});
-  site.StartMember(0);
+  site.BackUp();
   Patiently([&] { return a.Request("DELETE", "/v1/capabilities/" + root.id).body; }).Ok();
   const uint64_t epoch = Patiently([&] { return a.TryApply(kOpenNetwork); }).Ok().Number("epoch");
   const uint64_t position = PositionOf(a);
 
-  site.KillMember(0);
-  std::filesystem::remove_all(site.DataOf(0));
-  std::filesystem::rename(backup, site.DataOf(0));
-  site.StartMember(0);
+  site.Restore();
   Await("the repair", [&] { return HasNoted(a, "log_repaired") || HasNoted(b, "log_repaired"); });
   Site::Heal("c");
   Await("c to catch up", [&] {
@@ -268,6 +261,61 @@ TEST_F(Fleet, ARestoredEtcdTakesNoHostBack) {
     EXPECT_GE(PositionOf(*host), position);
     EXPECT_EQ(host->Get("/v1/status").Number("epoch"), epoch);
   }
+}
+
+// After the restore, only "a" and "d" know of the revocation, and neither can say so.
+TEST_F(Fleet, ARestoreRevivesNothingWhoeverIsDown) {
+  Daemon d(site.Joining("d", "4s"));
+  Puppet task = Start(c, "task");
+  const Address second("127.0.0.2", 9);
+  const Address third("127.0.0.3", 9);
+  const Held root = Root(d, "net:connect", {"127.0.0.1"});
+  const Held given = Give(d, root, "c:task");
+  const Held witnessed = Give(b, Root(b, "net:connect", {"127.0.0.2"}), "c:task");
+  const Held kept = Give(b, Root(b, "net:connect", {"127.0.0.3"}), "c:task");
+  const Held unheard = Give(b, Root(b, "net:raw", {}), "c:task");
+  for (const Address& address : {peer, second, third}) AwaitAllowed(c, task, address);
+  Site::Cut("c");
+  EXPECT_EQ(a.Revoke(witnessed).Texts("lapsed"), Strings{"c"});
+
+  // A third host's revocation does not return while neither the holder nor the giver knows.
+  Site::Cut("b");
+  site.BackUp();
+  Await("a to be back", [&] { return a.Get("/v1/fleet")["problem"].is_null(); });
+  Process revoke = a.StartCli({"cap", "revoke", unheard.id});
+  Await("a to wait for the giver", [&] {
+    return HasEnded(revoke.pid()) || a.Get("/v1/fleet").Texts("waiting_for") == Strings{"b", "c"};
+  });
+  const Json revoked =
+      Patiently([&] { return d.Request("DELETE", "/v1/capabilities/" + root.id).body; });
+  EXPECT_EQ(revoked.Texts("lapsed"), Strings{"c"});
+  EXPECT_FALSE(HasEnded(revoke.pid()));
+
+  d.Stop(SIGKILL);
+  a.process().Signal(SIGSTOP);
+  site.Restore();
+  Await("b to drop its watch", [&] { return !b.Get("/v1/fleet")["problem"].is_null(); });
+  for (const char* node : {"b", "c"}) Site::Heal(node);
+  Await("what b vouches for", [&] {
+    const bool is_back = task.Call(Probe, third) >= 0;
+    EXPECT_EQ(task.Call(Probe, peer), -EACCES);
+    return is_back;
+  });
+  Strings silent;
+  for (const Json& record : c.TakeRecords("fleet")) {
+    if (record.Text("change") == "giver_silent") silent.push_back(record.Text("host"));
+  }
+  EXPECT_EQ(silent, Strings{"d"});
+  EXPECT_EQ(c.Get("/v1/capabilities/" + given.id)["state"], "revoked");
+  EXPECT_EQ(c.Get("/v1/capabilities/" + kept.id)["state"], "live");
+  EXPECT_EQ(task.Try(Probe, peer), Denied("revoked", given, peer.Text()));
+  EXPECT_EQ(task.Try(Probe, second), Denied("revoked", witnessed, second.Text()));
+
+  a.process().Signal(SIGCONT);
+  if (revoke.Wait().status == 0) {
+    EXPECT_EQ(c.Get("/v1/capabilities/" + unheard.id)["state"], "revoked");
+  }
+  Await("the removal", [&] { return a.Cli({"fleet", "remove", "d"}).status == 0; });
 }
 
 }  // namespace

@@ -133,6 +133,19 @@ void Site::StartMember(size_t index, const Strings& flags) {
   members_.at(index).emplace(Concat(command, flags));
 }
 
+void Site::BackUp() {
+  KillMember(0);
+  OutputOf({"cp", "-a", "--sparse=always", DataOf(0), directory_ + "/backup"});
+  StartMember(0);
+}
+
+void Site::Restore() {
+  KillMember(0);
+  std::filesystem::remove_all(DataOf(0));
+  std::filesystem::rename(directory_ + "/backup", DataOf(0));
+  StartMember(0);
+}
+
 std::string Site::Etcdctl(const Strings& arguments) const {
   return OutputOf(
       Concat({"etcdctl", "--endpoints=" + Urls(), "--dial-timeout=60s", "--command-timeout=60s"},
@@ -174,7 +187,7 @@ void Fleet::SetUp() {
 }
 
 void Fleet::TearDown() {
-  Site::Heal("c");
+  for (const char* node : {"b", "c"}) Site::Heal(node);
   for (Daemon* host : {&a, &b, &c}) {
     if (!host->IsRunning()) host->Start();
     host->process().Signal(SIGCONT);

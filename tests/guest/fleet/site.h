@@ -38,6 +38,9 @@ class Site {
   void StartMember(size_t index, const Strings& flags = {});
   void KillMember(size_t index) { members_.at(index).reset(); }
   std::string DataOf(size_t member) const { return fmt::format("{}/e{}", directory_, member); }
+  // Of a site with one member, which each of them restarts.
+  void BackUp();
+  void Restore();
   size_t FindLeader() const;
   void Compact() const;
   std::string Etcdctl(const Strings& arguments) const;

@@ -189,6 +189,47 @@ TEST_F(ReplicaTest, LeavesTheLossOfAnotherHostsRecordsToThatHost) {
   ExpectAtTheEndOf(fork);
 }
 
+TEST_F(ReplicaTest, AnExportOfItsOwnThatWasForgottenAndIsBackIsALoss) {
+  Take(Enter(kNorth, "north"));
+  Take(Give(2, kEast, kWest, {1}));
+  History fork = Fork();
+  Take(Add(kNorth, Removal{kWest}));
+  fork.Add(kWest, Inquiry{});
+  ASSERT_EQ(DetailOf(ReloadFrom(fork)), "no error");
+  EXPECT_TRUE(replica->lost_history());
+}
+
+TEST_F(ReplicaTest, AnOfferInDoubtThatHasLandedIsNoLoss) {
+  ASSERT_TRUE(replica->NoteDoubt({2, kEast, kWest, {1}}));
+  Give(2, kEast, kWest, {1});
+  ASSERT_EQ(DetailOf(ReloadFrom(*this)), "no error");
+  EXPECT_FALSE(replica->lost_history());
+  EXPECT_FALSE(replica->reset());
+}
+
+TEST_F(ReplicaTest, ARestartFindsALostExportUntilItsHolderHasHeard) {
+  History fork = Fork();
+  Take(Give(2, kEast, kWest, {1}));
+  fork.Add(kWest, Poll{});
+  ASSERT_EQ(DetailOf(ReloadFrom(fork)), "no error");
+  Take(fork.Add(kEast, Join{"east", 10'000, true}));
+  Restart();
+  EXPECT_TRUE(IsLive(replica->ledger(), 2));
+  ASSERT_EQ(DetailOf(ReloadFrom(fork)), "no error");
+  EXPECT_EQ(replica->reset().value_or(Replica::Reset()).position, 4);
+  replica->EndReset();
+  Restart();
+  ExpectAtTheEndOf(fork);
+}
+
+TEST_F(ReplicaTest, KnowsTheLeaseOfAHolderThatWasLostWithItsOwnJoin) {
+  Take(Give(2, kEast, kWest, {1}));
+  History other;
+  for (int i = 0; i < 3; ++i) other.Enter(kNorth, "north");
+  ASSERT_EQ(DetailOf(ReloadFrom(other)), "no error");
+  EXPECT_EQ(replica->reset().value_or(Replica::Reset()).lost_lease_ms, 10'000);
+}
+
 TEST_F(ReplicaTest, ADoubtOutlivesARestartAndEndsWithItsPosition) {
   const auto doubted = [this] {
     Ids ids;
