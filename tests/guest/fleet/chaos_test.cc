@@ -5,7 +5,6 @@
 // against the time at which a revoke returned.
 #include <atomic>
 #include <mutex>
-#include <set>
 #include <thread>
 
 #include "tests/guest/fleet/site.h"
@@ -43,16 +42,10 @@ long TryAllPorts(Board* board, size_t host) {
   return 0;
 }
 
-struct Kept {
-  size_t holder = 0;
-  uint16_t port = 0;
-  Strings chain;  // The ids of the delegations that lead to it. Its own is the last.
-};
-
 // What the fleet has acknowledged.
 struct History {
   std::map<uint16_t, BootTime> revoked;
-  std::vector<Kept> kept;
+  std::vector<std::pair<size_t, uint16_t>> kept;  // The holder's host, and the port.
   std::map<uint64_t, std::string> epochs;
 };
 
@@ -119,24 +112,8 @@ class FleetChaos : public ::testing::Test {
     return uses;
   }
 
-  // Whether a host ended it, and recorded that its giver was silent after a lapse.
-  bool LostItsGiver(const Kept& kept) {
-    if (site.host(kept.holder).Get("/v1/capabilities/" + kept.chain.back())["state"] != "revoked")
-      return false;
-    for (size_t i = 0; i < kHosts; ++i) {
-      Strings latest;
-      for (const Json& record : site.host(i).TakeRecords()) {
-        if (record.Has("imports")) latest = record.Texts("imports");
-        if (record.Has("change") && record.Text("change") == "giver_silent")
-          orphans.insert(latest.begin(), latest.end());
-      }
-    }
-    return std::ranges::any_of(kept.chain, [&](const auto& id) { return orphans.contains(id); });
-  }
-
   Site site{3, {"8s", "8s", "8s"}};
   Shared<Board> board;
-  std::set<std::string> orphans;
 
  private:
   // A daemon may be dead, and the fleet out of reach. Nothing else may go wrong.
@@ -170,8 +147,7 @@ class FleetChaos : public ::testing::Test {
     const auto root = Attempt(
         [&] { return host.TryMint("parent", "net:connect", {fmt::format("127.0.0.1:{}", port)}); });
     if (!root) return;
-    std::vector<Kept> holders;
-    Strings chain;
+    std::vector<size_t> holders;
     std::string id = root->Text("id");
     for (size_t at = index; holders.size() < 2;) {
       const size_t next = (at + 1 + round % 2) % kHosts;
@@ -180,12 +156,11 @@ class FleetChaos : public ::testing::Test {
       });
       if (!given) break;
       id = given->Text("id");
-      chain.push_back(id);
-      holders.push_back({at = next, port, chain});
+      holders.push_back(at = next);
     }
     if (round % 5 == 0) {
       const std::lock_guard lock(mutex_);
-      std::ranges::copy(holders, std::back_inserter(history_.kept));
+      for (const size_t holder : holders) history_.kept.emplace_back(holder, port);
       return;
     }
     usleep(300'000);
@@ -258,9 +233,9 @@ TEST_F(FleetChaos, NothingIsUsedAfterARevokeAndNothingAcknowledgedIsLost) {
   site.AwaitHealth();
   const History history = Copy();
   const BootTime healed = BootNow();
-  for (const Kept& kept : history.kept) {
-    Await(fmt::format("a use of port {}, which was never revoked", kept.port),
-          [&] { return board->used.at(kept.holder).at(kept.port) > healed || LostItsGiver(kept); });
+  for (const auto& kept : history.kept) {
+    Await(fmt::format("a use of port {}, which was never revoked", kept.second),
+          [&] { return board->used.at(kept.first).at(kept.second) > healed; });
   }
   AwaitRound();
   revoked.insert(history.revoked.begin(), history.revoked.end());
@@ -279,8 +254,8 @@ TEST_F(FleetChaos, NothingIsUsedAfterARevokeAndNothingAcknowledgedIsLost) {
       }
     }
   }
-  std::printf("%zu revocations, %zu delegations kept, %zu ended for a silent giver, %zu epochs\n",
-              revoked.size(), history.kept.size(), orphans.size(), history.epochs.size());
+  std::printf("%zu revocations, %zu delegations kept, %zu epochs\n", revoked.size(),
+              history.kept.size(), history.epochs.size());
 
   // The checker does catch a kernel that honours a lease which is over.
   const Pinned<cf_config> config(site.host(2), "cf_config", Pinned<cf_config>::Access::kWrite);
