@@ -125,7 +125,7 @@ void Replica::NoteLostExports(const Ledger& loaded) {
   }
   for (const auto& [id, grant] : ledger_.exports) {
     if (loaded.exports.contains(id) || !IsUnder(grant, given)) continue;
-    Reset& reset = reset_ ? *reset_ : reset_.emplace();
+    Reset& reset = reset_ ? *reset_ : reset_.emplace(Reset());
     reset.lost_exports = true;
     const auto holder = ledger_.members.find(grant.holder);
     if (holder != ledger_.members.end() && !loaded.members.contains(grant.holder))
