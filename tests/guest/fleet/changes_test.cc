@@ -140,6 +140,15 @@ TEST_F(Fleet, AChildExpiresNoLaterThanItsParent) {
   EXPECT_GT(expiry(b, given), expiry(a, root) - BootTime{600} * 1'000'000'000);
 }
 
+TEST_F(Fleet, AnAnswerThatIsTooLargeToGoWithAStatusArrives) {
+  b.Create("task");
+  Strings paths;
+  for (int i = 0; i < 60; ++i)
+    paths.push_back(fmt::format("{0}/{1:x>200}/{1:x>200}/{1:x>200}", site.directory(), i));
+  const Json given = a.TryDelegate(Root(a, "fs:write", paths).id, "b:task").Ok();
+  EXPECT_EQ(given.Texts("scopes").size(), paths.size());
+}
+
 TEST_F(Fleet, ARepeatedRequestActsOnce) {
   b.Create("task");
   const Fields delegation = {{"token", Root(a, "net:raw", {}).token}, {"to", "b:task"}};
