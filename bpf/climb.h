@@ -75,9 +75,9 @@ static __always_inline __u64 step_up(struct cf_step *step)
 }
 
 /* Scopes are resolved among the host's names, so those count wherever the task is. */
-static __always_inline bool is_known_namespace(__u64 mount)
+static __always_inline bool is_known_namespace(const struct cf_tag *tag, __u64 mount)
 {
-	const struct task_struct *task = (const struct task_struct *)bpf_get_current_task();
+	const struct task_struct *task = asker_of(tag);
 	const struct mnt_namespace *namespace = BPF_CORE_READ((struct mount *)mount, mnt_ns);
 	const struct cf_config *config = entry_at(&cf_config, 0);
 
@@ -168,7 +168,7 @@ __noinline __u32 climb_to_root(struct cf_tag *tag, __u32 trail_end)
 	place->trail_end = trail_end;
 	place->climb = (struct cf_climb){.step = place->start, .fingerprint = config->hash_seed};
 	bpf_loop(MAX_CLIMB, climb_one, &loop, 0);
-	if (place->climb.end == STEP_TOP && !is_known_namespace(place->climb.step.mount))
+	if (place->climb.end == STEP_TOP && !is_known_namespace(tag, place->climb.step.mount))
 		place->climb.end = STEP_LOST;
 	return place->climb.end;
 }

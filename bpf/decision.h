@@ -58,6 +58,7 @@ static __always_inline void read_fence(struct cf_tag *tag)
 	tag->query.fence = fence ? READ_ONCE(fence->value) : 0;
 	barrier();
 	tag->query.gave_up = false;
+	tag->query.other_task = 0;
 }
 
 static __always_inline void open_query(struct cf_tag *tag)
@@ -78,19 +79,6 @@ standing_of(const struct cf_query *query, const struct cf_capability *capability
 	return leased && has_passed(query->lease) ? CF_LEASE_LAPSED : CF_ALLOWED;
 }
 
-static __always_inline bool is_excepted(struct cf_tag *tag, const struct cf_rule *grant)
-{
-	const struct cf_sandbox *sandbox;
-
-	if (!grant->has_exceptions)
-		return false;
-	if (ignores_case(&tag->query) && grant->names)
-		return true;
-	sandbox = subject_of(tag);
-	return !sandbox ||
-	       match_rules(tag, CF_OWNER_CAPABILITY, grant->capability, &sandbox->summary);
-}
-
 static __always_inline bool meets_demands(const struct cf_query *query, const struct cf_rule *grant)
 {
 	const struct cf_demands *demands = &query->demands;
@@ -104,23 +92,39 @@ static __always_inline bool meets_demands(const struct cf_query *query, const st
 	       !(demands->no_names || grant->names == demands->other_names);
 }
 
-/* Keeps the capability that gets furthest, and stops at a live one. */
+/* Keeps the capability that gets furthest, and stops at a live one. A grant that has exceptions is the
+ * `candidate` while further steps search those.
+ */
 static long weigh_grant(__u32 step, struct loop *loop)
 {
 	struct cf_query *query = &loop->tag->query;
-	const __u32 index = advance(query, &query->grants);
-	const struct cf_rule *grant = rule_at(index);
+	const __u32 candidate = query->place.candidate;
+	const __u32 found = next_rule(query, candidate ? &query->rules : &query->grants);
 	const struct cf_capability *capability;
+	const struct cf_sandbox *sandbox;
+	const struct cf_rule *grant;
 	enum cf_reason standing;
 
+	if (candidate && !found && !query->rules.done)
+		return 0;
+	query->place.candidate = 0;
+	grant = rule_at(candidate ?: found);
 	capability = grant ? entry_at(&cf_capabilities, grant->capability) : NULL;
 	if (!capability)
 		return query->grants.done ? 1 : 0;
 	standing = standing_of(query, capability, grant->origin == CF_LEASED);
 	if (standing <= query->reason || !meets_demands(query, grant))
 		return 0;
-	if (is_excepted(loop->tag, grant)) {
+	if (candidate ? found : grant->has_exceptions && ignores_case(query) && grant->names) {
 		query->hidden |= standing == CF_ALLOWED;
+		return 0;
+	}
+	if (!candidate && grant->has_exceptions) {
+		sandbox = subject_of(loop->tag);
+		if (!sandbox)
+			return 1;
+		start_search(query, &query->rules, CF_OWNER_CAPABILITY, grant->capability, &sandbox->summary);
+		query->place.candidate = found;
 		return 0;
 	}
 	query->reason = standing;
@@ -211,6 +215,7 @@ __noinline enum cf_reason decide(struct cf_tag *tag, enum cf_class cls)
 		return query->reason = CF_LIMIT;
 	query->reason = CF_NO_CAPABILITY;
 	query->hidden = false;
+	query->place.candidate = 0;
 	start_search(query, &query->grants, CF_OWNER_SANDBOX, slot_of(query->subject),
 		     &sandbox->summary);
 	bpf_loop(MAX_STEPS, weigh_grant, &loop, 0);

@@ -2,12 +2,13 @@
 #pragma once
 
 #include "ioctls.h"
+#include "mappings.h"
 #include "opening.h"
 #include "traffic.h"
 
 GUARD_UNLESS(false, file_open, struct file *file)
 {
-	if (tag->dormancy == CF_DORMANT) {
+	if (is_dormant(tag)) {
 		const int error = wake_if_awaited(tag, file);
 
 		if (tag->dormancy == CF_DORMANT)
@@ -19,16 +20,20 @@ GUARD_UNLESS(false, file_open, struct file *file)
 GUARD(file_permission, struct file *file, int mask)
 {
 	const struct socket *sock = bpf_sock_from_file(file);
+	const __u32 classes = WANT(mask & MAY_WRITE ? CF_FS_WRITE : CF_FS_READ);
 
+	if (may_reach_fifo_unjudged(tag))
+		return -EINVAL;
+	begin_use(tag);
 	if (sock)
-		return judge_traffic(tag, sock, mask & MAY_WRITE);
-	return judge_use(tag, file, WANT(mask & MAY_WRITE ? CF_FS_WRITE : CF_FS_READ));
+		return end_use(tag, judge_traffic(tag, sock, mask & MAY_WRITE));
+	return end_file_use(tag, file, classes, judge_use(tag, file, classes));
 }
 
 /* Since 6.2. */
 GUARD(file_truncate, struct file *file)
 {
-	return judge_file(tag, file, WANT(CF_FS_WRITE));
+	return judge_file(tag, file, WANT(CF_FS_WRITE), false);
 }
 
 /* A shared mapping of a file that is open for writing can be made writable later. A packet socket
@@ -46,7 +51,10 @@ GUARD(mmap_file, struct file *file, unsigned long asked, unsigned long protectio
 	sock = bpf_sock_from_file(file);
 	if (sock)
 		return judge_traffic(tag, sock, false);
-	if (flags & MAP_SHARED && file->f_mode & FMODE_WRITE)
+	if (flags & MAP_SHARED && file->f_mode & FMODE_WRITE) {
 		classes |= WANT(CF_FS_WRITE);
-	return is_remembered(tag, file, classes) ? 0 : judge_file(tag, file, classes);
+		if (!note_mapping(tag, file))
+			return refuse_mapping(tag, file);
+	}
+	return is_remembered(tag, file, classes) ? 0 : judge_file(tag, file, classes, false);
 }

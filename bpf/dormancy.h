@@ -34,6 +34,16 @@ static __always_inline bool has_own_mounts(void)
 	       BPF_CORE_READ(task, nsproxy, mnt_ns, ns.inum) != config->host_namespace;
 }
 
+/* Whether its root is no longer that of the host, after pivot_root or chroot. */
+static __always_inline bool is_in_jail(void)
+{
+	const struct task_struct *task = (const struct task_struct *)bpf_get_current_task();
+	const struct cf_host *host = entry_at(&cf_host, 0);
+	const struct cf_inode_id root = identify(BPF_CORE_READ(task, fs, root.dentry, d_inode));
+
+	return host && !same_inode(&root, &host->root);
+}
+
 __noinline int is_awaited(const struct cf_tag *tag, __u64 file)
 {
 	struct {
@@ -49,8 +59,9 @@ __noinline int is_awaited(const struct cf_tag *tag, __u64 file)
 		found.program.name[1] == tag->awaited.name[1]);
 }
 
-/* For a file that a dormant task opens. Returns 0 or a denial. Once the jail is built and the
- * privileges are gone any program counts, since the sandbox may have swapped the awaited one.
+/* For a file that a dormant task opens. Returns 0 or a denial. In a jail any program counts, since
+ * the awaited one may have another name there, or have been swapped by the sandbox. So it does in
+ * other mounts than the host's, once the privileges are gone.
  */
 static __always_inline int wake_if_awaited(struct cf_tag *tag, const struct file *file)
 {
@@ -58,7 +69,7 @@ static __always_inline int wake_if_awaited(struct cf_tag *tag, const struct file
 
 	if (!(file->f_flags & __FMODE_EXEC))
 		return 0;
-	awaited = is_awaited(tag, number_of(tag, file));
+	awaited = is_awaited(tag, number_of(tag, file)) || is_in_jail();
 	if (!is_too_privileged()) {
 		if (awaited || has_own_mounts())
 			tag->dormancy = CF_WAKING;
@@ -68,14 +79,4 @@ static __always_inline int wake_if_awaited(struct cf_tag *tag, const struct file
 		return 0;
 	open_file_query(tag, file, UNOWNED);
 	return refuse_place(tag, CF_FS_EXEC, CF_ISOLATION);
-}
-
-SEC("lsm/bprm_committed_creds")
-int BPF_PROG(cf_executed)
-{
-	struct cf_tag *tag = current_tag();
-
-	if (tag && tag->dormancy == CF_WAKING)
-		tag->dormancy = CF_AWAKE;
-	return 0;
 }

@@ -1,8 +1,9 @@
 /* Hooks on directory entries and inodes: create, remove, move, and change mode or owner. */
 #pragma once
 
-#include "handover.h"
+#include "calls.h"
 #include "moves.h"
+#include "pins.h"
 
 static __always_inline enum cf_ownership
 ownership_at(const struct cf_tag *tag, struct dentry *dentry, enum cf_ownership if_absent)
@@ -32,19 +33,26 @@ static __always_inline int judge_entry(struct cf_tag *tag, const struct vfsmount
 		return judge_entry(tag, directory->mnt, dentry);                                   \
 	}
 
-#define GUARD_INODE(hook)                                                                          \
-	GUARD(hook, const struct path *path)                                                       \
-	{                                                                                          \
-		return judge_entry(tag, path->mnt, path->dentry);                                  \
-	}
-
 GUARD_ENTRY(path_mkdir)
 GUARD_ENTRY(path_rmdir)
-GUARD_INODE(path_chmod)
-GUARD_INODE(path_chown)
+
+GUARD(path_chown, const struct path *path)
+{
+	return judge_entry(tag, path->mnt, path->dentry);
+}
+
+/* Outside the sandbox, such a file would run with its owner's rights. */
+GUARD(path_chmod, const struct path *path, __u16 mode)
+{
+	open_entry_query(tag, path->mnt, path->dentry);
+	if (mode & (S_ISUID | S_ISGID) && (BPF_CORE_READ(path, dentry, d_inode, i_mode) & S_IFMT) != S_IFDIR)
+		return refuse_place(tag, CF_FS_WRITE, CF_ISOLATION);
+	return require_place(tag, CF_FS_WRITE);
+}
 
 /* NFS and FUSE keep a file that is open under a new name, which no rule would hide. */
-GUARD(path_unlink, const struct path *directory, struct dentry *dentry)
+GUARD_ELSE(keep_pins((struct dentry *)ctx[1]), path_unlink, const struct path *directory,
+	   struct dentry *dentry)
 {
 	const __u32 magic = dentry->d_sb->s_magic;
 	const int error = judge_entry(tag, directory->mnt, dentry);
@@ -63,7 +71,7 @@ GUARD(path_mknod, const struct path *directory, struct dentry *dentry, __u16 mod
 	if (dentry->d_sb->s_magic == PROC_SUPER_MAGIC)
 		return 0;
 	open_entry_query(tag, directory->mnt, dentry);
-	if (is_device(mode))
+	if (is_device(mode) || mode & (S_ISUID | S_ISGID))
 		return refuse_place(tag, CF_FS_WRITE, CF_ISOLATION);
 	if (!(mode & S_IFMT) || (mode & S_IFMT) == S_IFREG)
 		tag->query.place.ownership = OURS;
@@ -76,14 +84,6 @@ GUARD(path_truncate, const struct path *path)
 	const struct file *file = CONTAINER_OF(address_of(path), struct file, f_path);
 
 	return is_exempt(tag, file) ? 0 : judge_entry(tag, path->mnt, path->dentry);
-}
-
-/* Events carry the names in a directory. */
-GUARD(path_notify, const struct path *path)
-{
-	open_entry_query(tag, path->mnt, path->dentry);
-	tag->query.demands.changes_entry = false;
-	return require_place(tag, CF_FS_READ);
 }
 
 /* The kernel has checked that both ends are on one mount. A free name goes with the file. */
@@ -103,8 +103,9 @@ GUARD(path_link, struct dentry *from, const struct path *directory, struct dentr
 	return judge_move(tag, 0);
 }
 
-GUARD(path_rename, const struct path *from_directory, struct dentry *from,
-      const struct path *to_directory, struct dentry *to, unsigned int flags)
+GUARD_ELSE(keep_pins((struct dentry *)ctx[1]) ?: keep_pins((struct dentry *)ctx[3]), path_rename,
+	   const struct path *from_directory, struct dentry *from, const struct path *to_directory,
+	   struct dentry *to, unsigned int flags)
 {
 	int error;
 
@@ -128,21 +129,44 @@ GUARD(path_symlink, const struct path *directory, struct dentry *dentry)
 	return is_movable(tag, 0) ? allow_if_sure(tag) : deny_place(tag);
 }
 
-/* These hooks get no mount, so they have no path to judge, and an ACL can change a file's mode.
- * To a sandbox, no file system supports writing them: cp -a and tar take that in their stride. As
- * with the filter's ENOSYS, that is not a denial. An overlay writes them with borrowed credentials.
+/* A rule on a name also holds for a link of that name, whose target it would not cover. Following
+ * one takes no grant, so only an exception or a deny rule stands in the way.
  */
-#define GUARD_ATTRIBUTES(hook)                                                                     \
-	GUARD(hook)                                                                                \
-	{                                                                                          \
-		const struct task_struct *task =                                                   \
-			(const struct task_struct *)bpf_get_current_task();                        \
-                                                                                                   \
-		return BPF_CORE_READ(task, cred) == BPF_CORE_READ(task, real_cred) ? -EOPNOTSUPP   \
-										   : 0;            \
-	}
+__noinline int is_link_hidden(struct cf_tag *tag, __u64 mount, __u64 dentry, enum cf_class cls)
+{
+	const struct cf_sandbox *sandbox = tag ? sandbox_of(tag) : NULL;
+	const struct cf_class_terms *terms;
+	const struct cf_ceiling *ceiling;
+	__u64 lengths;
 
-GUARD_ATTRIBUTES(inode_setxattr)
-GUARD_ATTRIBUTES(inode_removexattr)
-GUARD_ATTRIBUTES(inode_set_acl)	   /* Since 6.2. */
-GUARD_ATTRIBUTES(inode_remove_acl) /* Since 6.2. */
+	if (!tag || !sandbox)
+		return false;
+	tag->query.cls = cls;
+	terms = terms_of(tag, entry_at(&cf_bindings, tag->query.binding));
+	ceiling = terms ? entry_at(&cf_ceilings, terms->ceiling) : NULL;
+	lengths = sandbox->summary.names.lengths | (ceiling ? ceiling->summary.names.lengths : 0);
+	if (!(lengths >> name_length_of(dentry) % 64 & 1))
+		return false;
+	aim_at(tag, (struct cf_step){mount, dentry}, UNOWNED);
+	tag->query.demands.changes_entry = tag->query.demands.no_use = true;
+	return examine(tag, cls) != CF_ALLOWED && (tag->query.hidden || tag->query.gave_up);
+}
+
+/* Until it has followed the link, the look-up stands in the link's folder. */
+GUARD(inode_follow_link, struct dentry *dentry)
+{
+	const struct vfsmount *mount = bpf_get_current_task_btf()->nameidata->path.mnt;
+	const __u32 classes = classes_of_lookup();
+	struct cf_step link;
+
+	if (!classes)
+		return 0;
+	link = step_at(mount, address_of(dentry));
+	open_query(tag);
+#pragma nounroll
+	for (__u32 cls = CF_FS_READ; cls <= CF_FS_EXEC; cls++) {
+		if (classes >> cls & 1 && is_link_hidden(tag, link.mount, link.dentry, cls))
+			return deny_place(tag);
+	}
+	return 0;
+}

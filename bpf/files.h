@@ -75,12 +75,17 @@ static __always_inline int judge_opened(struct cf_tag *tag, const struct file *f
 	return require(tag, CF_NET_RAW);
 }
 
-/* For any use of a descriptor that is not a socket. */
-static __always_inline int judge_file(struct cf_tag *tag, const struct file *file, __u32 classes)
+/* For any use of a descriptor that is not a socket. `reads` is whether it could take input. */
+static __always_inline int judge_file(struct cf_tag *tag, const struct file *file, __u32 classes,
+				      bool reads)
 {
-	if (is_stand_in(tag, file) || is_exempt(tag, file))
+	const bool foreign = reads && is_device(file->f_inode->i_mode) &&
+			     is_foreign_terminal(tag, number_of(tag, file));
+
+	if (is_stand_in(tag, file) || (!foreign && is_exempt(tag, file)))
 		return 0;
 	open_file_query(tag, file, ownership_of(tag, file->f_inode));
+	tag->query.demands.foreign_terminal = foreign;
 	if (is_character_device(file, CF_PTMX_DEVICE)) /* Another's master: our own are exempt. */
 		return refuse_place(tag, classes & WANT(CF_FS_READ) ? CF_FS_READ : CF_FS_WRITE,
 				    CF_ISOLATION);

@@ -17,20 +17,27 @@ __noinline int was_handed_to(__u64 handle, __u64 serial)
 	return false;
 }
 
-static __always_inline bool was_handed_over(struct cf_tag *tag, const struct file *file)
+static __always_inline bool was_handed_over_at(const struct cf_tag *tag, __u64 address)
 {
-	const __u64 address = number_of(tag, file);
 	const __u64 *serial =
 		may_be_listed(address) ? bpf_map_lookup_elem(&cf_open_files, &address) : NULL;
 
 	return serial && was_handed_to(tag->handle, *serial);
 }
 
+static __always_inline bool was_handed_over(struct cf_tag *tag, const struct file *file)
+{
+	return was_handed_over_at(tag, number_of(tag, file));
+}
+
+static __always_inline bool is_exempt_at(const struct cf_tag *tag, __u64 address)
+{
+	return may_be_listed(address) && (was_handed_over_at(tag, address) || owns(tag, address));
+}
+
 static __always_inline bool is_exempt(struct cf_tag *tag, const struct file *file)
 {
-	const __u64 address = number_of(tag, file);
-
-	return may_be_listed(address) && (was_handed_over(tag, file) || owns(tag, address));
+	return is_exempt_at(tag, number_of(tag, file));
 }
 
 /* The daemon sweeps up what this orphans in cf_handed_over. */
@@ -52,6 +59,7 @@ int BPF_PROG(cf_file_free, struct file *file)
 	end_life(watch);
 	if (READ_ONCE(watch->listed)) {
 		drop_listing(&cf_open_files, address);
+		drop_listing(&cf_file_states, address);
 		disown(address);
 	}
 	return 0;
@@ -75,7 +83,7 @@ int cf_hand_over(struct cf_launch *launch)
 	const __u64 address = (__u64)file_at(launch->fd);
 	struct cf_config *config = entry_at(&cf_config, 0);
 	struct cf_handover key = {.sandbox_id = launch->sandbox_id};
-	const __u64 *serial;
+	__u64 *serial;
 	int error;
 
 	if (!address || !config)
@@ -85,7 +93,7 @@ int cf_hand_over(struct cf_launch *launch)
 	serial = bpf_map_lookup_elem(&cf_open_files, &address);
 	if (!serial)
 		return error ? -error : EBADF;
-	key.serial = *serial;
+	key.serial = __sync_val_compare_and_swap(serial, 0, key.serial) ?: key.serial;
 	error = bpf_map_update_elem(&cf_handed_over, &key, &address, BPF_NOEXIST);
 	return error == -EEXIST ? 0 : -error;
 }

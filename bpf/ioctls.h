@@ -3,6 +3,7 @@
 
 #include "files.h"
 #include "isolation.h"
+#include "vsock.h"
 
 #define TYPE_OF(request) ((request) >> 8 & 0xff)
 
@@ -36,7 +37,6 @@
 #define FICLONE 0x40049409
 #define FICLONERANGE 0x4020940d
 #define FIDEDUPERANGE 0xc0189436
-#define VHOST_VSOCK_SET_GUEST_CID 0x4008af60
 
 enum ioctl_kind {
 	IOCTL_FREE,
@@ -96,34 +96,17 @@ static __always_inline enum ioctl_kind kind_of_ioctl(const struct file *file, __
 	return file->f_path.mnt->mnt_flags & MNT_INTERNAL ? IOCTL_FREE : kind_on_file(request);
 }
 
-/* A CID speaks for the sandbox that it is bound to. This alone reads an argument, and
- * docs/microvms.md says what that leaves open.
- */
-__noinline int require_own_cid(struct cf_tag *tag, __u64 argument)
-{
-	const struct cf_sandbox *sandbox = tag ? sandbox_of(tag) : NULL;
-	__u64 cid = 0;
-
-	if (!tag)
-		return -EPERM;
-	bpf_probe_read_user(&cid, sizeof(cid), (const void *)argument);
-	return sandbox && cid && cid == READ_ONCE(sandbox->cid)
-		       ? 0
-		       : refuse(tag, CF_OBJECT_CID, cid, 0);
-}
-
-GUARD(file_ioctl, struct file *file, unsigned int request, unsigned long argument)
+static __always_inline int judge_ioctl(struct cf_tag *tag, struct file *file, __u32 request,
+				       __u64 argument)
 {
 	const enum ioctl_kind kind = kind_of_ioctl(file, request);
 
-	if (request == CF_IOCTL_ENTER && (file->f_inode->i_mode & S_IFMT) == S_IFSOCK)
-		return -enter_descendant(tag, argument);
 	if (kind == IOCTL_FORBIDDEN ||
 	    (request == FIOASYNC && signals_outside(tag, address_of(file))))
 		return refuse(tag, CF_OBJECT_IOCTL, request, 0);
 	if (kind == IOCTL_FREE)
 		return 0;
-	if (request == VHOST_VSOCK_SET_GUEST_CID && require_own_cid(tag, argument))
+	if (judge_vsock_request(tag, number_of(tag, file), request, argument))
 		return -EPERM;
 	/* A file that was handed over for reading may not have its flags changed. */
 	if (kind == IOCTL_WRITES && !is_device(file->f_inode->i_mode) &&
@@ -131,5 +114,20 @@ GUARD(file_ioctl, struct file *file, unsigned int request, unsigned long argumen
 		open_file_query(tag, file, ownership_of(tag, file->f_inode));
 		return require_all(tag, WANT(CF_FS_WRITE));
 	}
-	return judge_file(tag, file, WANT(kind == IOCTL_READS ? CF_FS_READ : CF_FS_WRITE));
+	return judge_file(tag, file, WANT(kind == IOCTL_READS ? CF_FS_READ : CF_FS_WRITE), true);
+}
+
+/* A dormant task gets an answer too, since its launcher proves with this that the hooks run. */
+GUARD_UNLESS(false, file_ioctl, struct file *file, unsigned int request, unsigned long argument)
+{
+	const bool dormant = is_dormant(tag);
+	int verdict;
+
+	if (request == CF_IOCTL_ENTER && (file->f_inode->i_mode & S_IFMT) == S_IFSOCK)
+		return -enter_descendant(tag, dormant ? 0 : argument);
+	if (dormant)
+		return 0;
+	verdict = judge_ioctl(tag, file, request, argument);
+	tag->used_classes = 0;
+	return verdict;
 }

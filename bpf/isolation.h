@@ -12,7 +12,6 @@
 #define F_SETLEASE 1024
 #define F_NOTIFY 1026
 #define F_SETDELEG 1040
-#define SECCOMP_RET_ERRNO 0x00050000U
 
 /* Tells the daemon how the hooks will know one of its files. Returns 0 or an errno. */
 SEC("syscall")
@@ -23,6 +22,7 @@ int cf_identify(struct cf_identify *request)
 	if (!file)
 		return EBADF;
 	request->inode = identify(BPF_CORE_READ(file, f_inode));
+	request->mount = (__u64)BPF_CORE_READ(file, f_path.mnt);
 	return 0;
 }
 
@@ -56,8 +56,10 @@ GUARD(task_kill, struct task_struct *task, void *info, int signal, struct cred *
 	return address_of(sender) ? 0 : require_inside(tag, task, CF_TASK_SIGNAL);
 }
 
-GUARD(ptrace_access_check, struct task_struct *task)
+GUARD(ptrace_access_check, struct task_struct *task, unsigned int mode)
 {
+	if (mode & PTRACE_MODE_ATTACH && is_paused(address_of(task)))
+		return refuse(tag, CF_OBJECT_TASK, CF_TASK_TRACE, task->tgid);
 	return require_inside(tag, task, CF_TASK_TRACE);
 }
 
@@ -129,11 +131,22 @@ GUARD(file_fcntl, struct file *file, unsigned int command, unsigned long argumen
 	return aims_outside ? refuse(tag, CF_OBJECT_SIGNAL_OWNER, 0, 0) : 0;
 }
 
+/* The daemon asks from the probe's sandbox which objects have outlived their owners. */
+__noinline int is_orphan(__u64 object)
+{
+	const __u64 *owner = bpf_map_lookup_elem(&cf_owners, &object);
+	const struct cf_sandbox *sandbox = owner ? sandbox_behind(*owner) : NULL;
+
+	return owner && *owner && (!sandbox || READ_ONCE(sandbox->destroyed_at) < CF_STAGED);
+}
+
 /* IPC_INFO and its kin name no object. */
 static __always_inline int require_own_ipc(struct cf_tag *tag, const struct kern_ipc_perm *object)
 {
 	const __u64 address = address_of(object);
 
+	if (tag->slot == CF_PROBE_SLOT && is_orphan(address))
+		return -EOWNERDEAD;
 	return !address || owns(tag, address) ? 0 : refuse(tag, CF_OBJECT_IPC, object->id, 0);
 }
 
@@ -162,27 +175,3 @@ GUARD(ipc_permission, struct kern_ipc_perm *object)
 GUARD_IPC(shm, shmctl)
 GUARD_IPC(sem, semctl)
 GUARD_IPC(msg_queue, msgctl)
-
-/* Records the filter's refusals. ENOSYS is left out: it only tells a program to fall back. An
- * earlier daemon's copy of this runs too, for a moment, and must then keep quiet.
- */
-SEC("fentry/audit_seccomp")
-int BPF_PROG(cf_filter_refusal, unsigned long number, long signal, int action)
-{
-	const struct cf_config *config = entry_at(&cf_config, 0);
-	struct cf_tag *tag = current_tag();
-	const struct pt_regs *registers;
-
-	if (!tag || action != SECCOMP_RET_ERRNO || !config ||
-	    config->recorder != bpf_get_attach_cookie(ctx))
-		return 0;
-	registers = (const struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf());
-	if (registers->ax != -EPERM)
-		return 0;
-	open_query(tag);
-	set_object(tag, CF_OBJECT_SYSCALL, number, 0, 0);
-	tag->query.cls = CF_NO_CLASS;
-	tag->query.reason = CF_SYSCALL_NOT_ALLOWED;
-	write_record(tag, EPERM);
-	return 0;
-}

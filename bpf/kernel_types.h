@@ -44,19 +44,35 @@
 #define S_IFBLK 0060000
 #define S_IFDIR 0040000
 #define S_IFCHR 0020000
+#define S_IFIFO 0010000
+#define S_ISUID 04000
+#define S_ISGID 02000
+#define S_IXGRP 010
 #define S_CASEFOLD (1 << 15)
 #define MAY_WRITE 2
 #define FMODE_READ 0x1
 #define FMODE_WRITE 0x2
 #define FMODE_CREATED 0x100000
 #define FMODE_BACKING_EITHER (3 << 24) /* It moved from one bit to the other within 6.12.y. */
+#define O_ACCMODE 03
+#define O_WRONLY 01
+#define O_CREAT 0100
 #define O_TRUNC 01000
 #define O_ASYNC 020000
 #define __O_TMPFILE 020000000
 #define __FMODE_EXEC 0x20
 #define MAP_SHARED 0x1
+#define PROT_WRITE 0x2
+#define VM_READ 0x1
+#define VM_WRITE 0x2
+#define VM_SHARED 0x8
+#define ATTR_TIMES_SET (1 << 16)
+#define ATTR_TOUCH (1 << 17)
+#define MNT_READONLY 0x40
 #define MNT_INTERNAL 0x4000
 #define MNT_NS_INTERNAL ((__u64) - EINVAL)
+#define PTRACE_MODE_ATTACH 2
+#define CGRP_FREEZE 2
 #define ND_JUMPED 4
 #define RENAME_EXCHANGE 2
 #define RENAME_WHITEOUT 4
@@ -84,7 +100,29 @@ struct super_block {
 	unsigned long s_magic;
 };
 
+/* Before 6.18 its mounts were on a list_head. */
+struct super_block___listed {
+	struct list_head s_mounts;
+};
+
+struct super_block___chained {
+	struct mount *s_mounts;
+};
+
+struct mount___listed {
+	struct list_head mnt_instance;
+};
+
+struct mount___chained {
+	struct mount *mnt_next_for_sb;
+};
+
+struct iattr {
+	unsigned int ia_valid;
+};
+
 struct inode {
+	struct hlist_head i_dentry;
 	__u16 i_mode;
 	unsigned long i_ino;
 	unsigned int i_flags;
@@ -119,6 +157,26 @@ struct dentry {
 	struct inode *d_inode;
 	struct super_block *d_sb;
 	void *d_fsdata;
+	struct hlist_node d_alias;
+};
+
+struct dentry___named_union {
+	union {
+		struct hlist_node d_alias;
+	} d_u;
+};
+
+struct fsnotify_mark_connector {
+	void *obj;
+};
+
+struct fsnotify_mark {
+	struct list_head g_list;
+	struct fsnotify_mark_connector *connector;
+};
+
+struct fsnotify_group {
+	struct list_head marks_list;
 };
 
 struct vfsmount {
@@ -146,7 +204,12 @@ struct path {
 	struct dentry *dentry;
 };
 
+struct fs_struct {
+	struct path root;
+};
+
 struct nameidata {
+	struct path path;
 	unsigned int state;
 };
 
@@ -160,11 +223,17 @@ struct tty_struct {
 };
 
 struct tty_file_private {
+	struct tty_struct *tty;
 	struct file *file;
 	struct list_head list;
 };
 
+typedef struct {
+	int counter;
+} atomic_t;
+
 struct signal_struct {
+	atomic_t live;
 	int nr_threads;
 	struct tty_struct *tty;
 };
@@ -204,6 +273,38 @@ struct file {
 	struct path f_path;
 	unsigned int f_mode;
 	unsigned int f_flags;
+	void *private_data;
+};
+
+/* Since 6.7. Before, such a file had the task's own path. */
+struct backing_file {
+	struct file file;
+	struct path user_path;
+};
+
+struct vm_area_struct {
+	unsigned long vm_start;
+	unsigned long vm_end;
+	unsigned long vm_flags;
+	struct file *vm_file;
+};
+
+struct maple_range_64 {
+	unsigned long pivot[15];
+	void *slot[16];
+};
+
+struct maple_arange_64 {
+	unsigned long pivot[9];
+	void *slot[10];
+};
+
+struct maple_tree {
+	void *ma_root;
+};
+
+struct mm_struct {
+	struct maple_tree mm_mt;
 };
 
 struct fdtable {
@@ -212,6 +313,7 @@ struct fdtable {
 };
 
 struct files_struct {
+	atomic_t count;
 	struct fdtable *fdt;
 };
 
@@ -232,8 +334,23 @@ struct cred {
 	} cap_permitted;
 };
 
+struct cgroup {
+	unsigned long flags;
+};
+
+struct css_set {
+	struct cgroup *dfl_cgrp;
+};
+
 struct task_struct {
+	struct css_set *cgroups;
+	int pid;
 	int tgid;
+	unsigned int ptrace;
+	__u64 start_time;
+	struct task_struct *parent;
+	struct mm_struct *mm;
+	struct fs_struct *fs;
 	int exit_state;
 	char comm[16];
 	struct task_struct *group_leader;
@@ -250,6 +367,10 @@ struct task_struct {
 
 struct pt_regs {
 	unsigned long ax;
+	unsigned long orig_ax;
+	unsigned long di;
+	unsigned long si;
+	unsigned long dx;
 };
 
 struct seq_file;
@@ -262,6 +383,12 @@ struct bpf_iter_meta {
 struct bpf_iter__task {
 	struct bpf_iter_meta *meta;
 	struct task_struct *task;
+};
+
+struct bpf_iter__task_vma {
+	struct bpf_iter_meta *meta;
+	struct task_struct *task;
+	struct vm_area_struct *vma;
 };
 
 struct in6_addr {

@@ -1,6 +1,7 @@
 /* Judges the opening of a file. */
 #pragma once
 
+#include "fifos.h"
 #include "recall.h"
 
 /* O_TRUNC writes, whatever the mode. A mode of 3 allows neither reads nor writes, but ioctls. */
@@ -78,16 +79,22 @@ static __always_inline int judge_open(struct cf_tag *tag, const struct file *fil
 	const bool created = file->f_mode & FMODE_CREATED || file->f_flags & __O_TMPFILE;
 	const __u32 classes = classes_to_open(file);
 	const bool jumped = has_jumped();
+	/* Neither root's writes nor those through a mapping clear the bits. */
+	const bool rewrites_set_id = classes & WANT(CF_FS_WRITE) && is_set_id(file->f_inode->i_mode);
 	int error;
 
 	if (is_stand_in(tag, file) || opens_backing_file(tag, file))
 		return 0;
 	if (classes & WANT(CF_FS_EXEC) && file->f_path.mnt->mnt_flags & MNT_INTERNAL)
 		return refuse_to_run_memfd(tag);
-	error = created || jumped ? NOT_PLAIN : judge_plain_file(tag, file, classes);
+	note_if_fifo(tag, file);
+	error = created || jumped || rewrites_set_id ? NOT_PLAIN
+						     : judge_plain_file(tag, file, classes);
 	if (error != NOT_PLAIN)
 		return error;
 	open_file_query(tag, file, created ? OURS : ownership_of(tag, file->f_inode));
+	if (rewrites_set_id && examine(tag, CF_FS_WRITE) == CF_ALLOWED)
+		return refuse_place(tag, CF_FS_WRITE, CF_ISOLATION);
 	if (is_character_device(file, CF_PTMX_DEVICE) ||
 	    (jumped && !is_tun_or_tap(file) && reopens_standard_stream(tag, classes)))
 		return keep_as_own(tag, file);

@@ -43,6 +43,23 @@ static __always_inline bool fits(__u64 queued, __u64 bytes, __u64 share)
 	return !queued || queued + bytes <= share;
 }
 
+/* The rate over hours, which keeps a flood from rotating the log's history away. */
+__noinline int may_add_history(__u32 slot, __u32 family_slot)
+{
+	const struct cf_config *config = entry_at(&cf_config, 0);
+	struct cf_account *own = entry_at(&cf_accounts, slot);
+	struct cf_account *family = entry_at(&cf_accounts, family_slot);
+	__u64 interval, burst;
+
+	if (!config || !own || !family)
+		return true;
+	interval = config->records.interval * CF_HISTORY_INTERVALS;
+	burst = config->records.burst * CF_HISTORY_BURSTS;
+	return take_turn(&own->history_due, interval, burst) &&
+	       (!family_slot ||
+		take_turn(&family->family_history_due, interval / CF_FAMILY_SHARE, burst));
+}
+
 /* What a learning sandbox uses is of value only if it is complete, so that has no rate. */
 __noinline int may_record(const struct cf_tag *tag, __u64 bytes, __u32 is_denial)
 {
@@ -55,13 +72,14 @@ __noinline int may_record(const struct cf_tag *tag, __u64 bytes, __u32 is_denial
 	struct cf_pace *family;
 	__u64 queued;
 
-	if (!sandbox || !config)
+	if (!tag || !sandbox || !config)
 		return true;
 	bytes += BPF_RINGBUF_HDR_SZ;
 	queued = queued_by(&sandbox->pace, consumed);
 	if (bytes > room || !fits(queued, bytes, is_denial ? room / RING_SHARE : room) ||
 	    (is_denial && !take_turn(&sandbox->pace.record_due, config->records.interval,
-				     config->records.burst)))
+				     config->records.burst)) ||
+	    (is_denial && !may_add_history(tag->slot, sandbox->family)))
 		return false;
 	family = family_pace_of(sandbox);
 	if (family) {

@@ -107,7 +107,7 @@ __noinline enum cf_reason examine(struct cf_tag *tag, enum cf_class cls)
 			query->reason = CF_ISOLATION;
 		if (!held_still(tag))
 			continue;
-		if (query->waived)
+		if (query->waived && !query->demands.no_use)
 			observe_place(tag);
 		query->gave_up |= query->reason == CF_LIMIT;
 		return query->reason;

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "files.h"
+#include "inotify.h"
 #include "trees.h"
 
 static __always_inline bool recall_open_file(const struct cf_memory *memory, __u64 file, __u64 life,
@@ -34,7 +35,7 @@ static __always_inline bool is_plain(const struct cf_tag *tag, const struct file
 
 	if (is_device(inode->i_mode) &&
 	    ((inode->i_mode & S_IFMT) != S_IFCHR || !cf_is_harmless_device(inode->i_rdev) ||
-	     is_tun_or_tap(file)))
+	     inode->i_rdev == CF_TTY_DEVICE || is_tun_or_tap(file)))
 		return false;
 	return ownership_of(tag, inode) == UNOWNED;
 }
@@ -98,9 +99,11 @@ static __always_inline int judge_use(struct cf_tag *tag, const struct file *file
 	int verdict;
 
 	if (is_remembered(tag, file, classes) || file->f_inode->i_sb->s_magic == PIPEFS_MAGIC ||
-	    is_in_exec() || is_exempt(tag, file) || is_stand_in(tag, file) ||
-	    uses_backing_file(tag, file))
+	    is_in_exec() || is_stand_in(tag, file) || uses_backing_file(tag, file))
 		return 0;
-	verdict = judge_plain_file(tag, file, classes);
-	return verdict == NOT_PLAIN ? judge_file(tag, file, classes) : verdict;
+	if (file->f_inode->i_sb->s_magic == ANON_INODE_FS_MAGIC && is_inotify(file))
+		return judge_watches(tag, number_of(tag, file));
+	verdict = is_exempt(tag, file) ? NOT_PLAIN : judge_plain_file(tag, file, classes);
+	return verdict == NOT_PLAIN ? judge_file(tag, file, classes, classes & WANT(CF_FS_READ))
+				    : verdict;
 }

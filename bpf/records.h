@@ -2,7 +2,7 @@
 #pragma once
 
 #include "pace.h"
-#include "rules.h"
+#include "repeats.h"
 
 #define SHORT_TEXT 128
 #define LONG_TEXT 4096
@@ -26,7 +26,8 @@ static long write_name(__u32 index, struct writer *writer)
 		return 0;
 	if (!is_dentry(passed)) {
 		query->object.numbers[1] =
-			passed == STEP_TOP && is_known_namespace(query->rules.step.mount)
+			passed == STEP_TOP &&
+					is_known_namespace(writer->tag, query->rules.step.mount)
 				? CF_PATH_WHOLE
 				: CF_PATH_UNREACHABLE;
 		return 1;
@@ -64,13 +65,17 @@ static __always_inline bool submit(struct cf_tag *tag, __u32 error, const __u64 
 {
 	struct task_struct *task = (struct task_struct *)bpf_get_current_task();
 	const __u64 bytes = sizeof(struct cf_denial) + (room ? room + TEXT_SLACK : 0);
+	const __u64 hash = hash_of_denial(tag, error);
 	struct cf_denial *record;
 
-	if (!may_record(tag, bytes, error))
+	if (error && fold(hash))
+		return true;
+	if (!may_record(tag, bytes + sizeof(__u64), error))
 		return false;
-	record = bpf_ringbuf_reserve(&cf_denials, bytes, 0);
+	record = bpf_ringbuf_reserve(&cf_denials, bytes + sizeof(__u64), 0);
 	if (!record)
 		return false;
+	*(__u64 *)((char *)record + bytes) = error ? count_recorded(hash, tag->sandbox_id) : 0;
 	if (room)
 		write_text(tag, (char *)(record + 1), room);
 	record->time = bpf_ktime_get_boot_ns();
@@ -88,7 +93,7 @@ static __always_inline bool submit(struct cf_tag *tag, __u32 error, const __u64 
 	return true;
 }
 
-/* Both return whether it was written. */
+/* Both return whether it was written or folded. */
 __noinline int write_record(struct cf_tag *tag, __u32 error)
 {
 	return tag && submit(tag, error, 0);

@@ -5,14 +5,18 @@
 
 #define SOL_SOCKET 1
 #define SO_BINDTODEVICE 25
+#define SO_MARK 36
 #define SO_BINDTOIFINDEX 62
 #define IP_OPTIONS 4
 #define IP_RETOPTS 7
+#define IP_TRANSPARENT 19
+#define IP_LOCAL_PORT_RANGE 51
 #define IPV6_2292RTHDR 5
 #define IPV6_2292PKTOPTIONS 6
 #define IPV6_NEXTHOP 9
 #define IPV6_FLOWLABEL_MGR 32
 #define IPV6_RTHDR 57
+#define IPV6_TRANSPARENT 75
 
 struct control_header {
 	__u64 length;
@@ -26,14 +30,20 @@ struct control_scan {
 	__u64 length;
 };
 
-/* The last two can carry a routing header. */
+/* A mark picks a routing table, and gets past firewall rules. A transparent socket takes traffic
+ * for other hosts, and a range of one port is a port of one's own choosing. IPV6_2292PKTOPTIONS and
+ * IPV6_FLOWLABEL_MGR can carry a routing header.
+ */
 static __always_inline bool is_routing_option(int level, int name)
 {
+	if (level == SOL_SOCKET)
+		return name == SO_MARK;
 	if (level == IPPROTO_IP)
-		return name == IP_OPTIONS || name == IP_RETOPTS;
-	return level == IPPROTO_IPV6 &&
-	       (name == IPV6_RTHDR || name == IPV6_2292RTHDR || name == IPV6_NEXTHOP ||
-		name == IPV6_2292PKTOPTIONS || name == IPV6_FLOWLABEL_MGR);
+		return name == IP_OPTIONS || name == IP_RETOPTS || name == IP_TRANSPARENT ||
+		       name == IP_LOCAL_PORT_RANGE;
+	return level == IPPROTO_IPV6 && (name == IPV6_RTHDR || name == IPV6_2292RTHDR ||
+					 name == IPV6_NEXTHOP || name == IPV6_TRANSPARENT ||
+					 name == IPV6_2292PKTOPTIONS || name == IPV6_FLOWLABEL_MGR);
 }
 
 static long scan_control_message(__u32 step, struct control_scan *scan)

@@ -1,7 +1,9 @@
 /* Finds the rules of one owner that cover the object of a query. */
 #pragma once
 
-#include "climb.h"
+#include "names.h"
+
+#define NEXT_BY_NAME CF_PATH_ROOT /* No rule has this index. */
 
 #define MATCH_ALLOW 1
 #define MATCH_EXCLUDE 2
@@ -52,6 +54,7 @@ static __always_inline void start_search(const struct cf_query *query, struct cf
 	const struct cf_place *place = &query->place;
 	const __u64 ipv6 = query->object.endpoint.ipv6 ? ~0ULL : 0;
 	const bool excludes = kind != CF_OWNER_SANDBOX;
+	const __u64 classes = READ_ONCE(summary->classes) >> query->cls % 16;
 
 	cursor->key.owner = owner;
 	cursor->key.owner_kind = kind;
@@ -61,58 +64,20 @@ static __always_inline void start_search(const struct cf_query *query, struct cf
 	if (is_in_trie(query)) {
 		cursor->node = place->node;
 		cursor->shield = excludes ? node_to_search_beneath(query) : 0;
-		cursor->untried.names.lengths =
+		cursor->lengths =
 			excludes ? READ_ONCE(summary->names.lengths) & place->climb.names : 0;
+		cursor->patterns = classes >> CF_PATTERN_CLASSES & 1;
+		cursor->prefixes = classes >> CF_PREFIX_CLASSES & !query->demands.no_prefixes &
+				   (query->object.kind == CF_OBJECT_PATH);
+		cursor->shape = 0;
+		cursor->folder = place->node;
+		cursor->unplaced = place->beyond;
 		cursor->step = place->start;
 		return;
 	}
-	cursor->untried.levels[0] = READ_ONCE(summary->levels[0]) & ipv6;
-	cursor->untried.levels[1] = READ_ONCE(summary->levels[1]) & ipv6;
-	cursor->untried.levels[2] = READ_ONCE(summary->levels[2]) & (ipv6 ^ ~1ULL);
-}
-
-enum next_key {
-	KEY_SET,
-	KEY_NOT_YET,
-	KEY_NONE_LEFT,
-};
-
-static __always_inline enum next_key set_key(struct cf_cursor *cursor, __u16 level, __u64 place)
-{
-	cursor->key.level = level;
-	cursor->key.place[0] = place;
-	cursor->key.place[1] = 0;
-	return KEY_SET;
-}
-
-static __always_inline __u64 hash_name(__u64 chunk[2], __u64 name, __u32 length)
-{
-	const struct cf_config *config = entry_at(&cf_config, 0);
-	__u64 hash = config ? config->hash_seed : 0;
-
-	barrier_var(length); /* Or the compiler might drop the bound that the verifier needs. */
-	for (__u32 done = 0; done < NAME_MAX && done < length; done += CF_CHUNK) {
-		read_chunk(chunk, name + done, length - done);
-		hash = cf_mix(cf_mix(hash, chunk[0]), chunk[1]);
-	}
-	return hash;
-}
-
-/* Climbs one step, and sets the key if the owner might exclude the name there. */
-static __always_inline enum next_key next_name(struct cf_cursor *cursor)
-{
-	const __u64 passed = step_up(&cursor->step);
-	__u32 length;
-
-	if (passed == STEP_CROSSED)
-		return KEY_NOT_YET;
-	if (!is_dentry(passed))
-		return KEY_NONE_LEFT;
-	length = name_length_of(passed);
-	if (!(cursor->untried.names.lengths >> length % 64 & 1))
-		return KEY_NOT_YET;
-	return set_key(cursor, CF_LEVEL_NAME,
-		       hash_name(cursor->key.place, name_of(passed), length));
+	cursor->levels[0] = READ_ONCE(summary->levels[0]) & ipv6;
+	cursor->levels[1] = READ_ONCE(summary->levels[1]) & ipv6;
+	cursor->levels[2] = READ_ONCE(summary->levels[2]) & (ipv6 ^ ~1ULL);
 }
 
 /* Sets the key to the next node at or above the object, and after those to each of its names. */
@@ -127,7 +92,7 @@ static __always_inline enum next_key next_place(struct cf_cursor *cursor)
 		return KEY_SET;
 	}
 	if (!node)
-		return cursor->untried.names.lengths ? next_name(cursor) : KEY_NONE_LEFT;
+		return cursor->lengths || cursor->prefixes ? KEY_BY_NAME : KEY_NONE_LEFT;
 	edge = rule_at(node);
 	cursor->node = edge ? edge->key.owner : 0;
 	return set_key(cursor, CF_LEVEL_NODE, node);
@@ -137,7 +102,7 @@ static __always_inline enum next_key next_place(struct cf_cursor *cursor)
 static __always_inline enum next_key next_network(const struct cf_query *query,
 						  struct cf_cursor *cursor)
 {
-	__u64 *levels = cursor->untried.levels;
+	__u64 *levels = cursor->levels;
 	int level, prefix;
 
 	if (levels[0])
@@ -153,21 +118,6 @@ static __always_inline enum next_key next_network(const struct cf_query *query,
 	cursor->key.place[0] = top_bits(query->object.endpoint.address[0], prefix);
 	cursor->key.place[1] = top_bits(query->object.endpoint.address[1], prefix - 64);
 	return KEY_SET;
-}
-
-static __always_inline __u32 first_in_chain(const union cf_key *key)
-{
-	const struct cf_config *config = entry_at(&cf_config, 0);
-	const struct cf_bucket *bucket;
-
-	bucket = config ? entry_at(&cf_buckets, cf_bucket_of(config, key)) : NULL;
-	return bucket ? READ_ONCE(bucket->head) : 0;
-}
-
-static __always_inline bool same_key(const union cf_key *a, const union cf_key *b)
-{
-	return !((a->words[0] ^ b->words[0]) | (a->words[1] ^ b->words[1]) |
-		 (a->words[2] ^ b->words[2]));
 }
 
 /* Looks at one more entry, and returns its index if it covers the object.
@@ -189,7 +139,7 @@ __noinline __u32 advance(struct cf_query *query, struct cf_cursor *cursor)
 
 		cursor->done = next == KEY_NONE_LEFT;
 		if (next != KEY_SET)
-			return 0;
+			return next == KEY_BY_NAME ? NEXT_BY_NAME : 0;
 		index = first_in_chain(&cursor->key);
 	}
 	rule = rule_at(index);
@@ -202,10 +152,21 @@ __noinline __u32 advance(struct cf_query *query, struct cf_cursor *cursor)
 	return port >= rule->first_port && port <= rule->last_port ? index : 0;
 }
 
+/* The same, with the steps that advance leaves out: a program can have only 8 frames. */
+static __always_inline __u32 next_rule(struct cf_query *query, struct cf_cursor *cursor)
+{
+	const __u32 index = advance(query, cursor);
+
+	if (index != NEXT_BY_NAME)
+		return index;
+	next_by_name(query, cursor);
+	return 0;
+}
+
 static long collect_match(__u32 step, struct loop *loop)
 {
 	struct cf_query *query = &loop->tag->query;
-	const __u32 index = advance(query, &query->rules);
+	const __u32 index = next_rule(query, &query->rules);
 	const struct cf_rule *rule = rule_at(index);
 
 	if (rule)
@@ -213,14 +174,12 @@ static long collect_match(__u32 step, struct loop *loop)
 	return query->rules.done ? 1 : 0;
 }
 
-/* Which kinds of rule cover the object, among those of a ceiling or a capability. */
-__noinline __u32 match_rules(struct cf_tag *tag, enum cf_owner kind, __u32 owner,
+/* Which kinds of rule cover the object, among those of one owner. */
+static __always_inline __u32 match_rules(struct cf_tag *tag, enum cf_owner kind, __u32 owner,
 			     const struct cf_summary *summary)
 {
 	struct loop loop = {tag};
 
-	if (!tag || !summary)
-		return MATCH_FAILED;
 	tag->query.matches = 0;
 	start_search(&tag->query, &tag->query.rules, kind, owner, summary);
 	bpf_loop(MAX_STEPS, collect_match, &loop, 0);

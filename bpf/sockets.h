@@ -70,7 +70,7 @@ static __always_inline int require_new_peer(struct cf_tag *tag, const struct soc
 	return error;
 }
 
-GUARD(socket_connect, struct socket *sock, struct sockaddr *address, int length)
+GUARD_USE(socket_connect, struct socket *sock, struct sockaddr *address, int length)
 {
 	struct sock *sk = user_sock(sock);
 	struct cf_endpoint *peer;
@@ -140,7 +140,7 @@ GUARD(socket_listen, struct socket *sock)
 	return error;
 }
 
-GUARD(socket_accept, struct socket *sock, struct socket *accepted)
+GUARD_USE(socket_accept, struct socket *sock, struct socket *accepted)
 {
 	const struct sock *sk = user_sock(sock);
 	struct cf_note *note;
@@ -203,7 +203,7 @@ static __always_inline enum address_form read_destination(struct cf_tag *tag, co
 			    message->msg_namelen, sk->sk_type == SOCK_DGRAM && !is_ipv6(sk));
 }
 
-GUARD(socket_sendmsg, struct socket *sock, struct msghdr *message)
+GUARD_USE(socket_sendmsg, struct socket *sock, struct msghdr *message)
 {
 	struct sock *sk = user_sock(sock);
 	enum address_form form;
@@ -229,7 +229,7 @@ GUARD(socket_sendmsg, struct socket *sock, struct msghdr *message)
 	return judge_traffic(tag, sock, true);
 }
 
-GUARD(socket_recvmsg, struct socket *sock)
+GUARD_USE(socket_recvmsg, struct socket *sock)
 {
 	return judge_traffic(tag, sock, false);
 }

@@ -1,9 +1,7 @@
 /* The files that a path alone does not settle: the kernel's own, /proc, ptys and devices. */
 #pragma once
 
-#include "family.h"
-
-#include <capfence/special.h>
+#include "terminals.h"
 
 #define PROC_ROOT_INO 1
 
@@ -14,14 +12,16 @@ enum treatment {
 	FORBIDDEN,
 };
 
+/* Without the group's right to execute, the set-gid bit means nothing. */
+static __always_inline bool is_set_id(__u32 mode)
+{
+	return (mode & S_IFMT) == S_IFREG &&
+	       (mode & S_ISUID || (mode & (S_ISGID | S_IXGRP)) == (S_ISGID | S_IXGRP));
+}
+
 static __always_inline bool is_device(__u32 mode)
 {
 	return (mode & S_IFMT) == S_IFCHR || (mode & S_IFMT) == S_IFBLK;
-}
-
-static __always_inline bool is_controlling_terminal(const struct tty_struct *tty)
-{
-	return tty == BPF_CORE_READ((struct task_struct *)bpf_get_current_task(), signal, tty);
 }
 
 /* A pty belongs to whoever opened its master. One whose master has closed carries nothing. */
@@ -29,15 +29,15 @@ static __always_inline enum treatment treat_pty(const struct cf_tag *tag,
 						const struct dentry *dentry)
 {
 	const struct tty_struct *slave = BPF_CORE_READ(dentry, d_fsdata);
-	const struct list_head *openings = BPF_CORE_READ(slave, link, tty_files.next);
-	const struct tty_file_private *master =
-		CONTAINER_OF(openings, struct tty_file_private, list);
 
-	if (!slave || owns(tag, (__u64)BPF_CORE_READ(master, file)))
+	if (!slave || owns(tag, master_of(slave)))
 		return FREE;
 	if (tag->query.demands.changes_entry)
 		return FORBIDDEN;
-	return is_controlling_terminal(slave) ? FREE : BY_NAME;
+	return slave == BPF_CORE_READ(asker_of(tag), signal, tty) &&
+			       !tag->query.demands.foreign_terminal
+		       ? FREE
+		       : BY_NAME;
 }
 
 static __always_inline const struct pid *pid_behind(const struct dentry *dentry)
@@ -64,7 +64,7 @@ static __always_inline enum treatment treat_proc(const struct cf_tag *tag,
 	}
 	if (!pid)
 		return BY_PLACE;
-	return is_outside(tag, pid) ? FORBIDDEN : FREE;
+	return is_outside(tag, pid) || (writing && is_paused(task_behind(pid))) ? FORBIDDEN : FREE;
 }
 
 /* Pipes, memfds and the like are on mounts inside the kernel. So are the layers of an overlay,
@@ -98,7 +98,8 @@ __noinline enum treatment treatment_of(const struct cf_tag *tag, enum cf_class c
 		return tag->query.place.ownership == THEIRS ? BY_NAME : BY_PLACE;
 	if (magic == DEVPTS_SUPER_MAGIC && BPF_CORE_READ(inode, i_rdev) != CF_PTMX_DEVICE)
 		return treat_pty(tag, dentry);
-	if (tag->query.demands.changes_entry)
+	if (tag->query.demands.changes_entry ||
+	    (tag->query.demands.foreign_terminal && BPF_CORE_READ(inode, i_rdev) == CF_TTY_DEVICE))
 		return FORBIDDEN;
 	return (mode & S_IFMT) == S_IFCHR && cf_is_harmless_device(BPF_CORE_READ(inode, i_rdev))
 		       ? BY_PLACE

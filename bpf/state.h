@@ -24,7 +24,11 @@
 
 CF_TABLE(cf_fence, struct cf_fence);
 CF_TABLE(cf_config, struct cf_config);
+CF_TABLE(cf_host, struct cf_host);
 CF_TABLE(cf_sandboxes, struct cf_sandbox);
+CF_TABLE(cf_accounts, struct cf_account);
+CF_TABLE(cf_repeats, struct cf_repeat);
+CF_TABLE(cf_pending, __u64);
 CF_TABLE(cf_bindings, struct cf_binding);
 CF_TABLE(cf_ceilings, struct cf_ceiling);
 CF_TABLE(cf_capabilities, struct cf_capability);
@@ -61,6 +65,23 @@ CF_HASH(cf_handed_over, struct cf_handover, __u64);
  * object, by its address. A sandbox can fill this map, so no launch depends on it.
  */
 CF_HASH(cf_owners, __u64, __u64);
+
+/* By address of an open file. The first word is the handle of a sandbox, as in cf_owners. */
+struct cf_file_state {
+	__u64 handle;
+	/* For inotify: the watches were all allowed to that sandbox while these held. */
+	__u64 reading_narrowed;
+	__u64 brief_watches;
+	__u64 until;
+};
+CF_HASH(cf_file_states, __u64, struct cf_file_state);
+
+CF_HASH(cf_terminals, __u64, struct cf_terminals);
+
+CF_HASH(cf_launches, __u32, struct cf_ticket);
+
+/* By the id of a thread of the daemon: working memory for questions about other tasks. */
+CF_HASH(cf_inspections, __u64, struct cf_tag);
 
 CF_HASH(cf_guarded, struct cf_inode_id, enum cf_guard);
 
@@ -108,6 +129,18 @@ struct {
 	__uint(max_entries, 4096);
 } cf_denials SEC(".maps");
 
+/* The uids of tasks that fill the host's own audit log. */
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 4096);
+} cf_log_floods SEC(".maps");
+
+/* Too large for the stack. */
+static const union {
+	struct cf_tag tag;
+	struct cf_terminals terminals;
+} blank = {};
+
 static __always_inline void *entry_at(void *table, __u32 index)
 {
 	return bpf_map_lookup_elem(table, &index);
@@ -136,6 +169,32 @@ static __always_inline struct cf_sandbox *sandbox_of(const struct cf_tag *tag)
 	struct cf_sandbox *sandbox = entry_at(&cf_sandboxes, tag->slot);
 
 	return sandbox && READ_ONCE(sandbox->id) == tag->sandbox_id ? sandbox : NULL;
+}
+
+static __always_inline struct cf_account *account_of(const struct cf_tag *tag)
+{
+	return entry_at(&cf_accounts, tag->slot);
+}
+
+static __always_inline struct cf_account *family_account_at(__u32 slot)
+{
+	const struct cf_sandbox *sandbox = entry_at(&cf_sandboxes, slot);
+
+	return sandbox ? entry_at(&cf_accounts, sandbox->family ?: slot) : NULL;
+}
+
+static __always_inline void flag_family(const struct cf_tag *tag, enum cf_account_flag flag)
+{
+	struct cf_account *family = family_account_at(tag->slot);
+
+	if (family && !(READ_ONCE(family->flags) & flag))
+		__sync_fetch_and_or(&family->flags, flag);
+}
+
+/* The task that an open query is about. */
+static __always_inline const struct task_struct *asker_of(const struct cf_tag *tag)
+{
+	return (const struct task_struct *)(tag->query.other_task ?: bpf_get_current_task());
 }
 
 static __always_inline __u32 slot_of(__u64 handle)

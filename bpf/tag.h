@@ -8,7 +8,18 @@
 /* A position in the search for the rules of one owner that cover the object. */
 struct cf_cursor {
 	union cf_key key;
-	struct cf_summary untried;
+	union {
+		__u64 levels[3]; /* Of networks: those that are yet to be tried. */
+		struct {
+			__u64 lengths; /* Of the names that may be excluded, until all are tried. */
+			__u64 name;    /* The dentry that the climb is at, */
+			__u32 shape;   /* and the next rule that may give lengths to try on it. */
+			__u8 patterns; /* The owner has some, */
+			__u8 prefixes; /* as here, until all are tried. */
+			__u32 folder;  /* The node that holds `name`, */
+			__u32 unplaced; /* once this many more names are passed. */
+		};
+	};
 	struct cf_step step;
 	__u32 node;
 	__u32 shield;
@@ -46,13 +57,19 @@ struct cf_place {
 	__u64 moves; /* On the whole host, before the climb. */
 	__u64 name;  /* What is left of the name that the descent is at, */
 	__u32 name_length;
-	__u32 edge;	    /* and the node that its earlier chunks led to. */
+	union {
+		__u32 edge;	 /* and the node that its earlier chunks led to. */
+		__u32 candidate; /* Once the descent is over: see weigh_grant. */
+	};
 	__u32 node;	    /* The deepest on the path, */
 	__u32 beyond;	    /* and how many names follow it. */
 	__u32 trail_end;    /* The trail holds the last dentries below this height. */
 	__u32 folding_node; /* The highest directory that ignores case, if the trie has it. */
 	struct cf_climb climb;
-	__u64 trail[TRAIL_LENGTH];
+	union {
+		__u64 trail[TRAIL_LENGTH];
+		struct cf_mac hash; /* Once the descent is over. */
+	};
 };
 
 /* Narrows the capabilities that count. All zero for an ordinary question. */
@@ -61,8 +78,11 @@ struct cf_demands {
 	__u8 by_name;	    /* The scope must be the object itself. */
 	__u8 changes_entry; /* The question is about the directory entry or inode, not the data. */
 	__u8 undelegated;   /* The operator must have minted it. */
-	__u8 no_names;	    /* It may exclude no names, */
-	__u32 other_names;  /* or not the names with this hash. */
+	__u8 no_prefixes;
+	__u8 no_use;	       /* A sandbox that learns needs no grant for it. */
+	__u8 foreign_terminal; /* No launch that has it is running. */
+	__u8 no_names;	       /* It may exclude no names, */
+	__u32 other_names;     /* or not the names with this hash. */
 };
 
 /* One question and its answer so far. */
@@ -78,6 +98,10 @@ struct cf_query {
 	__u32 capability_slot;
 	__u32 capability_names;
 	__u64 position; /* Of a loop. On the stack, the verifier would follow each of its values. */
+	__u64 other_task; /* The one that the daemon asks about, or 0. */
+	__u64 cursor;	  /* Of a walk along a list of the kernel's. */
+	__u64 inner_cursor;
+	__u64 until; /* When the earliest of several answers runs out. */
 	__u32 binding;
 	__u16 matches;
 	__u8 hidden; /* An exception or a deny rule stands in the way. */
@@ -97,6 +121,9 @@ struct cf_query {
 #define REMEMBERED_ENDPOINTS 2
 #define TREE_WORDS 12
 #define TRACE_LENGTH 32
+
+/* For cf_tag.used_classes. */
+#define UNDECIDED (1ULL << 32)
 
 /* In these, `classes` is a sum of WANT(). */
 struct cf_known_file {

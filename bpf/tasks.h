@@ -7,7 +7,7 @@
 #include <capfence/inside.h>
 
 /* The count rises first, so the daemon never reclaims a slot that is about to get a task. */
-static __always_inline int add_tag(__u64 task, struct cf_sandbox *sandbox,
+static __always_inline int add_tag(__u64 task, struct cf_sandbox *sandbox, __u32 slot,
 				   const struct cf_tag *value)
 {
 	long error;
@@ -16,6 +16,8 @@ static __always_inline int add_tag(__u64 task, struct cf_sandbox *sandbox,
 	error = bpf_map_update_elem(&cf_tags, &task, value, BPF_NOEXIST);
 	if (error)
 		__sync_fetch_and_sub(&sandbox->tasks, 1);
+	else
+		count_tasks(slot, 1);
 	return error;
 }
 
@@ -23,22 +25,29 @@ static __always_inline void drop_tag(__u64 task)
 {
 	const struct cf_tag *tag = tag_of(task);
 	struct cf_sandbox *sandbox;
+	__u32 slot;
 
 	if (!tag)
 		return;
-	sandbox = entry_at(&cf_sandboxes, tag->slot);
-	if (!bpf_map_delete_elem(&cf_tags, &task) && sandbox)
-		__sync_fetch_and_sub(&sandbox->tasks, 1);
+	slot = tag->slot;
+	sandbox = entry_at(&cf_sandboxes, slot);
+	if (bpf_map_delete_elem(&cf_tags, &task) || !sandbox)
+		return;
+	count_tasks(slot, -1);
+	__sync_fetch_and_sub(&sandbox->tasks, 1);
 }
 
 static __always_inline int inherit_tag(struct cf_tag *tag, __u64 child)
 {
 	const struct cf_fence *fence = entry_at(&cf_fence, 0);
+	const struct cf_account *family = family_account_at(tag->slot);
 	struct cf_sandbox *sandbox = sandbox_of(tag);
 
+	if (family && READ_ONCE(family->forks_held))
+		return -EAGAIN;
 	/* A destroyed sandbox can't fork, so it can't outrun the killing of its tasks. */
 	if (fence && sandbox && READ_ONCE(sandbox->destroyed_at) > READ_ONCE(fence->value) &&
-	    !add_tag(child, sandbox, tag))
+	    may_add_task(tag->slot) && !add_tag(child, sandbox, tag->slot, tag))
 		return 0;
 	set_object(tag, CF_OBJECT_FORK, 0, 0, 0);
 	return refuse_with(tag, CF_LIMIT, EPERM);
@@ -66,11 +75,10 @@ int BPF_PROG(cf_task_free, struct task_struct *task)
 static __always_inline int tag_self(const struct cf_launch *launch, struct cf_sandbox *sandbox)
 {
 	const __u64 task = bpf_get_current_task();
-	static const struct cf_tag blank = {}; /* Too large for the stack. */
 	struct cf_tag *tag;
 	int error;
 
-	error = add_tag(task, sandbox, &blank);
+	error = add_tag(task, sandbox, launch->slot, &blank.tag);
 	if (error)
 		return error;
 	tag = tag_of(task);
@@ -86,16 +94,19 @@ static __always_inline int tag_self(const struct cf_launch *launch, struct cf_sa
 	return 0;
 }
 
+#define LONGEST_DORMANCY (60 * 1000000000ULL)
+
 /* Tags the caller, and returns 0 or an errno. */
 SEC("syscall")
 int cf_enter(struct cf_launch *arguments)
 {
 	const struct cf_launch launch = *arguments;
 	struct cf_sandbox *sandbox = entry_at(&cf_sandboxes, launch.slot);
+	struct cf_account *account = entry_at(&cf_accounts, launch.slot);
 	const struct cf_config *config = entry_at(&cf_config, 0);
 	int error;
 
-	if (!sandbox || !config)
+	if (!sandbox || !account || !config)
 		return ESTALE;
 	if (launch.awaits && !file_at(launch.fd))
 		return EBADF;
@@ -107,11 +118,40 @@ int cf_enter(struct cf_launch *arguments)
 	/* The daemon raises launch_epoch or `unloading`, and then lists the tags. This adds a tag
 	 * and then reads them. With a full barrier on each side, one of them sees the other.
 	 */
-	if (__sync_fetch_and_add(&sandbox->launch_epoch, 0) <= launch.epoch &&
-	    READ_ONCE(sandbox->id) == launch.sandbox_id && !READ_ONCE(config->unloading))
+	if (__sync_fetch_and_add(&sandbox->launch_epoch, 0) > launch.epoch ||
+	    READ_ONCE(sandbox->id) != launch.sandbox_id || READ_ONCE(config->unloading)) {
+		drop_tag(bpf_get_current_task());
+		return ESTALE;
+	}
+	if (launch.awaits)
+		account->wake_by = bpf_ktime_get_boot_ns() + LONGEST_DORMANCY;
+	if (launch.slot != CF_PROBE_SLOT)
+		note_terminals(launch.sandbox_id, false);
+	return 0;
+}
+
+/* A launch is recorded once its command runs. */
+SEC("lsm/bprm_committed_creds")
+int BPF_PROG(cf_executed)
+{
+	const __u32 pid = bpf_get_current_pid_tgid() >> 32;
+	struct cf_host *host = entry_at(&cf_host, 0);
+	struct cf_tag *tag = current_tag();
+	struct cf_account *account = tag ? account_of(tag) : NULL;
+	struct cf_ticket *ticket;
+
+	if (!tag || !host || !account)
 		return 0;
-	drop_tag(bpf_get_current_task());
-	return ESTALE;
+	if (tag->dormancy == CF_WAKING) {
+		tag->dormancy = CF_AWAKE;
+		account->wake_by = 0;
+	}
+	ticket = bpf_map_lookup_elem(&cf_launches, &pid);
+	if (ticket && ticket->sandbox_id == tag->sandbox_id && !ticket->executed_at) {
+		ticket->executed_at = bpf_ktime_get_boot_ns();
+		__sync_fetch_and_add(&host->launched, 1);
+	}
+	return 0;
 }
 
 /* Moves the caller into a sandbox beneath its own, and returns an errno as inside.h has it. The tag
@@ -142,6 +182,7 @@ __noinline int enter_descendant(struct cf_tag *tag, __u64 handle)
 	tag->slot = slot_of(handle);
 	tag->handle = handle;
 	__sync_fetch_and_sub(&from->tasks, 1);
+	note_terminals(tag->sandbox_id, true);
 	return CF_IOCTL_DONE;
 }
 
@@ -191,7 +232,7 @@ int cf_list_tasks(struct bpf_iter__task *ctx)
 	fields[2] = tag->sandbox_id;
 	fields[3] = epoch_in_force(tag);
 	fields[4] = tag->epoch;
-	fields[5] = tag->dormancy != CF_DORMANT;
+	fields[5] = tag->dormancy != CF_DORMANT || has_overslept(tag);
 	bpf_seq_printf(ctx->meta->seq, list_line, sizeof(list_line), fields, sizeof(fields));
 	return 0;
 }

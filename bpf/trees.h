@@ -212,10 +212,10 @@ __noinline int remember_tree(struct cf_tag *tag, enum cf_class cls)
 	query = &tag->query;
 	beyond = query->place.beyond;
 	query->place.beyond = 0;
-	query->demands.whole_tree = true;
+	query->demands.whole_tree = query->demands.no_prefixes = true;
 	whole = decide(tag, cls) == CF_ALLOWED && adopt_terms(tag);
 	query->place.beyond = beyond;
-	query->demands.whole_tree = false;
+	query->demands.whole_tree = query->demands.no_prefixes = false;
 	if (whole || beyond)
 		store_tree(tag, whole ? beyond : beyond - 1);
 	return true;

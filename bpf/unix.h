@@ -85,6 +85,7 @@ __noinline int judge_closed_server(struct cf_tag *tag, __u32 slot, __u64 id, boo
 	set_object(tag, CF_OBJECT_UNIX_SOCKET, 0, 0, 0);
 	query->cls = CF_UNIX_CONNECT;
 	query->capability = id;
+	tag->used_classes &= UNDECIDED; /* Nothing more can come from it. */
 	query->reason = id && capability && capability->id == id
 				? standing_of(query, capability, leased)
 				: CF_NO_CAPABILITY;
@@ -108,6 +109,7 @@ __noinline int judge_server(struct cf_tag *tag, __u64 address)
 	if (!tag)
 		return -EPERM;
 	open_query(tag);
+	note_question(tag, CF_UNIX_CONNECT);
 	if (!is_abstract(name)) {
 		start = step_at(BPF_CORE_READ(server, path.mnt),
 				(__u64)BPF_CORE_READ(server, path.dentry));

@@ -50,6 +50,35 @@ __noinline int deny_place(struct cf_tag *tag)
 	return tag ? deny_and(tag, errno_for(tag->query.reason), write_record_with_text) : -EPERM;
 }
 
+/* A call that can block leaves in the tag what it was allowed on, so that the daemon can interrupt
+ * it if that is taken away. Its hook starts with begin_use, and ends with one of the other two.
+ */
+static __always_inline void begin_use(struct cf_tag *tag)
+{
+	*(volatile __u64 *)&tag->used_classes = UNDECIDED;
+	tag->used_file = 0;
+}
+
+static __always_inline void note_question(struct cf_tag *tag, enum cf_class cls)
+{
+	tag->used_classes = (tag->used_classes & UNDECIDED) | WANT(cls);
+}
+
+static __always_inline int end_use(struct cf_tag *tag, int verdict)
+{
+	barrier();
+	tag->used_classes = verdict ? 0 : tag->used_classes & ~UNDECIDED;
+	return verdict;
+}
+
+static __always_inline int end_file_use(struct cf_tag *tag, const struct file *file, __u32 classes,
+					int verdict)
+{
+	*(const void *volatile *)&tag->used_file = file;
+	*(volatile __u64 *)&tag->used_classes = classes;
+	return verdict;
+}
+
 /* For any object but a place. */
 __noinline int require(struct cf_tag *tag, enum cf_class cls)
 {
@@ -58,6 +87,7 @@ __noinline int require(struct cf_tag *tag, enum cf_class cls)
 	if (!tag)
 		return -EPERM;
 	is_endpoint = tag->query.object.kind == CF_OBJECT_ENDPOINT;
+	note_question(tag, cls);
 	if (is_endpoint && (recall_endpoint(tag, cls) || is_own_loopback(tag)))
 		return 0;
 	set_subject(tag, tag->handle);
@@ -107,24 +137,55 @@ static __always_inline int as_verdict(int result)
 	return wide > 0 ? -EPERM : wide;
 }
 
-/* Defines an LSM program whose body runs only for tagged tasks, and gets their `tag`. */
-#define GUARD(hook, args...) GUARD_UNLESS(tag->dormancy == CF_DORMANT, hook, ##args)
+/* A jailer that never executes its program must not leave what it runs unenforced for good. */
+__noinline int has_overslept(const struct cf_tag *tag)
+{
+	const struct cf_account *account = tag ? account_of(tag) : NULL;
+	const __u64 wake_by = account ? READ_ONCE(account->wake_by) : 0;
 
-#define GUARD_UNLESS(excused, hook, args...)                                                       \
+	return wake_by && has_passed(wake_by);
+}
+
+static __always_inline bool is_dormant(struct cf_tag *tag)
+{
+	if (tag->dormancy != CF_DORMANT)
+		return false;
+	if (!has_overslept(tag))
+		return true;
+	tag->dormancy = CF_AWAKE;
+	return false;
+}
+
+/* Defines an LSM program whose body runs only for tagged tasks, and gets their `tag`. */
+#define GUARD(hook, args...) DEFINE_GUARD(is_dormant(tag), 0, hook, ##args)
+#define GUARD_UNLESS(excused, hook, args...) DEFINE_GUARD(excused, 0, hook, ##args)
+/* With a verdict for the tasks that are not enforced. */
+#define GUARD_ELSE(otherwise, hook, args...) DEFINE_GUARD(is_dormant(tag), otherwise, hook, ##args)
+/* For a call that can block on a socket. */
+#define GUARD_USE(hook, args...)                                                                   \
+	static __always_inline int use_##hook(struct cf_tag *tag, ##args);                         \
+	DEFINE_HOOK(hook, is_dormant(tag), 0,                                                      \
+		    (begin_use(tag), end_use(tag, use_##hook(tag HOOK_ARGUMENTS(args)))))          \
+	static __always_inline int use_##hook(struct cf_tag *tag, ##args)
+
+#define DEFINE_GUARD(excused, otherwise, hook, args...)                                            \
 	static __always_inline int guard_##hook(struct cf_tag *tag, ##args);                       \
+	DEFINE_HOOK(hook, excused, otherwise, guard_##hook(tag HOOK_ARGUMENTS(args)))              \
+	static __always_inline int guard_##hook(struct cf_tag *tag, ##args)
+
+#define DEFINE_HOOK(hook, excused, otherwise, verdict)                                             \
 	SEC("lsm/" #hook)                                                                          \
 	int cf_##hook(unsigned long long *ctx)                                                     \
 	{                                                                                          \
 		struct cf_tag *tag = current_tag();                                                \
                                                                                                    \
 		if (!tag || (excused))                                                             \
-			return 0;                                                                  \
+			return otherwise;                                                          \
 		_Pragma("clang diagnostic push");                                                  \
 		_Pragma("clang diagnostic ignored \"-Wint-conversion\"");                          \
-		return as_verdict(guard_##hook(tag HOOK_ARGUMENTS(args)));                         \
+		return as_verdict(verdict);                                                        \
 		_Pragma("clang diagnostic pop");                                                   \
-	}                                                                                          \
-	static __always_inline int guard_##hook(struct cf_tag *tag, ##args)
+	}
 
 #define HOOK_ARGUMENTS(args...) ___bpf_apply(HOOK_ARGUMENTS_, ___bpf_narg(args))
 #define HOOK_ARGUMENTS_0

@@ -18,10 +18,13 @@
 /* Rises in a release that adds a map whose contents must be kept, or changes one in a way that the
  * release before could not read. docs/formats.md says which changes running sandboxes survive.
  */
-#define CF_LAYOUT_VERSION 1
+#define CF_LAYOUT_VERSION 2
 
 /* A fence value or a time that is never reached. */
 #define CF_NEVER (~0ULL)
+
+/* The stamp of what a commit has staged, until the commit gets its number. */
+#define CF_STAGED (CF_NEVER - 1)
 
 /* The start-up probe runs in this sandbox, which holds nothing and is never recorded. */
 #define CF_PROBE_SLOT 0
@@ -132,6 +135,24 @@ struct cf_config {
 };
 CF_ASSERT_SIZE(cf_config, 264);
 
+/* cf_host: what concerns the whole host, beside cf_config. */
+struct cf_host {
+	__u64 daemon_pid;	 /* It may replace the pins. */
+	__u64 pin_mount;	 /* The address of the mount that holds them. */
+	struct cf_inode_id root; /* The daemon's root folder. */
+	__u64 cid_offset;	 /* Of guest_cid in the kernel's struct vhost_vsock, or 0. */
+	__u64 task_room;	 /* How many tasks can be tagged, */
+	__u64 object_room;	 /* and how many objects can have an owner. */
+	__s64 tasks;		 /* These two are for shares. They may be off by a few, */
+	__s64 objects;		 /* and the daemon corrects them. */
+	__u64 launched;		 /* How many entries of cf_launches have been marked. */
+	__u64 host_log_due;	 /* Boot times, as a cf_rate advances them. */
+	__u64 alert_due;
+	__u32 muted_uids[16]; /* One more than each uid that has a rule in Linux audit, or 0. */
+	__u64 unused[8];
+};
+CF_ASSERT_SIZE(cf_host, 224);
+
 /* cf_guarded, by inode: the daemon's own folders. */
 enum cf_guard {
 	CF_IMMOVABLE = 1, /* It has a private folder beneath it. */
@@ -148,9 +169,12 @@ struct cf_names {
 struct cf_summary {
 	__u64 levels[3]; /* Of networks. */
 	struct cf_names names;
-	__u64 classes; /* Those with a rule on a node. */
+	__u64 classes; /* Those with a rule on a node, and then the two sets below. */
 };
 CF_ASSERT_SIZE(cf_summary, 48);
+
+#define CF_PATTERN_CLASSES 16 /* The first bit of the classes that exclude a pattern, */
+#define CF_PREFIX_CLASSES 32  /* and of those that allow a prefix. */
 
 /* A sandbox's id and its slot, in one word that names no other sandbox ever. */
 #define CF_SLOT_BITS 21
@@ -197,6 +221,87 @@ struct cf_sandbox {
 	struct cf_pace family_pace; /* Of all that are beneath it, if the operator made it. */
 };
 CF_ASSERT_SIZE(cf_sandbox, 232);
+
+enum cf_account_flag {
+	CF_TRACKED = 1,	   /* It was made by a release that keeps these flags. */
+	CF_HAD_FIFO = 2,   /* A task of its family has held a named FIFO, */
+	CF_HAD_MAPPING = 4 /* or a shared mapping that it could write. */
+};
+
+/* cf_accounts: more about the sandbox in the same slot of cf_sandboxes. What is said of a family is
+ * in the slot of its topmost sandbox.
+ */
+struct cf_account {
+	__u64 flags;
+	__u64 reading_narrowed; /* The fence of the latest commit that took from its fs:read, */
+	__u64 writing_narrowed; /* and from its fs:write. */
+	__u64 brief_watches;	/* How many it has set under a capability that can run out. */
+	__u64 wake_by;	   /* While no task of a jailer has woken: the boot time at which all do. */
+	__u64 history_due; /* As in cf_pace, for the rate over hours. */
+	__u64 family_history_due;
+	__s32 objects; /* Its entries in cf_owners. */
+	__s32 family_objects;
+	__s32 family_tasks;
+	__u32 forks_held; /* Set while the daemon looks for its family's mappings. */
+	__u64 unused;
+};
+CF_ASSERT_SIZE(cf_account, 80);
+
+/* Over hours, a sandbox's records come this many times slower, after a longer burst. */
+#define CF_HISTORY_INTERVALS 500
+#define CF_HISTORY_BURSTS 2000
+
+/* cf_repeats, by a hash of a denial. Once one has been recorded CF_FOLD_AFTER times its entry is
+ * taken, and further ones are only counted. The daemon reports those, and frees the entry.
+ */
+#define CF_REPEAT_ENTRIES 1024
+#define CF_FOLD_AFTER 16
+#define CF_REPEAT_COUNT_MASK ((1ULL << 36) - 1)
+
+struct cf_repeat {
+	__u64 word; /* The high bits of the hash, and the count. */
+	__u64 sandbox_id;
+	__u64 reported; /* The count, as far as the audit log has it. */
+};
+CF_ASSERT_SIZE(cf_repeat, 24);
+
+/* cf_terminals, by sandbox id: the terminals that its launchers have, and which processes those
+ * are.
+ */
+#define CF_TERMINAL_LAUNCHES 32
+
+struct cf_terminal {
+	__u64 process; /* The address of a struct pid, or 0. */
+	__u64 start_time;
+	__u64 tty;
+	__u32 pid;
+	__u32 from_inside; /* The launcher came from the sandbox above. */
+};
+
+struct cf_terminals {
+	struct cf_terminal launches[CF_TERMINAL_LAUNCHES];
+};
+CF_ASSERT_SIZE(cf_terminals, 1024);
+
+/* cf_launches, by pid: the processes that have a ticket. */
+struct cf_ticket {
+	__u64 sandbox_id;
+	__u64 caller_id;   /* The sandbox that asked for it, or 0. */
+	__u64 executed_at; /* Boot time, or 0. */
+};
+CF_ASSERT_SIZE(cf_ticket, 24);
+
+/* cf_pending: the commits that the kernel has and the state store lacks, as a ring of bytes. Only
+ * the daemon uses it. It is a map so that it outlives the daemon and needs no file system.
+ */
+#define CF_PENDING_BYTES (1 << 19)
+
+struct cf_pending {
+	__u64 head; /* Counts of bytes, which never wrap. */
+	__u64 tail;
+	char bytes[CF_PENDING_BYTES];
+};
+CF_ASSERT_SIZE(cf_pending, 16 + CF_PENDING_BYTES);
 
 /* cf_callers, by the daemon's end of a Unix connection, or by a listener that is for one sandbox's
  * VMM. cf_proxied, by the cookie of a socket that connected to the proxy.
@@ -265,6 +370,16 @@ enum cf_owner {
 #define CF_LEVEL_SHIELD 201 /* A node that has an exclusion somewhere beneath it. */
 #define CF_LEVEL_NAME 202   /* The hash of a name. It only excludes, so a collision fails closed. */
 
+/* A pattern is found in two steps. A rule of the first level gives the lengths of its two ends, as
+ * its ports. Then the key of the second has the hashes of those parts of a name.
+ */
+#define CF_LEVEL_PATTERN_LENGTHS 203
+#define CF_LEVEL_PATTERN 204
+
+/* So is a prefix of the names in a node. Both keys have that node, and the second a cf_mac. */
+#define CF_LEVEL_PREFIX_LENGTH 205
+#define CF_LEVEL_PREFIX 206
+
 union cf_key {
 	struct {
 		__u32 owner;
@@ -316,6 +431,50 @@ static inline __u64 cf_mix(__u64 hash, __u64 word)
 {
 	hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
 	return hash ^ hash >> 32;
+}
+
+/* A keyed hash of whole words, made of SipHash's rounds. A prefix allows, so it takes a hash that
+ * no sandbox can make collide.
+ */
+struct cf_mac {
+	__u64 v[4];
+};
+
+static inline __u64 cf_rotate(__u64 word, int bits)
+{
+	return word << bits | word >> (64 - bits);
+}
+
+static inline void cf_mac_start(struct cf_mac *mac, __u64 key)
+{
+	mac->v[0] = key ^ 0x736f6d6570736575ULL;
+	mac->v[1] = 0x646f72616e646f6dULL;
+	mac->v[2] = key ^ 0x6c7967656e657261ULL;
+	mac->v[3] = 0x7465646279746573ULL;
+}
+
+static inline void cf_mac_add(struct cf_mac *mac, __u64 word)
+{
+	__u64 a = mac->v[0], b = mac->v[1], c = mac->v[2], d = mac->v[3] ^ word;
+
+	a += b;
+	c += d;
+	b = cf_rotate(b, 13) ^ a;
+	d = cf_rotate(d, 16) ^ c;
+	a = cf_rotate(a, 32) + d;
+	c += b;
+	mac->v[0] = a ^ word;
+	mac->v[1] = cf_rotate(b, 17) ^ c;
+	mac->v[2] = cf_rotate(c, 32);
+	mac->v[3] = cf_rotate(d, 21) ^ a;
+}
+
+/* After the last word, add this many words of zero. */
+#define CF_MAC_PADDING 4
+
+static inline __u64 cf_mac_value(const struct cf_mac *mac)
+{
+	return mac->v[0] ^ mac->v[1] ^ mac->v[2] ^ mac->v[3];
 }
 
 /* For a name's first eight bytes, padded with zeros. */
@@ -381,7 +540,12 @@ struct cf_tag_header {
 	enum cf_dormancy dormancy;
 	union {
 		struct cf_step ends[2]; /* Of a rename or a link. */
-		__u64 socket;		/* Whose endpoint the query is about. */
+		struct {
+			__u64 socket; /* Whose endpoint the query is about. */
+			/* What the call in progress was allowed on: the file, or else the query. */
+			__u64 used_file;
+			__u64 used_classes;
+		};
 		struct cf_awaited awaited;
 	};
 };
@@ -435,6 +599,7 @@ enum cf_object_kind : __u32 {
 	CF_OBJECT_NAMESPACE,
 	CF_OBJECT_CID, /* numbers: the CID */
 	CF_OBJECT_DELEGATION,
+	CF_OBJECT_WATCHES,
 };
 
 /* The text of a path is its names from the last to the first, each followed by a slash. */
@@ -457,7 +622,9 @@ struct cf_object {
 };
 CF_ASSERT_SIZE(cf_object, 40);
 
-/* A record in cf_denials. Text may follow it. With CF_ALLOWED it is a use by a sandbox that learns.
+/* A record in cf_denials. With CF_ALLOWED it is a use by a sandbox that learns. Text may follow it,
+ * in a multiple of 16 bytes, and then one word: 0, or one more than the entry of cf_repeats that
+ * this record has taken.
  */
 struct cf_denial {
 	__u64 time; /* Boot time. */
@@ -493,8 +660,31 @@ CF_ASSERT_SIZE(cf_launch, 32);
 struct cf_identify {
 	struct cf_inode_id inode; /* Out. */
 	__u64 fd;
+	__u64 mount; /* Out: its address. */
 };
-CF_ASSERT_SIZE(cf_identify, 24);
+CF_ASSERT_SIZE(cf_identify, 32);
+
+/* What the iterators cf_list_calls and cf_list_mappings write, for each use that may have to end.
+ */
+struct cf_use {
+	__u64 task;  /* Its address, */
+	__u64 file;  /* and that of a file that it has mapped, or 0 for the call that it is in. */
+	__u64 start; /* Of the mapping. */
+	__u64 end;
+	__u64 handle;
+	__u32 pid;
+	__u32 tid;
+	__u32 tracer; /* The pid, or 0. */
+	__u32 call;   /* enum cf_call */
+};
+CF_ASSERT_SIZE(cf_use, 56);
+
+enum cf_call {
+	CF_CALL_NONE,
+	CF_CALL_MAPS,	   /* It may be about to get a mapping, or a child. */
+	CF_CALL_UNDECIDED, /* It is in a hook. */
+	CF_CALL_ALLOWED,
+};
 
 /* The arguments of cf_read_sequence. */
 struct cf_sequence {

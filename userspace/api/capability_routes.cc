@@ -22,9 +22,9 @@ Render Minted(const Controller& controller) {
 }
 
 // The message doesn't quote the text, which is often a token.
-Result<CapabilityId> SubjectId(Call& call) {
-  CF_TRY(call.fields.Finish());
-  const std::optional<CapabilityId> id = ParseCapabilityId(call.subject);
+Result<CapabilityId> SubjectId(const Fields& fields, const std::string& subject) {
+  CF_TRY(fields.Finish());
+  const std::optional<CapabilityId> id = ParseCapabilityId(subject);
   if (!id) return Fail(Code::kBadRequest, "this is not a capability id: cap_ and 16 hex digits");
   return *id;
 }
@@ -40,6 +40,7 @@ Reply PostCapability(Call& call) {
 }
 
 constexpr size_t kViewsPerTurn = 512;
+constexpr size_t kBytesPerTurn = size_t{256} << 10;
 
 // The same JSON, a part in each turn, so that it holds up nothing and waits in no buffer.
 HttpReply StreamOf(const Controller& controller,
@@ -52,7 +53,8 @@ HttpReply StreamOf(const Controller& controller,
     if (next == ids.size()) return "";
     std::string text = next == 0 ? R"({"capabilities":[)" : " ";
     Viewer viewer(controller);
-    for (const size_t end = std::min(next + kViewsPerTurn, ids.size()); next < end; ++next) {
+    for (const size_t end = std::min(next + kViewsPerTurn, ids.size());
+         next < end && text.size() < kBytesPerTurn; ++next) {
       const auto capability = controller.graph().FindCapability(ids[next]);
       if (!capability) continue;
       text += (std::exchange(any, true) ? "," : "") + json::serialize(viewer.View(**capability));
@@ -75,28 +77,36 @@ Reply ListCapabilities(Call& call) {
   for (const Sandbox* holder : holders) {
     std::ranges::copy(call.graph.HeldBy(holder->id), std::back_inserter(capabilities));
   }
-  if (call.caller != nullptr || capabilities.size() <= kViewsPerTurn) {
-    return json::object{{"capabilities", Viewer(call.controller).View(std::move(capabilities))}};
-  }
+  const bool is_short = call.caller != nullptr || capabilities.size() <= kViewsPerTurn;
+  Viewer viewer(call.controller);
+  if (is_short) return json::object{{"capabilities", viewer.View(std::move(capabilities))}};
   SortOldestFirst(capabilities);
   call.raw = StreamOf(call.controller, capabilities);
   return json::object();
 }
 
 Reply GetCapability(Call& call) {
-  CF_ASSIGN(const CapabilityId id, SubjectId(call));
+  CF_ASSIGN(const CapabilityId id, SubjectId(call.fields, call.subject));
   CF_ASSIGN(const Capability* capability, FindCapability(call.graph, call.caller, id));
   return Viewer(call.controller).View(*capability);
 }
 
+json::object Revoked(const std::string& id, const Change& change) {
+  return {{"id", id}, {"revoked", change.revoked.size()}, {"fence", change.fence}};
+}
+
 Reply DeleteCapability(Call& call) {
-  CF_ASSIGN(const CapabilityId id, SubjectId(call));
-  const auto render = [&](const Change& change) {
-    return json::object{
-        {"id", call.subject}, {"revoked", change.revoked.size()}, {"fence", change.fence}};
-  };
-  if (IsKnownOnlyToFleet(call, id)) return render({call.graph.fence()});
-  return Commit(call, render, [&] { return call.controller.Revoke(id, call.caller); });
+  CF_ASSIGN(const CapabilityId id, SubjectId(call.fields, call.subject));
+  if (IsKnownOnlyToFleet(call, id)) return Revoked(call.subject, {call.graph.fence()});
+  return Commit(call, std::bind_front(Revoked, call.subject),
+                [&] { return call.controller.Revoke(id, call.caller); });
+}
+
+Result<UrgentRequest> RevokeUrgently(Fields& fields, const std::string& subject) {
+  CF_ASSIGN(const CapabilityId id, SubjectId(fields, subject));
+  return UrgentRequest{.capability = id, .render = [subject](const Change& change) {
+                         return json::serialize(Revoked(subject, change));
+                       }};
 }
 
 Reply PostDelegation(Call& call) {
@@ -143,7 +153,8 @@ std::span<const Route> CapabilityRoutes() {
       {"GET", "/v1/capabilities", ListCapabilities, Audience::kAgentsToo},
       {"POST", "/v1/capabilities", PostCapability},
       {"GET", "/v1/capabilities/{}", GetCapability, Audience::kAgentsToo},
-      {"DELETE", "/v1/capabilities/{}", DeleteCapability, Audience::kAgentsToo, Ends::kItsSubject},
+      {"DELETE", "/v1/capabilities/{}", DeleteCapability, Audience::kAgentsToo, Ends::kItsSubject,
+       RevokeUrgently},
       {"POST", "/v1/tokens/delegate", PostDelegation, Audience::kAgentsToo},
       {"POST", "/v1/tokens/remint", PostRemint, Audience::kAgentsToo},
       {"POST", "/v1/tokens/verify", PostVerification, Audience::kAgentsToo},

@@ -37,6 +37,7 @@ Reply GetStatus(Call& call) {
   }
   return json::object{{"version", CAPFENCE_VERSION},
                       {"kernel", KernelRelease()},
+                      {"enforcing", call.controller.ProveEnforcement().has_value()},
                       {"fence", call.graph.fence()},
                       {"epoch", call.graph.epochs().Latest().number},
                       {"sandboxes", call.graph.live_sandbox_count()},
@@ -71,7 +72,7 @@ Result<std::optional<SandboxId>> ChooseDenied(Call& call, const std::optional<st
 Reply ListDenials(Call& call) {
   const std::optional<std::string> name = call.fields.Text("sandbox");
   CF_TRY(call.fields.Finish());
-  call.controller.CatchUpOnDenials();
+  call.controller.CatchUpOnDenials(false);
   CF_ASSIGN(const std::optional<SandboxId> only, ChooseDenied(call, name));
   json::array denials;
   for (const auto& [sandbox, denial] : call.controller.recent().Latest(call.caller, only)) {

@@ -21,18 +21,16 @@ std::map<EpochNumber, size_t> CountSandboxes(const Graph& graph) {
   return counts;
 }
 
-json::object Summary(const Graph& graph, const Epoch& epoch, size_t sandboxes) {
-  return {{"epoch", epoch.number},
-          {"published_at", epoch.published_at},
-          {"latest", epoch.number == graph.epochs().Latest().number},
+json::object Summary(const Graph& graph, EpochNumber number, size_t sandboxes) {
+  return {{"epoch", number},
+          {"published_at", graph.epochs().all().at(number).published_at},
+          {"latest", number == graph.epochs().Latest().number},
           {"sandboxes", sandboxes}};
 }
 
 json::object StaleByGroup(const Epochs& epochs, EpochNumber number) {
   std::set<std::string> groups = {std::string(kOtherGroups)};
-  for (auto later = epochs.all().find(number); later != epochs.all().end(); ++later) {
-    for (const auto& [name, ceiling] : later->second->policy.groups) groups.insert(name);
-  }
+  for (std::string& name : epochs.GroupsSince(number)) groups.insert(std::move(name));
   json::object stale;
   for (const std::string& group : groups)
     stale[group] = ViewOf(NamesOf(epochs.Stale(number, group)));
@@ -44,7 +42,7 @@ Reply ListEpochs(Call& call) {
   auto counts = CountSandboxes(call.graph);
   json::array epochs;
   for (const auto& [number, epoch] : call.graph.epochs().all()) {
-    epochs.push_back(Summary(call.graph, *epoch, counts[number]));
+    epochs.push_back(Summary(call.graph, number, counts[number]));
   }
   return json::object{{"epochs", std::move(epochs)}};
 }
@@ -56,7 +54,7 @@ Reply GetEpoch(Call& call) {
       call.subject == "latest" ? epochs.Latest().number : ParseUnsigned(call.subject);
   if (!number) return Fail(Code::kBadRequest, "{} is not an epoch number", Quote(call.subject));
   CF_ASSIGN(const Epoch* epoch, epochs.Find(*number));
-  json::object view = Summary(call.graph, *epoch, CountSandboxes(call.graph)[*number]);
+  json::object view = Summary(call.graph, *number, CountSandboxes(call.graph)[*number]);
   view["stale"] = StaleByGroup(epochs, *number);
   view["text"] = epoch->text;
   return view;
@@ -158,9 +156,8 @@ class Losses {
     const auto [known, is_new] =
         effects_.try_emplace({&before, &after, scopes.allow, scopes.exclude});
     if (is_new) {
-      const ScopeSet had = Intersect(scopes, before.scopes);
-      known->second = {!IsEmpty(had), !IsEmpty(Intersect(scopes, after.scopes)),
-                       Covers(after.scopes, had)};
+      const ScopeSet had = before.Within(scopes);
+      known->second = {!IsEmpty(had), after.AllowsSome(scopes), Covers(after.Near(had.allow), had)};
     }
     return known->second;
   }

@@ -42,6 +42,8 @@ struct HttpReply {
 
 using HttpHandler = std::function<HttpReply(const HttpRequest&)>;
 
+using SendReply = std::function<void(HttpReply)>;
+
 // As application/problem+json.
 HttpReply ProblemOf(const Error& error);
 

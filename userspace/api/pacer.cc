@@ -16,6 +16,7 @@ bool SharesWithFamily(const Peer& peer) { return peer.family != peer.sandbox; }
 }  // namespace
 
 Result<> Pacer::Admit(const Peer& peer, BootTime now) {
+  const std::lock_guard lock(mutex_);
   if (now >= next_sweep_) {
     next_sweep_ = now + 10 * kSecond;
     for (Dues* dues : {&sandboxes_, &families_, &receipts_}) {
@@ -32,6 +33,7 @@ Result<> Pacer::Admit(const Peer& peer, BootTime now) {
 }
 
 void Pacer::Charge(const HttpRequest& request, BootTime start, BootTime end, size_t kept_bytes) {
+  const std::lock_guard lock(mutex_);
   const Peer& peer = request.peer;
   const uint64_t blocks = kept_bytes / 8192;
   const BootTime cost = rate_.interval * std::max({(end - start) / kMillisecond, blocks, 1UL});
@@ -41,6 +43,7 @@ void Pacer::Charge(const HttpRequest& request, BootTime start, BootTime end, siz
 }
 
 Result<> Pacer::AdmitReceipt(const Peer& peer, BootTime now) {
+  const std::lock_guard lock(mutex_);
   constexpr uint64_t kEachHour = 3600;
   BootTime& due = receipts_[peer.family];
   if (due >= now + kEachHour * kSecond) {

@@ -1,8 +1,10 @@
-// Keeps each agent, and each family of them, to its share of the daemon's one thread.
+// Keeps each agent, and each family of them, to its share of the daemon's main thread. Any
+// thread may call it.
 #pragma once
 
 #include <capfence/maps.h>
 
+#include <mutex>
 #include <unordered_map>
 
 #include "api/http.h"
@@ -24,6 +26,7 @@ class Pacer {
  private:
   using Dues = std::unordered_map<uint64_t, BootTime>;
 
+  std::mutex mutex_;
   cf_rate rate_;
   Dues sandboxes_, families_, receipts_;
   BootTime next_sweep_ = 0;

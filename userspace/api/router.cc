@@ -3,6 +3,8 @@
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 
+#include <ranges>
+
 #include "api/fleet_routes.h"
 #include "base/encoding.h"
 #include "base/problem.h"
@@ -34,17 +36,27 @@ Result<Fields> FieldsOf(const HttpRequest& request, std::string_view query) {
   return in_body ? Fields::FromBody(request.body) : Fields::FromQuery(query);
 }
 
-// The same key with another request is a mistake, which neither reply would show.
-Reply Perform(const Route& route, Call& call, const HttpRequest& request, Pacer& pacer) {
+// Each sandbox has keys of its own. No header can hold a line end.
+std::string ReceiptKeyOf(const HttpRequest& request) {
+  if (!request.idempotency_key) return "";
+  return request.peer.is_agent
+             ? fmt::format("{}\n{}", request.peer.sandbox, *request.idempotency_key)
+             : *request.idempotency_key;
+}
+
+Result<std::optional<Receipt>> ReceiptFor(const HttpRequest& request) {
   constexpr size_t kLongestKey = 255;
-  if (!request.idempotency_key || request.method == "GET") return route.handle(call);
-  const std::string& key = *request.idempotency_key;
-  if (key.empty() || key.size() > kLongestKey) {
+  if (!request.idempotency_key || request.method == "GET") return std::nullopt;
+  if (request.idempotency_key->empty() || request.idempotency_key->size() > kLongestKey) {
     return Fail(Code::kBadRequest, "an Idempotency-Key has 1 to {} characters", kLongestKey);
   }
-  // Each sandbox has keys of its own. No header can hold a line end.
-  call.receipt = {call.caller != nullptr ? fmt::format("{}\n{}", call.caller->id, key) : key,
-                  Sha256(fmt::format("{} {}\n{}", request.method, request.target, request.body))};
+  return Receipt{ReceiptKeyOf(request),
+                 Sha256(fmt::format("{} {}\n{}", request.method, request.target, request.body))};
+}
+
+// The same key with another request is a mistake, which neither reply would show.
+Reply Perform(const Route& route, Call& call, Pacer& pacer) {
+  if (!call.receipt) return route.handle(call);
   CF_ASSIGN(const std::optional<Receipt> earlier, call.controller.FindReceipt(call.receipt->key));
   if (!earlier && call.caller != nullptr) CF_TRY(pacer.AdmitReceipt(call.peer, BootNow()));
   if (!earlier) return route.handle(call);
@@ -84,47 +96,108 @@ Result<Caller> CallerOf(const Graph& graph, const Peer& peer) {
   return Fail(Code::kForbidden, "the caller's sandbox has been destroyed");
 }
 
+auto AllRoutes() {
+  return std::array{DaemonRoutes(),  AuditRoutes(),      OpenApiRoutes(), EpochRoutes(),
+                    SandboxRoutes(), CapabilityRoutes(), FleetRoutes()};
+}
+
+Call MakeCall(Backend& backend, Routed routed, const Peer& peer, Caller caller) {
+  return {backend.controller,
+          backend.log,
+          backend.metrics,
+          backend.controller.graph(),
+          backend.gates,
+          backend.fleet,
+          std::move(routed.fields),
+          std::move(routed.subject),
+          peer,
+          caller,
+          std::move(routed.receipt)};
+}
+
 Result<HttpReply> Answer(Backend& backend, const HttpRequest& request) {
+  CF_ASSIGN(const Caller caller, CallerOf(backend.controller.graph(), request.peer));
+  CF_ASSIGN(Routed routed, FindRoute(request));
+  const Route& route = *routed.route;
+  Call call = MakeCall(backend, std::move(routed), request.peer, caller);
+  CF_ASSIGN(const json::object reply, Perform(route, call, backend.pacer));
+  if (call.raw) return std::move(*call.raw);
+  AwaitOtherHosts(call, route.ends, reply);
+  return call.later ? Postponed(call) : ReplyOf(reply);
+}
+
+}  // namespace
+
+Result<Routed> FindRoute(const HttpRequest& request) {
   constexpr size_t kLongestListOfAgent = 128;
-  Controller& controller = backend.controller;
-  CF_ASSIGN(const Caller caller, CallerOf(controller.graph(), request.peer));
   const std::string_view target = request.target;
   const std::string_view path = target.substr(0, target.find('?'));
   const std::string_view query = target.substr(std::min(path.size() + 1, target.size()));
   std::vector<std::string> methods;
-  for (const auto routes : {DaemonRoutes(), AuditRoutes(), OpenApiRoutes(), EpochRoutes(),
-                            SandboxRoutes(), CapabilityRoutes(), FleetRoutes()}) {
+  for (const auto routes : AllRoutes()) {
     for (const Route& route : routes) {
       const auto subject = Match(route.path, path);
       if (subject) methods.emplace_back(route.method);
       if (!subject || route.method != request.method) continue;
-      if (caller != nullptr && route.audience != Audience::kAgentsToo) {
+      if (request.peer.is_agent && route.audience != Audience::kAgentsToo) {
         return Fail(Code::kForbidden, "only the operator can do this, from outside any sandbox");
       }
       CF_ASSIGN(Fields fields, FieldsOf(request, query));
-      if (caller != nullptr) fields.LimitLists(kLongestListOfAgent);
+      if (request.peer.is_agent) fields.LimitLists(kLongestListOfAgent);
       CF_ASSIGN(std::string decoded, DecodePercents(*subject));
-      Call call{controller,    backend.log,   backend.metrics,   controller.graph(),
-                backend.gates, backend.fleet, std::move(fields), std::move(decoded),
-                request.peer,  caller};
-      CF_ASSIGN(const json::object reply, Perform(route, call, request, backend.pacer));
-      if (call.raw) return std::move(*call.raw);
-      AwaitOtherHosts(call, route.ends, reply);
-      return call.later ? Postponed(call) : Whole(json::serialize(reply));
+      CF_ASSIGN(std::optional<Receipt> receipt, ReceiptFor(request));
+      return Routed{&route, std::move(fields), std::move(decoded), std::move(receipt)};
     }
   }
   if (methods.empty()) return Fail(Code::kNotFound, "there is no route {}", Quote(path));
   return Fail(Code::kMethodNotAllowed, "{} takes only {}", Quote(path), ListNames(methods));
 }
 
-}  // namespace
+bool MayBeUrgent(const HttpRequest& request) {
+  return std::ranges::any_of(AllRoutes() | std::views::join, [&](const Route& route) {
+    return route.as_urgent != nullptr && route.method == request.method &&
+           Match(route.path, request.target);
+  });
+}
+
+HttpReply ReplyOf(const json::object& reply) { return Whole(json::serialize(reply)); }
+
+json::object WithPaused(json::object reply, const Change& change) {
+  json::array paused;
+  for (const PausedProcess& process : change.paused) {
+    paused.push_back(json::object{{"pid", process.pid}, {"sandbox", process.sandbox}});
+  }
+  if (!paused.empty()) reply["paused"] = std::move(paused);
+  return reply;
+}
+
+HttpReply FinishUrgent(Backend& backend, const HttpRequest& request, const UrgentCommit& commit,
+                       const json::object& reply) {
+  const auto known = backend.controller.graph().sandboxes().find(request.peer.sandbox);
+  const Sandbox ended;
+  const Caller agent =
+      known != backend.controller.graph().sandboxes().end() ? &known->second : &ended;
+  Routed routed = FindRoute(request).value();
+  const Ends ends = routed.route->ends;
+  Call call =
+      MakeCall(backend, std::move(routed), request.peer, request.peer.is_agent ? agent : nullptr);
+  if (call.receipt && !commit.change.paused.empty()) {
+    backend.controller.KeepReceipt(
+        {call.receipt->key, call.receipt->request, json::serialize(reply)});
+  }
+  call.revoked = commit.ended;
+  AwaitOtherHosts(call, ends, reply);
+  return call.later ? Postponed(call) : ReplyOf(reply);
+}
 
 Reply Commit(Call& call, const Render& render, const std::function<Result<Change>()>& action) {
   json::object reply;
-  const auto keep = [&](const Change& change) { return json::serialize(reply = render(change)); };
+  const auto keep = [&](const Change& change) {
+    return json::serialize(reply = WithPaused(render(change), change));
+  };
   CF_ASSIGN(Change change,
             call.receipt ? call.controller.WithReceipt(*call.receipt, keep, action) : action());
-  if (!call.receipt) reply = render(change);
+  if (!call.receipt) reply = WithPaused(render(change), change);
   call.revoked = std::move(change.revoked);
   for (const Sandbox& sandbox : change.sandboxes) {
     if (call.fleet == nullptr || !sandbox.destroyed()) break;
@@ -147,16 +220,18 @@ HttpReply ProblemOf(const Error& error) {
   return {TraitsOf(error.code).http_status, "application/problem+json", ProblemText(error)};
 }
 
-void IdentifyAgent(const Graph& graph, const cf_caller& stamp, Peer& peer) {
+Peer IdentifyAgent(const Graph& graph, const cf_caller& stamp) {
+  const std::lock_guard lock(graph.mutex());
   const auto sandbox = graph.sandboxes().find(stamp.sandbox_id);
-  peer.is_agent = true;
-  peer.sandbox = stamp.sandbox_id;
-  peer.family =
-      sandbox != graph.sandboxes().end() ? RootOf(graph, sandbox->second).id : peer.sandbox;
-  peer.filter_epoch = stamp.filter_epoch;
+  return {.is_agent = true,
+          .sandbox = stamp.sandbox_id,
+          .family = sandbox != graph.sandboxes().end() ? RootOf(graph, sandbox->second).id
+                                                       : stamp.sandbox_id,
+          .filter_epoch = stamp.filter_epoch};
 }
 
 HttpReply Dispatch(Backend& backend, const HttpRequest& request) {
+  backend.controller.CatchUp(ReceiptKeyOf(request));
   // Whoever has seen a `run` end must find its sandbox gone.
   backend.controller.DestroyEnded();
   const bool paced = request.peer.sandbox != 0;
@@ -178,6 +253,7 @@ HttpReply DispatchMetrics(const Backend& backend, const HttpRequest& request) {
   if (request.method != "GET" || request.target != "/metrics") {
     return ProblemOf({Code::kNotFound, "this listener serves only GET /metrics"});
   }
+  backend.controller.CatchUp();
   return {200, std::string(Metrics::kContentType), backend.metrics.Render(backend.controller)};
 }
 

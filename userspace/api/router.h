@@ -63,7 +63,26 @@ struct Route {
   Reply (*handle)(Call& call);
   Audience audience = Audience::kOperator;
   Ends ends = Ends::kNothing;
+  // For a route that takes access away: the same request, to be made ahead of all others.
+  Result<UrgentRequest> (*as_urgent)(Fields& fields, const std::string& subject) = nullptr;
 };
+
+struct Routed {
+  const Route* route;
+  Fields fields;
+  std::string subject;
+  std::optional<Receipt> receipt;  // With no reply yet.
+};
+// All that can be said of a request without a look at the state.
+Result<Routed> FindRoute(const HttpRequest& request);
+bool MayBeUrgent(const HttpRequest& request);
+
+// The reply to a change, with the processes that it has paused if there are any.
+boost::json::object WithPaused(boost::json::object reply, const Change& change);
+// On the main thread, for a commit that was made ahead of it.
+HttpReply FinishUrgent(Backend& backend, const HttpRequest& request, const UrgentCommit& commit,
+                       const boost::json::object& reply);
+HttpReply ReplyOf(const boost::json::object& reply);
 
 // Every route that commits does so through this. `render` must give the same before and after the
 // change is applied, since a receipt is stored with the change itself.
@@ -81,8 +100,8 @@ std::span<const Route> FleetRoutes();
 // Reads TERMS, which come last, and finishes the fields.
 Result<Terms> FinishWithTerms(Fields& fields);
 
-// Fills in what the kernel knows of an agent's connection.
-void IdentifyAgent(const Graph& graph, const cf_caller& stamp, Peer& peer);
+// What the kernel knows of an agent's connection. Any thread may ask.
+Peer IdentifyAgent(const Graph& graph, const cf_caller& stamp);
 
 HttpReply Dispatch(Backend& backend, const HttpRequest& request);
 // For a listener that anyone may reach.

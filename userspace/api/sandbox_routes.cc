@@ -1,3 +1,5 @@
+#include <boost/json/serialize.hpp>
+
 #include "api/router.h"
 #include "api/views.h"
 #include "base/encoding.h"
@@ -22,17 +24,28 @@ json::object Created(const Controller& controller, const Change& change) {
 }
 
 // Where the epoch lets nothing run, the paths are still of use for data.
-Result<> AddPaths(const std::vector<std::string>& paths, bool writable, NewSandbox& request) {
-  for (const std::string& path : paths) {
-    CF_ASSIGN(const Scope scope, ParseScope(Class::kFsRead, path, Use::kAllow));
+Result<std::vector<Scope>> AddPaths(const std::vector<std::string>& paths, bool writable,
+                                    NewSandbox& request) {
+  CF_ASSIGN(std::vector<Scope> scopes, ParseScopes(Class::kFsRead, paths, Use::kAllow, {}));
+  for (const Scope& scope : scopes) {
     request.grants.push_back({Class::kFsRead, scope});
     if (writable) request.grants.push_back({Class::kFsWrite, scope});
     request.implied.push_back({Class::kFsExec, scope});
   }
+  return scopes;
+}
+
+Result<> ReadLimit(Fields& fields, const char* name, uint64_t least, uint64_t most,
+                   uint64_t& limit) {
+  const std::optional<uint64_t> value = fields.Number(name);
+  if (value && (*value < least || *value > most)) {
+    return Fail(Code::kBadRequest, "\"{}\" is from {} to {}", name, least, most);
+  }
+  limit = value.value_or(0);
   return {};
 }
 
-Result<NewSandbox> ReadNewSandbox(Call& call) {
+Result<NewSandbox> ReadNewSandbox(Call& call, Extras& extras) {
   Fields& fields = call.fields;
   const Caller parent = call.caller;
   NewSandbox request{.name = fields.Text("name"),
@@ -47,24 +60,30 @@ Result<NewSandbox> ReadNewSandbox(Call& call) {
   const std::vector<std::string> read_only = fields.Texts("read_only");
   const std::vector<std::string> read_write = fields.Texts("read_write");
   const bool ends_with_caller = fields.Flag("ends_with_caller");
+  CF_TRY(ReadLimit(fields, "max_tasks", 1, uint64_t{1} << 22, request.resources.tasks));
+  CF_TRY(ReadLimit(fields, "max_memory_bytes", uint64_t{1} << 20, uint64_t{1} << 52,
+                   request.resources.memory_bytes));
+  CF_TRY(ReadLimit(fields, "max_millicpus", 10, 10'000'000, request.resources.millicpus));
   CF_ASSIGN(request.terms, FinishWithTerms(fields));
+  CF_TRY(CheckGrantCount(call.graph.limits(), grants.size() + read_only.size() + read_write.size(),
+                         request.terms));
   for (const std::string& text : grants) {
     CF_ASSIGN(Grant grant, ParseGrant(text));
     request.grants.push_back(std::move(grant));
   }
-  CF_TRY(AddPaths(read_only, false, request));
-  CF_TRY(AddPaths(read_write, true, request));
+  CF_ASSIGN(extras.read_only, AddPaths(read_only, false, request));
+  CF_ASSIGN(extras.trees, AddPaths(read_write, true, request));
   if (!ends_with_caller) return request;
   CF_ASSIGN(request.ends_with, IdentifyProcess(call.peer.pid));
   return request;
 }
 
 Reply PostSandbox(Call& call) {
-  const Extras extras{call.fields.Flag("base", true),
-                      call.fields.Flag("scratch"),
-                      {call.peer.uid, call.peer.gid},
-                      call.fields.Flag("private_net")};
-  CF_ASSIGN(NewSandbox request, ReadNewSandbox(call));
+  Extras extras{call.fields.Flag("base", true),
+                call.fields.Flag("scratch"),
+                {call.peer.uid, call.peer.gid},
+                call.fields.Flag("private_net")};
+  CF_ASSIGN(NewSandbox request, ReadNewSandbox(call, extras));
   return Commit(call, std::bind_front(Created, std::cref(call.controller)),
                 [&] { return call.controller.Create(std::move(request), extras); });
 }
@@ -83,6 +102,7 @@ Reply GetSandboxes(Call& call) {
 Reply GetSandbox(Call& call) {
   CF_TRY(call.fields.Finish());
   CF_ASSIGN(const Sandbox* sandbox, FindSandbox(call.graph, call.caller, call.subject));
+  call.controller.DetachTerminals();  // `exec` asks this before it gives the terminal back.
   CF_ASSIGN(const auto tasks, call.controller.Tasks());
   std::set<EpochNumber> in_use;
   size_t unenforced = 0;
@@ -132,8 +152,9 @@ Reply PostLaunch(Call& call) {
   }
   // An agent's task has a filter already, and needs a second only if that refuses more.
   const Epochs& epochs = call.graph.epochs();
-  CF_ASSIGN(const Epoch* loaded, epochs.Find(call.peer.filter_epoch));
-  if (Dropped(loaded->policy.syscalls, epochs.At(launch.ticket.epoch).policy.syscalls).empty()) {
+  if (epochs.all().contains(call.peer.filter_epoch) &&
+      Dropped(epochs.SyscallsOf(call.peer.filter_epoch), epochs.SyscallsOf(launch.ticket.epoch))
+          .empty()) {
     reply["filter"] = nullptr;
   }
   return reply;
@@ -160,8 +181,9 @@ Result<Vsock> ReadVsock(Fields& fields) {
   if (!path) return vsock;
   CF_ASSIGN(const PathScope written, MakePathScope(Unescape(*path)));
   const size_t slash = written.path.rfind('/');
-  CF_ASSIGN(const std::string folder,
-            ResolvePath(written.path.substr(0, std::max<size_t>(slash, 1))));
+  CF_ASSIGN(const auto spellings,
+            SpellingsOf(written.path.substr(0, std::max<size_t>(slash, 1)), FollowLinkInTime));
+  const std::string& folder = spellings.back();
   vsock.path = (folder == "/" ? "" : folder) + written.path.substr(slash);
   return vsock;
 }
@@ -219,6 +241,16 @@ json::object Moved(const Change& change) {
 
 Selection ReadSelection(Fields& fields) { return {fields.Texts("names"), fields.Text("group")}; }
 
+template <Restriction::Kind kKind>
+Result<UrgentRequest> RestrictUrgently(Fields& fields, const std::string& subject) {
+  UrgentRequest request{
+      .kind = kKind,
+      .selection = subject.empty() ? ReadSelection(fields) : Selection{{subject}},
+      .render = [](const Change& change) { return json::serialize(Outcome(change)); }};
+  CF_TRY(fields.Finish());
+  return request;
+}
+
 Reply DeleteSandbox(Call& call) {
   CF_TRY(call.fields.Finish());
   return Commit(call, Outcome,
@@ -254,12 +286,15 @@ std::span<const Route> SandboxRoutes() {
       {"GET", "/v1/sandboxes", GetSandboxes, Audience::kAgentsToo},
       {"POST", "/v1/sandboxes", PostSandbox, Audience::kAgentsToo},
       {"GET", "/v1/sandboxes/{}", GetSandbox, Audience::kAgentsToo},
-      {"DELETE", "/v1/sandboxes/{}", DeleteSandbox, Audience::kAgentsToo, Ends::kSandboxes},
+      {"DELETE", "/v1/sandboxes/{}", DeleteSandbox, Audience::kAgentsToo, Ends::kSandboxes,
+       RestrictUrgently<Restriction::Kind::kDestroy>},
       {"POST", "/v1/sandboxes/{}/launch", PostLaunch, Audience::kAgentsToo},
       {"POST", "/v1/sandboxes/{}/check", PostCheck},
       {"POST", "/v1/sandboxes/{}/vsock", PostVsock},
-      {"POST", "/v1/actions/destroy", PostDestroy, Audience::kAgentsToo, Ends::kSandboxes},
-      {"POST", "/v1/actions/suspend", PostSuspension<true>},
+      {"POST", "/v1/actions/destroy", PostDestroy, Audience::kAgentsToo, Ends::kSandboxes,
+       RestrictUrgently<Restriction::Kind::kDestroy>},
+      {"POST", "/v1/actions/suspend", PostSuspension<true>, Audience::kOperator, Ends::kNothing,
+       RestrictUrgently<Restriction::Kind::kSuspend>},
       {"POST", "/v1/actions/resume", PostSuspension<false>},
       {"POST", "/v1/actions/rebind", PostRebind},
   });

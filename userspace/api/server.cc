@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include <boost/asio/dispatch.hpp>
 #include <boost/asio/generic/stream_protocol.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/write.hpp>
@@ -30,24 +31,22 @@ using Completion = std::function<void(const error_code&, size_t)>;
 constexpr size_t kBufferBytes = size_t{32} << 10;
 
 struct Shared : Service {
+  asio::io_context& io;
   Turns& turns;
   Roster roster{max_connections};
 };
 
-bool TakesAccessAway(const HttpRequest& request) {
-  return request.method == "DELETE" || request.target == "/v1/actions/destroy" ||
-         request.target == "/v1/actions/suspend";
-}
-
+// All of it runs on the server's thread, but for what says otherwise.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
-  Connection(Protocol::socket socket, std::shared_ptr<Shared> service)
-      : socket_(std::move(socket)), service_(std::move(service)) {
+  Connection(Protocol::socket socket, std::shared_ptr<Shared> service, const Peer& peer)
+      : socket_(std::move(socket)), service_(std::move(service)), peer_(peer) {
     ucred credentials{0, static_cast<uid_t>(-1), static_cast<gid_t>(-1)};
     socklen_t length = sizeof(credentials);
     getsockopt(socket_.native_handle(), SOL_SOCKET, SO_PEERCRED, &credentials, &length);
-    peer_ = {credentials.pid, credentials.uid, credentials.gid};
-    if (service_->identify) service_->identify(socket_.native_handle(), peer_);
+    peer_.pid = credentials.pid;
+    peer_.uid = credentials.uid;
+    peer_.gid = credentials.gid;
     position_ = service_->roster.Enter({peer_, [this] { Drop(); }});
   }
   Connection(const Connection&) = delete;
@@ -98,53 +97,63 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (const auto key = request.find("Idempotency-Key"); key != request.end()) {
       plain.idempotency_key = std::string(key->value());
     }
-    const bool urgent = !peer_.is_agent && TakesAccessAway(plain);
-    auto work = [self = shared_from_this(), plain = std::move(plain), keep = request.keep_alive()] {
-      if (self->position_) self->Send(self->service_->handler(plain), keep);
-    };
-    urgent ? work() : service_->turns.Queue(std::move(work));
+    const SendReply send =
+        std::bind_front(&Connection::Pass, shared_from_this(), request.keep_alive());
+    if (service_->urgent && service_->urgent(plain, send)) return;
+    service_->turns.Queue([self = shared_from_this(), plain = std::move(plain), send] {
+      if (!self->dropped_) send(self->service_->handler(plain));
+    });
+  }
+
+  // On the thread that has made the reply, which also does the copying of a long one.
+  void Pass(bool keep_alive, HttpReply reply) {
+    if (reply.later)
+      return reply.later(std::bind_front(&Connection::Pass, shared_from_this(), keep_alive));
+    // An agent that is refused must connect again, and that has a limit in the kernel.
+    keep_alive = keep_alive && !(peer_.is_agent && (reply.status == 429 || peer_.sandbox == 0));
+    if (!reply.stream) {
+      const std::string_view reason = http::obsolete_reason(http::int_to_status(reply.status));
+      reply.body =
+          fmt::format("HTTP/1.1 {} {}\r\nContent-Type: {}\r\n{}Content-Length: {}\r\n\r\n{}",
+                      reply.status, reason, reply.content_type,
+                      keep_alive ? "" : "Connection: close\r\n", reply.body.size(), reply.body);
+    }
+    asio::post(service_->io,
+               [self = shared_from_this(), keep_alive, reply = std::move(reply)]() mutable {
+                 self->Send(std::move(reply), keep_alive);
+               });
   }
 
   void Drop() {
     if (position_) service_->roster.Leave(*position_);
     position_.reset();
+    dropped_ = true;
     error_code ignored;
     std::ignore = socket_.close(ignored);
   }
 
   void Reject(const error_code& error) {
     if (error == http::error::body_limit) {
-      Send(ProblemOf({Code::kLimit,
-                      fmt::format("a request has at most {} bytes", service_->max_request_bytes)}),
-           false);
+      Pass(false, ProblemOf({Code::kLimit, fmt::format("a request has at most {} bytes",
+                                                       service_->max_request_bytes)}));
     } else if (error != http::error::end_of_stream &&
                error.category() == make_error_code(http::error::bad_method).category()) {
-      Send(ProblemOf({Code::kBadRequest, "this is not an HTTP/1.1 request: " + error.message()}),
-           false);
+      Pass(false,
+           ProblemOf({Code::kBadRequest, "this is not an HTTP/1.1 request: " + error.message()}));
     }
   }
 
+  // The body has the head in front by now.
   void Send(HttpReply reply, bool keep_alive) {
-    if (reply.later) {
-      return reply.later([self = shared_from_this(), keep_alive](HttpReply known) {
-        self->Send(std::move(known), keep_alive);
-      });
-    }
     if (!position_) return;
     if (reply.stream) return StartStream(std::move(reply));
-    // An agent that is refused must connect again, and that has a limit in the kernel.
-    keep_alive = keep_alive && !(peer_.is_agent && (reply.status == 429 || peer_.sandbox == 0));
     service_->roster.NoteUnsent(*position_, reply.body.size());
-    const std::string_view reason = http::obsolete_reason(http::int_to_status(reply.status));
-    Write(fmt::format("HTTP/1.1 {} {}\r\nContent-Type: {}\r\n{}Content-Length: {}\r\n\r\n{}",
-                      reply.status, reason, reply.content_type,
-                      keep_alive ? "" : "Connection: close\r\n", reply.body.size(), reply.body),
-          [keep_alive](Connection& self, const error_code& failed) {
-            if (failed || !self.position_) return;
-            std::string().swap(self.outgoing_);
-            self.service_->roster.NoteUnsent(*self.position_, 0);
-            keep_alive ? self.ReadRequest() : self.Close();
-          });
+    Write(std::move(reply.body), [keep_alive](Connection& self, const error_code& failed) {
+      if (failed || !self.position_) return;
+      std::string().swap(self.outgoing_);
+      self.service_->roster.NoteUnsent(*self.position_, 0);
+      keep_alive ? self.ReadRequest() : self.Close();
+    });
   }
 
   void StartStream(HttpReply reply) {
@@ -165,11 +174,13 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (error || !position_ || HasHungUp()) return Drop();
     if (!stream_) return Close();
     service_->roster.NoteRequest(*position_);
-    service_->turns.Queue([self = shared_from_this()] { self->WriteNextChunk(); });
+    service_->turns.Queue([self = shared_from_this()] {
+      asio::post(self->service_->io, [self, more = self->stream_()] { self->WriteChunk(more); });
+    });
   }
 
-  void WriteNextChunk() {
-    const Result<std::string> more = stream_();
+  void WriteChunk(const Result<std::string>& more) {
+    if (position_ && more) service_->roster.NoteUnsent(*position_, more->size());
     if (!more) return Drop();
     if (more->empty() && ends_when_dry_) stream_ = nullptr;
     if (!more->empty() || !stream_)
@@ -197,6 +208,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Protocol::socket socket_;
   std::shared_ptr<Shared> service_;
   std::optional<Roster::Ticket> position_;
+  std::atomic<bool> dropped_ = false;
   Peer peer_;
   boost::beast::flat_buffer buffer_{kBufferBytes};
   std::optional<http::request_parser<http::string_body>> parser_;
@@ -210,14 +222,24 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
 }  // namespace
 
-Server MakeServer(Turns& turns, Service service) {
-  return [shared = std::shared_ptr<Shared>(new Shared{std::move(service), turns})](Fd connection) {
-    // Asio never looks at the protocol of a socket that is open already.
-    Protocol::socket socket(shared->turns.io());
-    error_code error;
-    if (socket.assign(Protocol(AF_UNSPEC, 0), connection.get(), error)) return;
-    connection.Release();
-    std::make_shared<Connection>(std::move(socket), shared)->ReadRequest();
+Server MakeServer(asio::io_context& io, Turns& turns, Service service) {
+  const std::shared_ptr<Shared> shared(new Shared{std::move(service), io, turns});
+  // Whichever thread lets go of it last.
+  const auto destroy = [&io](Connection* connection) {
+    std::unique_ptr<Connection> owner(connection);
+    if (!io.stopped()) asio::dispatch(io, [owner = std::move(owner)] {});
+  };
+  return [shared, destroy](Fd connection, const Peer& peer) {
+    asio::dispatch(
+        shared->io, [shared, destroy, peer, connection = std::move(connection)]() mutable {
+          // Asio never looks at the protocol of a socket that is open already.
+          Protocol::socket socket(shared->io);
+          error_code error;
+          if (socket.assign(Protocol(AF_UNSPEC, 0), connection.get(), error)) return;
+          connection.Release();
+          std::shared_ptr<Connection>(new Connection(std::move(socket), shared, peer), destroy)
+              ->ReadRequest();
+        });
   };
 }
 

@@ -6,6 +6,10 @@
 #include "api/http.h"
 #include "base/fd.h"
 
+namespace boost::asio {
+class io_context;
+}
+
 namespace capfence {
 
 class Turns;
@@ -13,13 +17,16 @@ class Turns;
 struct Service {
   size_t max_request_bytes = 0;
   size_t max_connections = 0;
-  HttpHandler handler;
-  std::function<void(int connection, Peer& peer)> identify;  // Adds to what SO_PEERCRED says.
+  HttpHandler handler;  // It runs in a turn of the main thread.
+  // Sees each request first, on the server's own thread. If it returns true it has taken that, and
+  // will send the reply from any thread.
+  std::function<bool(const HttpRequest&, const SendReply&)> urgent;
 };
 
-// Serves each connection that it is given, while the loop of `turns` runs. A slow client holds up
-// no other.
-using Server = std::function<void(Fd connection)>;
-Server MakeServer(Turns& turns, Service service);
+// Serves each connection that it is given, from any thread. `peer` has what SO_PEERCRED doesn't
+// say. A slow client holds up no other.
+using Server = std::function<void(Fd connection, const Peer& peer)>;
+// It reads and writes in `io`, which must outlive the loop of `turns`.
+Server MakeServer(boost::asio::io_context& io, Turns& turns, Service service);
 
 }  // namespace capfence

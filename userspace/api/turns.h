@@ -1,37 +1,53 @@
-// Decides whose request the daemon's one thread works on next.
+// Decides what the daemon's main thread works on next.
 #pragma once
 
+#include <atomic>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/post.hpp>
 #include <deque>
 #include <functional>
+#include <mutex>
+
+#include "base/clock.h"
 
 namespace capfence {
 
-// One piece of work in each round of the loop. However many clients wait, a request that skips the
-// queue, and the ring, wait for only the few that run while it is being read.
+// One piece of work in each round of the loop. However many clients wait, what is posted to the
+// loop itself, and the ring, wait for only one of them. Any thread may call this.
 class Turns {
  public:
   explicit Turns(boost::asio::io_context& io) : io_(io) {}
-
   boost::asio::io_context& io() const { return io_; }
 
   void Queue(std::function<void()> work) {
+    const std::lock_guard lock(mutex_);
     waiting_.push_back(std::move(work));
-    if (waiting_.size() == 1) Schedule();
+    if (!std::exchange(scheduled_, true)) Schedule();
   }
+
+  BootTime busy_since() const { return busy_since_; }  // kNever between turns.
 
  private:
   void Schedule() {
     boost::asio::post(io_, [this] {
-      waiting_.front()();
+      std::unique_lock lock(mutex_);
+      std::function<void()> work = std::move(waiting_.front());
       waiting_.pop_front();
-      if (!waiting_.empty()) Schedule();
+      lock.unlock();
+      busy_since_ = BootNow();
+      std::exchange(work, nullptr)();
+      busy_since_ = kNever;
+      lock.lock();
+      scheduled_ = !waiting_.empty();
+      if (scheduled_) Schedule();
     });
   }
 
   boost::asio::io_context& io_;
+  std::mutex mutex_;
   std::deque<std::function<void()>> waiting_;
+  bool scheduled_ = false;
+  std::atomic<BootTime> busy_since_ = kNever;
 };
 
 }  // namespace capfence

@@ -36,10 +36,11 @@ json::object Viewer::View(const Sandbox& sandbox) const {
   cf_sandbox& counters = exists ? controller_->CountersOf(sandbox) : unborn;
   const ClassSet stale = controller_->graph().epochs().Stale(sandbox.epoch, sandbox.group);
   const Sandbox* parent = controller_->graph().ParentOf(sandbox);
+  const auto limit = [](uint64_t most) { return most != 0 ? json::value(most) : json::value(); };
   return {{"id", sandbox.id},
           {"name", sandbox.name},
           {"parent", OrNull(parent != nullptr ? parent->name : "")},
-          {"mode", ModeOf(sandbox)},
+          {"mode", exists && controller_->AwaitsEnforcement(sandbox) ? "pending" : ModeOf(sandbox)},
           {"group", sandbox.group},
           {"epoch", sandbox.epoch},
           {"state", sandbox.suspended ? "suspended" : "active"},
@@ -48,6 +49,9 @@ json::object Viewer::View(const Sandbox& sandbox) const {
           {"private_net", sandbox.network != 0},
           {"vsock_cid", sandbox.vsock.cid != 0 ? json::value(sandbox.vsock.cid) : json::value()},
           {"vsock_path", OrNull(Escape(sandbox.vsock.path))},
+          {"max_tasks", limit(sandbox.resources.tasks)},
+          {"max_memory_bytes", limit(sandbox.resources.memory_bytes)},
+          {"max_millicpus", limit(sandbox.resources.millicpus)},
           {"tasks", Observe(counters.tasks)},
           {"denials", Observe(counters.denied)},
           {"lost_records", Observe(counters.lost)},

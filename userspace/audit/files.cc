@@ -15,6 +15,7 @@ namespace {
 
 constexpr std::string_view kExtension = ".jsonl";
 constexpr size_t kSeqDigits = 20;
+constexpr size_t kLongestLine = size_t{256} << 20;
 
 struct FolderCloser {
   void operator()(DIR* folder) const { closedir(folder); }
@@ -61,8 +62,12 @@ Result<LogFile> LogFile::Open(std::string path, std::optional<uint64_t> last_seq
   LogFile file;
   file.path_ = std::move(path);
   file.last_seq_ = last_seq;
-  file.file_.Reset(open(file.path_.c_str(), O_RDONLY | O_CLOEXEC));
+  file.file_.Reset(open(file.path_.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
   if (!file.exists() && errno != ENOENT) return FailErrno("open {}", file.path_);
+  if (struct stat status{}; fstat(file.file_.get(), &status) == 0 && !S_ISREG(status.st_mode)) {
+    return Fail(Code::kBadRequest, "{} is not a regular file, so it is no audit log",
+                Printable(file.path_));
+  }
   return file;
 }
 
@@ -108,6 +113,10 @@ Result<std::string> LogFile::ReadLines(uint64_t offset, size_t length) const {
   if (offset != 0 && first == 0) return "";
   while (!bytes.empty() && bytes.back() != '\n') {
     CF_ASSIGN(const std::string block, ReadAt(start + bytes.size(), kBlockBytes));
+    if (bytes.size() > length + kLongestLine) {
+      return Fail(Code::kBadRequest, "{} is no audit log: it has a line of over {} MiB",
+                  Printable(path_), kLongestLine >> 20);
+    }
     if (block.empty()) bytes.resize(bytes.rfind('\n') + 1);
     bytes += block.substr(0, std::min(block.find('\n'), block.size()) + 1);
   }

@@ -1,9 +1,9 @@
-add_library(capfence_base STATIC checkpoint.cc clock.cc encoding.cc error.cc files.cc inside.cc
+add_library(capfence_base STATIC checkpoint.cc clock.cc deadline.cc encoding.cc error.cc files.cc inside.cc
                                  interned.cc paths.cc sockets.cc text.cc)
 target_include_directories(capfence_base PUBLIC ${PROJECT_SOURCE_DIR}/userspace
                                                 ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(capfence_base PUBLIC CAPFENCE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(capfence_base PUBLIC fmt::fmt-header-only tl::expected)
+target_link_libraries(capfence_base PUBLIC fmt::fmt-header-only tl::expected Threads::Threads)
 if(CAPFENCE_SANITIZE)
   target_sources(capfence_base INTERFACE ${PROJECT_SOURCE_DIR}/tests/sanitizers.cc)
 endif()

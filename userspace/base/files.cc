@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include <array>
+#include <cstdio>
 
 #include "base/fd.h"
 
@@ -38,6 +39,23 @@ Result<> WriteAll(int fd, std::string_view name, std::string_view bytes) {
     bytes.remove_prefix(static_cast<size_t>(put));
   }
   return {};
+}
+
+Result<> ReplaceFile(const std::string& path, std::string_view bytes, mode_t mode) {
+  const std::string staged = path + ".new";
+  const Fd file(open(staged.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, mode));
+  if (!file) return FailErrno("create {}", staged);
+  Result<> written = WriteAll(file.get(), staged, bytes);
+  if (written && (fdatasync(file.get()) != 0 || std::rename(staged.c_str(), path.c_str()) != 0)) {
+    written = FailErrno("write {}", path);
+  }
+  if (!written) unlink(staged.c_str());
+  return written;
+}
+
+FileId IdOfFile(const std::string& path) {
+  struct stat file{};
+  return stat(path.c_str(), &file) == 0 ? FileId(file.st_dev, file.st_ino) : FileId();
 }
 
 Result<> MakeDirectories(const std::string& path, mode_t mode) {

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "base/error.h"
 
@@ -17,6 +18,13 @@ Result<std::string> ReadAll(int fd, std::string_view name, size_t max_bytes = SI
 Result<std::string> ReadFile(const std::string& path, size_t max_bytes = SIZE_MAX);
 
 Result<> WriteAll(int fd, std::string_view name, std::string_view bytes);
+
+// Whoever opens `path` finds the old bytes or all of the new, even after a power loss.
+Result<> ReplaceFile(const std::string& path, std::string_view bytes, mode_t mode);
+
+// Tells a file from one that later has its name. All zero if there is none.
+using FileId = std::pair<dev_t, ino_t>;
+FileId IdOfFile(const std::string& path);
 
 // Like `mkdir -p`. Only the last directory gets `mode`, and only if it is new.
 Result<> MakeDirectories(const std::string& path, mode_t mode);

@@ -1,5 +1,5 @@
 // A name in four bytes, for a field that many objects have and few names fill. Each name is kept
-// until the process ends. Only one thread may use these.
+// until the process ends.
 #pragma once
 
 #include <cstdint>

@@ -11,6 +11,7 @@
 #include <filesystem>
 #include <optional>
 
+#include "base/deadline.h"
 #include "base/text.h"
 
 namespace capfence {
@@ -67,6 +68,14 @@ Result<std::string> FollowLink(const std::string& path) {
     rest = expanded = fmt::format("{}/{}", *target, rest);
   }
   return resolved.empty() ? "/" : resolved;
+}
+
+// Most paths are settled by what the kernel has cached, which takes no thread.
+Result<std::string> FollowLinkInTime(const std::string& path) {
+  const open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS | RESOLVE_CACHED};
+  const Fd file(static_cast<int>(syscall(SYS_openat2, AT_FDCWD, path.c_str(), &how, sizeof(how))));
+  if (file || errno == ENOENT) return path;
+  return WithDeadline("resolve " + Quote(path), [path] { return FollowLink(path); });
 }
 
 Result<std::vector<std::string>> SpellingsOf(const std::string& path, const LinkFollower& follow) {

@@ -14,6 +14,9 @@ namespace capfence {
 // takes names that do not exist yet as they are. It follows no link of /proc, which would lead to
 // our own files rather than to the caller's. Fails with `bad_scope`.
 Result<std::string> FollowLink(const std::string& path);
+// The same for a path with no "." or "..", and fails with `io_error` if a file system on the way
+// hangs.
+Result<std::string> FollowLinkInTime(const std::string& path);
 using LinkFollower = std::function<Result<std::string>(const std::string& path)>;
 
 // `path`, then what it becomes with each link followed. The last is the place that it names.

@@ -59,6 +59,7 @@ Result<> File(Words words) {
 
 Result<> Main(Words words) {
   const std::string_view role = words.size() > 1 ? words[1] : "";
+  prctl(PR_SET_NAME, kProgramName);  // We were started through a descriptor.
   // The daemon is spared by the OOM killer, and we must not be.
   std::ignore = WriteAll(Fd(open("/proc/self/oom_score_adj", O_WRONLY)).get(), "", "0");
   if (role == "proxy" && words.size() == 6) return Proxy(words.subspan(2));

@@ -1,9 +1,11 @@
 add_library(capfence_cli STATIC
+  amounts.cc
   arguments.cc
   audit_commands.cc
   cap_commands.cc
   cap_views.cc
   diff_view.cc
+  environment.cc
   fleet_commands.cc
   grammar.cc
   host_commands.cc

@@ -69,6 +69,9 @@ struct GrantsFlags {
   std::vector<std::string> connect;
   std::vector<std::string> read_only;
   std::vector<std::string> read_write;
+  std::optional<uint64_t> tasks;
+  std::string memory;
+  std::string cpus;
   bool scratch = false;
   bool no_base = false;
   bool private_net = false;
@@ -78,6 +81,9 @@ struct LaunchFlags {
   std::string user;
   std::string enforce_at;
   std::vector<uint64_t> keep_fds;
+  std::vector<std::string> env;
+  std::vector<std::string> env_files;
+  bool keep_env = false;
   std::vector<std::string> command;
 };
 

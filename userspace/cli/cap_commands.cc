@@ -57,11 +57,11 @@ Result<Report> Describe(const v1::Result<v1::Capability>& reply) {
 
 }  // namespace
 
-Result<v1::Terms> ReadTerms(const TermsFlags& terms, ClassSet classes) {
+Result<v1::Terms> ReadTerms(const TermsFlags& terms, ClassSet classes, const v1::Strings& trees) {
   v1::Terms read;
   if (!terms.ttl.empty()) read.Ttl(Escape(terms.ttl));
   if (terms.no_delegate) read.Delegable(false);
-  CF_ASSIGN(const v1::Strings except, ExceptionTexts(classes, terms.except));
+  CF_ASSIGN(const v1::Strings except, ExceptionTexts(classes, terms.except, trees));
   if (!except.empty()) read.Except(except);
   return read;
 }

@@ -16,12 +16,15 @@ std::string HolderText(const v1::Capability& capability) {
   return capability.holder() + (Learns(capability) ? " (learning)" : "");
 }
 
+// A tree that may be written has dozens of exceptions, which `cap show` lists.
 std::string ScopesText(const v1::Capability& capability) {
-  std::string text = capability.base() ? "(base)" : Join(capability.scopes());
-  if (const v1::Strings except = capability.except(); !except.empty()) {
-    text += " except " + Join(except);
-  }
-  return text;
+  constexpr size_t kMostShown = 8;
+  const std::string text = capability.base() ? "(base)" : Join(capability.scopes());
+  const v1::Strings except = capability.except();
+  if (except.empty()) return text;
+  if (except.size() > kMostShown && capability.class_name() == "fs:write")
+    return fmt::format("{} except {} paths and names", text, except.size());
+  return text + " except " + Join(except);
 }
 
 Table Headed() {

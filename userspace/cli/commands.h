@@ -65,7 +65,8 @@ Result<Report> ListCapabilities(const Client& client, const Arguments& arguments
 Result<Report> DrawCapabilities(const Client& client, bool as_dot = false);
 
 // What the sandbox commands share with those. `classes` are the ones being granted.
-Result<v1::Terms> ReadTerms(const TermsFlags& terms, ClassSet classes);
+Result<v1::Terms> ReadTerms(const TermsFlags& terms, ClassSet classes,
+                            const v1::Strings& trees = {});
 Result<> AddTerms(const TermsFlags& terms, ClassSet classes, boost::json::object& request);
 std::string CapabilityTable(const boost::json::object& reply);
 

@@ -21,8 +21,12 @@ Result<Report> RemoveHost(const Client& client, const Arguments& arguments) {
 
 std::string SpreadText(const v1::Spread& reply) {
   std::string text;
+  for (const v1::PausedProcess& process : reply.paused()) {
+    text += fmt::format("Paused process {} of {}, which could still write through a mapped file.\n",
+                        process.pid(), Printable(process.sandbox()));
+  }
   if (!reply.hosts().empty()) {
-    text = fmt::format("Committed on {}.\n", Count(reply.hosts().size(), "host", "hosts"));
+    text += fmt::format("Committed on {}.\n", Count(reply.hosts().size(), "host", "hosts"));
   }
   if (!reply.lapsed().empty()) {
     text += fmt::format("Out of touch, with no lease until it is committed there too: {}.\n",

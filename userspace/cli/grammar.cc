@@ -24,7 +24,8 @@ Options Grants(Arguments& into) {
              {"--profile", "NAME", &into.grants.profiles, "Grant a profile of the policy"},
              {"--grant", "CLASS[=SCOPE]", &into.grants.grants, "Grant a capability"},
              {"--ro", "PATH", &into.grants.read_only, "Let it read and run all beneath PATH"},
-             {"--rw", "PATH", &into.grants.read_write, "The same, and write"},
+             {"--rw", "PATH", &into.grants.read_write,
+              "The same, and write, but not git hooks and their like"},
              {"--connect", "SCOPE", &into.grants.connect, "Short for --grant net:connect=SCOPE"},
              {"--scratch", "", &into.grants.scratch,
               "Give it a HOME and a TMPDIR that end with it"},
@@ -32,6 +33,10 @@ Options Grants(Arguments& into) {
               "Give it a loopback of its own, and the proxy as its way out"},
              {"--no-base", "", &into.grants.no_base,
               "Leave out the system's programs and libraries"},
+             {"--tasks", "N", &into.grants.tasks, "Allow at most this many threads"},
+             {"--memory", "SIZE", &into.grants.memory,
+              "Allow at most this much memory, such as 2G"},
+             {"--cpus", "N", &into.grants.cpus, "Allow at most this many CPUs' time, such as 0.5"},
          } +
          Terms(into);
 }
@@ -41,6 +46,10 @@ Options Launch(Arguments& into) {
       {"--user", "USER[:GROUP]", &into.launch.user,
        "Run as this name or number (default: the invoking user)"},
       {"--keep-fd", "N", &into.launch.keep_fds, "Hand over this descriptor, besides 0, 1 and 2"},
+      {"--env", "NAME[=VALUE]", &into.launch.env, "Pass on this variable, or set it"},
+      {"--env-file", "FILE", &into.launch.env_files,
+       "Set the variables of this file, one NAME=VALUE on each line"},
+      {"--keep-env", "", &into.launch.keep_env, "Pass on every variable, keys included"},
   };
 }
 
@@ -54,7 +63,8 @@ std::vector<Syntax> PolicyCommands(Arguments& into) {
   const Options publishing = {
       {"--epoch", "N", &into.epoch, "The new epoch's number (default: the next)"},
       {"--if-epoch", "N", &into.if_epoch, "Refuse unless this is the latest epoch"},
-      {"--force", "", &into.force, "Go on even if running sandboxes would go stale"},
+      {"--force", "", &into.force,
+       "Go on even if sandboxes would go stale, or no command could start"},
       KeepFilters(into),
   };
   return {

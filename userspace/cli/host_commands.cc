@@ -21,11 +21,13 @@ json::object FindingObject(const Finding& finding) {
 
 Result<Report> Status(const Client& client) {
   CF_ASSIGN(const v1::Status status, Unwrap(client.typed().GetStatus()));
-  return Report{
-      JsonOf(status),
-      ShowFields(JsonOf(status),
-                 {"version", "kernel", "sandbox", "epoch", "fence", "sandboxes", "capabilities",
-                  "scopes", "tasks", "lost_records", "path_caches", "pin_dir", "audit_log"})};
+  const bool broken =
+      !status.sandbox() && JsonOf(status).contains("enforcing") && !status.enforcing();
+  return Report{JsonOf(status),
+                ShowFields(JsonOf(status), {"version", "kernel", "enforcing", "sandbox", "epoch",
+                                            "fence", "sandboxes", "capabilities", "scopes", "tasks",
+                                            "lost_records", "path_caches", "pin_dir", "audit_log"}),
+                broken ? TraitsOf(Code::kUnsupportedHost).exit_status : 0};
 }
 
 Report Doctor(const Arguments& arguments) {

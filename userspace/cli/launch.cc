@@ -13,6 +13,7 @@
 #include "base/inside.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/environment.h"
 #include "cli/learn.h"
 #include "cli/network.h"
 #include "cli/supervisor.h"
@@ -60,6 +61,7 @@ struct Plan {
   std::optional<User> user;
   std::string sandbox;
   std::string enforce_at;  // Absolute.
+  bool in_existing = false;
 };
 
 // As the shell would find it.
@@ -85,7 +87,7 @@ struct Admission {
 // sandbox moves to another epoch between the reply and the entry.
 Result<Admission> Enter(const Client& client, const Plan& plan) {
   constexpr int kAttempts = 20;
-  const auto& [inside, kept, user, sandbox, enforce_at] = plan;
+  const auto& [inside, kept, user, sandbox, enforce_at, in_existing] = plan;
   const Fd awaited(enforce_at.empty() ? -1 : open(enforce_at.c_str(), O_PATH | O_CLOEXEC));
   if (!enforce_at.empty() && !awaited) return FailErrno("open {}", Quote(enforce_at));
   json::object request;
@@ -131,7 +133,7 @@ Result<> Confine(const Client& client, const Plan& plan) {
   return admission.filter.empty() ? Result<>() : LoadFilter(admission.filter);
 }
 
-// Returns only in the child. The sandbox ends with the parent, which ends as the child did.
+// Returns only in the child. The parent ends as the child did, and the sandbox of a `run` with it.
 Result<> StayBehind(const Client& client, const Plan& plan, const std::optional<Lesson>& lesson,
                     bool as_json) {
   std::vector<int> given = plan.kept;
@@ -140,14 +142,20 @@ Result<> StayBehind(const Client& client, const Plan& plan, const std::optional<
   CF_ASSIGN(const std::optional<int> status, ForkAndWait(given));
   if (!status) return {};
   if (lesson) CF_TRY(lesson->Write(client, plan.sandbox, as_json));
-  PrintToStderr(DenialSummary(client, plan.sandbox));
+  if (plan.in_existing) {
+    // By its answer, nothing that the command has left behind is still reading the terminal.
+    std::ignore = client.typed().GetSandbox(plan.sandbox);
+  } else {
+    PrintToStderr(DenialSummary(client, plan.sandbox));
+  }
   EndAs(*status);
 }
 
 Result<> Prepare(const Client& client, const Arguments& arguments, bool as_json) {
   if (Client::HostOfGuest())
     return Fail(Code::kBadRequest, "a microVM's guest cannot start tasks on its host");
-  Plan plan{.inside = IsInSandbox()};
+  Plan plan{.inside = IsInSandbox(), .in_existing = arguments.command == Command::kExec};
+  CF_ASSIGN(const Variables variables, ReadVariables(arguments.launch));
   if (!arguments.launch.enforce_at.empty()) {
     CF_ASSIGN(plan.enforce_at, FindProgram(arguments.launch.enforce_at));
   }
@@ -161,13 +169,15 @@ Result<> Prepare(const Client& client, const Arguments& arguments, bool as_json)
     CF_ASSIGN(lesson, Lesson::Prepare(client, arguments));
   }
   CF_ASSIGN(plan.sandbox, ChooseSandbox(client, arguments));
-  if (lesson || (arguments.command == Command::kRun && isatty(STDERR_FILENO) != 0)) {
+  if (lesson || isatty(plan.in_existing ? STDIN_FILENO : STDERR_FILENO) != 0) {
     CF_TRY(StayBehind(client, plan, lesson, as_json));
   }
   // Standard output is for the profile.
   if (lesson && (arguments.file.empty() || as_json)) dup2(STDERR_FILENO, STDOUT_FILENO);
   lesson.reset();
-  return Confine(client, plan);
+  if (!arguments.launch.keep_env) ClearEnvironment();
+  CF_TRY(Confine(client, plan));
+  return SetVariables(variables);
 }
 
 LaunchFailure Execute(std::vector<std::string> command) {

@@ -1,6 +1,6 @@
 // `run`, `exec` and `learn`. This process becomes CMD, with no fork, so the pid, the signals, the
-// terminal and the exit status that the caller sees are CMD's own. Only `learn`, and a `run` on a
-// terminal, stay behind, since they have something to say at the end.
+// terminal and the exit status that the caller sees are CMD's own. Only `learn`, and a launch on a
+// terminal, stay behind, since they have something to do at the end.
 #pragma once
 
 #include "base/error.h"

@@ -69,7 +69,8 @@ std::string Show(const json::object& object, std::string_view key) {
 
 Tone ToneOf(std::string_view key, std::string_view value) {
   if (key == "mode" || key == "holder_mode")
-    return value == "learn" ? Tone::kWarning : Tone::kPlain;
+    return value == "enforce" ? Tone::kPlain : Tone::kWarning;
+  if (key == "enforcing") return value == "yes" ? Tone::kGood : Tone::kBad;
   if (key == "stale") return value == kNothing ? Tone::kPlain : Tone::kBad;
   if (key != "state" && key != "lease") return Tone::kPlain;
   if (value == "live" || value == "held" || value == "active") return Tone::kGood;

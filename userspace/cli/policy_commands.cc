@@ -6,6 +6,7 @@
 #include "cli/diff_view.h"
 #include "cli/policy_imports.h"
 #include "policy/parser.h"
+#include "policy/startable.h"
 
 namespace capfence::cli {
 namespace {
@@ -62,6 +63,11 @@ Result<Report> CheckPolicy(const Arguments& arguments) {
   summary["profiles"] = KeysOf(policy.profiles);
   std::string text = fmt::format("{} is valid.\n{}", Printable(file.name),
                                  ShowFields(summary, {"classes", "groups", "profiles"}));
+  if (const std::optional<std::string> missing = WhyNothingStarts(policy)) {
+    summary["nothing_starts"] = *missing;
+    text += fmt::format("No command could start under it, since {}. Applying it takes --force.\n",
+                        *missing);
+  }
   return Report{std::move(summary), std::move(text)};
 }
 

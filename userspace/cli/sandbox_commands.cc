@@ -1,4 +1,5 @@
 #include "base/text.h"
+#include "cli/amounts.h"
 #include "cli/cap_views.h"
 #include "cli/commands.h"
 #include "cli/scopes.h"
@@ -22,11 +23,21 @@ Result<v1::NewSandbox> ReadNewSandbox(const Arguments& arguments) {
   CF_ASSIGN(const GrantTexts texts, ExpandGrants(flags));
   CF_ASSIGN(const v1::Strings read_only, ScopeTexts(paths, flags.read_only));
   CF_ASSIGN(const v1::Strings read_write, ScopeTexts(paths, flags.read_write));
-  CF_ASSIGN(const v1::Terms terms, ReadTerms(arguments.terms, texts.classes | paths));
+  v1::Strings trees;
+  if (!texts.classes[IndexOf(Class::kFsWrite)]) {
+    for (const v1::Strings* some : {&read_only, &read_write})
+      trees.insert(trees.end(), some->begin(), some->end());
+  }
+  CF_ASSIGN(const v1::Terms terms, ReadTerms(arguments.terms, texts.classes | paths, trees));
   v1::NewSandbox request;
   request.Profiles(Escaped(flags.profiles)).Grants(texts.grants).On(terms);
   request.ReadOnly(read_only).ReadWrite(read_write).Scratch(flags.scratch).Base(!flags.no_base);
   if (flags.private_net) request.PrivateNet();
+  if (flags.tasks) request.MaxTasks(*flags.tasks);
+  if (!flags.memory.empty())
+    CF_TRY(ParseMemory(flags.memory).map([&](uint64_t bytes) { request.MaxMemoryBytes(bytes); }));
+  if (!flags.cpus.empty())
+    CF_TRY(ParseCpus(flags.cpus).map([&](uint64_t share) { request.MaxMillicpus(share); }));
   if (!arguments.sandbox.empty()) request.Name(Escape(arguments.sandbox));
   if (!arguments.group.empty()) request.Group(Escape(arguments.group));
   if (arguments.epoch) request.Epoch(*arguments.epoch);
@@ -109,10 +120,26 @@ Result<Report> ListSandboxes(const Client& client, const Arguments& arguments) {
 
 Result<Report> ShowSandbox(const Client& client, const Arguments& arguments) {
   CF_ASSIGN(const v1::Sandbox sandbox, Unwrap(client.typed().GetSandbox(arguments.sandbox)));
-  const std::string fields = ShowFields(
-      JsonOf(sandbox), {"name", "id", "parent", "group", "epoch", "state", "mode", "stale",
-                        "private_net", "vsock_cid", "vsock_path", "tasks", "unenforced_tasks",
-                        "filter_epoch", "denials", "lost_records", "lost_observations"});
+  const std::string fields = ShowFields(JsonOf(sandbox), {"name",
+                                                          "id",
+                                                          "parent",
+                                                          "group",
+                                                          "epoch",
+                                                          "state",
+                                                          "mode",
+                                                          "stale",
+                                                          "private_net",
+                                                          "vsock_cid",
+                                                          "vsock_path",
+                                                          "max_tasks",
+                                                          "max_memory_bytes",
+                                                          "max_millicpus",
+                                                          "tasks",
+                                                          "unenforced_tasks",
+                                                          "filter_epoch",
+                                                          "denials",
+                                                          "lost_records",
+                                                          "lost_observations"});
   return Report{JsonOf(sandbox), fields + HeldText(sandbox)};
 }
 

@@ -1,11 +1,13 @@
 #include "cli/scopes.h"
 
+#include <pwd.h>
 #include <sys/stat.h>
 
 #include <filesystem>
 
 #include "base/inside.h"
 #include "base/text.h"
+#include "cli/user.h"
 #include "policy/scope.h"
 
 namespace capfence::cli {
@@ -54,19 +56,65 @@ Result<std::string> Absolute(std::string_view typed) {
   return path.string();
 }
 
-Result<Texts> PathTexts(std::string_view typed, Use use) {
-  if (typed.find_first_of("*?") != kNone && !Exists(typed)) {
-    return Fail(Code::kBadScope,
-                "no file is called {}, and globs are not supported: a path covers all beneath it, "
-                "and **/NAME excludes one exact name",
-                Quote(typed));
+// The shell leaves it alone after "=" and in quotes. Under sudo it still means the caller's home.
+Result<std::string> ExpandTilde(std::string_view typed) {
+  const std::string_view first = typed.substr(0, typed.find('/'));
+  if (!first.starts_with('~') || (first.size() > 1 && Exists(first))) return std::string(typed);
+  const char* home = std::getenv("HOME");
+  if (first.size() > 1) {
+    const passwd* entry = getpwnam(std::string(first.substr(1)).c_str());
+    home = entry != nullptr ? entry->pw_dir : nullptr;
+  } else if (const auto caller =
+                 IsInSandbox() ? std::nullopt : ChooseUser("").value_or(std::nullopt)) {
+    return caller->home + std::string(typed.substr(1));
   }
+  if (home != nullptr && *home == '/') return home + std::string(typed.substr(first.size()));
+  return Fail(Code::kBadScope, "there is no home folder for {}", Quote(first));
+}
+
+// What is not a file's very name is read as a policy's would be, so that a pattern is refused
+// alike. Only an exclusion that misses is a hole, so a grant may hold brackets and braces.
+Result<> CheckLiteral(std::string_view typed, Use use) {
+  if (Exists(typed)) return {};
+  if (use == Use::kExclude) CF_TRY(CheckUnexpanded(typed));
+  const size_t glob = typed.find_first_of(use == Use::kExclude ? "*?[{" : "*?");
+  // A folder that exists, such as [id], is no pattern.
+  const size_t slash = typed.rfind('/');
+  if (glob == kNone || (slash != kNone && typed.find_first_of("*?[{", slash) == kNone &&
+                        Exists(typed.substr(0, slash))))
+    return {};
+  const std::string text = "/" + Printable(typed.substr(glob));
+  if (ParseScope(Class::kFsRead, text, Use::kExclude)) return {};
+  return Fail(
+      Code::kBadScope,
+      "no file is called {}, and globs are not supported: a path covers all beneath it, a grant "
+      "may end in *, and **/NAME excludes a name that may have one *",
+      Quote(typed));
+}
+
+Result<Texts> PathTexts(std::string_view written, Use use) {
+  CF_ASSIGN(std::string typed, ExpandTilde(written));
+  const bool is_prefix = use == Use::kAllow && typed.ends_with('*') && !Exists(typed);
+  if (is_prefix) typed.back() = '_';
+  CF_TRY(CheckLiteral(typed, use));
   CF_ASSIGN(const std::string absolute, Absolute(typed));
-  CF_ASSIGN(const PathScope scope, MakePathScope(absolute));
+  CF_ASSIGN(Scope scope,
+            MakePathScope(absolute).map([](PathScope path) { return Scope(std::move(path)); }));
+  if (is_prefix) {
+    std::string text = FormatScope(scope);
+    text.back() = '*';
+    CF_ASSIGN(scope, ParseScope(Class::kFsRead, text, use));
+  }
   std::vector<Scope> places;
   CF_TRY(AddResolved(scope, use, IsInSandbox() ? FollowLink : LinkFollower(), places));
   Texts texts;
-  for (const Scope& place : places) texts.push_back(PathScopeText(std::get<PathScope>(place).path));
+  for (const Scope& place : places) {
+    std::string& text = texts.emplace_back(FormatScope(place));
+    while (use == Use::kExclude && !CheckUnexpanded(text)) {  // It is a file's very name.
+      const size_t at = text.find_first_of("$~");
+      text.replace(at, 1, fmt::format("\\x{:02x}", text[at]));
+    }
+  }
   return texts;
 }
 
@@ -80,8 +128,9 @@ Result<Texts> TextsOf(ClassSet classes, std::string_view typed, Use use) {
     if (address && (std::holds_alternative<NetScope>(*address) || !Exists(typed)))
       return Texts{std::string(typed)};
     // Taken for a path, a mistyped address or a host name would be accepted and exclude nothing.
-    const bool is_path =
-        typed.starts_with('/') || typed.starts_with("./") || typed.starts_with("../");
+    const bool is_path = typed.starts_with('/') || typed.starts_with('~') ||
+                         typed.starts_with('$') || typed.starts_with("./") ||
+                         typed.starts_with("../");
     if (!address && !is_path && !Exists(typed)) {
       return Fail(Code::kBadScope, "{}; for a file that does not exist yet, start with ./",
                   address.error().detail);
@@ -117,8 +166,17 @@ Result<Texts> ScopeTexts(ClassSet classes, const Texts& typed) {
   return TextsOfAll(classes, typed, Use::kAllow);
 }
 
-Result<Texts> ExceptionTexts(ClassSet classes, const Texts& typed) {
-  return TextsOfAll(classes, typed, Use::kExclude);
+Result<Texts> ExceptionTexts(ClassSet classes, const Texts& typed, const Texts& trees) {
+  Texts all;
+  for (const std::string& scope : typed) {
+    CF_ASSIGN(const Texts texts, TextsOf(classes, scope, Use::kExclude));
+    std::ranges::copy_if(texts, std::back_inserter(all), [&](const std::string& text) {
+      return trees.empty() || &text == &texts.back() ||
+             std::ranges::any_of(trees,
+                                 [&](const std::string& tree) { return IsWithin(text, tree); });
+    });
+  }
+  return all;
 }
 
 bool NeedsClass(std::string_view typed) {

@@ -18,9 +18,11 @@ Result<std::string> ScopeText(ClassSet classes, std::string_view typed);
 Result<std::vector<std::string>> ScopeTexts(ClassSet classes,
                                             const std::vector<std::string>& typed);
 
-// For --except. Inside a sandbox, one path gives a text for each symlink on its way.
+// For --except. Inside a sandbox, one path gives a text for each symlink on its way, unless
+// `trees` are known to be all that can be written and the link is outside them.
 Result<std::vector<std::string>> ExceptionTexts(ClassSet classes,
-                                                const std::vector<std::string>& typed);
+                                                const std::vector<std::string>& typed,
+                                                const std::vector<std::string>& trees = {});
 
 // Whether ScopeText has to guess between a relative path and a mistyped address.
 bool NeedsClass(std::string_view typed);

@@ -9,6 +9,7 @@
 namespace capfence {
 
 Ruling Controller::Rule(const cf_caller& caller, const Errand& errand) {
+  CatchUp();
   const auto known = graph_.sandboxes().find(caller.sandbox_id);
   if (known == graph_.sandboxes().end()) return {{Class::kNetConnect, "limit"}};
   const Sandbox& sandbox = known->second;

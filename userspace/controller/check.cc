@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "base/deadline.h"
 #include "base/paths.h"
 #include "base/text.h"
 #include "controller/controller.h"
@@ -46,8 +47,8 @@ Treatment TreatFile(const struct stat& file) {
   return cf_is_harmless_device(device) != 0 ? Treatment::kByPlace : Treatment::kByName;
 }
 
-Result<Treatment> Treat(const std::string& path, Class cls, const Sandbox& sandbox,
-                        const Pins& pins) {
+Result<Treatment> Treat(const std::string& path, Class cls, SandboxId sandbox,
+                        const std::vector<TaggedTask>& tasks) {
   const uint32_t magic = FileSystemAt(path);
   if (cf_is_closed(magic) != 0 || (cls == Class::kFsWrite && cf_holds_settings(magic) != 0)) {
     return Treatment::kForbidden;
@@ -56,10 +57,9 @@ Result<Treatment> Treat(const std::string& path, Class cls, const Sandbox& sandb
     struct stat file{};
     return stat(path.c_str(), &file) == 0 ? TreatFile(file) : Treatment::kByPlace;
   }
-  CF_ASSIGN(const auto tasks, ListTasks(pins.TasksPath()));
   std::vector<int> own_pids;
   for (const TaggedTask& task : tasks) {
-    if (task.sandbox == sandbox.id) own_pids.push_back(task.pid);
+    if (task.sandbox == sandbox) own_pids.push_back(task.pid);
   }
   return TreatProc(path, cls, own_pids);
 }
@@ -75,7 +75,7 @@ Result<Scope> ParseObject(Class cls, const std::optional<std::string>& text) {
   }
   if (!text) return WholeScope{};
   if (cls == Class::kNetConnect || cls == Class::kNetBind) return ParseDestination(cls, *text);
-  CF_ASSIGN(auto scopes, ParseScopes(cls, {*text}, Use::kAllow, FollowLink));
+  CF_ASSIGN(auto scopes, ParseScopes(cls, {*text}, Use::kAllow, FollowLinkInTime));
   const auto* name = std::get_if<AbstractScope>(&scopes.front());
   if (name != nullptr && name->any) return Fail(Code::kBadScope, "@* is not one socket");
   return std::move(scopes.front());
@@ -88,7 +88,13 @@ Result<Prediction> Controller::Check(const Sandbox& sandbox, Class cls,
   CF_ASSIGN(const Scope object, ParseObject(cls, text));
   Treatment treatment = Treatment::kByPlace;
   if (const auto* place = std::get_if<PathScope>(&object)) {
-    CF_ASSIGN(treatment, Treat(place->path, cls, sandbox, pins_));
+    if (place->prefix) return Fail(Code::kBadScope, "{} is not one file", Quote(*text));
+    CF_ASSIGN(auto tasks, Tasks());
+    CF_ASSIGN(treatment,
+              WithDeadline("look at " + Quote(place->path),
+                           [path = place->path, cls, id = sandbox.id, tasks = std::move(tasks)] {
+                             return Treat(path, cls, id, tasks);
+                           }));
     const auto holds = [&](const std::string& folder) { return IsWithin(place->path, folder); };
     if (cls == Class::kUnixConnect ? place->path == admin_socket_
                                    : std::ranges::any_of(private_folders_, holds)) {

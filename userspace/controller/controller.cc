@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
+#include "base/deadline.h"
 #include "base/paths.h"
 #include "controller/base_profile.h"
+#include "controller/protected_paths.h"
 #include "controller/views.h"
 #include "graph/keys.h"
+#include "kernel/probe.h"
 #include "kernel/tasks.h"
 #include "policy/filter.h"
 #include "policy/parser.h"
@@ -18,8 +21,10 @@ Failure NotBeneath(const Sandbox& caller) {
 }
 
 // We touch no file for an agent. As root we could read links that it may not, and a file system
-// that hangs would stop the daemon.
-LinkFollower FollowerFor(Caller caller) { return caller == nullptr ? FollowLink : LinkFollower(); }
+// that hangs would hold up every other request.
+LinkFollower FollowerFor(Caller caller) {
+  return caller == nullptr ? FollowLinkInTime : LinkFollower();
+}
 
 }  // namespace
 
@@ -28,25 +33,43 @@ Result<Change> Controller::Commit(Change change, Caller caller) {
   if (caller != nullptr) change.facts.push_back({"caller", caller->name});
   if (gate_) CF_TRY(gate_(change));
   const std::vector<SandboxId> touched = graph_.Touched(change);
+  if (store_.IsDetached()) CF_TRY(KeepFiles());
+  CF_TRY(StoreWaiting());
   CF_TRY(reporter_.CheckRoom(change));
   CF_TRY(MakeRoom(change, touched.size()));
   if (make_receipt_) change.receipt = make_receipt_(change);
+  ReportLaunches();
   feed_.Move();  // Keeps the log close to the order of the fence.
   Checkpoint("reserved");
   CF_TRY(store_.Record(change));
   Checkpoint("recorded");
+
   // Nothing below can fail. After a crash, the next start finishes it from the store.
+  const Fence planned = change.fence;
   graph_.Apply(change);
   if (change.added_key) keys_.Add(change.added_key->id, change.added_key->secret);
   if (change.retired_key) keys_.Remove(*change.retired_key);
   mirror_.Stage(graph_, change, touched);
-  Checkpoint("staged");
-  mirror_.Commit(change.fence);
+  PutInForce(change, touched);
   Checkpoint("committed");
   reporter_.ReportCommit(change, BootNow() - start);
   Checkpoint("reported");
+
+  const bool only_gives = !change.minted.empty() && !change.first_binding;
+  if (!only_gives && HaveTasks(touched)) change.paused = sweeper_.Sweep(change.fence);
+  sweeper_.Review();
+  ReportPauses();
+  if (make_receipt_ && (change.fence != planned || !change.paused.empty()))
+    KeepReceipt(make_receipt_(change));
   return change;
 }
+
+bool Controller::AwaitsEnforcement(const Sandbox& sandbox) const {
+  return Observe(mirror_.AccountOf(sandbox.id).wake_by) > BootNow() &&
+         Observe(CountersOf(sandbox).tasks) > 0;
+}
+
+Result<> Controller::ProveEnforcement() const { return capfence::ProveEnforcement(programs_); }
 
 // Dead capabilities are kept only so that a denial can name them, which must not hold up a grant.
 Result<> Controller::MakeRoom(const Change& change, size_t touched) {
@@ -78,6 +101,8 @@ Result<Change> Controller::WithReceipt(Receipt receipt,
   make_receipt_ = [&](const Change& change) {
     receipt.reply = render(change);
     receipt.expires = BootNow() + Store::kReceiptLifetime;
+    const std::lock_guard lock(graph_.mutex());
+    receipt_keys_.Add(receipt.key);
     return receipt;
   };
   Result<Change> change = action();
@@ -88,7 +113,7 @@ Result<Change> Controller::WithReceipt(Receipt receipt,
 Result<Epoch> Controller::ReadPolicy(PolicyFile file) const {
   Epoch epoch{.text = std::move(file.text), .published_at = FormatTime(BootNow())};
   const auto resolve = [&](const std::string& path) {
-    Result<std::string> place = FollowLink(path);
+    Result<std::string> place = FollowLinkInTime(path);
     if (place && *place != path)
       return Result<std::string>(epoch.resolved_paths.emplace(path, *place).first->second);
     return place;
@@ -102,6 +127,8 @@ Result<Epoch> Controller::ReadPolicy(PolicyFile file) const {
 Result<const std::string*> Controller::FilterOf(const Epoch& epoch) {
   auto known = filters_.find(epoch.policy.syscalls);
   if (known == filters_.end()) {
+    constexpr size_t kFiltersKept = 16;
+    if (filters_.size() >= kFiltersKept) filters_.clear();
     CF_ASSIGN(std::string filter, CompileFilter(epoch.policy.syscalls));
     known = filters_.emplace(epoch.policy.syscalls, std::move(filter)).first;
   }
@@ -124,7 +151,7 @@ Result<Change> Controller::Rebind(const Selection& selection, std::optional<Epoc
 }
 
 Result<FiltersInUse> Controller::ListFilters() const {
-  CF_ASSIGN(const auto tasks, ListTasks(pins_.TasksPath()));
+  CF_ASSIGN(const auto tasks, Tasks());
   FiltersInUse filters;
   for (const TaggedTask& task : tasks) filters[task.sandbox].insert(task.filter_epoch);
   return filters;
@@ -145,18 +172,23 @@ Result<Change> Controller::CommitMove(Change change, bool keep_filters) {
     __u64& gate = CountersOf(sandbox).launch_epoch;
     const auto [known, is_new] = shortens.try_emplace(graph_.sandboxes().at(sandbox.id).epoch);
     if (is_new) {
-      known->second = !Dropped(graph_.epochs().At(known->first).policy.syscalls,
+      known->second = !Dropped(graph_.epochs().SyscallsOf(known->first),
                                EpochAfter(graph_, change, sandbox).policy.syscalls)
                            .empty();
     }
     if (!known->second) continue;
+    const std::lock_guard lock(graph_.mutex());  // A destroy shuts the gate for good.
+    if (gate == kNever) continue;
     raised.emplace_back(&gate, gate);
     Publish(gate, sandbox.epoch);
   }
   const Result<> checked = keep_filters ? Result<>() : CheckMove(change);
   Result<Change> committed = checked.and_then([&] { return Commit(std::move(change)); });
   if (!committed) {
-    for (const auto& [gate, before] : raised) Publish(*gate, before);
+    for (const auto& [gate, before] : raised) {
+      const std::lock_guard lock(graph_.mutex());
+      if (*gate != kNever) Publish(*gate, before);
+    }
   }
   return committed;
 }
@@ -172,20 +204,38 @@ Result<Change> Controller::Create(NewSandbox request, const Extras& extras) {
   Result<Change> committed = CommitCreate(request, extras);
   if (!committed) scratch_.Remove(request.scratch);
   if (!committed && extras.private_net) networks_.Remove(id);
+  if (!committed && request.resources.any()) cgroups_.Remove(id);
   return committed;
 }
 
 Result<Change> Controller::CommitCreate(NewSandbox& request, const Extras& extras) {
   const Caller parent = request.parent;
   request.terms.resolve = FollowerFor(parent);
-  if (extras.base)
-    request.base = parent != nullptr ? BaseFrom(graph_, *parent, BootNow()) : BaseProfile();
+  if (extras.base && parent != nullptr) {
+    request.base = BaseFrom(graph_, *parent, BootNow());
+  } else if (extras.base) {
+    CF_ASSIGN(request.base,
+              WithDeadline("find the files of base",
+                           []() -> Result<std::vector<Grant>> { return BaseProfile(); }));
+  }
+  for (const Scope& path : extras.read_only) {
+    CF_TRY(AddResolved(path, Use::kExclude, request.terms.resolve, request.read_only));
+  }
+  // What a child gets is cut from its parent's, which has these exceptions already.
+  if (parent == nullptr && !extras.trees.empty()) {
+    CF_ASSIGN(const ProtectedPaths found,
+              WithDeadline("search the trees of read_write for repositories",
+                           [trees = extras.trees] { return FindProtectedPaths(trees); }));
+    request.read_only.insert(request.read_only.end(), found.paths.begin(), found.paths.end());
+    request.unsearched = found.unsearched;
+  }
   if (extras.scratch) CF_TRY(scratch_.Provide(request, extras.owner));
   if (extras.private_net) {
     CF_ASSIGN(request.network, networks_.Make(graph_.next_sandbox_id()));
   }
   CF_ASSIGN(Change change, PlanCreate(graph_, request, BootNow()));
   const SandboxId id = change.sandboxes.front().id;
+  if (request.resources.any()) CF_TRY(cgroups_.Make(id, request.resources));
   if (request.ends_with) CF_TRY(lifetimes_.Watch(id, *request.ends_with));
   Result<Change> committed = Commit(std::move(change), parent);
   if (!committed) lifetimes_.Unwatch(id);
@@ -202,20 +252,24 @@ Result<Change> Controller::Destroy(const Selection& selection, Caller caller) {
 
 Result<Change> Controller::CommitDestroy(const Selected& sandboxes, Caller caller) {
   CF_ASSIGN(Change change, Commit(PlanDestroy(graph_, sandboxes), caller));
-  for (const Sandbox& sandbox : change.sandboxes) {
+  CleanUpAfter(change);
+  return change;
+}
+
+void Controller::CleanUpAfter(const Change& destroy) {
+  for (const Sandbox& sandbox : destroy.sandboxes) {
     lifetimes_.Unwatch(sandbox.id);
     doomed_.insert(sandbox.id);
     if (sandbox.network != 0) networks_.Remove(sandbox.id);
   }
   next_kill_ = 0;
-  for (const Sandbox& sandbox : change.sandboxes) RemoveScratch(sandbox);
+  for (const Sandbox& sandbox : destroy.sandboxes) RemoveScratch(sandbox);
   const auto is_awaited = [](const Sandbox& one) {
     return one.parent == 0 && !one.scratch.empty();
   };
-  if (std::ranges::any_of(change.sandboxes, is_awaited)) {
+  if (std::ranges::any_of(destroy.sandboxes, is_awaited)) {
     scratch_.AwaitRemovals(std::chrono::milliseconds(20));
   }
-  return change;
 }
 
 Result<Change> Controller::SetSuspended(const Selection& selection, bool suspended) {
@@ -227,7 +281,7 @@ Result<Change> Controller::SetSuspended(const Selection& selection, bool suspend
 Result<Change> Controller::Mint(std::string_view holder, Class cls,
                                 const std::vector<std::string>& scopes, Terms terms) {
   ForgetDeadCapabilities();
-  terms.resolve = FollowLink;
+  terms.resolve = FollowLinkInTime;
   CF_ASSIGN(const Sandbox* sandbox, graph_.FindSandbox(holder));
   CF_ASSIGN(Change change, PlanMint(graph_, *sandbox, cls, scopes, terms, BootNow()));
   return Commit(std::move(change));
@@ -321,16 +375,38 @@ Result<Launch> Controller::PrepareLaunch(std::string_view name, int launcher_pid
   if (caller != nullptr && enforce_at)
     return Fail(Code::kForbidden, "only the operator can put off enforcement");
   if (caller == nullptr && !enforce_at) CF_TRY(CheckSameFiles(*this, sandbox, launcher_pid));
+  if (caller == nullptr) CF_TRY(KeepPins());
   CF_ASSIGN(Launch launch, Admit(sandbox));
-  std::vector<Fact> facts = FactsOf(sandbox);
-  facts.push_back({"pid", static_cast<uint64_t>(launcher_pid)});
   if (enforce_at) {
-    CF_ASSIGN(launch.filter,
-              CompileJailerFilter(graph_.epochs().At(sandbox.epoch).policy.syscalls));
-    facts.push_back({"enforce_at", *enforce_at});
+    CF_ASSIGN(launch.filter, CompileJailerFilter(graph_.epochs().SyscallsOf(sandbox.epoch)));
   }
-  reporter_.Report("launch", std::move(facts), caller);
+  if (caller == nullptr) CF_TRY(ApplyLimits(sandbox, launcher_pid));
+  ReportLaunches();
+  const Launches::Launched expected{static_cast<uint32_t>(launcher_pid),
+                                    {sandbox.id, caller != nullptr ? caller->id : 0},
+                                    enforce_at};
+  if (!launches_.Expect(expected)) ReportLaunch(expected);
   return launch;
+}
+
+Result<> Controller::ApplyLimits(const Sandbox& sandbox, int pid) const {
+  const Sandbox& root = RootOf(graph_, sandbox);
+  if (!root.resources.any()) return {};
+  CF_TRY(cgroups_.Make(root.id, root.resources));
+  return cgroups_.Join(root.id, pid);
+}
+
+void Controller::ReportLaunch(const Launches::Launched& launch) {
+  const auto known = [&](SandboxId id) {
+    const auto found = graph_.sandboxes().find(id);
+    return found != graph_.sandboxes().end() ? &found->second : nullptr;
+  };
+  const Sandbox* sandbox = known(launch.ticket.sandbox_id);
+  if (sandbox == nullptr) return;
+  std::vector<Fact> facts = FactsOf(*sandbox);
+  facts.push_back({"pid", launch.pid});
+  if (launch.enforce_at) facts.push_back({"enforce_at", *launch.enforce_at});
+  reporter_.Report("launch", std::move(facts), known(launch.ticket.caller_id));
 }
 
 }  // namespace capfence

@@ -1,7 +1,8 @@
 // The single writer. Every change goes through Commit, in the order that docs/fence.md gives.
-// It is not thread-safe: the daemon calls it from one thread.
+// The daemon calls it from its main thread, but for CommitUrgent and Enforce.
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <optional>
 #include <set>
@@ -10,15 +11,20 @@
 
 #include "controller/denial_feed.h"
 #include "controller/events.h"
+#include "controller/journal.h"
+#include "controller/launches.h"
 #include "controller/lifetimes.h"
 #include "controller/networks.h"
+#include "controller/receipt_keys.h"
 #include "controller/reporter.h"
 #include "controller/scratch.h"
+#include "controller/sweeper.h"
 #include "graph/imports.h"
 #include "graph/rolls.h"
 #include "graph/verdict.h"
 #include "kernel/callers.h"
 #include "kernel/entry.h"
+#include "kernel/host_log.h"
 #include "kernel/mirror.h"
 #include "kernel/pins.h"
 #include "kernel/tasks.h"
@@ -34,6 +40,7 @@ struct ControllerOptions {
   std::string scratch_dir;
   std::vector<std::string> private_folders;  // No sandbox reaches these, whatever it holds.
   std::string network_dir;
+  std::string spare_mark;  // Where the store keeps a second copy of its high-water mark.
 };
 
 struct PolicyFile {
@@ -54,6 +61,8 @@ struct Extras {
   bool scratch = false;
   Owner owner;  // Of the scratch folder.
   bool private_net = false;
+  std::vector<Scope> read_only;  // The paths of --ro,
+  std::vector<Scope> trees;      // and of --rw.
 };
 
 // A connection that the broker is asked to make or to go on with.
@@ -70,6 +79,22 @@ struct Ruling {
 struct Prediction {
   Scope object;  // Resolved.
   Verdict verdict;
+};
+
+// A revoke, a suspend or a destroy.
+struct UrgentRequest {
+  Restriction::Kind kind = Restriction::Kind::kRevoke;
+  CapabilityId capability = 0;
+  Selection selection;
+  SandboxId caller = 0;  // 0 for the operator.
+  std::optional<Receipt> receipt;
+  std::function<std::string(const Change&)> render;  // The reply.
+};
+
+struct UrgentCommit {
+  Change change;
+  std::vector<CapabilityId> ended;  // What it revoked, and all that its destroyed sandboxes held.
+  bool has_tasks = false;
 };
 
 class Controller {
@@ -89,7 +114,13 @@ class Controller {
   cf_sandbox& CountersOf(const Sandbox& sandbox) const { return mirror_.EntryOf(sandbox.id); }
   bool caches_paths() const { return Observe(mirror_.config().mount_lock) != 0; }
   uint64_t lost_records() const { return Observe(mirror_.config().lost); }
-  Result<std::vector<TaggedTask>> Tasks() const { return ListTasks(pins_.TasksPath()); }
+  Result<std::vector<TaggedTask>> Tasks() const {
+    return ListTasks(programs_.LinkFd("cf_list_tasks"));
+  }
+  // Whether a jailer has entered it, and has yet to start what is to be enforced.
+  bool AwaitsEnforcement(const Sandbox& sandbox) const;
+  Result<> ProveEnforcement() const;
+  Result<> PrepareVsock() const { return mirror_.maps().DescribeVsock(); }
   std::vector<MapUse> UseOfMaps() const;
   const RecentDenials& recent() { return feed_.recent(); }
 
@@ -116,6 +147,15 @@ class Controller {
                            const std::function<Result<>(const Sandbox&)>& prepare);
   Result<Change> RotateKey();
   Result<Change> RetireKey(uint64_t id);
+
+  // Any thread may call these two. The first puts a restriction in force at once. It returns
+  // nothing, and changes nothing, if the request has to take its turn, as one that fails does. The
+  // second deals with the tasks, and can take a while.
+  std::optional<UrgentCommit> CommitUrgent(const UrgentRequest& request);
+  void Enforce(UrgentCommit& commit);
+  // Takes in such commits. Call it before anything is looked up or planned, and never after that.
+  // `receipt_key` is that of the request which is about to be served.
+  void CatchUp(std::string_view receipt_key = "");
 
   // Has the commit that `action` makes record its receipt, with the reply that `render` gives for
   // the change before it is applied.
@@ -157,12 +197,22 @@ class Controller {
 
   // For the daemon's own helpers, whose launches are not recorded.
   Result<Launch> Admit(const Sandbox& sandbox);
+  // Puts a process under the limits of the sandbox's family, if that has any.
+  Result<> ApplyLimits(const Sandbox& sandbox, int pid) const;
   Slot SlotOf(const Sandbox& sandbox) const { return mirror_.SlotOf(sandbox.id); }
 
   // Housekeeping, for the daemon's loop.
   int denials_fd() const { return feed_.ring().fd(); }
-  bool MoveDenials() { return feed_.Move(); }
-  void CatchUpOnDenials();
+  bool MoveDenials();
+  // With `counts`, the log also gets those that are not yet due: see DenialFeed::ReportCounts.
+  void CatchUpOnDenials(bool counts = true);
+  int floods_fd() const { return host_log_->fd(); }
+  void GuardHostLog();
+  // Stops what sandboxes are reading from terminals whose launchers have ended.
+  void DetachTerminals();
+  // `remake` makes the daemon's folders again if they have been removed.
+  void SetFolderKeeper(std::function<Result<>()> remake) { remake_folders_ = std::move(remake); }
+  void Stop();
   int exits_fd() const { return lifetimes_.fd(); }
   void DestroyEnded();
   void Tidy();  // Several times a second.
@@ -170,7 +220,8 @@ class Controller {
  private:
   struct Parts;
   explicit Controller(Parts parts);
-  Result<> Resume();
+  Result<> Resume(const std::vector<Fact>& raised);
+  Result<std::vector<Change>> ReplayJournal();
 
   Result<Change> Commit(Change change, Caller caller = nullptr);
   Result<> MakeRoom(const Change& change, size_t touched);
@@ -180,10 +231,29 @@ class Controller {
   Result<Change> CommitDestroy(const Selected& sandboxes, Caller caller);
   Result<const std::string*> FilterOf(const Epoch& epoch);
   Result<FiltersInUse> ListFilters() const;
+  void CleanUpAfter(const Change& destroy);
+  void ReportLaunch(const Launches::Launched& launch);
+
+  // In urgent.cc.
+  bool HaveTasks(const std::vector<SandboxId>& sandboxes) const;
+  Change Replan(Journal::Entry& entry) const;
+  Change Absorb(Journal::Entry& entry);
+  void PutInForce(Change& change, const std::vector<SandboxId>& touched);
+  // For what is in force whether or not it can be stored. The writes keep their order.
+  void StoreSoon(std::function<Result<>()> write);
+  Result<> StoreWaiting();
 
   // In housekeeping.cc.
+  void Warn(const Result<>& outcome);  // But not of the same thing twice in a row.
   void DropExpiredReceipts();
+  void Kill(const std::set<SandboxId>& doomed) const;
   void KillDoomed();
+  void ReportLaunches();
+  void ReportPauses();
+  void SweepLosses();
+  void TidySlowly();
+  Result<> KeepFiles();
+  Result<> KeepPins();
   void RemoveScratch(const Sandbox& sandbox);
   void ForgetDeadCapabilities();
   void ForgetEmptySandboxes();
@@ -195,9 +265,15 @@ class Controller {
   Pins pins_;
   Programs programs_;
   Mirror mirror_;
+  Journal journal_;
+  Reporter reporter_;
   DenialFeed feed_;
   Lifetimes lifetimes_;
-  Reporter reporter_;
+  Cgroups cgroups_;
+  Sweeper sweeper_;
+  Launches launches_;
+  std::unique_ptr<HostLogGuard> host_log_;
+  ReceiptKeys receipt_keys_;
   ScratchFolders scratch_;
   Networks networks_;
   std::vector<std::string> private_folders_;
@@ -211,6 +287,12 @@ class Controller {
   std::function<Receipt(const Change&)> make_receipt_;
   std::function<Result<>(const Change&)> gate_;
   size_t launches_since_sweep_ = 0;
+  std::function<Result<>()> remake_folders_;
+  std::deque<std::function<Result<>()>> unstored_;
+  std::set<SandboxId> losers_;  // Have lost something with no commit, and are yet to be swept.
+  bool held_lease_ = false;
+  BootTime next_slow_tidy_ = 0;
+  std::string last_warning_;
   // Forgotten, but still in the store because it could not be written.
   std::vector<SandboxId> leftover_sandboxes_;
   std::vector<CapabilityId> leftover_capabilities_;

@@ -21,7 +21,7 @@ RecentDenial WordsFor(const Denial& denial) {
 }
 
 // As take_turn in bpf/pace.h.
-bool TakeTurn(__u64& due, cf_rate rate, BootTime now) {
+bool TakeTurnAt(__u64& due, cf_rate rate, BootTime now) {
   const BootTime then = Observe(due);
   if (then <= now + rate.burst) Publish(due, std::max(then, now) + rate.interval);
   return then <= now + rate.burst;
@@ -31,8 +31,14 @@ void Increment(__u64& count) { std::atomic_ref(count).fetch_add(1); }
 
 }  // namespace
 
-DenialFeed::DenialFeed(DenialRing ring, const Graph& graph, const Mirror& mirror, EventSink& sink)
-    : ring_(std::move(ring)), graph_(graph), mirror_(mirror), sink_(sink) {
+DenialFeed::DenialFeed(DenialRing ring, const Graph& graph, const Mirror& mirror, EventSink& sink,
+                       const Reporter& reporter)
+    : ring_(std::move(ring)),
+      graph_(graph),
+      mirror_(mirror),
+      sink_(sink),
+      reporter_(reporter),
+      folds_(mirror.maps().repeats) {
   const uint64_t since =
       sink_.last_seq() - std::min<uint64_t>(sink_.last_seq(), cursor().seq_before);
   Release(std::min<uint64_t>(since, cursor().count));
@@ -48,7 +54,7 @@ std::vector<Fact> DenialFeed::Naming(SandboxId id) const {
   return facts;
 }
 
-void DenialFeed::Add(SandboxId id, RecentDenial denial) {
+void DenialFeed::Add(SandboxId id, const RecentDenial& denial, bool folded) {
   const bool waived = denial.reason.empty();
   Event event{waived ? "waived" : "denied", denial.fence, denial.time, Naming(id)};
   std::vector<Fact>& facts = event.facts;
@@ -61,32 +67,67 @@ void DenialFeed::Add(SandboxId id, RecentDenial denial) {
   if (denial.capability != 0)
     facts.push_back({"capability", FormatCapabilityId(denial.capability)});
   if (!denial.address.empty()) facts.push_back({"address", denial.address});
+  if (folded) facts.push_back({"count", denial.count});
   sink_.Add(event);
-
-  const auto sandbox = graph_.sandboxes().find(id);
-  if (!waived && sandbox != graph_.sandboxes().end())
-    recent_.Add(graph_, sandbox->second, std::move(denial));
+  if (!waived && !folded) AddRecent(id, denial);
 }
 
-// It counts as lost until it is written, so a crash leaves a gap record and not a silent hole.
-void DenialFeed::AddFromBroker(const Sandbox& sandbox, RecentDenial denial) {
+void DenialFeed::AddRecent(SandboxId id, const RecentDenial& denial) {
+  const auto sandbox = graph_.sandboxes().find(id);
+  if (sandbox != graph_.sandboxes().end()) recent_.Add(graph_, sandbox->second, denial);
+}
+
+RecentDenials& DenialFeed::recent() {
+  folds_.Peek(std::bind_front(&DenialFeed::AddRecent, this));
+  return recent_;
+}
+
+void DenialFeed::Lose(SandboxId id, int64_t count) {
+  if (!graph_.sandboxes().contains(id)) return;
+  for (__u64* lost : {&mirror_.EntryOf(id).lost, &mirror_.config().lost})
+    std::atomic_ref(*lost).fetch_add(count);
+}
+
+// They count as lost until they are written, so a crash leaves a gap record and not a silent hole.
+void DenialFeed::AddFolded(SandboxId id, const RecentDenial& denial) {
+  const auto count = static_cast<int64_t>(denial.count);
+  Lose(id, count);
+  if (!Settle()) return;
+  Add(id, denial, true);
+  sink_.Flush();
+  Lose(id, -count);
+}
+
+// As may_record in bpf/pace.h.
+bool DenialFeed::TakeTurn(const Sandbox& sandbox, BootTime now) {
   cf_sandbox& entry = mirror_.EntryOf(sandbox.id);
-  cf_config& config = mirror_.config();
+  const cf_rate rate = mirror_.config().records;
+  const cf_rate history = {rate.interval * CF_HISTORY_INTERVALS, rate.burst * CF_HISTORY_BURSTS};
+  const auto shared = [](cf_rate own) {
+    return cf_rate{own.interval / CF_FAMILY_SHARE, own.burst};
+  };
+  return TakeTurnAt(entry.pace.record_due, rate, now) &&
+         TakeTurnAt(mirror_.AccountOf(sandbox.id).history_due, history, now) &&
+         (entry.family == 0 ||
+          (TakeTurnAt(mirror_.EntryAt(entry.family).family_pace.record_due, shared(rate), now) &&
+           TakeTurnAt(mirror_.maps().accounts[entry.family].family_history_due, shared(history),
+                      now)));
+}
+
+void DenialFeed::AddFromBroker(const Sandbox& sandbox, const RecentDenial& denial) {
+  cf_sandbox& entry = mirror_.EntryOf(sandbox.id);
   if (denial.reason.empty()) {
-    Settle() ? Add(sandbox.id, std::move(denial)) : Increment(entry.unobserved);
+    Settle() ? Add(sandbox.id, denial) : Increment(entry.unobserved);
     sink_.Flush();
     return;
   }
-  for (__u64* count : {&entry.denied, &entry.lost, &config.lost}) Increment(*count);
-  const cf_rate shared = {config.records.interval / CF_FAMILY_SHARE, config.records.burst};
-  if (!Settle() || !TakeTurn(entry.pace.record_due, config.records, denial.time) ||
-      (entry.family != 0 &&
-       !TakeTurn(mirror_.EntryAt(entry.family).family_pace.record_due, shared, denial.time))) {
-    return;
-  }
-  Add(sandbox.id, std::move(denial));
+  Increment(entry.denied);
+  if (folds_.Fold(sandbox.id, denial)) return;
+  Lose(sandbox.id, 1);
+  if (!Settle() || !TakeTurn(sandbox, denial.time)) return;
+  Add(sandbox.id, denial);
   sink_.Flush();
-  for (__u64* count : {&entry.lost, &config.lost}) std::atomic_ref(*count).fetch_sub(1);
+  Lose(sandbox.id, -1);
 }
 
 bool DenialFeed::Settle() {
@@ -105,14 +146,18 @@ void DenialFeed::Release(uint64_t written) {
   Publish(cursor().count, 0);
 }
 
-bool DenialFeed::Move() {
+bool DenialFeed::Move(Fence until) {
   if (!Settle()) return false;
-  const DenialRing::Batch batch = ring_.Peek(kBatchSize);
+  const DenialRing::Batch batch = ring_.Peek(kBatchSize, std::min(until, reporter_.fence()));
   if (batch.denials.empty()) return false;
   // These denials may be old, and then the log's end no longer shows which commits it has.
-  cursor() = {graph_.fence(), 0, sink_.last_seq(), ring_.Consumed()};
+  cursor() = {reporter_.fence(), 0, sink_.last_seq(), ring_.Consumed()};
   Publish(cursor().count, batch.denials.size());
-  for (const Denial& denial : batch.denials) Add(denial.sandbox_id, WordsFor(denial));
+  for (const Denial& denial : batch.denials) {
+    const RecentDenial words = WordsFor(denial);
+    Add(denial.sandbox_id, words);
+    if (denial.repeat != 0) folds_.Follow(denial.repeat - 1, denial.sandbox_id, words);
+  }
   return Settle();
 }
 
@@ -124,23 +169,44 @@ bool DenialFeed::CatchUp() {
   return true;
 }
 
-void DenialFeed::ReportGaps() {
+void DenialFeed::ReportCounts(bool forced) {
+  if (!Settle()) return;
+  recent();
+  folds_.Report([&](SandboxId) { return forced; }, std::bind_front(&DenialFeed::AddFolded, this));
+  const BootTime now = BootNow();
+  std::erase_if(gaps_,
+                [&](const auto& gap) { return now >= gap.second.due + gap.second.interval; });
   const uint64_t lost = Observe(mirror_.config().lost);
-  if (!Settle() || lost == lost_seen_) return;
+  if (lost == lost_seen_) return;
+  bool all = true;
   for (const auto& [id, sandbox] : graph_.sandboxes()) {
-    if (!ReportGap(id)) return;
+    cf_sandbox& entry = mirror_.EntryOf(id);
+    if (Observe(entry.lost) == entry.reported) continue;
+    Backoff& backoff = gaps_[id];
+    const bool due = now >= backoff.due;
+    if (due) backoff.Start(now);
+    all = (due || forced) && ReportGap(id) && all;
   }
-  lost_seen_ = lost;
+  if (all) lost_seen_ = lost;
+}
+
+void DenialFeed::ReleaseFolds() {
+  folds_.ReleaseAll(
+      std::bind_front(&DenialFeed::AddFolded, this),
+      [this](SandboxId id, uint64_t count) { Lose(id, static_cast<int64_t>(count)); });
 }
 
 bool DenialFeed::ReportGap(SandboxId sandbox) {
+  recent();
+  folds_.Report([&](SandboxId id) { return id == sandbox; },
+                std::bind_front(&DenialFeed::AddFolded, this));
   cf_sandbox& entry = mirror_.EntryOf(sandbox);
   const uint64_t lost = Observe(entry.lost);
   if (lost != entry.reported && !Settle()) return false;
   if (lost == entry.reported) return true;
   cursor() = {cursor().logged_fence, 0, sink_.last_seq(), 0, mirror_.SlotOf(sandbox), lost};
   Publish(cursor().count, 1);
-  Event event{"gap", graph_.fence(), BootNow(), Naming(sandbox)};
+  Event event{"gap", reporter_.fence(), BootNow(), Naming(sandbox)};
   event.facts.push_back({"count", uint64_t{lost - entry.reported}});
   sink_.Add(event);
   return Settle();

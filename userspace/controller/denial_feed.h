@@ -7,7 +7,9 @@
 #include <optional>
 
 #include "controller/events.h"
+#include "controller/folds.h"
 #include "controller/recent.h"
+#include "controller/reporter.h"
 #include "graph/graph.h"
 #include "kernel/denials.h"
 #include "kernel/mirror.h"
@@ -17,30 +19,39 @@ namespace capfence {
 class DenialFeed {
  public:
   // Takes up where an earlier daemon stopped.
-  DenialFeed(DenialRing ring, const Graph& graph, const Mirror& mirror, EventSink& sink);
+  DenialFeed(DenialRing ring, const Graph& graph, const Mirror& mirror, EventSink& sink,
+             const Reporter& reporter);
 
   const DenialRing& ring() const { return ring_; }
-  RecentDenials& recent() { return recent_; }
+  RecentDenials& recent();
 
   // Moves one batch, so that a flood can't hold up a commit. False if it moved nothing: the ring
   // is empty, or the sink is stuck and the ring is left to fill and count its losses.
-  bool Move();
+  // It leaves those that were judged at a later fence than `until`, or than the log has reached.
+  bool Move(Fence until = kNever);
 
   // Moves everything that is in the ring now, and returns whether it could.
   bool CatchUp();
 
   // Counts and records it as a hook would, at the same rate. With no reason, it was waived.
-  void AddFromBroker(const Sandbox& sandbox, RecentDenial denial);
+  void AddFromBroker(const Sandbox& sandbox, const RecentDenial& denial);
 
-  // Writes a `gap` event for each sandbox that has lost denials since its last one.
-  void ReportGaps();
+  // Writes the counts of denials that were folded, and a `gap` event for each sandbox that has lost
+  // some. Unless it is `forced`, only for those that have not had one lately.
+  void ReportCounts(bool forced);
+  // For a start or a stop: accounts for all that was folded, and has the hooks start afresh.
+  void ReleaseFolds();
   bool ReportGap(SandboxId sandbox);  // Whether the log now accounts for all its losses.
 
  private:
   cf_log_cursor& cursor() const { return mirror_.config().log; }
   std::vector<Fact> Naming(SandboxId id) const;
-  void Add(SandboxId id, RecentDenial denial);
+  void Add(SandboxId id, const RecentDenial& denial, bool folded = false);
 
+  void AddRecent(SandboxId id, const RecentDenial& denial);
+  void AddFolded(SandboxId id, const RecentDenial& denial);
+  void Lose(SandboxId id, int64_t count);
+  bool TakeTurn(const Sandbox& sandbox, BootTime now);
   // Flushes the sink and then lets the kernel go of what was on its way. False if it is stuck.
   bool Settle();
   void Release(uint64_t written);
@@ -49,7 +60,10 @@ class DenialFeed {
   const Graph& graph_;
   const Mirror& mirror_;
   EventSink& sink_;
+  const Reporter& reporter_;
   RecentDenials recent_;
+  Folds folds_;
+  std::map<SandboxId, Backoff> gaps_;
   uint64_t lost_seen_ = 0;
 };
 

@@ -31,15 +31,17 @@ Result<> Controller::TryPolicy(PolicyFile file, Publication request, bool keep_f
   return keep_filters ? Result<>() : CheckMove(change);
 }
 
-// Each host follows its own symlinks. The limits were those of the host that published it.
+// Each host follows its own symlinks. The limits were those of the host that published it. If a
+// link can't be followed, a `deny` would miss its target: the host then waits, and so loses its
+// lease.
 Result<Change> Controller::AdoptEpoch(Epoch epoch, bool apply, const std::string& host) {
+  CatchUp();
   const auto resolve = [&](const std::string& path) -> Result<std::string> {
-    const std::string place = FollowLink(path).value_or(path);
-    if (place != path) epoch.resolved_paths.emplace(path, place);
-    const auto known = epoch.resolved_paths.find(path);
-    return known != epoch.resolved_paths.end() ? known->second : path;
+    CF_ASSIGN(const std::string place, FollowLinkInTime(path));
+    return place == path ? path : epoch.resolved_paths.emplace(path, place).first->second;
   };
-  CF_ASSIGN(epoch.policy, ParsePublishedPolicy(epoch.text, epoch.number, resolve));
+  CF_ASSIGN(epoch.policy,
+            ParsePublishedPolicy(epoch.text, epoch.number, epoch.deny_reach, resolve));
   CF_TRY(FilterOf(epoch));
   Change change = PlanAdopt(graph_, std::move(epoch), apply);
   change.facts.push_back({"host", host});
@@ -47,16 +49,19 @@ Result<Change> Controller::AdoptEpoch(Epoch epoch, bool apply, const std::string
 }
 
 Result<Change> Controller::MarkBound(EpochNumber number) {
+  CatchUp();
   return Commit(PlanBinding(graph_, number));
 }
 
 Result<Change> Controller::Receive(const Import& import) {
+  CatchUp();
   ForgetDeadCapabilities();
   CF_ASSIGN(Change change, PlanImport(graph_, import, BootNow()));
   return Commit(std::move(change));
 }
 
 Result<Change> Controller::RevokeImports(const std::vector<CapabilityId>& imports) {
+  CatchUp();
   return Commit(PlanRevokeImports(graph_, imports));
 }
 
@@ -66,6 +71,10 @@ void Controller::Report(std::string event, std::vector<Fact> facts) {
 
 void Controller::KeepReceipt(Receipt receipt) {
   receipt.expires = BootNow() + Store::kReceiptLifetime;
+  {
+    const std::lock_guard lock(graph_.mutex());
+    receipt_keys_.Add(receipt.key);
+  }
   if (const Result<> kept = store_.KeepReceipt(receipt); !kept) {
     spdlog::warn("{}", kept.error().detail);
   }

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "controller/controller.h"
+#include "kernel/leftovers.h"
 #include "kernel/tasks.h"
 
 namespace capfence {
@@ -21,9 +22,97 @@ void MentionClockStep() {
 
 }  // namespace
 
-void Controller::CatchUpOnDenials() {
+void Controller::Warn(const Result<>& outcome) {
+  if (!outcome && std::exchange(last_warning_, outcome.error().detail) != last_warning_) {
+    spdlog::warn("{}", last_warning_);
+  }
+}
+
+void Controller::ReportLaunches() {
+  for (const Launches::Launched& launch : launches_.TakeExecuted()) ReportLaunch(launch);
+}
+
+void Controller::ReportPauses() {
+  for (const Sweeper::Notice& notice : sweeper_.TakeNotices()) {
+    const Sandbox* sandbox = graph_.LiveSandbox(notice.sandbox);
+    if (sandbox == nullptr) continue;
+    std::vector<Fact> facts = FactsOf(*sandbox);
+    facts.push_back({"pid", static_cast<uint64_t>(notice.pid)});
+    if (notice.paused)
+      Extend(facts, {{"class", "fs:write"}, {"object", notice.object}, {"reason", notice.reason}});
+    reporter_.Report(notice.paused ? "paused" : "unpaused", std::move(facts));
+  }
+}
+
+bool Controller::MoveDenials() {
+  CatchUp();
+  ReportLaunches();
+  return feed_.Move();
+}
+
+void Controller::CatchUpOnDenials(bool counts) {
+  ReportLaunches();
   feed_.CatchUp();
-  feed_.ReportGaps();
+  feed_.ReportCounts(counts);
+}
+
+void Controller::GuardHostLog() {
+  const Result<std::vector<uint32_t>> muted = host_log_->Step();
+  if (!muted) return Warn(Failure(muted.error()));
+  for (const uint32_t uid : *muted) reporter_.Report("host_log_muted", {{"uid", uid}});
+}
+
+void Controller::Stop() {
+  CatchUp();
+  DestroyEnded();
+  CatchUpOnDenials();
+  feed_.ReleaseFolds();
+  feed_.ReportCounts(true);
+  Warn(KeepFiles().and_then([&] { return StoreWaiting(); }));
+  Warn(KeepPins());
+  mirror_.maps().host->daemon_pid = 0;
+}
+
+Result<> Controller::KeepFiles() {
+  if (remake_folders_) CF_TRY(remake_folders_());
+  if (store_.IsDetached()) {
+    CF_TRY(store_.KeepFiles());
+    spdlog::warn("files of the state store were removed or replaced; they are written again");
+  }
+  return store_.KeepFiles();
+}
+
+// The hooks refuse to have them removed only while a sandbox has tasks.
+Result<> Controller::KeepPins() {
+  if (pins_.AreWhole(programs_)) return {};
+  if (remake_folders_) CF_TRY(remake_folders_());
+  CF_TRY(pins_.PinAgain(programs_));
+  CF_ASSIGN(const cf_identify folder, programs_.Describe(pins_.dir()));
+  mirror_.maps().host->pin_mount = folder.mount;
+  spdlog::warn("pins were removed from {}; they are made again", pins_.dir());
+  return {};
+}
+
+void Controller::DetachTerminals() {
+  std::vector<const Sandbox*> detached;
+  for (const SandboxId id : launches_.TakeDetached()) {
+    if (const Sandbox* sandbox = graph_.LiveSandbox(id)) detached.push_back(sandbox);
+  }
+  for (const Sandbox* sandbox : graph_.WithDescendants(detached)) losers_.insert(sandbox->id);
+  SweepLosses();
+}
+
+void Controller::SweepLosses() {
+  const bool holds_lease = graph_.lease() > BootNow();
+  if (std::exchange(held_lease_, holds_lease) && !holds_lease) {
+    for (const auto& [id, capability] : graph_.capabilities()) {
+      if (capability.leased()) losers_.insert(capability.holder);
+    }
+  }
+  std::erase_if(losers_, [&](SandboxId id) {
+    return graph_.LiveSandbox(id) == nullptr || Observe(mirror_.EntryOf(id).tasks) == 0;
+  });
+  if (!losers_.empty()) sweeper_.Sweep(std::exchange(losers_, {}));
 }
 
 // What is left of their tasks is killed at the next Tidy, since that lists the host's.
@@ -37,17 +126,35 @@ void Controller::DestroyEnded() {
 }
 
 void Controller::Tidy() {
+  CatchUp();
   DestroyEnded();
   // A fork that had passed its hook before the commit can finish after the first round.
   if (BootNow() >= next_kill_) KillDoomed();
-  feed_.ReportGaps();
+  ReportLaunches();
+  feed_.ReportCounts(false);
   reporter_.Flush();
   DropExpiredReceipts();
   MentionClockStep();
   ForgetDeadCapabilities();
+  DetachTerminals();
   ForgetEmptySandboxes();
   scratch_.AwaitRemovals({});
   mirror_.Reclaim();
+  graph_.UnloadUnusedEpochs();
+  if (BootNow() >= next_slow_tidy_) TidySlowly();
+}
+
+void Controller::TidySlowly() {
+  next_slow_tidy_ = BootNow() + 1'000'000'000;
+  Warn(KeepFiles().and_then([&] { return StoreWaiting(); }));
+  Warn(KeepPins());
+  mirror_.maps().Recount();
+  sweeper_.Review();
+  GuardHostLog();
+  launches_.Tidy([&](SandboxId id) { return graph_.sandboxes().contains(id); });
+  ReceiptKeys::Hashes expired;
+  const std::lock_guard lock(graph_.mutex());
+  expired = receipt_keys_.Age(BootNow());
 }
 
 void Controller::DropExpiredReceipts() {
@@ -65,8 +172,12 @@ void Controller::KillDoomed() {
   next_kill_ = BootNow() + kSecond;
   const auto has_tasks = [&](SandboxId id) { return Observe(mirror_.EntryOf(id).tasks) > 0; };
   if (std::ranges::none_of(doomed_, has_tasks)) return;
-  const auto killed =
-      KillTasks(pins_.TasksPath(), [&](SandboxId id) { return doomed_.contains(id); });
+  Kill(doomed_);
+}
+
+void Controller::Kill(const std::set<SandboxId>& doomed) const {
+  const auto killed = KillTasks(programs_.LinkFd("cf_list_tasks"),
+                                [&](SandboxId id) { return doomed.contains(id); });
   if (!killed) spdlog::error("cannot kill a destroyed sandbox yet: {}", killed.error().detail);
 }
 
@@ -79,7 +190,7 @@ void Controller::RemoveScratch(const Sandbox& sandbox) {
 }
 
 void Controller::ForgetDeadCapabilities() {
-  graph_.NoteExpiries(BootNow());
+  losers_.merge(graph_.NoteExpiries(BootNow()));
   Forget({}, graph_.ForgetOldestDead());
 }
 
@@ -90,11 +201,18 @@ void Controller::ForgetEmptySandboxes() {
     if (Observe(mirror_.EntryOf(id).tasks) == 0) empty.push_back(id);
   }
   if (empty.empty()) return;
+  ReportLaunches();
   const bool caught_up = feed_.CatchUp();
   std::erase_if(empty, [&](SandboxId id) {
     const bool has_recorded = Observe(mirror_.EntryOf(id).pace.queued_until) != 0;
     return (has_recorded && !caught_up) || !feed_.ReportGap(id);
   });
+  const auto may_own_objects = [&](SandboxId id) {
+    cf_account& account = mirror_.AccountOf(id);
+    return Observe(account.objects) > 0 || (account.flags & CF_TRACKED) == 0;
+  };
+  if (std::ranges::any_of(empty, may_own_objects)) RemoveOrphanedIpc(programs_);
+
   std::vector<CapabilityId> dead;
   std::vector<SandboxId> forgotten;
   // Children first. A parent stays for as long as they do, so that they count towards its family.
@@ -103,6 +221,7 @@ void Controller::ForgetEmptySandboxes() {
     if (graph_.HasKnownChildren(id)) continue;
     forgotten.push_back(id);
     RemoveScratch(graph_.sandboxes().at(id));
+    if (graph_.sandboxes().at(id).resources.any()) cgroups_.Remove(id);
     feed_.recent().NoteEnded(id);
     std::ranges::copy(graph_.ForgetSandbox(id), std::back_inserter(dead));
     doomed_.erase(id);

@@ -13,18 +13,21 @@ constexpr size_t kMostBytes = size_t{32} << 20;
 
 // A crash can come between a commit and its record. More than one record is missing only if the log
 // could not be written either.
-void Reporter::Resume(const Change& last) {
+void Reporter::Resume(const std::vector<Change>& last) {
   dropped_ = config_.unlogged;
-  const Fence logged = std::max<Fence>(config_.log.logged_fence, sink_.last_fence());
-  // New maps start at a new fence. With a new log too, nothing is owed.
-  if (logged >= last.fence || (logged == 0 && last.fence != graph_.fence())) return;
-  if (logged + 1 < last.fence) {
-    sink_.Add({"commit_gap",
-               last.fence - 1,
-               BootNow(),
-               {{"first_fence", logged + 1}, {"count", last.fence - 1 - logged}}});
+  fence_ = std::max<Fence>(config_.log.logged_fence, sink_.last_fence());
+  for (const Change& change : last) {
+    // New maps start at a new fence. With a new log too, nothing is owed.
+    if (fence_ >= change.fence || (fence_ == 0 && last.back().fence != graph_.fence())) continue;
+    if (fence_ + 1 < change.fence) {
+      sink_.Add({"commit_gap",
+                 change.fence - 1,
+                 BootNow(),
+                 {{"first_fence", fence_ + 1}, {"count", change.fence - 1 - fence_}}});
+    }
+    ReportCommit(change, 0);
   }
-  ReportCommit(last, 0);
+  fence_ = graph_.fence();
 }
 
 Result<> Reporter::CheckRoom(const Change& change) {
@@ -38,6 +41,7 @@ Result<> Reporter::CheckRoom(const Change& change) {
 }
 
 void Reporter::ReportCommit(const Change& change, uint64_t nanoseconds) {
+  fence_ = change.fence;
   sink_.Add({change.event, change.fence, BootNow(), change.facts, nanoseconds});
   Flush();
 }
@@ -45,10 +49,10 @@ void Reporter::ReportCommit(const Change& change, uint64_t nanoseconds) {
 void Reporter::Report(std::string event, std::vector<Fact> facts, Caller caller) {
   if (caller != nullptr) facts.push_back({"caller", caller->name});
   if (sink_.waiting_bytes() < kMostBytesForOthers || Flush()) {
-    sink_.Add({std::move(event), graph_.fence(), BootNow(), std::move(facts)});
+    sink_.Add({std::move(event), fence_, BootNow(), std::move(facts)});
     if (Flush()) return;
   } else {
-    sink_.Skip({std::move(event), graph_.fence(), BootNow(), std::move(facts)});
+    sink_.Skip({std::move(event), fence_, BootNow(), std::move(facts)});
     ++dropped_;
   }
   Publish(config_.unlogged, config_.unlogged + 1);
@@ -56,10 +60,10 @@ void Reporter::Report(std::string event, std::vector<Fact> facts, Caller caller)
 
 bool Reporter::Flush() {
   if (!sink_.Flush()) return false;
-  Publish(config_.log.logged_fence, graph_.fence());
+  Publish(config_.log.logged_fence, fence_);
   if (config_.unlogged != dropped_) Publish(config_.unlogged, dropped_);
   if (dropped_ == 0) return true;
-  sink_.Add({"record_gap", graph_.fence(), BootNow(), {{"count", std::exchange(dropped_, 0)}}});
+  sink_.Add({"record_gap", fence_, BootNow(), {{"count", std::exchange(dropped_, 0)}}});
   return Flush();
 }
 

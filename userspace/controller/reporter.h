@@ -14,8 +14,11 @@ class Reporter {
   Reporter(const Graph& graph, cf_config& config, EventSink& sink)
       : graph_(graph), config_(config), sink_(sink) {}
 
-  // Writes what an earlier daemon could not. `last` is the latest commit in the store.
-  void Resume(const Change& last);
+  // Writes what an earlier daemon could not. `last` are the commits that are known in full, in
+  // order.
+  void Resume(const std::vector<Change>& last);
+  // Of the latest commit that was reported. The graph's can be ahead of it.
+  Fence fence() const { return fence_; }
 
   // Fails if too many records wait for a log that can't be written, unless the change takes
   // something away.
@@ -28,6 +31,7 @@ class Reporter {
   const Graph& graph_;
   cf_config& config_;
   EventSink& sink_;
+  Fence fence_ = 0;
   uint64_t dropped_ = 0;
 };
 

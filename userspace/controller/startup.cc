@@ -17,9 +17,12 @@ struct Controller::Parts {
   Keyring keys;
   Pins pins;
   Programs programs;
-  Mirror mirror;
+  Maps maps;
+  GracePeriod grace;
   DenialRing ring;
   Lifetimes lifetimes;
+  Cgroups cgroups;
+  std::unique_ptr<HostLogGuard> host_log;
   EventSink* sink;
   ScratchFolders scratch;
   Networks networks;
@@ -51,10 +54,27 @@ Result<> CheckNotPinnedElsewhere(Store& store) {
               folder);
 }
 
-Result<> CheckSameHistory(const Pins& pins, Fence kernel, Fence store) {
-  if (store == kernel || store == kernel + 1) return {};
+// The store can lack what the journal has, and can have one commit that the kernel lacks.
+Result<> CheckSameHistory(const Pins& pins, const Maps& maps, Fence store) {
+  const Fence kernel = maps.fence->value;
+  const Journal journal(*maps.pending);
+  const auto& entries = journal.waiting();
+  const Fence oldest = entries.empty() ? kernel : entries.front().change.fence - 1;
+  const Fence newest = entries.empty() ? kernel : std::max(kernel, entries.back().change.fence);
+  if (store >= oldest && store <= newest + 1) return {};
   return Unrelated(pins,
                    fmt::format("are at fence {}, but the state store is at {}", kernel, store));
+}
+
+// The daemon died before it had seen that a restriction took the number of its own commit.
+Result<> RenumberIfOvertaken(Store& store, const Maps& maps) {
+  const Journal journal(*maps.pending);
+  const auto& entries = journal.waiting();
+  const auto has_number = [&](const Journal::Entry& entry) {
+    return entry.change.fence == store.planned_fence();
+  };
+  if (std::ranges::none_of(entries, has_number)) return {};
+  return store.Renumber(std::max<Fence>(maps.fence->value, entries.back().change.fence) + 1);
 }
 
 Result<std::vector<std::string>> ResolveAll(std::vector<std::string> paths) {
@@ -89,10 +109,15 @@ Controller::Controller(Parts parts)
       keys_(std::move(parts.keys)),
       pins_(std::move(parts.pins)),
       programs_(std::move(parts.programs)),
-      mirror_(std::move(parts.mirror)),
-      feed_(std::move(parts.ring), graph_, mirror_, *parts.sink),
-      lifetimes_(std::move(parts.lifetimes)),
+      mirror_(std::move(parts.maps), std::move(parts.grace), graph_.mutex()),
+      journal_(*mirror_.maps().pending),
       reporter_(graph_, mirror_.config(), *parts.sink),
+      feed_(std::move(parts.ring), graph_, mirror_, *parts.sink, reporter_),
+      lifetimes_(std::move(parts.lifetimes)),
+      cgroups_(std::move(parts.cgroups)),
+      sweeper_(graph_, programs_, mirror_.maps(), cgroups_),
+      launches_(programs_, *mirror_.maps().host),
+      host_log_(std::move(parts.host_log)),
       scratch_(std::move(parts.scratch)),
       networks_(std::move(parts.networks)),
       private_folders_(std::move(parts.private_folders)) {}
@@ -111,7 +136,7 @@ Result<std::unique_ptr<Controller>> Controller::Start(const ControllerOptions& o
             (pinned ? Programs::LoadOnto(pins.dir(), pinned->layout_version, sizes)
                     : Programs::Load(sizes))
                 .map_error(WithFix));
-  CF_ASSIGN(Store store, Store::Open(store_path));
+  CF_ASSIGN(Store store, Store::Open(store_path, options.spare_mark));
   if (pinned && pinned->store_id != store.id()) {
     return Unrelated(pins, "belong to another state store than the one in " + options.state_dir);
   }
@@ -119,12 +144,16 @@ Result<std::unique_ptr<Controller>> Controller::Start(const ControllerOptions& o
   CF_ASSIGN(Maps maps, Maps::Open(programs));
 
   std::vector<std::string> orphaned_scratch;
+  std::vector<Fact> raised;
   if (!pinned) {
     CF_TRY(CheckNotPinnedElsewhere(store));
     CF_TRY(store.SetPinFolder(pins.dir()));
     CF_ASSIGN(orphaned_scratch, store.ListScratchFolders());
-    CF_TRY(store.StartAfresh());
+    CF_ASSIGN(raised, store.StartAfresh());
+    maps.Format(store.id(), store.fence(), options.limits);
   }
+  CF_TRY(CheckSameHistory(pins, maps, store.fence()));
+  CF_TRY(RenumberIfOvertaken(store, maps));
   CF_ASSIGN(Snapshot snapshot, store.Load());
   if (!pinned && snapshot.next_sandbox_id > 1) {
     spdlog::info(
@@ -133,8 +162,9 @@ Result<std::unique_ptr<Controller>> Controller::Start(const ControllerOptions& o
         snapshot.fence);
   }
   CF_ASSIGN(Keyring keys, store.LoadKeys());
-  if (!pinned) maps.Format(store.id(), snapshot.fence, options.limits);
-  CF_TRY(CheckSameHistory(pins, maps.fence->value, snapshot.fence));
+  CF_TRY(maps.DescribeHost(programs));
+  CF_ASSIGN(const cf_identify pin_folder, programs.Describe(pins.dir()));
+  maps.host->pin_mount = pin_folder.mount;
   SetRates(*maps.config, options.kernel_limits);
   Publish(maps.config->unloading, 0);
 
@@ -144,7 +174,7 @@ Result<std::unique_ptr<Controller>> Controller::Start(const ControllerOptions& o
     spdlog::warn("uses of files may be slower, since {}", found.error().detail);
   }
   CF_TRY(programs.Attach());
-  CF_TRY(ProveEnforcement(programs).map_error(WithFix));
+  CF_TRY(capfence::ProveEnforcement(programs).map_error(WithFix));
   CF_TRY(pins.PinMaps(programs));
   Publish(maps.config->layout_version, CF_LAYOUT_VERSION);
   Checkpoint("attached");
@@ -162,17 +192,38 @@ Result<std::unique_ptr<Controller>> Controller::Start(const ControllerOptions& o
   CF_ASSIGN(GracePeriod grace, GracePeriod::Create());
   CF_ASSIGN(DenialRing ring, DenialRing::Open(programs));
   CF_ASSIGN(Lifetimes lifetimes, Lifetimes::Create());
+  CF_ASSIGN(Cgroups cgroups, Cgroups::Open(store.id()));
+  CF_ASSIGN(auto host_log, HostLogGuard::Open(programs, *maps.host));
   std::unique_ptr<Controller> controller(new Controller(
       {std::move(store), Graph(options.limits, std::move(snapshot)), std::move(keys),
-       std::move(pins), std::move(programs), Mirror(std::move(maps), std::move(grace)),
-       std::move(ring), std::move(lifetimes), &sink, std::move(scratch),
+       std::move(pins), std::move(programs), std::move(maps), std::move(grace), std::move(ring),
+       std::move(lifetimes), std::move(cgroups), std::move(host_log), &sink, std::move(scratch),
        Networks(options.network_dir), std::move(private_folders)}));
-  CF_TRY(controller->Resume());
+  CF_TRY(controller->Resume(raised));
   return controller;
 }
 
-Result<> Controller::Resume() {
+// Returns the commits that may lack their records. An entry that the store has already adds
+// nothing.
+Result<std::vector<Change>> Controller::ReplayJournal() {
+  std::vector<Change> commits(1);
+  CF_ASSIGN(commits.front(), store_.LastEvent());
+  for (Journal::Entry& entry : journal_.Take()) {
+    Change change = Replan(entry);
+    StoreSoon([this, change] { return store_.RecordUrgent(change); });
+    graph_.Apply(change);
+    if (change.receipt) receipt_keys_.Add(change.receipt->key);
+    commits.push_back(std::move(change));
+  }
+  std::ranges::stable_sort(commits, {}, &Change::fence);
+  return commits;
+}
+
+Result<> Controller::Resume(const std::vector<Fact>& raised) {
   graph_.SetLease(Observe(mirror_.config().lease));
+  graph_.SetEpochLoader([this](EpochNumber number) { return store_.LoadEpoch(number); });
+  CF_TRY(store_.ListReceiptKeys([&](const std::string& key) { receipt_keys_.Add(key); }));
+  CF_ASSIGN(const std::vector<Change> last, ReplayJournal());
   CF_TRY(mirror_.Recover(graph_));
   for (const auto& [id, sandbox] : graph_.sandboxes()) {
     if (sandbox.destroyed()) {
@@ -183,12 +234,24 @@ Result<> Controller::Resume() {
   }
   networks_.RemoveUnused(graph_);
   SweepHandovers(programs_, graph_.sandboxes());
-  CF_ASSIGN(const Change last, store_.LastEvent());
+  cgroups_.RemoveUnless([&](SandboxId id) { return graph_.sandboxes().contains(id); });
   reporter_.Resume(last);
+  StoreSoon([this, end = mirror_.maps().pending->tail]() -> Result<> {
+    journal_.Release(end);
+    return {};
+  });
   CatchUpOnDenials();
+  feed_.ReleaseFolds();
+  feed_.ReportCounts(true);
+  if (!raised.empty()) {
+    spdlog::warn(
+        "the state store was older than its high-water mark, and has been brought up to it");
+    reporter_.Report("store_restored", raised);
+  }
   reporter_.Report("start", {{"daemon_version", CAPFENCE_VERSION},
                              {"epoch", graph_.epochs().Latest().number},
                              {"live_sandboxes", graph_.live_sandbox_count()}});
+  sweeper_.Sweep(Fence{0});
   Tidy();
   return {};
 }
@@ -198,7 +261,9 @@ Result<> Controller::MarkSockets(const std::string& admin_path, const std::strin
   CF_ASSIGN(mirror_.config().agent_socket, programs_.Identify(agent_path));
   CF_ASSIGN(admin_socket_, ResolvePath(admin_path));
   CF_ASSIGN(agent_socket_, ResolvePath(agent_path));
-  return GuardFolders(programs_, mirror_.config(), private_folders_, Earlier::kDropped);
+  std::vector<std::string> present = private_folders_;
+  std::erase_if(present, [](const std::string& path) { return IdOfFile(path) == FileId(); });
+  return GuardFolders(programs_, mirror_.config(), present, Earlier::kDropped);
 }
 
 }  // namespace capfence

@@ -57,8 +57,7 @@ Errand ErrandOf(const broker::Question& question) {
 
 // It counts as a request to the API.
 Result<> TakeTurn(Backend& backend, const cf_caller& caller) {
-  HttpRequest request;
-  IdentifyAgent(backend.controller.graph(), caller, request.peer);
+  const HttpRequest request{.peer = IdentifyAgent(backend.controller.graph(), caller)};
   const BootTime now = BootNow();
   CF_TRY(backend.pacer.Admit(request.peer, now));
   backend.pacer.Charge(request, now, now, 0);
@@ -72,12 +71,13 @@ void Refuse(const Fd& connection, const Error& error) {
 
 }  // namespace
 
-Brokers::Brokers(Turns& turns, Backend& backend, const DaemonOptions& options)
-    : turns_(turns),
+Brokers::Brokers(boost::asio::io_context& io, Backend& backend, const DaemonOptions& options)
+    : io_(io),
       backend_(backend),
       program_((std::filesystem::read_symlink("/proc/self/exe").parent_path() /
                 CAPFENCE_BROKER_DIR / broker::kProgramName)
                    .lexically_normal()),
+      program_file_(open(program_.c_str(), O_PATH | O_CLOEXEC)),
       agent_socket_(options.run_dir + "/agent.sock"),
       uid_(options.broker_uid) {}
 
@@ -102,9 +102,11 @@ Result<pid_t> Brokers::Spawn(std::vector<std::string> words, const std::vector<i
     if (error == 0) error = posix_spawn_file_actions_adddup2(&actions, moved.back().get(), number);
   }
   if (error == 0) error = posix_spawn_file_actions_addclosefrom_np(&actions, end);
+  const std::string path =
+      program_file_ ? fmt::format("/proc/{}/fd/{}", getpid(), program_file_.get()) : program_;
   pid_t pid = 0;
   if (error == 0)
-    error = posix_spawn(&pid, program_.c_str(), &actions, nullptr, argv.data(), environment.data());
+    error = posix_spawn(&pid, path.c_str(), &actions, nullptr, argv.data(), environment.data());
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) return MakeSystemFailure(error, "start " + program_);
   return pid;
@@ -124,7 +126,7 @@ Result<> Brokers::StartProxy() {
   const int room = 4 << 20;  // For a burst of connections, while it starts.
   setsockopt(arrivals[0].get(), SOL_SOCKET, SO_SNDBUFFORCE, &room, sizeof(room));
   arrivals_ = std::move(arrivals[0]);
-  questions_ = WatchInput(turns_, std::move(questions[0]), std::bind_front(&Brokers::Answer, this));
+  questions_ = WatchInput(io_, std::move(questions[0]), std::bind_front(&Brokers::Answer, this));
   return {};
 }
 
@@ -207,10 +209,12 @@ Result<> Brokers::StartFileWorker(const Fd& connection, const cf_caller& caller,
                    to_string(epoch), agent_socket_},
                   {connection.get()}));
   children_.emplace(worker, sandbox.id);
+  std::ignore = controller.ApplyLimits(sandbox, worker);  // It fails if that has ended already.
   return {};
 }
 
 void Brokers::ServeFile(const Fd& connection, const cf_caller& caller) {
+  backend_.controller.CatchUp();
   const Sandbox* sandbox = backend_.controller.graph().LiveSandbox(caller.sandbox_id);
   const Result<> started = sandbox != nullptr && sandbox->vsock.bound()
                                ? StartFileWorker(connection, caller, *sandbox)

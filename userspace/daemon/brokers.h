@@ -12,7 +12,7 @@ namespace capfence {
 
 class Brokers {
  public:
-  Brokers(Turns& turns, Backend& backend, const DaemonOptions& options);
+  Brokers(boost::asio::io_context& io, Backend& backend, const DaemonOptions& options);
   Brokers(const Brokers&) = delete;
   Brokers& operator=(const Brokers&) = delete;
   ~Brokers();
@@ -30,9 +30,10 @@ class Brokers {
   void Answer(int questions);
   Result<> StartFileWorker(const Fd& connection, const cf_caller& caller, const Sandbox& sandbox);
 
-  Turns& turns_;
+  boost::asio::io_context& io_;
   Backend& backend_;
   std::string program_;
+  Fd program_file_;  // An upgrade puts another at that path, which may not understand us.
   std::string agent_socket_;
   size_t uid_;
   pid_t proxy_ = 0;

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
-#include <set>
+#include <algorithm>
 
 #include "base/files.h"
 #include "base/text.h"
@@ -15,15 +15,11 @@
 namespace capfence {
 namespace {
 
-using Seen = std::set<std::pair<dev_t, ino_t>>;
-
 // The lock is a file of root's: any user who could open it could hold it.
-Result<Fd> Claim(const std::string& folder, const std::string& lock, Seen& seen) {
+Result<Fd> Lock(const std::string& folder, const std::string& lock) {
   Fd fd(
       open(lock.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | (lock == folder ? 0 : O_CREAT), 0600));
-  struct stat status{};
-  if (!fd || fstat(fd.get(), &status) != 0) return FailErrno("open {}", lock);
-  if (!seen.emplace(status.st_dev, status.st_ino).second) return fd;
+  if (!fd) return FailErrno("open {}", lock);
   if (flock(fd.get(), LOCK_EX | LOCK_NB) == 0) return fd;
   if (errno != EWOULDBLOCK) return FailErrno("lock {}", lock);
   return Fail(Code::kSystem, "another capfenced is using {}: stop it, or choose other folders",
@@ -34,21 +30,36 @@ Result<Fd> Claim(const std::string& folder, const std::string& lock, Seen& seen)
 
 // A BPF file system holds no ordinary files, so the folder is its own lock.
 Result<Fd> ClaimPinFolder(const std::string& path) {
-  Seen seen;
   CF_TRY(MakeDirectories(path, 0700));
-  return Claim(path, path, seen);
+  return Lock(path, path);
 }
 
-Result<std::vector<Fd>> ClaimFolders(const DaemonOptions& options) {
-  std::vector<Fd> locks;
-  Seen seen;
-  for (const auto& [folder, mode] :
-       {std::pair(options.state_dir, 0700), {options.run_dir, 0755}, {options.log_dir, 0750}}) {
-    CF_TRY(MakeDirectories(folder, mode));
-    CF_ASSIGN(locks.emplace_back(), Claim(folder, folder + "/.lock", seen));
+Result<Folders> Folders::Claim(const DaemonOptions& options) {
+  Folders folders;
+  for (const auto& [path, mode] : {std::pair<std::string, mode_t>(options.state_dir, 0700),
+                                   {options.run_dir, 0755},
+                                   {options.log_dir, 0750}}) {
+    folders.folders_.push_back({path, mode, path + "/.lock"});
   }
-  CF_ASSIGN(locks.emplace_back(), ClaimPinFolder(options.pin_dir));
-  return locks;
+  folders.folders_.push_back({options.pin_dir, 0700, options.pin_dir});
+  CF_TRY(folders.Remake());
+  return folders;
+}
+
+// One folder may serve for several.
+Result<bool> Folders::Remake() {
+  bool any = false;
+  for (Folder& folder : folders_) {
+    if (folder.id != FileId() && folder.id == IdOfFile(folder.lock_path)) continue;
+    any = true;
+    CF_TRY(MakeDirectories(folder.path, folder.mode));
+    const FileId id = IdOfFile(folder.lock_path);
+    if (id == FileId() || std::ranges::count(folders_, id, &Folder::id) == 0) {
+      CF_ASSIGN(folder.lock, Lock(folder.path, folder.lock_path));
+    }
+    folder.id = IdOfFile(folder.lock_path);
+  }
+  return any;
 }
 
 Result<Fd> BindSocket(const std::string& path, mode_t mode) {

@@ -5,12 +5,29 @@
 #include <vector>
 
 #include "base/fd.h"
+#include "base/files.h"
 #include "daemon/options.h"
 
 namespace capfence {
 
-// Makes the folders, and keeps other daemons out of them for as long as the result lives.
-Result<std::vector<Fd>> ClaimFolders(const DaemonOptions& options);
+// Keeps other daemons out of the folders for as long as it lives.
+class Folders {
+ public:
+  static Result<Folders> Claim(const DaemonOptions& options);
+  // Makes and claims again any that were removed. Returns whether there were any.
+  Result<bool> Remake();
+
+ private:
+  struct Folder {
+    std::string path;
+    mode_t mode = 0;
+    std::string lock_path;
+    Fd lock;
+    FileId id;
+  };
+  std::vector<Folder> folders_;
+};
+
 Result<Fd> ClaimPinFolder(const std::string& path);
 
 // Bound, and not yet listening. It replaces the socket of a daemon that has gone.

@@ -18,6 +18,9 @@ namespace {
 
 constexpr std::array kServices = {GuestService::kApi, GuestService::kProxy, GuestService::kFiles};
 
+constexpr uint16_t kFirstProxyPort = 7440;
+constexpr uint16_t kProxyPorts = 64;
+
 Result<Fd> OpenDiagnostics() {
   Fd diagnostics(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
   if (!diagnostics) return FailErrno("open sock_diag, which tells who calls the proxy");
@@ -78,14 +81,14 @@ class SocketFile {
 
 }  // namespace
 
-Gatehouse::Gatehouse(Turns& turns, Backend& backend, const DaemonOptions& options, Server agent_api)
-    : turns_(turns),
+Gatehouse::Gatehouse(boost::asio::io_context& io, Backend& backend, const DaemonOptions& options,
+                     Server agent_api)
+    : io_(io),
       controller_(backend.controller),
-      brokers_(turns, backend, options),
+      brokers_(io, backend, options),
       agent_api_(std::move(agent_api)),
-      proxy_port_(static_cast<uint16_t>(
-          options.proxy_port != 0 ? options.proxy_port : controller_.callers().proxy().port)),
-      port_is_fixed_(options.proxy_port != 0),
+      proxy_port_(static_cast<uint16_t>(options.proxy_port.value_or(kFirstProxyPort))),
+      port_is_fixed_(options.proxy_port.has_value()),
       vsock_port_(static_cast<uint32_t>(options.vsock_port)) {
   const auto warn = [](const Error& error) { spdlog::warn("{}", error.detail); };
   if (controller_.callers().proxy().port != 0) OpenHostProxy().map_error(warn);
@@ -98,21 +101,34 @@ Gatehouse::Gatehouse(Turns& turns, Backend& backend, const DaemonOptions& option
 Result<Watch> Gatehouse::WatchProxy(Fd listener, Result<Fd> diagnostics) {
   CF_ASSIGN(Fd opened, std::move(diagnostics));
   return WatchListener(
-      turns_, std::move(listener),
+      io_, std::move(listener),
       [this, asker = std::make_shared<Fd>(std::move(opened))](Fd connection) {
         brokers_.Proxy(connection, controller_.callers().OnProxy(connection.get(), asker->get()));
       });
 }
 
-// Running tasks have the last port in their environment.
+// The default ports are below the ephemeral ones, so no client takes one while the daemon is down.
+Result<Fd> Gatehouse::ListenForProxy() const {
+  const auto last_port = static_cast<uint16_t>(controller_.callers().proxy().port);
+  const auto has_tasks = [&](const Sandbox* one) {
+    return Observe(controller_.CountersOf(*one).tasks) > 0;
+  };
+  if (port_is_fixed_ && proxy_port_ != 0) return ListenOnLoopback(proxy_port_);
+  // Running tasks have it in their environment.
+  if (last_port != 0 &&
+      std::ranges::any_of(ListSandboxes(controller_.graph(), nullptr), has_tasks)) {
+    return ListenOnLoopback(last_port);
+  }
+  Result<Fd> listener = ListenOnLoopback(proxy_port_);
+  for (uint16_t more = 1; !listener && !port_is_fixed_ && more < kProxyPorts; ++more) {
+    listener = ListenOnLoopback(kFirstProxyPort + more);
+  }
+  return listener;
+}
+
 Result<> Gatehouse::OpenHostProxy() {
   if (host_proxy_) return {};
-  Result<Fd> listener = ListenOnLoopback(proxy_port_);
-  if (!listener && !port_is_fixed_) {
-    spdlog::warn("{}; tasks that started earlier have lost the proxy", listener.error().detail);
-    listener = ListenOnLoopback(0);
-  }
-  CF_ASSIGN(Fd opened, std::move(listener));
+  CF_ASSIGN(Fd opened, ListenForProxy());
   proxy_port_ = PortOf(opened.get());
   CF_TRY(controller_.callers().AnnounceProxy(opened.get(), proxy_port_));
   CF_ASSIGN(host_proxy_, WatchProxy(std::move(opened), OpenDiagnostics()));
@@ -146,9 +162,10 @@ cf_caller Gatehouse::CallerOn(int connection) const {
 }
 
 Watch Gatehouse::WatchGuests(Fd listener, GuestService service) {
-  return WatchListener(turns_, std::move(listener), [this, service](Fd connection) {
-    if (service == GuestService::kApi) return agent_api_(std::move(connection));
+  return WatchListener(io_, std::move(listener), [this, service](Fd connection) {
     const cf_caller caller = CallerOn(connection.get());
+    if (service == GuestService::kApi)
+      return agent_api_(std::move(connection), IdentifyAgent(controller_.graph(), caller));
     service == GuestService::kProxy ? brokers_.Proxy(connection, caller)
                                     : brokers_.ServeFile(connection, caller);
   });
@@ -193,12 +210,18 @@ Result<> Gatehouse::OpenVsock(const Sandbox& sandbox) {
   if (!sandbox.vsock.path.empty()) return OpenForPath(sandbox);
   if (sandbox.vsock.cid == 0) return {};
   if (Live(sandbox.id)->vsock.cid != sandbox.vsock.cid) CF_TRY(CheckUnused(sandbox.vsock.cid));
+  CF_TRY(controller_.PrepareVsock());
   cids_[sandbox.vsock.cid] = sandbox.id;
   return OpenForCids();
 }
 
 void Gatehouse::Tidy() {
   brokers_.Reap();
+  // Something had taken its port while the daemon was down.
+  if (!host_proxy_ && controller_.callers().proxy().port != 0 && OpenHostProxy()) {
+    for (const Sandbox* sandbox : ListSandboxes(controller_.graph(), nullptr))
+      std::ignore = OpenProxy(*sandbox);
+  }
   if (std::exchange(tidied_at_, controller_.graph().fence()) == controller_.graph().fence()) return;
   std::erase_if(private_proxies_, [&](const auto& entry) { return Live(entry.first) == nullptr; });
   std::erase_if(cids_, [&](const auto& entry) {

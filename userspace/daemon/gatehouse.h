@@ -12,18 +12,19 @@ namespace capfence {
 class Gatehouse : public Gates {
  public:
   // Opens again what the sandboxes had under an earlier daemon.
-  Gatehouse(Turns& turns, Backend& backend, const DaemonOptions& options, Server agent_api);
+  Gatehouse(boost::asio::io_context& io, Backend& backend, const DaemonOptions& options,
+            Server agent_api);
 
   Result<uint16_t> OpenProxy(const Sandbox& sandbox) override;
   Result<> OpenVsock(const Sandbox& sandbox) override;
   uint32_t vsock_port() const override { return vsock_port_; }
 
-  // For a connection to agent.sock or from a guest.
-  cf_caller CallerOn(int connection) const;
   // Closes what no sandbox needs any more.
   void Tidy();
 
  private:
+  cf_caller CallerOn(int connection) const;  // For one from a guest.
+  Result<Fd> ListenForProxy() const;
   Result<> OpenHostProxy();
   Result<Watch> WatchProxy(Fd listener, Result<Fd> diagnostics);
   Watch WatchGuests(Fd listener, GuestService service);
@@ -31,7 +32,7 @@ class Gatehouse : public Gates {
   Result<> OpenForPath(const Sandbox& sandbox);
   const Sandbox* Live(SandboxId id) const { return controller_.graph().LiveSandbox(id); }
 
-  Turns& turns_;
+  boost::asio::io_context& io_;
   Controller& controller_;
   Brokers brokers_;
   Server agent_api_;

@@ -1,5 +1,6 @@
 #include "daemon/loop.h"
 
+#include <spdlog/spdlog.h>
 #include <sys/resource.h>
 #include <systemd/sd-daemon.h>
 
@@ -9,8 +10,11 @@
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/steady_timer.hpp>
 
+#include <ranges>
+
 #include "api/server.h"
 #include "api/turns.h"
+#include "daemon/front.h"
 #include "daemon/gatehouse.h"
 #include "daemon/membership.h"
 
@@ -30,8 +34,10 @@ class Chores {
         gatehouse_(&gatehouse),
         denials_(io, dup(controller.denials_fd())),
         exits_(io, dup(controller.exits_fd())),
+        floods_(io, dup(controller.floods_fd())),
         timer_(io) {
     AwaitExits();
+    AwaitFloods();
     Tick();
   }
 
@@ -51,8 +57,16 @@ class Chores {
 
   void AwaitExits() {
     exits_.async_wait(Watched::wait_read, [this](const error_code&) {
+      controller_->CatchUp();
       controller_->DestroyEnded();
       AwaitExits();
+    });
+  }
+
+  void AwaitFloods() {
+    floods_.async_wait(Watched::wait_read, [this](const error_code&) {
+      controller_->GuardHostLog();
+      AwaitFloods();
     });
   }
 
@@ -68,15 +82,68 @@ class Chores {
   Gatehouse* gatehouse_;
   Watched denials_;
   Watched exits_;
+  Watched floods_;
   asio::steady_timer timer_;
   bool resting_ = true;
 };
 
+// admin.sock and agent.sock, which are made again if they or the daemon's folders are removed.
+class Sockets {
+ public:
+  Sockets(Controller& controller, Folders& folders, const std::string& run_dir, Front& admin,
+          Front& agent)
+      : controller_(controller),
+        folders_(folders),
+        sockets_{
+            {{run_dir + "/admin.sock", 0600, &admin}, {run_dir + "/agent.sock", 0666, &agent}}} {}
+  Sockets(const Sockets&) = delete;
+  Sockets& operator=(const Sockets&) = delete;
+  ~Sockets() {
+    controller_.SetFolderKeeper(nullptr);
+    for (const Socket& socket : sockets_) {
+      if (socket.IsInPlace()) unlink(socket.path.c_str());
+    }
+  }
+
+  // The hooks must know them before they listen.
+  Result<> Keep() {
+    CF_ASSIGN(const bool remade, folders_.Remake());
+    if (!remade && std::ranges::all_of(sockets_, &Socket::IsInPlace)) return {};
+    std::vector<std::pair<Socket*, Fd>> bound;
+    for (Socket& socket : sockets_) {
+      if (socket.IsInPlace()) continue;
+      CF_ASSIGN(Fd listener, BindSocket(socket.path, socket.mode));
+      bound.emplace_back(&socket, std::move(listener));
+    }
+    CF_TRY(controller_.MarkSockets(sockets_[0].path, sockets_[1].path));
+    for (auto& [socket, listener] : std::views::reverse(bound)) {
+      if (listen(listener.get(), SOMAXCONN) != 0) return FailErrno("listen on {}", socket->path);
+      socket->id = IdOfFile(socket->path);
+      socket->front->Listen(std::move(listener));
+    }
+    return {};
+  }
+
+ private:
+  struct Socket {
+    std::string path;
+    mode_t mode;
+    Front* front;
+    FileId id;
+    bool IsInPlace() const { return id != FileId() && id == IdOfFile(path); }
+  };
+
+  Controller& controller_;
+  Folders& folders_;
+  std::array<Socket, 2> sockets_;
+};
+
 }  // namespace
 
-Result<> RunLoop(Backend& backend, Listeners listeners, const DaemonOptions& options) {
+Result<> RunLoop(Backend& backend, Folders& folders, Fd metrics, const DaemonOptions& options) {
   constexpr size_t kLargestOfAgent = size_t{256} << 10;
-  asio::io_context io(1);
+  Controller& controller = backend.controller;
+  asio::io_context admin_io(1), agent_io(1), io(1);
   Turns turns(io);
   asio::signal_set stop(io, SIGTERM, SIGINT);
   stop.async_wait([&](const error_code&, int) { io.stop(); });
@@ -85,29 +152,34 @@ Result<> RunLoop(Backend& backend, Listeners listeners, const DaemonOptions& opt
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);
   const size_t connections = std::clamp<size_t>(files.rlim_cur / 4, 16, 8192);
-  const auto dispatch = std::bind_front(Dispatch, std::ref(backend));
-  std::optional<Gatehouse> gatehouse;
-  const auto identify = [&](int connection, Peer& peer) {
-    IdentifyAgent(backend.controller.graph(), gatehouse->CallerOn(connection), peer);
-  };
-  const Server agent_api = MakeServer(turns, {std::min(options.max_request_bytes, kLargestOfAgent),
-                                              connections, dispatch, identify});
-  backend.gates = &gatehouse.emplace(turns, backend, options, agent_api);
-  Chores chores(io, backend.controller, *gatehouse);
+  const bool in_fleet = !options.fleet.urls.empty();
+  Front admin(admin_io, turns, backend, {options.max_request_bytes, connections}, false, in_fleet);
+  Front agent(agent_io, turns, backend,
+              {std::min(options.max_request_bytes, kLargestOfAgent), connections}, true, in_fleet);
+  Gatehouse gatehouse(io, backend, options, agent.server());
+  backend.gates = &gatehouse;
+  Chores chores(io, controller, gatehouse);
   Membership membership(io, backend);
-  if (!options.fleet.urls.empty()) CF_TRY(membership.Join(options));
-  std::vector<Watch> watches = {
-      WatchListener(turns, std::move(listeners.admin),
-                    MakeServer(turns, {options.max_request_bytes, connections, dispatch})),
-      WatchListener(turns, std::move(listeners.agent), agent_api)};
-  if (listeners.metrics) {
-    watches.push_back(WatchListener(
-        turns, std::move(listeners.metrics),
-        MakeServer(turns, {1, 16, std::bind_front(DispatchMetrics, std::cref(backend))})));
+  if (in_fleet) CF_TRY(membership.Join(options));
+
+  Sockets sockets(controller, folders, options.run_dir, admin, agent);
+  CF_TRY(sockets.Keep());
+  controller.SetFolderKeeper([&sockets] { return sockets.Keep(); });
+  Watch scrapes;
+  if (metrics) {
+    const Server server =
+        MakeServer(io, turns, {1, 16, std::bind_front(DispatchMetrics, std::cref(backend))});
+    scrapes = WatchListener(io, std::move(metrics),
+                            [server](Fd connection) { server(std::move(connection), {}); });
   }
+  const Graph& graph = controller.graph();
+  spdlog::info("enforcing at fence {}, epoch {}, with {} sandboxes; serving {}/admin.sock",
+               graph.fence(), graph.epochs().Latest().number, graph.live_sandbox_count(),
+               options.run_dir);
   sd_notify(0, "READY=1");
   io.run();
   sd_notify(0, "STOPPING=1");
+  std::ignore = folders.Remake();
   return {};
 }
 

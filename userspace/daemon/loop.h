@@ -1,17 +1,13 @@
 #pragma once
 
 #include "api/router.h"
+#include "daemon/folders.h"
 #include "daemon/options.h"
 
 namespace capfence {
 
-struct Listeners {
-  Fd admin;
-  Fd agent;
-  Fd metrics;  // If there is one.
-};
-
-// Serves requests, moves denials and tidies up, on this thread, until SIGTERM or SIGINT.
-Result<> RunLoop(Backend& backend, Listeners listeners, const DaemonOptions& options);
+// Serves requests, moves denials and tidies up, until SIGTERM or SIGINT. `metrics` is a listener,
+// if there is one.
+Result<> RunLoop(Backend& backend, Folders& folders, Fd metrics, const DaemonOptions& options);
 
 }  // namespace capfence

@@ -1,7 +1,6 @@
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include <csignal>
@@ -23,7 +22,7 @@ void PrepareProcess() {
   umask(022);
   std::ignore = std::signal(SIGPIPE, SIG_IGN);
   std::ignore = std::signal(SIGXFSZ, SIG_IGN);
-  std::ignore = std::signal(SIGCHLD, SIG_DFL);  // The probe's exit status must not be discarded.
+  std::ignore = std::signal(SIGCHLD, SIG_DFL);  // A broker's pid must stay ours until it is reaped.
   // Each `run` takes a descriptor for as long as it lasts.
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);
@@ -44,38 +43,21 @@ std::vector<std::string> PrivatePaths(const DaemonOptions& options) {
 Result<> RunDaemon(const DaemonOptions& options) {
   CF_TRY(fleet::CheckOptions(options.fleet, options.state_dir));
   CF_TRY(RequireAll(InspectHost(options.pin_dir)));
-  CF_ASSIGN(const std::vector<Fd> locks, ClaimFolders(options));
-  const std::string admin_path = options.run_dir + "/admin.sock";
-  const std::string agent_path = options.run_dir + "/agent.sock";
-  Listeners listeners;
+  CF_ASSIGN(Folders folders, Folders::Claim(options));
+  Fd scrapes;
   if (!options.metrics_address.empty()) {
-    CF_ASSIGN(listeners.metrics, ListenOnTcp(options.metrics_address));
+    CF_ASSIGN(scrapes, ListenOnTcp(options.metrics_address));
   }
   CF_ASSIGN(AuditLog log, AuditLog::Open(options.log_dir + "/audit.jsonl", options.audit));
   Metrics metrics(log);
-  CF_ASSIGN(
-      const auto controller,
-      Controller::Start({options.state_dir, options.pin_dir, options.limits, options.kernel_limits,
-                         options.scratch_dir, PrivatePaths(options), options.run_dir + "/networks"},
-                        metrics));
-  CF_ASSIGN(listeners.admin, BindSocket(admin_path, 0600));
-  CF_ASSIGN(listeners.agent, BindSocket(agent_path, 0666));
-  CF_TRY(controller->MarkSockets(admin_path, agent_path));
-  if (listen(listeners.agent.get(), SOMAXCONN) != 0 ||
-      listen(listeners.admin.get(), SOMAXCONN) != 0) {
-    return FailErrno("listen in {}", options.run_dir);
-  }
-
-  const Graph& graph = controller->graph();
-  spdlog::info("enforcing at fence {}, epoch {}, with {} sandboxes; serving {}", graph.fence(),
-               graph.epochs().Latest().number, graph.live_sandbox_count(), admin_path);
+  CF_ASSIGN(const auto controller,
+            Controller::Start({options.state_dir, options.pin_dir, options.limits,
+                               options.kernel_limits, options.scratch_dir, PrivatePaths(options),
+                               options.run_dir + "/networks", options.log_dir + "/.high-water"},
+                              metrics));
   Backend backend{*controller, log, metrics, Pacer(RequestRate(options.kernel_limits))};
-  const Result<> served = RunLoop(backend, std::move(listeners), options);
-  unlink(admin_path.c_str());
-  unlink(agent_path.c_str());
-  CF_TRY(served);
-  controller->DestroyEnded();
-  controller->CatchUpOnDenials();
+  CF_TRY(RunLoop(backend, folders, std::move(scrapes), options));
+  controller->Stop();
   spdlog::info("stopped; the hooks in {} go on enforcing", options.pin_dir);
   return {};
 }

@@ -55,7 +55,7 @@ void AddAudit(CLI::App& app, AuditOptions& audit) {
 }
 
 void AddBroker(CLI::App& app, DaemonOptions& options) {
-  const auto add = [&](const char* flag, size_t& number, size_t least, size_t most,
+  const auto add = [&](const char* flag, auto& number, size_t least, size_t most,
                        const char* meaning) {
     app.add_option(flag, number, meaning)
         ->type_name("N")
@@ -63,7 +63,7 @@ void AddBroker(CLI::App& app, DaemonOptions& options) {
         ->group("Broker");
   };
   add("--proxy-port", options.proxy_port, 0, UINT16_MAX,
-      "The proxy's port on 127.0.0.1; 0 takes any");
+      "The proxy's port on 127.0.0.1, in place of the first free one from 7440; 0 takes any");
   add("--vsock-port", options.vsock_port, 1024, INT32_MAX, "The first of three that guests call");
   add("--broker-uid", options.broker_uid, 1, UINT32_MAX - 1, "The proxy's user and group");
 }

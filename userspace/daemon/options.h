@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <variant>
 
@@ -23,7 +24,7 @@ struct DaemonOptions {
   Limits limits;
   KernelLimits kernel_limits;
   size_t max_request_bytes = size_t{2} << 20;
-  size_t proxy_port = 0;
+  std::optional<size_t> proxy_port;
   size_t vsock_port = kDefaultVsockPort;
   size_t broker_uid = 65534;
   bool unload = false;

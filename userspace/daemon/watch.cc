@@ -4,10 +4,10 @@
 #include <spdlog/spdlog.h>
 #include <sys/socket.h>
 
+#include <boost/asio/io_context.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/steady_timer.hpp>
 
-#include "api/turns.h"
 #include "base/error.h"
 
 namespace capfence {
@@ -19,8 +19,8 @@ using boost::system::error_code;
 class Watcher : public std::enable_shared_from_this<Watcher> {
  public:
   // `serve` returns false if trying again at once would spin.
-  Watcher(Turns& turns, Fd fd, std::function<bool(int)> serve)
-      : descriptor_(turns.io(), fd.Release()), pause_(turns.io()), serve_(std::move(serve)) {}
+  Watcher(asio::io_context& io, Fd fd, std::function<bool(int)> serve)
+      : descriptor_(io, fd.Release()), pause_(io), serve_(std::move(serve)) {}
 
   void Wait() {
     descriptor_.async_wait(asio::posix::stream_descriptor::wait_read, Then(&Watcher::Serve));
@@ -44,24 +44,24 @@ class Watcher : public std::enable_shared_from_this<Watcher> {
   std::function<bool(int)> serve_;
 };
 
-Watch Start(Turns& turns, Fd fd, std::function<bool(int)> serve) {
+Watch Start(asio::io_context& io, Fd fd, std::function<bool(int)> serve) {
   fcntl(fd.get(), F_SETFL, O_NONBLOCK);
-  const auto watcher = std::make_shared<Watcher>(turns, std::move(fd), std::move(serve));
+  const auto watcher = std::make_shared<Watcher>(io, std::move(fd), std::move(serve));
   watcher->Wait();
   return watcher;
 }
 
 }  // namespace
 
-Watch WatchInput(Turns& turns, Fd fd, std::function<void(int)> on_readable) {
-  return Start(turns, std::move(fd), [on_readable = std::move(on_readable)](int ready) {
+Watch WatchInput(asio::io_context& io, Fd fd, std::function<void(int)> on_readable) {
+  return Start(io, std::move(fd), [on_readable = std::move(on_readable)](int ready) {
     on_readable(ready);
     return true;
   });
 }
 
-Watch WatchListener(Turns& turns, Fd listener, std::function<void(Fd)> on_connection) {
-  return Start(turns, std::move(listener), [on_connection = std::move(on_connection)](int ready) {
+Watch WatchListener(asio::io_context& io, Fd listener, std::function<void(Fd)> on_connection) {
+  return Start(io, std::move(listener), [on_connection = std::move(on_connection)](int ready) {
     Fd connection(accept4(ready, nullptr, nullptr, SOCK_CLOEXEC));
     if (connection) {
       on_connection(std::move(connection));

@@ -6,14 +6,17 @@
 
 #include "base/fd.h"
 
-namespace capfence {
+namespace boost::asio {
+class io_context;
+}
 
-class Turns;
+namespace capfence {
 
 using Watch = std::shared_ptr<void>;
 
 // Each takes the descriptor, and closes it with the handle. The callback may drop that.
-Watch WatchInput(Turns& turns, Fd fd, std::function<void(int fd)> on_readable);
-Watch WatchListener(Turns& turns, Fd listener, std::function<void(Fd connection)> on_connection);
+Watch WatchInput(boost::asio::io_context& io, Fd fd, std::function<void(int fd)> on_readable);
+Watch WatchListener(boost::asio::io_context& io, Fd listener,
+                    std::function<void(Fd connection)> on_connection);
 
 }  // namespace capfence

@@ -4,6 +4,7 @@
 
 #include "base/encoding.h"
 #include "fleet/comeback.h"
+#include "fleet/policy_text.h"
 #include "store/facts.h"
 
 namespace capfence::fleet {
@@ -82,14 +83,15 @@ Result<> Applier::Adopt(const SharedEpoch& epoch) {
   constexpr size_t kCommitsKept = 64;
   const Epochs& epochs = graph_.epochs();
   if (!epochs.all().contains(epoch.number)) {
+    Epoch own = FromSharedText(epoch.text);
+    own.number = epoch.number;
+    own.published_at = epoch.published_at;
     CF_ASSIGN(const Change change,
-              controller_.AdoptEpoch(
-                  {.number = epoch.number, .text = epoch.text, .published_at = epoch.published_at},
-                  epoch.applied, epoch.host));
+              controller_.AdoptEpoch(std::move(own), epoch.applied, epoch.host));
     commits_[epoch.number] = {change.fence, change.sandboxes.size()};
     if (commits_.size() > kCommitsKept) commits_.erase(commits_.begin());
   }
-  if (epochs.At(epoch.number).text != epoch.text) {
+  if (epochs.At(epoch.number).text != FromSharedText(epoch.text).text) {
     return Fail(Code::kEpochNotLater,
                 "this host has another of that number: `policy apply` sets one for all");
   }
@@ -119,7 +121,7 @@ Position Applier::Reach() const {
 bool Applier::IsShared(const Epoch& epoch) const {
   const Ledger& ledger = replica_.ledger();
   const auto shared = ledger.epochs.find(epoch.number);
-  if (shared != ledger.epochs.end()) return shared->second.text == epoch.text;
+  if (shared != ledger.epochs.end()) return FromSharedText(shared->second.text).text == epoch.text;
   return epoch.number == 1 && ledger.epochs.size() < kEpochsKept;
 }
 
@@ -135,7 +137,7 @@ std::optional<Answer> Applier::AnswerTo(const Record& record, BootTime in_touch_
   const auto* poll = std::get_if<Poll>(&record.body);
   if (poll != nullptr && record.author != self) {
     const Result<> good =
-        controller_.TryPolicy({"the policy", poll->text},
+        controller_.TryPolicy({"the policy", FromSharedText(poll->text).text},
                               {.apply = poll->apply, .force = poll->force}, poll->keep_filters);
     return good ? Answer() : Refusal(good.error());
   }

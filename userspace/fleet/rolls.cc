@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "fleet/fleet.h"
+#include "fleet/policy_text.h"
 
 namespace capfence::fleet {
 
@@ -20,7 +21,7 @@ void Fleet::Publish(const PolicyFile& file, const Publication& publication, bool
   if (!epoch) return done(Failure(epoch.error()));
   if (!NeedsPoll(*epoch, publication, keep_filters))
     return AppendEpoch(*epoch, publication, request, done);
-  const Poll poll{epoch->text, publication.apply, publication.force, keep_filters};
+  const Poll poll{SharedText(*epoch), publication.apply, publication.force, keep_filters};
   Ask(
       0, [poll]() -> Plan { return poll; },
       [=, this](const Result<Answers>& answers) {
@@ -43,12 +44,13 @@ bool Fleet::NeedsPoll(const Epoch& epoch, const Publication& publication, bool k
   const auto is_new = [](const std::string& call) {
     return !BuiltInSyscalls().contains(call) && IsRecentSyscall(KnownSyscalls().at(call));
   };
-  if (std::ranges::any_of(epoch.policy.syscalls, is_new)) return true;
+  if (std::ranges::any_of(epoch.policy.syscalls, is_new) || SharedText(epoch) != epoch.text)
+    return true;
   if (!publication.apply) return !publication.force;
   const auto is_dropped = [&](const std::string& call) {
     return !epoch.policy.syscalls.contains(call);
   };
-  return !keep_filters && (std::ranges::any_of(graph_.epochs().At(1).policy.syscalls, is_dropped) ||
+  return !keep_filters && (std::ranges::any_of(graph_.epochs().SyscallsOf(1), is_dropped) ||
                            std::ranges::any_of(graph_.epochs().BoundSyscalls(), is_dropped,
                                                [](const auto& call) { return call.first; }));
 }
@@ -65,7 +67,7 @@ const SharedEpoch* Fleet::FindRequest(const std::string& request) const {
 void Fleet::AppendEpoch(const Epoch& epoch, const Publication& publication,
                         const std::string& request, const Done<Rolled>& done) {
   const auto shared = std::make_shared<SharedEpoch>(
-      SharedEpoch{0, epoch.text, epoch.published_at, name(), publication.apply, request});
+      SharedEpoch{0, SharedText(epoch), epoch.published_at, name(), publication.apply, request});
   const auto plan = [this, shared, publication]() -> Plan {
     if (const SharedEpoch* earlier = FindRequest(shared->request)) {
       shared->number = earlier->number;
@@ -121,7 +123,7 @@ void Fleet::ShareFirstEpoch() {
   const auto plan = [this, is_due]() -> Plan {
     if (!is_due()) return std::nullopt;
     const Epoch& epoch = graph_.epochs().Latest();
-    return SharedEpoch{epoch.number, epoch.text, epoch.published_at, name(),
+    return SharedEpoch{epoch.number, SharedText(epoch), epoch.published_at, name(),
                        graph_.epochs().WasBound(epoch.number) || graph_.live_sandbox_count() == 0};
   };
   session_.Propose({plan, [this](const Result<>&) {

@@ -56,11 +56,7 @@ Result<ScopeSet> ChildScopes(const Capability& parent, std::vector<Scope> allow,
 
 // Spares most capabilities the set algebra.
 bool MayCover(const Capability& capability, const Scope& wanted) {
-  const auto* place = std::get_if<PathScope>(&wanted);
-  return place == nullptr || std::ranges::any_of(capability.scopes.allow, [&](const Scope& scope) {
-           const auto* top = std::get_if<PathScope>(&scope);
-           return top != nullptr && IsWithin(place->path, top->path);
-         });
+  return std::ranges::any_of(capability.scopes.allow, std::bind_front(Overlap, std::cref(wanted)));
 }
 
 Result<> CheckHolder(Caller caller, SandboxId holder) {
@@ -82,7 +78,7 @@ Result<Presented> Present(const Graph& graph, const Keyring& keys, std::string_v
   CF_TRY(CheckHolder(caller, claims.holder));
   const auto capability = graph.FindCapability(claims.capability);
   if (!capability || ClaimsOf(**capability, claims.epoch) != claims ||
-      !graph.epochs().Find(claims.epoch)) {
+      !graph.epochs().all().contains(claims.epoch)) {
     return Fail(Code::kRevoked, "{} has ended, and is no longer known",
                 FormatCapabilityId(claims.capability));
   }
@@ -123,10 +119,11 @@ Result<Change> PlanReceive(const Graph& graph, const Presented& token, const San
   CF_TRY(CheckFreshFor(graph, parent.cls, giver, receiver));
   CF_TRY(CheckAllowed(receiver, StandingOf(graph, receiver), parent.cls, parent.scopes));
 
+  CF_TRY(CheckScopeCount(graph.limits(), request.scopes.size() + request.terms.except.size()));
   CF_ASSIGN(auto allow,
             ParseScopes(parent.cls, request.scopes, Use::kAllow, request.terms.resolve));
-  CF_ASSIGN(auto exclude,
-            ParseScopes(parent.cls, request.terms.except, Use::kExclude, request.terms.resolve));
+  CF_ASSIGN(auto exclude, ParseExceptions(parent.cls, request.terms,
+                                          allow.empty() ? parent.scopes.allow : allow));
   CF_ASSIGN(ScopeSet scopes, ChildScopes(parent, std::move(allow), std::move(exclude)));
 
   Change change = graph.NewChange("delegate");

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "graph/token.h"
+#include "policy/place_algebra.h"
 
 namespace capfence {
 namespace {
@@ -22,10 +24,13 @@ Result<> CheckRoom(const Graph& graph, const Sandbox& holder, std::span<const Ca
   const Limits& limits = graph.limits();
   size_t scopes = 0;
   for (const Capability& capability : added) {
-    if (capability.scope_count() > limits.scopes_per_capability) {
-      return Fail(Code::kLimit, "a capability has at most {} scopes and exceptions, not {}",
-                  limits.scopes_per_capability, capability.scope_count());
-    }
+    // A tree that may be written has any number of read-only paths, which nobody has typed.
+    const auto is_read_only_path = [&](const Scope& scope) {
+      return capability.cls == Class::kFsWrite && std::holds_alternative<PathScope>(scope);
+    };
+    CF_TRY(CheckScopeCount(
+        limits, capability.scope_count() -
+                    std::ranges::count_if(capability.scopes.exclude, is_read_only_path)));
     if (capability.depth > limits.depth) {
       return Fail(Code::kLimit, "delegation goes at most {} deep", limits.depth);
     }
@@ -43,6 +48,27 @@ Result<> CheckRoom(const Graph& graph, const Sandbox& holder, std::span<const Ca
 
 }  // namespace
 
+Result<> CheckScopeCount(const Limits& limits, size_t count) {
+  if (count <= limits.scopes_per_capability) return {};
+  return Fail(Code::kLimit, "a capability has at most {} scopes and exceptions, not {}",
+              limits.scopes_per_capability, count);
+}
+
+Result<std::vector<Scope>> ParseExceptions(Class cls, const Terms& terms,
+                                           const std::vector<Scope>& allow) {
+  std::vector<Scope> exceptions;
+  for (const std::string& text : terms.except) {
+    CF_TRY(CheckUnexpanded(text));
+    CF_ASSIGN(const auto spellings, ParseScopes(cls, {text}, Use::kExclude, terms.resolve));
+    if (Relevant(MakeScopeSet(cls, {}, spellings).exclude, allow).empty()) {
+      return Fail(Code::kBadScope, "the exception {} fits no grant: it is outside {}", Quote(text),
+                  ListNames(FormatScopes(allow)));
+    }
+    exceptions.insert(exceptions.end(), spellings.begin(), spellings.end());
+  }
+  return exceptions;
+}
+
 Result<std::vector<Scope>> ParseScopes(Class cls, const std::vector<std::string>& texts, Use use,
                                        const LinkFollower& resolve) {
   if (!TakesScope(cls) && !texts.empty()) {
@@ -57,9 +83,10 @@ Result<std::vector<Scope>> ParseScopes(Class cls, const std::vector<std::string>
 }
 
 std::vector<Scope> Relevant(std::vector<Scope> exceptions, const std::vector<Scope>& allow) {
+  const bool has_paths = HasPaths(allow);
   std::erase_if(exceptions, [&](const Scope& exception) {
-    return !std::holds_alternative<NameScope>(exception) &&
-           IsEmpty(Intersect({{exception}, {}}, {allow, {}}));
+    if (std::holds_alternative<NameScope>(exception)) return !has_paths;
+    return std::ranges::none_of(allow, std::bind_front(Overlap, std::cref(exception)));
   });
   return exceptions;
 }
@@ -106,7 +133,7 @@ Result<> CheckAllowed(const Sandbox& holder, const Standing& standing, Class cls
     return Fail(Code::kClassNotAllowed, "epoch {} does not allow {} for group {}", holder.epoch,
                 NameOf(cls), holder.group);
   }
-  if (IsEmpty(standing.Usable(cls, scopes))) {
+  if (!standing.AllowsSome(cls, scopes)) {
     return Fail(Code::kClassNotAllowed, "epoch {} allows group {} no {} within {}", holder.epoch,
                 holder.group, NameOf(cls), ListNames(FormatScopes(scopes.allow)));
   }
@@ -147,9 +174,9 @@ Result<Change> PlanMint(const Graph& graph, const Sandbox& holder, Class cls,
   if (TakesScope(cls) && scopes.empty()) {
     return Fail(Code::kBadScope, "{} needs at least one scope", NameOf(cls));
   }
+  CF_TRY(CheckScopeCount(graph.limits(), scopes.size() + terms.except.size()));
   CF_ASSIGN(std::vector<Scope> allow, ParseScopes(cls, scopes, Use::kAllow, terms.resolve));
-  CF_ASSIGN(std::vector<Scope> exclude,
-            ParseScopes(cls, terms.except, Use::kExclude, terms.resolve));
+  CF_ASSIGN(std::vector<Scope> exclude, ParseExceptions(cls, terms, allow));
   ScopeSet set =
       TakesScope(cls) ? MakeScopeSet(cls, std::move(allow), std::move(exclude)) : Everything(cls);
 

@@ -30,6 +30,13 @@ Change PlanRevoke(const Graph& graph, const Capability& capability);
 Result<std::vector<Scope>> ParseScopes(Class cls, const std::vector<std::string>& texts, Use use,
                                        const LinkFollower& resolve);
 
+// For what a request lists, before any work on it.
+Result<> CheckScopeCount(const Limits& limits, size_t count);
+
+// Fails with `bad_scope` for one that would take nothing from `allow`.
+Result<std::vector<Scope>> ParseExceptions(Class cls, const Terms& terms,
+                                           const std::vector<Scope>& allow);
+
 // The exceptions that take something away from `allow`.
 std::vector<Scope> Relevant(std::vector<Scope> exceptions, const std::vector<Scope>& allow);
 

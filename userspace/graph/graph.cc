@@ -9,6 +9,7 @@ namespace capfence {
 Graph::Graph(const Limits& limits, Snapshot snapshot)
     : limits_(limits), fence_(snapshot.fence), next_sandbox_id_(snapshot.next_sandbox_id) {
   for (auto& epoch : snapshot.epochs) epochs_.Add(std::move(epoch));
+  for (const StoredEpoch& epoch : snapshot.other_epochs) epochs_.AddStored(epoch);
   for (const EpochNumber number : snapshot.bound_epochs) epochs_.MarkBound(number);
   for (const Sandbox& sandbox : snapshot.sandboxes) Put(sandbox);
   for (Capability& capability : snapshot.capabilities) Add(std::move(capability));
@@ -79,12 +80,19 @@ size_t Graph::LiveScopesOf(SandboxId holder) const {
 }
 
 std::vector<CapabilityId> Graph::Unrevoked(std::vector<CapabilityId> roots) const {
+  return Subtrees(std::move(roots),
+                  [&](CapabilityId id) { return !capabilities_.at(id).revoked(); });
+}
+
+std::vector<CapabilityId> Graph::Subtrees(std::vector<CapabilityId> roots,
+                                          const std::function<bool(CapabilityId)>& counts,
+                                          size_t most) const {
   std::vector<CapabilityId> found;
   std::unordered_set<CapabilityId> seen;
-  while (!roots.empty()) {
+  while (!roots.empty() && found.size() <= most) {
     const CapabilityId id = roots.back();
     roots.pop_back();
-    if (capabilities_.at(id).revoked() || !seen.insert(id).second) continue;
+    if (!counts(id) || !seen.insert(id).second) continue;
     found.push_back(id);
     for (auto edge = edges_.lower_bound({id, 0}); edge != edges_.end() && edge->first == id;
          ++edge) {
@@ -106,22 +114,56 @@ std::vector<SandboxId> Graph::Touched(const Change& change) const {
 }
 
 void Graph::Apply(const Change& change) {
-  if (change.published) epochs_.Add(change.published);
+  if (change.published) {
+    const std::lock_guard lock(mutex());
+    epochs_.Add(change.published);
+  }
   if (change.first_binding) epochs_.MarkBound(*change.first_binding);
   for (const Sandbox& sandbox : change.sandboxes) Put(sandbox);
   for (const Capability& capability : change.minted) Add(capability);
   for (const CapabilityId id : change.revoked) {
+    const std::lock_guard lock(mutex());
     Capability& capability = capabilities_.at(id);
     capability.revoked_at = change.fence;
     MarkDead(capability);
   }
-  fence_ = change.fence;
+  fence_ = std::max(fence_, change.fence);
 }
 
-void Graph::NoteExpiries(BootTime now) {
-  while (!deadlines_.empty() && deadlines_.begin()->first <= now) {
-    MarkDead(capabilities_.at(deadlines_.begin()->second));
+void Graph::Renumber(Change& change, Fence fence) {
+  const auto set = [&](Fence& stamp) {
+    const std::lock_guard lock(mutex());
+    stamp = fence;
+  };
+  for (Sandbox& sandbox : change.sandboxes) {
+    if (!sandbox.destroyed()) continue;
+    sandbox.destroyed_at = fence;
+    set(sandboxes_.at(sandbox.id).destroyed_at);
   }
+  for (Capability& capability : change.minted) {
+    capability.created_at = fence;
+    set(capabilities_.at(capability.id).created_at);
+  }
+  for (const CapabilityId id : change.revoked) set(capabilities_.at(id).revoked_at);
+  fence_ = change.fence = fence;
+}
+
+void Graph::UnloadUnusedEpochs() {
+  if (!epochs_.HasManyLoaded()) return;
+  std::set<EpochNumber> used;
+  for (const auto& [id, sandbox] : sandboxes_) used.insert(sandbox.epoch);
+  epochs_.Unload(used);
+}
+
+std::set<SandboxId> Graph::NoteExpiries(BootTime now) {
+  std::set<SandboxId> holders;
+  while (!deadlines_.empty() && deadlines_.begin()->first <= now) {
+    const std::lock_guard lock(mutex());
+    const Capability& expired = capabilities_.at(deadlines_.begin()->second);
+    holders.insert(expired.holder);
+    MarkDead(expired);
+  }
+  return holders;
 }
 
 std::vector<CapabilityId> Graph::ForgetOldestDead() {
@@ -139,15 +181,18 @@ std::vector<CapabilityId> Graph::ForgetDeadBeyond(size_t kept) {
 }
 
 void Graph::Trim(Holdings& holdings, size_t kept, std::vector<CapabilityId>& forgotten) {
-  for (; holdings.dead.size() > kept; holdings.dead.pop_front()) {
+  while (holdings.dead.size() > kept) {
+    const std::lock_guard lock(mutex());
     forgotten.push_back(holdings.dead.front());
     Forget(holdings.dead.front());
+    holdings.dead.pop_front();
   }
 }
 
 std::vector<CapabilityId> Graph::ForgetSandbox(SandboxId id) {
   std::vector<CapabilityId> forgotten;
   Trim(holdings_.at(id), 0, forgotten);
+  const std::lock_guard lock(mutex());
   holdings_.erase(id);
   too_many_dead_.erase(id);
   children_.erase({sandboxes_.at(id).parent, id});
@@ -156,6 +201,7 @@ std::vector<CapabilityId> Graph::ForgetSandbox(SandboxId id) {
 }
 
 void Graph::Put(const Sandbox& sandbox) {
+  const std::lock_guard lock(mutex());
   sandboxes_.insert_or_assign(sandbox.id, sandbox);
   holdings_.try_emplace(sandbox.id);
   next_sandbox_id_ = std::max(next_sandbox_id_, sandbox.id + 1);
@@ -169,6 +215,7 @@ void Graph::Put(const Sandbox& sandbox) {
 }
 
 void Graph::Add(Capability capability) {
+  const std::lock_guard lock(mutex());
   const CapabilityId id = capability.id;
   const Capability& added = capabilities_.emplace(id, std::move(capability)).first->second;
   Holdings& holdings = holdings_.at(added.holder);

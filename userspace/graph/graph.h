@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/fair_mutex.h"
 #include "graph/epochs.h"
 #include "graph/model.h"
 
@@ -19,16 +20,20 @@ namespace capfence {
 struct Snapshot {
   Fence fence = 0;
   SandboxId next_sandbox_id = 1;
-  std::vector<std::shared_ptr<const Epoch>> epochs;
+  std::vector<std::shared_ptr<const Epoch>> epochs;  // Those in use, and the latest few.
   std::vector<EpochNumber> bound_epochs;
   std::vector<Sandbox> sandboxes;
   std::vector<Capability> capabilities;  // The revoked ones first, oldest revocation first.
+  std::vector<StoredEpoch> other_epochs;
 };
 
+// One thread changes it, and reads it with no lock. Any other reads it under mutex(), which a
+// change takes for one sandbox or capability at a time. Such a reader can see half of a change.
 class Graph {
  public:
   Graph(const Limits& limits, Snapshot snapshot);
 
+  FairMutex& mutex() const { return *mutex_; }
   const Limits& limits() const { return limits_; }
   Fence fence() const { return fence_; }
   SandboxId next_sandbox_id() const { return next_sandbox_id_; }
@@ -62,18 +67,27 @@ class Graph {
 
   // Those of `roots` and their descendants that are not yet revoked, each once.
   std::vector<CapabilityId> Unrevoked(std::vector<CapabilityId> roots) const;
+  // The same, by another test. It stops once it has more than `most`.
+  std::vector<CapabilityId> Subtrees(std::vector<CapabilityId> roots,
+                                     const std::function<bool(CapabilityId)>& counts,
+                                     size_t most = SIZE_MAX) const;
 
   Change NewChange(std::string event) const { return {fence_ + 1, std::move(event)}; }
   // The sandboxes whose standing `change` could alter.
   std::vector<SandboxId> Touched(const Change& change) const;
   void Apply(const Change& change);
+  // For the change that was applied as `change.fence`, and that others have overtaken.
+  void Renumber(Change& change, Fence fence);
 
   void SetLease(BootTime end) { lease_ = end; }
 
   // The rest is housekeeping. It gives or takes no access, so it needs no commit.
 
-  // Stops counting expired capabilities against the limits.
-  void NoteExpiries(BootTime now);
+  void SetEpochLoader(Epochs::Loader loader) { epochs_.SetLoader(std::move(loader)); }
+  // Ends every reference to an epoch that no sandbox is bound to.
+  void UnloadUnusedEpochs();
+  // Stops counting expired capabilities against the limits. Returns who held them.
+  std::set<SandboxId> NoteExpiries(BootTime now);
   // Forgets the oldest dead capabilities of each sandbox that has too many, and returns them.
   std::vector<CapabilityId> ForgetOldestDead();
   // The same, down to `kept` in every sandbox, for when the maps are full.
@@ -95,6 +109,7 @@ class Graph {
   void Forget(CapabilityId id);
   void Trim(Holdings& holdings, size_t kept, std::vector<CapabilityId>& forgotten);
 
+  std::unique_ptr<FairMutex> mutex_ = std::make_unique<FairMutex>();
   Limits limits_;
   Fence fence_;
   SandboxId next_sandbox_id_;

@@ -31,6 +31,7 @@ struct Epoch {
   std::map<std::string, std::string> resolved_paths;  // Where the text's symlinks led, back then.
   Policy policy;
   std::string published_at;
+  DenyReach deny_reach = DenyReach::kWide;
 };
 
 // A process, told apart from later ones with the same pid.
@@ -50,6 +51,16 @@ struct Vsock {
   bool operator==(const Vsock&) const = default;
 };
 
+// What a sandbox and those beneath it may take of the machine. 0 is no limit.
+struct ResourceLimits {
+  uint64_t tasks = 0;
+  uint64_t memory_bytes = 0;
+  uint64_t millicpus = 0;
+
+  bool any() const { return *this != ResourceLimits(); }
+  bool operator==(const ResourceLimits&) const = default;
+};
+
 struct Sandbox {
   SandboxId id = 0;
   std::string name;
@@ -64,6 +75,7 @@ struct Sandbox {
   bool learning = false;           // It needs no capabilities, and what it uses is recorded.
   uint64_t network = 0;            // The cookie of its private network namespace, if it has one.
   Vsock vsock;
+  ResourceLimits resources;
 
   bool destroyed() const { return destroyed_at != kNever; }
 };
@@ -104,6 +116,11 @@ struct Receipt {
   BootTime expires = 0;
 };
 
+struct PausedProcess {
+  int pid = 0;
+  std::string sandbox;
+};
+
 // One commit. Planning it changes nothing, and applying it cannot fail.
 struct Change {
   Fence fence = 0;
@@ -117,7 +134,8 @@ struct Change {
   std::optional<SigningKey> added_key;
   std::optional<uint32_t> retired_key;
   std::optional<Receipt> receipt;
-  bool only_restricts = false;  // It may use the room that is kept for a full disk.
+  bool only_restricts = false;        // It may use the room that is kept for a full disk.
+  std::vector<PausedProcess> paused;  // Known once it is committed.
 };
 
 struct Limits {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "policy/startable.h"
+
 namespace capfence {
 namespace {
 
@@ -26,6 +28,33 @@ void Move(const Graph& graph, const Selected& sandboxes, EpochNumber target, Cha
   if (!sandboxes.empty() && !graph.epochs().WasBound(target)) change.first_binding = target;
   change.facts = FactsOf(change.sandboxes);
   Extend(change.facts, {{"epoch", target}});
+}
+
+// Whether no sandbox gains by moving to `policy`, and neither would a new one.
+bool GivesNothing(const Graph& graph, const Selected& moved, const Policy& policy) {
+  std::set<std::pair<EpochNumber, std::string_view>> before;
+  for (const Sandbox* sandbox : moved) before.emplace(sandbox->epoch, sandbox->group);
+  const Epoch& latest = graph.epochs().Latest();
+  before.emplace(latest.number, "");
+  for (const Policy* one : {&latest.policy, &policy}) {
+    for (const auto& [group, ceiling] : one->groups) before.emplace(latest.number, group);
+  }
+  std::set<std::pair<const Ceiling*, const Ceiling*>> pairs;
+  for (const auto& [epoch, group] : before) {
+    pairs.emplace(&policy.CeilingFor(group), &graph.epochs().CeilingOf(epoch, group));
+  }
+  return Dropped(policy.syscalls, latest.policy.syscalls).empty() &&
+         std::ranges::all_of(
+             pairs, [](const auto& pair) { return Narrowed(*pair.first, *pair.second).none(); });
+}
+
+Result<> CheckCanStart(const Epoch& epoch) {
+  const std::optional<std::string> missing = WhyNothingStarts(epoch.policy);
+  if (!missing) return {};
+  return Fail(Code::kForceRequired,
+              "no command could start under this policy, since {}: a policy replaces the last one "
+              "whole, so start from `capfence policy show`, or use --force",
+              *missing);
 }
 
 }  // namespace
@@ -66,9 +95,12 @@ Result<EpochNumber> ChooseNumber(EpochNumber latest, const Publication& request)
 
 Result<Change> PlanPublish(const Graph& graph, Epoch epoch, const Publication& request) {
   CF_ASSIGN(epoch.number, ChooseNumber(graph.epochs().Latest().number, request));
+  if (!request.force) CF_TRY(CheckCanStart(epoch));
   if (!request.apply && !request.force) CF_TRY(CheckNoneGoStale(graph, epoch));
   Change change = graph.NewChange(request.apply ? "apply" : "publish");
-  Move(graph, request.apply ? ListSandboxes(graph, nullptr) : Selected(), epoch.number, change);
+  const Selected moved = request.apply ? ListSandboxes(graph, nullptr) : Selected();
+  Move(graph, moved, epoch.number, change);
+  change.only_restricts = GivesNothing(graph, moved, epoch.policy);
   change.published = std::make_shared<const Epoch>(std::move(epoch));
   return change;
 }
@@ -79,6 +111,7 @@ Change PlanAdopt(const Graph& graph, Epoch epoch, bool apply) {
   std::erase_if(earlier, [&](const Sandbox* one) { return one->epoch > epoch.number; });
   Move(graph, earlier, epoch.number, change);
   if (apply) change.first_binding = epoch.number;
+  change.only_restricts = GivesNothing(graph, earlier, epoch.policy);
   change.published = std::make_shared<const Epoch>(std::move(epoch));
   return change;
 }
@@ -103,6 +136,7 @@ Result<Change> PlanRebind(const Graph& graph, const Selected& sandboxes,
   }
   Change change = graph.NewChange("rebind");
   Move(graph, sandboxes, number, change);
+  change.only_restricts = GivesNothing(graph, sandboxes, graph.epochs().At(number).policy);
   return change;
 }
 
@@ -130,9 +164,8 @@ Result<> CheckFilters(const Graph& graph, const Change& move, const FiltersInUse
     for (const EpochNumber loaded : in_use->second) {
       const auto [dropped, is_new] = dropped_since.try_emplace(loaded);
       if (is_new) {
-        CF_ASSIGN(const Epoch* earlier, graph.epochs().Find(loaded));
-        dropped->second =
-            Dropped(earlier->policy.syscalls, EpochAfter(graph, move, sandbox).policy.syscalls);
+        dropped->second = Dropped(graph.epochs().SyscallsOf(loaded),
+                                  EpochAfter(graph, move, sandbox).policy.syscalls);
         syscalls.insert(dropped->second.begin(), dropped->second.end());
       }
       outdated = outdated || !dropped->second.empty();

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "graph/delegation.h"
+#include "policy/place_algebra.h"
 #include "policy/vmm_profiles.h"
 
 namespace capfence {
@@ -28,6 +29,9 @@ Result<std::string> ChooseName(const Graph& graph, const NewSandbox& request) {
 Result<> CheckParent(const Graph& graph, const Sandbox& parent, const NewSandbox& request) {
   if (parent.suspended) return Fail(Code::kSuspended, "sandbox {} is suspended", parent.name);
   if (request.learning) return Fail(Code::kForbidden, "only the operator can learn a profile");
+  if (request.resources.any()) {
+    return Fail(Code::kForbidden, "only the operator can set limits; a child shares its parent's");
+  }
   if (request.group != parent.group || request.epoch != parent.epoch) {
     return Fail(Code::kForbidden, "a child sandbox takes its parent's group, {}, and epoch, {}",
                 parent.group, parent.epoch);
@@ -51,18 +55,26 @@ Result<std::vector<Grant>> CollectGrants(const Epoch& epoch, const NewSandbox& r
 // An exception names no class. It goes to every class that has a grant and can read it.
 using Exceptions = std::array<std::vector<Scope>, kClassCount>;
 
-Result<Exceptions> SortExceptions(const Terms& terms, ClassSet granted) {
+// `granted` is resolved. An exception that hides nothing is a mistake that would go unseen.
+Result<Exceptions> SortExceptions(const Terms& terms, const Exceptions& granted) {
   Exceptions exceptions;
   for (const std::string& text : terms.except) {
+    CF_TRY(CheckUnexpanded(text));
     std::string cause = "nothing with a scope is granted";
+    bool parsed = false;
     bool used = false;
     for (const Class cls : kAllClasses) {
-      if (!granted[IndexOf(cls)] || !TakesScope(cls)) continue;
+      if (granted[IndexOf(cls)].empty() || !TakesScope(cls)) continue;
       const auto scope = ParseScope(cls, text, Use::kExclude);
-      if (scope)
-        CF_TRY(AddResolved(*scope, Use::kExclude, terms.resolve, exceptions[IndexOf(cls)]));
-      if (!scope) cause = scope.error().detail;
-      used = used || scope;
+      if (!scope && !parsed) cause = scope.error().detail;
+      if (!scope) continue;
+      parsed = true;
+      cause = "it is outside all that is granted";
+      std::vector<Scope> spellings;
+      CF_TRY(AddResolved(*scope, Use::kExclude, terms.resolve, spellings));
+      used = used ||
+             !Relevant(MakeScopeSet(cls, {}, spellings).exclude, granted[IndexOf(cls)]).empty();
+      std::ranges::move(spellings, std::back_inserter(exceptions[IndexOf(cls)]));
     }
     if (!used) {
       return Fail(Code::kBadScope, "the exception {} fits no grant: {}", Quote(text), cause);
@@ -71,19 +83,33 @@ Result<Exceptions> SortExceptions(const Terms& terms, ClassSet granted) {
   return exceptions;
 }
 
+Result<std::vector<Grant>> Resolved(std::vector<Grant> grants, const LinkFollower& resolve) {
+  for (Grant& grant : grants) {
+    std::vector<Scope> place;
+    CF_TRY(AddResolved(grant.scope, Use::kAllow, resolve, place));
+    grant.scope = std::move(place.front());
+  }
+  return grants;
+}
+
+// As `--rw file*` does of `file`.
+bool NamesSameFile(const Scope& path, const Scope& grant) {
+  return std::get<PathScope>(path).path == std::get<PathScope>(grant).path;
+}
+
 // Gathers a new sandbox's capabilities.
 class Outfit {
  public:
-  Outfit(const Graph& graph, const Sandbox& sandbox, const Exceptions& exceptions, BootTime now)
-      : graph_(graph), sandbox_(sandbox), exceptions_(exceptions), now_(now) {}
+  Outfit(const Graph& graph, const Sandbox& sandbox, const Exceptions& exceptions,
+         const NewSandbox& request, BootTime now)
+      : graph_(graph), sandbox_(sandbox), exceptions_(exceptions), request_(request), now_(now) {}
 
   // What is not `required` is left out if the parent can't give it.
   Result<> AddEach(const std::vector<Grant>& grants, const Terms& terms, bool required) {
     for (const auto& [cls, scope] : grants) {
-      std::vector<Scope> allow;
-      CF_TRY(AddResolved(scope, Use::kAllow, terms.resolve, allow));
-      if (!seen_.emplace(cls, allow.front()).second) continue;
-      Result<> added = Add(cls, std::move(allow), terms);
+      if (!seen_.emplace(cls, scope).second) continue;
+      Result<> added =
+          Add(cls, {scope}, terms, cls == Class::kFsWrite ? ReadOnlyIn(scope) : Paths());
       if (!added && required) return added;
     }
     return {};
@@ -107,8 +133,22 @@ class Outfit {
   const SearchBudget& budget() const { return budget_; }
 
  private:
-  Result<> Add(Class cls, std::vector<Scope> allow, const Terms& terms) {
-    ScopeSet scopes = MakeScopeSet(cls, std::move(allow), exceptions_[IndexOf(cls)]);
+  using Paths = std::vector<Scope>;
+
+  // The more specific grant wins, so one of that very path, or of something in it, may write.
+  Paths ReadOnlyIn(const Scope& tree) const {
+    Paths inside;
+    std::ranges::copy_if(request_.read_only, std::back_inserter(inside), [&](const Scope& path) {
+      return IsWithin(path, tree) && !NamesSameFile(path, tree);
+    });
+    if (std::ranges::count(request_.unsearched, tree) > 0) inside.emplace_back(NameScope{".git"});
+    return inside;
+  }
+
+  Result<> Add(Class cls, std::vector<Scope> allow, const Terms& terms, Paths exclude = {}) {
+    exclude.insert(exclude.begin(), exceptions_[IndexOf(cls)].begin(),
+                   exceptions_[IndexOf(cls)].end());
+    ScopeSet scopes = MakeScopeSet(cls, std::move(allow), std::move(exclude));
     scopes.exclude = Relevant(scopes.exclude, scopes.allow);
     CF_ASSIGN(Capability capability,
               sandbox_.parent != 0 ? Carve(graph_, sandbox_, cls, scopes, terms, now_, budget_)
@@ -129,6 +169,7 @@ class Outfit {
   const Graph& graph_;
   const Sandbox& sandbox_;
   const Exceptions& exceptions_;
+  const NewSandbox& request_;
   BootTime now_;
   SearchBudget budget_;
   std::set<std::pair<Class, Scope>> seen_;
@@ -137,21 +178,20 @@ class Outfit {
 
 Result<std::vector<Capability>> StartingCapabilities(const Graph& graph, const Sandbox& sandbox,
                                                      const NewSandbox& request, BootTime now) {
-  CF_ASSIGN(const auto grants, CollectGrants(graph.epochs().At(sandbox.epoch), request));
-  if (grants.size() > graph.limits().scopes_per_sandbox) {
-    return Fail(Code::kLimit, "sandbox {} would hold more than {} scopes", sandbox.name,
-                graph.limits().scopes_per_sandbox);
-  }
-  ClassSet granted;
-  for (const auto* list : {&grants, &request.implied, &request.base}) {
-    for (const Grant& grant : *list) granted.set(IndexOf(grant.cls));
+  CF_ASSIGN(auto written, CollectGrants(graph.epochs().At(sandbox.epoch), request));
+  CF_TRY(CheckGrantCount(graph.limits(), written.size(), request.terms));
+  CF_ASSIGN(const auto grants, Resolved(std::move(written), request.terms.resolve));
+  CF_ASSIGN(const auto implied, Resolved(request.implied, request.terms.resolve));
+  Exceptions granted;
+  for (const auto* list : {&grants, &implied, &request.base}) {
+    for (const Grant& grant : *list) granted[IndexOf(grant.cls)].push_back(grant.scope);
   }
   CF_ASSIGN(const Exceptions exceptions, SortExceptions(request.terms, granted));
 
-  Outfit outfit(graph, sandbox, exceptions, now);
+  Outfit outfit(graph, sandbox, exceptions, request, now);
   CF_TRY(outfit.AddEach(grants, request.terms, true));
   const size_t asked_for = outfit.capabilities().size();
-  CF_TRY(outfit.AddEach(request.implied, request.terms, false));
+  CF_TRY(outfit.AddEach(implied, request.terms, false));
   const size_t before_base = outfit.capabilities().size();
   outfit.AddBase(request.base);
   CF_TRY(outfit.budget().Check());
@@ -181,6 +221,13 @@ Fact GrantsFact(const std::vector<Capability>& capabilities) {
 
 }  // namespace
 
+Result<> CheckGrantCount(const Limits& limits, size_t grants, const Terms& terms) {
+  CF_TRY(CheckScopeCount(limits, 1 + terms.except.size()));
+  if (grants <= limits.scopes_per_sandbox) return {};
+  return Fail(Code::kLimit, "the sandbox would hold more than {} scopes",
+              limits.scopes_per_sandbox);
+}
+
 std::vector<Grant> BaseFrom(const Graph& graph, const Sandbox& parent, BootTime now) {
   std::vector<Grant> grants;
   for (const Capability* held : graph.HeldBy(parent.id)) {
@@ -209,12 +256,19 @@ Result<Change> PlanCreate(const Graph& graph, const NewSandbox& request, BootTim
                               .scratch = request.scratch,
                               .parent = request.parent != nullptr ? request.parent->id : 0,
                               .learning = request.learning,
-                              .network = request.network});
+                              .network = request.network,
+                              .resources = request.resources});
   CF_ASSIGN(change.minted, StartingCapabilities(graph, change.sandboxes.front(), request, now));
   if (!graph.epochs().WasBound(epoch)) change.first_binding = epoch;
   change.facts = FactsOf(change.sandboxes);
   change.facts.push_back(GrantsFact(change.minted));
   if (request.network != 0) change.facts.push_back({"network", "private"});
+  const auto& [tasks, memory_bytes, millicpus] = request.resources;
+  for (const auto& [limit, value] : {std::pair("max_tasks", tasks),
+                                     {"max_memory_bytes", memory_bytes},
+                                     {"max_millicpus", millicpus}}) {
+    if (value != 0) change.facts.push_back({limit, value});
+  }
   return change;
 }
 

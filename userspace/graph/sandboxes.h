@@ -25,7 +25,13 @@ struct NewSandbox {
   Caller parent = nullptr;     // If set, every grant is delegated from what it holds.
   bool learning = false;
   uint64_t network = 0;
+  std::vector<Scope> read_only;   // Resolved paths that no grant of a tree above them may write.
+  std::vector<Scope> unsearched;  // Resolved trees in which nothing called .git may be written.
+  ResourceLimits resources;
 };
+
+// For what a request lists, before any work on it.
+Result<> CheckGrantCount(const Limits& limits, size_t grants, const Terms& terms);
 
 // What a child gets for `base`: as much of it as its parent can still pass on.
 std::vector<Grant> BaseFrom(const Graph& graph, const Sandbox& parent, BootTime now);

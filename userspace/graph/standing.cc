@@ -25,28 +25,39 @@ ClassSet Standing::MissingPrerequisites(Class cls, BootTime now) const {
 }
 
 ScopeSet Standing::Usable(Class cls, const ScopeSet& scopes) const {
-  return Intersect(scopes, (*ceiling)[cls].scopes);
+  return (*ceiling)[cls].Within(scopes);
+}
+
+bool Standing::AllowsSome(Class cls, const ScopeSet& scopes) const {
+  return (*ceiling)[cls].AllowsSome(scopes);
+}
+
+ClassSet Standing::Required() const {
+  ClassSet required;
+  for (const ClassRule& rule : ceiling->rules) required |= rule.prerequisites;
+  return required & ~stale;
+}
+
+void Standing::Count(const Capability& capability) {
+  const size_t i = IndexOf(capability.cls);
+  BootTime& until = capability.leased() ? usable_until[i] : unleased_until[i];
+  if (capability.expires > until && AllowsSome(capability.cls, capability.scopes)) {
+    until = capability.expires;
+    usable_until[i] = std::max(usable_until[i], until);
+  }
 }
 
 Standing StandingOf(const Graph& graph, const Sandbox& sandbox, std::span<const Capability> also) {
   Standing standing{&graph.epochs().CeilingOf(sandbox.epoch, sandbox.group),
                     graph.epochs().Stale(sandbox.epoch, sandbox.group)};
   standing.lease = graph.lease();
-  ClassSet required;
-  for (const ClassRule& rule : standing.ceiling->rules) required |= rule.prerequisites;
-  required &= ~standing.stale;
+  const ClassSet required = standing.Required();
   if (required.none()) return standing;
 
   std::vector<const Capability*> held = graph.HeldBy(sandbox.id);
   for (const Capability& capability : also) held.push_back(&capability);
   for (const Capability* capability : held) {
-    const size_t i = IndexOf(capability->cls);
-    BootTime& until = capability->leased() ? standing.usable_until[i] : standing.unleased_until[i];
-    if (required[i] && !capability->revoked() && capability->expires > until &&
-        !IsEmpty(standing.Usable(capability->cls, capability->scopes))) {
-      until = capability->expires;
-      standing.usable_until[i] = std::max(standing.usable_until[i], until);
-    }
+    if (required[IndexOf(capability->cls)] && !capability->revoked()) standing.Count(*capability);
   }
   return standing;
 }
@@ -58,7 +69,7 @@ std::string_view StateOf(const Capability& capability, const Sandbox& holder,
   if (capability.leased() && standing.lease <= now) return "lease_lapsed";
   if (holder.suspended) return "suspended";
   if (standing.stale[IndexOf(capability.cls)]) return "stale_epoch";
-  if (IsEmpty(standing.Usable(capability.cls, capability.scopes))) return "out_of_policy";
+  if (!standing.AllowsSome(capability.cls, capability.scopes)) return "out_of_policy";
   if (standing.PrerequisitesUntil(capability.cls) <= now) return "prerequisite_missing";
   return "live";
 }

@@ -24,6 +24,11 @@ struct Standing {
 
   // The part of `scopes` that is within the ceiling.
   ScopeSet Usable(Class cls, const ScopeSet& scopes) const;
+  bool AllowsSome(Class cls, const ScopeSet& scopes) const;
+
+  ClassSet Required() const;  // By some class, and not stale.
+  // Takes an unrevoked capability of such a class into the times above.
+  void Count(const Capability& capability);
 };
 
 // `also` are capabilities that the sandbox is about to get.

@@ -29,7 +29,7 @@ std::string_view Obstacle(const Sandbox& sandbox, const Standing& standing, Clas
                           const Scope& object, BootTime now) {
   if (sandbox.suspended) return "suspended";
   if (standing.stale[IndexOf(cls)]) return "stale_epoch";
-  if (!Contains((*standing.ceiling)[cls].scopes, object)) return "out_of_policy";
+  if (!Contains((*standing.ceiling)[cls].Near({object}), object)) return "out_of_policy";
   return standing.PrerequisitesUntil(cls) <= now ? "prerequisite_missing" : "";
 }
 

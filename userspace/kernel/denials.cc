@@ -69,6 +69,10 @@ Denial DecodeDenial(std::string_view record) {
   Denial denial{};
   record.remove_prefix(
       record.copy(reinterpret_cast<char*>(static_cast<cf_denial*>(&denial)), sizeof(cf_denial)));
+  if (record.size() % 16 == sizeof(denial.repeat)) {
+    record.copy(reinterpret_cast<char*>(&denial.repeat), sizeof(denial.repeat),
+                record.size() - sizeof(denial.repeat));
+  }
   if (denial.object.kind == CF_OBJECT_PATH || denial.object.kind == CF_OBJECT_ABSTRACT) {
     denial.text = record.substr(0, denial.object.numbers[0]);
   }
@@ -88,7 +92,7 @@ Result<DenialRing> DenialRing::Open(const Programs& programs) {
 uint64_t DenialRing::Produced() const { return Observe(PositionIn(producer_)); }
 uint64_t DenialRing::Consumed() const { return Observe(PositionIn(consumer_)); }
 
-DenialRing::Batch DenialRing::Peek(size_t most) const {
+DenialRing::Batch DenialRing::Peek(size_t most, Fence until) const {
   Batch batch{.end = Consumed()};
   for (const uint64_t produced = Produced(); batch.end < produced && batch.denials.size() < most;) {
     std::byte* header = producer_.get() + page_ + batch.end % size_;
@@ -96,8 +100,9 @@ DenialRing::Batch DenialRing::Peek(size_t most) const {
     if ((word & BPF_RINGBUF_BUSY_BIT) != 0) break;
     const uint32_t length = word & ~BPF_RINGBUF_DISCARD_BIT;
     if (word == length) {
-      batch.denials.push_back(
-          DecodeDenial({reinterpret_cast<char*>(header) + BPF_RINGBUF_HDR_SZ, length}));
+      Denial denial = DecodeDenial({reinterpret_cast<char*>(header) + BPF_RINGBUF_HDR_SZ, length});
+      if (denial.fence > until) break;
+      batch.denials.push_back(std::move(denial));
     }
     batch.end += (BPF_RINGBUF_HDR_SZ + uint64_t{length} + 7) / 8 * 8;
   }
@@ -196,6 +201,8 @@ std::string ObjectOf(const Denial& denial) {
       return fmt::format("vsock CID {}", object.numbers[0]);
     case CF_OBJECT_DELEGATION:
       return "F_SETDELEG";
+    case CF_OBJECT_WATCHES:
+      return "inotify watches";
   }
   return "unknown";
 }

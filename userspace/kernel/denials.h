@@ -13,6 +13,7 @@ namespace capfence {
 
 struct Denial : cf_denial {
   std::string text;
+  uint64_t repeat = 0;  // One more than the entry of cf_repeats that counts its like from now on.
 };
 
 Denial DecodeDenial(std::string_view record);
@@ -32,7 +33,8 @@ class DenialRing {
     std::vector<Denial> denials;
     uint64_t end = 0;
   };
-  Batch Peek(size_t most) const;
+  // It stops before one that was judged at a later fence than `until`.
+  Batch Peek(size_t most, Fence until = kNever) const;
   void Consume(const Batch& batch);
 
  private:

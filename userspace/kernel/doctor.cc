@@ -54,6 +54,7 @@ Result<> TryEnforcing() {
   CF_ASSIGN(Programs programs, Programs::Load(SizesFor(small, {.tasks = 1, .ring_bytes = 4096})));
   CF_ASSIGN(Maps maps, Maps::Open(programs));
   maps.Format(0, 0, small);
+  CF_TRY(maps.DescribeHost(programs));
   CF_TRY(programs.Attach());
   return ProveEnforcement(programs);
 }

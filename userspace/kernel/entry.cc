@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "base/fd.h"
+#include "base/inside.h"
 
 namespace capfence {
 namespace {
@@ -57,6 +58,19 @@ int Run(const Fd& program, cf_launch launch) {
   return Bpf(BPF_PROG_TEST_RUN, attributes) == 0 ? static_cast<int>(attributes.test.retval) : errno;
 }
 
+// The filter's refusals with EPERM, or else all its others.
+Result<> LoadPart(std::vector<sock_filter> code, bool denials) {
+  for (sock_filter& step : code) {
+    if (step.code == (BPF_RET | BPF_K) && (step.k == (SECCOMP_RET_ERRNO | EPERM)) != denials) {
+      step.k = SECCOMP_RET_ALLOW;
+    }
+  }
+  const sock_fprog program{static_cast<unsigned short>(code.size()), code.data()};
+  const unsigned long flags = denials ? SECCOMP_FILTER_FLAG_LOG : 0;
+  if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program) == 0) return {};
+  return FailErrno("load the seccomp filter");
+}
+
 }  // namespace
 
 Result<bool> EnterSandbox(const Ticket& ticket, std::span<const int> fds, int awaited) {
@@ -74,6 +88,11 @@ Result<bool> EnterSandbox(const Ticket& ticket, std::span<const int> fds, int aw
   const int error = Run(enter, launch);
   if (error == E2BIG) return Fail(Code::kLimit, "the host has as many tagged tasks as it can");
   if (error != 0 && error != ESTALE) return MakeSystemFailure(error, "tag this process");
+  if (error == 0 && !IsInSandbox()) {
+    return Fail(
+        Code::kUnsupportedHost,
+        "the hooks are not running, so nothing would be enforced: `capfence doctor` says why");
+  }
   return error == 0;
 }
 
@@ -115,12 +134,11 @@ Result<> LoadFilter(const std::string& filter) {
     return Fail(Code::kSystem, "the seccomp filter has an impossible size, {}", filter.size());
   }
   std::memcpy(code.data(), filter.data(), filter.size());
-  const sock_fprog program{static_cast<unsigned short>(code.size()), code.data()};
   if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) return FailErrno("set no_new_privs");
-  if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_LOG, &program) != 0) {
-    return FailErrno("load the seccomp filter");
-  }
-  return {};
+  // Only a logged refusal gets a record, and each also goes to the host's audit log. Those that
+  // just tell a program to fall back, as each new thread meets, need neither.
+  CF_TRY(LoadPart(code, false));
+  return LoadPart(code, true);
 }
 
 }  // namespace capfence

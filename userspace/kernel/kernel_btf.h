@@ -14,6 +14,10 @@ class KernelBtf {
  public:
   static Result<KernelBtf> Load();
   bool HasFunction(const std::string& name) const;
+  size_t CountArguments(const std::string& function) const;  // 0 if there is no such function.
+  // In bytes, of a struct of a module that is loaded or built in.
+  Result<uint32_t> OffsetOf(const std::string& module, const std::string& type,
+                            std::string_view field) const;
 
  private:
   std::shared_ptr<btf> types_;

@@ -25,6 +25,15 @@ constexpr auto kManifest = std::to_array<ManifestEntry>({
     {"cf_learned", MapUpgrade::kCreate},
     {"cf_watches", MapUpgrade::kKeep},
     {"cf_denials", MapUpgrade::kKeep},
+    {"cf_host", MapUpgrade::kKeep, 2},
+    {"cf_accounts", MapUpgrade::kKeep, 2},
+    {"cf_repeats", MapUpgrade::kKeep, 2},
+    {"cf_pending", MapUpgrade::kKeep, 2},
+    {"cf_file_states", MapUpgrade::kKeep, 2},
+    {"cf_terminals", MapUpgrade::kKeep, 2},
+    {"cf_launches", MapUpgrade::kKeep, 2},
+    {"cf_inspections", MapUpgrade::kCreate},
+    {"cf_log_floods", MapUpgrade::kCreate},
 });
 
 }  // namespace

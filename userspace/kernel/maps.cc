@@ -3,6 +3,11 @@
 #include <bpf/bpf.h>
 
 #include <bit>
+#include <unordered_map>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "kernel/kernel_btf.h"
 
 namespace capfence {
 
@@ -28,6 +33,10 @@ cf_rate RequestRate(const KernelLimits& limits) {
 
 namespace {
 
+// Beyond what capabilities may fill, so that a policy can always be changed. They cost nothing
+// until they are used.
+constexpr uint32_t kPagesForPolicies = 128;
+
 // Entries outlive what they stand for: dead capabilities stay known, a destroyed sandbox waits for
 // its tasks, and a roll holds two epochs at once. A path also takes edges of the trie.
 uint32_t ScopeSlots(const Limits& limits) {
@@ -46,15 +55,22 @@ MapSizes SizesFor(const Limits& limits, const KernelLimits& kernel) {
   const uint32_t rules = RuleSlots(limits);
   const auto handovers = static_cast<uint32_t>(std::max<size_t>(4 * limits.sandboxes, 4096));
   return {{"cf_sandboxes", sandboxes},
+          {"cf_accounts", sandboxes},
           {"cf_bindings", 2 * sandboxes + 2},
           {"cf_ceilings", std::min<uint32_t>(2 * kClassCount * sandboxes, 16384)},
           {"cf_capabilities", ScopeSlots(limits)},
-          {"cf_rules", (rules + CF_PAGE_RULES - 1) / CF_PAGE_RULES},
+          {"cf_rules", (rules + CF_PAGE_RULES - 1) / CF_PAGE_RULES + kPagesForPolicies},
           {"cf_buckets", std::bit_floor(rules / 2)},
           {"cf_tags", static_cast<uint32_t>(kernel.tasks)},
           {"cf_open_files", handovers},
           {"cf_handed_over", handovers},
           {"cf_owners", static_cast<uint32_t>(std::max<size_t>(kernel.tasks, 4096))},
+          {"cf_file_states", 16384},
+          {"cf_terminals", 4096},
+          {"cf_launches", 4096},
+          {"cf_inspections", 64},
+          {"cf_repeats", CF_REPEAT_ENTRIES},
+          {"cf_pending", sizeof(cf_pending) / sizeof(__u64)},
           {"cf_guarded", 4096},
           {"cf_denials", static_cast<uint32_t>(kernel.ring_bytes)}};
 }
@@ -74,6 +90,12 @@ Result<Maps> Maps::Open(const Programs& programs) {
   CF_ASSIGN(const auto configs, maps.Map<cf_config>(programs, "cf_config"));
   maps.fence = fences.data();
   maps.config = configs.data();
+  CF_ASSIGN(const auto hosts, maps.Map<cf_host>(programs, "cf_host"));
+  CF_ASSIGN(const auto words, maps.Map<__u64>(programs, "cf_pending"));
+  maps.host = hosts.data();
+  maps.pending = reinterpret_cast<cf_pending*>(words.data());
+  CF_ASSIGN(maps.accounts, maps.Map<cf_account>(programs, "cf_accounts"));
+  CF_ASSIGN(maps.repeats, maps.Map<cf_repeat>(programs, "cf_repeats"));
   CF_ASSIGN(maps.sandboxes, maps.Map<cf_sandbox>(programs, "cf_sandboxes"));
   CF_ASSIGN(maps.bindings, maps.Map<cf_binding>(programs, "cf_bindings"));
   CF_ASSIGN(maps.ceilings, maps.Map<cf_ceiling>(programs, "cf_ceilings"));
@@ -93,6 +115,53 @@ void Maps::Format(uint64_t store_id, Fence first_fence, const Limits& limits) {
   fence->value = first_fence;
   sandboxes[CF_PROBE_SLOT] = {.id = CF_PROBE_ID, .destroyed_at = kNever, .binding = kProbeBinding};
   bindings[kProbeBinding] = {.sandbox_id = CF_PROBE_ID};
+}
+
+void Maps::Recount() const {
+  __s64 tasks = 0;
+  __s64 objects = 0;
+  std::unordered_map<Slot, std::pair<__s32, __s32>> families;
+  for (Slot slot = CF_PROBE_SLOT + 1; slot < sandboxes.size(); ++slot) {
+    cf_sandbox& entry = sandboxes[slot];
+    if (entry.id == 0) continue;
+    const auto own_tasks = static_cast<__s32>(Observe(entry.tasks));
+    const __s32 own_objects = std::max(Observe(accounts[slot].objects), 0);
+    auto& [family_tasks, family_objects] = families[entry.family != 0 ? entry.family : slot];
+    family_tasks += own_tasks;
+    family_objects += own_objects;
+    tasks += own_tasks;
+    objects += own_objects;
+  }
+  for (const auto& [slot, counts] : families) {
+    std::atomic_ref(accounts[slot].family_tasks).store(counts.first);
+    std::atomic_ref(accounts[slot].family_objects).store(counts.second);
+  }
+  std::atomic_ref(host->tasks).store(tasks);
+  std::atomic_ref(host->objects).store(objects);
+}
+
+Result<> Maps::DescribeHost(const Programs& programs) const {
+  CF_ASSIGN(uint64_t tasks, MaxEntries(programs.MapFd("cf_tags")));
+  for (const char* limit : {"/proc/sys/kernel/pid_max", "/proc/sys/kernel/threads-max"}) {
+    CF_ASSIGN(const std::string text, ReadFile(limit));
+    tasks = std::min(tasks, ParseUnsigned(text.substr(0, text.find('\n'))).value_or(tasks));
+  }
+  CF_ASSIGN(const uint32_t objects, MaxEntries(programs.MapFd("cf_owners")));
+  CF_ASSIGN(host->root, programs.Identify("/"));
+  host->task_room = tasks;
+  host->object_room = objects;
+  host->daemon_pid = getpid();
+  Recount();
+  const auto has_cid = [](const cf_sandbox& entry) { return entry.id != 0 && entry.cid != 0; };
+  if (std::ranges::any_of(sandboxes, has_cid)) std::ignore = DescribeVsock();
+  return {};
+}
+
+Result<> Maps::DescribeVsock() const {
+  if (host->cid_offset != 0) return {};
+  CF_ASSIGN(const KernelBtf kernel, KernelBtf::Load());
+  CF_ASSIGN(host->cid_offset, kernel.OffsetOf("vhost_vsock", "vhost_vsock", "guest_cid"));
+  return {};
 }
 
 void SweepHandovers(const Programs& programs, const std::map<SandboxId, Sandbox>& sandboxes) {

@@ -58,11 +58,22 @@ class Maps {
   // For new maps, before any hook is attached.
   void Format(uint64_t store_id, Fence first_fence, const Limits& limits);
 
+  // At each start, before the hooks are attached.
+  Result<> DescribeHost(const Programs& programs) const;
+  // Once the module vhost_vsock is loaded. Until then no VMM can start a guest with a CID.
+  Result<> DescribeVsock() const;
+  // Corrects the counts from which the hooks work out each family's share.
+  void Recount() const;
+
   static constexpr Slot kProbeBinding = 1;
 
   cf_fence* fence = nullptr;
   cf_config* config = nullptr;
+  cf_host* host = nullptr;
+  cf_pending* pending = nullptr;
   std::span<cf_sandbox> sandboxes;
+  std::span<cf_account> accounts;
+  std::span<cf_repeat> repeats;
   std::span<cf_binding> bindings;
   std::span<cf_ceiling> ceilings;
   std::span<cf_capability> capabilities;

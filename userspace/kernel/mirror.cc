@@ -22,33 +22,49 @@ cf_origin OriginOf(const Capability& capability) {
   return capability.parent != 0 ? CF_DELEGATED : CF_MINTED;
 }
 
+}  // namespace
+
+bool MayNarrow(const cf_binding& current, const cf_binding& next, Class cls) {
+  const cf_class_terms& was = current.classes[IndexOf(cls)];
+  const cf_class_terms& is = next.classes[IndexOf(cls)];
+  return next.suspended > current.suspended || is.stale > was.stale || is.ceiling != was.ceiling ||
+         is.prerequisites_until < was.prerequisites_until || is.unleased_until < was.unleased_until;
+}
+
+cf_class_terms TermsOf(const Standing& standing, Class cls, Slot ceiling) {
+  return {standing.Earliest(cls, standing.usable_until),
+          standing.Earliest(cls, standing.unleased_until), ceiling, standing.stale[IndexOf(cls)]};
+}
+
 bool SameTerms(const cf_binding& a, const cf_binding& b) {
   return a.epoch == b.epoch && a.suspended == b.suspended &&
          std::memcmp(a.classes, b.classes, sizeof(a.classes)) == 0;
 }
 
-}  // namespace
-
-Mirror::Mirror(Maps maps, GracePeriod grace)
+Mirror::Mirror(Maps maps, GracePeriod grace, FairMutex& mutex)
     : maps_(std::move(maps)),
       grace_(std::move(grace)),
+      mutex_(&mutex),
       rules_(maps_, std::move(maps_.rules)),
       sandbox_slots_(maps_.sandboxes.size()),
       binding_slots_(maps_.bindings.size(), Maps::kProbeBinding + 1),
       ceiling_slots_(maps_.ceilings.size()),
-      capability_slots_(maps_.capabilities.size()) {}
+      capability_slots_(maps_.capabilities.size()),
+      ceiling_users_(maps_.ceilings.size()) {}
 
 Mirror::CeilingKey Mirror::KeyOf(Class cls, const ClassRule& rule) {
   return {cls, rule.scopes.allow, rule.scopes.exclude};
 }
 
 Result<> Mirror::Reserve(const Graph& graph, const Change& change, size_t touched) {
-  if (TakeRoom(graph, change, touched)) return {};
+  const size_t for_restrictions = maps_.bindings.size() / 32;
+  if (TakeRoom(graph, change, touched, for_restrictions)) return {};
   CF_TRY(ReclaimAll());
-  return TakeRoom(graph, change, touched);
+  return TakeRoom(graph, change, touched, 0);
 }
 
-Result<> Mirror::TakeRoom(const Graph& graph, const Change& change, size_t touched) {
+Result<> Mirror::TakeRoom(const Graph& graph, const Change& change, size_t touched,
+                          size_t spare_bindings) {
   size_t sandboxes = 0;
   size_t rules = 0;
   std::set<const Ceiling*> seen;
@@ -67,14 +83,20 @@ Result<> Mirror::TakeRoom(const Graph& graph, const Change& change, size_t touch
   }
   for (const Capability& minted : change.minted) rules += RuleTable::EntriesFor(minted.scopes);
 
+  const bool is_move = sandboxes == 0 && change.minted.empty();
+  const size_t kept_ceilings =
+      is_move ? 0 : std::min(ceiling_slots_.available(), ceiling_slots_.size() / 2);
+  std::unique_lock lock(*mutex_);
   for (const auto& [map, needed, available] :
        {std::tuple("cf_sandboxes", sandboxes, sandbox_slots_.available()),
-        {"cf_bindings", touched, binding_slots_.available()},
-        {"cf_ceilings", ceilings.size(), ceiling_slots_.available()},
+        {"cf_bindings", touched + spare_bindings, binding_slots_.available()},
+        {"cf_ceilings", ceilings.size(), ceiling_slots_.available() - kept_ceilings},
         {"cf_capabilities", change.minted.size(), capability_slots_.available()},
-        {"cf_rules", rules, rules_.available()}}) {
+        {"cf_rules", rules, rules_.available(is_move)}}) {
     if (needed > available) return Fail(Code::kLimit, "the kernel map {} is full", map);
   }
+  promised_bindings_ = touched;
+  lock.unlock();
   return rules_.Reserve(rules);
 }
 
@@ -82,27 +104,49 @@ std::vector<MapUse> Mirror::Use() const {
   const auto use = [](std::string_view map, size_t size, size_t available) {
     return MapUse{map, size - available, size};
   };
+  const std::lock_guard lock(*mutex_);
   return {use("cf_sandboxes", maps_.sandboxes.size(), sandbox_slots_.available()),
           use("cf_bindings", maps_.bindings.size(), binding_slots_.available()),
           use("cf_ceilings", maps_.ceilings.size(), ceiling_slots_.available()),
           use("cf_capabilities", maps_.capabilities.size(), capability_slots_.available()),
-          use("cf_rules", rules_.size(), rules_.available())};
+          use("cf_rules", rules_.size(), rules_.available(false))};
 }
 
 void Mirror::Stage(const Graph& graph, const Change& change, std::span<const SandboxId> touched) {
   for (const Sandbox& sandbox : change.sandboxes) StageSandbox(sandbox);
   for (const Capability& capability : change.minted) StageCapability(capability);
   for (const CapabilityId id : change.revoked) {
-    Publish(maps_.capabilities[capabilities_.at(id).slot].revoked_at, change.fence);
+    const Capability& capability = graph.capabilities().at(id);
+    staged_.ends.push_back(&maps_.capabilities[capabilities_.at(id).slot].revoked_at);
+    if (__u64* word = NarrowedWord(capability.holder, capability.cls))
+      staged_.starts.push_back(word);
   }
   CeilingCache cache;
   for (const SandboxId id : touched) {
     StageBinding(graph, graph.sandboxes().at(id), cache);
-    Publish(EntryOf(id).changed, change.fence);  // Its tasks forget what they remember.
+    staged_.starts.push_back(&EntryOf(id).changed);  // Its tasks forget what they remember.
   }
 }
 
+void Mirror::Stamp(Fence fence) {
+  for (__u64* word : staged_.starts) Publish(*word, fence);
+  for (__u64* word : staged_.ends) Publish(*word, std::min<Fence>(*word, fence));
+  for (const Slot slot : staged_.bindings) {
+    cf_binding& binding = maps_.bindings[slot];
+    Publish(binding.from, fence);
+    if (binding.previous != 0) retired_.bindings.push_back(binding.previous);
+  }
+  staged_ = {};
+  promised_bindings_ = 0;
+}
+
+__u64* Mirror::NarrowedWord(SandboxId id, Class cls) const {
+  if (cls == Class::kFsRead) return &AccountOf(id).reading_narrowed;
+  return cls == Class::kFsWrite ? &AccountOf(id).writing_narrowed : nullptr;
+}
+
 void Mirror::StageSandbox(const Sandbox& sandbox) {
+  const std::lock_guard lock(*mutex_);
   const auto [known, is_new] = sandboxes_.try_emplace(sandbox.id);
   if (is_new) known->second = sandbox_slots_.Take();
   cf_sandbox& entry = maps_.sandboxes[known->second];
@@ -110,6 +154,8 @@ void Mirror::StageSandbox(const Sandbox& sandbox) {
     // Not `tasks`: a launcher with an old ticket may be about to take back its increment.
     entry.binding = entry.denied = entry.lost = entry.reported = entry.unobserved = 0;
     entry.summary = {};
+    entry.destroyed_at = kNever;
+    maps_.accounts[known->second] = {.flags = CF_TRACKED};
     entry.pace = entry.family_pace = {};
     entry.learning = sandbox.learning ? 1 : 0;
     entry.network = sandbox.network;
@@ -121,18 +167,23 @@ void Mirror::StageSandbox(const Sandbox& sandbox) {
     }
     Publish(entry.launch_epoch, sandbox.epoch);
   }
-  if (sandbox.destroyed()) Publish(entry.launch_epoch, kNever);
+  if (sandbox.destroyed()) {
+    Publish(entry.launch_epoch, kNever);
+    staged_.ends.push_back(&entry.destroyed_at);
+  }
   if (entry.cid != sandbox.vsock.cid) Publish(entry.cid, sandbox.vsock.cid);
-  Publish(entry.destroyed_at, sandbox.destroyed_at);
   Publish(entry.id, sandbox.id);
 }
 
 void Mirror::StageCapability(const Capability& capability) {
-  MirroredCapability& mirrored = capabilities_[capability.id];
-  mirrored.slot = capability_slots_.Take();
-  cf_capability& entry = maps_.capabilities[mirrored.slot];
-  entry = {0, capability.created_at, capability.revoked_at, capability.expires};
+  const Slot slot = capability_slots_.Take();
+  cf_capability& entry = maps_.capabilities[slot];
+  entry = {0, CF_STAGED, capability.revoked_at, capability.expires};
   Publish(entry.id, capability.id);
+  staged_.starts.push_back(&entry.from);
+  std::unique_lock lock(*mutex_);
+  MirroredCapability& mirrored = capabilities_[capability.id] = {slot};
+  lock.unlock();
 
   cf_summary& summary = EntryOf(capability.holder).summary;
   cf_rule exception = Pattern(CF_OWNER_CAPABILITY, mirrored.slot, capability.cls);
@@ -149,30 +200,48 @@ void Mirror::StageCapability(const Capability& capability) {
   rules_.Link(grant, capability.scopes.allow, summary, mirrored.rules);
 }
 
+Slot Mirror::AddBinding(const cf_binding& binding) {
+  for (const cf_class_terms& terms : binding.classes) ++ceiling_users_[terms.ceiling];
+  const Slot slot = binding_slots_.Take();
+  maps_.bindings[slot] = binding;
+  return slot;
+}
+
+Slot Mirror::BindingInForce(const cf_sandbox& entry) const {
+  const cf_binding& newest = maps_.bindings[entry.binding];
+  return newest.from == CF_STAGED ? newest.previous : static_cast<Slot>(entry.binding);
+}
+
 void Mirror::StageBinding(const Graph& graph, const Sandbox& sandbox, CeilingCache& cache) {
   cf_sandbox& entry = EntryOf(sandbox.id);
-  const auto previous = static_cast<Slot>(entry.binding);
-  const cf_binding& current = maps_.bindings[previous];
   const Standing standing = StandingOf(graph, sandbox);
-
-  cf_binding next{sandbox.id, sandbox.epoch, graph.fence(), previous, sandbox.suspended};
+  // A restriction may replace this at any time, but with one that has the same ceilings.
+  const cf_binding& known = maps_.bindings[Observe(entry.binding)];
+  cf_binding next{sandbox.id, sandbox.epoch, CF_STAGED, 0, sandbox.suspended};
   for (const Class cls : kAllClasses) {
     const size_t i = IndexOf(cls);
-    const Slot ceiling = current.epoch == sandbox.epoch
-                             ? current.classes[i].ceiling
+    const Slot ceiling = known.epoch == sandbox.epoch
+                             ? known.classes[i].ceiling
                              : StageCeiling(cls, (*standing.ceiling)[cls], cache);
-    next.classes[i] = {standing.Earliest(cls, standing.usable_until),
-                       standing.Earliest(cls, standing.unleased_until), ceiling, standing.stale[i]};
+    next.classes[i] = TermsOf(standing, cls, ceiling);
   }
-  if (SameTerms(current, next)) return;
-
-  for (const cf_class_terms& terms : next.classes) {
-    if (terms.ceiling != 0) ++ceilings_.at(terms.ceiling).users;
+  const std::lock_guard lock(*mutex_);
+  cf_binding& newest = maps_.bindings[entry.binding];
+  if (SameTerms(newest, next)) return;
+  next.previous = BindingInForce(entry);
+  for (const Class cls : {Class::kFsRead, Class::kFsWrite}) {
+    if (next.previous != 0 && MayNarrow(maps_.bindings[next.previous], next, cls)) {
+      staged_.starts.push_back(NarrowedWord(sandbox.id, cls));
+    }
   }
-  const Slot slot = binding_slots_.Take();
-  maps_.bindings[slot] = next;
-  Publish(entry.binding, slot);
-  if (previous != 0) retired_.bindings.push_back(previous);
+  if (newest.from == CF_STAGED) {  // No hook reads its terms.
+    newest.suspended = next.suspended;
+    std::ranges::copy(next.classes, newest.classes);
+    return;
+  }
+  promised_bindings_ -= std::min<size_t>(promised_bindings_, 1);
+  staged_.bindings.push_back(AddBinding(next));
+  Publish(entry.binding, staged_.bindings.back());
 }
 
 Slot Mirror::StageCeiling(Class cls, const ClassRule& rule, CeilingCache& cache) {

@@ -1,6 +1,7 @@
 #include "kernel/pins.h"
 
 #include <bpf/bpf.h>
+#include <fcntl.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -136,18 +137,41 @@ Result<> Pins::PinMaps(const Programs& programs) const {
   return {};
 }
 
-Result<std::vector<uint32_t>> Pins::PinPrograms(const Programs& programs) const {
-  CF_ASSIGN(const auto earlier, List(kLinksPrefix));
-  std::string links;
-  for (size_t n = 1; links.empty() || std::ranges::count(earlier, links) > 0; ++n) {
-    links = std::filesystem::path(dir_) / fmt::format("{}{}", kLinksPrefix, n);
-  }
-  CF_TRY(MakeDirectories(links, 0700));
+Result<> Pins::PinInto(const Programs& programs) const {
+  CF_TRY(MakeDirectories(links_, 0700));
   for (const auto& [name, fd] : programs.LinkFds()) {
-    CF_TRY(Pin(fd, name == kTaskLister ? TasksPath() : fmt::format("{}/{}", links, name)));
+    CF_TRY(Pin(fd, name == kTaskLister ? TasksPath() : fmt::format("{}/{}", links_, name)));
   }
   CF_TRY(Pin(programs.ProgramFd("cf_enter"), fmt::format("{}/{}", dir_, kEnterPin)));
-  CF_TRY(Pin(programs.ProgramFd("cf_hand_over"), fmt::format("{}/{}", dir_, kHandOverPin)));
+  return Pin(programs.ProgramFd("cf_hand_over"), fmt::format("{}/{}", dir_, kHandOverPin));
+}
+
+bool Pins::AreWhole(const Programs& programs) const {
+  const Fd top(open(dir_.c_str(), O_PATH | O_CLOEXEC));
+  const Fd links(open(links_.c_str(), O_PATH | O_CLOEXEC));
+  const auto holds = [](const Fd& folder, std::string_view name) {
+    return faccessat(folder.get(), std::string(name).c_str(), F_OK, AT_EACCESS) == 0;
+  };
+  const auto has_map = [&](const ManifestEntry& entry) { return holds(top, entry.name); };
+  const auto has_link = [&](const auto& link) {
+    return link.first == kTaskLister ? holds(top, "tasks") : holds(links, link.first);
+  };
+  return holds(top, kEnterPin) && holds(top, kHandOverPin) &&
+         std::ranges::all_of(MapManifest(), has_map) &&
+         std::ranges::all_of(programs.LinkFds(), has_link);
+}
+
+Result<> Pins::PinAgain(const Programs& programs) const {
+  CF_TRY(PinMaps(programs));
+  return PinInto(programs);
+}
+
+Result<std::vector<uint32_t>> Pins::PinPrograms(const Programs& programs) {
+  CF_ASSIGN(const auto earlier, List(kLinksPrefix));
+  for (size_t n = 1; links_.empty() || std::ranges::count(earlier, links_) > 0; ++n) {
+    links_ = std::filesystem::path(dir_) / fmt::format("{}{}", kLinksPrefix, n);
+  }
+  CF_TRY(PinInto(programs));
   std::vector<uint32_t> replaced = ProgramsLinkedIn(earlier);
   CF_TRY(Remove(earlier));
   return AwaitUnloaded(std::move(replaced));

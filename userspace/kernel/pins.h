@@ -30,7 +30,10 @@ class Pins {
   Result<> PinMaps(const Programs& programs) const;
   // Pins the attached hooks, and only then drops those of earlier daemons. Returns the ids of any
   // of those that something else keeps loaded.
-  Result<std::vector<uint32_t>> PinPrograms(const Programs& programs) const;
+  Result<std::vector<uint32_t>> PinPrograms(const Programs& programs);
+  // Whether all that those two have pinned is still there.
+  bool AreWhole(const Programs& programs) const;
+  Result<> PinAgain(const Programs& programs) const;
 
   // A launcher that holds a ticket could otherwise enter between the last look and the unloading,
   // and run with no hooks. It does nothing to a layout that it can't read.
@@ -43,7 +46,10 @@ class Pins {
   Result<std::vector<std::string>> List(std::string_view prefix) const;
   Result<> Remove(const std::vector<std::string>& paths) const;
 
+  Result<> PinInto(const Programs& programs) const;
+
   std::string dir_;
+  std::string links_;  // The folder of this daemon's hooks.
 };
 
 }  // namespace capfence

@@ -3,19 +3,26 @@
 #include <bpf/bpf.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
+
+#include <future>
 
 namespace capfence {
 namespace {
 
 // Returns the errno. Connecting a UDP socket sends nothing, even if it is allowed.
-int ConnectWhileTagged(int enter_program) {
-  cf_launch launch{.sandbox_id = CF_PROBE_ID, .slot = CF_PROBE_SLOT};
-  if (const int error = RunProgram(enter_program, &launch, sizeof(launch))) return error;
+int ConnectToLoopback() {
   const sockaddr_in peer{AF_INET, htons(9), {htonl(INADDR_LOOPBACK)}};
-  const int udp = socket(AF_INET, SOCK_DGRAM, 0);
-  if (udp < 0) return errno;
-  return connect(udp, reinterpret_cast<const sockaddr*>(&peer), sizeof(peer)) == 0 ? 0 : errno;
+  const Fd udp(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  if (!udp) return errno;
+  return connect(udp.get(), reinterpret_cast<const sockaddr*>(&peer), sizeof(peer)) == 0 ? 0
+                                                                                         : errno;
+}
+
+uint64_t CountProbeDenials(const Programs& programs) {
+  const uint32_t first = 0;
+  uint64_t denials = 0;  // The programs' one variable.
+  bpf_map_lookup_elem(programs.MapFd(".bss"), &first, &denials);
+  return denials;
 }
 
 // Without this, the hooks would refuse most uses of sockets for lack of room.
@@ -32,20 +39,20 @@ Result<> ProveSocketStorage(const Programs& programs) {
 
 }  // namespace
 
+int RunInProbeSandbox(const Programs& programs, const std::function<int()>& work) {
+  const auto enter_and_work = [&] {
+    cf_launch launch{.sandbox_id = CF_PROBE_ID, .slot = CF_PROBE_SLOT};
+    const int error = RunProgram(programs.ProgramFd("cf_enter"), &launch, sizeof(launch));
+    return error != 0 ? error : work();
+  };
+  return std::async(std::launch::async, enter_and_work).get();
+}
+
 Result<> ProveEnforcement(const Programs& programs) {
   CF_TRY(ProveSocketStorage(programs));
-  const pid_t child = fork();
-  if (child < 0) return FailErrno("start the probe");
-  if (child == 0) _exit(ConnectWhileTagged(programs.ProgramFd("cf_enter")));
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0) {
-    if (errno != EINTR) return FailErrno("wait for the probe");
-  }
-  const int error = WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
-  const uint32_t first = 0;
-  uint64_t denials = 0;  // The programs' one variable.
-  bpf_map_lookup_elem(programs.MapFd(".bss"), &first, &denials);
-  if (error == EPERM && denials > 0) return {};
+  const uint64_t before = CountProbeDenials(programs);
+  const int error = RunInProbeSandbox(programs, ConnectToLoopback);
+  if (error == EPERM && CountProbeDenials(programs) > before) return {};
   return Fail(Code::kUnsupportedHost,
               "the hooks are attached, but they did not deny a forbidden connect ({})",
               error == 0 ? "it succeeded" : std::generic_category().message(error));

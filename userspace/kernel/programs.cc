@@ -24,6 +24,19 @@ void FitToKernel(bpf_object* object, const KernelBtf& kernel) {
     bpf_program* program = bpf_object__find_program_by_name(object, ("cf_" + hook).c_str());
     bpf_program__set_autoload(program, kernel.HasFunction("bpf_lsm_" + hook));
   }
+  const bool has_two = kernel.CountArguments("bpf_lsm_inode_setattr") == 2;
+  bpf_program__set_autoload(
+      bpf_object__find_program_by_name(object, has_two ? "cf_inode_setattr" : "cf_inode_setattr_2"),
+      false);
+}
+
+// The others are run by a call, or attached for one use.
+bool StaysAttached(const bpf_program* program) {
+  const bpf_prog_type type = bpf_program__type(program);
+  const std::string_view name = bpf_program__name(program);
+  return bpf_program__autoload(program) && type != BPF_PROG_TYPE_SYSCALL &&
+         type != BPF_PROG_TYPE_RAW_TRACEPOINT && name != "cf_list_calls" &&
+         name != "cf_list_mappings";
 }
 
 }  // namespace
@@ -62,8 +75,11 @@ Result<Programs> Programs::Load(const MapSizes& sizes) {
   return programs;
 }
 
-Result<Programs> Programs::LoadOnto(const std::string& pin_dir, uint32_t version,
-                                    const MapSizes& sizes) {
+Result<Programs> Programs::LoadOnto(const std::string& pin_dir, uint32_t version, MapSizes sizes) {
+  // cf_accounts goes with cf_sandboxes, slot for slot.
+  if (const Fd sandboxes(bpf_obj_get((pin_dir + "/cf_sandboxes").c_str())); sandboxes) {
+    CF_ASSIGN(sizes["cf_accounts"], MaxEntries(sandboxes.get()));
+  }
   CF_ASSIGN(Programs programs, Open(sizes));
   CF_ASSIGN(const auto takeover, MapTakeover::Begin(programs.object_.get(), pin_dir, version));
   CF_TRY(programs.Verify());
@@ -85,11 +101,11 @@ Result<> Programs::Attach() {
   bpf_program* program = nullptr;
   bpf_object__for_each_program(program, object_.get()) {
     const bpf_prog_type type = bpf_program__type(program);
-    if (type == BPF_PROG_TYPE_SYSCALL || !bpf_program__autoload(program)) continue;
+    if (!StaysAttached(program)) continue;
     const char* name = bpf_program__name(program);
     const bpf_trace_opts marked{.sz = sizeof(marked), .cookie = cookie_};
     bpf_link* link = nullptr;
-    if (type == BPF_PROG_TYPE_CGROUP_SOCK_ADDR) {
+    if (type == BPF_PROG_TYPE_CGROUP_SOCK_ADDR || type == BPF_PROG_TYPE_CGROUP_SYSCTL) {
       link = bpf_program__attach_cgroup(program, cgroup_root.get());
     } else if (bpf_program__expected_attach_type(program) == BPF_TRACE_FENTRY) {
       link = bpf_program__attach_trace_opts(program, &marked);
@@ -123,13 +139,19 @@ std::map<std::string, int> Programs::LinkFds() const {
   return fds;
 }
 
+int Programs::LinkFd(const char* name) const { return bpf_link__fd(links_.at(name).get()); }
+
 Result<cf_inode_id> Programs::Identify(const std::string& path) const {
+  return Describe(path).map(&cf_identify::inode);
+}
+
+Result<cf_identify> Programs::Describe(const std::string& path) const {
   const Fd file(open(path.c_str(), O_PATH | O_CLOEXEC));
   if (!file) return FailErrno("open {}", path);
   cf_identify request{.fd = static_cast<uint64_t>(file.get())};
   const int error = RunProgram(ProgramFd("cf_identify"), &request, sizeof(request));
   if (error != 0) return MakeSystemFailure(error, "identify " + path);
-  return request.inode;
+  return request;
 }
 
 int RunProgram(int program_fd, void* arguments, size_t size) {

@@ -26,8 +26,7 @@ class Programs {
   static Result<Programs> Load(const MapSizes& sizes);
   // With the maps that are pinned in `pin_dir`, at the sizes that they have. `version` is their
   // layout's, and `sizes` are for any that must be created.
-  static Result<Programs> LoadOnto(const std::string& pin_dir, uint32_t version,
-                                   const MapSizes& sizes);
+  static Result<Programs> LoadOnto(const std::string& pin_dir, uint32_t version, MapSizes sizes);
 
   // From here on the hooks run, beside those of any earlier daemon.
   Result<> Attach();
@@ -35,10 +34,12 @@ class Programs {
 
   int MapFd(const char* name) const;
   int ProgramFd(const char* name) const;
+  int LinkFd(const char* name) const;
   PageTypes RuleTypes() const;
   std::map<std::string, int> LinkFds() const;  // By program name.
 
   Result<cf_inode_id> Identify(const std::string& path) const;
+  Result<cf_identify> Describe(const std::string& path) const;  // With its mount.
 
  private:
   struct Closer {

@@ -28,11 +28,13 @@ bool Mirror::Garbage::empty() const {
 void Mirror::Forget(std::span<const SandboxId> sandboxes,
                     std::span<const CapabilityId> capabilities) {
   for (const SandboxId id : sandboxes) {
+    const std::lock_guard lock(*mutex_);
     retired_.sandboxes.push_back(SlotOf(id));
     retired_.bindings.push_back(static_cast<Slot>(EntryOf(id).binding));
     sandboxes_.erase(id);
   }
   for (const CapabilityId id : capabilities) {
+    const std::lock_guard lock(*mutex_);
     const auto mirrored = capabilities_.extract(id);
     retired_.capabilities.push_back(mirrored.mapped().slot);
     Append(retired_.rules, mirrored.mapped().rules);
@@ -44,7 +46,10 @@ bool Mirror::Reclaim() {
     if (!grace_.HasEnded()) return true;
     if (grace_.Finish()) EndGracePeriod();
   }
-  if (unneeded_.empty()) std::swap(unneeded_, retired_);
+  if (unneeded_.empty()) {
+    const std::lock_guard lock(*mutex_);
+    std::swap(unneeded_, retired_);
+  }
   if (unneeded_.empty() && unlinked_.empty()) return false;
   grace_.Start();
   return true;
@@ -68,7 +73,9 @@ void Mirror::EndGracePeriod() {
 
 void Mirror::ReleaseCeilings(const cf_binding& binding, Garbage& garbage) {
   for (const cf_class_terms& terms : binding.classes) {
-    if (terms.ceiling == 0 || --ceilings_.at(terms.ceiling).users > 0) continue;
+    std::unique_lock lock(*mutex_);
+    if (terms.ceiling == 0 || --ceiling_users_[terms.ceiling] > 0) continue;
+    lock.unlock();
     const auto ceiling = ceilings_.extract(terms.ceiling);
     ceiling_keys_.erase(ceiling.mapped().key);
     garbage.ceilings.push_back(terms.ceiling);
@@ -78,7 +85,10 @@ void Mirror::ReleaseCeilings(const cf_binding& binding, Garbage& garbage) {
 
 void Mirror::Free(const Garbage& garbage) {
   for (const Slot slot : garbage.sandboxes) sandbox_slots_.Return(slot);
-  Clear(maps_.bindings, garbage.bindings, binding_slots_);
+  for (const Slot slot : garbage.bindings) {
+    const std::lock_guard lock(*mutex_);
+    Clear(maps_.bindings, {slot}, binding_slots_);
+  }
   Clear(maps_.ceilings, garbage.ceilings, ceiling_slots_);
   Clear(maps_.capabilities, garbage.capabilities, capability_slots_);
   for (const Slot slot : garbage.rules) rules_.Free(slot);

@@ -33,6 +33,13 @@ Result<> Mirror::Recover(const Graph& graph) {
   }
   CF_TRY(Reserve(graph, missing, all.size()));
   Stage(graph, missing, all);
+  // The revocations that this completes were stamped above, with no note of whom they narrow.
+  for (const SandboxId id : all) {
+    for (const Class cls : {Class::kFsRead, Class::kFsWrite}) {
+      if (fence() < graph.fence()) staged_.starts.push_back(NarrowedWord(id, cls));
+    }
+  }
+  Stamp(graph.fence());
   Commit(graph.fence());
   return {};
 }
@@ -50,8 +57,10 @@ void Mirror::AdoptSandboxes(const Graph& graph) {
     }
     sandboxes_.emplace(entry.id, slot);
     Publish(entry.launch_epoch, sandbox->second.destroyed() ? kNever : sandbox->second.epoch);
-    const cf_binding& newest = maps_.bindings[entry.binding];
-    if (newest.from > fence) Publish(entry.binding, newest.previous);
+    while (maps_.bindings[entry.binding].from > fence) {
+      Publish(entry.binding, maps_.bindings[entry.binding].previous);
+    }
+    Publish(maps_.accounts[slot].forks_held, 0);
     if (entry.binding == 0) continue;
     const cf_binding& binding = maps_.bindings[entry.binding];
     AdoptCeilings(binding, graph.epochs().CeilingOf(binding.epoch, sandbox->second.group));
@@ -64,7 +73,7 @@ void Mirror::AdoptCeilings(const cf_binding& binding, const Ceiling& ceiling) {
     const Slot slot = binding.classes[IndexOf(cls)].ceiling;
     if (slot == 0) continue;
     MirroredCeiling& mirrored = ceilings_[slot];
-    if (mirrored.users++ == 0) {
+    if (ceiling_users_[slot]++ == 0) {
       mirrored.key = ceiling_keys_.emplace(KeyOf(cls, ceiling[cls]), slot).first;
     }
   }

@@ -25,6 +25,7 @@ class RulePages {
   // Makes sure that the first `count` entries exist. Adding a page waits for the running hooks.
   Result<> Grow(size_t count);
 
+  size_t capacity() const { return range_.get_deleter().bytes / sizeof(cf_rule); }
   // They never move.
   std::span<cf_rule> entries() const {
     return {reinterpret_cast<cf_rule*>(range_.get()), size_t{pages_} * CF_PAGE_RULES};

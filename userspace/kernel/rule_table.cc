@@ -23,10 +23,25 @@ void CopyChunk(std::string_view name, cf_key& key) {
   name.copy(reinterpret_cast<char*>(key.place), CF_CHUNK);
 }
 
+cf_rule Keyed(cf_rule rule, uint16_t level, uint64_t first, uint64_t second = 0) {
+  rule.key.level = level;
+  rule.key.place[0] = first;
+  rule.key.place[1] = second;
+  return rule;
+}
+
+cf_rule Lengths(cf_rule rule, size_t of_start, size_t of_end) {
+  rule.first_port = static_cast<uint16_t>(of_start);
+  rule.last_port = static_cast<uint16_t>(of_end);
+  return rule;
+}
+
 // The node that a rule is on or an edge starts from, or 0.
 Slot NodeUsedBy(const cf_rule& rule) {
   if (rule.key.owner_kind == CF_OWNER_NODE) return rule.key.owner;
-  const bool on_node = rule.key.level == CF_LEVEL_NODE || rule.key.level == CF_LEVEL_SHIELD;
+  const uint16_t level = rule.key.level;
+  const bool on_node = level == CF_LEVEL_NODE || level == CF_LEVEL_SHIELD ||
+                       level == CF_LEVEL_PREFIX_LENGTH || level == CF_LEVEL_PREFIX;
   return on_node ? static_cast<Slot>(rule.key.place[0]) : 0;
 }
 
@@ -36,9 +51,9 @@ size_t EntriesForOne(const Scope& scope, bool excludes) {
   if (const auto* name = std::get_if<AbstractScope>(&scope))
     return 2 + name->name.size() / CF_CHUNK;
   const auto* place = std::get_if<PathScope>(&scope);
-  if (place == nullptr) return 1;
+  if (place == nullptr) return std::holds_alternative<NameScope>(scope) ? 2 : 1;
   const size_t names = std::ranges::count(place->path, '/');
-  return 1 + names + place->path.size() / CF_CHUNK + (excludes ? names : 0);
+  return (place->prefix ? 3 : 1) + names + place->path.size() / CF_CHUNK + (excludes ? names : 0);
 }
 
 }  // namespace
@@ -48,7 +63,13 @@ RuleTable::RuleTable(const Maps& maps, RulePages pages)
       buckets_(maps.buckets),
       pages_(std::move(pages)),
       rules_(pages_.entries()),
-      pool_(size()) {}
+      pool_(pages_.capacity()) {}
+
+// The map of an earlier release has no pages to spare.
+size_t RuleTable::size() const {
+  return std::min<size_t>(config_->rule_slots,
+                          pool_.size() - std::min<size_t>(pool_.size() / 4, 4 * CF_PAGE_RULES));
+}
 
 Result<> RuleTable::Reserve(size_t entries) {
   Result<> grown = pages_.Grow(pool_.EndAfter(entries));
@@ -126,10 +147,46 @@ uint64_t RuleTable::HashOfName(std::string_view name) const {
   return hash;
 }
 
+uint64_t RuleTable::MacOfName(std::string_view name) const {
+  cf_mac mac{};
+  cf_mac_start(&mac, config_->hash_seed);
+  for (size_t word = 0; word < (name.size() + 7) / 8 + CF_MAC_PADDING; ++word) {
+    cf_key chunk{};
+    CopyChunk(name.substr(std::min(8 * word, name.size())), chunk);
+    cf_mac_add(&mac, chunk.place[0]);
+  }
+  return cf_mac_value(&mac);
+}
+
+std::vector<cf_rule> RuleTable::RulesFor(const NameScope& name, cf_rule pattern,
+                                         cf_summary& summary) const {
+  if (!name.suffix) {
+    cf_key start{};
+    CopyChunk(name.name, start);
+    SetBit(summary.names.lengths, name.name.size());
+    SetBit(summary.names.starts, cf_start_bit(start.place[0]));
+    return {Keyed(pattern, CF_LEVEL_NAME, HashOfName(name.name))};
+  }
+  Publish(summary.names.lengths, ~__u64{0});
+  Publish(summary.names.starts, ~__u64{0});
+  SetBit(summary.classes, CF_PATTERN_CLASSES + pattern.key.cls);
+  return {
+      Keyed(pattern, CF_LEVEL_PATTERN, HashOfName(*name.suffix), HashOfName(name.name)),
+      Lengths(Keyed(pattern, CF_LEVEL_PATTERN_LENGTHS, 0), name.name.size(), name.suffix->size())};
+}
+
+std::vector<cf_rule> RuleTable::RulesForPrefix(Slot folder, std::string_view start,
+                                               cf_rule pattern) const {
+  return {Keyed(pattern, CF_LEVEL_PREFIX, folder, MacOfName(start)),
+          Lengths(Keyed(pattern, CF_LEVEL_PREFIX_LENGTH, folder), start.size(), 0)};
+}
+
 uint32_t RuleTable::HashOfNames(const std::vector<Scope>& exceptions) const {
   std::set<uint64_t> hashes;
   for (const Scope& scope : exceptions) {
-    if (const auto* name = std::get_if<NameScope>(&scope)) hashes.insert(HashOfName(name->name));
+    const auto* name = std::get_if<NameScope>(&scope);
+    if (name != nullptr)
+      hashes.insert(HashOfName(name->suffix ? name->name + "/" + *name->suffix : name->name));
   }
   uint64_t all = config_->hash_seed;
   for (const uint64_t hash : hashes) all = cf_mix(all, hash);
@@ -139,10 +196,17 @@ uint32_t RuleTable::HashOfNames(const std::vector<Scope>& exceptions) const {
 void RuleTable::Link(const cf_rule& pattern, const std::vector<Scope>& scopes, cf_summary& summary,
                      std::vector<Slot>& linked) {
   const auto link_at = [&](uint16_t level, uint64_t place) {
-    cf_rule rule = pattern;
-    rule.key.level = level;
-    rule.key.place[0] = place;
-    linked.push_back(Insert(rule));
+    linked.push_back(Insert(Keyed(pattern, level, place)));
+  };
+  // A hook tries each pair of lengths once for each rule that has it.
+  std::set<std::tuple<__u64, uint16_t, uint16_t>> lengths;
+  const auto link_all = [&](const std::vector<cf_rule>& rules) {
+    for (const cf_rule& rule : rules) {
+      if (&rule == &rules.front() ||
+          lengths.emplace(rule.key.place[0], rule.first_port, rule.last_port).second) {
+        linked.push_back(Insert(rule));
+      }
+    }
   };
   std::set<Slot> shielded;
   for (const Scope& scope : scopes) {
@@ -150,13 +214,14 @@ void RuleTable::Link(const cf_rule& pattern, const std::vector<Scope>& scopes, c
       const std::vector<Slot> nodes = NodesTo(place->path);
       SetBit(summary.classes, pattern.key.cls);
       link_at(CF_LEVEL_NODE, nodes.back());
+      if (place->prefix) {
+        SetBit(summary.classes, CF_PREFIX_CLASSES + pattern.key.cls);
+        link_all(RulesForPrefix(nodes.end()[-2], place->path.substr(place->path.rfind('/') + 1),
+                                pattern));
+      }
       if (pattern.excludes != 0) shielded.insert(nodes.begin(), nodes.end() - 1);
     } else if (const auto* name = std::get_if<NameScope>(&scope)) {
-      cf_key start{};
-      CopyChunk(name->name, start);
-      SetBit(summary.names.lengths, name->name.size());
-      SetBit(summary.names.starts, cf_start_bit(start.place[0]));
-      link_at(CF_LEVEL_NAME, HashOfName(name->name));
+      link_all(RulesFor(*name, pattern, summary));
     } else if (const auto* socket = std::get_if<AbstractScope>(&scope)) {
       link_at(CF_LEVEL_NODE,
               socket->any ? CF_ABSTRACT_ROOT : Descend(CF_ABSTRACT_ROOT, socket->name));
@@ -195,7 +260,7 @@ void RuleTable::Free(Slot slot) {
 
 std::vector<Slot> RuleTable::Adopt() {
   std::vector<Slot> linked;
-  std::vector<bool> in_use(size());
+  std::vector<bool> in_use(rules_.size());
   for (const cf_bucket& bucket : buckets_) {
     for (Slot slot = bucket.head; slot != 0 && !in_use[slot]; slot = rules_[slot].next) {
       in_use[slot] = true;

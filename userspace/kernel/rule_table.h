@@ -15,8 +15,12 @@ class RuleTable {
  public:
   RuleTable(const Maps& maps, RulePages pages);
 
-  size_t size() const { return config_->rule_slots; }
-  size_t available() const { return pool_.available(); }
+  // How far grants may fill it. The rest is kept for moving sandboxes to another epoch.
+  size_t size() const;
+  size_t used() const { return pool_.size() - pool_.available(); }
+  size_t available(bool for_move) const {
+    return for_move ? pool_.available() : size() - std::min(size(), used());
+  }
   // For no more than are available. After it, linking that many entries cannot fail.
   Result<> Reserve(size_t entries);
   static size_t EntriesFor(const ScopeSet& scopes);  // At most.
@@ -52,6 +56,10 @@ class RuleTable {
   Slot Descend(Slot node, std::string_view name);
   std::vector<Slot> NodesTo(std::string_view path);  // From the root down.
   uint64_t HashOfName(std::string_view name) const;
+  uint64_t MacOfName(std::string_view name) const;
+  // Both return the rules for one scope, like `pattern`.
+  std::vector<cf_rule> RulesFor(const NameScope& name, cf_rule pattern, cf_summary& summary) const;
+  std::vector<cf_rule> RulesForPrefix(Slot folder, std::string_view start, cf_rule pattern) const;
   void Release(Slot node, std::vector<Slot>& unlinked);
 
   const cf_config* config_;

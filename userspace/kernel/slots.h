@@ -13,6 +13,7 @@ class SlotPool {
   // Slot 0 means "none", and is never handed out.
   explicit SlotPool(size_t size, Slot first = 1) : size_(size), untouched_(first) {}
 
+  size_t size() const { return size_; }
   size_t available() const { return size_ - untouched_ + returned_.size(); }
 
   // No slot at or past this will have been handed out after `count` more.
@@ -33,7 +34,7 @@ class SlotPool {
   // For a new pool: takes the slots that an earlier daemon left in use.
   void Adopt(const std::vector<bool>& in_use) {
     Slot end = untouched_;
-    for (Slot slot = untouched_; slot < size_; ++slot) end = in_use[slot] ? slot + 1 : end;
+    for (Slot slot = untouched_; slot < in_use.size(); ++slot) end = in_use[slot] ? slot + 1 : end;
     for (Slot slot = end; slot-- > untouched_;) {
       if (!in_use[slot]) Return(slot);
     }

@@ -1,7 +1,10 @@
 #include "kernel/tasks.h"
 
+#include <bpf/bpf.h>
+#include <capfence/maps.h>
 #include <sys/syscall.h>
 
+#include <array>
 #include <csignal>
 #include <map>
 #include <sstream>
@@ -13,25 +16,45 @@ namespace {
 
 Fd OpenProcess(int pid) { return Fd(static_cast<int>(syscall(SYS_pidfd_open, pid, 0))); }
 
-}  // namespace
-
-Result<std::vector<TaggedTask>> ListTasks(const std::string& path) {
-  CF_ASSIGN(const std::string text, ReadFile(path));
+Result<std::vector<TaggedTask>> ParseTasks(const std::string& text) {
   std::istringstream lines(text.substr(text.find('\n') + 1));
   std::vector<TaggedTask> tasks;
   TaggedTask task;
   uint64_t skipped = 0;
   while (lines >> task.pid >> skipped >> task.sandbox >> skipped >> task.filter_epoch >>
          task.enforced) {
-    tasks.push_back(task);
+    if (task.sandbox != CF_PROBE_ID) tasks.push_back(task);
   }
-  if (!lines.eof()) return Fail(Code::kSystem, "cannot read {}: it is not a list of tasks", path);
+  if (!lines.eof()) return Fail(Code::kSystem, "the kernel's list of tasks can't be read");
   return tasks;
 }
 
+}  // namespace
+
+// The kernel asks for another read after a long stretch with nothing to show.
+Result<std::string> ReadIterator(int link) {
+  const Fd pass(bpf_iter_create(link));
+  if (!pass) return FailErrno("list the tagged tasks");
+  std::string bytes;
+  std::array<char, 16384> block;
+  for (ssize_t got = 0; (got = read(pass.get(), block.data(), block.size())) != 0;) {
+    if (got < 0 && errno != EAGAIN && errno != EINTR) return FailErrno("list the tagged tasks");
+    bytes.append(block.data(), std::max<ssize_t>(got, 0));
+  }
+  return bytes;
+}
+
+Result<std::vector<TaggedTask>> ListTasks(int lister) {
+  return ReadIterator(lister).and_then(ParseTasks);
+}
+
+Result<std::vector<TaggedTask>> ListTasks(const std::string& pinned_path) {
+  return ReadFile(pinned_path).and_then(ParseTasks);
+}
+
 // A pidfd that was opened between two sightings of its pid is of the second process, or a dead one.
-Result<> KillTasks(const std::string& path, const std::function<bool(SandboxId)>& doomed) {
-  CF_ASSIGN(const auto first, ListTasks(path));
+Result<> KillTasks(int lister, const std::function<bool(SandboxId)>& doomed) {
+  CF_ASSIGN(const auto first, ListTasks(lister));
   std::map<int, Fd> processes;
   for (const TaggedTask& task : first) {
     if (doomed(task.sandbox) && !processes.contains(task.pid)) {
@@ -45,7 +68,7 @@ Result<> KillTasks(const std::string& path, const std::function<bool(SandboxId)>
     }
   }
   if (processes.empty()) return {};
-  CF_ASSIGN(const auto second, ListTasks(path));
+  CF_ASSIGN(const auto second, ListTasks(lister));
   for (const TaggedTask& task : second) {
     const auto process = processes.find(task.pid);
     if (process == processes.end() || !doomed(task.sandbox)) continue;

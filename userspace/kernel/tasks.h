@@ -17,12 +17,16 @@ struct TaggedTask {
   bool enforced = true;
 };
 
-// Reads the pinned `tasks` file.
-Result<std::vector<TaggedTask>> ListTasks(const std::string& path);
+// All that one pass of an iterator writes.
+Result<std::string> ReadIterator(int link);
+
+// `lister` is the link of cf_list_tasks. Unlike its pin, that can't be taken from us.
+Result<std::vector<TaggedTask>> ListTasks(int lister);
+Result<std::vector<TaggedTask>> ListTasks(const std::string& pinned_path);
 
 // Sends SIGKILL to every process of the sandboxes that `doomed` picks, and never to one that has
 // since been given the same pid.
-Result<> KillTasks(const std::string& path, const std::function<bool(SandboxId)>& doomed);
+Result<> KillTasks(int lister, const std::function<bool(SandboxId)>& doomed);
 
 Result<ProcessId> IdentifyProcess(int pid);
 

@@ -8,6 +8,8 @@
 
 #include <algorithm>
 
+#include "store/facts.h"
+
 namespace capfence {
 namespace {
 
@@ -20,13 +22,6 @@ CounterFamily& Counter(Registry& registry, const std::string& name, const std::s
 
 auto& Gauge(Registry& registry, const std::string& name, const std::string& help) {
   return prometheus::BuildGauge().Name("capfence_" + name).Help(help).Register(registry);
-}
-
-template <typename Value>
-Value FactOf(const Event& event, std::string_view name) {
-  const auto fact = std::ranges::find(event.facts, name, &Fact::name);
-  const Value* value = fact != event.facts.end() ? std::get_if<Value>(&fact->value) : nullptr;
-  return value != nullptr ? *value : Value();
 }
 
 void AddState(const Controller& controller, Registry& registry) {
@@ -109,16 +104,18 @@ void Metrics::Count(const Event& event) {
   if (event.commit_nanoseconds != 0) {
     counters_->commits.Observe(static_cast<double>(event.commit_nanoseconds) / 1e9);
   }
-  const auto text = [&](std::string_view name) { return FactOf<std::string>(event, name); };
+  const auto text = [&](std::string_view name) { return ValueOf<std::string>(event.facts, name); };
   if (event.name == "denied") {
-    counters_->denials.Add({{"class", text("class")}, {"reason", text("reason")}}).Increment();
+    counters_->denials.Add({{"class", text("class")}, {"reason", text("reason")}})
+        .Increment(
+            static_cast<double>(std::max<uint64_t>(ValueOf<uint64_t>(event.facts, "count"), 1)));
   } else if (event.name == "delegation_refused") {
     counters_->delegations.Add({{"outcome", text("code")}}).Increment();
   } else if (event.name == "remint") {
     counters_->remints.Increment();
   } else if (event.name == "delegate") {
     counters_->delegations.Add({{"outcome", "ok"}}).Increment();
-    if (FactOf<uint64_t>(event, "token_epoch") != FactOf<uint64_t>(event, "epoch")) {
+    if (ValueOf<uint64_t>(event.facts, "token_epoch") != ValueOf<uint64_t>(event.facts, "epoch")) {
       counters_->remints.Increment();
     }
   }

@@ -13,6 +13,7 @@ namespace {
 struct Written {
   const Item* table = nullptr;
   ClassRule rule;
+  bool inherits_deny = true;
 };
 using WrittenClasses = std::array<Written, kClassCount>;
 using Requirements = std::array<ClassSet, kClassCount>;
@@ -22,6 +23,8 @@ Result<std::vector<Scope>> ReadScopes(Reader& reader, Class cls, const Item* arr
   std::vector<Scope> scopes;
   for (const Item& rule : rules) {
     if (!TakesScope(cls)) return reader.FailAt(rule, fmt::format("{} takes no scope", NameOf(cls)));
+    if (use == Use::kExclude && reader.options().is_new)
+      CF_TRY(reader.At(rule, CheckUnexpanded(rule.text)));
     CF_ASSIGN(Scope scope, reader.At(rule, ParseScope(cls, rule.text, use)));
     if (const auto added = AddResolved(std::move(scope), use, reader.options().resolve, scopes);
         !added) {
@@ -32,19 +35,17 @@ Result<std::vector<Scope>> ReadScopes(Reader& reader, Class cls, const Item* arr
 }
 
 Result<ClassRule> ReadRule(Reader& reader, Class cls, const Item& table) {
-  CF_TRY(reader.CheckKeys(table, {"allow", "deny", "requires"}));
   const Item* allow_key = table.Find("allow");
   if (allow_key == nullptr && TakesScope(cls)) {
     return reader.FailAt(table, fmt::format("{} needs \"allow\"; allow = [] allows nothing, and a "
-                                            "group's class inherits no key",
+                                            "group's class inherits only \"deny\"",
                                             NameOf(cls)));
   }
   CF_ASSIGN(auto allow, ReadScopes(reader, cls, allow_key, Use::kAllow));
   CF_ASSIGN(auto deny, ReadScopes(reader, cls, table.Find("deny"), Use::kExclude));
   if (allow_key == nullptr) allow.emplace_back(WholeScope{});
 
-  ClassRule rule{.scopes = MakeScopeSet(cls, std::move(allow), std::move(deny))};
-  rule.allowed = !IsEmpty(rule.scopes);
+  ClassRule rule = ClassRule::Of(MakeScopeSet(cls, std::move(allow), std::move(deny)));
   CF_ASSIGN(const auto names, reader.Strings(table.Find("requires")));
   for (const Item& name : names) {
     CF_ASSIGN(const Class required, reader.At(name, ParseClass(name.text)));
@@ -53,7 +54,16 @@ Result<ClassRule> ReadRule(Reader& reader, Class cls, const Item& table) {
   return rule;
 }
 
-Result<WrittenClasses> ReadClasses(Reader& reader, const Item* classes) {
+Result<bool> ReadInheritance(const Reader& reader, const Item& table, bool in_group) {
+  const Item* flag = table.Find("inherit_deny");
+  if (flag == nullptr) return true;
+  if (!in_group) return reader.FailAt(*flag, "\"inherit_deny\" is only for a group's class");
+  if (flag->kind == Item::Kind::kBoolean) return flag->text == "true";
+  return reader.FailAt(
+      *flag, fmt::format("\"inherit_deny\" must be true or false, not {}", flag->kind_name));
+}
+
+Result<WrittenClasses> ReadClasses(Reader& reader, const Item* classes, bool in_group) {
   CF_ASSIGN(const auto tables, reader.Entries(classes));
   WrittenClasses written;
   for (const Item& table : tables) {
@@ -65,6 +75,8 @@ Result<WrittenClasses> ReadClasses(Reader& reader, const Item* classes) {
                                        Quote(slot.table->key), slot.table->line));
     }
     slot.table = &table;
+    CF_TRY(reader.CheckKeys(table, {"allow", "deny", "requires", "inherit_deny"}));
+    CF_ASSIGN(slot.inherits_deny, ReadInheritance(reader, table, in_group));
     CF_ASSIGN(slot.rule, ReadRule(reader, cls, table));
   }
   return written;
@@ -96,6 +108,26 @@ Result<> CheckNoCycle(const Reader& reader, const WrittenClasses& own, const Req
   return {};
 }
 
+void AlsoDeny(Class cls, ClassRule& rule, const std::vector<Scope>& denied) {
+  if (denied.empty() || rule.scopes.allow.empty()) return;
+  std::vector<Scope>& exclude = rule.scopes.exclude;
+  exclude.insert(exclude.end(), denied.begin(), denied.end());
+  rule = ClassRule::Of(MakeScopeSet(cls, std::move(rule.scopes.allow), std::move(exclude)),
+                       rule.prerequisites);
+}
+
+// What can't be read must not be emptied, replaced or removed either.
+void WidenDenials(Ceiling& ceiling, const WrittenClasses& own, const WrittenClasses& inherited) {
+  for (const Class cls : kAllClasses) {
+    const size_t i = IndexOf(cls);
+    if (own[i].table != nullptr && own[i].inherits_deny) {
+      AlsoDeny(cls, ceiling.rules[i], inherited[i].rule.scopes.exclude);
+    }
+  }
+  AlsoDeny(Class::kFsWrite, ceiling.rules[IndexOf(Class::kFsWrite)],
+           ceiling[Class::kFsRead].scopes.exclude);
+}
+
 Result<Ceiling> MakeCeiling(const Reader& reader, const WrittenClasses& own,
                             const WrittenClasses& inherited) {
   Ceiling ceiling;
@@ -105,6 +137,7 @@ Result<Ceiling> MakeCeiling(const Reader& reader, const WrittenClasses& own,
     direct[i] = ceiling.rules[i].prerequisites;
   }
   CF_TRY(CheckNoCycle(reader, own, direct));
+  if (reader.options().deny_reach == DenyReach::kWide) WidenDenials(ceiling, own, inherited);
   for (size_t via = 0; via < kClassCount; ++via) {
     for (ClassRule& rule : ceiling.rules) {
       if (rule.prerequisites[via]) rule.prerequisites |= ceiling.rules[via].prerequisites;
@@ -127,7 +160,7 @@ size_t InheritedBytes(const WrittenClasses& own, const WrittenClasses& base) {
   size_t bytes = 0;
   for (size_t i = 0; i < kClassCount; ++i) {
     const ScopeSet& scopes = base[i].rule.scopes;
-    if (own[i].table == nullptr) bytes += BytesOf(scopes.allow) + BytesOf(scopes.exclude);
+    bytes += (own[i].table == nullptr ? BytesOf(scopes.allow) : 0) + BytesOf(scopes.exclude);
   }
   return bytes;
 }
@@ -143,7 +176,7 @@ Result<> ReadGroups(Reader& reader, const Item* table, const WrittenClasses& bas
   for (const Item& group : groups) {
     CF_TRY(reader.At(group, CheckName("group", group.key)));
     CF_TRY(reader.CheckKeys(group, {"classes"}));
-    CF_ASSIGN(const WrittenClasses own, ReadClasses(reader, group.Find("classes")));
+    CF_ASSIGN(const WrittenClasses own, ReadClasses(reader, group.Find("classes"), true));
     inherited_bytes += InheritedBytes(own, base);
     if (inherited_bytes > limits.max_inherited_bytes) {
       return reader.FailAt(group,
@@ -159,7 +192,7 @@ Result<> ReadGroups(Reader& reader, const Item* table, const WrittenClasses& bas
 }  // namespace
 
 Result<> ReadCeilings(Reader& reader, const Item& root, Policy& policy) {
-  CF_ASSIGN(const WrittenClasses base, ReadClasses(reader, root.Find("classes")));
+  CF_ASSIGN(const WrittenClasses base, ReadClasses(reader, root.Find("classes"), false));
   CF_ASSIGN(policy.base, MakeCeiling(reader, base, {}));
   return ReadGroups(reader, root.Find("groups"), base, policy);
 }

@@ -8,11 +8,20 @@
 namespace capfence {
 namespace {
 
+// IANA's special-purpose ranges, multicast, and the address of Azure's platform services.
 constexpr std::array kInternal = {
-    "0.0.0.0/8",     "10.0.0.0/8",   "100.64.0.0/10",    "127.0.0.0/8",   "169.254.0.0/16",
-    "172.16.0.0/12", "192.0.0.0/24", "192.168.0.0/16",   "198.18.0.0/15", "224.0.0.0/4",
-    "240.0.0.0/4",   "[::]/96",      "[64:ff9b:1::]/48", "[fc00::]/7",    "[fe80::]/10",
-    "[fec0::]/10",   "[ff00::]/8"};
+    "0.0.0.0/8",        "10.0.0.0/8",      "100.64.0.0/10",   "127.0.0.0/8",
+    "168.63.129.16/32", "169.254.0.0/16",  "172.16.0.0/12",   "192.0.0.0/24",
+    "192.0.2.0/24",     "192.31.196.0/24", "192.52.193.0/24", "192.88.99.0/24",
+    "192.168.0.0/16",   "192.175.48.0/24", "198.18.0.0/15",   "198.51.100.0/24",
+    "203.0.113.0/24",   "224.0.0.0/4",     "240.0.0.0/4",     "[::]/96",
+    "[64:ff9b:1::]/48", "[2001::]/23",     "[2001:db8::]/32", "[2620:4f:8000::]/48",
+    "[3fff::]/20",      "[fc00::]/7",      "[fe80::]/10",     "[fec0::]/10",
+    "[ff00::]/8"};
+
+// All of IPv6 that is not for global unicast. NAT64's prefix is in here, and goes by what it
+// carries.
+constexpr std::array kUnassigned = {"[::]/3", "[4000::]/2", "[8000::]/1"};
 
 // NAT64 and 6to4 carry an IPv4 address after their prefix.
 constexpr std::array kCarriers = {"[64:ff9b::]/96", "[2002::]/16"};
@@ -57,6 +66,10 @@ std::optional<NetScope> InternalNetworkOf(const NetScope& address) {
   static const std::vector<NetScope> networks = InternalNetworks();
   for (const NetScope& network : networks) {
     if (Contains({{network}, {}}, address)) return network;
+  }
+  if (Contains({{*ParseNet(kCarriers[0])}, {}}, address)) return std::nullopt;
+  for (const char* text : kUnassigned) {
+    if (Contains({{*ParseNet(text)}, {}}, address)) return *ParseNet(text);
   }
   return std::nullopt;
 }

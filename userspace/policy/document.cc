@@ -20,7 +20,8 @@ std::pair<Item::Kind, std::string_view> KindOf(const toml::node& node) {
   if (node.is_string()) return {Item::Kind::kString, "a string"};
   if (node.is_integer()) return {Item::Kind::kInteger, "an integer"};
   if (node.is_floating_point()) return {Item::Kind::kOther, "a float"};
-  return {Item::Kind::kOther, node.is_boolean() ? "a boolean" : "a date or time"};
+  if (node.is_boolean()) return {Item::Kind::kBoolean, "a boolean"};
+  return {Item::Kind::kOther, "a date or time"};
 }
 
 Item Convert(const toml::node& node, std::string_view key, size_t line) {
@@ -28,6 +29,7 @@ Item Convert(const toml::node& node, std::string_view key, size_t line) {
   std::tie(item.kind, item.kind_name) = KindOf(node);
   if (const auto* string = node.as_string()) item.text = string->get();
   if (const auto* integer = node.as_integer()) item.text = std::to_string(integer->get());
+  if (const auto* flag = node.as_boolean()) item.text = flag->get() ? "true" : "false";
   if (const auto* array = node.as_array()) {
     for (const toml::node& element : *array) {
       item.children.push_back(Convert(element, "", element.source().begin.line));

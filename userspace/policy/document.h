@@ -11,14 +11,14 @@
 namespace capfence {
 
 struct Item {
-  enum class Kind : uint8_t { kTable, kArray, kString, kInteger, kOther };
+  enum class Kind : uint8_t { kTable, kArray, kString, kInteger, kBoolean, kOther };
 
   std::string key;  // Empty in an array.
   size_t line = 1;
   size_t column = 1;  // Of the value, in characters.
   Kind kind = Kind::kOther;
   std::string_view kind_name;  // For messages: "a table".
-  std::string text;            // A string, or an integer in decimal.
+  std::string text;            // A string, an integer in decimal, "true" or "false".
   std::vector<Item> children;
 
   const Item* Find(std::string_view child_key) const;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <memory>
 
 #include "base/fd.h"
@@ -43,6 +44,20 @@ Result<> AddFlagRules(const Context& context, int number, uint64_t allowed, uint
   return AddFlagRule(context, SCMP_ACT_ALLOW, number, ~allowed, 0);
 }
 
+// A pipe has no offset, so a call that gives one has a file at that end. EINVAL is what programs
+// get for files that can't be spliced.
+Result<> AddSpliceRules(const Context& context, int number) {
+  std::array<scmp_arg_cmp, 2> offsets = {
+      {{.arg = 1, .op = SCMP_CMP_EQ}, {.arg = 3, .op = SCMP_CMP_EQ}}};
+  CF_TRY(Check(seccomp_rule_add_exact_array(context.get(), SCMP_ACT_ERRNO(EINVAL), number, 2,
+                                            offsets.data())));
+  for (scmp_arg_cmp& offset : offsets) {
+    offset.op = SCMP_CMP_NE;
+    CF_TRY(Check(seccomp_rule_add_exact_array(context.get(), SCMP_ACT_ALLOW, number, 1, &offset)));
+  }
+  return {};
+}
+
 Result<> AddCall(const Context& context, std::string_view name, int number, bool listed) {
   // clone has no bit left for a new flag. unshare has, so its flags are listed.
   constexpr uint64_t kUnshareFlags =
@@ -51,6 +66,9 @@ Result<> AddCall(const Context& context, std::string_view name, int number, bool
   if (IsNeverAllowed(name) || (!allowed && IsRecentSyscall(number))) {
     return {};  // Left to the default action.
   }
+  // Between pipes these pass no hook, and a named FIFO is a pipe. bpf/fifos.h has the rest.
+  if (allowed && (name == "tee" || name == "vmsplice")) return {};
+  if (name == "splice") return AddSpliceRules(context, number);
   if (allowed && name == "clone") {
     return AddFlagRules(context, number, ~kNamespaceFlags, kNamespaceFlags);
   }

@@ -95,6 +95,14 @@ void Append(const NameLayer& layer, std::vector<Scope>& out) {
   }
 }
 
+// Whatever the ports.
+bool HoldsNames(const HostScope& outer, const HostScope& inner) {
+  if (outer.name == inner.name) return outer.beneath == inner.beneath;
+  const size_t before = inner.name.size() - outer.name.size();
+  return outer.beneath && (outer.name.empty() ||
+                           (inner.name.ends_with(outer.name) && inner.name[before - 1] == '.'));
+}
+
 }  // namespace
 
 bool HasHosts(const std::vector<Scope>& scopes) {
@@ -129,16 +137,16 @@ void HostIntersect(const ScopeSet& a, const ScopeSet& b, ScopeSet& out) {
   Append(Choose(needs, excluded), out.exclude);
 }
 
+bool HostsOverlap(const HostScope& a, const HostScope& b) {
+  return a.first_port <= b.last_port && b.first_port <= a.last_port &&
+         (HoldsNames(a, b) || HoldsNames(b, a));
+}
+
 bool HostContains(const ScopeSet& set, const HostScope& object) {
   const auto holds = [&](const Scope& scope) {
     const auto* host = std::get_if<HostScope>(&scope);
-    if (host == nullptr || object.first_port < host->first_port ||
-        object.first_port > host->last_port)
-      return false;
-    if (!host->beneath) return host->name == object.name;
-    const size_t before = object.name.size() - host->name.size();
-    return host->name.empty() ||
-           (object.name.ends_with(host->name) && before > 0 && object.name[before - 1] == '.');
+    return host != nullptr && host->first_port <= object.first_port &&
+           object.first_port <= host->last_port && HoldsNames(*host, object);
   };
   return std::ranges::any_of(set.allow, holds) && std::ranges::none_of(set.exclude, holds);
 }

@@ -12,6 +12,8 @@ bool HostCovers(const ScopeSet& outer, const ScopeSet& inner);
 // Appends the scopes of the intersection to `out`.
 void HostIntersect(const ScopeSet& a, const ScopeSet& b, ScopeSet& out);
 
+bool HostsOverlap(const HostScope& a, const HostScope& b);
+
 bool HostContains(const ScopeSet& set, const HostScope& object);
 
 }  // namespace capfence

@@ -238,6 +238,11 @@ void NetIntersect(const ScopeSet& a, const ScopeSet& b, ScopeSet& out) {
   }
 }
 
+bool NetsOverlap(const NetScope& a, const NetScope& b) {
+  return (HoldsAddress(a, b) || HoldsAddress(b, a)) && a.first_port <= b.last_port &&
+         b.first_port <= a.last_port;
+}
+
 bool NetContains(const ScopeSet& set, const NetScope& object) {
   const auto holds = [point = Unmapped(object)](const Scope& scope) {
     const auto* net = std::get_if<NetScope>(&scope);

@@ -120,7 +120,7 @@ Result<Policy> ParsePolicy(std::string_view text, const ParseOptions& options) {
 
   Policy policy;
   CF_TRY(ReadCeilings(reader, root, policy));
-  CF_ASSIGN(policy.syscalls, ReadSyscalls(reader, root.Find("syscalls"), options.check_syscalls));
+  CF_ASSIGN(policy.syscalls, ReadSyscalls(reader, root.Find("syscalls"), options.is_new));
   CF_ASSIGN(const auto profiles, reader.Entries(root.Find("profiles")));
   for (const Item& profile : profiles) {
     CF_ASSIGN(policy.profiles[profile.key], ReadProfile(reader, profile));
@@ -128,14 +128,16 @@ Result<Policy> ParsePolicy(std::string_view text, const ParseOptions& options) {
   return policy;
 }
 
-Result<Policy> ParsePublishedPolicy(std::string_view text, uint64_t epoch, LinkFollower resolve) {
+Result<Policy> ParsePublishedPolicy(std::string_view text, uint64_t epoch, DenyReach deny_reach,
+                                    LinkFollower resolve) {
   return ParsePolicy(text, {.file_name = fmt::format("epoch {}", epoch),
                             .max_bytes = SIZE_MAX,
                             .max_rules = SIZE_MAX,
                             .resolve = std::move(resolve),
                             .max_groups = SIZE_MAX,
                             .max_inherited_bytes = SIZE_MAX,
-                            .check_syscalls = false});
+                            .is_new = false,
+                            .deny_reach = deny_reach});
 }
 
 std::string_view DefaultPolicyText() { return kDefaultPolicy; }

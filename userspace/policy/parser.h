@@ -18,7 +18,8 @@ struct ParseOptions {
   LinkFollower resolve;     // For the paths of `allow` and `deny`. Unset: each names itself.
   size_t max_groups = 256;
   size_t max_inherited_bytes = size_t{32} << 20;  // Each group copies the rules that it inherits.
-  bool check_syscalls = true;
+  bool is_new = true;  // Not yet an epoch, so today's view of what is a mistake counts.
+  DenyReach deny_reach = DenyReach::kWide;
 };
 
 // Fails with `bad_policy` as "FILE:LINE: cause", with the facts `file` and `line`, or with `limit`.
@@ -26,7 +27,8 @@ Result<Policy> ParsePolicy(std::string_view text, const ParseOptions& options = 
 
 // For the text of an epoch, which some build on some host has accepted. Neither today's limits nor
 // today's view of which calls may be named have a say in it.
-Result<Policy> ParsePublishedPolicy(std::string_view text, uint64_t epoch, LinkFollower resolve);
+Result<Policy> ParsePublishedPolicy(std::string_view text, uint64_t epoch, DenyReach deny_reach,
+                                    LinkFollower resolve);
 
 // The text of epoch 1, which allows every class in full.
 std::string_view DefaultPolicyText();

@@ -3,6 +3,7 @@
 #include <sys/un.h>
 
 #include <algorithm>
+#include <cctype>
 
 #include "base/text.h"
 #include "policy/scope_text.h"
@@ -86,19 +87,66 @@ Result<PathScope> Clean(std::string_view path) {
 
 Result<PathScope> ParsePath(std::string_view text) {
   CF_ASSIGN(const std::string path,
-            Literal(text, "a path covers all beneath it, and **/NAME excludes one exact name"));
+            Literal(text,
+                    "a path covers all beneath it, a grant may end in *, and **/NAME excludes a "
+                    "name that may have one *"));
   return Clean(path);
 }
 
+Result<PathScope> ParsePrefix(std::string_view text) {
+  text.remove_suffix(1);
+  // Parsed with one more letter, a last name of "." is kept.
+  CF_ASSIGN(PathScope scope, ParsePath(std::string(text) + "_"));
+  scope.path.pop_back();
+  const std::string_view name = std::string_view(scope.path).substr(scope.path.rfind('/') + 1);
+  if (name.empty())
+    return Fail(Code::kBadScope, "a path covers all beneath it, so leave out the *");
+  if (name == "." || name == "..") {
+    return Fail(Code::kBadScope, "write more of the name than dots before the *");
+  }
+  scope.prefix = true;
+  return scope;
+}
+
 Result<NameScope> ParseName(std::string_view name) {
-  CF_ASSIGN(std::string bytes, Literal(name, "**/ takes one exact name"));
-  while (bytes.ends_with('/')) bytes.pop_back();
-  bytes.erase(0, bytes.find_first_not_of('/'));
+  while (name.ends_with('/')) name.remove_suffix(1);
+  name.remove_prefix(std::min(name.find_first_not_of('/'), name.size()));
+  // The star is a letter while the rest is checked, so that "[a*]" is still seen as a glob.
+  const size_t star = name.find('*');
+  std::string starless(name);
+  if (star != std::string_view::npos) starless[star] = '_';
+  CF_ASSIGN(std::string bytes, Literal(starless, "**/ takes one name, which may have one *"));
   if (bytes.empty() || bytes == ".") return Fail(Code::kBadScope, "**/ needs a name after it");
   if (bytes.find('/') != std::string_view::npos)
     return Fail(Code::kBadScope, "**/ takes one name, not a path");
   CF_TRY(CheckComponent(bytes));
-  return NameScope{std::move(bytes)};
+  if (star == std::string_view::npos) return NameScope{std::move(bytes)};
+  if (name == "*") return Fail(Code::kBadScope, "**/* would exclude everything");
+  return NameScope{Unescape(name.substr(0, star)), Unescape(name.substr(star + 1))};
+}
+
+std::string FormatName(const NameScope& scope) {
+  if (!scope.suffix) return PathScopeText(scope.name);
+  // No name has a slash, so that can hold the star's place.
+  std::string text = PathScopeText(scope.name + "/" + *scope.suffix);
+  text[text.find('/')] = '*';
+  return text;
+}
+
+Result<> CheckUnexpanded(std::string_view text) {
+  for (size_t i = 0; i < text.size(); ++i) {
+    const bool starts_name = i == 0 || text[i - 1] == '/';
+    const char next = i + 1 < text.size() ? text[i + 1] : '/';
+    if ((text[i] == '$' && (std::isalpha(static_cast<uint8_t>(next)) != 0 || next == '_' ||
+                            next == '{' || next == '(')) ||
+        (text[i] == '~' && starts_name && next == '/')) {
+      return Fail(Code::kBadScope,
+                  "{} would hide nothing, since nothing expands its {}: write the path in full (a "
+                  "literal {} is {})",
+                  Quote(text), text[i], text[i], Hex(text[i]));
+    }
+  }
+  return {};
 }
 
 Result<AbstractScope> ParseAbstract(std::string_view name) {

@@ -4,12 +4,13 @@
 #include "policy/place_algebra.h"
 
 #include <algorithm>
+#include <tuple>
 
 namespace capfence {
 namespace {
 
 using Places = std::vector<const Scope*>;
-using Names = std::vector<std::string_view>;
+using Names = std::vector<const NameScope*>;
 
 bool IsPlace(const Scope& scope) {
   return !std::holds_alternative<NetScope>(scope) && !std::holds_alternative<HostScope>(scope) &&
@@ -18,22 +19,12 @@ bool IsPlace(const Scope& scope) {
 
 bool IsPath(const Scope* scope) { return std::holds_alternative<PathScope>(*scope); }
 
-bool IsWithin(const Scope& inner, const Scope& outer) {
-  if (inner.index() != outer.index()) return false;
-  if (const auto* top = std::get_if<PathScope>(&outer)) {
-    const std::string& path = std::get<PathScope>(inner).path;
-    const size_t length = top->path.size();
-    return path.starts_with(top->path) &&
-           (length == 1 || path.size() == length || path[length] == '/');
-  }
-  const auto* abstract = std::get_if<AbstractScope>(&outer);
-  return (abstract != nullptr && abstract->any) || inner == outer;
-}
-
-// With the slash as the least byte, "/a/b" comes before "/a.b".
-bool PathPrecedes(std::string_view a, std::string_view b) {
-  const auto [in_a, in_b] = std::ranges::mismatch(a, b);
-  if (in_a == a.end() || in_b == b.end()) return in_b != b.end();
+// With the end of a prefix as the least byte and the slash as the next, "/a*" comes before "/a",
+// that before "/a/b", and that before "/a.b".
+bool PathPrecedes(const PathScope& a, const PathScope& b) {
+  const auto [in_a, in_b] = std::ranges::mismatch(a.path, b.path);
+  if (in_a == a.path.end() && in_b == b.path.end()) return a.prefix && !b.prefix;
+  if (in_a == a.path.end() || in_b == b.path.end()) return in_b != b.path.end();
   if (*in_a == '/' || *in_b == '/') return *in_a == '/';
   return static_cast<uint8_t>(*in_a) < static_cast<uint8_t>(*in_b);
 }
@@ -42,7 +33,7 @@ bool PathPrecedes(std::string_view a, std::string_view b) {
 bool Precedes(const Scope* a, const Scope* b) {
   if (a->index() != b->index()) return a->index() < b->index();
   if (const auto* first = std::get_if<PathScope>(a)) {
-    return PathPrecedes(first->path, std::get<PathScope>(*b).path);
+    return PathPrecedes(*first, std::get<PathScope>(*b));
   }
   if (const auto* first = std::get_if<AbstractScope>(a)) {
     const auto& second = std::get<AbstractScope>(*b);
@@ -63,17 +54,34 @@ Places PlacesOf(Lists lists) {
   return places;
 }
 
-// Sorted, each once.
+bool NamePrecedes(const NameScope* a, const NameScope* b) {
+  return std::tie(a->suffix, a->name) < std::tie(b->suffix, b->name);
+}
+
+// Sorted, each once. The patterns come last.
 Names NamesIn(Lists lists) {
   Names names;
   for (const auto* list : lists) {
     for (const Scope& scope : *list) {
-      if (const auto* name = std::get_if<NameScope>(&scope)) names.emplace_back(name->name);
+      if (const auto* name = std::get_if<NameScope>(&scope)) names.push_back(name);
     }
   }
-  std::ranges::sort(names);
-  names.erase(std::unique(names.begin(), names.end()), names.end());
+  std::ranges::sort(names, NamePrecedes);
+  const auto same = [](const NameScope* a, const NameScope* b) { return *a == *b; };
+  names.erase(std::unique(names.begin(), names.end(), same), names.end());
   return names;
+}
+
+// Whether `names` exclude all that `name` does. It would take hundreds of patterns to fill another.
+bool Excludes(const Names& names, const NameScope& name) {
+  if (std::ranges::binary_search(names, &name, NamePrecedes)) return true;
+  const std::string_view end = name.suffix ? *name.suffix : name.name;
+  for (auto at = names.rbegin(); at != names.rend() && (*at)->suffix; ++at) {
+    const auto& [start, suffix] = **at;
+    const bool fits = name.suffix || start.size() + suffix->size() <= name.name.size();
+    if (fits && name.name.starts_with(start) && end.ends_with(*suffix)) return true;
+  }
+  return false;
 }
 
 // Sorted, without those that are within another.
@@ -97,8 +105,12 @@ bool HasAnyName(const Scope& place, const Names& names) {
   while (!rest.empty()) {
     rest.remove_prefix(1);
     const std::string_view name = rest.substr(0, rest.find('/'));
-    if (std::ranges::binary_search(names, name)) return true;
     rest.remove_prefix(name.size());
+    const bool is_open = rest.empty() && std::get<PathScope>(place).prefix;
+    if (Excludes(names, {std::string(name), is_open ? std::optional("") : std::nullopt}) &&
+        !name.empty()) {
+      return true;
+    }
   }
   return false;
 }
@@ -122,6 +134,18 @@ struct Index {
 
 }  // namespace
 
+bool IsWithin(const Scope& inner, const Scope& outer) {
+  if (inner.index() != outer.index()) return false;
+  if (const auto* top = std::get_if<PathScope>(&outer)) {
+    const auto& [path, is_prefix] = std::get<PathScope>(inner);
+    const size_t length = top->path.size();
+    if (!path.starts_with(top->path)) return false;
+    return top->prefix || length == 1 || (path.size() == length ? !is_prefix : path[length] == '/');
+  }
+  const auto* abstract = std::get_if<AbstractScope>(&outer);
+  return (abstract != nullptr && abstract->any) || inner == outer;
+}
+
 bool HasPaths(const std::vector<Scope>& scopes) {
   return std::ranges::any_of(scopes, [](const Scope& scope) { return IsPath(&scope); });
 }
@@ -130,7 +154,8 @@ bool PlaceCovers(const ScopeSet& outer, const ScopeSet& inner) {
   const Index out(outer);
   const Index in(inner);
   // Beneath any path that `inner` holds there can be every name that it doesn't exclude.
-  const bool lacks_a_name = !std::ranges::includes(in.names, out.names);
+  const bool lacks_a_name = std::ranges::any_of(
+      out.names, [&](const NameScope* name) { return !Excludes(in.names, *name); });
   for (const Scope* place : in.allowed) {
     if (in.Holds(*place) && (!out.Holds(*place) || (lacks_a_name && IsPath(place)))) return false;
   }
@@ -150,7 +175,7 @@ void PlaceIntersect(const ScopeSet& a, const ScopeSet& b, ScopeSet& out) {
     if (IsWithinAny(*place, allowed) && !HasAnyName(*place, names)) out.exclude.push_back(*place);
   }
   if (std::ranges::none_of(allowed, IsPath)) return;
-  for (const std::string_view name : names) out.exclude.emplace_back(NameScope{std::string(name)});
+  for (const NameScope* name : names) out.exclude.emplace_back(*name);
 }
 
 bool PlaceContains(const ScopeSet& set, const Scope& object) {

@@ -6,6 +6,9 @@
 
 namespace capfence {
 
+// For two places. False for scopes of different kinds.
+bool IsWithin(const Scope& inner, const Scope& outer);
+
 bool HasPaths(const std::vector<Scope>& scopes);
 
 bool PlaceCovers(const ScopeSet& outer, const ScopeSet& inner);

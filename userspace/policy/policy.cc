@@ -15,7 +15,54 @@ bool IsAlphanumeric(char c) {
 
 bool IsNameCharacter(char c) { return IsAlphanumeric(c) || c == '_' || c == '.' || c == '-'; }
 
+bool OverlapsAny(const Scope& rule, const std::vector<Scope>& wanted) {
+  return std::holds_alternative<NameScope>(rule) ||
+         std::ranges::any_of(wanted, std::bind_front(Overlap, std::cref(rule)));
+}
+
+std::vector<Scope> Picked(const std::vector<Scope>& rules, const std::vector<size_t>& positions,
+                          const std::vector<Scope>& wanted) {
+  std::vector<Scope> picked;
+  for (const size_t position : positions) {
+    if (OverlapsAny(rules[position], wanted)) picked.push_back(rules[position]);
+  }
+  return picked;
+}
+
 }  // namespace
+
+ClassRule ClassRule::Of(ScopeSet scopes, ClassSet prerequisites) {
+  constexpr size_t kFewRules = 8;
+  ClassRule rule{.scopes = std::move(scopes), .prerequisites = prerequisites};
+  rule.allowed = !IsEmpty(rule.scopes);
+  if (rule.scopes.allow.size() + rule.scopes.exclude.size() > kFewRules) {
+    rule.index = std::make_shared<const ScopeIndex>(rule.scopes);
+  }
+  return rule;
+}
+
+ScopeSet ClassRule::Near(const std::vector<Scope>& wanted) const {
+  if (!index) return scopes;
+  return {Picked(scopes.allow, index->AllowsNear(wanted), wanted),
+          Picked(scopes.exclude, index->ExclusionsNear(wanted), wanted)};
+}
+
+ScopeSet ClassRule::Within(const ScopeSet& wanted) const {
+  return index ? Intersect(wanted, Near(wanted.allow)) : Intersect(wanted, scopes);
+}
+
+// For a wide scope, the first rule within it mostly settles this.
+bool ClassRule::AllowsSome(const ScopeSet& wanted) const {
+  if (!index) return !IsEmpty(Intersect(wanted, scopes));
+  for (const size_t position : index->AllowsNear(wanted.allow)) {
+    const Scope& rule = scopes.allow[position];
+    if (!OverlapsAny(rule, wanted.allow)) continue;
+    const std::vector<Scope> shared = Intersect({wanted.allow, {}}, {{rule}, {}}).allow;
+    const ScopeSet one{{rule}, Picked(scopes.exclude, index->ExclusionsNear(shared), shared)};
+    return !IsEmpty(Intersect(wanted, one)) || !IsEmpty(Within(wanted));
+  }
+  return false;
+}
 
 const Ceiling& Policy::CeilingFor(std::string_view group) const {
   const auto found = groups.find(group);

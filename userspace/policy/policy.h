@@ -4,11 +4,13 @@
 #include <array>
 #include <functional>
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "policy/class.h"
+#include "policy/scope_index.h"
 #include "policy/scope_set.h"
 #include "policy/syscalls.h"
 
@@ -20,7 +22,27 @@ struct ClassRule {
   ScopeSet scopes;
   bool allowed = false;    // `scopes` is not empty.
   ClassSet prerequisites;  // What `requires` names, and what those classes require in turn.
-  bool operator==(const ClassRule&) const = default;
+  std::shared_ptr<const ScopeIndex> index;  // Of `scopes`, if those are many.
+
+  static ClassRule Of(ScopeSet scopes, ClassSet prerequisites = {});
+
+  // As Intersect with `scopes`, and as !IsEmpty of that. Rules that don't overlap `wanted` cost
+  // nothing.
+  ScopeSet Within(const ScopeSet& wanted) const;
+  bool AllowsSome(const ScopeSet& wanted) const;
+  // The rules that have any bearing on `wanted`.
+  ScopeSet Near(const std::vector<Scope>& wanted) const;
+
+  bool operator==(const ClassRule& other) const {
+    return prerequisites == other.prerequisites && allowed == other.allowed &&
+           ((index && index == other.index) || scopes == other.scopes);
+  }
+};
+
+// How far a `deny` reaches. An epoch keeps the one that it was published with.
+enum class DenyReach : uint8_t {
+  kOwnTable,  // Release 0.1.0: only the table that it is in.
+  kWide,      // Also each group's table of that class, and from fs:read to fs:write.
 };
 
 struct Ceiling {

@@ -16,7 +16,7 @@ Result<Scope> ParsePlace(Class cls, std::string_view text, Use use) {
     if (use != Use::kExclude) return Fail(Code::kBadScope, "**/NAME can only deny or except");
     return ParseName(text.substr(kAnyDepth.size()));
   }
-  return ParsePath(text);
+  return use == Use::kAllow && text.ends_with('*') ? ParsePrefix(text) : ParsePath(text);
 }
 
 Result<Scope> ParseForClass(Class cls, std::string_view text, Use use) {
@@ -36,9 +36,11 @@ struct Formatter {
   std::string operator()(const WholeScope&) const { return ""; }
   std::string operator()(const NetScope& scope) const { return FormatNet(scope); }
   std::string operator()(const HostScope& scope) const { return FormatHost(scope); }
-  std::string operator()(const PathScope& scope) const { return PathScopeText(scope.path); }
+  std::string operator()(const PathScope& scope) const {
+    return PathScopeText(scope.path) + (scope.prefix ? "*" : "");
+  }
   std::string operator()(const NameScope& scope) const {
-    return fmt::format("{}{}", kAnyDepth, PathScopeText(scope.name));
+    return fmt::format("{}{}", kAnyDepth, FormatName(scope));
   }
   std::string operator()(const AbstractScope& scope) const {
     return fmt::format("@{}", scope.any ? "*" : PathScopeText(scope.name));
@@ -60,6 +62,14 @@ Result<> AddResolved(Scope scope, Use use, const LinkFollower& follow, std::vect
   const auto* written = std::get_if<PathScope>(&scope);
   if (written == nullptr || !follow) {
     scopes.push_back(std::move(scope));
+    return {};
+  }
+  if (written->prefix) {  // It stands for names, so only its folder is resolved.
+    const size_t slash = written->path.rfind('/');
+    CF_ASSIGN(const auto folders,
+              SpellingsOf(written->path.substr(0, std::max<size_t>(slash, 1)), follow));
+    CF_ASSIGN(const PathScope place, MakePathScope(folders.back() + written->path.substr(slash)));
+    scopes.emplace_back(PathScope{place.path, true});
     return {};
   }
   CF_ASSIGN(const auto spellings, SpellingsOf(written->path, follow));

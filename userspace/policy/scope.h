@@ -4,6 +4,7 @@
 #include <array>
 #include <compare>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -42,14 +43,18 @@ struct HostScope {
 };
 
 // A place and all beneath it: raw bytes, absolute, with no empty, "." or ".." component.
+// With `prefix`, written "path*", also each place in its folder whose name starts as its own does.
 struct PathScope {
   std::string path;
+  bool prefix = false;
   auto operator<=>(const PathScope&) const = default;
 };
 
-// "**/name": every path that has this component. It can only exclude.
+// "**/name": every path that has this component. It can only exclude. With a `suffix` it is the
+// pattern "**/name*suffix", of which one end may be empty.
 struct NameScope {
   std::string name;
+  std::optional<std::string> suffix;
   auto operator<=>(const NameScope&) const = default;
 };
 
@@ -66,6 +71,9 @@ enum class Use : uint8_t { kAllow, kExclude };
 
 // Fails with `bad_scope`. Paths and names may hold \xNN (base/text.h).
 Result<Scope> ParseScope(Class cls, std::string_view text, Use use);
+
+// For an exclusion that is new. Taken as it stands, "$HOME" or "~" would hide nothing.
+Result<> CheckUnexpanded(std::string_view text);
 
 // The canonical text, which parses back to `scope`, in valid UTF-8. Empty for WholeScope.
 std::string FormatScope(const Scope& scope);

@@ -76,6 +76,14 @@ ScopeSet Intersect(const ScopeSet& a, const ScopeSet& b) {
   return both;
 }
 
+bool Overlap(const Scope& a, const Scope& b) {
+  if (a.index() != b.index() || std::holds_alternative<NameScope>(a)) return false;
+  if (const auto* net = std::get_if<NetScope>(&a)) return NetsOverlap(*net, std::get<NetScope>(b));
+  if (const auto* host = std::get_if<HostScope>(&a))
+    return HostsOverlap(*host, std::get<HostScope>(b));
+  return IsWithin(a, b) || IsWithin(b, a);
+}
+
 bool Contains(const ScopeSet& set, const Scope& object) {
   if (const auto* net = std::get_if<NetScope>(&object)) return NetContains(set, *net);
   if (const auto* host = std::get_if<HostScope>(&object)) return HostContains(set, *host);

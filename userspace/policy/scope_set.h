@@ -34,6 +34,9 @@ bool Covers(const ScopeSet& outer, const ScopeSet& inner);
 // Networks crossed with port ranges can need a scope for each pair, one from `a` and one from `b`.
 ScopeSet Intersect(const ScopeSet& a, const ScopeSet& b);
 
+// Whether two scopes have an object in common. A NameScope has none.
+bool Overlap(const Scope& a, const Scope& b);
+
 // Whether `set` holds one object: an address or a host and a port, an abstract name, or a path
 // itself (not what is beneath it).
 bool Contains(const ScopeSet& set, const Scope& object);

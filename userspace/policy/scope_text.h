@@ -29,6 +29,8 @@ std::string FormatHost(const HostScope& scope);
 NetScope Unmapped(NetScope scope);
 
 Result<PathScope> ParsePath(std::string_view text);
+Result<PathScope> ParsePrefix(std::string_view text);  // It ends with "*".
+std::string FormatName(const NameScope& scope);
 Result<NameScope> ParseName(std::string_view name);          // What follows "**/".
 Result<AbstractScope> ParseAbstract(std::string_view name);  // What follows "@".
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sqlite3.h>
 
+#include <cstdio>
 #include <stdexcept>
 
 #include "base/checkpoint.h"
@@ -62,8 +63,41 @@ Result<Database> Database::Open(const std::string& path) {
                                      SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nullptr);
   database.connection_.reset(connection);
   if (opened != SQLITE_OK) return database.LastFailure();
-  CF_TRY(database.RunScript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL"));
+  // The last of these opens the journal.
+  CF_TRY(database.RunScript(
+      "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA user_version"));
+  database.ids_ = database.IdsOfFiles();
   return database;
+}
+
+Database::FileIds Database::IdsOfFiles() const {
+  return {IdOfFile(path_), IdOfFile(path_ + "-wal"), IdOfFile(path_ + "-shm")};
+}
+
+Result<> Database::CopyTo(const std::string& path) {
+  for (const char* suffix : {"", "-wal", "-shm"}) unlink((path + suffix).c_str());
+  CF_ASSIGN(const Database copy, Open(path));
+  sqlite3_backup* backup =
+      sqlite3_backup_init(copy.connection_.get(), "main", connection_.get(), "main");
+  const bool whole = backup != nullptr && sqlite3_backup_step(backup, -1) == SQLITE_DONE;
+  if (sqlite3_backup_finish(backup) != SQLITE_OK || !whole ||
+      sqlite3_wal_checkpoint_v2(copy.connection_.get(), nullptr, SQLITE_CHECKPOINT_TRUNCATE,
+                                nullptr, nullptr) != SQLITE_OK) {
+    return copy.LastFailure();
+  }
+  return {};
+}
+
+Result<> Database::Reattach() {
+  if (!IsDetached()) return {};
+  const std::string copy = path_ + ".new";
+  CF_TRY(CopyTo(copy));
+  // Closing must not touch the names, which are about to be the new files'.
+  sqlite3_db_config(connection_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
+  for (const char* suffix : {"-wal", "-shm"}) unlink((path_ + suffix).c_str());
+  if (std::rename(copy.c_str(), path_.c_str()) != 0) return FailErrno("put back {}", path_);
+  CF_ASSIGN(*this, Open(path_));
+  return {};
 }
 
 Result<> Database::CheckIntact() {
@@ -158,6 +192,7 @@ Result<> Database::Insert(const char* verb, std::initializer_list<Column> column
 }
 
 Result<> Database::Transact(Durability durability, const std::function<Result<>()>& body) {
+  CF_TRY(Reattach());
   const bool synced = durability == Durability::kPowerLoss;
   if (synced) CF_TRY(RunScript("PRAGMA synchronous = FULL"));
   Result<> done = Run("BEGIN IMMEDIATE").and_then(body).and_then([&] { return Run("COMMIT"); });

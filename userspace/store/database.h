@@ -1,6 +1,7 @@
 // A thin owner of an SQLite connection, its prepared statements and its schema's version.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <initializer_list>
@@ -12,6 +13,7 @@
 #include <variant>
 
 #include "base/error.h"
+#include "base/files.h"
 
 struct sqlite3;
 struct sqlite3_stmt;
@@ -72,6 +74,12 @@ class Database {
   enum class Durability : uint8_t { kCrash, kPowerLoss };
   Result<> Transact(Durability durability, const std::function<Result<>()>& body);
 
+  // Whether a file of the database has been removed or replaced. SQLite would go on writing to the
+  // one that it has open, which nobody will read again.
+  bool IsDetached() const { return IdsOfFiles() != ids_; }
+  // If so, makes the files again from what is open. Transact does that first.
+  Result<> Reattach();
+
   const std::string& path() const { return path_; }
 
  private:
@@ -80,12 +88,17 @@ class Database {
     void operator()(sqlite3_stmt* statement) const;
   };
 
+  using FileIds = std::array<FileId, 3>;
+
+  FileIds IdsOfFiles() const;
+  Result<> CopyTo(const std::string& path);
   Result<> CheckIntact();
   Result<sqlite3_stmt*> Prepare(const char* key, const std::function<std::string()>& sql);
   Result<> Step(sqlite3_stmt* statement, const RowReader& read);
   Failure LastFailure() const;
 
   std::string path_;
+  FileIds ids_{};
   std::unique_ptr<sqlite3, Closer> connection_;
   std::map<const char*, std::unique_ptr<sqlite3_stmt, Closer>> statements_;
 };

@@ -17,6 +17,7 @@ Result<Reserve> Reserve::Open(const std::string& path) {
   reserve.path_ = path;
   reserve.file_.Reset(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   if (!reserve.file_) return FailErrno("open {}", path);
+  reserve.id_ = IdOfFile(path);
   reserve.size_ = lseek(reserve.file_.get(), 0, SEEK_END);
   return reserve;
 }

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/fd.h"
+#include "base/files.h"
 
 namespace capfence {
 
@@ -15,6 +16,8 @@ class Reserve {
  public:
   static Result<Reserve> Open(const std::string& path);
 
+  const std::string& path() const { return path_; }
+  bool IsDetached() const { return IdOfFile(path_) != id_; }
   bool IsWhole() const;
   // Fails if the disk has no room for all of it. It grows with the store, since the ids of a large
   // subtree are spread over every page.
@@ -25,6 +28,7 @@ class Reserve {
  private:
   std::string path_;
   Fd file_;
+  FileId id_;
   off_t size_ = 0;
   off_t wanted_ = 0;
 };

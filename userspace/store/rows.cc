@@ -27,20 +27,6 @@ Result<std::vector<Scope>> Split(Class cls, std::string_view joined, Use use) {
   return scopes;
 }
 
-Result<> Write(Database& database, const Epoch& epoch) {
-  CF_TRY(database.Insert("INSERT INTO epochs",
-                         {{"number", epoch.number},
-                          {"text", epoch.text},
-                          {"published_at", epoch.published_at},
-                          {"syscalls", fmt::to_string(fmt::join(epoch.policy.syscalls, " "))}}));
-  for (const auto& [written, resolved] : epoch.resolved_paths) {
-    CF_TRY(database.Insert(
-        "INSERT INTO resolved_paths",
-        {{"epoch", epoch.number}, {"written", Blob{written}}, {"resolved", Blob{resolved}}}));
-  }
-  return {};
-}
-
 Result<> Write(Database& database, const Sandbox& sandbox) {
   const ProcessId process = sandbox.ends_with.value_or(ProcessId{});
   return database.Insert("REPLACE INTO sandboxes",
@@ -60,7 +46,10 @@ Result<> Write(Database& database, const Sandbox& sandbox) {
                           {"vsock_cid", sandbox.vsock.cid},
                           {"vsock_path", Blob{sandbox.vsock.path}},
                           {"vsock_uid", sandbox.vsock.uid},
-                          {"vsock_gid", sandbox.vsock.gid}});
+                          {"vsock_gid", sandbox.vsock.gid},
+                          {"max_tasks", sandbox.resources.tasks},
+                          {"max_memory_bytes", sandbox.resources.memory_bytes},
+                          {"max_millicpus", sandbox.resources.millicpus}});
 }
 
 Result<> Write(Database& database, const Capability& capability, uint64_t position) {
@@ -84,27 +73,32 @@ Result<> Write(Database& database, const Capability& capability, uint64_t positi
                           {"position", position}});
 }
 
-// An epoch is immutable, so its symlinks and its system calls are read as they were resolved.
-Result<> ReadEpoch(Database& database, Row& row, Snapshot& snapshot) {
-  Epoch epoch{.number = row.Number("number"),
-              .text = row.Bytes("text"),
-              .published_at = row.Bytes("published_at")};
-  if (row.Flag("was_bound")) snapshot.bound_epochs.push_back(epoch.number);
-  CF_TRY(database.Run("SELECT written, resolved FROM resolved_paths WHERE epoch = ?",
-                      {epoch.number}, [&](Row& paths) -> Result<> {
-                        epoch.resolved_paths[paths.Bytes("written")] = paths.Bytes("resolved");
-                        return {};
-                      }));
-  const auto resolve = [&](const std::string& path) -> Result<std::string> {
-    const auto found = epoch.resolved_paths.find(path);
-    return found == epoch.resolved_paths.end() ? path : found->second;
+SyscallSet SyscallsIn(std::string_view list) {
+  SyscallSet syscalls;
+  for (const std::string_view name : SplitNames(list)) syscalls.emplace(name);
+  return syscalls;
+}
+
+// Only those that are in use are parsed, and the latest few.
+Result<> ReadEpochs(Database& database, Snapshot& snapshot) {
+  std::map<std::string, std::shared_ptr<const SyscallSet>> lists;
+  const auto read = [&](Row& row) -> Result<> {
+    const EpochNumber number = row.Number("number");
+    if (row.Flag("was_bound")) snapshot.bound_epochs.push_back(number);
+    if (row.Flag("needed")) {
+      CF_ASSIGN(Epoch epoch, ReadEpoch(database, number));
+      snapshot.epochs.push_back(std::make_shared<const Epoch>(std::move(epoch)));
+      return {};
+    }
+    const auto [list, is_new] = lists.try_emplace(row.Bytes("syscalls"));
+    if (is_new) list->second = std::make_shared<const SyscallSet>(SyscallsIn(list->first));
+    snapshot.other_epochs.push_back({number, row.Bytes("published_at"), list->second});
+    return {};
   };
-  CF_ASSIGN(epoch.policy, ParsePublishedPolicy(epoch.text, epoch.number, resolve));
-  const std::string syscalls = row.Bytes("syscalls");
-  epoch.policy.syscalls.clear();
-  for (const std::string_view name : SplitNames(syscalls)) epoch.policy.syscalls.emplace(name);
-  snapshot.epochs.push_back(std::make_shared<const Epoch>(std::move(epoch)));
-  return {};
+  return database.Run(
+      "SELECT number, was_bound, published_at, syscalls, number IN (SELECT epoch FROM sandboxes) "
+      "OR number IN (SELECT number FROM epochs ORDER BY number DESC LIMIT ?) AS needed FROM epochs",
+      {Epochs::kSpare}, read);
 }
 
 Result<> ReadSandbox(Row& row, Snapshot& snapshot) {
@@ -123,7 +117,9 @@ Result<> ReadSandbox(Row& row, Snapshot& snapshot) {
                   .vsock = {.cid = small("vsock_cid"),
                             .path = row.Bytes("vsock_path"),
                             .uid = small("vsock_uid"),
-                            .gid = small("vsock_gid")}};
+                            .gid = small("vsock_gid")},
+                  .resources = {row.Number("max_tasks"), row.Number("max_memory_bytes"),
+                                row.Number("max_millicpus")}};
   const ProcessId process{static_cast<int>(small("ends_with_pid")), row.Number("ends_with_start")};
   if (process.pid != 0) sandbox.ends_with = process;
   snapshot.sandboxes.push_back(std::move(sandbox));
@@ -163,6 +159,56 @@ Result<> CheckReferences(Database& database) {
 
 }  // namespace
 
+Result<> WriteEpoch(Database& database, const Epoch& epoch) {
+  CF_TRY(database.Insert("INSERT INTO epochs",
+                         {{"number", epoch.number},
+                          {"text", epoch.text},
+                          {"published_at", epoch.published_at},
+                          {"syscalls", fmt::to_string(fmt::join(epoch.policy.syscalls, " "))},
+                          {"wide_deny", uint64_t{epoch.deny_reach == DenyReach::kWide}}}));
+  for (const auto& [written, resolved] : epoch.resolved_paths) {
+    CF_TRY(database.Insert(
+        "INSERT INTO resolved_paths",
+        {{"epoch", epoch.number}, {"written", Blob{written}}, {"resolved", Blob{resolved}}}));
+  }
+  return {};
+}
+
+Result<Epoch> ReadEpochRows(Database& database, EpochNumber number) {
+  Epoch epoch;
+  CF_TRY(database.Run("SELECT * FROM epochs WHERE number = ?", {number}, [&](Row& row) -> Result<> {
+    epoch = {.number = number,
+             .text = row.Bytes("text"),
+             .policy = {.syscalls = SyscallsIn(row.Bytes("syscalls"))},
+             .published_at = row.Bytes("published_at"),
+             .deny_reach = row.Flag("wide_deny") ? DenyReach::kWide : DenyReach::kOwnTable};
+    return {};
+  }));
+  if (epoch.number == 0) {
+    return Fail(Code::kSystem, "the state store {} is damaged: it lacks epoch {}", database.path(),
+                number);
+  }
+  CF_TRY(database.Run("SELECT written, resolved FROM resolved_paths WHERE epoch = ?", {number},
+                      [&](Row& paths) -> Result<> {
+                        epoch.resolved_paths[paths.Bytes("written")] = paths.Bytes("resolved");
+                        return {};
+                      }));
+  return epoch;
+}
+
+// An epoch is immutable, so its symlinks and its system calls are read as they were resolved.
+Result<Epoch> ReadEpoch(Database& database, EpochNumber number) {
+  CF_ASSIGN(Epoch epoch, ReadEpochRows(database, number));
+  const auto resolve = [&](const std::string& path) -> Result<std::string> {
+    const auto found = epoch.resolved_paths.find(path);
+    return found == epoch.resolved_paths.end() ? path : found->second;
+  };
+  CF_ASSIGN(Policy policy, ParsePublishedPolicy(epoch.text, number, epoch.deny_reach, resolve));
+  policy.syscalls = std::move(epoch.policy.syscalls);
+  epoch.policy = std::move(policy);
+  return epoch;
+}
+
 Result<> WriteReceipt(Database& database, const Receipt& receipt, bool outlives_reboot) {
   return database.Insert("REPLACE INTO receipts", {{"key", Blob{receipt.key}},
                                                    {"request", Blob{BytesOf(receipt.request)}},
@@ -172,7 +218,7 @@ Result<> WriteReceipt(Database& database, const Receipt& receipt, bool outlives_
 }
 
 Result<> WriteRows(Database& database, const Change& change, const Positions& positions) {
-  if (change.published) CF_TRY(Write(database, *change.published));
+  if (change.published) CF_TRY(WriteEpoch(database, *change.published));
   if (change.first_binding) {
     CF_TRY(
         database.Run("UPDATE epochs SET was_bound = 1 WHERE number = ?", {*change.first_binding}));
@@ -182,8 +228,10 @@ Result<> WriteRows(Database& database, const Change& change, const Positions& po
     CF_TRY(Write(database, capability, positions.at(capability.id)));
   }
   for (const CapabilityId id : change.revoked) {
+    const auto position = positions.find(id);
+    if (position == positions.end()) continue;  // It was forgotten while this waited for the disk.
     CF_TRY(database.Run("UPDATE capabilities SET revoked_at = ? WHERE position = ?",
-                        {change.fence, positions.at(id)}));
+                        {change.fence, position->second}));
   }
   if (const auto& key = change.added_key) {
     CF_TRY(database.Insert("INSERT INTO keys", {{"id", key->id}, {"secret", Blob{key->secret}}}));
@@ -191,8 +239,19 @@ Result<> WriteRows(Database& database, const Change& change, const Positions& po
   if (const auto& id = change.retired_key)
     CF_TRY(database.Run("DELETE FROM keys WHERE id = ?", {*id}));
   if (change.receipt) CF_TRY(WriteReceipt(database, *change.receipt, OutlivesReboot(change)));
-  return database.Run("UPDATE meta SET event_fence = ?, event_name = ?, event_facts = ?",
-                      {change.fence, change.event, Blob{EncodeFacts(change.facts)}});
+  return database.Run(
+      "UPDATE meta SET event_fence = ?1, event_name = ?2, event_facts = ?3 WHERE event_fence <= ?1",
+      {change.fence, change.event, Blob{EncodeFacts(change.facts)}});
+}
+
+Result<> RenumberRows(Database& database, Fence from, Fence to) {
+  for (const char* sql : {"UPDATE capabilities SET created_at = ?2 WHERE created_at = ?1",
+                          "UPDATE capabilities SET revoked_at = ?2 WHERE revoked_at = ?1",
+                          "UPDATE sandboxes SET destroyed_at = ?2 WHERE destroyed_at = ?1",
+                          "UPDATE meta SET event_fence = ?2 WHERE event_fence = ?1"}) {
+    CF_TRY(database.Run(sql, {from, to}));
+  }
+  return {};
 }
 
 bool OutlivesReboot(const Change& change) {
@@ -201,8 +260,7 @@ bool OutlivesReboot(const Change& change) {
 
 Result<> ReadRows(Database& database, Snapshot& snapshot) {
   CF_TRY(CheckReferences(database));
-  CF_TRY(database.Run("SELECT * FROM epochs", {},
-                      [&](Row& row) { return ReadEpoch(database, row, snapshot); }));
+  CF_TRY(ReadEpochs(database, snapshot));
   CF_TRY(database.Run("SELECT * FROM sandboxes", {},
                       [&](Row& row) { return ReadSandbox(row, snapshot); }));
   return database.Run("SELECT * FROM capabilities ORDER BY revoked_at < 0, revoked_at", {},

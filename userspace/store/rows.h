@@ -9,6 +9,12 @@ namespace capfence {
 // Of each capability's row.
 using Positions = std::unordered_map<CapabilityId, uint64_t>;
 
+Result<> WriteEpoch(Database& database, const Epoch& epoch);
+Result<Epoch> ReadEpoch(Database& database, EpochNumber number);
+// The same, with nothing of its policy but the system calls.
+Result<Epoch> ReadEpochRows(Database& database, EpochNumber number);
+
+Result<> RenumberRows(Database& database, Fence from, Fence to);
 Result<> WriteReceipt(Database& database, const Receipt& receipt, bool outlives_reboot);
 Result<> WriteRows(Database& database, const Change& change, const Positions& positions);
 

@@ -98,7 +98,8 @@ Result<> AddSyscallLists(Database& database) {
   std::map<uint64_t, std::string> lists;
   CF_TRY(database.Run("SELECT number, text FROM epochs", {}, [&](Row& row) -> Result<> {
     const uint64_t number = row.Number("number");
-    const Result<Policy> policy = ParsePublishedPolicy(row.Bytes("text"), number, {});
+    const Result<Policy> policy =
+        ParsePublishedPolicy(row.Bytes("text"), number, DenyReach::kOwnTable, {});
     if (!policy) {
       return Fail(Code::kSystem, "the state store {} is damaged: {}", database.path(),
                   policy.error().detail);
@@ -112,7 +113,22 @@ Result<> AddSyscallLists(Database& database) {
   return {};
 }
 
-constexpr auto kMigrations = std::to_array<Database::Migration>({CreateStore, AddSyscallLists});
+Result<> AddSafeDefaults(Database& database) {
+  return database.RunScript(R"(
+-- Of the latest commit that was recorded before the kernel had it.
+ALTER TABLE meta ADD COLUMN planned_fence INTEGER NOT NULL DEFAULT 0;
+UPDATE meta SET planned_fence = fence;
+-- 1: a deny holds in every group, and one in fs:read stops writing.
+ALTER TABLE epochs ADD COLUMN wide_deny INTEGER NOT NULL DEFAULT 0;
+-- 0: no limit.
+ALTER TABLE sandboxes ADD COLUMN max_tasks INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE sandboxes ADD COLUMN max_memory_bytes INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE sandboxes ADD COLUMN max_millicpus INTEGER NOT NULL DEFAULT 0;
+)");
+}
+
+constexpr auto kMigrations =
+    std::to_array<Database::Migration>({CreateStore, AddSyscallLists, AddSafeDefaults});
 
 }  // namespace
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "store/facts.h"
+#include "store/high_water.h"
 #include "store/rows.h"
 #include "store/schema.h"
 
@@ -35,10 +36,12 @@ Result<Database> OpenDatabase(const std::string& path, Reserve& reserve) {
 
 }  // namespace
 
-Result<Store> Store::Open(const std::string& path) {
+Result<Store> Store::Open(const std::string& path, const std::string& spare_mark) {
   CF_ASSIGN(Reserve reserve, Reserve::Open(path + "-reserve"));
   CF_ASSIGN(Database database, OpenDatabase(path, reserve));
   Store store(std::move(database), std::move(reserve));
+  store.mark_paths_ = {path.substr(0, path.rfind('/') + 1) + "high-water"};
+  if (!spare_mark.empty()) store.mark_paths_.push_back(spare_mark);
   CF_TRY(store.ReadMeta());
   CF_TRY(store.ReadPositions());
   return store;
@@ -46,8 +49,8 @@ Result<Store> Store::Open(const std::string& path) {
 
 Result<> Store::ReadMeta() {
   CF_TRY(database_.Run("SELECT * FROM meta", {}, [&](Row& row) -> Result<> {
-    meta_ = {row.Number("store_id"), row.Number("fence"), row.Number("next_sandbox_id"),
-             row.Number("fence_mark"), row.Number("sandbox_id_mark")};
+    meta_ = {row.Number("store_id"),   row.Number("fence"),           row.Number("next_sandbox_id"),
+             row.Number("fence_mark"), row.Number("sandbox_id_mark"), row.Number("planned_fence")};
     return {};
   }));
   if (meta_.store_id == 0) {
@@ -99,12 +102,23 @@ Result<> Store::Record(const Change& change) {
   if (!change.only_restricts) CF_TRY(FillReserve(change));
   const uint64_t known = last_position_;
   for (const Capability& minted : change.minted) positions_.emplace(minted.id, ++last_position_);
-  Result<> written = Write(change);
+  Result<> written = Write(change, change.fence);
   if (written) return written;
   for (const Capability& minted : change.minted) {
     if (positions_.at(minted.id) > known) positions_.erase(minted.id);
   }
   return written;
+}
+
+Result<> Store::RecordUrgent(const Change& change) { return Write(change, meta_.planned_fence); }
+
+Result<> Store::Renumber(Fence fence) {
+  Meta meta = meta_;
+  meta.fence = meta.planned_fence = fence;
+  return Insist([&] {
+    return Transact(meta, false,
+                    [&] { return RenumberRows(database_, meta_.planned_fence, fence); });
+  });
 }
 
 // The reserve has room to spare, so a few small commits can go by without a look at the size.
@@ -121,9 +135,10 @@ Result<> Store::FillReserve(const Change& change) {
   return reserve_.Fill(bytes_);
 }
 
-Result<> Store::Write(const Change& change) {
+Result<> Store::Write(const Change& change, Fence planned_fence) {
   Meta meta = meta_;
-  meta.fence = change.fence;
+  meta.fence = std::max(meta.fence, change.fence);
+  meta.planned_fence = planned_fence;
   for (const Sandbox& sandbox : change.sandboxes) {
     meta.next_sandbox_id = std::max(meta.next_sandbox_id, sandbox.id + 1);
   }
@@ -132,8 +147,12 @@ Result<> Store::Write(const Change& change) {
     return Transact(meta, OutlivesReboot(change) || change.first_binding,
                     [&] { return WriteRows(database_, change, positions_); });
   };
+  return change.only_restricts ? Insist(write) : write();
+}
+
+Result<> Store::Insist(const std::function<Result<>()>& write) {
   Result<> written = write();
-  if (written || !change.only_restricts) return written;
+  if (written) return written;
   // Whatever filled the disk may take what is left of each part, so the parts must not be the only
   // way. A checkpoint lets the journal start again in the room that it has.
   if (reserve_.IsWhole()) reserve_.Spend();
@@ -167,6 +186,13 @@ Result<std::optional<Receipt>> Store::FindReceipt(std::string_view key, BootTime
                          return {};
                        }));
   return receipt;
+}
+
+Result<> Store::ListReceiptKeys(const std::function<void(const std::string&)>& visit) {
+  return database_.Run("SELECT key FROM receipts", {}, [&](Row& row) -> Result<> {
+    visit(row.Bytes("key"));
+    return {};
+  });
 }
 
 Result<> Store::DropExpiredReceipts(BootTime now) {
@@ -212,9 +238,21 @@ Result<std::vector<std::string>> Store::ListScratchFolders() {
   return folders;
 }
 
-Result<> Store::StartAfresh() {
+// A mark of another store counts only beside a store that is new, in place of one that was removed.
+Result<std::vector<Fact>> Store::StartAfresh() {
+  std::vector<Fact> raised;
+  for (const std::string& path : mark_paths_) {
+    CF_ASSIGN(const std::optional<HighWater> mark, ReadHighWater(path));
+    const bool replaces = meta_.fence == 0 && path == mark_paths_.front();
+    if (!mark || (mark->store_id != id() && !replaces)) continue;
+    CF_TRY(database_.Transact(Database::Durability::kCrash, [&] {
+      return RaiseTo(database_, *mark).map([&](const auto& facts) { Extend(raised, facts); });
+    }));
+  }
+  CF_TRY(ReadMeta());
   Meta meta = meta_;
-  meta.fence = meta.fence_mark + 1;
+  meta.fence = meta.planned_fence =
+      meta.fence_mark + (meta.fence_mark != 0 ? kMostUnrecorded : 0) + 1;
   meta.next_sandbox_id = meta.sandbox_id_mark + 1;
   const auto drop = [&]() -> Result<> {
     CF_TRY(
@@ -225,6 +263,23 @@ Result<> Store::StartAfresh() {
   };
   CF_TRY(Transact(meta, true, drop));
   positions_.clear();
+  return raised;
+}
+
+Result<> Store::KeepFiles() {
+  CF_TRY(database_.Reattach());
+  if (reserve_.IsDetached()) {
+    CF_ASSIGN(reserve_, Reserve::Open(reserve_.path()));
+  }
+  const auto is_gone = [](const std::string& path) { return IdOfFile(path) == FileId(); };
+  return marks_due_ || std::ranges::any_of(mark_paths_, is_gone) ? WriteMarks() : Result<>();
+}
+
+Result<> Store::WriteMarks() {
+  marks_due_ = true;
+  CF_ASSIGN(const HighWater mark, MeasureHighWater(database_));
+  for (const std::string& path : mark_paths_) CF_TRY(WriteHighWater(path, mark));
+  marks_due_ = false;
   return {};
 }
 
@@ -238,11 +293,14 @@ Result<> Store::Transact(Meta meta, bool must_sync, const std::function<Result<>
   const auto write = [&]() -> Result<> {
     CF_TRY(body());
     return database_.Run(
-        "UPDATE meta SET fence = ?, next_sandbox_id = ?, fence_mark = ?, sandbox_id_mark = ?",
-        {meta.fence, meta.next_sandbox_id, meta.fence_mark, meta.sandbox_id_mark});
+        "UPDATE meta SET fence = ?, next_sandbox_id = ?, fence_mark = ?, sandbox_id_mark = ?, "
+        "planned_fence = ?",
+        {meta.fence, meta.next_sandbox_id, meta.fence_mark, meta.sandbox_id_mark,
+         meta.planned_fence});
   };
   CF_TRY(database_.Transact(must_sync ? kPowerLoss : kCrash, write));
   meta_ = meta;
+  if (must_sync) std::ignore = WriteMarks();  // If it fails, KeepFiles tries again and says why.
   return {};
 }
 

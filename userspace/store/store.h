@@ -1,4 +1,4 @@
-// The state store. A commit is recorded here before the kernel sees any of it.
+// The state store. A commit is recorded here before the kernel sees any of it, unless it is urgent.
 #pragma once
 
 #include <span>
@@ -15,7 +15,11 @@ namespace capfence {
 class Store {
  public:
   // A new store gets a key and epoch 1.
-  static Result<Store> Open(const std::string& path);
+  // Its high-water mark is kept beside it, and at `spare_mark` unless that is empty.
+  static Result<Store> Open(const std::string& path, const std::string& spare_mark = "");
+
+  // How many commits the kernel can have that the store lacks.
+  static constexpr uint64_t kMostUnrecorded = 8192;
 
   static constexpr BootTime kReceiptLifetime = BootTime{3600} * 1'000'000'000;
 
@@ -23,15 +27,24 @@ class Store {
   uint64_t id() const { return meta_.store_id; }
 
   Result<Snapshot> Load();
+  Result<Epoch> LoadEpoch(EpochNumber number) { return ReadEpoch(database_, number); }
   Result<Keyring> LoadKeys();
 
   // On a full disk, only a change that restricts is recorded.
   Result<> Record(const Change& change);
+  // For one that the kernel has had first.
+  Result<> RecordUrgent(const Change& change);
+  // Of the latest commit that Record took, and of the latest of all.
+  Fence planned_fence() const { return meta_.planned_fence; }
+  Fence fence() const { return meta_.fence; }
+  // Gives the former a later number, since urgent commits have taken its own.
+  Result<> Renumber(Fence fence);
   // The fence, event and facts of the latest commit.
   Result<Change> LastEvent();
 
   Result<std::optional<Receipt>> FindReceipt(std::string_view key, BootTime now);
   Result<> KeepReceipt(const Receipt& receipt) { return WriteReceipt(database_, receipt, false); }
+  Result<> ListReceiptKeys(const std::function<void(const std::string&)>& visit);
   Result<> DropExpiredReceipts(BootTime now);
 
   Result<> Forget(std::span<const SandboxId> sandboxes, std::span<const CapabilityId> capabilities);
@@ -42,7 +55,12 @@ class Store {
 
   // For when the kernel has lost its maps, as in a reboot. Drops every sandbox, and skips the
   // fence values and ids that a power loss may have left unrecorded.
-  Result<> StartAfresh();
+  // First it is brought up to its high-water mark. The result says what that took.
+  Result<std::vector<Fact>> StartAfresh();
+
+  bool IsDetached() const { return database_.IsDetached(); }
+  // Makes again whichever of its files were removed, and writes the mark if that is due.
+  Result<> KeepFiles();
 
  private:
   struct Meta {
@@ -51,6 +69,7 @@ class Store {
     SandboxId next_sandbox_id = 1;
     Fence fence_mark = 0;
     SandboxId sandbox_id_mark = 0;
+    Fence planned_fence = 0;
   };
 
   Store(Database database, Reserve reserve)
@@ -58,12 +77,17 @@ class Store {
   Result<> ReadMeta();
   Result<> ReadPositions();
   Result<> FillReserve(const Change& change);
-  Result<> Write(const Change& change);
+  Result<> Write(const Change& change, Fence planned_fence);
+  // Tries `write` until it succeeds or the reserve is spent.
+  Result<> Insist(const std::function<Result<>()>& write);
+  Result<> WriteMarks();
   // Runs `body` and writes `meta` in one transaction, and adopts `meta` if that succeeds.
   Result<> Transact(Meta meta, bool must_sync, const std::function<Result<>()>& body);
 
   Database database_;
   Reserve reserve_;
+  std::vector<std::string> mark_paths_;
+  bool marks_due_ = true;
   Meta meta_;
   Positions positions_;
   uint64_t last_position_ = 0;

@@ -38,9 +38,16 @@ struct CapabilityList : Object {
   std::vector<Capability> capabilities() const { return List<Capability>("capabilities"); }
 };
 
-// What a change that had to reach other hosts adds to its reply.
+struct PausedProcess : Object {
+  std::uint64_t pid() const { return Number("pid"); }
+  std::string sandbox() const { return Text("sandbox"); }
+};
+
+// How far a change has reached.
 struct Spread : Object {
-  Strings hosts() const { return Texts("hosts"); }  // Those that have committed it.
+  // Those of this host that could otherwise still write through a mapped file.
+  std::vector<PausedProcess> paused() const { return List<PausedProcess>("paused"); }
+  Strings hosts() const { return Texts("hosts"); }  // In a fleet: those that have committed it.
   // Those that have lost their leases. Each commits it before it gets a new one.
   Strings lapsed() const { return Texts("lapsed"); }
 };
@@ -59,13 +66,18 @@ struct Sandbox : Object {
   std::string group() const { return Text("group"); }
   std::uint64_t epoch() const { return Number("epoch"); }
   std::string state() const { return Text("state"); }  // "active" or "suspended".
-  std::string mode() const { return Text("mode"); }    // "enforce" or "learn".
+  std::string mode() const { return Text("mode"); }    // "enforce", "learn" or "pending".
   Strings stale() const { return Texts("stale"); }  // The classes that are stale under its epoch.
   std::optional<std::string> scratch() const { return OptionalText("scratch"); }
   bool private_net() const { return Flag("private_net"); }
   std::optional<std::uint64_t> vsock_cid() const { return OptionalNumber("vsock_cid"); }
   std::optional<std::string> vsock_path() const { return OptionalText("vsock_path"); }
   std::uint64_t tasks() const { return Number("tasks"); }
+  std::optional<std::uint64_t> max_tasks() const { return OptionalNumber("max_tasks"); }
+  std::optional<std::uint64_t> max_memory_bytes() const {
+    return OptionalNumber("max_memory_bytes");
+  }
+  std::optional<std::uint64_t> max_millicpus() const { return OptionalNumber("max_millicpus"); }
   std::uint64_t denials() const { return Number("denials"); }
   std::uint64_t lost_records() const { return Number("lost_records"); }
   std::uint64_t lost_observations() const { return Number("lost_observations"); }
@@ -243,6 +255,9 @@ struct Status : Object {
   // The caller, on agent.sock, which gives none of the rest.
   std::optional<std::string> sandbox() const { return OptionalText("sandbox"); }
   std::string kernel() const { return Text("kernel"); }
+  bool enforcing() const {
+    return Flag("enforcing");
+  }  // Whether the hooks have just denied a probe.
   std::uint64_t sandboxes() const { return Number("sandboxes"); }
   std::uint64_t capabilities() const { return Number("capabilities"); }
   std::uint64_t scopes() const { return Number("scopes"); }

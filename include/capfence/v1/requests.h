@@ -30,6 +30,9 @@ struct NewSandbox : Builder<NewSandbox> {
   NewSandbox& Base(bool on) { return With("base", on); }
   NewSandbox& Learn(bool on = true) { return With("learn", on); }
   NewSandbox& EndsWithCaller(bool on = true) { return With("ends_with_caller", on); }
+  NewSandbox& MaxTasks(std::uint64_t threads) { return With("max_tasks", threads); }
+  NewSandbox& MaxMemoryBytes(std::uint64_t bytes) { return With("max_memory_bytes", bytes); }
+  NewSandbox& MaxMillicpus(std::uint64_t thousandths) { return With("max_millicpus", thousandths); }
   NewSandbox& On(const Terms& terms) { return WithAll(terms); }
 };
 

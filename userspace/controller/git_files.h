@@ -1,0 +1,19 @@
+// The files of a git repository that decide which programs git runs.
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+namespace capfence {
+
+// Whether `folder` is a repository's own, as .git is or a bare one.
+bool IsGitFolder(const std::filesystem::path& folder);
+
+// Of the repository whose .git, a folder or a file, is in `top`, and of its submodules and other
+// worktrees. They need not exist.
+void AddGitFiles(const std::filesystem::path& top, std::vector<std::filesystem::path>& files);
+// The same, given the repository's own folder.
+void AddGitFolder(const std::filesystem::path& folder, const std::filesystem::path& top,
+                  std::vector<std::filesystem::path>& files, int depth = 0);
+
+}  // namespace capfence

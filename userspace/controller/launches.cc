@@ -1,0 +1,79 @@
+#include "controller/launches.h"
+
+#include <bpf/bpf.h>
+#include <poll.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+
+namespace capfence {
+namespace {
+
+bool HasExited(uint32_t pid) {
+  const Fd process(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+  pollfd state{.fd = process.get(), .events = POLLIN};
+  return process ? poll(&state, 1, 0) > 0 : errno != EMFILE;
+}
+
+}  // namespace
+
+bool Launches::Expect(const Launched& launch) {
+  if (bpf_map_update_elem(programs_.MapFd("cf_launches"), &launch.pid, &launch.ticket, BPF_ANY) !=
+      0)
+    return false;
+  enforce_at_.erase(launch.pid);
+  if (launch.enforce_at) enforce_at_[launch.pid] = *launch.enforce_at;
+  return true;
+}
+
+std::vector<Launches::Launched> Launches::TakeExecuted() {
+  const uint64_t count = Observe(host_.launched);
+  if (std::exchange(seen_, count) == count) return {};
+  const int map = programs_.MapFd("cf_launches");
+  std::vector<Launched> executed;
+  for (const uint32_t pid : KeysOf<uint32_t>(map)) {
+    Launched launch{pid};
+    if (bpf_map_lookup_elem(map, &pid, &launch.ticket) != 0 || launch.ticket.executed_at == 0)
+      continue;
+    bpf_map_delete_elem(map, &pid);
+    if (auto program = enforce_at_.extract(pid)) launch.enforce_at = std::move(program.mapped());
+    executed.push_back(std::move(launch));
+  }
+  std::ranges::sort(executed, {}, [](const Launched& launch) { return launch.ticket.executed_at; });
+  return executed;
+}
+
+void Launches::Tidy(const std::function<bool(SandboxId)>& is_known) {
+  const int launches = programs_.MapFd("cf_launches");
+  for (const uint32_t pid : KeysOf<uint32_t>(launches)) {
+    cf_ticket ticket{};
+    if (HasExited(pid) && bpf_map_lookup_elem(launches, &pid, &ticket) == 0 &&
+        ticket.executed_at == 0) {
+      bpf_map_delete_elem(launches, &pid);
+      enforce_at_.erase(pid);
+    }
+  }
+  const int terminals = programs_.MapFd("cf_terminals");
+  for (const SandboxId id : KeysOf<SandboxId>(terminals)) {
+    if (!is_known(id)) bpf_map_delete_elem(terminals, &id);
+  }
+}
+
+std::set<SandboxId> Launches::TakeDetached() {
+  const int map = programs_.MapFd("cf_terminals");
+  const auto earlier = std::exchange(detached_, {});
+  std::set<SandboxId> sandboxes;
+  for (const SandboxId id : KeysOf<SandboxId>(map)) {
+    cf_terminals terminals{};
+    bpf_map_lookup_elem(map, &id, &terminals);
+    for (const cf_terminal& launch : terminals.launches) {
+      const std::pair key(id, uint64_t{launch.start_time});
+      if (launch.pid == 0 || (!earlier.contains(key) && !HasExited(launch.pid))) continue;
+      detached_.insert(key);
+      if (!earlier.contains(key)) sandboxes.insert(id);
+    }
+  }
+  return sandboxes;
+}
+
+}  // namespace capfence

@@ -1,0 +1,279 @@
+#include "controller/sweeper.h"
+
+#include <spdlog/spdlog.h>
+
+#include <csignal>
+#include <filesystem>
+#include <thread>
+
+#include "base/text.h"
+#include "kernel/denials.h"
+#include "kernel/interrupt.h"
+
+namespace capfence {
+namespace {
+
+using namespace std::chrono_literals;
+using Threads = std::vector<cf_use>;  // Of one process.
+
+Slot SlotIn(const cf_use& use) { return use.handle & ((1U << CF_SLOT_BITS) - 1); }
+SandboxId SandboxIn(const cf_use& use) { return use.handle >> CF_SLOT_BITS; }
+
+std::map<uint32_t, Threads> ByProcess(const std::vector<cf_use>& tasks) {
+  std::map<uint32_t, Threads> processes;
+  for (const cf_use& task : tasks) processes[task.pid].push_back(task);
+  return processes;
+}
+
+struct DeniedMapping {
+  cf_use mapping;
+  cf_reason reason;
+};
+
+// Any thread will do, unless it exits meanwhile.
+Result<std::optional<DeniedMapping>> FindDeniedMapping(const Inspector& inspector,
+                                                       const cf_use& thread) {
+  CF_ASSIGN(const std::vector<cf_use> mappings, inspector.ListMappings(thread.tid));
+  std::set<__u64> judged;
+  for (const cf_use& mapping : mappings) {
+    const cf_reason reason =
+        judged.insert(mapping.file).second ? inspector.Judge(mapping) : CF_ALLOWED;
+    if (reason != CF_ALLOWED) return DeniedMapping{mapping, reason};
+  }
+  return std::nullopt;
+}
+
+std::string PathOfMapping(const cf_use& mapping) {
+  std::error_code gone;
+  const std::string link =
+      fmt::format("/proc/{}/map_files/{:x}-{:x}", mapping.tid, mapping.start, mapping.end);
+  return Escape(std::filesystem::read_symlink(link, gone).string());
+}
+
+}  // namespace
+
+// One sweep. Tasks go on running, so it lists them again until nothing is left in doubt.
+class Sweeper::Pass {
+ public:
+  Pass(Sweeper& sweeper, Fence since, const std::set<SandboxId>* only)
+      : sweeper_(sweeper), inspector_(sweeper.programs_, since), since_(since), only_(only) {}
+  Pass(const Pass&) = delete;
+  Pass& operator=(const Pass&) = delete;
+  ~Pass() {
+    for (cf_account* family : holding_) std::atomic_ref(family->forks_held).fetch_sub(1);
+  }
+
+  Result<> Run() {
+    for (bool first = true;; first = false) {
+      late_ = std::chrono::steady_clock::now() >= deadline_;
+      CF_ASSIGN(std::vector<cf_use> tasks, inspector_.ListCalls());
+      std::erase_if(tasks, [&](const cf_use& task) { return !IsOurs(task); });
+      CF_ASSIGN(const bool mappings_settled, SettleMappings(ByProcess(tasks)));
+      SettleCalls(tasks, first);
+      if (late_ || (mappings_settled && doubtful_.empty())) return {};
+      if (!first) std::this_thread::sleep_for(200us);
+    }
+  }
+
+  const std::map<uint32_t, SandboxId>& paused() const { return paused_; }
+
+ private:
+  // A call in flight can bring a process a mapping, or take one into a child. So each is examined
+  // once its threads have left such calls, and is done with once they have left them again.
+  struct Progress {
+    bool examined = false;
+    bool done = false;
+    std::optional<std::set<uint32_t>> awaited;
+  };
+
+  // The tasks of a destroyed sandbox are killed.
+  bool IsOurs(const cf_use& task) const {
+    return SlotIn(task) != CF_PROBE_SLOT &&
+           (only_ == nullptr || only_->contains(SandboxIn(task))) &&
+           Observe(sweeper_.maps_.sandboxes[SlotIn(task)].destroyed_at) == kNever;
+  }
+
+  cf_account& FamilyOf(const cf_use& task) const {
+    const Slot top = sweeper_.maps_.sandboxes[SlotIn(task)].family;
+    return sweeper_.maps_.accounts[top != 0 ? top : SlotIn(task)];
+  }
+
+  bool MayHaveLostMapping(const cf_use& task) const {
+    const __u64 flags = Observe(FamilyOf(task).flags);
+    return (flags & (CF_TRACKED | CF_HAD_MAPPING)) != CF_TRACKED &&
+           Observe(sweeper_.maps_.accounts[SlotIn(task)].writing_narrowed) >= since_;
+  }
+
+  // Only a call that began before the first listing can have missed the commit.
+  void SettleCalls(const std::vector<cf_use>& tasks, bool first) {
+    const std::set<uint32_t> earlier = std::exchange(doubtful_, {});
+    std::vector<cf_use> denied;
+    for (const cf_use& task : tasks) {
+      if (task.call < CF_CALL_UNDECIDED || (!first && !earlier.contains(task.tid))) continue;
+      const cf_reason reason = task.call == CF_CALL_ALLOWED ? inspector_.Judge(task) : CF_LIMIT;
+      if (reason == CF_LIMIT && !late_) {
+        doubtful_.insert(task.tid);
+      } else if (reason != CF_ALLOWED) {
+        denied.push_back(task);
+      }
+    }
+    InterruptCalls(denied, std::chrono::steady_clock::now() + kPatience);
+  }
+
+  Result<bool> SettleMappings(const std::map<uint32_t, Threads>& processes) {
+    constexpr size_t kMostWaves = 8;
+    bool settled = true;
+    std::set<cf_account*> grown;
+    for (const auto& [pid, threads] : processes) {
+      if (!MayHaveLostMapping(threads.front())) continue;
+      const auto [known, is_new] = progress_.try_emplace(pid);
+      if (is_new) grown.insert(&FamilyOf(threads.front()));
+      if (known->second.done) continue;
+      CF_ASSIGN(const bool quiet, Advance(known->second, threads, processes));
+      settled = settled && quiet;
+    }
+    // A process that keeps moving to a new child would never be caught.
+    if (!grown.empty() && ++waves_ >= kMostWaves) {
+      for (cf_account* family : grown) {
+        if (holding_.insert(family).second) std::atomic_ref(family->forks_held).fetch_add(1);
+      }
+    }
+    return settled;
+  }
+
+  // Returns whether this listing shows all that can come of the process.
+  Result<bool> Advance(Progress& progress, const Threads& threads,
+                       const std::map<uint32_t, Threads>& all) {
+    std::set<uint32_t> busy;
+    for (const cf_use& thread : threads) {
+      if (thread.call == CF_CALL_MAPS &&
+          (!progress.awaited || progress.awaited->contains(thread.tid))) {
+        busy.insert(thread.tid);
+      }
+    }
+    const bool had_to_wait = progress.awaited.has_value();
+    progress.awaited = busy;
+    if (!busy.empty() && !late_) return false;
+    progress.awaited.reset();
+    progress.done = std::exchange(progress.examined, true);
+    CF_ASSIGN(const bool paused, Examine(threads, all));
+    return progress.done && !had_to_wait && !paused;
+  }
+
+  // A tracer could write to the memory of a paused process. Returns whether it paused any.
+  Result<bool> Examine(const Threads& threads, const std::map<uint32_t, Threads>& all) {
+    const cf_use& one = threads.front();
+    if (paused_.contains(one.pid)) return false;
+    if (since_ == 0 && only_ == nullptr) sweeper_.Adopt(one.pid, SandboxIn(one));
+    CF_ASSIGN(const std::optional<DeniedMapping> denied, FindDeniedMapping(inspector_, one));
+    if (!denied) return false;
+    const Notice notice{.reason = std::string(ReasonOf({.reason = denied->reason})),
+                        .object = PathOfMapping(denied->mapping)};
+    for (std::vector<const Threads*> waiting = {&threads}; !waiting.empty();) {
+      const Threads& next = *waiting.back();
+      waiting.pop_back();
+      if (!paused_.emplace(next.front().pid, SandboxIn(next.front())).second) continue;
+      sweeper_.Pause(next.front().pid, SandboxIn(next.front()), notice, deadline_);
+      for (const cf_use& thread : next) {
+        const auto tracer = all.find(thread.tracer);
+        if (tracer != all.end() && MayHaveLostMapping(tracer->second.front()))
+          waiting.push_back(&tracer->second);
+      }
+    }
+    return true;
+  }
+
+  static constexpr auto kPatience = 2s;
+
+  Sweeper& sweeper_;
+  Inspector inspector_;
+  Fence since_;
+  const std::set<SandboxId>* only_;
+  Deadline deadline_ = std::chrono::steady_clock::now() + kPatience;
+  bool late_ = false;
+  std::set<uint32_t> doubtful_;  // Threads.
+  std::map<uint32_t, Progress> progress_;
+  size_t waves_ = 0;
+  std::set<cf_account*> holding_;
+  std::map<uint32_t, SandboxId> paused_;
+};
+
+std::vector<PausedProcess> Sweeper::Sweep(Fence since) { return Run(since, nullptr); }
+
+void Sweeper::Sweep(const std::set<SandboxId>& sandboxes) { Run(0, &sandboxes); }
+
+std::vector<PausedProcess> Sweeper::Run(Fence since, const std::set<SandboxId>* only) {
+  Pass pass(*this, since, only);
+  if (const Result<> swept = pass.Run(); !swept) spdlog::error("{}", swept.error().detail);
+  std::vector<PausedProcess> paused;
+  for (const auto& [pid, id] : pass.paused()) {
+    const std::lock_guard lock(graph_.mutex());
+    if (const Sandbox* sandbox = graph_.LiveSandbox(id))
+      paused.push_back({static_cast<int>(pid), sandbox->name});
+  }
+  return paused;
+}
+
+void Sweeper::Adopt(uint32_t pid, SandboxId sandbox) {
+  const std::lock_guard lock(mutex_);
+  if (std::string cgroup = cgroups_.PausedIn(static_cast<int>(pid)); !cgroup.empty()) {
+    held_[pid] = {sandbox, std::move(cgroup)};
+  }
+}
+
+void Sweeper::Pause(uint32_t pid, SandboxId sandbox, Notice notice, Deadline deadline) {
+  notice.paused = true;
+  notice.pid = static_cast<int>(pid);
+  notice.sandbox = sandbox;
+  const std::lock_guard lock(mutex_);
+  Result<std::string> cgroup = cgroups_.Pause(notice.pid, deadline);
+  if (!cgroup) {
+    // Another task of the sandbox could undo this one.
+    if (kill(notice.pid, SIGSTOP) == 0)
+      spdlog::error("process {} is only stopped: {}", pid, cgroup.error().detail);
+    return;
+  }
+  if (!held_.insert_or_assign(pid, Held{sandbox, std::move(*cgroup)}).second) return;
+  const std::lock_guard noting(notices_mutex_);
+  notices_.push_back(std::move(notice));
+}
+
+// The mutex spans the judging and the letting go, so a sweep that comes between pauses it anew.
+void Sweeper::Review() {
+  const std::lock_guard lock(mutex_);
+  if (held_.empty()) return;
+  const Inspector inspector(programs_, 0);
+  const auto processes = inspector.ListCalls().map(ByProcess);
+  if (!processes) return;
+  std::set<uint32_t> staying;
+  for (const auto& [pid, held] : held_) {
+    const auto found = processes->find(pid);
+    if (found == processes->end()) continue;
+    const auto denied = FindDeniedMapping(inspector, found->second.front());
+    if (denied && !*denied) continue;
+    for (std::vector<uint32_t> waiting = {pid}; !waiting.empty();) {
+      const auto next = processes->find(waiting.back());
+      waiting.pop_back();
+      if (next == processes->end() || !staying.insert(next->first).second) continue;
+      for (const cf_use& thread : next->second) waiting.push_back(thread.tracer);
+    }
+  }
+  std::erase_if(held_, [&](const auto& entry) {
+    const auto& [pid, held] = entry;
+    if (staying.contains(pid)) return false;
+    if (processes->contains(pid)) {
+      cgroups_.Resume(static_cast<int>(pid));
+      const std::lock_guard noting(notices_mutex_);
+      notices_.push_back({false, static_cast<int>(pid), held.sandbox});
+    }
+    cgroups_.RemoveIfEmpty(held.cgroup);
+    return true;
+  });
+}
+
+std::vector<Sweeper::Notice> Sweeper::TakeNotices() {
+  const std::lock_guard lock(notices_mutex_);
+  return std::exchange(notices_, {});
+}
+
+}  // namespace capfence

@@ -1,0 +1,62 @@
+// Ends the uses that no hook will see again: it interrupts a call that is waiting after it was
+// allowed, and pauses a process that could still write through a mapping. Any thread may call it.
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <mutex>
+#include <set>
+#include <vector>
+
+#include "graph/graph.h"
+#include "kernel/cgroups.h"
+#include "kernel/inspector.h"
+
+namespace capfence {
+
+class Sweeper {
+ public:
+  // A process was paused or let go.
+  struct Notice {
+    bool paused = false;
+    int pid = 0;
+    SandboxId sandbox = 0;
+    std::string reason;
+    std::string object;
+  };
+
+  Sweeper(const Graph& graph, const Programs& programs, const Maps& maps, const Cgroups& cgroups)
+      : graph_(graph), programs_(programs), maps_(maps), cgroups_(cgroups) {}
+
+  // For the sandboxes that commits from `since` on have touched. With 0, for all, and it also finds
+  // what an earlier daemon paused. Returns the processes that it found in need of a pause.
+  std::vector<PausedProcess> Sweep(Fence since);
+  // For sandboxes that have lost something with no commit.
+  void Sweep(const std::set<SandboxId>& sandboxes);
+  // Lets go of those that may write again.
+  void Review();
+  std::vector<Notice> TakeNotices();
+
+ private:
+  using Deadline = std::chrono::steady_clock::time_point;
+  class Pass;
+  struct Held {
+    SandboxId sandbox = 0;
+    std::string cgroup;
+  };
+
+  std::vector<PausedProcess> Run(Fence since, const std::set<SandboxId>* only);
+  void Pause(uint32_t pid, SandboxId sandbox, Notice notice, Deadline deadline);
+  void Adopt(uint32_t pid, SandboxId sandbox);
+
+  const Graph& graph_;
+  const Programs& programs_;
+  const Maps& maps_;
+  const Cgroups& cgroups_;
+  std::mutex mutex_;
+  std::map<uint32_t, Held> held_;
+  std::mutex notices_mutex_;
+  std::vector<Notice> notices_;
+};
+
+}  // namespace capfence

@@ -1,0 +1,39 @@
+// One of the API's sockets, with a thread of its own. That reads requests and writes replies, and
+// commits what is urgent, whatever the main thread is doing.
+#pragma once
+
+#include <boost/asio/executor_work_guard.hpp>
+#include <boost/asio/io_context.hpp>
+#include <optional>
+#include <thread>
+
+#include "api/server.h"
+#include "api/urgent.h"
+#include "daemon/watch.h"
+
+namespace capfence {
+
+class Front {
+ public:
+  // `io` is for it alone, and must outlive the loop of `turns`.
+  Front(boost::asio::io_context& io, Turns& turns, Backend& backend, Service service,
+        bool for_agents, bool in_fleet);
+  Front(const Front&) = delete;
+  Front& operator=(const Front&) = delete;
+  ~Front();
+
+  // In place of any earlier one. Open connections stay.
+  void Listen(Fd listener);
+  const Server& server() const { return server_; }
+
+ private:
+  boost::asio::io_context& io_;
+  Controller& controller_;
+  bool for_agents_;
+  UrgentRequests urgent_;
+  Server server_;
+  Watch listener_;
+  std::thread thread_;
+};
+
+}  // namespace capfence

@@ -1,0 +1,33 @@
+// A revoke, a suspend or a destroy: the changes that wait for no other. docs/fence.md says how.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace capfence {
+
+struct Restriction {
+  enum class Kind : uint8_t { kRevoke, kSuspend, kDestroy };
+
+  Kind kind = Kind::kRevoke;
+  std::vector<uint64_t> targets;  // One capability, or the sandboxes that were named.
+};
+
+// A target that is gone is left out, so that this can be planned again on a later graph.
+Change PlanRestriction(const Graph& graph, const Restriction& restriction);
+
+// What the kernel has in force, which the graph can be behind or ahead of.
+struct InForce {
+  std::function<bool(SandboxId)> sandbox;        // Made, and not destroyed.
+  std::function<bool(CapabilityId)> capability;  // Made, and not revoked.
+};
+
+// The same plan, against that, and with no fence value. Nothing if a sandbox that it names is not
+// in force, or if it reaches more than `most` sandboxes and capabilities.
+std::optional<Change> PlanAhead(const Graph& graph, const InForce& in_force,
+                                const Restriction& restriction, size_t most);
+
+}  // namespace capfence

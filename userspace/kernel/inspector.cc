@@ -1,0 +1,53 @@
+#include "kernel/inspector.h"
+
+#include <bpf/bpf.h>
+
+#include <array>
+#include <cstring>
+
+#include "kernel/tasks.h"
+
+namespace capfence {
+
+Inspector::Inspector(const Programs& programs, Fence since)
+    : programs_(programs), thread_(static_cast<uint64_t>(gettid())) {
+  struct {
+    cf_tag_header header;
+    std::array<char, CF_TAG_BYTES - sizeof(cf_tag_header)> scratch;
+  } tag{{.batch = since}};
+  if (bpf_map_update_elem(programs_.MapFd("cf_inspections"), &thread_, &tag, BPF_ANY) != 0)
+    error_ = errno;
+}
+
+Inspector::~Inspector() { bpf_map_delete_elem(programs_.MapFd("cf_inspections"), &thread_); }
+
+Result<std::vector<cf_use>> Inspector::List(const char* program, uint32_t tid) const {
+  if (error_ != 0) return MakeSystemFailure(error_, "inspect the tagged tasks");
+  bpf_iter_link_info only;
+  std::memset(&only, 0, sizeof(only));
+  only.task.tid = tid;
+  const bpf_link_create_opts options{
+      .sz = sizeof(options), .iter_info = &only, .iter_info_len = sizeof(only)};
+  const Fd link(bpf_link_create(programs_.ProgramFd(program), 0, BPF_TRACE_ITER, &options));
+  if (!link) return FailErrno("inspect the tagged tasks");
+  CF_ASSIGN(const std::string bytes, ReadIterator(link.get()));
+  std::vector<cf_use> uses(bytes.size() / sizeof(cf_use));
+  bytes.copy(reinterpret_cast<char*>(uses.data()), uses.size() * sizeof(cf_use));
+  return uses;
+}
+
+Result<std::vector<cf_use>> Inspector::ListCalls() const { return List("cf_list_calls", 0); }
+
+Result<std::vector<cf_use>> Inspector::ListMappings(uint32_t tid) const {
+  return List("cf_list_mappings", tid);
+}
+
+cf_reason Inspector::Judge(const cf_use& use) const {
+  const std::array<uint64_t, 2> arguments = {use.task, use.file};
+  bpf_test_run_opts run{
+      .sz = sizeof(run), .ctx_in = arguments.data(), .ctx_size_in = sizeof(arguments)};
+  const bool ran = bpf_prog_test_run_opts(programs_.ProgramFd("cf_inspect"), &run) == 0;
+  return ran ? static_cast<cf_reason>(run.retval) : CF_LIMIT;
+}
+
+}  // namespace capfence

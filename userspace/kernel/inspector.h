@@ -1,0 +1,34 @@
+// Asks the hooks about the calls that tagged tasks are in, and about their shared mappings.
+#pragma once
+
+#include <vector>
+
+#include "kernel/maps.h"
+
+namespace capfence {
+
+// For use by the thread that made it.
+class Inspector {
+ public:
+  // It sees the sandboxes that a commit at `since` or later has touched, and those beneath them.
+  Inspector(const Programs& programs, Fence since);
+  Inspector(const Inspector&) = delete;
+  Inspector& operator=(const Inspector&) = delete;
+  ~Inspector();
+
+  // One for each of their tasks.
+  Result<std::vector<cf_use>> ListCalls() const;
+  // Those through which a task can write to a file. None if it has exited.
+  Result<std::vector<cf_use>> ListMappings(uint32_t tid) const;
+  // What the hooks would say now.
+  cf_reason Judge(const cf_use& use) const;
+
+ private:
+  Result<std::vector<cf_use>> List(const char* program, uint32_t tid) const;
+
+  const Programs& programs_;
+  uint64_t thread_;
+  int error_ = 0;
+};
+
+}  // namespace capfence
