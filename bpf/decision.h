@@ -57,7 +57,7 @@ static __always_inline void read_fence(struct cf_tag *tag)
 	/* The writer stores the fence last and this reads it first. x86 keeps both orders. */
 	tag->query.fence = fence ? READ_ONCE(fence->value) : 0;
 	barrier();
-	tag->query.gave_up = false;
+	tag->query.gave_up = tag->query.own_name_only = false;
 	tag->query.other_task = 0;
 }
 

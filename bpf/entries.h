@@ -148,7 +148,7 @@ __noinline int is_link_hidden(struct cf_tag *tag, __u64 mount, __u64 dentry, enu
 	if (!(lengths >> name_length_of(dentry) % 64 & 1))
 		return false;
 	aim_at(tag, (struct cf_step){mount, dentry}, UNOWNED);
-	tag->query.demands.changes_entry = tag->query.demands.no_use = true;
+	tag->query.demands.changes_entry = tag->query.demands.no_use = tag->query.own_name_only = true;
 	return examine(tag, cls) != CF_ALLOWED && (tag->query.hidden || tag->query.gave_up);
 }
 

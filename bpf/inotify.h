@@ -14,6 +14,15 @@ static __always_inline bool is_inotify(const struct file *file)
 	return name == inotify;
 }
 
+/* Before 6.10 the connector points at the inode's pointer to it. */
+static __always_inline const struct inode *watched_by(const struct fsnotify_mark_connector *connector)
+{
+	const void *object = BPF_CORE_READ(connector, obj), *first = NULL;
+
+	peek(&first, sizeof(first), object);
+	return object && first == connector ? CONTAINER_OF(object, struct inode, i_fsnotify_marks) : object;
+}
+
 static __always_inline __u64 any_dentry_of(const struct inode *inode)
 {
 	const struct hlist_node *alias = BPF_CORE_READ(inode, i_dentry.first);
@@ -57,7 +66,7 @@ static __always_inline long next_watch(struct watch_walk *walk)
 	const struct list_head *at = (const struct list_head *)query->cursor;
 	const struct list_head *next = BPF_CORE_READ(at, next);
 	const struct fsnotify_mark *mark = CONTAINER_OF(next, struct fsnotify_mark, g_list);
-	const struct inode *inode = BPF_CORE_READ(mark, connector, obj);
+	const struct inode *inode = watched_by(BPF_CORE_READ(mark, connector));
 	const __u64 dentry = any_dentry_of(inode);
 
 	if (next == walk->head) {

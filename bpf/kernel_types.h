@@ -122,6 +122,7 @@ struct iattr {
 };
 
 struct inode {
+	void *i_fsnotify_marks;
 	struct hlist_head i_dentry;
 	__u16 i_mode;
 	unsigned long i_ino;

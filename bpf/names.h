@@ -114,7 +114,7 @@ static __always_inline __u16 next_excluded(struct cf_query *query, struct cf_cur
 
 	if (passed == STEP_CROSSED)
 		return 0;
-	if (!is_dentry(passed)) {
+	if (!is_dentry(passed) || (query->own_name_only && passed != query->place.start.dentry)) {
 		cursor->lengths = 0;
 		cursor->step = query->place.start;
 		return 0;

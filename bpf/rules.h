@@ -62,8 +62,8 @@ static __always_inline void start_search(const struct cf_query *query, struct cf
 	cursor->rule = 0;
 	cursor->done = false;
 	if (is_in_trie(query)) {
-		cursor->node = place->node;
-		cursor->shield = excludes ? node_to_search_beneath(query) : 0;
+		cursor->node = excludes && query->own_name_only ? 0 : place->node;
+		cursor->shield = excludes && cursor->node ? node_to_search_beneath(query) : 0;
 		cursor->lengths =
 			excludes ? READ_ONCE(summary->names.lengths) & place->climb.names : 0;
 		cursor->patterns = classes >> CF_PATTERN_CLASSES & 1;

@@ -87,7 +87,7 @@ class Bare {
       etcd.Watch(key_, [this](const std::vector<fleet::Entry>&) { ++told_; });
       fleet::Transaction read;
       read.then.Get(key_);
-      etcd.Run(read, [](const Result<fleet::Outcome>& outcome) { Checked(outcome); });
+      etcd.Run(read.Text(), [](const Result<fleet::Outcome>& outcome) { Checked(outcome); });
     }
     while (told_ < watches) io_.run_one();
   }
@@ -99,7 +99,7 @@ class Bare {
     bool answered = false;
     const BootTime start = BootNow();
     clients_[++puts_ % kMembers].Run(
-        put, [&](const Result<fleet::Outcome>& outcome) { answered = Checked(outcome).succeeded; });
+        put.Text(), [&](const Result<fleet::Outcome>& outcome) { answered = Checked(outcome).succeeded; });
     while (told_ < all) io_.run_one();
     const BootTime took = BootNow() - start;
     while (!answered) io_.run_one();

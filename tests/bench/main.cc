@@ -27,6 +27,10 @@ bool Run(const Strings& words) {
     CompareInTheKernel(std::stoul(words[1]), std::stoul(words[2]));
     return true;
   }
+  if (words.size() == 2 && words[0] == "holdups") {
+    if (getenv("CAPFENCE_GUEST") == nullptr) throw std::runtime_error("`holdups` needs a guest");
+    return MeasureHoldups(std::stoul(words[1]));
+  }
   if (words.size() == 3 && words[0] == "fleet") {
     UseALoopbackOfOurOwn();
     TimeFleet(std::stoul(words[1]), std::stoul(words[2]));
@@ -35,7 +39,7 @@ bool Run(const Strings& words) {
   const bool incident = words.size() == 3 && words[0] == "incident";
   if (!incident && (words.size() != 2 || words[0] != "churn")) {
     throw std::runtime_error(
-        "expected `incident SANDBOXES DELEGATIONS`, `churn SANDBOXES`, `fleet HOSTS ROUNDS` or "
+        "expected `incident SANDBOXES DELEGATIONS`, `churn SANDBOXES`, `fleet HOSTS ROUNDS`, `holdups SANDBOXES` or "
         "`peers SANDBOXES FILES`");
   }
   const size_t sandboxes = std::stoul(words[1]);

@@ -19,6 +19,7 @@ set_source_files_properties(harness/process.cc PROPERTIES
 add_subdirectory(agents)
 add_subdirectory(audit)
 add_subdirectory(broker)
+add_subdirectory(defaults)
 add_subdirectory(faults)
 add_subdirectory(fleet)
 add_subdirectory(clients)
@@ -47,7 +48,7 @@ set(cases $<TARGET_FILE:guest_test>)
 set(races Races.*:Tags.AForkStorm*:*Exec.*:Churn.ARenameStorm*)
 # These start many daemons, which is slow under emulation, and ask nothing new of the hooks.
 set(daemon Audit* BrokerRestart.* Downtime.* After/Restart.* Daemons.* ImportedProfile.* OpenApi.*
-           Doctor.* PathCaches.* FirstRelease.*)
+           Doctor.* PathCaches.* FirstRelease.* Upkeep.*)
 list(JOIN daemon : daemon)
 file(STRINGS kernels/hooks.txt hooks REGEX "^[A-Z]")
 list(TRANSFORM hooks REPLACE " .*" "")

@@ -180,7 +180,7 @@ TEST_F(Launching, RunConfinesItsCommand) {
 
 TEST_F(Launching, RunPassesOnStreamsEnvironmentAndStatus) {
   const Finished finished =
-      RunScript({}, R"(read -r line; echo "$line $WORD"; echo e >&2; exit 42)",
+      RunScript({"--env=WORD"}, R"(read -r line; echo "$line $WORD"; echo e >&2; exit 42)",
                 {.environment = {"WORD=two"}, .input = "one\n"});
   EXPECT_EQ(finished.status, 42);
   EXPECT_EQ(finished.out, "one two\n");

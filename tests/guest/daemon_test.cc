@@ -4,6 +4,8 @@
 
 #include <map>
 
+#include <list>
+
 #include "base/files.h"
 #include "kernel/programs.h"
 #include "tests/guest/harness/fixture.h"
@@ -284,8 +286,10 @@ TEST_F(Limits, AForkThatCannotBeTaggedFails) {
   Await("earlier tasks to go", [] { return small->Get("/v1/status").Number("tasks") == 0; });
   small->Create("agent");
   Puppet agent(*small, "agent");
-  for (int tasks = 1; tasks < kTasks; ++tasks) ASSERT_EQ(agent.Try(LeaveASleeper), kAllowed);
-  EXPECT_EQ(agent.Try(LeaveASleeper), OverLimit("fork"));
+  for (int tasks = 1; tasks < kTasks / 2; ++tasks) ASSERT_EQ(agent.Try(LeaveASleeper), kAllowed);
+  EXPECT_EQ(agent.Try(LeaveASleeper), OverLimit("fork"));  // That is its share.
+  std::list<Puppet> launched;
+  for (int tasks = kTasks / 2; tasks < kTasks; ++tasks) launched.emplace_back(*small, "agent");
   const Finished launch = small->Cli({"exec", "agent", "--", "echo", "ran"});
   EXPECT_EQ(launch.status, 125);
   EXPECT_EQ(launch.out, "");

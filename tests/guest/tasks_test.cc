@@ -284,7 +284,10 @@ TEST_F(Filter, TheLoadedFilterAgreesWithThePolicyCallByCall) {
   for (const auto& [name, number] : KnownSyscalls()) {
     if (name == "uretprobe" || name == "uprobe") continue;  // The kernel lets no filter see them.
     const int refusal = IsNeverAllowed(name) || IsRecentSyscall(number) ? ENOSYS : EPERM;
-    const int expected = listed.contains(name) ? kPassed : refusal;
+    int expected = listed.contains(name) ? kPassed : refusal;
+    // These could go from one pipe to another, and no hook would see a named FIFO.
+    if (name == "tee" || name == "vmsplice") expected = ENOSYS;
+    if (name == "splice") expected = EINVAL;
     EXPECT_EQ(agent.Call(MakeMarkedCall, number), -expected) << name;
     if (expected == EPERM) refused.push_back(name);
   }

@@ -51,11 +51,10 @@ struct Use {
 constexpr auto kUses = std::to_array<Use>({{"send", Send, true},
                                            {"write", Write, true},
                                            {"sendfile", Sendfile, true},
-                                           {"splice to", SpliceTo, true},
+                                           
                                            {"recv", Receive, false},
                                            {"recvmmsg", ReceiveBatch, false},
-                                           {"read", Read, false},
-                                           {"splice from", SpliceFrom, false}});
+                                           {"read", Read, false}});
 
 // A connection from a puppet to the test.
 class Conversation {
@@ -75,6 +74,9 @@ class Conversation {
       }
       EXPECT_TRUE(IsQuiet(far_end_.get())) << use.name;
     }
+    // The filter can't tell these from a splice between pipes, so programs always fall back.
+    EXPECT_EQ(agent_.Try(SpliceTo, fd_), Unrecorded(EINVAL));
+    EXPECT_EQ(agent_.Try(SpliceFrom, fd_), Unrecorded(EINVAL));
   }
 
  private:
@@ -203,7 +205,7 @@ TEST_F(Verdicts, ARecordSaysWhoWhatAndWhen) {
     EXPECT_EQ(record.Number("seq"), records.front().Number("seq") + events.size());
     events.push_back(record.Text("event"));
   }
-  ASSERT_EQ(events, Strings({"create", "launch", "mint", "revoke", "denied"}));
+  ASSERT_EQ(events, Strings({"create", "mint", "revoke", "denied"}));
   const Json& denial = records.back();
   EXPECT_EQ(denial.Number("fence"), fence);
   EXPECT_EQ(denial["sandbox"], "agent");

@@ -5,6 +5,7 @@
 #include <sys/vfs.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "base/deadline.h"
 #include "base/paths.h"
@@ -81,6 +82,33 @@ Result<Scope> ParseObject(Class cls, const std::optional<std::string>& text) {
   return std::move(scopes.front());
 }
 
+// Each symlink that opening `path` goes through, in turn.
+Result<std::vector<PathScope>> LinksOn(const std::string& path) {
+  CF_ASSIGN(const std::vector<std::string> spellings, SpellingsOf(path, FollowLink));
+  std::vector<PathScope> links;
+  for (const std::string& spelling : std::span(spellings).first(spellings.size() - 1)) {
+    std::filesystem::path link;
+    std::error_code absent;
+    for (const auto& name : std::filesystem::path(spelling)) {
+      if (is_symlink(link /= name, absent)) break;
+    }
+    links.push_back({link});
+  }
+  return links;
+}
+
+Result<std::optional<Prediction>> CheckLinks(const Graph& graph, const Sandbox& sandbox, Class cls, const std::string& text) {
+  CF_ASSIGN(const Scope written, ParseScope(cls, text, Use::kAllow));
+  const std::string& path = std::get<PathScope>(written).path;
+  CF_ASSIGN(const auto links, WithDeadline("resolve " + Quote(path), [path] { return LinksOn(path); }));
+  for (const PathScope& link : links) {
+    for (const Class needed : {cls == Class::kFsExec ? Class::kFsRead : cls, cls}) {
+      if (const auto denial = JudgeLink(graph, sandbox, needed, link, BootNow())) return Prediction{link, *denial};
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Result<Prediction> Controller::Check(const Sandbox& sandbox, Class cls,
@@ -89,6 +117,10 @@ Result<Prediction> Controller::Check(const Sandbox& sandbox, Class cls,
   Treatment treatment = Treatment::kByPlace;
   if (const auto* place = std::get_if<PathScope>(&object)) {
     if (place->prefix) return Fail(Code::kBadScope, "{} is not one file", Quote(*text));
+    if (cls != Class::kUnixConnect) {
+      CF_ASSIGN(const std::optional<Prediction> hidden, CheckLinks(graph_, sandbox, cls, *text));
+      if (hidden) return *hidden;
+    }
     CF_ASSIGN(auto tasks, Tasks());
     CF_ASSIGN(treatment,
               WithDeadline("look at " + Quote(place->path),

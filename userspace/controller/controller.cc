@@ -228,6 +228,7 @@ Result<Change> Controller::CommitCreate(NewSandbox& request, const Extras& extra
                            [trees = extras.trees] { return FindProtectedPaths(trees); }));
     request.read_only.insert(request.read_only.end(), found.paths.begin(), found.paths.end());
     request.unsearched = found.unsearched;
+    request.read_only_names = found.names;
   }
   if (extras.scratch) CF_TRY(scratch_.Provide(request, extras.owner));
   if (extras.private_net) {

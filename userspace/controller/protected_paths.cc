@@ -68,7 +68,7 @@ constexpr std::array kProjectSettings = {".envrc",
                                          ".cursor/mcp.json",
                                          ".cursor/hooks.json"};
 
-// Beyond these a tree is not searched to its end, and all repositories in it are read-only.
+// Beyond these a tree is not searched to its end, and goes by names.
 constexpr size_t kMostFolders = 50'000;
 constexpr size_t kMostPaths = 1500;
 
@@ -135,6 +135,7 @@ class Search {
     }
     if (has_head && IsGitFolder(folder)) return AddGitFolder(folder, folder, files_);
     AddKnown(folder, hidden);
+    std::erase(beneath, "/usr");  // Large, and only packages write there.
     for (fs::path& next : beneath) waiting_.emplace_back(std::move(next), status.st_dev);
   }
 
@@ -188,6 +189,12 @@ Result<ProtectedPaths> FindProtectedPaths(const std::vector<Scope>& trees) {
       found.unsearched.emplace_back(PathScope{path, std::get<PathScope>(tree).prefix});
     }
   }
+  std::set<std::string> names = {".git"};
+  for (const auto& table : {std::span<const char* const>(kStartUpFiles), std::span<const char* const>(kProjectSettings)}) {
+    for (const fs::path entry : table) names.insert(*entry.begin());
+  }
+  names.erase(".config");  // Too much else is there.
+  for (const std::string& name : names) found.names.emplace_back(NameScope{name});
   // A path that is too long to be a scope, or that leads nowhere, is of no use to git either.
   for (const fs::path& file : std::set(search.files().begin(), search.files().end())) {
     std::ignore = AddException(file, found.paths);

@@ -66,15 +66,13 @@ Result<> CheckSameHistory(const Pins& pins, const Maps& maps, Fence store) {
                    fmt::format("are at fence {}, but the state store is at {}", kernel, store));
 }
 
-// The daemon died before it had seen that a restriction took the number of its own commit.
+// The daemon died while restrictions were overtaking a commit. That gets the first number that they
+// have left.
 Result<> RenumberIfOvertaken(Store& store, const Maps& maps) {
   const Journal journal(*maps.pending);
-  const auto& entries = journal.waiting();
-  const auto has_number = [&](const Journal::Entry& entry) {
-    return entry.change.fence == store.planned_fence();
-  };
-  if (std::ranges::none_of(entries, has_number)) return {};
-  return store.Renumber(std::max<Fence>(maps.fence->value, entries.back().change.fence) + 1);
+  Fence fence = store.planned_fence() == Store::kUnnumbered ? store.fence() + 1 : store.planned_fence();
+  for (const Journal::Entry& entry : journal.waiting()) fence += entry.change.fence == fence ? 1 : 0;
+  return fence != store.planned_fence() ? store.Renumber(fence) : Result<>();
 }
 
 Result<std::vector<std::string>> ResolveAll(std::vector<std::string> paths) {
@@ -88,6 +86,31 @@ Result<std::vector<std::string>> ResolveAll(std::vector<std::string> paths) {
 void SetRates(cf_config& config, const KernelLimits& limits) {
   config.records = RecordRate(limits);
   config.connects = {RequestRate(limits).interval / 2, RequestRate(limits).burst};
+}
+
+Result<Programs> LoadPrograms(Pins& pins, const std::optional<cf_config>& pinned, const MapSizes& sizes) {
+  if (!pinned) return Programs::Load(sizes);
+  if (std::optional<Programs> running = pins.Adopt()) return std::move(*running);
+  return Programs::LoadOnto(pins.dir(), pinned->layout_version, sizes);
+}
+
+Result<> StartEnforcing(Programs& programs, Pins& pins, const Maps& maps) {
+  if (!programs.adopted()) CF_TRY(programs.Attach());
+  CF_TRY(ProveEnforcement(programs).map_error(WithFix));
+  if (!programs.adopted()) CF_TRY(pins.PinMaps(programs));
+  Publish(maps.config->layout_version, CF_LAYOUT_VERSION);
+  Checkpoint("attached");
+  if (programs.adopted()) return {};
+  CF_ASSIGN(const std::vector<uint32_t> held, pins.PinPrograms(programs));
+  if (!held.empty()) {
+    spdlog::warn(
+        "hooks of an earlier start may still deny calls, since something holds them open. `bpftool "
+        "link` shows what does, for these programs: {}",
+        fmt::join(held, ", "));
+  }
+  Publish(maps.config->recorder, programs.cookie());
+  maps.host->fingerprint = programs.Fingerprint();
+  return {};
 }
 
 // A map can't be resized. The daemon's own limits still apply, whichever is met first.
@@ -132,10 +155,7 @@ Result<std::unique_ptr<Controller>> Controller::Start(const ControllerOptions& o
   }
   // Before the store is migrated, so that if they don't load, the earlier release can be put back.
   const MapSizes sizes = SizesFor(options.limits, options.kernel_limits);
-  CF_ASSIGN(Programs programs,
-            (pinned ? Programs::LoadOnto(pins.dir(), pinned->layout_version, sizes)
-                    : Programs::Load(sizes))
-                .map_error(WithFix));
+  CF_ASSIGN(Programs programs, LoadPrograms(pins, pinned, sizes).map_error(WithFix));
   CF_ASSIGN(Store store, Store::Open(store_path, options.spare_mark));
   if (pinned && pinned->store_id != store.id()) {
     return Unrelated(pins, "belong to another state store than the one in " + options.state_dir);
@@ -152,8 +172,8 @@ Result<std::unique_ptr<Controller>> Controller::Start(const ControllerOptions& o
     CF_ASSIGN(raised, store.StartAfresh());
     maps.Format(store.id(), store.fence(), options.limits);
   }
-  CF_TRY(CheckSameHistory(pins, maps, store.fence()));
   CF_TRY(RenumberIfOvertaken(store, maps));
+  CF_TRY(CheckSameHistory(pins, maps, store.fence()));
   CF_ASSIGN(Snapshot snapshot, store.Load());
   if (!pinned && snapshot.next_sandbox_id > 1) {
     spdlog::info(
@@ -173,19 +193,7 @@ Result<std::unique_ptr<Controller>> Controller::Start(const ControllerOptions& o
   if (const Result<> found = FindSequences(programs, *maps.config, pins.dir()); !found) {
     spdlog::warn("uses of files may be slower, since {}", found.error().detail);
   }
-  CF_TRY(programs.Attach());
-  CF_TRY(capfence::ProveEnforcement(programs).map_error(WithFix));
-  CF_TRY(pins.PinMaps(programs));
-  Publish(maps.config->layout_version, CF_LAYOUT_VERSION);
-  Checkpoint("attached");
-  CF_ASSIGN(const std::vector<uint32_t> held, pins.PinPrograms(programs));
-  if (!held.empty()) {
-    spdlog::warn(
-        "hooks of an earlier start may still deny calls, since something holds them open. `bpftool "
-        "link` shows what does, for these programs: {}",
-        fmt::join(held, ", "));
-  }
-  Publish(maps.config->recorder, programs.cookie());
+  CF_TRY(StartEnforcing(programs, pins, maps));
 
   ScratchFolders scratch(options.scratch_dir);
   for (const std::string& folder : orphaned_scratch) scratch.Remove(folder);

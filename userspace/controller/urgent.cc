@@ -136,29 +136,31 @@ Change Controller::Absorb(Journal::Entry& entry) {
 
 // What is staged counts for nothing until this has found no restriction ahead of it.
 void Controller::PutInForce(Change& change, const std::vector<SandboxId>& touched) {
-  uint64_t overtakers = 0;
+  Fence fence = change.fence;
   while (true) {
     std::unique_lock lock(graph_.mutex());
     std::vector<Journal::Entry> entries = journal_.Take();
     if (entries.empty()) {
-      mirror_.Stamp(change.fence);
+      mirror_.Stamp(fence);
       Checkpoint("staged");
-      mirror_.Commit(change.fence);
+      mirror_.Commit(fence);
       break;
     }
     lock.unlock();
-    overtakers += entries.size();
-    graph_.Renumber(change, entries.back().change.fence + 1);
-    StoreSoon([this, fence = change.fence] { return store_.Renumber(fence); });
+    if (fence == change.fence) StoreSoon([this] { return store_.Renumber(Store::kUnnumbered); });
     Checkpoint("renumbered");
+    fence = entries.back().change.fence + 1;
     for (Journal::Entry& entry : entries) {
       const Change restriction = Absorb(entry);
-      std::vector<SandboxId> both;
-      std::ranges::set_intersection(touched, graph_.Touched(restriction), std::back_inserter(both));
+      std::vector<SandboxId> both = graph_.Touched(restriction);
+      std::erase_if(both, [&](SandboxId id) { return !std::ranges::binary_search(touched, id); });
       mirror_.Stage(graph_, restriction, both);
     }
   }
-  if (overtakers != 0) change.facts.push_back({"overtaken_by", overtakers});
+  if (fence == change.fence) return;
+  change.facts.push_back({"overtaken_by", fence - change.fence});
+  graph_.Renumber(change, fence);
+  StoreSoon([this, fence] { return store_.Renumber(fence); });
 }
 
 void Controller::StoreSoon(std::function<Result<>()> write) {

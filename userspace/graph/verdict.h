@@ -1,6 +1,7 @@
 // What the hooks would answer, worked out from the graph alone.
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include "graph/graph.h"
@@ -23,5 +24,8 @@ struct Verdict {
 // counts only if that very path is one of its scopes.
 Verdict Judge(const Graph& graph, const Sandbox& sandbox, Class cls, const Scope& object,
               bool by_name, BootTime now);
+
+// The denial of opening through the symlink at `link`, if a rule on names hides its own.
+std::optional<Verdict> JudgeLink(const Graph& graph, const Sandbox& sandbox, Class cls, const PathScope& link, BootTime now);
 
 }  // namespace capfence

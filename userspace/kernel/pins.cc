@@ -21,6 +21,13 @@ namespace {
 constexpr std::string_view kLinksPrefix = "links-";
 constexpr const char* kTaskLister = "cf_list_tasks";
 
+constexpr const char* kProbePin = "cf_probe";
+
+std::string PinOfProgram(std::string_view name) {
+  if (name == "cf_enter") return kEnterPin;
+  return name == "cf_hand_over" ? kHandOverPin : fmt::format("cf_run{}", name.substr(2));
+}
+
 // Whoever opens `path` gets the old object or the new one, never neither.
 Result<> Pin(int fd, const std::string& path) {
   const std::string staged = path + "-new";
@@ -142,8 +149,30 @@ Result<> Pins::PinInto(const Programs& programs) const {
   for (const auto& [name, fd] : programs.LinkFds()) {
     CF_TRY(Pin(fd, name == kTaskLister ? TasksPath() : fmt::format("{}/{}", links_, name)));
   }
-  CF_TRY(Pin(programs.ProgramFd("cf_enter"), fmt::format("{}/{}", dir_, kEnterPin)));
-  return Pin(programs.ProgramFd("cf_hand_over"), fmt::format("{}/{}", dir_, kHandOverPin));
+  for (const char* name : kCalledPrograms) CF_TRY(Pin(programs.ProgramFd(name), dir_ + "/" + PinOfProgram(name)));
+  return Pin(programs.MapFd(kProbeMap), dir_ + "/" + kProbePin);
+}
+
+std::optional<Programs> Pins::Adopt() {
+  const auto folders = List(kLinksPrefix);
+  if (!folders || folders->size() != 1) return std::nullopt;
+  const auto open_pin = [&](std::string_view name) { return Fd(bpf_obj_get(fmt::format("{}/{}", dir_, name).c_str())); };
+  Programs::Descriptors others;
+  Programs::Descriptors links;
+  for (const ManifestEntry& entry : MapManifest()) others.emplace(entry.name, open_pin(entry.name));
+  for (const char* name : kCalledPrograms) others.emplace(name, open_pin(PinOfProgram(name)));
+  others.emplace(kProbeMap, open_pin(kProbePin));
+  links.emplace(kTaskLister, open_pin("tasks"));
+  std::error_code unreadable;
+  for (const auto& entry : std::filesystem::directory_iterator(folders->front(), unreadable)) {
+    links.emplace(entry.path().filename(), Fd(bpf_obj_get(entry.path().c_str())));
+  }
+  Result<Programs> programs = Programs::Adopt(std::move(others), std::move(links));
+  if (!programs) return std::nullopt;
+  const Result<Mapping> host = MapMemory(programs->MapFd("cf_host"), sizeof(cf_host), 0, false);
+  if (!host || reinterpret_cast<const cf_host*>(host->get())->fingerprint != programs->Fingerprint()) return std::nullopt;
+  links_ = folders->front();
+  return std::move(*programs);
 }
 
 bool Pins::AreWhole(const Programs& programs) const {

@@ -3,6 +3,7 @@
 //   cf_*               the maps
 //   links-N/           the hooks of one start of the daemon
 //   enter, hand_over   the programs that a launcher runs
+//   cf_run_*, cf_probe  what only the daemon uses
 //   tasks              lists the tagged tasks when it is read
 #pragma once
 
@@ -26,6 +27,10 @@ class Pins {
   // Nothing if no daemon has pinned its maps here. Fails on a layout that this build can't read.
   Result<std::optional<cf_config>> ReadConfig() const;
   Result<size_t> CountLiveSandboxes() const;
+
+  // The hooks as they stand, if this very build pinned them and nothing has changed since. That
+  // spares a restart the verifier.
+  std::optional<Programs> Adopt();
 
   Result<> PinMaps(const Programs& programs) const;
   // Pins the attached hooks, and only then drops those of earlier daemons. Returns the ids of any

@@ -20,8 +20,8 @@ int ConnectToLoopback() {
 
 uint64_t CountProbeDenials(const Programs& programs) {
   const uint32_t first = 0;
-  uint64_t denials = 0;  // The programs' one variable.
-  bpf_map_lookup_elem(programs.MapFd(".bss"), &first, &denials);
+  uint64_t denials = 0;
+  bpf_map_lookup_elem(programs.MapFd(kProbeMap), &first, &denials);
   return denials;
 }
 

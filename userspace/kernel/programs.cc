@@ -7,6 +7,9 @@
 #include <linux/magic.h>
 #include <sys/vfs.h>
 
+#include <algorithm>
+#include <cstring>
+
 #include "base/clock.h"
 #include "cf_direct.skel.h"
 #include "cf_portable.skel.h"
@@ -30,19 +33,31 @@ void FitToKernel(bpf_object* object, const KernelBtf& kernel) {
       false);
 }
 
-// The others are run by a call, or attached for one use.
 bool StaysAttached(const bpf_program* program) {
-  const bpf_prog_type type = bpf_program__type(program);
-  const std::string_view name = bpf_program__name(program);
-  return bpf_program__autoload(program) && type != BPF_PROG_TYPE_SYSCALL &&
-         type != BPF_PROG_TYPE_RAW_TRACEPOINT && name != "cf_list_calls" &&
-         name != "cf_list_mappings";
+  return bpf_program__autoload(program) && std::ranges::count(kCalledPrograms, std::string_view(bpf_program__name(program))) == 0;
+}
+
+PageTypes TypesOfRules(const btf* types, int fd) {
+  return {fd, static_cast<uint32_t>(btf__find_by_name_kind(types, "__u32", BTF_KIND_TYPEDEF)),
+          static_cast<uint32_t>(btf__find_by_name_kind(types, "cf_rule", BTF_KIND_STRUCT))};
+}
+
+int FdNamed(const Programs::Descriptors& fds, std::string_view name) {
+  const auto found = fds.find(name);
+  return found != fds.end() ? found->second.get() : -1;
+}
+
+// A map's, a program's and a link's all start with its type and id. A link's goes on with its
+// program and what that is attached to.
+std::string StartOfInfo(int fd, uint32_t bytes) {
+  std::string info(bytes, 0);
+  bpf_obj_get_info_by_fd(fd, info.data(), &bytes);
+  return info;
 }
 
 }  // namespace
 
 void Programs::Closer::operator()(bpf_object* object) const { bpf_object__close(object); }
-void Programs::Closer::operator()(bpf_link* link) const { bpf_link__destroy(link); }
 
 std::string_view ObjectBytes(bool direct_reads) {
   size_t size = 0;
@@ -89,10 +104,39 @@ Result<Programs> Programs::LoadOnto(const std::string& pin_dir, uint32_t version
 
 Result<> Programs::Verify() {
   if (const int error = -bpf_object__load(object_.get())) return ExplainLoadFailure(error);
+  const btf* types = bpf_object__btf(object_.get());
+  rule_types_ = TypesOfRules(types, btf__fd(types));
   const uint32_t first = 0;
   const uint64_t load_stamp = RandomNumber() | 1;  // bpf/memory.h
   if (bpf_map_update_elem(MapFd(".data"), &first, &load_stamp, BPF_ANY) == 0) return {};
   return FailErrno("stamp the BPF programs");
+}
+
+Result<Programs> Programs::Adopt(Descriptors others, Descriptors links) {
+  Programs programs;
+  programs.others_ = std::move(others);
+  programs.links_ = std::move(links);
+  bpf_prog_info info{};
+  uint32_t length = sizeof(info);
+  bpf_obj_get_info_by_fd(programs.ProgramFd("cf_enter"), &info, &length);
+  const std::unique_ptr<btf, decltype(&btf__free)> types(btf__load_from_kernel_by_id(info.btf_id), btf__free);
+  programs.rule_btf_.Reset(bpf_btf_get_fd_by_id(info.btf_id));
+  if (!types || !programs.rule_btf_) return FailErrno("read the BTF of the pinned programs");
+  programs.rule_types_ = TypesOfRules(types.get(), programs.rule_btf_.get());
+  return programs;
+}
+
+uint64_t Programs::Fingerprint() const {
+  constexpr uint32_t kTypeAndId = 8;
+  constexpr uint32_t kAndTarget = 24;
+  std::string all = std::string(ObjectBytes(true)).append(ObjectBytes(false));
+  for (const ManifestEntry& entry : MapManifest()) all += StartOfInfo(MapFd(std::string(entry.name).c_str()), kTypeAndId);
+  all += StartOfInfo(MapFd(kProbeMap), kTypeAndId);
+  for (const char* name : kCalledPrograms) all += StartOfInfo(ProgramFd(name), kTypeAndId);
+  for (const auto& [name, link] : links_) all += StartOfInfo(link.get(), kAndTarget);
+  uint64_t number = 0;
+  std::memcpy(&number, Sha256(all).data(), sizeof(number));
+  return number;
 }
 
 Result<> Programs::Attach() {
@@ -113,33 +157,28 @@ Result<> Programs::Attach() {
       link = bpf_program__attach(program);
     }
     if (link == nullptr) return FailErrno("attach the BPF program {}", name);
-    links_[name].reset(link);
+    links_[name].Reset(fcntl(bpf_link__fd(link), F_DUPFD_CLOEXEC, 0));
+    bpf_link__destroy(link);
+    if (!links_[name]) return FailErrno("attach the BPF program {}", name);
   }
   return {};
 }
 
 int Programs::MapFd(const char* name) const {
-  return bpf_object__find_map_fd_by_name(object_.get(), name);
+  return adopted() ? FdNamed(others_, name) : bpf_object__find_map_fd_by_name(object_.get(), name);
 }
 
 int Programs::ProgramFd(const char* name) const {
-  return bpf_program__fd(bpf_object__find_program_by_name(object_.get(), name));
-}
-
-PageTypes Programs::RuleTypes() const {
-  const btf* types = bpf_object__btf(object_.get());
-  return {btf__fd(types),
-          static_cast<uint32_t>(btf__find_by_name_kind(types, "__u32", BTF_KIND_TYPEDEF)),
-          static_cast<uint32_t>(btf__find_by_name_kind(types, "cf_rule", BTF_KIND_STRUCT))};
+  return adopted() ? FdNamed(others_, name) : bpf_program__fd(bpf_object__find_program_by_name(object_.get(), name));
 }
 
 std::map<std::string, int> Programs::LinkFds() const {
   std::map<std::string, int> fds;
-  for (const auto& [name, link] : links_) fds.emplace(name, bpf_link__fd(link.get()));
+  for (const auto& [name, link] : links_) fds.emplace(name, link.get());
   return fds;
 }
 
-int Programs::LinkFd(const char* name) const { return bpf_link__fd(links_.at(name).get()); }
+int Programs::LinkFd(const char* name) const { return FdNamed(links_, name); }
 
 Result<cf_inode_id> Programs::Identify(const std::string& path) const {
   return Describe(path).map(&cf_identify::inode);

@@ -3,6 +3,7 @@
 
 #include <capfence/maps.h>
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -13,12 +14,17 @@
 #include "base/fd.h"
 #include "kernel/rule_pages.h"
 
-struct bpf_link;
 struct bpf_object;
 
 namespace capfence {
 
 using MapSizes = std::map<std::string, uint32_t>;  // Entries by map name, or bytes for the ring.
+
+// The programs that are run by a call, or attached for one use.
+inline constexpr std::array kCalledPrograms = {"cf_enter", "cf_hand_over", "cf_identify", "cf_read_sequence",
+                                               "cf_inspect", "cf_list_calls", "cf_list_mappings"};
+// The map of the programs' one variable, which counts the probe's denials.
+inline constexpr const char* kProbeMap = ".bss";
 
 class Programs {
  public:
@@ -28,6 +34,13 @@ class Programs {
   // layout's, and `sizes` are for any that must be created.
   static Result<Programs> LoadOnto(const std::string& pin_dir, uint32_t version, MapSizes sizes);
 
+  // Those that are running already, by the names that MapFd, ProgramFd and LinkFd take.
+  using Descriptors = std::map<std::string, Fd, std::less<>>;
+  static Result<Programs> Adopt(Descriptors others, Descriptors links);
+  bool adopted() const { return !object_; }
+  // Tells this build's programs, with these very maps and links, from any others.
+  uint64_t Fingerprint() const;
+
   // From here on the hooks run, beside those of any earlier daemon.
   Result<> Attach();
   uint64_t cookie() const { return cookie_; }  // Tells these hooks from those.
@@ -35,7 +48,7 @@ class Programs {
   int MapFd(const char* name) const;
   int ProgramFd(const char* name) const;
   int LinkFd(const char* name) const;
-  PageTypes RuleTypes() const;
+  PageTypes RuleTypes() const { return rule_types_; }
   std::map<std::string, int> LinkFds() const;  // By program name.
 
   Result<cf_inode_id> Identify(const std::string& path) const;
@@ -44,15 +57,16 @@ class Programs {
  private:
   struct Closer {
     void operator()(bpf_object* object) const;
-    // Dropping a link that is not pinned detaches its hook.
-    void operator()(bpf_link* link) const;
   };
 
   static Result<Programs> Open(const MapSizes& sizes);
   Result<> Verify();
 
   std::unique_ptr<bpf_object, Closer> object_;
-  std::map<std::string, std::unique_ptr<bpf_link, Closer>> links_;
+  Descriptors others_;  // Maps and programs, if there is no object.
+  Descriptors links_;   // Dropping one that is not pinned detaches its hook.
+  Fd rule_btf_;
+  PageTypes rule_types_;
   uint64_t cookie_ = 0;
 };
 

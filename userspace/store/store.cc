@@ -114,7 +114,8 @@ Result<> Store::RecordUrgent(const Change& change) { return Write(change, meta_.
 
 Result<> Store::Renumber(Fence fence) {
   Meta meta = meta_;
-  meta.fence = meta.planned_fence = fence;
+  meta.planned_fence = fence;
+  meta.fence = fence == kUnnumbered ? meta_.planned_fence - 1 : std::max(meta.fence, fence);
   return Insist([&] {
     return Transact(meta, false,
                     [&] { return RenumberRows(database_, meta_.planned_fence, fence); });

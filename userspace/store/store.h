@@ -37,7 +37,8 @@ class Store {
   // Of the latest commit that Record took, and of the latest of all.
   Fence planned_fence() const { return meta_.planned_fence; }
   Fence fence() const { return meta_.fence; }
-  // Gives the former a later number, since urgent commits have taken its own.
+  // Gives the former a later number, or none for now, since urgent commits have taken its own.
+  static constexpr Fence kUnnumbered = Fence{1} << 62;
   Result<> Renumber(Fence fence);
   // The fence, event and facts of the latest commit.
   Result<Change> LastEvent();

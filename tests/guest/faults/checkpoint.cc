@@ -2,6 +2,7 @@
 #include "base/checkpoint.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <cstdlib>
@@ -24,12 +25,17 @@ Trigger* MapTrigger() {
 
 void Checkpoint(std::string_view step) {
   static Trigger& trigger = *MapTrigger();
-  static bool counting = false;
+  static std::atomic<bool> counting = false;
   if (trigger.remaining == 0) return;
   counting = counting || step == trigger.after.data();
   if (!counting) return;
   const bool due = step == trigger.step.data() && --trigger.remaining == 0;
   if (!due && step != trigger.at_latest.data()) return;
+  if (trigger.holds) {
+    counting = false;
+    for (trigger.held = true; trigger.held;) usleep(1000);
+    return;
+  }
   step.copy(trigger.died_at.data(), trigger.died_at.size() - 1);
   std::raise(SIGKILL);
 }

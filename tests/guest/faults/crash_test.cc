@@ -181,6 +181,7 @@ TEST_F(Faults, ARecoveryThatIsKilledIsFinishedByTheNext) {
         << step << " " << nth;
     return died_at;
   };
+  rig().PretendAnotherBuild();
   EXPECT_EQ(die_starting("attached", 1), "attached");
   if (IsLongRun()) {
     for (uint32_t nth = 1; die_starting("store", nth) == "store";) ++nth;
@@ -315,6 +316,44 @@ TEST_F(Faults, KillsAtRandomMomentsUnderLoadLoseAndRepeatNothing) {
     load.Check();
     ASSERT_TRUE(load.Send());
     load.Check();
+  }
+}
+
+// Each is recorded already, under the number that the restriction then takes.
+TEST_F(Faults, ACommitThatARestrictionOvertakesUndoesNoneOfItEvenAcrossACrash) {
+  enum class Then : uint8_t { kGoesOn, kIsKilled, kDiesRenumbered };
+  const auto lend = [](Scene& scene) {
+    return Order{"POST", "/v1/tokens/delegate", {{"token", scene.root.id}, {"to", "c"}}};
+  };
+  using Race = std::pair<Order, Order>;
+  const std::vector<std::function<Race(Scene&)>> races = {
+      [&](Scene& scene) { return Race(lend(scene), Revocation(scene.root.id)); },
+      [&](Scene& scene) { return Race(lend(scene), {"DELETE", "/v1/sandboxes/a"}); },
+      [](Scene&) { return Race(Publication(false, true), OnSubjects("suspend")); },
+      [](Scene&) { return Race(OnSubjects("resume"), OnSubjects("suspend")); }};
+  for (size_t i = 0; i < 3 * races.size(); ++i) {
+    SCOPED_TRACE(i);
+    const auto then = static_cast<Then>(i % 3);
+    if (then != Then::kGoesOn && !IsLongRun() && i / 3 % 2 == 1) continue;
+    Scene scene(api());
+    const auto [first, restriction] = races[i / 3](scene);
+    const uint64_t fence = rig().KernelFence();
+    const Fd connection = rig().HoldAt("recorded", first);
+    EXPECT_EQ(Do(restriction).Number("fence"), fence + 1);
+    EXPECT_EQ(scene.KernelView(), Scene::kCutOff);
+    if (then == Then::kDiesRenumbered) rig().Arm({"renumbered", "renumbered"});
+    then == Then::kIsKilled ? rig().Stop(SIGKILL) : rig().LetGo();
+    if (then == Then::kDiesRenumbered) rig().AwaitDeath();
+    if (then == Then::kGoesOn) {
+      EXPECT_EQ(ReadReply(connection).body.Number("fence"), fence + 2);
+    } else {
+      rig().Start();
+    }
+    EXPECT_EQ(api().Fence(), fence + 2);
+    EXPECT_EQ(rig().KernelFence(), fence + 2);
+    EXPECT_EQ(scene.KernelView(), Scene::kCutOff);
+    EXPECT_EQ(scene.ApiView(), Scene::kCutOff);
+    Do(OnSubjects("destroy"));
   }
 }
 

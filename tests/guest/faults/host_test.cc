@@ -46,7 +46,7 @@ TEST_F(Faults, OnAFullDiskAccessCanStillBeTakenAwayAndGrantsWaitForSpace) {
   for (const std::string& id : ids) restrict(Revocation(id));
   EXPECT_EQ(scene.KernelView(), "+AP +PP");
   const std::string state = api().State();
-  for (const Order& order : {Minting("c", {Scene::kY}), Creation("new"), Publication(false, true),
+  for (const Order& order : {Minting("c", {Scene::kY}), Creation("new"), Order{"POST", "/v1/epochs", {{"text", PolicyWith("syscalls = {allow = [\"keyctl\"]}")}, {"apply", true}}},
                              OnSubjects("resume"), kRotation}) {
     ExpectNoSpace(Try(order));
   }
@@ -60,6 +60,7 @@ TEST_F(Faults, OnAFullDiskAccessCanStillBeTakenAwayAndGrantsWaitForSpace) {
   rig().Start();
   EXPECT_EQ(scene.KernelView(), "+AP +PP");
   restrict(Revocation(scene.root.id));
+  restrict(Publication(false, true));  // It gives nothing.
   restrict(OnSubjects("suspend"));
   ExpectNoSpace(Try(OnSubjects("resume")));
 
@@ -185,6 +186,7 @@ TEST_F(Faults, AnUpgradeUnderLoadReplacesTheHooksAndKeepsKeysAndReceipts) {
 
   witness->Flood(true);
   rig().Stop(SIGTERM);
+  rig().PretendAnotherBuild();
   rig().Start();
   witness->AwaitRounds(10);
   witness->Flood(false);

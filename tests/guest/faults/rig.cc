@@ -12,6 +12,8 @@
 #include <map>
 #include <set>
 
+#include "base/files.h"
+
 namespace capfence::test {
 namespace {
 
@@ -143,8 +145,21 @@ void Rig::Arm(const Moment& moment) {
   trigger_->after = StepNamed(moment.after);
   trigger_->step = StepNamed(moment.step);
   trigger_->at_latest = StepNamed(moment.at_latest);
+  trigger_->holds = false;
   trigger_->remaining = moment.nth;
 }
+
+Fd Rig::HoldAt(const std::string& step, const Order& order) {
+  Arm({step, step});
+  trigger_->holds = true;
+  trigger_->held = false;
+  Fd connection = ConnectToPath(api_.SocketPath());
+  Checked(WriteAll(connection.get(), "the daemon", RequestText(order.method, order.target, boost::json::serialize(order.body))));
+  Await("the daemon to be held", [&] { return trigger_->held.load(); });
+  return connection;
+}
+
+void Rig::PretendAnotherBuild() const { reinterpret_cast<cf_host*>(MapPinned("cf_host").get())->fingerprint = 0; }
 
 std::string Rig::AwaitDeath() {
   const Finished finished = process_->Wait();
@@ -236,7 +251,7 @@ uint64_t Witness::Finish() {
       next_fence += record.Number("count");
       unrecorded += record.Number("count");
     } else if (record.Has("sandbox_id") && record["sandbox_id"] == sandbox["id"]) {
-      if (record["event"] == "denied") ++accounted;
+      if (record["event"] == "denied") accounted += record.Has("count") ? record.Number("count") : 1;
       if (record["event"] == "gap") accounted += record.Number("count");
     }
   }

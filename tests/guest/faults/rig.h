@@ -50,6 +50,11 @@ class Rig {
   std::string Errors() const { return process_->Errors(); }
   void Stop(int signal);
   void Arm(const Moment& moment);
+  // Sends `order`, and returns its connection once the main thread is held at `step`.
+  Fd HoldAt(const std::string& step, const Order& order);
+  void LetGo() { trigger_->held = false; }
+  // The next start replaces the hooks, as one of another build does.
+  void PretendAnotherBuild() const;
   // Returns the step, if it was the trigger that killed it.
   std::string AwaitDeath();
 

@@ -16,6 +16,8 @@ struct Trigger {
   Step at_latest{};  // For when `step` comes fewer times than expected.
   Step died_at{};
   std::atomic<uint32_t> remaining = 0;  // Occurrences of `step`. Setting it arms the trigger.
+  bool holds = false;                   // In place of dying, the thread waits
+  std::atomic<bool> held = false;       // until this is cleared.
 };
 
 }  // namespace capfence::test

@@ -6,6 +6,7 @@
 
 #include "base/files.h"
 #include "store/database.h"
+#include "kernel/pins.h"
 #include "tests/guest/faults/rig.h"
 
 namespace capfence::test {
@@ -51,7 +52,9 @@ TEST_F(Faults, AStoreOfTheFirstReleaseIsMigratedThroughCrashesAndOnAFullDisk) {
   rig().Stop(SIGTERM);
   Checked(
       Checked(Database::Open(rig().StateDir() + "/state.db"))
-          .RunScript("ALTER TABLE epochs DROP COLUMN syscalls; PRAGMA user_version = 1; VACUUM"));
+          .RunScript("ALTER TABLE meta DROP COLUMN planned_fence; ALTER TABLE epochs DROP COLUMN wide_deny; "
+"ALTER TABLE sandboxes DROP COLUMN max_tasks; ALTER TABLE sandboxes DROP COLUMN max_memory_bytes; "
+"ALTER TABLE sandboxes DROP COLUMN max_millicpus; ALTER TABLE epochs DROP COLUMN syscalls; PRAGMA user_version = 1; VACUUM"));
   rig().Arm({"migrating", "migrating"});
   rig().Spawn();
   EXPECT_EQ(rig().AwaitDeath(), "migrating");
@@ -70,6 +73,7 @@ TEST_F(Faults, EachMapIsKeptRebuiltOrCreatedAsTheManifestSays) {
   Scene scene(api());
   const std::string pins = api().pin_dir();
   rig().Stop(SIGTERM);
+  Checked(Pins(pins).SetUnloading(true));  // Or the hooks would keep their pins.
   const auto expect_refusal = [&](const std::string& cause) {
     const Finished refused = Process(api().Command()).Wait();
     EXPECT_EQ(refused.status, 1);
@@ -110,6 +114,7 @@ TEST_F(Faults, AnOldHookThatIsHeldOpenIsNamedAndKeepsNoDaemonDown) {
   uint32_t length = sizeof(info);
   Checked(bpf_obj_get_info_by_fd(link.get(), &info, &length), "read the link");
   rig().Stop(SIGTERM);
+  rig().PretendAnotherBuild();
   rig().Start();
   EXPECT_THAT(rig().Errors(), HasSubstr(fmt::format("these programs: {}\n", info.prog_id)));
   Do(Revocation(scene.root.id));
@@ -117,6 +122,22 @@ TEST_F(Faults, AnOldHookThatIsHeldOpenIsNamedAndKeepsNoDaemonDown) {
 }
 
 // To the hooks of a later start, which may lay a tag out otherwise, the cache could say anything.
+TEST_F(Faults, ARestartKeepsTheHooksOfItsOwnBuildUnlessOneIsDetached) {
+  const auto hooks = [] {
+    return OutputOf({"sh", "-c", "bpftool -j link show pinned $1/links-*/cf_keep_ftrace; true", "-", api().pin_dir()});
+  };
+  const std::string before = hooks();
+  rig().Stop(SIGKILL);
+  rig().Start();
+  EXPECT_EQ(hooks(), before);
+
+  rig().Stop(SIGKILL);
+  OutputOf({"sh", "-c", "bpftool link detach pinned $1/links-*/cf_keep_ftrace", "-", api().pin_dir()});
+  rig().Start();
+  EXPECT_NE(hooks(), before);
+  EXPECT_THROW(WriteFile("/proc/sys/kernel/ftrace_enabled", "0"), std::runtime_error);
+}
+
 TEST_F(Faults, NewHooksTrustNothingThatEarlierOnesCached) {
   Scene scene(api());
   const Fd tags(Checked(bpf_obj_get((api().pin_dir() + "/cf_tags").c_str()), "open cf_tags"));
@@ -135,6 +156,7 @@ TEST_F(Faults, NewHooksTrustNothingThatEarlierOnesCached) {
   const uint64_t before = stamp();
   EXPECT_EQ(stamp(), before);
   rig().Stop(SIGTERM);
+  rig().PretendAnotherBuild();
   rig().Start();
   EXPECT_NE(stamp(), before);
 }

@@ -239,7 +239,7 @@ class World {
       text += Rules("", index);
       if (OneIn(4)) text += Rules("groups.canary.", index);
     }
-    Send("/v1/epochs", {{"text", text}, {apply ? "apply" : "force", true}}).Ok();
+    Send("/v1/epochs", {{"text", text}, {"apply", apply}, {"force", true}}).Ok();
   }
 
   void Acquire(const std::string& target, std::string_view cls, Fields request) {

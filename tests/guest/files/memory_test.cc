@@ -19,7 +19,7 @@ void Warm(Puppet& agent, const Call&... call) {
 }
 
 void ApplyExactly(const Daemon& daemon, std::string_view text) {
-  daemon.Post("/v1/epochs", {{"text", text}, {"apply", true}}).Ok();
+  daemon.Post("/v1/epochs", {{"text", text}, {"apply", true}, {"force", true}}).Ok();
 }
 
 class Memory : public EachGroundTest {};

@@ -82,20 +82,22 @@ TEST_P(Hiding, APathCannotBeMovedOrReplaced) {
     EXPECT_EQ(agent.Try(file::Fetch, At("in/c/d/fixed")), kAllowed);
     EXPECT_EQ(agent.Try(file::Fetch, At("in/a/b/secret")), no_read("in/a/b/secret"));
     EXPECT_EQ(agent.Try(file::Remove, At("in/c/d/fixed")), no_write("in/c/d/fixed"));
+    // A policy's deny of reading is one of writing too, which is asked first.
+    const auto hidden = [&](const char* path) { return no_read(path) == NoRead(path) ? no_read(path) : no_write(path); };
     for (const char* path : {"in/a/b/secret", "in/a/b", "in/a"}) {
-      EXPECT_EQ(agent.Try(file::Rename, At(path), At("in/new")), no_read(path));
-      EXPECT_EQ(agent.Try(file::Exchange, At("in/free"), At(path)), no_read(path));
+      EXPECT_EQ(agent.Try(file::Rename, At(path), At("in/new")), hidden(path));
+      EXPECT_EQ(agent.Try(file::Exchange, At("in/free"), At(path)), hidden(path));
     }
     for (const char* path : {"in/c/d/fixed", "in/c/d", "in/c"}) {
       EXPECT_EQ(agent.Try(file::Rename, At(path), At("in/new")), no_write(path));
       EXPECT_EQ(agent.Try(file::Exchange, At("in/free"), At(path)), no_write(path));
     }
-    EXPECT_EQ(agent.Try(file::Link, At("in/a/b/secret"), At("in/new")), no_read("in/a/b/secret"));
+    EXPECT_EQ(agent.Try(file::Link, At("in/a/b/secret"), At("in/new")), hidden("in/a/b/secret"));
     EXPECT_EQ(agent.Try(file::Link, At("in/c/d/fixed"), At("in/new")), no_write("in/c/d/fixed"));
     EXPECT_EQ(agent.Try(file::Rename, At("in/free"), At("in/absent")), no_write("in/absent"));
     // With such a symlink, a protected path would lead to a file that is not protected.
     for (const char* path : {"in/missing", "in/key"}) {
-      EXPECT_EQ(agent.Try(file::Symlink, At("in/free"), At(path)), no_read(path));
+      EXPECT_EQ(agent.Try(file::Symlink, At("in/free"), At(path)), hidden(path));
     }
     EXPECT_EQ(agent.Try(file::Symlink, At("in/free"), At("in/absent")), no_write("in/absent"));
   });

@@ -272,20 +272,29 @@ long SetAttribute(Path path, const char* name) {
 
 long RemoveAttribute(Path path, const char* name) { return removexattr(path.c_str(), name); }
 
-TEST_P(Paths, AttributesAreNotSupported) {
+TEST_P(Paths, AttributesNeedWrite) {
   Plant({"in/sub/", "out/sub/"});
   Puppet agent = StartBare();
   Grant("fs:write", {"in"});
   const std::string before = Snapshot();
-  for (const std::string& path : {At("in/sub"), At("out/sub")}) {
-    for (const char* name : {"user.note", "system.posix_acl_access", "system.posix_acl_default"}) {
-      EXPECT_EQ(agent.Try(SetAttribute, path, name), Unrecorded(EOPNOTSUPP)) << name;
-      EXPECT_EQ(agent.Try(RemoveAttribute, path, name), Unrecorded(EOPNOTSUPP)) << name;
-      EXPECT_LT(getxattr(path.c_str(), name, nullptr, 0), 0) << name;
-    }
+  const std::array kNames = {"user.note", "system.posix_acl_access", "system.posix_acl_default"};
+  for (const char* name : kNames) {
+    EXPECT_EQ(agent.Try(SetAttribute, At("out/sub"), name), NoWrite("out/sub")) << name;
+    EXPECT_EQ(agent.Try(RemoveAttribute, At("out/sub"), name), NoWrite("out/sub")) << name;
+    EXPECT_LT(getxattr(At("out/sub").c_str(), name, nullptr, 0), 0) << name;
+  }
+  for (const char* name : {"security.note", "security.selinux"}) {
+    EXPECT_EQ(agent.Try(SetAttribute, At("in/sub"), name), Unrecorded(EOPNOTSUPP)) << name;
   }
   EXPECT_EQ(Snapshot(), before);
-  EXPECT_EQ(SetAttribute(At("in/sub"), "system.posix_acl_access"), 0);
+  for (const char* name : kNames) {
+    // Before 6.6 a tmpfs has no user attributes.
+    const Verdict unconfined = SetAttribute(root(), name) == 0 ? kAllowed : Unrecorded(errno);
+    RemoveAttribute(root(), name);
+    const Verdict verdict = agent.Try(SetAttribute, At("in/sub"), name);
+    EXPECT_THAT(verdict, ::testing::AnyOf(kAllowed, unconfined)) << name;
+    EXPECT_EQ(agent.Try(RemoveAttribute, At("in/sub"), name), verdict) << name;
+  }
   EXPECT_NE(Snapshot(), before);
 }
 

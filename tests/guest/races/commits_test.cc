@@ -257,7 +257,7 @@ class Arena {
                           fmt::join(targets_.ScopesOf(cls, ceiling[cls]), "\", \""));
     }
     const Json reply =
-        daemon_.Post("/v1/epochs", {{"text", text}, {apply ? "apply" : "force", true}}).Ok();
+        daemon_.Post("/v1/epochs", {{"text", text}, {"apply", apply}, {"force", true}}).Ok();
     model_.Publish(reply.Number("epoch"), ceiling);
     for (int sandbox = 0; apply && sandbox < model::kSandboxes; ++sandbox) {
       if (model_.EpochOf(sandbox) != 0) model_.Bind(sandbox, model_.latest_epoch());

@@ -39,7 +39,7 @@ inline std::set<std::string> Describe(const Graph& graph) {
                                              graph.live_capability_count(), graph.live_scopes())};
   for (const auto& [number, epoch] : graph.epochs().all()) {
     lines.insert(fmt::format("epoch {} {} {} {}", number, graph.epochs().WasBound(number),
-                             epoch->published_at, epoch->text));
+                             epoch.published_at, graph.epochs().At(number).text));
   }
   for (const auto& [id, sandbox] : graph.sandboxes()) {
     const ProcessId process = sandbox.ends_with.value_or(ProcessId{-1});
