@@ -29,7 +29,8 @@ __noinline __u64 next_mount(__u64 sb, __u64 mount)
 	return (__u64)CONTAINER_OF(next, struct mount___listed, mnt_instance);
 }
 
-/* Leaves in ends[0] the last mount that shows the file, and returns true after one that allows it, or the last. */
+/* Leaves in ends[0] the last mount that shows the file, and returns true after one that allows it,
+ * or the last. */
 static __always_inline bool try_next_mount(struct cf_tag *tag)
 {
 	struct cf_query *query = &tag->query;
@@ -75,7 +76,8 @@ static __always_inline enum cf_reason finish_anywhere(struct cf_tag *tag, enum c
 		return CF_ALLOWED;
 	aim_at(tag, tag->ends[0], tag->end_ownership[0]);
 	tag->query.demands.changes_entry = tag->end_ownership[1];
-	if (examine(tag, cls) == CF_ALLOWED && !is_internal((const struct mount *)tag->ends[0].mount))
+	if (examine(tag, cls) == CF_ALLOWED &&
+	    !is_internal((const struct mount *)tag->ends[0].mount))
 		tag->query.reason = CF_NO_CAPABILITY; /* That mount is read-only. */
 	return tag->query.reason;
 }

@@ -63,8 +63,9 @@ static __always_inline int judge_acl(struct cf_tag *tag, struct dentry *dentry)
 {
 	const int error = judge_attributes(tag, dentry, true);
 
-	return error || !is_set_id(BPF_CORE_READ(dentry, d_inode, i_mode)) ? error
-						    : refuse_place(tag, CF_FS_WRITE, CF_ISOLATION);
+	return error || !is_set_id(BPF_CORE_READ(dentry, d_inode, i_mode))
+		       ? error
+		       : refuse_place(tag, CF_FS_WRITE, CF_ISOLATION);
 }
 
 /* The other namespaces hold labels and privileges, and with a BPF program on this hook 6.1 skips

@@ -92,8 +92,8 @@ static __always_inline bool meets_demands(const struct cf_query *query, const st
 	       !(demands->no_names || grant->names == demands->other_names);
 }
 
-/* Keeps the capability that gets furthest, and stops at a live one. A grant that has exceptions is the
- * `candidate` while further steps search those.
+/* Keeps the capability that gets furthest, and stops at a live one. A grant that has exceptions is
+ * the `candidate` while further steps search those.
  */
 static long weigh_grant(__u32 step, struct loop *loop)
 {
@@ -123,7 +123,8 @@ static long weigh_grant(__u32 step, struct loop *loop)
 		sandbox = subject_of(loop->tag);
 		if (!sandbox)
 			return 1;
-		start_search(query, &query->rules, CF_OWNER_CAPABILITY, grant->capability, &sandbox->summary);
+		start_search(query, &query->rules, CF_OWNER_CAPABILITY, grant->capability,
+			     &sandbox->summary);
 		query->place.candidate = found;
 		return 0;
 	}

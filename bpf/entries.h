@@ -45,7 +45,8 @@ GUARD(path_chown, const struct path *path)
 GUARD(path_chmod, const struct path *path, __u16 mode)
 {
 	open_entry_query(tag, path->mnt, path->dentry);
-	if (mode & (S_ISUID | S_ISGID) && (BPF_CORE_READ(path, dentry, d_inode, i_mode) & S_IFMT) != S_IFDIR)
+	if (mode & (S_ISUID | S_ISGID) &&
+	    (BPF_CORE_READ(path, dentry, d_inode, i_mode) & S_IFMT) != S_IFDIR)
 		return refuse_place(tag, CF_FS_WRITE, CF_ISOLATION);
 	return require_place(tag, CF_FS_WRITE);
 }
@@ -148,7 +149,8 @@ __noinline int is_link_hidden(struct cf_tag *tag, __u64 mount, __u64 dentry, enu
 	if (!(lengths >> name_length_of(dentry) % 64 & 1))
 		return false;
 	aim_at(tag, (struct cf_step){mount, dentry}, UNOWNED);
-	tag->query.demands.changes_entry = tag->query.demands.no_use = tag->query.own_name_only = true;
+	tag->query.demands.changes_entry = tag->query.demands.no_use = tag->query.own_name_only =
+		true;
 	return examine(tag, cls) != CF_ALLOWED && (tag->query.hidden || tag->query.gave_up);
 }
 

@@ -15,12 +15,14 @@ static __always_inline bool is_inotify(const struct file *file)
 }
 
 /* Before 6.10 the connector points at the inode's pointer to it. */
-static __always_inline const struct inode *watched_by(const struct fsnotify_mark_connector *connector)
+static __always_inline const struct inode *
+watched_by(const struct fsnotify_mark_connector *connector)
 {
 	const void *object = BPF_CORE_READ(connector, obj), *first = NULL;
 
 	peek(&first, sizeof(first), object);
-	return object && first == connector ? CONTAINER_OF(object, struct inode, i_fsnotify_marks) : object;
+	return object && first == connector ? CONTAINER_OF(object, struct inode, i_fsnotify_marks)
+					    : object;
 }
 
 static __always_inline __u64 any_dentry_of(const struct inode *inode)

@@ -153,7 +153,9 @@ static __always_inline int require_own_ipc(struct cf_tag *tag, const struct kern
 GUARD(ipc_permission, struct kern_ipc_perm *object)
 {
 	/* Its errno would be lost, so the probe goes on to the hook on the command. */
-	return tag->slot == CF_PROBE_SLOT && is_orphan(address_of(object)) ? 0 : require_own_ipc(tag, object);
+	return tag->slot == CF_PROBE_SLOT && is_orphan(address_of(object))
+		       ? 0
+		       : require_own_ipc(tag, object);
 }
 
 #define GUARD_IPC(kind, control)                                                                   \

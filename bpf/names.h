@@ -69,8 +69,8 @@ static long hash_chunk(__u32 index, struct text *text)
 	return 0;
 }
 
-/* Leaves the state with RuleTable::MacOfName of the start, or else with RuleTable::HashOfName of the
- * start and of the end as its first two words.
+/* Leaves the state with RuleTable::MacOfName of the start, or else with RuleTable::HashOfName of
+ * the start and of the end as its first two words.
  */
 static __always_inline void hash_text(struct text *text)
 {
@@ -86,7 +86,8 @@ static __always_inline void hash_text(struct text *text)
 		 hash_chunk, text, 0);
 }
 
-/* The next lengths that fit the name, of a pattern or else of a prefix. Returns the level to try. */
+/* The next lengths that fit the name, of a pattern or else of a prefix. Returns the level to try.
+ */
 static __always_inline __u16 next_shape(struct cf_cursor *cursor, struct text *text)
 {
 	const struct cf_rule *shape = rule_at(cursor->shape);
@@ -108,7 +109,8 @@ static __always_inline __u16 next_shape(struct cf_cursor *cursor, struct text *t
 }
 
 /* Climbs one step, and returns a level if the owner might exclude the name there. */
-static __always_inline __u16 next_excluded(struct cf_query *query, struct cf_cursor *cursor, struct text *text)
+static __always_inline __u16 next_excluded(struct cf_query *query, struct cf_cursor *cursor,
+					   struct text *text)
 {
 	const __u64 passed = step_up(&cursor->step);
 

@@ -80,7 +80,8 @@ static __always_inline int judge_open(struct cf_tag *tag, const struct file *fil
 	const __u32 classes = classes_to_open(file);
 	const bool jumped = has_jumped();
 	/* Neither root's writes nor those through a mapping clear the bits. */
-	const bool rewrites_set_id = classes & WANT(CF_FS_WRITE) && is_set_id(file->f_inode->i_mode);
+	const bool rewrites_set_id =
+		classes & WANT(CF_FS_WRITE) && is_set_id(file->f_inode->i_mode);
 	int error;
 
 	if (is_stand_in(tag, file) || opens_backing_file(tag, file))

@@ -9,7 +9,8 @@ static long find_tasks(__u32 slot, void *unused)
 {
 	const struct cf_sandbox *sandbox = entry_at(&cf_sandboxes, slot);
 
-	return !sandbox || (slot != CF_PROBE_SLOT && sandbox->id && READ_ONCE(sandbox->tasks)) ? 1 : 0;
+	return !sandbox || (slot != CF_PROBE_SLOT && sandbox->id && READ_ONCE(sandbox->tasks)) ? 1
+											       : 0;
 }
 
 /* Without their pins the hooks go with the daemon, and every sandbox's tasks would be free. */
@@ -48,7 +49,8 @@ int BPF_PROG(cf_sb_umount, struct vfsmount *mount)
 {
 	const struct cf_host *host = entry_at(&cf_host, 0);
 
-	return as_verdict(host && host->pin_mount == address_of(mount) && are_pins_needed() ? -EBUSY : 0);
+	return as_verdict(host && host->pin_mount == address_of(mount) && are_pins_needed() ? -EBUSY
+											    : 0);
 }
 
 /* The hooks are attached through ftrace, and none runs while kernel.ftrace_enabled is 0. */

@@ -176,7 +176,7 @@ static long collect_match(__u32 step, struct loop *loop)
 
 /* Which kinds of rule cover the object, among those of one owner. */
 static __always_inline __u32 match_rules(struct cf_tag *tag, enum cf_owner kind, __u32 owner,
-			     const struct cf_summary *summary)
+					 const struct cf_summary *summary)
 {
 	struct loop loop = {tag};
 

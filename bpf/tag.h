@@ -107,9 +107,9 @@ struct cf_query {
 	__u8 hidden; /* An exception or a deny rule stands in the way. */
 	__u8 waived; /* It is allowed only because the sandbox is learning. */
 	struct cf_demands demands;
-	__u8 gave_up; /* On any question since the fence was read. */
+	__u8 gave_up;	    /* On any question since the fence was read. */
 	__u8 own_name_only; /* Of all exclusions, only one of the object's last name counts. */
-	__u16 leased;  /* The capability needs the lease. */
+	__u16 leased;	    /* The capability needs the lease. */
 	struct cf_cursor grants;
 	struct cf_cursor rules;
 	struct cf_place place;

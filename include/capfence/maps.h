@@ -149,7 +149,7 @@ struct cf_host {
 	__u64 host_log_due;	 /* Boot times, as a cf_rate advances them. */
 	__u64 alert_due;
 	__u32 muted_uids[16]; /* One more than each uid that has a rule in Linux audit, or 0. */
-	__u64 fingerprint; /* Of the build that made the pins, and of what they were. */
+	__u64 fingerprint;    /* Of the build that made the pins, and of what they were. */
 	__u64 unused[7];
 };
 CF_ASSERT_SIZE(cf_host, 224);

@@ -98,8 +98,9 @@ class Bare {
     const size_t all = told_ + clients_.size() - kMembers;
     bool answered = false;
     const BootTime start = BootNow();
-    clients_[++puts_ % kMembers].Run(
-        put.Text(), [&](const Result<fleet::Outcome>& outcome) { answered = Checked(outcome).succeeded; });
+    clients_[++puts_ % kMembers].Run(put.Text(), [&](const Result<fleet::Outcome>& outcome) {
+      answered = Checked(outcome).succeeded;
+    });
     while (told_ < all) io_.run_one();
     const BootTime took = BootNow() - start;
     while (!answered) io_.run_one();

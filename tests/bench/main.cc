@@ -39,7 +39,8 @@ bool Run(const Strings& words) {
   const bool incident = words.size() == 3 && words[0] == "incident";
   if (!incident && (words.size() != 2 || words[0] != "churn")) {
     throw std::runtime_error(
-        "expected `incident SANDBOXES DELEGATIONS`, `churn SANDBOXES`, `fleet HOSTS ROUNDS`, `holdups SANDBOXES` or "
+        "expected `incident SANDBOXES DELEGATIONS`, `churn SANDBOXES`, `fleet HOSTS ROUNDS`, "
+        "`holdups SANDBOXES` or "
         "`peers SANDBOXES FILES`");
   }
   const size_t sandboxes = std::stoul(words[1]);

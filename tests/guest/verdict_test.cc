@@ -51,7 +51,7 @@ struct Use {
 constexpr auto kUses = std::to_array<Use>({{"send", Send, true},
                                            {"write", Write, true},
                                            {"sendfile", Sendfile, true},
-                                           
+
                                            {"recv", Receive, false},
                                            {"recvmmsg", ReceiveBatch, false},
                                            {"read", Read, false}});

@@ -97,13 +97,16 @@ Result<std::vector<PathScope>> LinksOn(const std::string& path) {
   return links;
 }
 
-Result<std::optional<Prediction>> CheckLinks(const Graph& graph, const Sandbox& sandbox, Class cls, const std::string& text) {
+Result<std::optional<Prediction>> CheckLinks(const Graph& graph, const Sandbox& sandbox, Class cls,
+                                             const std::string& text) {
   CF_ASSIGN(const Scope written, ParseScope(cls, text, Use::kAllow));
   const std::string& path = std::get<PathScope>(written).path;
-  CF_ASSIGN(const auto links, WithDeadline("resolve " + Quote(path), [path] { return LinksOn(path); }));
+  CF_ASSIGN(const auto links,
+            WithDeadline("resolve " + Quote(path), [path] { return LinksOn(path); }));
   for (const PathScope& link : links) {
     for (const Class needed : {cls == Class::kFsExec ? Class::kFsRead : cls, cls}) {
-      if (const auto denial = JudgeLink(graph, sandbox, needed, link, BootNow())) return Prediction{link, *denial};
+      if (const auto denial = JudgeLink(graph, sandbox, needed, link, BootNow()))
+        return Prediction{link, *denial};
     }
   }
   return std::nullopt;

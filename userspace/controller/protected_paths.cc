@@ -190,7 +190,8 @@ Result<ProtectedPaths> FindProtectedPaths(const std::vector<Scope>& trees) {
     }
   }
   std::set<std::string> names = {".git"};
-  for (const auto& table : {std::span<const char* const>(kStartUpFiles), std::span<const char* const>(kProjectSettings)}) {
+  for (const auto& table : {std::span<const char* const>(kStartUpFiles),
+                            std::span<const char* const>(kProjectSettings)}) {
     for (const fs::path entry : table) names.insert(*entry.begin());
   }
   names.erase(".config");  // Too much else is there.

@@ -11,7 +11,7 @@ namespace capfence {
 struct ProtectedPaths {
   std::vector<Scope> paths;       // Resolved, as exceptions.
   std::vector<Scope> unsearched;  // The trees that were too large,
-  std::vector<Scope> names;  // and the names that are read-only at any depth in those.
+  std::vector<Scope> names;       // and the names that are read-only at any depth in those.
 };
 
 // It reads the file system, which may hang. Fails with `bad_scope` for a

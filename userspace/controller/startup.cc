@@ -70,8 +70,10 @@ Result<> CheckSameHistory(const Pins& pins, const Maps& maps, Fence store) {
 // have left.
 Result<> RenumberIfOvertaken(Store& store, const Maps& maps) {
   const Journal journal(*maps.pending);
-  Fence fence = store.planned_fence() == Store::kUnnumbered ? store.fence() + 1 : store.planned_fence();
-  for (const Journal::Entry& entry : journal.waiting()) fence += entry.change.fence == fence ? 1 : 0;
+  Fence fence =
+      store.planned_fence() == Store::kUnnumbered ? store.fence() + 1 : store.planned_fence();
+  for (const Journal::Entry& entry : journal.waiting())
+    fence += entry.change.fence == fence ? 1 : 0;
   return fence != store.planned_fence() ? store.Renumber(fence) : Result<>();
 }
 
@@ -88,7 +90,8 @@ void SetRates(cf_config& config, const KernelLimits& limits) {
   config.connects = {RequestRate(limits).interval / 2, RequestRate(limits).burst};
 }
 
-Result<Programs> LoadPrograms(Pins& pins, const std::optional<cf_config>& pinned, const MapSizes& sizes) {
+Result<Programs> LoadPrograms(Pins& pins, const std::optional<cf_config>& pinned,
+                              const MapSizes& sizes) {
   if (!pinned) return Programs::Load(sizes);
   if (std::optional<Programs> running = pins.Adopt()) return std::move(*running);
   return Programs::LoadOnto(pins.dir(), pinned->layout_version, sizes);

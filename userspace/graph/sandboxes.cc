@@ -141,7 +141,8 @@ class Outfit {
     std::ranges::copy_if(request_.read_only, std::back_inserter(inside), [&](const Scope& path) {
       return IsWithin(path, tree) && !NamesSameFile(path, tree);
     });
-    if (std::ranges::count(request_.unsearched, tree) > 0) std::ranges::copy(request_.read_only_names, std::back_inserter(inside));
+    if (std::ranges::count(request_.unsearched, tree) > 0)
+      std::ranges::copy(request_.read_only_names, std::back_inserter(inside));
     return inside;
   }
 

@@ -8,14 +8,16 @@ namespace capfence {
 namespace {
 
 template <typename Covers>
-const Capability* FurthestCovering(const Graph& graph, const Sandbox& sandbox, Class cls, BootTime now, Covers covers) {
+const Capability* FurthestCovering(const Graph& graph, const Sandbox& sandbox, Class cls,
+                                   BootTime now, Covers covers) {
   const auto rank = [now](const Capability& capability) {
     return std::tuple(!capability.revoked(), !capability.expired(now), !capability.leased(),
                       capability.created_at);
   };
   const Capability* furthest = nullptr;
   for (const Capability* held : graph.HeldBy(sandbox.id)) {
-    if (held->cls == cls && covers(*held) && (furthest == nullptr || rank(*held) > rank(*furthest))) {
+    if (held->cls == cls && covers(*held) &&
+        (furthest == nullptr || rank(*held) > rank(*furthest))) {
       furthest = held;
     }
   }
@@ -73,7 +75,8 @@ Verdict Judge(const Graph& graph, const Sandbox& sandbox, Class cls, const Scope
   const bool mendable = (verdict.allowed() || verdict.reason == "prerequisite_missing") &&
                         CanGrantPrerequisites(standing, cls);
   const auto covers = [&](const Capability& held) {
-    return Contains(held.scopes, object) && (!by_name || (held.names_files && std::ranges::count(held.scopes.allow, object) > 0));
+    return Contains(held.scopes, object) &&
+           (!by_name || (held.names_files && std::ranges::count(held.scopes.allow, object) > 0));
   };
   if (const Capability* capability = FurthestCovering(graph, sandbox, cls, now, covers)) {
     Cite(graph, *capability, now, verdict);
@@ -85,11 +88,13 @@ Verdict Judge(const Graph& graph, const Sandbox& sandbox, Class cls, const Scope
   return verdict;
 }
 
-std::optional<Verdict> JudgeLink(const Graph& graph, const Sandbox& sandbox, Class cls, const PathScope& link, BootTime now) {
+std::optional<Verdict> JudgeLink(const Graph& graph, const Sandbox& sandbox, Class cls,
+                                 const PathScope& link, BootTime now) {
   const Standing standing = StandingOf(graph, sandbox);
   const auto judge = [&](bool with_names) {
     const auto covers = [&](const Capability& held) {
-      return Contains({held.scopes.allow, {}}, link) && !(with_names && HidesLastName(held.scopes, link));
+      return Contains({held.scopes.allow, {}}, link) &&
+             !(with_names && HidesLastName(held.scopes, link));
     };
     Verdict verdict{cls, "no_capability"};
     if (const Capability* capability = FurthestCovering(graph, sandbox, cls, now, covers)) {
@@ -102,7 +107,10 @@ std::optional<Verdict> JudgeLink(const Graph& graph, const Sandbox& sandbox, Cla
   const bool excepted = !verdict.allowed() && judge(false).allowed();
   const bool denied = HidesLastName((*standing.ceiling)[cls].scopes, link);
   if (!excepted && !denied) return std::nullopt;
-  if (verdict.allowed()) verdict.reason = sandbox.suspended ? "suspended" : standing.stale[IndexOf(cls)] ? "stale_epoch" : "out_of_policy";
+  if (verdict.allowed())
+    verdict.reason = sandbox.suspended              ? "suspended"
+                     : standing.stale[IndexOf(cls)] ? "stale_epoch"
+                                                    : "out_of_policy";
   verdict.grantable = !denied;
   return verdict;
 }

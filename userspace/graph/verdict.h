@@ -26,6 +26,7 @@ Verdict Judge(const Graph& graph, const Sandbox& sandbox, Class cls, const Scope
               bool by_name, BootTime now);
 
 // The denial of opening through the symlink at `link`, if a rule on names hides its own.
-std::optional<Verdict> JudgeLink(const Graph& graph, const Sandbox& sandbox, Class cls, const PathScope& link, BootTime now);
+std::optional<Verdict> JudgeLink(const Graph& graph, const Sandbox& sandbox, Class cls,
+                                 const PathScope& link, BootTime now);
 
 }  // namespace capfence

@@ -149,14 +149,17 @@ Result<> Pins::PinInto(const Programs& programs) const {
   for (const auto& [name, fd] : programs.LinkFds()) {
     CF_TRY(Pin(fd, name == kTaskLister ? TasksPath() : fmt::format("{}/{}", links_, name)));
   }
-  for (const char* name : kCalledPrograms) CF_TRY(Pin(programs.ProgramFd(name), dir_ + "/" + PinOfProgram(name)));
+  for (const char* name : kCalledPrograms)
+    CF_TRY(Pin(programs.ProgramFd(name), dir_ + "/" + PinOfProgram(name)));
   return Pin(programs.MapFd(kProbeMap), dir_ + "/" + kProbePin);
 }
 
 std::optional<Programs> Pins::Adopt() {
   const auto folders = List(kLinksPrefix);
   if (!folders || folders->size() != 1) return std::nullopt;
-  const auto open_pin = [&](std::string_view name) { return Fd(bpf_obj_get(fmt::format("{}/{}", dir_, name).c_str())); };
+  const auto open_pin = [&](std::string_view name) {
+    return Fd(bpf_obj_get(fmt::format("{}/{}", dir_, name).c_str()));
+  };
   Programs::Descriptors others;
   Programs::Descriptors links;
   for (const ManifestEntry& entry : MapManifest()) others.emplace(entry.name, open_pin(entry.name));
@@ -170,7 +173,9 @@ std::optional<Programs> Pins::Adopt() {
   Result<Programs> programs = Programs::Adopt(std::move(others), std::move(links));
   if (!programs) return std::nullopt;
   const Result<Mapping> host = MapMemory(programs->MapFd("cf_host"), sizeof(cf_host), 0, false);
-  if (!host || reinterpret_cast<const cf_host*>(host->get())->fingerprint != programs->Fingerprint()) return std::nullopt;
+  if (!host ||
+      reinterpret_cast<const cf_host*>(host->get())->fingerprint != programs->Fingerprint())
+    return std::nullopt;
   links_ = folders->front();
   return std::move(*programs);
 }

@@ -34,7 +34,8 @@ void FitToKernel(bpf_object* object, const KernelBtf& kernel) {
 }
 
 bool StaysAttached(const bpf_program* program) {
-  return bpf_program__autoload(program) && std::ranges::count(kCalledPrograms, std::string_view(bpf_program__name(program))) == 0;
+  return bpf_program__autoload(program) &&
+         std::ranges::count(kCalledPrograms, std::string_view(bpf_program__name(program))) == 0;
 }
 
 PageTypes TypesOfRules(const btf* types, int fd) {
@@ -119,7 +120,8 @@ Result<Programs> Programs::Adopt(Descriptors others, Descriptors links) {
   bpf_prog_info info{};
   uint32_t length = sizeof(info);
   bpf_obj_get_info_by_fd(programs.ProgramFd("cf_enter"), &info, &length);
-  const std::unique_ptr<btf, decltype(&btf__free)> types(btf__load_from_kernel_by_id(info.btf_id), btf__free);
+  const std::unique_ptr<btf, decltype(&btf__free)> types(btf__load_from_kernel_by_id(info.btf_id),
+                                                         btf__free);
   programs.rule_btf_.Reset(bpf_btf_get_fd_by_id(info.btf_id));
   if (!types || !programs.rule_btf_) return FailErrno("read the BTF of the pinned programs");
   programs.rule_types_ = TypesOfRules(types.get(), programs.rule_btf_.get());
@@ -130,7 +132,8 @@ uint64_t Programs::Fingerprint() const {
   constexpr uint32_t kTypeAndId = 8;
   constexpr uint32_t kAndTarget = 24;
   std::string all = std::string(ObjectBytes(true)).append(ObjectBytes(false));
-  for (const ManifestEntry& entry : MapManifest()) all += StartOfInfo(MapFd(std::string(entry.name).c_str()), kTypeAndId);
+  for (const ManifestEntry& entry : MapManifest())
+    all += StartOfInfo(MapFd(std::string(entry.name).c_str()), kTypeAndId);
   all += StartOfInfo(MapFd(kProbeMap), kTypeAndId);
   for (const char* name : kCalledPrograms) all += StartOfInfo(ProgramFd(name), kTypeAndId);
   for (const auto& [name, link] : links_) all += StartOfInfo(link.get(), kAndTarget);
@@ -169,7 +172,8 @@ int Programs::MapFd(const char* name) const {
 }
 
 int Programs::ProgramFd(const char* name) const {
-  return adopted() ? FdNamed(others_, name) : bpf_program__fd(bpf_object__find_program_by_name(object_.get(), name));
+  return adopted() ? FdNamed(others_, name)
+                   : bpf_program__fd(bpf_object__find_program_by_name(object_.get(), name));
 }
 
 std::map<std::string, int> Programs::LinkFds() const {

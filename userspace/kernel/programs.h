@@ -21,8 +21,9 @@ namespace capfence {
 using MapSizes = std::map<std::string, uint32_t>;  // Entries by map name, or bytes for the ring.
 
 // The programs that are run by a call, or attached for one use.
-inline constexpr std::array kCalledPrograms = {"cf_enter", "cf_hand_over", "cf_identify", "cf_read_sequence",
-                                               "cf_inspect", "cf_list_calls", "cf_list_mappings"};
+inline constexpr std::array kCalledPrograms = {"cf_enter",         "cf_hand_over", "cf_identify",
+                                               "cf_read_sequence", "cf_inspect",   "cf_list_calls",
+                                               "cf_list_mappings"};
 // The map of the programs' one variable, which counts the probe's denials.
 inline constexpr const char* kProbeMap = ".bss";
 

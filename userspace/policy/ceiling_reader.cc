@@ -147,7 +147,8 @@ Result<Ceiling> MakeCeiling(const Reader& reader, const WrittenClasses& own,
 }
 
 size_t BytesOf(const std::vector<Scope>& scopes) {
-  size_t bytes = scopes.size() * sizeof(Scope);
+  constexpr size_t kPerRule = 48;  // Fixed, so that every build accepts the same policies.
+  size_t bytes = scopes.size() * kPerRule;
   for (const Scope& scope : scopes) {
     if (const auto* path = std::get_if<PathScope>(&scope)) bytes += path->path.size();
     if (const auto* name = std::get_if<NameScope>(&scope)) bytes += name->name.size();

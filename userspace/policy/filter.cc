@@ -66,8 +66,7 @@ Result<> AddCall(const Context& context, std::string_view name, int number, bool
   if (IsNeverAllowed(name) || (!allowed && IsRecentSyscall(number))) {
     return {};  // Left to the default action.
   }
-  // Between pipes these pass no hook, and a named FIFO is a pipe. bpf/fifos.h has the rest.
-  if (allowed && (name == "tee" || name == "vmsplice")) return {};
+  if (allowed && PassesNoHook(name)) return {};
   if (name == "splice") return AddSpliceRules(context, number);
   if (allowed && name == "clone") {
     return AddFlagRules(context, number, ~kNamespaceFlags, kNamespaceFlags);

@@ -26,6 +26,7 @@ enum class Note : uint8_t {
   kIsolation,
   kAbsent,
   kNoNamespaces,
+  kNeedsOffset,
   kOtherErrno,
   kNoSignal,
 };
@@ -47,6 +48,8 @@ std::string_view TextOf(Note note) {
       return "allowed by the profile, but they always fail with ENOSYS";
     case Note::kNoNamespaces:
       return "allowed, but never to make a namespace";
+    case Note::kNeedsOffset:
+      return "allowed by the profile, but they fail with EINVAL unless one end has an offset";
     case Note::kOtherErrno:
       return "on the built-in list, and refused with EPERM instead of the profile's errno";
     case Note::kNoSignal:
@@ -121,11 +124,12 @@ std::optional<Note> NoteFor(std::string_view name, const Fate& fate, const Rules
   const bool built_in = BuiltInSyscalls().contains(name);
   if (IsAlwaysAllowed(name)) {
     if (fate.refuses) return Note::kAlwaysAllowed;
+    if (name == "splice") return Note::kNeedsOffset;
   } else if (!fate.allows) {
     if (fate.signals && !rules.empty()) return Note::kNoSignal;
     if (fate.other_errno && built_in && !IsRecentSyscall(KnownSyscalls().find(name)->second))
       return Note::kOtherErrno;
-  } else if (IsNeverAllowed(name)) {
+  } else if (IsNeverAllowed(name) || PassesNoHook(name)) {
     return Note::kAbsent;
   } else if (BreaksIsolation(name)) {
     return Note::kIsolation;

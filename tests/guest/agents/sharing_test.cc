@@ -30,9 +30,11 @@ class Sharing : public ::testing::Test {
   static inline Address metrics_address;
 };
 
+// Each denial is another, so that none is folded.
 long Flood(int count) {
+  static uint16_t port = 0;
   for (int i = 0; i < count; ++i) {
-    if (Probe(Address("127.0.0.3", 9)) == 0 || errno != EPERM) return -1;
+    if (Probe(Address("127.0.0.3", ++port)) == 0 || errno != EPERM) return -1;
   }
   return 0;
 }
@@ -154,7 +156,7 @@ TEST_F(Sharing, ChildSandboxesDoNotMultiplyAShareOfTheRing) {
   EXPECT_EQ(recorded["quiet"], kFew);
   EXPECT_EQ(recorded["parent"], kFew);
   // However many they are, they get a third of the ring. Three on their own would get half.
-  constexpr size_t kThird = 65536 / 3 / (sizeof(cf_denial) + 8);
+  constexpr size_t kThird = 65536 / 3 / (sizeof(cf_denial) + 16);
   EXPECT_THAT(recorded["family"],
               ::testing::AllOf(::testing::Ge(kThird - 2), ::testing::Le(kThird)));
 }

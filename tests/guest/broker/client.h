@@ -8,8 +8,8 @@
 
 namespace capfence::test {
 
-// Of a range that is kept for examples. Here it is on the guest's own loopback.
-inline const std::string kPublicAddress = "203.0.113.5";
+// The ranges for examples count as internal. This is on the loopback of a guest with no network.
+inline const std::string kPublicAddress = "11.0.0.5";
 inline const std::string kEstablished = "HTTP/1.1 200 Connection established\r\n\r\n";
 
 inline std::string ConnectRules(std::string_view allow, std::string_view more = "") {

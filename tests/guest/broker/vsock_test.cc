@@ -132,13 +132,16 @@ TEST_F(Vsock, AVmmCannotRunAGuestUnderACidThatGotPastTheCheck) {
   OutputOf({"modprobe", "vhost_vsock"});
   Puppet qemu = Start("qemu", {{"profiles", List({"qemu-microvm"})}});
   EXPECT_EQ(Bind("qemu", "--cid", "17").status, 0);
-  const auto stop = [](int device) { return ioctl(device, kSetRunning, &static_cast<const int&>(0)); };
+  const auto stop = [](int device) {
+    return ioctl(device, kSetRunning, &static_cast<const int&>(0));
+  };
   for (uint64_t cid : {17, 18}) {
     const Fd device(Checked(open("/dev/vhost-vsock", O_RDWR | O_CLOEXEC), "open vhost-vsock"));
     Checked(ioctl(device.get(), kSetGuestCid, &cid), "set a CID");
     Checked(ioctl(device.get(), _IO(0xaf, 0x01)), "own the device");
     // The device answers EPERM to all but its owner, with no record.
-    EXPECT_EQ(qemu.Try(stop, qemu.Pass(device.get())), cid == 17 ? Unrecorded(EPERM) : Isolated("vsock CID 18"));
+    EXPECT_EQ(qemu.Try(stop, qemu.Pass(device.get())),
+              cid == 17 ? Unrecorded(EPERM) : Isolated("vsock CID 18"));
   }
 }
 

@@ -56,7 +56,7 @@ requires = ["net:raw"])"));
   EXPECT_THAT(shown, ContainsRegex(needy.id + "[^\n]* all, until it can use net:raw\n"));
   EXPECT_EQ(capfenced.State(), before);
 
-  capfenced.Post("/v1/epochs", {{"text", policy}, {"apply", true}}).Ok();
+  capfenced.Post("/v1/epochs", {{"text", policy}, {"apply", true}, {"force", true}}).Ok();
   EXPECT_EQ(capfenced.Get("/v1/capabilities/" + whole.id)["state"], "out_of_policy");
   EXPECT_EQ(capfenced.Get("/v1/capabilities/" + needy.id)["state"], "prerequisite_missing");
   EXPECT_EQ(Compare(policy).Number("losing_capabilities"), 0);

@@ -14,20 +14,25 @@ using ::testing::StartsWith;
 class Environment : public GuestTest {
  protected:
   Finished Run(const Strings& options, const Strings& command = {"env"}) {
-    return capfenced.Cli(RunOf(options, command), {.environment = {"CLOUD_KEY=x", "OTHER=y", "LC_TIME=C", "TZ=UTC"}});
+    return capfenced.Cli(RunOf(options, command),
+                         {.environment = {"CLOUD_KEY=x", "OTHER=y", "LC_TIME=C", "TZ=UTC"}});
   }
 };
 
 TEST_F(Environment, HoldsOnlyWhatIsHarmlessOrAskedFor) {
   for (const std::string& line : Lines(Run({}).out)) {
-    EXPECT_THAT(line, ::testing::MatchesRegex("(PATH|HOME|TERM|LANG|LC_TIME|TZ|USER|LOGNAME|SHELL|CAPFENCE_RUN_DIR)=.*"));
+    EXPECT_THAT(line,
+                ::testing::MatchesRegex(
+                    "(PATH|HOME|TERM|LANG|LC_TIME|TZ|USER|LOGNAME|SHELL|CAPFENCE_RUN_DIR)=.*"));
   }
   EXPECT_THAT(Lines(Run({}).out), ::testing::IsSupersetOf({"LC_TIME=C", "TZ=UTC"}));
   EXPECT_THAT(Run({}, {"cat", "/proc/self/environ"}).out, Not(HasSubstr("CLOUD_KEY")));
 
   const std::string file = MakeTemporaryDirectory() + "/env";
   WriteFile(file, "A=from file\r\nB=from file\r\n");
-  const Strings asked = Lines(Run({"--env", "CLOUD_KEY", "--env=B=a=b", "--env-file", file, "--scratch", "--env=HOME=/h"}).out);
+  const Strings asked = Lines(
+      Run({"--env", "CLOUD_KEY", "--env=B=a=b", "--env-file", file, "--scratch", "--env=HOME=/h"})
+          .out);
   EXPECT_THAT(asked, ::testing::IsSupersetOf({"CLOUD_KEY=x", "A=from file", "B=a=b", "HOME=/h"}));
   EXPECT_THAT(asked, Not(Contains(StartsWith("OTHER="))));
   EXPECT_THAT(Lines(Run({"--keep-env"}).out), ::testing::IsSupersetOf({"CLOUD_KEY=x", "OTHER=y"}));
@@ -65,10 +70,14 @@ TEST_F(Launches, NothingThatOutlivesOneReadsItsTerminal) {
   // One reader is waiting when the launch ends, and the other starts after that.
   const std::string script = fmt::format(
       "cd {}; read -r line; echo \"got $line\"; exec 3<&0; "
-      "(cat <&3 >waiting 2>&1; cat <&3 >later 2>&1; touch done) & until grep -qs '^0 ' /proc/$(pgrep -x cat)/syscall; do sleep .1; done",
+      "(cat <&3 >waiting 2>&1; cat <&3 >later 2>&1; touch done) & until grep -qs '^0 ' "
+      "/proc/$(pgrep -x cat)/syscall; do sleep .1; done",
       folder);
   terminal.Type("first\n");
-  const Finished launch = Process(capfenced.CliInShell("\"$@\" <" + terminal.path(), {"exec", "agent", "--", "bash", "-c", script})).Wait();
+  const Finished launch =
+      Process(capfenced.CliInShell("\"$@\" <" + terminal.path(),
+                                   {"exec", "agent", "--", "bash", "-c", script}))
+          .Wait();
   EXPECT_EQ(launch.out, "got first\n") << launch.err;
   terminal.Type("password\n");
   Await("the readers to fail", [&] { return access((folder + "/done").c_str(), F_OK) == 0; });
@@ -87,7 +96,9 @@ TEST_F(Launches, APolicyUnderWhichNoneCouldStartTakesForce) {
     WriteFile(file, text);
     const uint64_t fence = capfenced.Fence();
     for (const char* verb : {"apply", "publish"}) {
-      EXPECT_THAT(capfenced.Cli({"policy", verb, file}).err, HasSubstr("force_required: no command could start")) << text;
+      EXPECT_THAT(capfenced.Cli({"policy", verb, file}).err,
+                  HasSubstr("force_required: no command could start"))
+          << text;
     }
     EXPECT_EQ(capfenced.Fence(), fence);
     EXPECT_THAT(capfenced.Cli({"policy", "check", file}).out, HasSubstr("fs:exec"));

@@ -47,7 +47,9 @@ TEST_F(SetId, NoFileGetsEitherBitAndNoneThatHasOneIsRewritten) {
   EXPECT_EQ(agent.Try(ChangeMode, At("folder"), 02755), kAllowed);
   for (const int mode : {04755, 02755}) {
     EXPECT_EQ(agent.Try(ChangeMode, At("file"), mode), OffLimits("fs:write", At("file")));
-    const auto create = [](const std::string& path, int bits) { return open(path.c_str(), O_CREAT | O_WRONLY, bits); };
+    const auto create = [](const std::string& path, int bits) {
+      return open(path.c_str(), O_CREAT | O_WRONLY, bits);
+    };
     EXPECT_EQ(agent.Try(create, At("new"), mode), OffLimits("fs:write", At("new")));
   }
   EXPECT_EQ(StatusOf(At("file")).st_mode & 07777, 0755);
@@ -55,7 +57,8 @@ TEST_F(SetId, NoFileGetsEitherBitAndNoneThatHasOneIsRewritten) {
 
   const auto link_unnamed = [](const std::string& folder) -> long {
     const Fd file(open(folder.c_str(), O_TMPFILE | O_WRONLY, 04755));
-    return linkat(AT_FDCWD, fmt::format("/proc/self/fd/{}", file.get()).c_str(), AT_FDCWD, (folder + "/new").c_str(), AT_SYMLINK_FOLLOW);
+    return linkat(AT_FDCWD, fmt::format("/proc/self/fd/{}", file.get()).c_str(), AT_FDCWD,
+                  (folder + "/new").c_str(), AT_SYMLINK_FOLLOW);
   };
   EXPECT_LT(agent.Call(link_unnamed, At("folder")), 0);
   EXPECT_NE(access(At("folder/new").c_str(), F_OK), 0);

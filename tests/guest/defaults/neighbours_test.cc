@@ -26,12 +26,17 @@ TEST_F(Neighbours, ARevokeASuspendAndADestroyPassARequestThatAFileSystemHangs) {
   Puppet child(capfenced, "agent/child");
   EXPECT_EQ(child.Try(Probe, peer), kAllowed);
 
-  Mount("test", At("hung"), "fuse", 0, fmt::format("fd={},rootmode=40000,user_id=0,group_id=0", unserved.get()));
+  Mount("test", At("hung"), "fuse", 0,
+        fmt::format("fd={},rootmode=40000,user_id=0,group_id=0", unserved.get()));
   const Fd stuck = ConnectToPath(capfenced.SocketPath());
-  const Fields mint = {{"sandbox", "agent"}, {"class", "fs:read"}, {"scopes", List({At("hung/file")})}};
-  const std::string tasks = fmt::format("/proc/{}/task/{}/syscall", capfenced.process().pid(), capfenced.process().pid());
-  Checked(WriteAll(stuck.get(), "", RequestText("POST", "/v1/capabilities", boost::json::serialize(mint))));
-  Await("the main thread to wait", [&] { return Checked(ReadFile(tasks)).starts_with(fmt::format("{} ", SYS_futex)); });
+  const Fields mint = {
+      {"sandbox", "agent"}, {"class", "fs:read"}, {"scopes", List({At("hung/file")})}};
+  const std::string tasks =
+      fmt::format("/proc/{}/task/{}/syscall", capfenced.process().pid(), capfenced.process().pid());
+  Checked(WriteAll(stuck.get(), "",
+                   RequestText("POST", "/v1/capabilities", boost::json::serialize(mint))));
+  Await("the main thread to wait",
+        [&] { return Checked(ReadFile(tasks)).starts_with(fmt::format("{} ", SYS_futex)); });
 
   const uint64_t first = agent.Ask("DELETE", "/v1/capabilities/" + lent.id).Ok().Number("fence");
   EXPECT_EQ(child.Call(Probe, peer), -EACCES);
@@ -46,7 +51,8 @@ TEST_F(Neighbours, ARevokeASuspendAndADestroyPassARequestThatAFileSystemHangs) {
   EXPECT_NE(ReadReply(stuck).body.Code(), "ok");
   Strings commits;
   for (const Json& record : capfenced.TakeRecords()) {
-    if (record.Text("event") != "denied") commits.push_back(fmt::format("{} {}", record.Text("event"), record.Number("fence") - first));
+    if (record.Text("event") != "denied")
+      commits.push_back(fmt::format("{} {}", record.Text("event"), record.Number("fence") - first));
   }
   EXPECT_THAT(commits, ::testing::ElementsAre("revoke 0", "suspend 1", "destroy 2", "revoke 3"));
 }
@@ -55,8 +61,13 @@ TEST_F(Neighbours, SizesAreCheckedBeforeAnyWork) {
   capfenced.Create("agent");
   const Strings nonsense(5000, "not a scope");
   EXPECT_EQ(capfenced.TryMint("agent", "fs:read", nonsense).Code(), "limit");
-  EXPECT_EQ(capfenced.TryMint("agent", "fs:read", {"/"}, {{"except", List(nonsense)}}).Code(), "limit");
-  EXPECT_EQ(capfenced.TryDelegate(capfenced.Mint("agent", "fs:read", {"/"}).token, "agent", {{"scopes", List(nonsense)}}).Code(), "limit");
+  EXPECT_EQ(capfenced.TryMint("agent", "fs:read", {"/"}, {{"except", List(nonsense)}}).Code(),
+            "limit");
+  EXPECT_EQ(capfenced
+                .TryDelegate(capfenced.Mint("agent", "fs:read", {"/"}).token, "agent",
+                             {{"scopes", List(nonsense)}})
+                .Code(),
+            "limit");
   for (const char* field : {"grants", "read_write", "except"}) {
     EXPECT_EQ(capfenced.TryCreate("other", {{field, List(nonsense)}}).Code(), "limit") << field;
   }
@@ -65,11 +76,14 @@ TEST_F(Neighbours, SizesAreCheckedBeforeAnyWork) {
 TEST_F(Neighbours, RepeatsOfADenialAreFoldedWithTheirCount) {
   constexpr int kTries = 5000;
   Puppet agent = StartBare();
-  agent.Must([](Address peer) {
-    for (int i = 0; i < kTries; ++i) Probe(peer);
-    return 0;
-  }, Address("127.0.0.1", 9));
-  EXPECT_EQ(capfenced.Get("/v1/denials?sandbox=agent").Objects("denials").at(0).Number("count"), kTries);
+  agent.Must(
+      [](Address peer) {
+        for (int i = 0; i < kTries; ++i) Probe(peer);
+        return 0;
+      },
+      Address("127.0.0.1", 9));
+  EXPECT_EQ(capfenced.Get("/v1/denials?sandbox=agent").Objects("denials").at(0).Number("count"),
+            kTries);
   const std::vector<Json> records = capfenced.TakeRecords("denied");
   uint64_t total = 0;
   for (const Json& record : records) total += record.Has("count") ? record.Number("count") : 1;
@@ -89,7 +103,9 @@ TEST_F(Neighbours, NoneWritesToTheHostsAuditLogUnpaced) {
     Await("a mark in the audit log", [&] {
       OutputOf({"auditctl", "-m", "mark"});
       std::array<char, 2048> record{};
-      while (line.find("text=mark") == std::string::npos && read(messages.get(), record.data(), record.size()) > 0) line = record.data();
+      while (line.find("text=mark") == std::string::npos &&
+             read(messages.get(), record.data(), record.size()) > 0)
+        line = record.data();
       return line.find("text=mark") != std::string::npos;
     });
     return std::stoul(line.substr(line.find(':', line.find("audit(")) + 1));
@@ -114,7 +130,8 @@ TEST_F(Neighbours, NoneWritesToTheHostsAuditLogUnpaced) {
     }
     return 0;
   });
-  Await("the flood to be noticed", [&] { return OutputOf({"auditctl", "-l"}).find("uid=4711") != std::string::npos; });
+  Await("the flood to be noticed",
+        [&] { return OutputOf({"auditctl", "-l"}).find("uid=4711") != std::string::npos; });
   EXPECT_EQ(capfenced.TakeRecords("host_log_muted").at(0).Number("uid"), 4711);
   const uint64_t second = next_serial();
   agent.Must(repeat, SYS_keyctl);
@@ -135,13 +152,15 @@ TEST_F(Neighbours, EachHasItsShareOfObjectsAndWhatItLeavesIsRemoved) {
     int made = 2;
     while (semget(IPC_PRIVATE, 1, 0600) >= 0) ++made;
     return made;
-  }), 512);
+  }),
+            512);
   EXPECT_EQ(capfenced.TakeRecords("denied").at(0).Text("reason"), "limit");
   EXPECT_EQ(neighbour.Try(file::Open, std::string("/dev/ptmx"), O_RDWR), kAllowed);
 
   capfenced.Act("destroy", "hog");
   hog.Wait();
-  Await("its objects to go", [] { return Lines(Checked(ReadFile("/proc/sysvipc/sem"))).size() == 2; });
+  Await("its objects to go",
+        [] { return Lines(Checked(ReadFile("/proc/sysvipc/sem"))).size() == 2; });
   EXPECT_EQ(semctl(kept, 0, GETVAL), 0);
   EXPECT_EQ(msgctl(queue, IPC_RMID, nullptr), -1);
   EXPECT_EQ(shmctl(memory, IPC_RMID, nullptr), -1);
@@ -149,16 +168,23 @@ TEST_F(Neighbours, EachHasItsShareOfObjectsAndWhatItLeavesIsRemoved) {
 }
 
 TEST_F(Neighbours, TasksMemoryAndCpusCanBeLimited) {
-  const Finished created = capfenced.Cli({"sandbox", "create", "agent", "--ro", ProgramFolder(), "--tasks", "8", "--memory", "64M", "--cpus", "1.5"});
+  const Finished created = capfenced.Cli({"sandbox", "create", "agent", "--ro", ProgramFolder(),
+                                          "--tasks", "8", "--memory", "64M", "--cpus", "1.5"});
   ASSERT_EQ(created.status, 0) << created.err;
   EXPECT_EQ(capfenced.Show("agent").Number("max_memory_bytes"), 64 << 20);
-  const auto run = [&](const std::string& script) { return capfenced.Cli(Concat({"exec", "agent", "--"}, Script(script))); };
-  const std::string cgroup = "/sys/fs/cgroup" + Lines(run("capfence run -- cat /proc/self/cgroup").out).at(0).substr(3);
+  const auto run = [&](const std::string& script) {
+    return capfenced.Cli(Concat({"exec", "agent", "--"}, Script(script)));
+  };
+  const std::string cgroup =
+      "/sys/fs/cgroup" + Lines(run("capfence run -- cat /proc/self/cgroup").out).at(0).substr(3);
   EXPECT_EQ(ContentOf(cgroup + "/cpu.max"), "150000 100000\n");
   EXPECT_EQ(run("exec dd if=/dev/zero of=/dev/null bs=16M count=1").status, 0);
   EXPECT_EQ(run("exec dd if=/dev/zero of=/dev/null bs=128M count=1").status, -SIGKILL);
   EXPECT_THAT(run("capfence run --tasks 100 -- true").err, HasSubstr("only the operator"));
-  EXPECT_THAT(run("exec dash -c 'for i in 1 2 3 4 5 6 7; do sleep 600 & done; echo seven; sleep 600 &'").out, "seven\n");
+  EXPECT_THAT(
+      run("exec dash -c 'for i in 1 2 3 4 5 6 7; do sleep 600 & done; echo seven; sleep 600 &'")
+          .out,
+      "seven\n");
   EXPECT_EQ(ContentOf(cgroup + "/pids.events"), "max 1\n");
   capfenced.Act("destroy", "agent");
   Await("its cgroup to go", [&] { return access(cgroup.c_str(), F_OK) != 0; });

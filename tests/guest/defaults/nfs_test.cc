@@ -11,13 +11,15 @@ namespace {
 // questions if they are answered beforehand.
 class OwnNfs {
  public:
-  OwnNfs(const std::string& folder, std::string mount_point) : mount_point_(std::move(mount_point)) {
+  OwnNfs(const std::string& folder, std::string mount_point)
+      : mount_point_(std::move(mount_point)) {
     constexpr int kInsecureWithFsidAndNoSubtreeCheck = 0x2402;
     OutputOf({"modprobe", "-a", "nfsd", "nfsv4"});
     Mount("nfsd", "/proc/fs/nfsd", "nfsd");
     Tell("/proc/net/rpc/auth.unix.ip/channel", "nfsd 127.0.0.1 2147483647 test");
     Tell("/proc/net/rpc/nfsd.fh/channel", R"(test 1 \x00000000 2147483647 )" + folder);
-    Tell("/proc/net/rpc/nfsd.export/channel", fmt::format("test {} 2147483647 {} 0 0 0", folder, kInsecureWithFsidAndNoSubtreeCheck));
+    Tell("/proc/net/rpc/nfsd.export/channel",
+         fmt::format("test {} 2147483647 {} 0 0 0", folder, kInsecureWithFsidAndNoSubtreeCheck));
     Tell("/proc/fs/nfsd/nfsv4gracetime", "10");
     Tell("/proc/fs/nfsd/versions", "-3 +4");
     const Server listener(SOCK_STREAM, "127.0.0.1", FreshPort());
@@ -25,7 +27,9 @@ class OwnNfs {
     Tell("/proc/fs/nfsd/threads", "2");
     // It is busy if it has no grace period to end.
     std::ignore = WriteAll(OpenOutside("/proc/fs/nfsd/v4_end_grace", O_WRONLY).get(), "", "Y\n");
-    Mount("127.0.0.1:/", mount_point_, "nfs4", 0, fmt::format("vers=4.1,addr=127.0.0.1,port={},lookupcache=none", listener.address().port()));
+    Mount(
+        "127.0.0.1:/", mount_point_, "nfs4", 0,
+        fmt::format("vers=4.1,addr=127.0.0.1,port={},lookupcache=none", listener.address().port()));
   }
   OwnNfs(const OwnNfs&) = delete;
   OwnNfs& operator=(const OwnNfs&) = delete;
@@ -45,17 +49,20 @@ class OwnNfs {
 using Nfs = TreeTest;
 
 TEST_F(Nfs, ADeniedOpenTruncatesNothing) {
-  const std::array kFlags = {O_RDONLY | O_TRUNC, O_WRONLY | O_TRUNC, O_RDONLY | O_TRUNC | O_CREAT, O_WRONLY | O_TRUNC | O_CREAT};
+  const std::array kFlags = {O_RDONLY | O_TRUNC, O_WRONLY | O_TRUNC, O_RDONLY | O_TRUNC | O_CREAT,
+                             O_WRONLY | O_TRUNC | O_CREAT};
   Plant({"served/", "mounted/"});
   Mount("none", At("served"), "tmpfs");
   // Each is new to the client, so that it takes the one request.
-  for (const std::string name : {"0", "1", "2", "3", "granted"}) WriteFile(At("served/" + name), kData);
+  for (const std::string name : {"0", "1", "2", "3", "granted"})
+    WriteFile(At("served/" + name), kData);
   const OwnNfs nfs(At("served"), At("mounted"));
   Puppet agent = StartBare();
   Grant("fs:read", {"mounted"});
   for (size_t i = 0; i < kFlags.size(); ++i) {
     const std::string name = fmt::format("mounted/{}", i);
-    EXPECT_THAT(agent.Try(file::Touch, At(name), kFlags[i]), ::testing::StartsWith(NoWrite(name))) << i;
+    EXPECT_THAT(agent.Try(file::Touch, At(name), kFlags[i]), ::testing::StartsWith(NoWrite(name)))
+        << i;
     EXPECT_EQ(ContentOf(At(fmt::format("served/{}", i))), kData) << i;
   }
   Grant("fs:write", {"mounted"});

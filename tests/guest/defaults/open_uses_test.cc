@@ -13,7 +13,8 @@ namespace {
 
 void AwaitCall(pid_t pid, long call) {
   Await("the call to wait", [&] {
-    return Checked(ReadFile(fmt::format("/proc/{}/syscall", pid))).starts_with(fmt::format("{} ", call));
+    return Checked(ReadFile(fmt::format("/proc/{}/syscall", pid)))
+        .starts_with(fmt::format("{} ", call));
   });
 }
 
@@ -40,7 +41,8 @@ class Mappings : public TreeTest {
     fd = agent->Must(file::Open, At("file"), O_RDWR);
   }
   void AwaitStore() const {
-    Await("a store", [&, before = ContentOf(At("file"))] { return ContentOf(At("file")) != before; });
+    Await("a store",
+          [&, before = ContentOf(At("file"))] { return ContentOf(At("file")) != before; });
   }
   void ExpectNoStore() const {
     const std::string before = ContentOf(At("file"));
@@ -70,7 +72,9 @@ TEST_F(Mappings, AProcessThatCouldStillStoreIsPausedUntilItMayAgain) {
   EXPECT_EQ(record.Text("object") + " " + record.Text("reason"), At("file") + " revoked");
 
   EXPECT_EQ(sibling.Try(kill, agent->pid(), SIGCONT), kAllowed);
-  const auto open_memory = [](pid_t pid) { return file::Touch(fmt::format("/proc/{}/mem", pid), O_RDWR); };
+  const auto open_memory = [](pid_t pid) {
+    return file::Touch(fmt::format("/proc/{}/mem", pid), O_RDWR);
+  };
   EXPECT_LT(sibling.Call(open_memory, agent->pid()), 0);
   ExpectNoStore();
 
@@ -82,7 +86,8 @@ TEST_F(Mappings, AProcessThatCouldStillStoreIsPausedUntilItMayAgain) {
 TEST_F(Mappings, SoItIsByASuspensionAPolicyAndAnExpiry) {
   agent->Begin(KeepStoring, agent->Call(MapFile, fd, PROT_READ | PROT_WRITE), stop.get());
   AwaitStore();
-  EXPECT_THAT(capfenced.Cli({"sandbox", "suspend", "agent"}).out, HasSubstr(fmt::format("Paused process {}", agent->pid())));
+  EXPECT_THAT(capfenced.Cli({"sandbox", "suspend", "agent"}).out,
+              HasSubstr(fmt::format("Paused process {}", agent->pid())));
   ExpectNoStore();
   capfenced.Act("resume", "agent");
   AwaitStore();
@@ -103,17 +108,23 @@ TEST_F(Mappings, SoItIsByASuspensionAPolicyAndAnExpiry) {
 
 TEST_F(Mappings, NoneIsMadeWritableOrGrownWithoutTheClass) {
   const long address = agent->Call(MapFile, fd, PROT_READ);
-  const auto protect = [](long at, int protection) { return mprotect(PointerTo(at), 4096, protection); };
-  const auto grow = [](long at, size_t from) { return reinterpret_cast<long>(mremap(PointerTo(at), from, 2 * from, MREMAP_MAYMOVE)); };
+  const auto protect = [](long at, int protection) {
+    return mprotect(PointerTo(at), 4096, protection);
+  };
+  const auto grow = [](long at, size_t from) {
+    return reinterpret_cast<long>(mremap(PointerTo(at), from, 2 * from, MREMAP_MAYMOVE));
+  };
   EXPECT_EQ(agent->Try(protect, address, PROT_READ | PROT_WRITE), kAllowed);
   EXPECT_EQ(agent->Try(protect, address, PROT_READ), kAllowed);
   EXPECT_FALSE(capfenced.Revoke(*writing).Has("paused"));
-  EXPECT_EQ(agent->Try(protect, address, PROT_READ | PROT_WRITE), Denied("revoked", *writing, At("file")));
+  EXPECT_EQ(agent->Try(protect, address, PROT_READ | PROT_WRITE),
+            Denied("revoked", *writing, At("file")));
 
   const long grown = agent->Call(grow, address, 4096UL);
   ASSERT_GT(grown, 0);
   capfenced.Act("suspend", "agent");
-  EXPECT_THAT(agent->Try(grow, grown, 8192UL), HasSubstr("[EACCES suspended fs:read " + At("file")));
+  EXPECT_THAT(agent->Try(grow, grown, 8192UL),
+              HasSubstr("[EACCES suspended fs:read " + At("file")));
 }
 
 using OpenUses = TreeTest;
@@ -143,12 +154,18 @@ TEST_F(OpenUses, NothingIsSplicedIntoANamedFifo) {
   };
   EXPECT_EQ(agent.Try(splice_at, pipe_end, false, fifo), Unrecorded(EINVAL));
   EXPECT_EQ(agent.Try(splice_at, source, true, fifo), Unrecorded(EINVAL));
-  EXPECT_EQ(agent.Try([](int from, int to) { return sendfile(to, from, nullptr, 1); }, source, fifo), Unrecorded(EINVAL));
-  EXPECT_EQ(agent.Try([](int from, int to) { return tee(from, to, 1, 0); }, pipe_end, fifo), Unrecorded(ENOSYS));
-  EXPECT_EQ(agent.Try([](int to) {
-    const iovec data{&to, 1};
-    return vmsplice(to, &data, 1, 0);
-  }, fifo), Unrecorded(ENOSYS));
+  EXPECT_EQ(
+      agent.Try([](int from, int to) { return sendfile(to, from, nullptr, 1); }, source, fifo),
+      Unrecorded(EINVAL));
+  EXPECT_EQ(agent.Try([](int from, int to) { return tee(from, to, 1, 0); }, pipe_end, fifo),
+            Unrecorded(ENOSYS));
+  EXPECT_EQ(agent.Try(
+                [](int to) {
+                  const iovec data{&to, 1};
+                  return vmsplice(to, &data, 1, 0);
+                },
+                fifo),
+            Unrecorded(ENOSYS));
   EXPECT_TRUE(IsQuiet(reader.get()));
 }
 
@@ -176,7 +193,9 @@ TEST_F(OpenUses, AWatchReportsNoNameAfterItsRevoke) {
   const Held reading = Grant("fs:read", {"watched"});
   const Held unrelated = Grant("fs:read", {"other"});
   const int watcher = agent.Must(inotify_init);
-  agent.Must([](int fd, const std::string& path) { return inotify_add_watch(fd, path.c_str(), IN_CREATE); }, watcher, At("watched"));
+  agent.Must([](int fd,
+                const std::string& path) { return inotify_add_watch(fd, path.c_str(), IN_CREATE); },
+             watcher, At("watched"));
   capfenced.Revoke(unrelated);
   WriteFile(At("watched/first"), "");
   EXPECT_EQ(agent.Try(ReadEvent, watcher), kAllowed);
@@ -197,11 +216,14 @@ TEST_F(OpenUses, ACallThatIsWaitingGetsNothingThatComesAfterTheRevoke) {
   bystander.Begin(Receive, bystander.Must(Dial, SOCK_STREAM, other.address()));
   const auto receive_two = [](int fd) -> long {
     iovec byte{&fd, 1};
-    std::array<mmsghdr, 2> messages = {{{{.msg_iov = &byte, .msg_iovlen = 1}}, {{.msg_iov = &byte, .msg_iovlen = 1}}}};
+    std::array<mmsghdr, 2> messages = {
+        {{{.msg_iov = &byte, .msg_iovlen = 1}}, {{.msg_iov = &byte, .msg_iovlen = 1}}}};
     return recvmmsg(fd, messages.data(), messages.size(), 0, nullptr);
   };
   using Call = std::tuple<long (*)(int), long, bool>;
-  for (const auto& [call, number, after_one] : {Call(Receive, SYS_recvfrom, false), {Read, SYS_read, false}, {+receive_two, SYS_recvmmsg, true}}) {
+  for (const auto& [call, number, after_one] : {Call(Receive, SYS_recvfrom, false),
+                                                {Read, SYS_read, false},
+                                                {+receive_two, SYS_recvmmsg, true}}) {
     Puppet agent(capfenced, "agent");
     const Held held = capfenced.Mint("agent", "net:connect", {"127.0.0.1"});
     const int fd = agent.Must(Dial, SOCK_STREAM, server.address());

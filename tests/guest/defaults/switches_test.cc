@@ -45,10 +45,33 @@ TEST_F(Switches, AJailersProgramIsEnforcedWhateverItIsCalledInTheJail) {
   std::filesystem::copy("/usr/bin/dash", At("bin/multicall"));
   Checked(file::Symlink("multicall", At("bin/sh")), "make a link");
   capfenced.Create("jail", {{"grants", List({"fs:read=/data/bin", "fs:exec=/data/bin"})}});
-  Process jail = capfenced.StartCli(
-      {"exec", "jail", "--enforce-at", "sh", "--", "bash", "-c", R"(echo waiting; read -r; exec "$@")", "-", "bwrap", "--cap-drop", "ALL",
-       "--ro-bind", "/usr", "/usr", "--symlink", "usr/lib", "/lib", "--symlink", "usr/lib64", "/lib64", "--bind", root(), "/data",
-       "/data/bin/sh", "-c", "read line </data/secret || echo denied"});
+  Process jail = capfenced.StartCli({"exec",
+                                     "jail",
+                                     "--enforce-at",
+                                     "sh",
+                                     "--",
+                                     "bash",
+                                     "-c",
+                                     R"(echo waiting; read -r; exec "$@")",
+                                     "-",
+                                     "bwrap",
+                                     "--cap-drop",
+                                     "ALL",
+                                     "--ro-bind",
+                                     "/usr",
+                                     "/usr",
+                                     "--symlink",
+                                     "usr/lib",
+                                     "/lib",
+                                     "--symlink",
+                                     "usr/lib64",
+                                     "/lib64",
+                                     "--bind",
+                                     root(),
+                                     "/data",
+                                     "/data/bin/sh",
+                                     "-c",
+                                     "read line </data/secret || echo denied"});
   jail.AwaitOutput("waiting");
   EXPECT_EQ(capfenced.Get("/v1/sandboxes").Objects("sandboxes").at(0).Text("mode"), "pending");
   EXPECT_EQ(jail.Wait().out, "waiting\ndenied\n");
@@ -61,18 +84,23 @@ TEST_F(Switches, NoSocketOptionChoosesARouteOrAPort) {
   Puppet agent = Start("agent", {{"grants", List({"net:connect=127.0.0.1", "net:raw"})}});
   const int udp = agent.Must(socket, AF_INET, SOCK_DGRAM, 0);
   EXPECT_EQ(agent.Try(SetOption, udp, SOL_SOCKET, SO_PRIORITY, 1), kAllowed);
-  for (const auto& [level, name] : {std::pair<int, int>(SOL_SOCKET, SO_MARK), {IPPROTO_IP, IP_TRANSPARENT}, {IPPROTO_IP, kLocalPortRange}}) {
+  for (const auto& [level, name] : {std::pair<int, int>(SOL_SOCKET, SO_MARK),
+                                    {IPPROTO_IP, IP_TRANSPARENT},
+                                    {IPPROTO_IP, kLocalPortRange}}) {
     EXPECT_EQ(agent.Try(SetOption, udp, level, name, 1), Isolated(OptionName(level, name)));
   }
   const auto send_marked = [](int fd, Address peer) {
     const cmsghdr head{CMSG_LEN(sizeof(int)), SOL_SOCKET, SO_MARK};
     alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
     std::memcpy(control.data(), &head, sizeof(head));
-    const msghdr message{.msg_name = const_cast<sockaddr*>(peer.get()), .msg_namelen = peer.size(),
-                         .msg_control = control.data(), .msg_controllen = control.size()};
+    const msghdr message{.msg_name = const_cast<sockaddr*>(peer.get()),
+                         .msg_namelen = peer.size(),
+                         .msg_control = control.data(),
+                         .msg_controllen = control.size()};
     return sendmsg(fd, &message, 0);
   };
-  EXPECT_EQ(agent.Try(send_marked, udp, Address("127.0.0.1", 9)), Isolated(OptionName(SOL_SOCKET, SO_MARK)));
+  EXPECT_EQ(agent.Try(send_marked, udp, Address("127.0.0.1", 9)),
+            Isolated(OptionName(SOL_SOCKET, SO_MARK)));
 }
 
 }  // namespace

@@ -8,9 +8,12 @@ namespace {
 class WritableTrees : public TreeTest {
  protected:
   static constexpr const char* kGit =
-      "export GIT_AUTHOR_NAME=a GIT_COMMITTER_NAME=a EMAIL=a@example.com GIT_CONFIG_GLOBAL=/dev/null; set -e; ";
+      "export GIT_AUTHOR_NAME=a GIT_COMMITTER_NAME=a EMAIL=a@example.com "
+      "GIT_CONFIG_GLOBAL=/dev/null; set -e; ";
 
-  void Prepare(const std::string& script) { OutputOf({"sh", "-c", fmt::format("{}cd {}; {}", kGit, root(), script)}); }
+  void Prepare(const std::string& script) {
+    OutputOf({"sh", "-c", fmt::format("{}cd {}; {}", kGit, root(), script)});
+  }
   Puppet StartIn(const Strings& trees, const Strings& read_only = {}) {
     Strings writable;
     Strings readable;
@@ -22,20 +25,24 @@ class WritableTrees : public TreeTest {
 
 TEST_F(WritableTrees, KeepWhatWouldRunOutsideReadOnly) {
   Plant({"project/src/", "project/tools/check", "project/shared.cfg", "project/old/.envrc"});
-  Prepare("cd project; git init -q; git init -q vendor/lib; "
-          "git commit -q --allow-empty -m one; git worktree add -q tree; git init -q --bare origin; "
-          "git init -q --separate-git-dir .git/sub sub; mkdir .git/modules; mv .git/sub .git/modules; "
-          "echo 'gitdir: ../.git/modules/sub' >sub/.git; ln -s ../../tools/check .git/hooks/pre-push; "
-          "git config include.path ../shared.cfg; git -C vendor/lib config core.hooksPath scripts; : >shared.cfg");
+  Prepare(
+      "cd project; git init -q; git init -q vendor/lib; "
+      "git commit -q --allow-empty -m one; git worktree add -q tree; git init -q --bare origin; "
+      "git init -q --separate-git-dir .git/sub sub; mkdir .git/modules; mv .git/sub .git/modules; "
+      "echo 'gitdir: ../.git/modules/sub' >sub/.git; ln -s ../../tools/check .git/hooks/pre-push; "
+      "git config include.path ../shared.cfg; git -C vendor/lib config core.hooksPath scripts; : "
+      ">shared.cfg");
   Puppet agent = StartIn({"project"});
   EXPECT_EQ(agent.Try(file::Create, At("project/src/main.c")), kAllowed);
   EXPECT_EQ(agent.Try(file::Create, At("project/src/.mcp.json")), kAllowed);
   for (const std::string name :
-       {".git/hooks/pre-commit", ".git/config", ".git/commondir", ".git/config.worktree", ".mcp.json", ".bashrc",
-        ".envrc", "old/.envrc", "tree/.git", ".git/worktrees/tree/commondir", "sub/.git", ".git/modules/sub/config",
-        ".git/modules/sub/hooks/post-merge", "vendor/lib/.git/config", "vendor/lib/.mcp.json", "vendor/lib/scripts",
-        "origin/hooks/update", "tools/check", "shared.cfg"}) {
-    EXPECT_EQ(agent.Try(file::Touch, At("project/" + name), O_WRONLY | O_CREAT), NoWrite("project/" + name));
+       {".git/hooks/pre-commit", ".git/config", ".git/commondir", ".git/config.worktree",
+        ".mcp.json", ".bashrc", ".envrc", "old/.envrc", "tree/.git",
+        ".git/worktrees/tree/commondir", "sub/.git", ".git/modules/sub/config",
+        ".git/modules/sub/hooks/post-merge", "vendor/lib/.git/config", "vendor/lib/.mcp.json",
+        "vendor/lib/scripts", "origin/hooks/update", "tools/check", "shared.cfg"}) {
+    EXPECT_EQ(agent.Try(file::Touch, At("project/" + name), O_WRONLY | O_CREAT),
+              NoWrite("project/" + name));
   }
   // Nor can anything be put in their place.
   const std::string before = Snapshot();
@@ -48,17 +55,25 @@ TEST_F(WritableTrees, KeepWhatWouldRunOutsideReadOnly) {
 
 TEST_F(WritableTrees, GitStillWorksAndTheVeryPathLiftsIt) {
   Plant({"project/"});
-  Prepare("cd project; git init -q; echo 1 >.mcp.json; echo 1 >file; git add .; git commit -q -m one");
+  Prepare(
+      "cd project; git init -q; echo 1 >.mcp.json; echo 1 >file; git add .; git commit -q -m one");
   const auto run = [&](const Strings& flags, const std::string& script) {
-    return capfenced.Cli(RunOf(Concat({"--rw", At("project")}, flags), {"sh", "-c", fmt::format("{}cd {}; {}", kGit, At("project"), script)}));
+    return capfenced.Cli(
+        RunOf(Concat({"--rw", At("project")}, flags),
+              {"sh", "-c", fmt::format("{}cd {}; {}", kGit, At("project"), script)}));
   };
-  const Finished worked = run({}, "git checkout -q -b topic; echo 2 >file; git commit -qam two; git checkout -q -; "
-                                  "git init -q new; git -C new config a.b c; git clone -q . copy; cat file copy/.mcp.json");
+  const Finished worked =
+      run({},
+          "git checkout -q -b topic; echo 2 >file; git commit -qam two; git checkout -q -; "
+          "git init -q new; git -C new config a.b c; git clone -q . copy; cat file copy/.mcp.json");
   EXPECT_EQ(worked.out, "1\n1\n") << worked.err;
   EXPECT_EQ(worked.status, 0);
   EXPECT_NE(run({}, "git config core.fsmonitor evil").status, 0);
   EXPECT_NE(run({"--rw", At("project/.git")}, "git config core.fsmonitor evil").status, 0);
-  EXPECT_EQ(run({"--rw", At("project/.git/config"), "--rw", At("project/.git/hooks")}, "git config a.b c; : >.git/hooks/x").err, "");
+  EXPECT_EQ(run({"--rw", At("project/.git/config"), "--rw", At("project/.git/hooks")},
+                "git config a.b c; : >.git/hooks/x")
+                .err,
+            "");
 }
 
 TEST_F(WritableTrees, TheMoreSpecificFlagWins) {
@@ -72,7 +87,10 @@ TEST_F(WritableTrees, TheMoreSpecificFlagWins) {
   EXPECT_EQ(agent.Try(file::Truncate, At("project/docs/page")), NoWrite("project/docs/page"));
   EXPECT_EQ(agent.Try(file::Create, At("project/docs/drafts/new")), kAllowed);
 
-  agent.TryCreate("child", {{"read_write", List({At("project")})}, {"read_only", List({At("project/src")})}}).Ok();
+  agent
+      .TryCreate("child",
+                 {{"read_write", List({At("project")})}, {"read_only", List({At("project/src")})}})
+      .Ok();
   Puppet child(capfenced, "agent/child");
   EXPECT_EQ(child.Try(file::Create, At("project/new")), kAllowed);
   for (const char* path : {"project/src", "project/docs/new", "project/.mcp.json"}) {
@@ -83,7 +101,8 @@ TEST_F(WritableTrees, TheMoreSpecificFlagWins) {
 TEST_F(WritableTrees, OneInNoFolderIsAnError) {
   Plant({"here/"});
   EXPECT_EQ(capfenced.Cli(RunOf({"--rw", At("here/new")}, {"mkdir", At("here/new")})).status, 0);
-  EXPECT_THAT(capfenced.Cli(RunOf({"--rw", At("absent/new")}, {"true"})).err, HasSubstr("there is no folder"));
+  EXPECT_THAT(capfenced.Cli(RunOf({"--rw", At("absent/new")}, {"true"})).err,
+              HasSubstr("there is no folder"));
 }
 
 }  // namespace

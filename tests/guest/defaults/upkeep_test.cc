@@ -36,7 +36,9 @@ TEST(Upkeep, WhatIsRemovedIsMadeAgainAndAnOlderStoreRevivesNothing) {
   {
     Agent agent(daemon, "agent");
     for (const char* folder : {"/log", "/run"}) fs::remove_all(daemon.directory() + folder);
-    Await("the sockets", [&] { return ConnectPath(Fd(socket(AF_UNIX, SOCK_STREAM, 0)).get(), daemon.SocketPath()) == 0; });
+    Await("the sockets", [&] {
+      return ConnectPath(Fd(socket(AF_UNIX, SOCK_STREAM, 0)).get(), daemon.SocketPath()) == 0;
+    });
     EXPECT_EQ(agent.Ask("GET", "/v1/status").Text("sandbox"), "agent");
     for (const char* suffix : {"", "-wal", "-shm"}) fs::remove(store + suffix);
     const Held held = daemon.Mint("agent", "net:connect", {"127.0.0.1"});
@@ -64,9 +66,12 @@ TEST(Upkeep, WhatIsRemovedIsMadeAgainAndAnOlderStoreRevivesNothing) {
   EXPECT_EQ(daemon.Get("/v1/epochs/latest").Text("text"), policy);
   EXPECT_EQ(daemon.Verify(signed_by_first.token).Code(), "forged");
   EXPECT_EQ(daemon.Get("/v1/keys").Dump(), R"({"keys":[{"key":3,"signs":true}]})");
-  EXPECT_EQ(daemon.TryCreate("wide", {{"epoch", 1}, {"grants", List({"net:connect=10.0.0.1"})}}).Code(), "stale_epoch");
+  EXPECT_EQ(
+      daemon.TryCreate("wide", {{"epoch", 1}, {"grants", List({"net:connect=10.0.0.1"})}}).Code(),
+      "stale_epoch");
   EXPECT_EQ(daemon.Apply(kOpenNetwork), narrow + 1);
-  EXPECT_THAT(ContentOf(daemon.directory() + "/log/audit.jsonl"), HasSubstr(R"("event":"store_restored")"));
+  EXPECT_THAT(ContentOf(daemon.directory() + "/log/audit.jsonl"),
+              HasSubstr(R"("event":"store_restored")"));
 }
 
 void ExpectARevokeToPassAFrozenDisk(Daemon& daemon) {
@@ -77,8 +82,14 @@ void ExpectARevokeToPassAFrozenDisk(Daemon& daemon) {
   const Fd disk = OpenOutside(daemon.directory() + "/state", O_RDONLY);
   const Fd stuck = ConnectToPath(daemon.SocketPath());
   Checked(ioctl(disk.get(), FIFREEZE, 0), "freeze the disk");
-  Checked(WriteAll(stuck.get(), "", RequestText("POST", "/v1/tokens/delegate", boost::json::serialize(Fields{{"token", held.token}, {"to", "taker"}}))));
-  Await("the main thread to wait", [&] { return ContentOf(fmt::format("/proc/{0}/task/{0}/stat", daemon.process().pid())).find(") D") != std::string::npos; });
+  Checked(WriteAll(
+      stuck.get(), "",
+      RequestText("POST", "/v1/tokens/delegate",
+                  boost::json::serialize(Fields{{"token", held.token}, {"to", "taker"}}))));
+  Await("the main thread to wait", [&] {
+    return ContentOf(fmt::format("/proc/{0}/task/{0}/stat", daemon.process().pid())).find(") D") !=
+           std::string::npos;
+  });
   EXPECT_EQ(daemon.Revoke(held).Number("fence"), fence + 1);
   EXPECT_EQ(giver.Call(Probe, kPeer), -EACCES);
   Checked(ioctl(disk.get(), FITHAW, 0), "thaw the disk");
@@ -111,22 +122,30 @@ void ExpectANarrowingToFitAFullTable(Daemon& daemon) {
     while (depth-- > 0) path += "/d";
     return path;
   };
-  Puppet agent(daemon, daemon.Create("full", {{"grants", List({"net:connect=127.0.0.1"})}}).Text("name"));
+  Puppet agent(daemon,
+               daemon.Create("full", {{"grants", List({"net:connect=127.0.0.1"})}}).Text("name"));
   size_t count = 0;
   for (size_t depth = 1024; depth > 0; depth /= 2) {
     while (daemon.TryMint("full", "fs:read", {deep("grant", ++count, depth)}).Code() == "ok") {
     }
   }
-  ASSERT_THAT(daemon.TryMint("full", "fs:read", {deep("grant", 0, 4)}).Text("detail"), HasSubstr("cf_rules is full"));
-  const std::string narrow = fmt::format("[groups.default.classes.\"fs:read\"]\nallow = [\"/\"]\ndeny = {}\n", TomlList({deep("deny", 1, 1000), deep("deny", 2, 1000)}));
+  ASSERT_THAT(daemon.TryMint("full", "fs:read", {deep("grant", 0, 4)}).Text("detail"),
+              HasSubstr("cf_rules is full"));
+  const std::string narrow =
+      fmt::format("[groups.default.classes.\"fs:read\"]\nallow = [\"/\"]\ndeny = {}\n",
+                  TomlList({deep("deny", 1, 1000), deep("deny", 2, 1000)}));
   EXPECT_EQ(daemon.TryApply(narrow).Code(), "ok");
   EXPECT_EQ(agent.Call(Probe, kPeer), -EACCES);
 }
 
 TEST(Upkeep, NeitherAFrozenDiskNorAFullTableHoldsUpTakingAccessAway) {
-  Daemon daemon({"--max-tasks=64", "--max-scopes=1024", "--max-policy-rules=32"}, Daemon::Initially::kStopped);
+  Daemon daemon({"--max-tasks=64", "--max-scopes=1024", "--max-policy-rules=32"},
+                Daemon::Initially::kStopped);
   const std::string state = daemon.directory() + "/state";
-  OutputOf({"sh", "-c", R"(mkdir "$1"; truncate -s 64M "$1.img"; mkfs.ext4 -q "$1.img"; mount -o loop "$1.img" "$1")", "-", state});
+  OutputOf(
+      {"sh", "-c",
+       R"(mkdir "$1"; truncate -s 64M "$1.img"; mkfs.ext4 -q "$1.img"; mount -o loop "$1.img" "$1")",
+       "-", state});
   daemon.Start();
   ExpectARevokeToPassAFrozenDisk(daemon);
   ExpectAShareOfTasks(daemon);

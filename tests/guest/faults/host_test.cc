@@ -46,8 +46,12 @@ TEST_F(Faults, OnAFullDiskAccessCanStillBeTakenAwayAndGrantsWaitForSpace) {
   for (const std::string& id : ids) restrict(Revocation(id));
   EXPECT_EQ(scene.KernelView(), "+AP +PP");
   const std::string state = api().State();
-  for (const Order& order : {Minting("c", {Scene::kY}), Creation("new"), Order{"POST", "/v1/epochs", {{"text", PolicyWith("syscalls = {allow = [\"keyctl\"]}")}, {"apply", true}}},
-                             OnSubjects("resume"), kRotation}) {
+  for (const Order& order :
+       {Minting("c", {Scene::kY}), Creation("new"),
+        Order{"POST",
+              "/v1/epochs",
+              {{"text", PolicyWith("syscalls = {allow = [\"keyctl\"]}")}, {"apply", true}}},
+        OnSubjects("resume"), kRotation}) {
     ExpectNoSpace(Try(order));
   }
   EXPECT_EQ(api().State(), state);

@@ -154,12 +154,15 @@ Fd Rig::HoldAt(const std::string& step, const Order& order) {
   trigger_->holds = true;
   trigger_->held = false;
   Fd connection = ConnectToPath(api_.SocketPath());
-  Checked(WriteAll(connection.get(), "the daemon", RequestText(order.method, order.target, boost::json::serialize(order.body))));
+  Checked(WriteAll(connection.get(), "the daemon",
+                   RequestText(order.method, order.target, boost::json::serialize(order.body))));
   Await("the daemon to be held", [&] { return trigger_->held.load(); });
   return connection;
 }
 
-void Rig::PretendAnotherBuild() const { reinterpret_cast<cf_host*>(MapPinned("cf_host").get())->fingerprint = 0; }
+void Rig::PretendAnotherBuild() const {
+  reinterpret_cast<cf_host*>(MapPinned("cf_host").get())->fingerprint = 0;
+}
 
 std::string Rig::AwaitDeath() {
   const Finished finished = process_->Wait();
@@ -251,7 +254,8 @@ uint64_t Witness::Finish() {
       next_fence += record.Number("count");
       unrecorded += record.Number("count");
     } else if (record.Has("sandbox_id") && record["sandbox_id"] == sandbox["id"]) {
-      if (record["event"] == "denied") accounted += record.Has("count") ? record.Number("count") : 1;
+      if (record["event"] == "denied")
+        accounted += record.Has("count") ? record.Number("count") : 1;
       if (record["event"] == "gap") accounted += record.Number("count");
     }
   }

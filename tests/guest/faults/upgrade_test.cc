@@ -5,8 +5,8 @@
 #include <filesystem>
 
 #include "base/files.h"
-#include "store/database.h"
 #include "kernel/pins.h"
+#include "store/database.h"
 #include "tests/guest/faults/rig.h"
 
 namespace capfence::test {
@@ -50,11 +50,13 @@ TEST_F(Faults, AStoreOfTheFirstReleaseIsMigratedThroughCrashesAndOnAFullDisk) {
   Scene scene(api());
   const std::string state = api().State();
   rig().Stop(SIGTERM);
-  Checked(
-      Checked(Database::Open(rig().StateDir() + "/state.db"))
-          .RunScript("ALTER TABLE meta DROP COLUMN planned_fence; ALTER TABLE epochs DROP COLUMN wide_deny; "
-"ALTER TABLE sandboxes DROP COLUMN max_tasks; ALTER TABLE sandboxes DROP COLUMN max_memory_bytes; "
-"ALTER TABLE sandboxes DROP COLUMN max_millicpus; ALTER TABLE epochs DROP COLUMN syscalls; PRAGMA user_version = 1; VACUUM"));
+  Checked(Checked(Database::Open(rig().StateDir() + "/state.db"))
+              .RunScript("ALTER TABLE meta DROP COLUMN planned_fence; ALTER TABLE epochs DROP "
+                         "COLUMN wide_deny; "
+                         "ALTER TABLE sandboxes DROP COLUMN max_tasks; ALTER TABLE sandboxes DROP "
+                         "COLUMN max_memory_bytes; "
+                         "ALTER TABLE sandboxes DROP COLUMN max_millicpus; ALTER TABLE epochs DROP "
+                         "COLUMN syscalls; PRAGMA user_version = 1; VACUUM"));
   rig().Arm({"migrating", "migrating"});
   rig().Spawn();
   EXPECT_EQ(rig().AwaitDeath(), "migrating");
@@ -124,7 +126,8 @@ TEST_F(Faults, AnOldHookThatIsHeldOpenIsNamedAndKeepsNoDaemonDown) {
 // To the hooks of a later start, which may lay a tag out otherwise, the cache could say anything.
 TEST_F(Faults, ARestartKeepsTheHooksOfItsOwnBuildUnlessOneIsDetached) {
   const auto hooks = [] {
-    return OutputOf({"sh", "-c", "bpftool -j link show pinned $1/links-*/cf_keep_ftrace; true", "-", api().pin_dir()});
+    return OutputOf({"sh", "-c", "bpftool -j link show pinned $1/links-*/cf_keep_ftrace; true", "-",
+                     api().pin_dir()});
   };
   const std::string before = hooks();
   rig().Stop(SIGKILL);
@@ -132,7 +135,8 @@ TEST_F(Faults, ARestartKeepsTheHooksOfItsOwnBuildUnlessOneIsDetached) {
   EXPECT_EQ(hooks(), before);
 
   rig().Stop(SIGKILL);
-  OutputOf({"sh", "-c", "bpftool link detach pinned $1/links-*/cf_keep_ftrace", "-", api().pin_dir()});
+  OutputOf(
+      {"sh", "-c", "bpftool link detach pinned $1/links-*/cf_keep_ftrace", "-", api().pin_dir()});
   rig().Start();
   EXPECT_NE(hooks(), before);
   EXPECT_THROW(WriteFile("/proc/sys/kernel/ftrace_enabled", "0"), std::runtime_error);

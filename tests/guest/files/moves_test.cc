@@ -83,7 +83,9 @@ TEST_P(Hiding, APathCannotBeMovedOrReplaced) {
     EXPECT_EQ(agent.Try(file::Fetch, At("in/a/b/secret")), no_read("in/a/b/secret"));
     EXPECT_EQ(agent.Try(file::Remove, At("in/c/d/fixed")), no_write("in/c/d/fixed"));
     // A policy's deny of reading is one of writing too, which is asked first.
-    const auto hidden = [&](const char* path) { return no_read(path) == NoRead(path) ? no_read(path) : no_write(path); };
+    const auto hidden = [&](const char* path) {
+      return no_read(path) == NoRead(path) ? no_read(path) : no_write(path);
+    };
     for (const char* path : {"in/a/b/secret", "in/a/b", "in/a"}) {
       EXPECT_EQ(agent.Try(file::Rename, At(path), At("in/new")), hidden(path));
       EXPECT_EQ(agent.Try(file::Exchange, At("in/free"), At(path)), hidden(path));

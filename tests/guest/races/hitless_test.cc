@@ -157,7 +157,7 @@ class Workload {
 };
 
 void ApplyExactly(const Daemon& daemon, const std::string& text) {
-  daemon.Post("/v1/epochs", {{"text", text}, {"apply", true}}).Ok();
+  daemon.Post("/v1/epochs", {{"text", text}, {"apply", true}, {"force", true}}).Ok();
 }
 
 TEST_F(Races, NarrowingThenWideningRevivesNoOldToken) {

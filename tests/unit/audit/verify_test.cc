@@ -116,5 +116,12 @@ TEST_F(Chain, OneFileCanBeCheckedAloneButNothingIsNoProof) {
   EXPECT_THAT(DetailOf(audit::VerifyLog(dir / "other.jsonl")), HasSubstr("no audit records"));
 }
 
+TEST_F(Chain, WhatNeverEndsIsNoLog) {
+  ASSERT_EQ(mkfifo((dir / "fifo").c_str(), 0600), 0);
+  for (const std::string& endless : Texts{"/dev/zero", dir / "fifo"}) {
+    EXPECT_THAT(DetailOf(audit::VerifyFile(endless)), HasSubstr("not a regular file"));
+  }
+}
+
 }  // namespace
 }  // namespace capfence

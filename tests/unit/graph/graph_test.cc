@@ -18,6 +18,7 @@ constexpr Class kRead = Class::kFsRead;
 std::string Allowing(std::string_view scope, std::string_view more = "") {
   return fmt::format(R"(classes."net:raw" = {{}}
 classes."fs:read".allow = ["/srv"]
+classes."fs:exec".allow = ["/srv"]
 classes."net:connect".allow = ["{}"]
 {})",
                      scope, more);
@@ -331,6 +332,25 @@ TEST_F(Rolling, PublishingNeedsForceOnlyToMakeSomethingNewlyStale) {
   Create("first");
   EXPECT_EQ(Named("parent").epoch, 2);
   EXPECT_EQ(CodeOf(TryPublish(Narrow())), "ok");
+}
+
+TEST_F(Rolling, APolicyUnderWhichNothingStartsNeedsForceAndSaysWhy) {
+  const std::string reading = "classes.'fs:read'.allow = ['/usr']\n";
+  const std::string running = reading + "classes.'fs:exec'.allow = ['/usr/bin']\n";
+  for (const auto& [policy, cause] : std::vector<std::pair<std::string, std::string>>{
+           {"", "no fs:read and no fs:exec"},
+           {reading, "allows no fs:exec"},
+           {reading + "classes.'fs:exec'.allow = ['/opt']", "no common path"},
+           {running + "classes.'fs:exec'.requires = ['net:raw']", "allows no net:raw"},
+           {running + "syscalls.deny = ['arch_prctl']", "arch_prctl"}}) {
+    for (const bool apply : {false, true}) {
+      const auto refused = TryPublish(policy, {.apply = apply});
+      EXPECT_EQ(CodeOf(refused), "force_required");
+      EXPECT_NE(DetailOf(refused).find(cause), std::string::npos) << DetailOf(refused);
+    }
+  }
+  EXPECT_EQ(CodeOf(TryPublish(running, {.apply = true})), "ok");
+  EXPECT_EQ(CodeOf(TryPublish("", {.apply = true, .force = true})), "ok");
 }
 
 TEST_F(Rolling, ApplyMovesEveryoneInOneCommitAndARollbackRestoresService) {

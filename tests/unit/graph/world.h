@@ -73,7 +73,7 @@ struct World {
     return TryCommit(PlanPublish(graph, EpochOf(policy), request));
   }
   void Publish(std::string_view policy) { Must(TryPublish(policy, {.force = true})); }
-  void Apply(std::string_view policy) { Must(TryPublish(policy, {.apply = true})); }
+  void Apply(std::string_view policy) { Must(TryPublish(policy, {.apply = true, .force = true})); }
 
   Result<Change> TryRebind(std::string_view name, std::optional<EpochNumber> epoch = {}) {
     return TryCommit(PlanRebind(graph, {&Named(name)}, epoch));

@@ -1,11 +1,14 @@
 // The algebra against brute force. Scopes are drawn from a small world, whose objects include one
 // of every kind that those scopes can tell apart.
+#include <fnmatch.h>
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
 #include <algorithm>
 #include <bitset>
+#include <filesystem>
 
+#include "policy/policy.h"
 #include "tests/unit/policy/helpers.h"
 
 namespace capfence {
@@ -97,6 +100,28 @@ World PlaceWorld() {
   return world;
 }
 
+// "/x" and "/ax" stand for the names that no scope has in full.
+World WildcardWorld() {
+  World world{Class::kFsRead};
+  world.allowable = {"/", "/a", "/a*", "/ab", "/ab*", "/b", "/b/a", "/b/a*"};
+  world.excludable = {"/a", "/ab", "/b/a", "**/a", "**/a*", "**/*b", "**/a*b", "**/ab", "**/c*"};
+  for (const std::string top :
+       {"", "/x", "/a", "/ax", "/ab", "/abx", "/b", "/b/x", "/b/a", "/b/ax"}) {
+    world.objects.emplace_back(PathScope{top.empty() ? "/" : top});
+    for (const char* below : {"/x/a", "/x/ax", "/x/xb", "/x/axb", "/x/ab", "/x/cx"}) {
+      world.objects.emplace_back(PathScope{top + below});
+    }
+  }
+  return world;
+}
+
+bool Matches(const NameScope& scope, const std::string& path) {
+  const std::string pattern = scope.name + (scope.suffix ? "*" + *scope.suffix : "");
+  return std::ranges::any_of(std::filesystem::path(path).relative_path(), [&](const auto& name) {
+    return fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+  });
+}
+
 bool Matches(const NetScope& scope, const NetScope& object) {
   for (int bit = 0; bit < scope.prefix; ++bit) {
     if ((scope.address[bit / 8] ^ object.address[bit / 8]) & 0x80 >> bit % 8) return false;
@@ -121,10 +146,9 @@ bool Matches(const Scope& scope, const Scope& object) {
   }
   const auto* path = std::get_if<PathScope>(&object);
   if (path == nullptr) return scope == object || scope == Scope(AbstractScope{.any = true});
-  if (const auto* name = std::get_if<NameScope>(&scope)) {
-    return (path->path + "/").find("/" + name->name + "/") != std::string::npos;
-  }
+  if (const auto* name = std::get_if<NameScope>(&scope)) return Matches(*name, path->path);
   const auto* top = std::get_if<PathScope>(&scope);
+  if (top != nullptr && top->prefix) return path->path.starts_with(top->path);
   return top != nullptr && (top->path == "/" || (path->path + "/").starts_with(top->path + "/"));
 }
 
@@ -201,6 +225,31 @@ RC_GTEST_PROP(AlgebraTest, HostNamesAgreeWithBruteForce, ()) {
 RC_GTEST_PROP(AlgebraTest, PathsNamesAndAbstractSocketsAgreeWithBruteForce, ()) {
   static const World world = PlaceWorld();
   CheckAgainstBruteForce(world);
+}
+
+RC_GTEST_PROP(AlgebraTest, PrefixesAndPatternsAgreeWithBruteForce, ()) {
+  static const World world = WildcardWorld();
+  const ScopeSet a = AnySet(world);
+  const ScopeSet b = AnySet(world);
+  const ScopeSet both = Intersect(a, b);
+  RC_LOG() << "a:" << a << "\nb:" << b << "\nboth:" << both << "\n";
+  RC_ASSERT(MembersOf(world, both) == (MembersOf(world, a) & MembersOf(world, b)));
+  RC_ASSERT(SetOf(world.cls, FormatScopes(both.allow), FormatScopes(both.exclude)) == both);
+  CheckQuestions(world, a, b);
+  CheckQuestions(world, both, a);
+}
+
+RC_GTEST_PROP(AlgebraTest, AnIndexedRuleGivesWhatAPlainIntersectionDoes, ()) {
+  static const std::array worlds = {NetWorld(), HostWorld(), PlaceWorld(), WildcardWorld()};
+  for (const World& world : worlds) {
+    ClassRule rule = ClassRule::Of(AnySet(world));
+    rule.index = std::make_shared<const ScopeIndex>(rule.scopes);
+    const ScopeSet wanted = AnySet(world);
+    RC_LOG() << "rule:" << rule.scopes << "\nwanted:" << wanted << "\n";
+    const Members both = MembersOf(world, rule.scopes) & MembersOf(world, wanted);
+    RC_ASSERT(MembersOf(world, rule.Within(wanted)) == both);
+    RC_ASSERT(rule.AllowsSome(wanted) == both.any());
+  }
 }
 
 // Enough ranges that the bit sets of ports span several words.

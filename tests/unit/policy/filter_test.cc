@@ -14,7 +14,8 @@ uint32_t Expected(const SyscallSet& allowed, int number) {
   const std::string name = SyscallName(number);
   const bool absent = name == std::to_string(number) || name == "clone3" || name == "file_setattr";
   if (absent || name.starts_with("io_uring_")) return kEnosys;
-  if (allowed.contains(name)) return kAllow;
+  if (name == "splice") return kEinval;  // With no offset.
+  if (allowed.contains(name)) return name == "tee" || name == "vmsplice" ? kEnosys : kAllow;
   return number >= 457 || number == 335 || number == 336 ? kEnosys : kEperm;
 }
 
@@ -48,7 +49,7 @@ void ExpectAgreement(const SyscallSet& allowed) {
   }
   for (const sock_filter& op : filter.program()) {
     if (BPF_CLASS(op.code) != BPF_RET) continue;
-    EXPECT_TRUE(op.k == kAllow || op.k == kEperm || op.k == kEnosys) << op.k;
+    EXPECT_TRUE(op.k == kAllow || op.k == kEperm || op.k == kEnosys || op.k == kEinval) << op.k;
   }
   EXPECT_LE(filter.program().size(), size_t{BPF_MAXINSNS});
   EXPECT_LT(filter.longest_run(), 100U) << "the calls are not searched as a tree";

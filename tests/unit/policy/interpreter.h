@@ -16,6 +16,7 @@ namespace capfence {
 
 inline constexpr uint32_t kAllow = SECCOMP_RET_ALLOW;
 inline constexpr uint32_t kEperm = SECCOMP_RET_ERRNO | EPERM;
+inline constexpr uint32_t kEinval = SECCOMP_RET_ERRNO | EINVAL;
 inline constexpr uint32_t kEnosys = SECCOMP_RET_ERRNO | ENOSYS;
 
 class Filter {

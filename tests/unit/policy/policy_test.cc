@@ -99,7 +99,7 @@ TEST(PolicyTest, ARespellingIsNoChange) {
   }
 }
 
-TEST(PolicyTest, AGroupReplacesWholeClassesAndPrerequisitesFollow) {
+TEST(PolicyTest, AGroupReplacesAllButTheDenyOfAClassAndPrerequisitesFollow) {
   const Policy policy = Parse(R"(
     classes."fs:exec" = {allow = ["/"], requires = ["fs:read"]}
     classes."fs:read" = {allow = ["/"], deny = ["/etc"], requires = ["fs:write"]}
@@ -111,9 +111,33 @@ TEST(PolicyTest, AGroupReplacesWholeClassesAndPrerequisitesFollow) {
   EXPECT_EQ(NamesOf(policy.CeilingFor("other")[Class::kFsExec].prerequisites),
             (Texts{"fs:read", "fs:write"}));
   EXPECT_EQ(NamesOf(group[Class::kFsExec].prerequisites), (Texts{"fs:read", "net:raw"}));
-  EXPECT_EQ(group[Class::kFsRead].scopes, Everything(Class::kFsRead));
+  EXPECT_EQ(group[Class::kFsRead].scopes, SetOf(Class::kFsRead, {"/"}, {"/etc"}));
   EXPECT_FALSE(group[Class::kNetRaw].allowed);
   EXPECT_FALSE(group[Class::kFsWrite].allowed);
+}
+
+TEST(PolicyTest, ADenyHoldsInEveryGroupThatDoesNotOptOut) {
+  const std::string text = R"(
+    classes."net:connect" = {allow = ["10.0.0.0/8"], deny = ["10.1.0.1"]}
+    groups.tight.classes."net:connect".allow = ["10.1.0.0/16"]
+    groups.free.classes."net:connect" = {allow = ["10.1.0.0/16"], inherit_deny = false})";
+  const auto reaches = [](const Policy& policy, std::string_view group) {
+    return Covers(policy.CeilingFor(group)[kConnect].scopes, SetOf(kConnect, {"10.1.0.1"}));
+  };
+  EXPECT_FALSE(reaches(Parse(text), "tight"));
+  EXPECT_TRUE(reaches(Parse(text), "free"));
+  EXPECT_TRUE(reaches(Must(ParsePublishedPolicy(text, 2, DenyReach::kOwnTable, {})), "tight"));
+  EXPECT_THAT(DetailOf(ParsePolicy(Replace(text, "false", "'no'"))), HasSubstr("true or false"));
+  EXPECT_THAT(DetailOf(ParsePolicy("classes.'net:raw'.inherit_deny = false")),
+              HasSubstr("only for a group"));
+}
+
+TEST(PolicyTest, ADenyThatNothingWouldExpandIsRefused) {
+  for (const char* rule : {"/home/$USER/.ssh", "/${HOME}", "/root/~/.ssh", "**/$NAME"}) {
+    EXPECT_THAT(DetailOf(ParsePolicy(
+                    fmt::format("classes.'fs:read' = {{allow = ['/'], deny = ['{}']}}", rule))),
+                HasSubstr("would hide nothing"));
+  }
 }
 
 TEST(PolicyTest, ADenyKeepsBothTheWrittenAndTheResolvedPath) {
@@ -134,7 +158,8 @@ TEST(PolicyTest, DiffSaysWhatNarrowsAndForWhom) {
     return Changes(kExample, Replace(kExample, from, to));
   };
   EXPECT_EQ(after(":443\", \"[", ":444\", \"["), Texts{"* net:connect narrows widens"});
-  EXPECT_EQ(after(", \"**/.env\"", ""), (Texts{"* fs:read widens", "canary fs:read widens"}));
+  EXPECT_EQ(after(", \"**/.env\"", ""), (Texts{"* fs:read widens", "* fs:write widens",
+                                               "canary fs:read widens", "canary fs:write widens"}));
   EXPECT_EQ(after("requires", "#"), Texts{"canary net:connect widens"});
   EXPECT_EQ(after("canary", "new"),
             (Texts{"canary net:connect widens", "new net:connect narrows"}));

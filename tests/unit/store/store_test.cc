@@ -7,6 +7,7 @@
 
 #include "base/files.h"
 #include "graph/imports.h"
+#include "graph/keys.h"
 #include "store/schema.h"
 #include "tests/unit/graph/world.h"
 #include "tests/unit/store/scratch.h"
@@ -163,7 +164,7 @@ TEST_F(StoreTest, AnEpochKeepsWhereItsLinksLedAndOutlivesTodaysLimits) {
   Epoch epoch = EpochOf(R"(classes."fs:read".allow = ["/link"])");
   epoch.text += "\n#" + std::string(Limits().policy_bytes, 'x');
   epoch.resolved_paths = {{"/link", "/target\xff"}};
-  Commit(PlanPublish(graph, epoch, {}));
+  Commit(PlanPublish(graph, epoch, {.force = true}));
   Restart();
   EXPECT_EQ(graph.epochs().Latest().resolved_paths, epoch.resolved_paths);
   EXPECT_EQ(graph.epochs().CeilingOf(2, "default")[Class::kFsRead].scopes,
@@ -196,7 +197,7 @@ TEST_F(StoreTest, AForgottenSandboxKeepsItsIdAndItsEpochsStaleness) {
 TEST_F(StoreTest, ATransactionThatFailsHalfWayLeavesNothing) {
   Create("a");
   const CapabilityId id = Mint("a", kRaw, {});
-  Change change = Must(PlanPublish(graph, EpochOf(""), {.apply = true}));
+  Change change = Must(PlanPublish(graph, EpochOf(""), {.apply = true, .force = true}));
   change.minted.push_back(At(id));  // Written last, and its id is taken.
   EXPECT_EQ(CodeOf(TryCommit(change)), "system");
   EXPECT_EQ(Describe(Graph({}, Must(store->Load()))), Describe(graph));
@@ -218,7 +219,7 @@ TEST_F(StoreTest, AFullDiskRefusesACommitAndTakesTheNext) {
 TEST_F(StoreTest, RefusesANewerSchemaAndLeavesItAlone) {
   Edit(fmt::format("PRAGMA user_version = {}", StoreMigrations().size() + 1));
   const std::string before = Must(ReadFile(path));
-  EXPECT_NE(DetailOf(TryRestart()).find(path + " has schema version 3"), std::string::npos);
+  EXPECT_NE(DetailOf(TryRestart()).find(path + " has schema version 4"), std::string::npos);
   EXPECT_TRUE(Must(ReadFile(path)) == before);
 }
 
@@ -273,6 +274,79 @@ TEST_F(StoreTest, StartingAfreshRepeatsNoFenceValueAndNoId) {
   }
   EXPECT_EQ(graph.epochs().Latest().number, 2);
   EXPECT_EQ(CodeOf(keys.Verify(token)), "ok");
+}
+
+TEST_F(StoreTest, AnOlderCopyRevivesNoKeyAndNoEpoch) {
+  const std::string token = keys.Sign({});
+  store.reset();
+  std::filesystem::copy_file(path, dir / "copy");
+  Restart();
+  Apply("# narrower");
+  Apply("# narrowest");
+  Commit(PlanRotation(graph, keys));
+  Restart();
+  Commit(PlanRetirement(graph, keys, 1));
+  const Fence last_fence = graph.fence();
+
+  store.reset();
+  std::filesystem::rename(dir / "copy", path);
+  Restart();
+  ASSERT_EQ(CodeOf(keys.Verify(token)), "ok");
+  EXPECT_EQ(Must(store->StartAfresh()).size(), 3);
+  Restart();
+  EXPECT_NE(CodeOf(keys.Verify(token)), "ok");
+  EXPECT_EQ(graph.epochs().Latest().number, 3);
+  EXPECT_EQ(graph.epochs().Latest().text, "# narrowest");
+  EXPECT_GT(graph.fence(), last_fence);
+  EXPECT_TRUE(Must(store->StartAfresh()).empty());
+}
+
+TEST_F(StoreTest, ItsFilesAreMadeAgainIfTheyAreRemoved) {
+  Apply("# kept");
+  Create("a");
+  for (const char* suffix : {"", "-wal", "-shm"}) std::filesystem::remove(path + suffix);
+  EXPECT_TRUE(store->IsDetached());
+  Create("b");
+  EXPECT_FALSE(store->IsDetached());
+  ExpectARestartChangesNothing();
+}
+
+TEST_F(StoreTest, ANewOneInPlaceOfALostOneKeepsTheLatestPolicy) {
+  Apply("# kept");
+  store.reset();
+  std::filesystem::remove(path);
+  Restart();
+  Must(store->StartAfresh());
+  Restart();
+  EXPECT_EQ(graph.epochs().Latest().number, 2);
+  EXPECT_EQ(graph.epochs().Latest().text, "# kept");
+}
+
+TEST_F(StoreTest, AnEpochKeepsTheReachOfItsDeny) {
+  const std::string text =
+      "classes.'fs:read' = {allow = ['/'], deny = ['/a']}\nclasses.'fs:write'.allow = ['/']";
+  Publish(text);
+  Publish(text);
+  Edit("UPDATE epochs SET wide_deny = 0 WHERE number = 2");
+  Restart();
+  const auto writable = [this](EpochNumber number) {
+    return Contains(graph.epochs().CeilingOf(number, "default")[Class::kFsWrite].scopes,
+                    PathScope{"/a"});
+  };
+  EXPECT_TRUE(writable(2));
+  EXPECT_FALSE(writable(3));
+}
+
+TEST_F(StoreTest, EpochsThatNothingUsesLeaveMemoryAndCanBeReadAgain) {
+  Create("old");
+  for (int i = 2; i <= 40; ++i) Publish(fmt::format("# {}", i));
+  graph.SetEpochLoader([this](EpochNumber number) { return store->LoadEpoch(number); });
+  graph.UnloadUnusedEpochs();
+  const auto is_loaded = [](const auto& entry) { return entry.second.loaded != nullptr; };
+  EXPECT_LE(std::ranges::count_if(graph.epochs().all(), is_loaded), 2 + Epochs::kSpare);
+  EXPECT_TRUE(is_loaded(*graph.epochs().all().find(1)));
+  EXPECT_FALSE(is_loaded(*graph.epochs().all().find(7)));
+  EXPECT_EQ(graph.epochs().At(7).text, "# 7");
 }
 
 TEST(StoreFiles, AreForTheirOwnerAloneWhateverTheUmask) {

@@ -95,7 +95,7 @@ struct FirstRelease : testing::Test {
 TEST_F(FirstRelease, ItsStoreIsMigratedWithEveryRow) {
   EXPECT_EQ(Version(), 1);
   Must(Store::Open(path));
-  EXPECT_EQ(Version(), 2);
+  EXPECT_EQ(Version(), 3);
   ExpectEveryRow();
 }
 
@@ -156,9 +156,12 @@ TEST_F(FirstRelease, ItsEpochsMeanWhatTheyMeant) {
   for (int number = 0; number < 1024; ++number) {
     if (ours.Run(number) != released.Run(number)) changed.push_back(SyscallName(number));
   }
-  // They were on its list, and the libseccomp of its host did not know them.
-  EXPECT_THAT(changed, testing::ElementsAre("uretprobe", "uprobe", "mseal", "setxattrat",
-                                            "getxattrat", "listxattrat", "removexattrat"));
+  // All were on its list. The first three pass no hook, and the libseccomp of its host did not know
+  // the others.
+  EXPECT_THAT(changed,
+              testing::ElementsAre("splice", "tee", "vmsplice", "uretprobe", "uprobe", "mseal",
+                                   "setxattrat", "getxattrat", "listxattrat", "removexattrat"));
+  EXPECT_EQ(epoch.deny_reach, DenyReach::kOwnTable);
 }
 
 TEST_F(FirstRelease, AnEpochsCallsAreReadAsTheyWereStored) {
@@ -176,7 +179,7 @@ TEST_F(FirstRelease, AnEpochOpensThoughItAllowsWhatNoNewOneMay) {
 }
 
 TEST_F(FirstRelease, ACrashInTheMigrationLosesNothing) {
-  for (const auto& [step, version] : {std::pair("migrating", 1), {"migrated", 2}}) {
+  for (const auto& [step, version] : {std::pair("migrating", 1), {"migrated", 3}}) {
     const pid_t child = fork();
     if (child == 0) {
       fatal_step = step;
