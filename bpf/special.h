@@ -48,13 +48,23 @@ static __always_inline const struct pid *pid_behind(const struct dentry *dentry)
 	return inode ? BPF_CORE_READ(entry, pid) : NULL;
 }
 
+/* It sets the nice value of the whole session, which has tasks outside. */
+static __always_inline bool is_autogroup(const struct dentry *dentry)
+{
+	const __u64 autogrou = 0x756f72676f747561; /* Its name's first word. */
+	__u64 word = 0;
+
+	bpf_probe_read_kernel(&word, sizeof(word), BPF_CORE_READ(dentry, d_name.name));
+	return word == autogrou;
+}
+
 /* What is beneath /proc/PID/net names no task itself, and writing there changes the network. */
 static __always_inline enum treatment treat_proc(const struct cf_tag *tag,
 						 const struct dentry *dentry, bool writing)
 {
 	const struct pid *pid = pid_behind(dentry);
 
-	if (!pid && writing)
+	if (writing && (!pid || is_autogroup(dentry)))
 		return FORBIDDEN;
 	if (!pid && BPF_CORE_READ(dentry, d_inode, i_ino) == PROC_ROOT_INO)
 		return FREE;

@@ -313,6 +313,13 @@ TEST_P(Root, LimitsAndSchedulingChangeOnlyInside) {
   for (const pid_t pid : outsiders.pids()) EXPECT_EQ(settings_of(pid), before);
 }
 
+TEST_P(Root, TheSessionsNiceValueStaysAsItIs) {
+  const auto write_to = [](Path path) { return open(path.c_str(), O_WRONLY); };
+  const std::string folder = fmt::format("/proc/{}/", root->pid());
+  EXPECT_EQ(root->Try(write_to, folder + "comm"), kAllowed);
+  EXPECT_EQ(root->Try(write_to, folder + "autogroup"), OffLimits("fs:write", folder + "autogroup"));
+}
+
 TEST_P(Root, MountsAndTheRootStayAsTheyAre) {
   OutputOf({"mount", "-t", "tmpfs", "tmpfs", work});
   const Undo mounted({"umount", work});

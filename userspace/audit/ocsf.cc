@@ -48,6 +48,8 @@ constexpr auto kManagement = std::to_array<Management>({
     {"suspend", {12, "Suspend"}, "sandbox", "sandboxes"},
     {"resume", {13, "Resume"}, "sandbox", "sandboxes"},
     {"launch", {kOther, "Launch"}, "sandbox", "sandbox"},
+    {"paused", {kOther, "Pause"}, "sandbox", "sandbox"},
+    {"unpaused", {kOther, "Unpause"}, "sandbox", "sandbox"},
     {"mint", {1, "Create"}, "capability", "capability"},
     {"delegate", {1, "Create"}, "capability", "capability"},
     {"export", {kOther, "Export"}, "capability", "capability"},

@@ -23,7 +23,7 @@ Ruling Controller::Rule(const cf_caller& caller, const Errand& errand) {
   std::string address;
   if (verdict.allowed() && !errand.addresses.empty()) {
     for (const NetScope& one : errand.addresses)
-      ruling.reachable.push_back(MayLeadTo(ceiling, one));
+      ruling.reachable.push_back(MayLeadTo(ceiling, one, own_addresses_.Get()));
     if (std::ranges::count(ruling.reachable, true) == 0) {
       verdict.reason = verdict.capability != 0 ? "out_of_policy" : "no_capability";
       address = FormatScope(errand.addresses.front());

@@ -15,6 +15,7 @@
 #include "controller/launches.h"
 #include "controller/lifetimes.h"
 #include "controller/networks.h"
+#include "controller/own_addresses.h"
 #include "controller/receipt_keys.h"
 #include "controller/reporter.h"
 #include "controller/scratch.h"
@@ -276,6 +277,7 @@ class Controller {
   ReceiptKeys receipt_keys_;
   ScratchFolders scratch_;
   Networks networks_;
+  OwnAddresses own_addresses_;
   std::vector<std::string> private_folders_;
   std::string admin_socket_;
   std::string agent_socket_;

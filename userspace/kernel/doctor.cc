@@ -3,6 +3,7 @@
 #include <linux/magic.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -33,10 +34,16 @@ Finding CheckPinDir(const std::string& pin_dir) {
       "run `mount -t bpf bpf /sys/fs/bpf`, and keep --pin-dir beneath it");
 }
 
+// Some hooks are on the root cgroup, and one beneath it would miss tasks. Only the root has no type.
 Finding CheckCgroup() {
   const auto root = OpenCgroupRoot();
-  return MakeFinding("cgroup2", root.has_value(), root ? "cgroup2 is mounted" : root.error().detail,
-                     "run `mount -t cgroup2 none /sys/fs/cgroup`");
+  if (!root) {
+    return MakeFinding("cgroup2", false, root.error().detail,
+                       "run `mount -t cgroup2 none /sys/fs/cgroup`");
+  }
+  const bool ok = faccessat(root->get(), "cgroup.type", F_OK, 0) != 0;
+  return MakeFinding("cgroup2", ok, ok ? "cgroup2 is mounted" : "only a part of cgroup2 is mounted",
+                     "run it on the host, or in a container that shares the host's cgroups");
 }
 
 // From any other, some tagged tasks could be neither listed nor killed.

@@ -74,9 +74,10 @@ std::optional<NetScope> InternalNetworkOf(const NetScope& address) {
   return std::nullopt;
 }
 
-bool MayLeadTo(const ScopeSet& ceiling, const NetScope& address) {
+bool MayLeadTo(const ScopeSet& ceiling, const NetScope& address, const ScopeSet& own) {
   if (Contains({ceiling.exclude, {}}, address)) return false;
-  const std::optional<NetScope> network = InternalNetworkOf(address);
+  std::optional<NetScope> network = InternalNetworkOf(address);
+  if (!network && Contains(own, address)) network = address;
   return !network || std::ranges::any_of(ceiling.allow, [&](const Scope& scope) {
     const auto* rule = std::get_if<NetScope>(&scope);
     return rule != nullptr && rule->prefix >= network->prefix && Contains({{*rule}, {}}, address);

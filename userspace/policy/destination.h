@@ -16,7 +16,7 @@ std::optional<NetScope> InternalNetworkOf(const NetScope& address);
 
 // Whoever controls a name's records must not reach the host or its neighbours by it. So a name may
 // lead to an internal address only by a rule that is within that network, and never to a denied
-// one.
-bool MayLeadTo(const ScopeSet& ceiling, const NetScope& address);
+// one. Each of the host's `own` addresses that is public counts as a network by itself.
+bool MayLeadTo(const ScopeSet& ceiling, const NetScope& address, const ScopeSet& own);
 
 }  // namespace capfence

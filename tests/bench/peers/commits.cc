@@ -47,7 +47,7 @@ class Host {
   void Publish(bool apply) {
     const std::string text = fmt::format(
         "[classes.'net:connect']\nallow = ['10.0.0.0/8', '192.168.0.1:1-{}']\n", ++epochs_);
-    api_.Post("/v1/epochs", {{"text", text}, {"apply", apply}}).Ok();
+    api_.Post("/v1/epochs", {{"text", text}, {"apply", apply}, {"force", true}}).Ok();
   }
 
  private:

@@ -37,7 +37,8 @@ inline std::string HearAll(const Fd& connection) {
 class BrokerTest : public GuestTest {
  protected:
   static void SetUpTestSuite() {
-    OutputOf({"ip", "address", "replace", kPublicAddress + "/32", "dev", "lo"});
+    // As a route, so that it is none of the host's own addresses.
+    OutputOf({"ip", "route", "replace", "local", kPublicAddress, "dev", "lo"});
     for (const char* file : {"/etc/hosts", "/etc/resolv.conf"}) std::filesystem::remove(file);
     WriteFile("/etc/resolv.conf", "nameserver 127.0.0.53\n");
     WriteFile(

@@ -85,6 +85,7 @@ TEST(BrokerRestart, ItsPortIsNoWayOutWhileTheDaemonIsDownAndAllListenersComeBack
   const Address proxy(
       "127.0.0.1",
       static_cast<uint16_t>(daemon.Post("/v1/sandboxes/shared/launch", {}).Number("proxy_port")));
+  EXPECT_LT(proxy.port(), 32768) << "a client could be given it while the daemon is down";
   Agent shared(daemon, "shared");
   Puppet secluded(daemon, "private", Into(daemon, "private"));
   EXPECT_EQ(shared.Try(Dial, SOCK_STREAM, proxy), kAllowed);
@@ -92,9 +93,11 @@ TEST(BrokerRestart, ItsPortIsNoWayOutWhileTheDaemonIsDownAndAllListenersComeBack
   {
     const Fd squatter = Checked(ListenOnLoopback(proxy.port()));
     EXPECT_EQ(shared.Call(Dial, SOCK_STREAM, proxy), -EPERM);
+    daemon.Start();
+    EXPECT_EQ(shared.Call(Dial, SOCK_STREAM, proxy), -EPERM);
     EXPECT_TRUE(IsQuiet(squatter.get()));
   }
-  daemon.Start();
+  Await("the daemon to take its port back", [&] { return shared.Call(Dial, SOCK_STREAM, proxy) >= 0; });
   daemon.TakeRecords();
   EXPECT_EQ(secluded.Try(Dial, SOCK_STREAM, proxy), kAllowed);
   const Fd client = shared.Take(shared.Must(Dial, SOCK_STREAM, proxy));

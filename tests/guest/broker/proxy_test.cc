@@ -217,6 +217,19 @@ TEST_F(Proxy, ANameLeadsToAnInternalAddressOnlyByARuleWithinItsRange) {
   ExpectRefusal("api.example.test", "out_of_policy", held->id);
 }
 
+TEST_F(Proxy, NorToAPublicAddressOfTheHostItself) {
+  const auto let_the_daemon_notice = [] { AwaitBootTime(BootNow() + 1'000'000'000); };
+  Open("api.example.test");
+  OutputOf({"ip", "address", "add", kPublicAddress + "/32", "dev", "lo"});
+  let_the_daemon_notice();
+  ExpectRefusal("api.example.test", "out_of_policy", held->id);
+  capfenced.Apply(ConnectRules("'*', '" + kPublicAddress + "'"));
+  Open("api.example.test");
+  OutputOf({"ip", "address", "delete", kPublicAddress + "/32", "dev", "lo"});
+  OutputOf({"ip", "route", "replace", "local", kPublicAddress, "dev", "lo"});
+  let_the_daemon_notice();
+}
+
 TEST_F(Proxy, ANameIsResolvedOnceAndOnlyIfItIsAllowed) {
   const ShiftyNameServer names;
   ExpectRefusal("secret.elsewhere.test", "no_capability");

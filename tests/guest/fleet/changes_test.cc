@@ -1,5 +1,6 @@
 // What a healthy fleet does with an epoch, a delegation and a revocation.
 #include <boost/json/serialize.hpp>
+#include <filesystem>
 
 #include "tests/guest/agents/agent.h"
 #include "tests/guest/fleet/site.h"
@@ -36,6 +37,33 @@ TEST_F(Fleet, AnApplyOnOneHostRollsThemAll) {
   EXPECT_THAT(
       b.Cli({"fleet", "status"}).out,
       ::testing::ContainsRegex(fmt::format("\nb +{} +[0-9]+ +held", applied.Number("epoch"))));
+}
+
+TEST_F(Fleet, AHostThatCannotFollowALinkInADenyWaitsUntilItCan) {
+  namespace fs = std::filesystem;
+  const std::string folder = MakeTemporaryDirectory();
+  const std::string link = folder + "/link";
+  fs::create_symlink(folder + "/target", link);
+  c.Create("task", {{"grants", List({"unix:connect=" + folder})}});
+  const auto check = [&] {
+    return c.Post(RouteOf("task") + "/check", {{"class", "unix:connect"}, {"object", folder + "/target"}});
+  };
+  EXPECT_EQ(check()["allowed"], true);
+
+  Site::Cut("c");
+  const std::string text = fmt::format("classes.'unix:connect' = {{allow = ['/'], deny = ['{}']}}", link);
+  const uint64_t epoch = a.Post("/v1/epochs", {{"text", text}, {"apply", true}, {"force", true}}).Ok().Number("epoch");
+  fs::remove(link);
+  fs::create_symlink(link, link);
+  Site::Heal("c");
+  Await("c to say why", [&] { return c.Get("/v1/fleet").Dump().find(link) != std::string::npos; });
+  EXPECT_EQ(c.Get("/v1/fleet")["lease"], "lapsed");
+  EXPECT_LT(c.Show("task").Number("epoch"), epoch);
+
+  fs::create_symlink(folder + "/target", folder + "/new");
+  fs::rename(folder + "/new", link);
+  AwaitLease(c, "held");
+  EXPECT_EQ(check()["reason"], "out_of_policy");
 }
 
 TEST_F(Fleet, TheBoundaryIsAtTheReceiversEpoch) {

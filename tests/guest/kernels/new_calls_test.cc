@@ -83,7 +83,7 @@ TEST_F(SinceLinux618, FileSetattrIsAbsentAndItsIoctlIsJudged) {
   EXPECT_EQ(agent.Try(set_by_ioctl, fd), kAllowed);
 }
 
-TEST_F(SinceLinux618, AttributesAreNotSupportedByTheNewCallsEither) {
+TEST_F(SinceLinux618, AttributesNeedWriteByTheNewCallsToo) {
   const auto set = [](Path path) {
     const std::array<uint64_t, 2> value = {reinterpret_cast<uintptr_t>("x"), 1};
     return syscall(463, AT_FDCWD, path.c_str(), 0, "user.name", &value, sizeof(value));
@@ -94,8 +94,11 @@ TEST_F(SinceLinux618, AttributesAreNotSupportedByTheNewCallsEither) {
   Plant({"out/file"});
   Checked(set(At("out/file")), "call setxattrat outside");
   Puppet agent = StartBare();
-  EXPECT_EQ(agent.Try(set, At("out/file")), Unrecorded(EOPNOTSUPP));
-  EXPECT_EQ(agent.Try(remove, At("out/file")), Unrecorded(EOPNOTSUPP));
+  EXPECT_EQ(agent.Try(set, At("out/file")), NoCapability("fs:write", At("out/file")));
+  EXPECT_EQ(agent.Try(remove, At("out/file")), NoCapability("fs:write", At("out/file")));
+  Grant("fs:write", {"out"});
+  EXPECT_EQ(agent.Try(set, At("out/file")), kAllowed);
+  EXPECT_EQ(agent.Try(remove, At("out/file")), kAllowed);
 }
 
 TEST_F(SinceLinux618, AskingWhetherAProgramMayRunNeedsExec) {

@@ -81,9 +81,11 @@ TEST(Classifier, KnowsEachInternalNetworkToItsEdges) {
 
 TEST(Classifier, OnlyARuleWithinTheNetworkLetsANameLeadThere) {
   const auto may = [](const Texts& allow, const Texts& deny, const char* address) {
-    return MayLeadTo(SetOf(kNet, allow, deny), At(address));
+    return MayLeadTo(SetOf(kNet, allow, deny), At(address), SetOf(kNet, {"11.0.0.7", "10.1.2.3"}));
   };
   EXPECT_TRUE(may({"*"}, {}, "11.0.0.1"));
+  EXPECT_FALSE(may({"*", "11.0.0.0/24"}, {}, "11.0.0.7"));
+  EXPECT_TRUE(may({"11.0.0.7:80"}, {}, "11.0.0.7"));
   EXPECT_FALSE(may({"*"}, {"11.0.0.0/24"}, "11.0.0.1"));
   EXPECT_FALSE(may({"*", "168.63.0.0/16"}, {}, "168.63.129.16"));
   EXPECT_FALSE(may({"*", "0.0.0.0/0", "8.0.0.0/6"}, {}, "10.1.2.3"));
