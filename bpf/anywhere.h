@@ -30,7 +30,9 @@ __noinline __u64 next_mount(__u64 sb, __u64 mount)
 }
 
 /* Leaves in ends[0] the last mount that shows the file, and returns true after one that allows it,
- * or the last. */
+ * or the last. In ends[1] is one under which a capability covers it, so that a denial can name
+ * that.
+ */
 static __always_inline bool try_next_mount(struct cf_tag *tag)
 {
 	struct cf_query *query = &tag->query;
@@ -56,6 +58,8 @@ static __always_inline bool try_next_mount(struct cf_tag *tag)
 		return 0;
 	query->demands.changes_entry = tag->end_ownership[1];
 	query->position = examine(tag, query->cls) == CF_ALLOWED;
+	if (query->reason != CF_NO_CAPABILITY)
+		tag->ends[1].mount = (__u64)mount;
 	return query->position;
 }
 
@@ -63,6 +67,7 @@ static __always_inline void start_anywhere(struct cf_tag *tag, __u64 dentry, enu
 					   enum cf_ownership ownership, __u32 changes_entry)
 {
 	tag->ends[0] = (struct cf_step){0, dentry};
+	tag->ends[1].mount = 0;
 	tag->end_ownership[0] = ownership;
 	tag->end_ownership[1] = changes_entry;
 	tag->query.cls = cls;
@@ -74,6 +79,7 @@ static __always_inline enum cf_reason finish_anywhere(struct cf_tag *tag, enum c
 {
 	if (tag->query.position)
 		return CF_ALLOWED;
+	tag->ends[0].mount = tag->ends[1].mount ?: tag->ends[0].mount;
 	aim_at(tag, tag->ends[0], tag->end_ownership[0]);
 	tag->query.demands.changes_entry = tag->end_ownership[1];
 	if (examine(tag, cls) == CF_ALLOWED &&

@@ -56,7 +56,11 @@ static __always_inline bool starts_with(const char *text, const char *start, con
 	return true;
 }
 
-#define STARTS_WITH(text, literal) starts_with(text, literal, sizeof(literal) - 1)
+/* Constants have their section named, or the compiler would give some a map of their own. */
+static const char acl_prefix[] SEC(".rodata") = "system.posix_acl_";
+static const char user_prefix[] SEC(".rodata") = "user.";
+
+#define STARTS_WITH(text, prefix) starts_with(text, prefix, sizeof(prefix) - 1)
 
 /* An ACL changes the mode, and could let anyone run a set-uid file. */
 static __always_inline int judge_acl(struct cf_tag *tag, struct dentry *dentry)
@@ -75,10 +79,10 @@ static __always_inline int judge_named(struct cf_tag *tag, struct dentry *dentry
 {
 	if (acts_for_overlay())
 		return 0;
-	if (STARTS_WITH((const char *)name, "system.posix_acl_"))
+	if (STARTS_WITH((const char *)name, acl_prefix))
 		return judge_acl(tag, dentry);
-	return STARTS_WITH((const char *)name, "user.") ? judge_attributes(tag, dentry, true)
-							: -EOPNOTSUPP;
+	return STARTS_WITH((const char *)name, user_prefix) ? judge_attributes(tag, dentry, true)
+							    : -EOPNOTSUPP;
 }
 
 #define GUARD_NAMED(hook)                                                                          \

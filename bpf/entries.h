@@ -100,6 +100,11 @@ static __always_inline void open_move_query(struct cf_tag *tag, const struct vfs
 
 GUARD(path_link, struct dentry *from, const struct path *directory, struct dentry *to)
 {
+	/* The link would keep it runnable after its package has replaced it. */
+	if (is_set_id(BPF_CORE_READ(from, d_inode, i_mode))) {
+		open_entry_query(tag, directory->mnt, from);
+		return refuse_place(tag, CF_FS_WRITE, CF_ISOLATION);
+	}
 	open_move_query(tag, directory->mnt, from, to);
 	return judge_move(tag, 0);
 }

@@ -115,13 +115,17 @@ __noinline int are_watches_allowed(struct cf_tag *tag, __u64 file)
 	const struct cf_account *account = tag ? account_of(tag) : NULL;
 	const struct cf_file_state *known = bpf_map_lookup_elem(&cf_file_states, &file);
 	struct watch_walk walk = {tag, __builtin_preserve_access_index(&group->marks_list)};
+	const struct cf_binding *binding;
 	struct cf_file_state state;
 
 	if (!tag || !account)
 		return false;
+	binding = entry_at(&cf_bindings, tag->query.binding);
 	state = (struct cf_file_state){tag->handle, READ_ONCE(account->reading_narrowed),
 				       READ_ONCE(account->brief_watches)};
-	if (known && known->handle == state.handle) {
+	if (binding && binding->suspended) {
+		walk.has_narrowed = true; /* Only while that lasts. */
+	} else if (known && known->handle == state.handle) {
 		walk.has_narrowed = known->reading_narrowed != state.reading_narrowed ||
 				    has_passed(known->until);
 		if (!walk.has_narrowed && known->brief_watches == state.brief_watches)
@@ -165,6 +169,7 @@ GUARD(path_notify, const struct path *path)
 	struct cf_account *account = account_of(tag);
 	int error;
 
+	flag_family(tag, CF_HAD_WATCH);
 	open_query(tag);
 	aim_at(tag, step_at(path->mnt, address_of(path->dentry)),
 	       ownership_of(tag, path->dentry->d_inode));

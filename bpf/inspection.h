@@ -31,7 +31,8 @@ __noinline int has_changed_since(__u64 handle, __u64 fence)
 
 static __always_inline const struct cf_tag *tag_to_inspect(const struct task_struct *task)
 {
-	const struct cf_tag *tag = task->exit_state ? NULL : tag_of((__u64)task);
+	const struct cf_tag *tag =
+		task->exit_state || !address_of(task->mm) ? NULL : tag_of((__u64)task);
 	const struct cf_tag *inspection = tag ? own_inspection() : NULL;
 
 	return inspection && tag->dormancy != CF_DORMANT &&
@@ -72,7 +73,9 @@ int cf_list_calls(struct bpf_iter__task *ctx)
 	return 0;
 }
 
-/* The daemon attaches this for one process at a time. */
+/* The daemon attaches this for one thread at a time. It first writes a use with no file, since a
+ * thread that has gone would otherwise look like one with no such mapping.
+ */
 SEC("iter/task_vma")
 int cf_list_mappings(struct bpf_iter__task_vma *ctx)
 {
@@ -80,7 +83,11 @@ int cf_list_mappings(struct bpf_iter__task_vma *ctx)
 	struct task_struct *task = ctx->task;
 	const struct cf_tag *tag = task ? tag_of((__u64)task) : NULL;
 
-	if (task && area && tag && writes_file(area->vm_flags) && address_of(area->vm_file))
+	if (!task || !area || !tag)
+		return 0;
+	if (!ctx->meta->seq_num)
+		write_use(ctx->meta->seq, task, tag, (struct cf_use){});
+	if (writes_file(area->vm_flags) && address_of(area->vm_file))
 		write_use(ctx->meta->seq, task, tag,
 			  (struct cf_use){.file = address_of(area->vm_file),
 					  .start = area->vm_start,

@@ -57,7 +57,7 @@ int BPF_PROG(cf_sb_umount, struct vfsmount *mount)
 SEC("cgroup/sysctl")
 int cf_keep_ftrace(struct bpf_sysctl *ctx)
 {
-	static const char guarded[] = "kernel/ftrace_enabled";
+	static const char guarded[] SEC(".rodata") = "kernel/ftrace_enabled";
 	char name[sizeof(guarded) + 2] = {}, value[4] = {};
 	long length;
 

@@ -123,8 +123,12 @@ int cf_enter(struct cf_launch *arguments)
 		drop_tag(bpf_get_current_task());
 		return ESTALE;
 	}
-	if (launch.awaits)
+	if (launch.awaits) {
+		if (has_passed(account->wake_by) || READ_ONCE(sandbox->tasks) == 1)
+			account->jailers = 0;
+		__sync_fetch_and_add(&account->jailers, 1);
 		account->wake_by = bpf_ktime_get_boot_ns() + LONGEST_DORMANCY;
+	}
 	if (launch.slot != CF_PROBE_SLOT)
 		note_terminals(launch.sandbox_id, false);
 	return 0;
@@ -144,7 +148,8 @@ int BPF_PROG(cf_executed)
 		return 0;
 	if (tag->dormancy == CF_WAKING) {
 		tag->dormancy = CF_AWAKE;
-		account->wake_by = 0;
+		if (__sync_fetch_and_sub(&account->jailers, 1) <= 1)
+			account->wake_by = 0;
 	}
 	ticket = bpf_map_lookup_elem(&cf_launches, &pid);
 	if (ticket && ticket->sandbox_id == tag->sandbox_id && !ticket->executed_at) {

@@ -224,9 +224,10 @@ struct cf_sandbox {
 CF_ASSERT_SIZE(cf_sandbox, 232);
 
 enum cf_account_flag {
-	CF_TRACKED = 1,	   /* It was made by a release that keeps these flags. */
-	CF_HAD_FIFO = 2,   /* A task of its family has held a named FIFO, */
-	CF_HAD_MAPPING = 4 /* or a shared mapping that it could write. */
+	CF_TRACKED = 1,	    /* It was made by a release that keeps these flags. */
+	CF_HAD_FIFO = 2,    /* A task of its family has held a named FIFO, */
+	CF_HAD_MAPPING = 4, /* or a shared mapping that it could write, */
+	CF_HAD_WATCH = 8    /* or an inotify watch. */
 };
 
 /* cf_accounts: more about the sandbox in the same slot of cf_sandboxes. What is said of a family is
@@ -237,14 +238,15 @@ struct cf_account {
 	__u64 reading_narrowed; /* The fence of the latest commit that took from its fs:read, */
 	__u64 writing_narrowed; /* and from its fs:write. */
 	__u64 brief_watches;	/* How many it has set under a capability that can run out. */
-	__u64 wake_by;	   /* While no task of a jailer has woken: the boot time at which all do. */
+	__u64 wake_by; /* While a jailer has no task that has woken: the boot time at which all do.
+			*/
 	__u64 history_due; /* As in cf_pace, for the rate over hours. */
 	__u64 family_history_due;
 	__s32 objects; /* Its entries in cf_owners. */
 	__s32 family_objects;
 	__s32 family_tasks;
 	__u32 forks_held; /* Set while the daemon looks for its family's mappings. */
-	__u64 unused;
+	__s64 jailers;	  /* The launches that `wake_by` is waiting for. */
 };
 CF_ASSERT_SIZE(cf_account, 80);
 

@@ -150,7 +150,8 @@ class Hosts {
   BootTime Roll() {
     Api& api = Next();
     const std::string text = fmt::format("[classes.'net:raw']\n# {}\n", RandomNumber());
-    Expect(api.Post("/v1/epochs", {{"text", text}, {"apply", true}, {"force", true}}), apis_.size());
+    Expect(api.Post("/v1/epochs", {{"text", text}, {"apply", true}, {"force", true}}),
+           apis_.size());
     return api.took();
   }
 

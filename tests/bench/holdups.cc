@@ -50,6 +50,7 @@ class Holdups {
           .Ok();
     }
     daemon.Create("victim", {{"base", false}});
+    victim_.emplace(daemon, "victim");
     daemon.Create("parent", {{"grants", List({"net:connect=*", "fs:read=/"})}});
     agent_.emplace(daemon, "parent");
     for (const std::string& name : Numbered(4, "c{}"))
@@ -106,6 +107,7 @@ class Holdups {
 
   Daemon& daemon_;
   Api api_;
+  std::optional<Puppet> victim_;
   std::optional<Agent> agent_;
   BootTime idle_ = 0;
   BootTime worst_ = 0;

@@ -4,6 +4,7 @@
 #include "api/views.h"
 #include "base/encoding.h"
 #include "base/text.h"
+#include "graph/verdict.h"
 #include "kernel/tasks.h"
 #include "policy/host_algebra.h"
 
@@ -127,6 +128,19 @@ bool NeedsProxy(const Graph& graph, const Sandbox& sandbox) {
          });
 }
 
+bool HasReadOnlyGitConfig(const Graph& graph, const Sandbox& sandbox) {
+  for (const Capability* held : graph.HeldBy(sandbox.id)) {
+    if (held->cls != Class::kFsWrite || held->revoked()) continue;
+    const auto config = std::ranges::find_if(held->scopes.exclude, [](const Scope& scope) {
+      const auto* place = std::get_if<PathScope>(&scope);
+      return place != nullptr && place->path.ends_with(".git/config");
+    });
+    if (config != held->scopes.exclude.end())
+      return !Judge(graph, sandbox, Class::kFsWrite, *config, false, BootNow()).allowed();
+  }
+  return false;
+}
+
 Reply PostLaunch(Call& call) {
   const std::optional<std::string> enforce_at = call.fields.Text("enforce_at");
   CF_TRY(call.fields.Finish());
@@ -140,6 +154,7 @@ Reply PostLaunch(Call& call) {
                         {"filter", EncodeBase64Url(launch.filter)},
                         {"scratch", OrNull(Escape(launch.scratch))},
                         {"private_net", own_network != 0}};
+  if (HasReadOnlyGitConfig(call.graph, sandbox)) reply["read_only_git_config"] = true;
   if (call.gates != nullptr && NeedsProxy(call.graph, sandbox)) {
     CF_ASSIGN(reply["proxy_port"], call.gates->OpenProxy(sandbox));
     reply["proxy_network"] =

@@ -88,7 +88,7 @@ Result<Report> Delegate(const Client& client, const Arguments& arguments) {
   CF_ASSIGN(const std::string token, ReadToken(arguments.capability));
   const ClassSet classes = ClassesToDelegate(client.typed(), token, arguments);
   CF_ASSIGN(const v1::Strings scopes, ScopeTexts(classes, arguments.scopes));
-  CF_ASSIGN(const v1::Terms terms, ReadTerms(arguments.terms, classes));
+  CF_ASSIGN(const v1::Terms terms, ReadTerms(arguments.terms, classes, scopes));
   v1::Delegation request(token, Escape(arguments.sandbox));
   if (!scopes.empty()) request.Scopes(scopes);
   return Describe(client.typed().Delegate(request.Remint(arguments.remint).On(terms)));

@@ -146,4 +146,11 @@ Result<> SetVariables(const Variables& variables) {
   return {};
 }
 
+Result<> StopGitTracking() {
+  if (std::getenv("GIT_CONFIG_COUNT") != nullptr) return {};
+  return SetVariables({{"GIT_CONFIG_COUNT", "1"},
+                       {"GIT_CONFIG_KEY_0", "branch.autoSetupMerge"},
+                       {"GIT_CONFIG_VALUE_0", "false"}});
+}
+
 }  // namespace capfence::cli

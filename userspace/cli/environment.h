@@ -19,5 +19,7 @@ Result<Variables> ParseEnvFile(std::string_view text, std::string_view file_name
 // Leaves this process only the variables that hold no secret.
 void ClearEnvironment();
 Result<> SetVariables(const Variables& variables);
+// `git checkout` of a remote's branch would stop half way, when it can't note that in .git/config.
+Result<> StopGitTracking();
 
 }  // namespace capfence::cli

@@ -96,6 +96,7 @@ Result<Admission> Enter(const Client& client, const Plan& plan) {
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     CF_ASSIGN(const json::object reply, client.Post(target, request));
     CF_TRY(SetUpNetwork(reply));
+    if (reply.contains("read_only_git_config")) CF_TRY(StopGitTracking());
     Admission admission{DecodeBase64Url(StringAt(reply, "filter")).value_or(""),
                         Unescape(StringAt(reply, "scratch"))};
     if (admission.filter.empty() && !inside)

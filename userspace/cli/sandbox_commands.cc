@@ -24,7 +24,9 @@ Result<v1::NewSandbox> ReadNewSandbox(const Arguments& arguments) {
   CF_ASSIGN(const v1::Strings read_only, ScopeTexts(paths, flags.read_only));
   CF_ASSIGN(const v1::Strings read_write, ScopeTexts(paths, flags.read_write));
   v1::Strings trees;
-  if (!texts.classes[IndexOf(Class::kFsWrite)]) {
+  if (flags.profiles.empty()) {
+    for (const std::string& grant : texts.grants)
+      trees.push_back(grant.substr(grant.find('=') + 1));
     for (const v1::Strings* some : {&read_only, &read_write})
       trees.insert(trees.end(), some->begin(), some->end());
   }

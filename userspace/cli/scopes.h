@@ -19,7 +19,7 @@ Result<std::vector<std::string>> ScopeTexts(ClassSet classes,
                                             const std::vector<std::string>& typed);
 
 // For --except. Inside a sandbox, one path gives a text for each symlink on its way, unless
-// `trees` are known to be all that can be written and the link is outside them.
+// `trees` are known to be all that is granted and the link is outside them.
 Result<std::vector<std::string>> ExceptionTexts(ClassSet classes,
                                                 const std::vector<std::string>& typed,
                                                 const std::vector<std::string>& trees = {});

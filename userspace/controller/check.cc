@@ -33,7 +33,8 @@ Treatment TreatProc(std::string_view path, Class cls, const std::vector<int>& ow
   const auto pid = ParseUnsigned(top);
   const bool network =
       fmt::format("{}/", rest.substr(top.size())).find("/net/") != std::string::npos;
-  if ((network || rest.ends_with("/autogroup")) && cls == Class::kFsWrite) return Treatment::kForbidden;
+  if ((network || rest.ends_with("/autogroup")) && cls == Class::kFsWrite)
+    return Treatment::kForbidden;
   if (top == "self" || top == "thread-self") return Treatment::kFree;
   if (pid) return std::ranges::count(own_pids, *pid) > 0 ? Treatment::kFree : Treatment::kForbidden;
   if (cls == Class::kFsWrite) return Treatment::kForbidden;

@@ -56,7 +56,8 @@ Result<Change> Controller::Commit(Change change, Caller caller) {
   Checkpoint("reported");
 
   const bool only_gives = !change.minted.empty() && !change.first_binding;
-  if (!only_gives && HaveTasks(touched)) change.paused = sweeper_.Sweep(change.fence);
+  if (!only_gives && HaveTasks(touched))
+    change.paused = sweeper_.Sweep({touched.begin(), touched.end()}, change.fence);
   sweeper_.Review();
   ReportPauses();
   if (make_receipt_ && (change.fence != planned || !change.paused.empty()))

@@ -95,6 +95,7 @@ struct UrgentRequest {
 struct UrgentCommit {
   Change change;
   std::vector<CapabilityId> ended;  // What it revoked, and all that its destroyed sandboxes held.
+  std::vector<SandboxId> touched;
   bool has_tasks = false;
 };
 

@@ -1,8 +1,11 @@
 #include "controller/git_files.h"
 
 #include <fcntl.h>
+#include <pwd.h>
+#include <sys/stat.h>
 
 #include <algorithm>
+#include <array>
 #include <sstream>
 
 #include "base/fd.h"
@@ -15,6 +18,22 @@ namespace fs = std::filesystem;
 using FileList = std::vector<fs::path>;
 
 constexpr int kDeepestNesting = 10;  // As git's own limit on includes.
+
+// A sandbox may have left links and includes that lead in circles.
+bool IsTooMuch(const FileList& files, int depth) {
+  return depth > kDeepestNesting || files.size() >= kMostProtectedPaths;
+}
+
+// Of whoever owns `path`. Empty if that is not known.
+fs::path HomeOfOwner(const fs::path& path) {
+  struct stat status{};
+  passwd entry{};
+  passwd* found = nullptr;
+  std::array<char, 4096> strings{};
+  if (stat(path.c_str(), &status) == 0)
+    getpwuid_r(status.st_uid, &entry, strings.data(), strings.size(), &found);
+  return found != nullptr ? found->pw_dir : "";
+}
 
 // A sandbox may have left a FIFO or a device there.
 std::string ReadSmallFile(const fs::path& path) {
@@ -55,7 +74,7 @@ void AddHooks(const fs::path& folder, FileList& files) {
   files.push_back(folder);
   std::error_code error;
   for (const fs::path& hook : Entries(folder)) {
-    if (is_symlink(hook, error)) files.push_back(hook);
+    if (!IsTooMuch(files, 0) && is_symlink(hook, error)) files.push_back(hook);
   }
   // husky's stubs are in .husky/_, and run the scripts of the same names above them.
   if (folder.filename() == "_") files.push_back(folder.parent_path());
@@ -63,11 +82,11 @@ void AddHooks(const fs::path& folder, FileList& files) {
 
 // With the files that it includes, and the hooks that it names.
 void AddConfig(const fs::path& config, const fs::path& top, FileList& files, int depth) {
-  if (depth > kDeepestNesting || std::ranges::count(files, config) > 0) return;
+  if (IsTooMuch(files, depth)) return;
   files.push_back(config);
   std::istringstream lines(ReadSmallFile(config));
   std::string section;
-  for (std::string line; std::getline(lines, line);) {
+  for (std::string line; !IsTooMuch(files, 0) && std::getline(lines, line);) {
     line = Trimmed(line);
     const size_t equals = line.find('=', line.starts_with('[') ? line.find(']') : 0);
     std::string name = line.substr(0, equals);
@@ -77,9 +96,9 @@ void AddConfig(const fs::path& config, const fs::path& top, FileList& files, int
       name.erase(0, name.rfind(']') + 1);
     }
     name = Trimmed(name);
-    const std::string value =
-        equals == std::string::npos ? "" : ConfigValue(line.substr(equals + 1));
-    if (value.empty() || value.starts_with('~')) continue;
+    std::string value = equals == std::string::npos ? "" : ConfigValue(line.substr(equals + 1));
+    if (value.starts_with("~/")) value.replace(0, 1, HomeOfOwner(config).native());
+    if (value.empty()) continue;
     if (section == "core" && name == "hookspath")
       AddHooks((top / value / ".").lexically_normal().parent_path(), files);
     if (section.starts_with("include") && name == "path")
@@ -90,7 +109,8 @@ void AddConfig(const fs::path& config, const fs::path& top, FileList& files, int
 // A submodule's name can have slashes.
 void AddModules(const fs::path& folder, const fs::path& top, FileList& files, int depth) {
   std::error_code error;
-  for (const fs::path& entry : depth <= kDeepestNesting ? Entries(folder) : FileList()) {
+  for (const fs::path& entry : Entries(folder)) {
+    if (IsTooMuch(files, depth)) return;
     if (IsGitFolder(entry)) {
       AddGitFolder(entry, entry, files, depth + 1);
     } else if (!is_symlink(entry, error)) {
@@ -110,7 +130,7 @@ bool IsGitFolder(const fs::path& folder) {
 
 // `commondir` would send git to another folder for its hooks and its configuration.
 void AddGitFolder(const fs::path& folder, const fs::path& top, FileList& files, int depth) {
-  if (depth > kDeepestNesting) return;
+  if (IsTooMuch(files, depth)) return;
   files.push_back(folder / "commondir");
   AddConfig(folder / "config.worktree", top, files, 0);
   const std::string common = Trimmed(ReadSmallFile(folder / "commondir"));
@@ -118,14 +138,23 @@ void AddGitFolder(const fs::path& folder, const fs::path& top, FileList& files, 
   AddConfig(folder / "config", top, files, 0);
   AddHooks(folder / "hooks", files);
   for (const fs::path& worktree : Entries(folder / "worktrees")) {
+    if (IsTooMuch(files, depth)) return;
     files.insert(files.end(), {worktree / "commondir", worktree / "config.worktree"});
     AddModules(worktree / "modules", top, files, depth);
   }
   AddModules(folder / "modules", top, files, depth);
 }
 
+void AddUsersGitFiles(const fs::path& home, const fs::path& top, FileList& files) {
+  std::error_code error;
+  for (const char* name : {".gitconfig", ".config/git/config"}) {
+    if (home.is_absolute() && exists(home / name, error)) AddConfig(home / name, top, files, 0);
+  }
+}
+
 void AddGitFiles(const fs::path& top, FileList& files) {
   constexpr std::string_view kPointer = "gitdir:";
+  AddUsersGitFiles(HomeOfOwner(top), top, files);
   const std::string text = ReadSmallFile(top / ".git");
   if (!text.starts_with(kPointer)) return AddGitFolder(top / ".git", top, files);
   files.push_back(top / ".git");

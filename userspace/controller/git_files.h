@@ -6,6 +6,9 @@
 
 namespace capfence {
 
+// Each of the functions below stops once `files` has this many.
+inline constexpr size_t kMostProtectedPaths = 1500;
+
 // Whether `folder` is a repository's own, as .git is or a bare one.
 bool IsGitFolder(const std::filesystem::path& folder);
 
@@ -15,5 +18,8 @@ void AddGitFiles(const std::filesystem::path& top, std::vector<std::filesystem::
 // The same, given the repository's own folder.
 void AddGitFolder(const std::filesystem::path& folder, const std::filesystem::path& top,
                   std::vector<std::filesystem::path>& files, int depth = 0);
+// A user's own configuration, and what that adds for the repository in `top`.
+void AddUsersGitFiles(const std::filesystem::path& home, const std::filesystem::path& top,
+                      std::vector<std::filesystem::path>& files);
 
 }  // namespace capfence

@@ -94,11 +94,7 @@ Result<> Controller::KeepPins() {
 }
 
 void Controller::DetachTerminals() {
-  std::vector<const Sandbox*> detached;
-  for (const SandboxId id : launches_.TakeDetached()) {
-    if (const Sandbox* sandbox = graph_.LiveSandbox(id)) detached.push_back(sandbox);
-  }
-  for (const Sandbox* sandbox : graph_.WithDescendants(detached)) losers_.insert(sandbox->id);
+  losers_.merge(launches_.TakeDetached());
   SweepLosses();
 }
 
@@ -109,9 +105,8 @@ void Controller::SweepLosses() {
       if (capability.leased()) losers_.insert(capability.holder);
     }
   }
-  std::erase_if(losers_, [&](SandboxId id) {
-    return graph_.LiveSandbox(id) == nullptr || Observe(mirror_.EntryOf(id).tasks) == 0;
-  });
+  std::erase_if(
+      losers_, [&](SandboxId id) { return graph_.LiveSandbox(id) == nullptr || !HaveTasks({id}); });
   if (!losers_.empty()) sweeper_.Sweep(std::exchange(losers_, {}));
 }
 

@@ -16,9 +16,11 @@ const ScopeSet& OwnAddresses::Get() {
     const int family = entry->ifa_addr != nullptr ? entry->ifa_addr->sa_family : AF_UNSPEC;
     NetScope one{.ipv6 = family == AF_INET6};
     if (family == AF_INET) {
-      std::memcpy(one.address.data(), &reinterpret_cast<sockaddr_in*>(entry->ifa_addr)->sin_addr, 4);
+      std::memcpy(one.address.data(), &reinterpret_cast<sockaddr_in*>(entry->ifa_addr)->sin_addr,
+                  4);
     } else if (family == AF_INET6) {
-      std::memcpy(one.address.data(), &reinterpret_cast<sockaddr_in6*>(entry->ifa_addr)->sin6_addr, 16);
+      std::memcpy(one.address.data(), &reinterpret_cast<sockaddr_in6*>(entry->ifa_addr)->sin6_addr,
+                  16);
     } else {
       continue;
     }

@@ -68,9 +68,8 @@ constexpr std::array kProjectSettings = {".envrc",
                                          ".cursor/mcp.json",
                                          ".cursor/hooks.json"};
 
-// Beyond these a tree is not searched to its end, and goes by names.
+// Beyond this, or kMostProtectedPaths, a tree is not searched to its end, and goes by names.
 constexpr size_t kMostFolders = 50'000;
-constexpr size_t kMostPaths = 1500;
 
 // Nothing that a grant lets a sandbox write is on these.
 bool IsWorthSearching(const std::string& folder) {
@@ -89,11 +88,11 @@ class Search {
     for (const char* name : kStartUpFiles) files_.push_back(tree / name);
     for (const char* name : kProjectSettings) files_.push_back(tree / name);
     waiting_ = {{tree, 0}};
-    for (; !waiting_.empty() && folders_ < kMostFolders && files_.size() < kMostPaths;
+    for (; !waiting_.empty() && folders_ < kMostFolders && files_.size() < kMostProtectedPaths;
          waiting_.pop_front()) {
       Visit(waiting_.front().first, waiting_.front().second);
     }
-    return waiting_.empty();
+    return waiting_.empty() && files_.size() < kMostProtectedPaths;
   }
 
   // The tree may be a part of a repository, a project or a home, such as .git or .vscode.
@@ -145,6 +144,7 @@ class Search {
     if (hidden.empty()) return;
     const bool is_repository = hidden.contains(".git");
     if (is_repository) AddGitFiles(folder, files_);
+    AddUsersGitFiles(folder, folder, files_);
     const auto add = [&](std::string_view name, bool anyway) {
       std::error_code error;
       if (anyway || (hidden.contains(std::string(name.substr(0, name.find('/')))) &&
@@ -189,7 +189,7 @@ Result<ProtectedPaths> FindProtectedPaths(const std::vector<Scope>& trees) {
       found.unsearched.emplace_back(PathScope{path, std::get<PathScope>(tree).prefix});
     }
   }
-  std::set<std::string> names = {".git"};
+  std::set<std::string> names = {".git", ".husky"};
   for (const auto& table : {std::span<const char* const>(kStartUpFiles),
                             std::span<const char* const>(kProjectSettings)}) {
     for (const fs::path entry : table) names.insert(*entry.begin());

@@ -262,7 +262,7 @@ Result<> Controller::Resume(const std::vector<Fact>& raised) {
   reporter_.Report("start", {{"daemon_version", CAPFENCE_VERSION},
                              {"epoch", graph_.epochs().Latest().number},
                              {"live_sandboxes", graph_.live_sandbox_count()}});
-  sweeper_.Sweep(Fence{0});
+  sweeper_.SweepAll();
   Tidy();
   return {};
 }

@@ -30,10 +30,13 @@ struct DeniedMapping {
   cf_reason reason;
 };
 
-// Any thread will do, unless it exits meanwhile.
+// Any thread will do, unless it exits meanwhile. It fails if they all have.
 Result<std::optional<DeniedMapping>> FindDeniedMapping(const Inspector& inspector,
-                                                       const cf_use& thread) {
-  CF_ASSIGN(const std::vector<cf_use> mappings, inspector.ListMappings(thread.tid));
+                                                       const Threads& threads) {
+  Result<std::vector<cf_use>> listed = inspector.ListMappings(threads.front().tid);
+  for (size_t i = 1; !listed && i < threads.size(); ++i)
+    listed = inspector.ListMappings(threads[i].tid);
+  CF_ASSIGN(const std::vector<cf_use> mappings, std::move(listed));
   std::set<__u64> judged;
   for (const cf_use& mapping : mappings) {
     const cf_reason reason =
@@ -66,9 +69,12 @@ class Sweeper::Pass {
   Result<> Run() {
     for (bool first = true;; first = false) {
       late_ = std::chrono::steady_clock::now() >= deadline_;
-      CF_ASSIGN(std::vector<cf_use> tasks, inspector_.ListCalls());
+      Result<std::vector<cf_use>> listed = inspector_.ListCalls();
+      while (!listed && std::chrono::steady_clock::now() < deadline_)
+        listed = inspector_.ListCalls();
+      CF_ASSIGN(std::vector<cf_use> tasks, std::move(listed));
       std::erase_if(tasks, [&](const cf_use& task) { return !IsOurs(task); });
-      CF_ASSIGN(const bool mappings_settled, SettleMappings(ByProcess(tasks)));
+      const bool mappings_settled = SettleMappings(ByProcess(tasks));
       SettleCalls(tasks, first);
       if (late_ || (mappings_settled && doubtful_.empty())) return {};
       if (!first) std::this_thread::sleep_for(200us);
@@ -86,10 +92,20 @@ class Sweeper::Pass {
     std::optional<std::set<uint32_t>> awaited;
   };
 
+  // A task can bring a mapping down from any sandbox above its own.
+  bool HoldsAtOrAbove(const cf_use& task, const std::function<bool(const cf_use&)>& holds) const {
+    cf_use at = task;
+    for (int level = 0; level <= CF_MAX_NESTING && at.handle != 0; ++level) {
+      if (holds(at)) return true;
+      at.handle = sweeper_.maps_.sandboxes[SlotIn(at)].parent;
+    }
+    return false;
+  }
+
   // The tasks of a destroyed sandbox are killed.
   bool IsOurs(const cf_use& task) const {
-    return SlotIn(task) != CF_PROBE_SLOT &&
-           (only_ == nullptr || only_->contains(SandboxIn(task))) &&
+    const auto is_named = [this](const cf_use& at) { return only_->contains(SandboxIn(at)); };
+    return SlotIn(task) != CF_PROBE_SLOT && (only_ == nullptr || HoldsAtOrAbove(task, is_named)) &&
            Observe(sweeper_.maps_.sandboxes[SlotIn(task)].destroyed_at) == kNever;
   }
 
@@ -101,7 +117,9 @@ class Sweeper::Pass {
   bool MayHaveLostMapping(const cf_use& task) const {
     const __u64 flags = Observe(FamilyOf(task).flags);
     return (flags & (CF_TRACKED | CF_HAD_MAPPING)) != CF_TRACKED &&
-           Observe(sweeper_.maps_.accounts[SlotIn(task)].writing_narrowed) >= since_;
+           HoldsAtOrAbove(task, [this](const cf_use& at) {
+             return Observe(sweeper_.maps_.accounts[SlotIn(at)].writing_narrowed) >= since_;
+           });
   }
 
   // Only a call that began before the first listing can have missed the commit.
@@ -120,7 +138,7 @@ class Sweeper::Pass {
     InterruptCalls(denied, std::chrono::steady_clock::now() + kPatience);
   }
 
-  Result<bool> SettleMappings(const std::map<uint32_t, Threads>& processes) {
+  bool SettleMappings(const std::map<uint32_t, Threads>& processes) {
     constexpr size_t kMostWaves = 8;
     bool settled = true;
     std::set<cf_account*> grown;
@@ -129,8 +147,7 @@ class Sweeper::Pass {
       const auto [known, is_new] = progress_.try_emplace(pid);
       if (is_new) grown.insert(&FamilyOf(threads.front()));
       if (known->second.done) continue;
-      CF_ASSIGN(const bool quiet, Advance(known->second, threads, processes));
-      settled = settled && quiet;
+      settled = Advance(known->second, threads, processes) && settled;
     }
     // A process that keeps moving to a new child would never be caught.
     if (!grown.empty() && ++waves_ >= kMostWaves) {
@@ -142,8 +159,7 @@ class Sweeper::Pass {
   }
 
   // Returns whether this listing shows all that can come of the process.
-  Result<bool> Advance(Progress& progress, const Threads& threads,
-                       const std::map<uint32_t, Threads>& all) {
+  bool Advance(Progress& progress, const Threads& threads, const std::map<uint32_t, Threads>& all) {
     std::set<uint32_t> busy;
     for (const cf_use& thread : threads) {
       if (thread.call == CF_CALL_MAPS &&
@@ -155,20 +171,26 @@ class Sweeper::Pass {
     progress.awaited = busy;
     if (!busy.empty() && !late_) return false;
     progress.awaited.reset();
+    if (paused_.contains(threads.front().pid)) {
+      progress.done = true;
+      return !had_to_wait;
+    }
+    if (only_ == nullptr) sweeper_.Adopt(threads.front().pid, SandboxIn(threads.front()));
+    const auto denied = FindDeniedMapping(inspector_, threads);
+    if (!denied && !late_) return false;
     progress.done = std::exchange(progress.examined, true);
-    CF_ASSIGN(const bool paused, Examine(threads, all));
-    return progress.done && !had_to_wait && !paused;
+    if (denied && !*denied) return progress.done && !had_to_wait;
+    // One whose threads keep ending before they can be asked is paused unseen.
+    PauseWithTracers(threads, all,
+                     denied ? Notice{.reason = std::string(ReasonOf({.reason = (*denied)->reason})),
+                                     .object = PathOfMapping((*denied)->mapping)}
+                            : Notice{.reason = "limit", .object = "its mappings"});
+    return false;
   }
 
-  // A tracer could write to the memory of a paused process. Returns whether it paused any.
-  Result<bool> Examine(const Threads& threads, const std::map<uint32_t, Threads>& all) {
-    const cf_use& one = threads.front();
-    if (paused_.contains(one.pid)) return false;
-    if (since_ == 0 && only_ == nullptr) sweeper_.Adopt(one.pid, SandboxIn(one));
-    CF_ASSIGN(const std::optional<DeniedMapping> denied, FindDeniedMapping(inspector_, one));
-    if (!denied) return false;
-    const Notice notice{.reason = std::string(ReasonOf({.reason = denied->reason})),
-                        .object = PathOfMapping(denied->mapping)};
+  // A tracer could write to the memory of a paused process.
+  void PauseWithTracers(const Threads& threads, const std::map<uint32_t, Threads>& all,
+                        const Notice& notice) {
     for (std::vector<const Threads*> waiting = {&threads}; !waiting.empty();) {
       const Threads& next = *waiting.back();
       waiting.pop_back();
@@ -180,7 +202,6 @@ class Sweeper::Pass {
           waiting.push_back(&tracer->second);
       }
     }
-    return true;
   }
 
   static constexpr auto kPatience = 2s;
@@ -198,9 +219,11 @@ class Sweeper::Pass {
   std::map<uint32_t, SandboxId> paused_;
 };
 
-std::vector<PausedProcess> Sweeper::Sweep(Fence since) { return Run(since, nullptr); }
+std::vector<PausedProcess> Sweeper::Sweep(const std::set<SandboxId>& sandboxes, Fence since) {
+  return Run(since, &sandboxes);
+}
 
-void Sweeper::Sweep(const std::set<SandboxId>& sandboxes) { Run(0, &sandboxes); }
+void Sweeper::SweepAll() { Run(0, nullptr); }
 
 std::vector<PausedProcess> Sweeper::Run(Fence since, const std::set<SandboxId>* only) {
   Pass pass(*this, since, only);
@@ -249,7 +272,7 @@ void Sweeper::Review() {
   for (const auto& [pid, held] : held_) {
     const auto found = processes->find(pid);
     if (found == processes->end()) continue;
-    const auto denied = FindDeniedMapping(inspector, found->second.front());
+    const auto denied = FindDeniedMapping(inspector, found->second);
     if (denied && !*denied) continue;
     for (std::vector<uint32_t> waiting = {pid}; !waiting.empty();) {
       const auto next = processes->find(waiting.back());

@@ -28,11 +28,11 @@ class Sweeper {
   Sweeper(const Graph& graph, const Programs& programs, const Maps& maps, const Cgroups& cgroups)
       : graph_(graph), programs_(programs), maps_(maps), cgroups_(cgroups) {}
 
-  // For the sandboxes that commits from `since` on have touched. With 0, for all, and it also finds
-  // what an earlier daemon paused. Returns the processes that it found in need of a pause.
-  std::vector<PausedProcess> Sweep(Fence since);
-  // For sandboxes that have lost something with no commit.
-  void Sweep(const std::set<SandboxId>& sandboxes);
+  // For these and those beneath them, after the commit `since`, or with 0 after a loss that took no
+  // commit. Returns the processes that it found in need of a pause.
+  std::vector<PausedProcess> Sweep(const std::set<SandboxId>& sandboxes, Fence since = 0);
+  // It also finds what an earlier daemon paused.
+  void SweepAll();
   // Lets go of those that may write again.
   void Review();
   std::vector<Notice> TakeNotices();

@@ -71,7 +71,8 @@ std::optional<UrgentCommit> Controller::CommitUrgent(const UrgentRequest& reques
   if (!mirror_.CommitAhead(graph_, change, journal)) return std::nullopt;
   Checkpoint("committed");
   if (request.receipt) receipt_keys_.Add(request.receipt->key);
-  commit.has_tasks = HaveTasks(graph_.Touched(change));
+  commit.touched = graph_.Touched(change);
+  commit.has_tasks = HaveTasks(commit.touched);
   commit.ended = change.revoked;
   for (const Sandbox& sandbox : change.sandboxes) {
     if (request.kind != Kind::kDestroy) break;
@@ -88,7 +89,7 @@ void Controller::Enforce(UrgentCommit& commit) {
     for (const Sandbox& sandbox : change.sandboxes) doomed.insert(sandbox.id);
     Kill(doomed);
   }
-  change.paused = sweeper_.Sweep(change.fence);
+  change.paused = sweeper_.Sweep({commit.touched.begin(), commit.touched.end()}, change.fence);
 }
 
 bool Controller::HaveTasks(const std::vector<SandboxId>& sandboxes) const {

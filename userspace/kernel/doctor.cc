@@ -34,7 +34,8 @@ Finding CheckPinDir(const std::string& pin_dir) {
       "run `mount -t bpf bpf /sys/fs/bpf`, and keep --pin-dir beneath it");
 }
 
-// Some hooks are on the root cgroup, and one beneath it would miss tasks. Only the root has no type.
+// Some hooks are on the root cgroup, and one beneath it would miss tasks. Only the root has no
+// type.
 Finding CheckCgroup() {
   const auto root = OpenCgroupRoot();
   if (!root) {

@@ -39,7 +39,10 @@ Result<std::vector<cf_use>> Inspector::List(const char* program, uint32_t tid) c
 Result<std::vector<cf_use>> Inspector::ListCalls() const { return List("cf_list_calls", 0); }
 
 Result<std::vector<cf_use>> Inspector::ListMappings(uint32_t tid) const {
-  return List("cf_list_mappings", tid);
+  CF_ASSIGN(std::vector<cf_use> uses, List("cf_list_mappings", tid));
+  if (uses.empty()) return Fail(Code::kNotFound, "thread {} has gone", tid);
+  uses.erase(uses.begin());
+  return uses;
 }
 
 cf_reason Inspector::Judge(const cf_use& use) const {

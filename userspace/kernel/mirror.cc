@@ -27,8 +27,10 @@ cf_origin OriginOf(const Capability& capability) {
 bool MayNarrow(const cf_binding& current, const cf_binding& next, Class cls) {
   const cf_class_terms& was = current.classes[IndexOf(cls)];
   const cf_class_terms& is = next.classes[IndexOf(cls)];
-  return next.suspended > current.suspended || is.stale > was.stale || is.ceiling != was.ceiling ||
-         is.prerequisites_until < was.prerequisites_until || is.unleased_until < was.unleased_until;
+  // The one user of reading_narrowed looks at the suspension itself.
+  return (cls != Class::kFsRead && next.suspended > current.suspended) || is.stale > was.stale ||
+         is.ceiling != was.ceiling || is.prerequisites_until < was.prerequisites_until ||
+         is.unleased_until < was.unleased_until;
 }
 
 cf_class_terms TermsOf(const Standing& standing, Class cls, Slot ceiling) {
@@ -212,6 +214,22 @@ Slot Mirror::BindingInForce(const cf_sandbox& entry) const {
   return newest.from == CF_STAGED ? newest.previous : static_cast<Slot>(entry.binding);
 }
 
+// A watch whose name the kernel has forgotten can't be judged again, and ends at any narrowing. So
+// for a family with watches, a new ceiling counts only if it takes from what the sandbox holds.
+bool Mirror::KeepsWhatItWatches(const Graph& graph, const Sandbox& sandbox,
+                                EpochNumber before) const {
+  const Slot top = EntryOf(sandbox.id).family;
+  cf_account& family = top != 0 ? maps_.accounts[top] : AccountOf(sandbox.id);
+  if (before == 0 || before == sandbox.epoch || (Observe(family.flags) & CF_HAD_WATCH) == 0)
+    return false;
+  const ClassRule& was = graph.epochs().CeilingOf(before, sandbox.group)[Class::kFsRead];
+  const ClassRule& is = graph.epochs().CeilingOf(sandbox.epoch, sandbox.group)[Class::kFsRead];
+  return std::ranges::all_of(graph.HeldBy(sandbox.id), [&](const Capability* held) {
+    return held->cls != Class::kFsRead || held->revoked() ||
+           Covers(is.Within(held->scopes), was.Within(held->scopes));
+  });
+}
+
 void Mirror::StageBinding(const Graph& graph, const Sandbox& sandbox, CeilingCache& cache) {
   cf_sandbox& entry = EntryOf(sandbox.id);
   const Standing standing = StandingOf(graph, sandbox);
@@ -225,14 +243,18 @@ void Mirror::StageBinding(const Graph& graph, const Sandbox& sandbox, CeilingCac
                              : StageCeiling(cls, (*standing.ceiling)[cls], cache);
     next.classes[i] = TermsOf(standing, cls, ceiling);
   }
+  constexpr size_t kRead = IndexOf(Class::kFsRead);
+  const bool reads_as_much =
+      known.from != CF_STAGED && KeepsWhatItWatches(graph, sandbox, known.epoch);
   const std::lock_guard lock(*mutex_);
   cf_binding& newest = maps_.bindings[entry.binding];
   if (SameTerms(newest, next)) return;
   next.previous = BindingInForce(entry);
   for (const Class cls : {Class::kFsRead, Class::kFsWrite}) {
-    if (next.previous != 0 && MayNarrow(maps_.bindings[next.previous], next, cls)) {
-      staged_.starts.push_back(NarrowedWord(sandbox.id, cls));
-    }
+    if (next.previous == 0) continue;
+    cf_binding before = maps_.bindings[next.previous];
+    if (reads_as_much) before.classes[kRead].ceiling = next.classes[kRead].ceiling;
+    if (MayNarrow(before, next, cls)) staged_.starts.push_back(NarrowedWord(sandbox.id, cls));
   }
   if (newest.from == CF_STAGED) {  // No hook reads its terms.
     newest.suspended = next.suspended;

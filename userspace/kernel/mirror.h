@@ -95,6 +95,7 @@ class Mirror {
   Slot BindingInForce(const cf_sandbox& entry) const;
 
   __u64* NarrowedWord(SandboxId id, Class cls) const;  // Null if the class has none.
+  bool KeepsWhatItWatches(const Graph& graph, const Sandbox& sandbox, EpochNumber before) const;
   void StageSandbox(const Sandbox& sandbox);
   void StageCapability(const Capability& capability);
   void StageBinding(const Graph& graph, const Sandbox& sandbox, CeilingCache& cache);

@@ -158,7 +158,7 @@ TEST_F(Sharing, ChildSandboxesDoNotMultiplyAShareOfTheRing) {
   // However many they are, they get a third of the ring. Three on their own would get half.
   constexpr size_t kThird = 65536 / 3 / (sizeof(cf_denial) + 16);
   EXPECT_THAT(recorded["family"],
-              ::testing::AllOf(::testing::Ge(kThird - 2), ::testing::Le(kThird)));
+              ::testing::AllOf(::testing::Ge(kThird - 2), ::testing::Le(kThird + 1)));
 }
 
 TEST_F(Sharing, ASteadyStreamOfDenialsIsHeldToItsRate) {

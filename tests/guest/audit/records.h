@@ -34,9 +34,13 @@ inline uint64_t LastSeq(const Daemon& daemon) {
   return daemon.Get(fmt::format("/v1/audit?after={}", UINT64_MAX)).Number("last");
 }
 
+// What the audit log's JSON Schema has against these records. Empty if nothing.
+std::string SchemaErrors(const std::vector<Json>& records);
+
+// Each denial is another, so that none is folded.
 inline long BeDenied(int times) {
-  const Address peer("127.0.9.9", 9);
-  for (int i = 0; i < times; ++i) Probe(peer);
+  static uint16_t port = 0;
+  for (int i = 0; i < times; ++i) Probe(Address("127.0.9.9", ++port));
   return 0;
 }
 

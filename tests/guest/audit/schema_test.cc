@@ -62,15 +62,10 @@ class Samples {
 
   const std::set<std::string>& events() const { return events_; }
 
-  Finished Validate() const {
-    const std::string folder = MakeTemporaryDirectory();
-    Strings command = {"/usr/bin/python3", "-m", "jsonschema", CAPFENCE_AUDIT_SCHEMA};
-    for (const auto& [shape, line] : by_shape_) {
-      const std::string file = fmt::format("{}/{}.json", folder, command.size());
-      WriteFile(file, line);
-      command.insert(command.end(), {"-i", file});
-    }
-    return Process(command).Wait();
+  std::vector<Json> records() const {
+    std::vector<Json> all;
+    for (const auto& [shape, line] : by_shape_) all.push_back(Json::Parse(line));
+    return all;
   }
 
  private:
@@ -107,15 +102,29 @@ TEST(AuditSchema, ARecordOfEveryEventConformsAndTheChainSurvivesAFullDisk) {
   Checked(unlink(oldest.c_str()), "remove " + oldest);
   samples.TakeFrom(daemon);
 
-  const Finished validated = samples.Validate();
-  EXPECT_EQ(validated.status, 0) << validated.err;
+  EXPECT_EQ(SchemaErrors(samples.records()), "");
   const Json schema = Json::Parse(Checked(ReadFile(CAPFENCE_AUDIT_SCHEMA)));
-  // The OpenAPI tour has a fleet at hand, and holds the records of these against the schema.
-  std::set<std::string> events = {"bind", "export", "fleet"};
+  // The OpenAPI tour, which has a fleet at hand, holds the first three against the schema. The
+  // cases that cause the others do so for those.
+  std::set<std::string> events = {"bind",     "export",         "fleet",         "paused",
+                                  "unpaused", "store_restored", "host_log_muted"};
   events.insert(samples.events().begin(), samples.events().end());
   EXPECT_THAT(Json(schema["properties"].at("event").as_object()).Texts("enum"),
               ::testing::UnorderedElementsAreArray(events));
 }
 
 }  // namespace
+
+std::string SchemaErrors(const std::vector<Json>& records) {
+  const std::string folder = MakeTemporaryDirectory();
+  Strings command = {"/usr/bin/python3", "-m", "jsonschema", CAPFENCE_AUDIT_SCHEMA};
+  for (const Json& record : records) {
+    const std::string file = fmt::format("{}/{}.json", folder, command.size());
+    WriteFile(file, record.Dump());
+    command.insert(command.end(), {"-i", file});
+  }
+  const Finished validated = Process(command).Wait();
+  return validated.status == 0 ? "" : "It fails: " + validated.err;
+}
+
 }  // namespace capfence::test

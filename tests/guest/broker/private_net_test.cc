@@ -97,7 +97,8 @@ TEST(BrokerRestart, ItsPortIsNoWayOutWhileTheDaemonIsDownAndAllListenersComeBack
     EXPECT_EQ(shared.Call(Dial, SOCK_STREAM, proxy), -EPERM);
     EXPECT_TRUE(IsQuiet(squatter.get()));
   }
-  Await("the daemon to take its port back", [&] { return shared.Call(Dial, SOCK_STREAM, proxy) >= 0; });
+  Await("the daemon to take its port back",
+        [&] { return shared.Call(Dial, SOCK_STREAM, proxy) >= 0; });
   daemon.TakeRecords();
   EXPECT_EQ(secluded.Try(Dial, SOCK_STREAM, proxy), kAllowed);
   const Fd client = shared.Take(shared.Must(Dial, SOCK_STREAM, proxy));

@@ -34,7 +34,7 @@ class ShiftyNameServer {
       if (message.ends_with("\0\1\0\1"s)) {
         message[7] = 1;
         message +=
-            "\xc0\x0c\0\1\0\1\0\0\0\0\0\4"s + (answered_++ == 0 ? "\xcb\0\x71\5"s : "\x7f\0\0\2"s);
+            "\xc0\x0c\0\1\0\1\0\0\0\0\0\4"s + (answered_++ == 0 ? "\x0b\0\0\5"s : "\x7f\0\0\2"s);
       }
       sendto(socket_.fd(), message.data(), message.size(), 0, reinterpret_cast<sockaddr*>(&from),
              size);

@@ -54,6 +54,8 @@ TEST_F(SetId, NoFileGetsEitherBitAndNoneThatHasOneIsRewritten) {
   }
   EXPECT_EQ(StatusOf(At("file")).st_mode & 07777, 0755);
   EXPECT_EQ(agent.Try(file::Touch, At("program"), O_WRONLY), OffLimits("fs:write", At("program")));
+  EXPECT_EQ(agent.Try(file::Link, At("file"), At("copy")), kAllowed);
+  EXPECT_EQ(agent.Try(file::Link, At("program"), At("new")), OffLimits("fs:write", At("program")));
 
   const auto link_unnamed = [](const std::string& folder) -> long {
     const Fd file(open(folder.c_str(), O_TMPFILE | O_WRONLY, 04755));

@@ -8,6 +8,7 @@
 
 #include "base/files.h"
 #include "tests/guest/agents/agent.h"
+#include "tests/guest/audit/records.h"
 #include "tests/guest/files/tree.h"
 
 namespace capfence::test {
@@ -120,7 +121,7 @@ TEST_F(Neighbours, NoneWritesToTheHostsAuditLogUnpaced) {
   };
   const uint64_t first = next_serial();
   agent.Must(repeat, SYS_clone3);
-  EXPECT_LT(next_serial() - first, 10);
+  EXPECT_LT(next_serial() - first, kCalls / 50);
 
   agent.Must([] { return setresuid(4711, 4711, 4711); });
   agent.Must([] {
@@ -132,11 +133,14 @@ TEST_F(Neighbours, NoneWritesToTheHostsAuditLogUnpaced) {
   });
   Await("the flood to be noticed",
         [&] { return OutputOf({"auditctl", "-l"}).find("uid=4711") != std::string::npos; });
-  EXPECT_EQ(capfenced.TakeRecords("host_log_muted").at(0).Number("uid"), 4711);
+  const Json muted = capfenced.TakeRecords("host_log_muted").at(0);
+  EXPECT_EQ(muted.Number("uid"), 4711);
   const uint64_t second = next_serial();
   agent.Must(repeat, SYS_keyctl);
-  EXPECT_LT(next_serial() - second, 10);
-  EXPECT_EQ(capfenced.TakeRecords("denied").at(0).Text("object"), "keyctl");
+  EXPECT_LT(next_serial() - second, kCalls / 50);
+  const Json folded = capfenced.TakeRecords("denied").back();
+  EXPECT_EQ(folded.Text("object"), "keyctl");
+  EXPECT_EQ(SchemaErrors({muted, folded}), "");
   WriteFile("/proc/sys/kernel/printk_ratelimit", interval);
   OutputOf({"sh", "-c", "auditctl -D; auditctl -e 0"});
 }

@@ -1,11 +1,18 @@
 // Promise 4, for the uses that pass no hook of their own.
+#include <capfence/inside.h>
+#include <capfence/maps.h>
 #include <sys/inotify.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
+#include <thread>
 #include "base/files.h"
+
+#include "tests/guest/agents/agent.h"
+#include "tests/guest/audit/records.h"
 #include "tests/guest/files/tree.h"
 
 namespace capfence::test {
@@ -80,7 +87,7 @@ TEST_F(Mappings, AProcessThatCouldStillStoreIsPausedUntilItMayAgain) {
 
   Grant("fs:write", {"file"});
   AwaitStore();
-  EXPECT_EQ(capfenced.TakeRecords("unpaused").size(), 1);
+  EXPECT_EQ(SchemaErrors({record, capfenced.TakeRecords("unpaused").at(0)}), "");
 }
 
 TEST_F(Mappings, SoItIsByASuspensionAPolicyAndAnExpiry) {
@@ -104,6 +111,42 @@ TEST_F(Mappings, SoItIsByASuspensionAPolicyAndAnExpiry) {
   ExpectNoStore();
   capfenced.Act("destroy", "agent");
   EXPECT_EQ(agent->Wait(), -SIGKILL);
+}
+
+TEST_F(Mappings, SoItIsIfItHasTakenTheMappingIntoAChildSandbox) {
+  const long address = agent->Call(MapFile, fd, PROT_READ | PROT_WRITE);
+  Agent parent(capfenced, "agent");
+  parent.TryCreate("child", {{"scratch", false}}).Ok();
+  const Json ticket = parent.Ask("POST", "/v1/sandboxes/child/launch").Ok();
+  const auto enter = [](uint64_t handle) {
+    return ioctl(socket(AF_UNIX, SOCK_STREAM, 0), CF_IOCTL_ENTER, handle);
+  };
+  ASSERT_EQ(agent->Call(enter, ticket.Number("sandbox_id") << CF_SLOT_BITS | ticket.Number("slot")),
+            -CF_IOCTL_DONE);
+  agent->Begin(KeepStoring, address, stop.get());
+  AwaitStore();
+  EXPECT_EQ(capfenced.Revoke(*writing).Objects("paused").at(0).Text("sandbox"), "agent/child");
+  ExpectNoStore();
+}
+
+void StoreAndMoveOn(long address) {
+  std::atomic_ref(*reinterpret_cast<uint32_t*>(PointerTo(address)))++;
+  std::thread(StoreAndMoveOn, address).detach();
+}
+
+TEST_F(Mappings, AndIfEachOfItsThreadsEndsAtOnce) {
+  const auto start = [](long address) {
+    const pid_t child = fork();
+    if (child != 0) return child;
+    StoreAndMoveOn(address);
+    return static_cast<pid_t>(syscall(SYS_exit, 0));
+  };
+  const long address = agent->Call(MapFile, fd, PROT_READ | PROT_WRITE);
+  agent->Must(start, address);
+  agent->Must([](long at) { return munmap(PointerTo(at), 4096); }, address);
+  AwaitStore();
+  EXPECT_EQ(capfenced.Revoke(*writing).Objects("paused").size(), 1);
+  ExpectNoStore();
 }
 
 TEST_F(Mappings, NoneIsMadeWritableOrGrownWithoutTheClass) {
@@ -207,6 +250,39 @@ TEST_F(OpenUses, AWatchReportsNoNameAfterItsRevoke) {
   EXPECT_EQ(agent.Finish(), -EACCES);
   capfenced.TakeRecords();
   EXPECT_EQ(agent.Try(ReadEvent, watcher), Denied("revoked", reading, At("watched")));
+}
+
+TEST_F(OpenUses, AWatchWhoseNameIsForgottenLastsUntilItsSandboxLosesReading) {
+  Plant({"other/"});
+  const std::string disk = MakeTemporaryDirectory();
+  OutputOf({"sh", "-ec",
+            fmt::format("truncate -s 8M {0}.image; mkfs.ext4 -q {0}.image; mount -o loop {0}.image "
+                        "{0}; mkdir {0}/quiet {0}/busy",
+                        disk)});
+  {
+    Puppet agent = StartBare();
+    const Held reading = capfenced.Mint("agent", "fs:read", {disk + "/quiet"});
+    capfenced.Mint("agent", "fs:read", {disk + "/busy"});
+    const int watcher = agent.Must(inotify_init1, IN_NONBLOCK);
+    for (const char* name : {"/quiet", "/busy"}) {
+      agent.Must(
+          [](int fd, const std::string& path) {
+            return inotify_add_watch(fd, path.c_str(), IN_CREATE);
+          },
+          watcher, disk + name);
+    }
+    WriteFile("/proc/sys/vm/drop_caches", "2");
+    Deny({"other"}, {});
+    capfenced.Act("suspend", "agent");
+    capfenced.Act("resume", "agent");
+    WriteFile(disk + "/busy/first", "");
+    EXPECT_EQ(agent.Try(ReadEvent, watcher), kAllowed);
+
+    capfenced.Revoke(reading);
+    WriteFile("/proc/sys/vm/drop_caches", "2");
+    EXPECT_THAT(agent.Try(ReadEvent, watcher), HasSubstr("EPERM limit"));
+  }
+  OutputOf({"umount", "--lazy", disk});
 }
 
 TEST_F(OpenUses, ACallThatIsWaitingGetsNothingThatComesAfterTheRevoke) {

@@ -56,7 +56,8 @@ TEST_F(WritableTrees, KeepWhatWouldRunOutsideReadOnly) {
 TEST_F(WritableTrees, GitStillWorksAndTheVeryPathLiftsIt) {
   Plant({"project/"});
   Prepare(
-      "cd project; git init -q; echo 1 >.mcp.json; echo 1 >file; git add .; git commit -q -m one");
+      "cd project; git init -q; echo 1 >.mcp.json; echo 1 >file; git add .; git commit -q -m one; "
+      "git remote add origin nowhere; git update-ref refs/remotes/origin/theirs HEAD");
   const auto run = [&](const Strings& flags, const std::string& script) {
     return capfenced.Cli(
         RunOf(Concat({"--rw", At("project")}, flags),
@@ -65,7 +66,8 @@ TEST_F(WritableTrees, GitStillWorksAndTheVeryPathLiftsIt) {
   const Finished worked =
       run({},
           "git checkout -q -b topic; echo 2 >file; git commit -qam two; git checkout -q -; "
-          "git init -q new; git -C new config a.b c; git clone -q . copy; cat file copy/.mcp.json");
+          "git checkout -q theirs; git init -q new; git -C new config a.b c; git clone -q . copy; "
+          "cat file copy/.mcp.json");
   EXPECT_EQ(worked.out, "1\n1\n") << worked.err;
   EXPECT_EQ(worked.status, 0);
   EXPECT_NE(run({}, "git config core.fsmonitor evil").status, 0);
@@ -74,6 +76,30 @@ TEST_F(WritableTrees, GitStillWorksAndTheVeryPathLiftsIt) {
                 "git config a.b c; : >.git/hooks/x")
                 .err,
             "");
+}
+
+TEST_F(WritableTrees, SoDoesWhatAUsersOwnGitConfigurationNames) {
+  Plant({"home/project/"});
+  OutputOf({"useradd", "--home-dir", At("home"), "owner"});
+  Prepare(
+      "cd home; git init -q project; git config -f .gitconfig include.path '~/local.cfg'; "
+      "git config -f local.cfg core.hooksPath checks; chown -R owner .");
+  Puppet agent = StartIn({"home"});
+  OutputOf({"userdel", "owner"});
+  EXPECT_EQ(agent.Try(file::Create, At("home/project/main.c")), kAllowed);
+  for (const std::string name : {"home/.gitconfig", "home/local.cfg", "home/project/checks"}) {
+    EXPECT_EQ(agent.Try(file::Touch, At(name), O_WRONLY | O_CREAT), NoWrite(name));
+  }
+}
+
+TEST_F(WritableTrees, OneWhoseLinksLeadInCirclesGoesByNames) {
+  Plant({"project/"});
+  Prepare(
+      "cd project; git init -q; mkdir .git/modules; "
+      "for name in 1 2 3 4 5 6 7 8; do ln -s .. .git/modules/$name; done");
+  Puppet agent = StartIn({"project"});
+  EXPECT_EQ(agent.Try(file::Create, At("project/main.c")), kAllowed);
+  EXPECT_EQ(agent.Try(file::Create, At("project/.git/new")), NoWrite("project/.git/new"));
 }
 
 TEST_F(WritableTrees, TheMoreSpecificFlagWins) {

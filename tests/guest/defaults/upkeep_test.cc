@@ -6,6 +6,7 @@
 
 #include "base/files.h"
 #include "tests/guest/agents/agent.h"
+#include "tests/guest/audit/records.h"
 #include "tests/guest/files/tree.h"
 
 namespace capfence::test {
@@ -70,8 +71,10 @@ TEST(Upkeep, WhatIsRemovedIsMadeAgainAndAnOlderStoreRevivesNothing) {
       daemon.TryCreate("wide", {{"epoch", 1}, {"grants", List({"net:connect=10.0.0.1"})}}).Code(),
       "stale_epoch");
   EXPECT_EQ(daemon.Apply(kOpenNetwork), narrow + 1);
-  EXPECT_THAT(ContentOf(daemon.directory() + "/log/audit.jsonl"),
-              HasSubstr(R"("event":"store_restored")"));
+  std::vector<Json> restored = ParseLines(ContentOf(daemon.directory() + "/log/audit.jsonl"));
+  std::erase_if(restored, [](const Json& record) { return record["event"] != "store_restored"; });
+  ASSERT_FALSE(restored.empty());
+  EXPECT_EQ(SchemaErrors(restored), "");
 }
 
 void ExpectARevokeToPassAFrozenDisk(Daemon& daemon) {

@@ -144,8 +144,9 @@ TEST_F(Faults, ADaemonThatCannotTrustTheStoreOrTheMapsRefusesAndTheOldHooksGoOn)
   // From there its hooks on the root cgroup would miss most tasks.
   const std::string nested =
       "mkdir /sys/fs/cgroup/part && mount --bind /sys/fs/cgroup/part /sys/fs/cgroup && exec \"$@\"";
-  EXPECT_THAT(Process(Concat({"unshare", "--mount", "sh", "-c", nested, "sh"}, api().Command())).Wait().err,
-              HasSubstr("only a part of cgroup2"));
+  EXPECT_THAT(
+      Process(Concat({"unshare", "--mount", "sh", "-c", nested, "sh"}, api().Command())).Wait().err,
+      HasSubstr("only a part of cgroup2"));
   fs::remove("/sys/fs/cgroup/part");
 
   const std::string store = rig().StateDir() + "/state.db";

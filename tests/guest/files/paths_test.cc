@@ -284,7 +284,10 @@ TEST_P(Paths, AttributesNeedWrite) {
     EXPECT_LT(getxattr(At("out/sub").c_str(), name, nullptr, 0), 0) << name;
   }
   for (const char* name : {"security.note", "security.selinux"}) {
-    EXPECT_EQ(agent.Try(SetAttribute, At("in/sub"), name), Unrecorded(EOPNOTSUPP)) << name;
+    // Later kernels ask for CAP_SYS_ADMIN before the hook runs.
+    EXPECT_THAT(agent.Try(SetAttribute, At("in/sub"), name),
+                ::testing::AnyOf(Unrecorded(EOPNOTSUPP), Unrecorded(EPERM)))
+        << name;
   }
   EXPECT_EQ(Snapshot(), before);
   for (const char* name : kNames) {

@@ -46,13 +46,16 @@ TEST_F(Fleet, AHostThatCannotFollowALinkInADenyWaitsUntilItCan) {
   fs::create_symlink(folder + "/target", link);
   c.Create("task", {{"grants", List({"unix:connect=" + folder})}});
   const auto check = [&] {
-    return c.Post(RouteOf("task") + "/check", {{"class", "unix:connect"}, {"object", folder + "/target"}});
+    return c.Post(RouteOf("task") + "/check",
+                  {{"class", "unix:connect"}, {"object", folder + "/target"}});
   };
   EXPECT_EQ(check()["allowed"], true);
 
   Site::Cut("c");
-  const std::string text = fmt::format("classes.'unix:connect' = {{allow = ['/'], deny = ['{}']}}", link);
-  const uint64_t epoch = a.Post("/v1/epochs", {{"text", text}, {"apply", true}, {"force", true}}).Ok().Number("epoch");
+  const std::string text =
+      fmt::format("classes.'unix:connect' = {{allow = ['/'], deny = ['{}']}}", link);
+  const uint64_t epoch =
+      a.Post("/v1/epochs", {{"text", text}, {"apply", true}, {"force", true}}).Ok().Number("epoch");
   fs::remove(link);
   fs::create_symlink(link, link);
   Site::Heal("c");

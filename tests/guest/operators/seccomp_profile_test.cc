@@ -14,7 +14,7 @@ using ImportedProfile = GuestTest;
 long FindKeyring() {
   return syscall(SYS_keyctl, KEYCTL_GET_KEYRING_ID, KEY_SPEC_THREAD_KEYRING, 1);
 }
-long Splice() { return syscall(SYS_vmsplice, 1, nullptr, 0, 0); }
+long SetHomeNode() { return syscall(SYS_set_mempolicy_home_node, 0, 0, 0, 0); }
 
 TEST_F(ImportedProfile, IsEnforcedFromTheEpochsTextAlone) {
   const std::string folder = MakeTemporaryDirectory();
@@ -26,7 +26,7 @@ TEST_F(ImportedProfile, IsEnforcedFromTheEpochsTextAlone) {
   {
     Puppet before = Start("before");
     EXPECT_EQ(before.Try(FindKeyring), Filtered("keyctl"));
-    EXPECT_EQ(before.Try(Splice), kAllowed);
+    EXPECT_EQ(before.Try(SetHomeNode), kAllowed);
   }
   capfenced.Act("destroy", "before");
 
@@ -40,7 +40,7 @@ TEST_F(ImportedProfile, IsEnforcedFromTheEpochsTextAlone) {
 
   Puppet after = Start("after");
   EXPECT_EQ(after.Try(FindKeyring), kAllowed);
-  EXPECT_EQ(after.Try(Splice), Filtered("vmsplice"));
+  EXPECT_EQ(after.Try(SetHomeNode), Filtered("set_mempolicy_home_node"));
   EXPECT_EQ(capfenced.Cli(RunOf({}, {"sh", "-c", "echo forked | cat"})).out, "forked\n");
 
   WriteFile(folder + "/shown.toml", capfenced.Cli({"policy", "show"}).out);
