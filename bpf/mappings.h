@@ -10,7 +10,7 @@
 /* For a shared mapping that could be written. Returns false if there is no room to note it. */
 static __always_inline bool note_mapping(struct cf_tag *tag, const struct file *file)
 {
-	const struct cf_file_state state = {NOT_OWN_MEMORY};
+	struct cf_file_state state = {};
 	const __u64 address = number_of(tag, file);
 	struct cf_file_state *known;
 
@@ -22,6 +22,7 @@ static __always_inline bool note_mapping(struct cf_tag *tag, const struct file *
 	open_file_query(tag, file, UNOWNED);
 	if (locate_path(tag) && !is_in_shm(&tag->query.place))
 		return true;
+	state.handle = NOT_OWN_MEMORY;
 	add_listing(&cf_file_states, address, &state, BPF_NOEXIST);
 	known = bpf_map_lookup_elem(&cf_file_states, &address);
 	if (known)

@@ -161,13 +161,15 @@ class Search {
   size_t folders_ = 0;
 };
 
-// Only the file system knows where a ".." leads.
-Result<> AddException(const fs::path& file, std::vector<Scope>& exceptions) {
+// `with_links` adds one more for each link on the way to the file.
+Result<> AddException(const fs::path& file, bool with_links, std::vector<Scope>& exceptions) {
+  // Only the file system knows where a ".." leads.
   const bool climbs = std::ranges::count(file, "..") > 0;
   CF_ASSIGN(const std::string path,
             climbs ? FollowLink(file) : Result<std::string>(file.lexically_normal()));
   CF_ASSIGN(const PathScope scope, MakePathScope(path));
-  if (!AddResolved(scope, Use::kExclude, FollowLink, exceptions)) exceptions.emplace_back(scope);
+  if (!AddResolved(scope, with_links ? Use::kExclude : Use::kAllow, FollowLink, exceptions))
+    exceptions.emplace_back(scope);
   return {};
 }
 
@@ -176,6 +178,7 @@ Result<> AddException(const fs::path& file, std::vector<Scope>& exceptions) {
 Result<ProtectedPaths> FindProtectedPaths(const std::vector<Scope>& trees) {
   Search search;
   ProtectedPaths found;
+  std::vector<Scope> folders;
   for (const Scope& tree : trees) {
     CF_ASSIGN(const fs::path path, ResolvePath(std::get<PathScope>(tree).path));
     std::error_code error;
@@ -185,9 +188,10 @@ Result<ProtectedPaths> FindProtectedPaths(const std::vector<Scope>& trees) {
     }
     if (!is_directory(path, error)) {
       search.AddAbove(path);
-    } else if (!search.Walk(path)) {
-      found.unsearched.emplace_back(PathScope{path, std::get<PathScope>(tree).prefix});
+      continue;
     }
+    folders.emplace_back(PathScope{path, std::get<PathScope>(tree).prefix});
+    if (!search.Walk(path)) found.unsearched.push_back(folders.back());
   }
   std::set<std::string> names = {".git", ".husky"};
   for (const auto& table : {std::span<const char* const>(kStartUpFiles),
@@ -197,8 +201,12 @@ Result<ProtectedPaths> FindProtectedPaths(const std::vector<Scope>& trees) {
   names.erase(".config");  // Too much else is there.
   for (const std::string& name : names) found.names.emplace_back(NameScope{name});
   // A path that is too long to be a scope, or that leads nowhere, is of no use to git either.
-  for (const fs::path& file : std::set(search.files().begin(), search.files().end())) {
-    std::ignore = AddException(file, found.paths);
+  std::set<fs::path> seen;
+  for (const fs::path& file : search.files()) {
+    if (!seen.insert(file).second) continue;
+    const bool has_room = found.paths.size() < kMostProtectedPaths;
+    if (!has_room) found.unsearched = folders;
+    std::ignore = AddException(file, has_room, found.paths);
   }
   return found;
 }

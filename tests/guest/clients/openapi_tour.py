@@ -13,6 +13,7 @@ import re
 import signal
 import subprocess
 import sys
+import tempfile
 
 import jsonschema
 
@@ -236,6 +237,38 @@ def tour_a_running_sandbox():
         admin.ok("GET", "/v1/denials?sandbox=toured")
 
 
+def tour_what_pauses():
+    """A process that could store through a mapping is paused by each way to take that away."""
+    def publish_and_rebind(_):
+        admin.ok("POST", "/v1/epochs", {"text": no_writing, "force": True})
+        return admin.ok("POST", "/v1/actions/rebind", {"names": ["mapper"]})
+
+    tree = pathlib.Path(tempfile.mkdtemp())
+    (tree / "file").write_text("text")
+    no_writing = WIDE.replace('"fs:write"]\n', f'"fs:write"]\ndeny = ["{tree}"]\n')
+    mint = {"sandbox": "mapper", "class": "fs:write", "scopes": [str(tree)]}
+    mapper = (f"import mmap; file = open('{tree}/file', 'r+b'); held = mmap.mmap(file.fileno(), 0)"
+              "; print(flush=True); input()")
+    for take_away in (
+            lambda held: admin.ok("DELETE", f"/v1/capabilities/{held}"),
+            lambda _: admin.ok("POST", "/v1/actions/suspend", {"names": ["mapper"]}),
+            lambda _: admin.ok("POST", "/v1/epochs", {"text": no_writing, "apply": True}),
+            publish_and_rebind):
+        admin.ok("POST", "/v1/sandboxes", {"name": "mapper", "read_only": [str(tree)]})
+        held = admin.ok("POST", "/v1/capabilities", mint)["id"]
+        command = [sys.argv[1], "exec", "mapper", "--", sys.executable, "-IS", "-c", mapper]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as task:
+            assert task.stdout.readline() == b"\n"
+            paused = take_away(held).get("paused")
+            admin.ok("DELETE", "/v1/sandboxes/mapper")
+        assert [process["sandbox"] for process in paused] == ["mapper"], paused
+        admin.ok("POST", "/v1/epochs", {"text": WIDE, "apply": True})
+
+    (tree / ".git").mkdir()
+    admin.ok("POST", "/v1/sandboxes", {"name": "coder", "read_write": [str(tree)]})
+    assert admin.ok("POST", "/v1/sandboxes/coder/launch", {})["read_only_git_config"]
+
+
 def tour_two_hosts(north, south):
     """Gives a capability of north's that south has part of, and one that it has from south."""
     assert north.ok("POST", "/v1/epochs", {"text": WIDE, "apply": True})["hosts"] == HOSTS
@@ -316,6 +349,7 @@ check_request_fields()
 check_the_check()
 tour_a_roll()
 tour_a_running_sandbox()
+tour_what_pauses()
 tour_the_host()
 tour_a_fleet()
 admin.check_served()

@@ -100,6 +100,7 @@ TEST_F(WritableTrees, OneWhoseLinksLeadInCirclesGoesByNames) {
   Puppet agent = StartIn({"project"});
   EXPECT_EQ(agent.Try(file::Create, At("project/main.c")), kAllowed);
   EXPECT_EQ(agent.Try(file::Create, At("project/.git/new")), NoWrite("project/.git/new"));
+  Prepare("rm -r project");  // It would slow each later case that may write everywhere.
 }
 
 TEST_F(WritableTrees, TheMoreSpecificFlagWins) {
