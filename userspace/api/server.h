@@ -7,7 +7,7 @@
 #include "base/fd.h"
 
 namespace boost::asio {
-class io_context;
+class io_context;  // NOLINT(readability-identifier-naming): it is Asio's.
 }
 
 namespace capfence {

@@ -19,7 +19,7 @@ std::string HolderText(const v1::Capability& capability) {
 // A tree that may be written has dozens of exceptions, which `cap show` lists.
 std::string ScopesText(const v1::Capability& capability) {
   constexpr size_t kMostShown = 8;
-  const std::string text = capability.base() ? "(base)" : Join(capability.scopes());
+  std::string text = capability.base() ? "(base)" : Join(capability.scopes());
   const v1::Strings except = capability.except();
   if (except.empty()) return text;
   if (except.size() > kMostShown && capability.class_name() == "fs:write")

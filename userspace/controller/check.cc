@@ -91,7 +91,8 @@ Result<std::vector<PathScope>> LinksOn(const std::string& path) {
     std::filesystem::path link;
     std::error_code absent;
     for (const auto& name : std::filesystem::path(spelling)) {
-      if (is_symlink(link /= name, absent)) break;
+      link /= name;
+      if (is_symlink(link, absent)) break;
     }
     links.push_back({link});
   }

@@ -11,6 +11,7 @@
 #include <deque>
 #include <memory>
 #include <set>
+#include <span>
 
 #include "base/text.h"
 #include "controller/git_files.h"

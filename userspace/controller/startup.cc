@@ -224,9 +224,9 @@ Result<std::vector<Change>> Controller::ReplayJournal() {
     StoreSoon([this, change] { return store_.RecordUrgent(change); });
     graph_.Apply(change);
     if (change.receipt) receipt_keys_.Add(change.receipt->key);
-    commits.push_back(std::move(change));
+    const auto later = std::ranges::upper_bound(commits, change.fence, {}, &Change::fence);
+    commits.insert(later, std::move(change));
   }
-  std::ranges::stable_sort(commits, {}, &Change::fence);
   return commits;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <stdexcept>
+#include <utility>
 
 namespace capfence {
 namespace {
@@ -54,12 +55,13 @@ void Epochs::MarkBound(EpochNumber number) {
 void Epochs::Unload(const std::set<EpochNumber>& used) {
   if (!loader_) return;
   const EpochNumber latest = epochs_.rbegin()->first;
-  const auto spare = std::ranges::stable_partition(
-      loaded_, [&](EpochNumber number) { return used.contains(number) || number == latest; });
-  in_use_ = loaded_.size() - spare.size();
+  std::vector<EpochNumber> spare;
+  for (const EpochNumber number : std::exchange(loaded_, {}))
+    (used.contains(number) || number == latest ? loaded_ : spare).push_back(number);
+  in_use_ = loaded_.size();
   const auto end = spare.end() - static_cast<ptrdiff_t>(std::min(spare.size(), kSpare / 2));
   for (auto number = spare.begin(); number != end; ++number) epochs_.at(*number).loaded.reset();
-  loaded_.erase(spare.begin(), end);
+  loaded_.insert(loaded_.end(), end, spare.end());
 }
 
 Result<std::shared_ptr<const Epoch>> Epochs::Fetch(EpochNumber number) const {

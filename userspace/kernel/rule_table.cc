@@ -67,8 +67,9 @@ RuleTable::RuleTable(const Maps& maps, RulePages pages)
 
 // The map of an earlier release has no pages to spare.
 size_t RuleTable::size() const {
-  return std::min<size_t>(config_->rule_slots,
-                          pool_.size() - std::min<size_t>(pool_.size() / 4, 4 * CF_PAGE_RULES));
+  return std::min<size_t>(
+      config_->rule_slots,
+      pool_.size() - std::min<size_t>(pool_.size() / 4, size_t{4} * CF_PAGE_RULES));
 }
 
 Result<> RuleTable::Reserve(size_t entries) {

@@ -64,6 +64,7 @@ class Samples {
 
   std::vector<Json> records() const {
     std::vector<Json> all;
+    all.reserve(by_shape_.size());
     for (const auto& [shape, line] : by_shape_) all.push_back(Json::Parse(line));
     return all;
   }

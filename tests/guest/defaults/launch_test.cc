@@ -1,4 +1,5 @@
 // What a command is given at its launch, and what it keeps after it.
+#include <gmock/gmock-more-matchers.h>
 #include <sys/ioctl.h>
 
 #include "tests/guest/agents/agent.h"

@@ -13,11 +13,9 @@ using ::testing::HasSubstr;
 using ::testing::Not;
 
 TEST(EnvFile, ReadsAlikeHoweverItWasSaved) {
-  for (const char* text : {"A=1\nB=x y\n", "A=1\nB=x y",
-                           "\xef\xbb\xbf"
-                           "A=1\r\nB=x y\r\n",
-                           "A=1\rB=x y\r", "# keys\n\n  A = 1  \n\t\nB=x y # why\n",
-                           "export A=\"1\"\nexport\tB='x y' # why\n"}) {
+  for (const char* text :
+       {"A=1\nB=x y\n", "A=1\nB=x y", "\ufeffA=1\r\nB=x y\r\n", "A=1\rB=x y\r",
+        "# keys\n\n  A = 1  \n\t\nB=x y # why\n", "export A=\"1\"\nexport\tB='x y' # why\n"}) {
     EXPECT_EQ(Must(ParseEnvFile(text, "f")), (Variables{{"A", "1"}, {"B", "x y"}})) << text;
   }
 }
