@@ -1,6 +1,8 @@
 // Decides what the daemon's main thread works on next.
 #pragma once
 
+#include <pthread.h>
+
 #include <atomic>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/post.hpp>
@@ -16,7 +18,10 @@ namespace capfence {
 // loop itself, and the ring, wait for only one of them. Any thread may call this.
 class Turns {
  public:
-  explicit Turns(boost::asio::io_context& io) : io_(io) {}
+  // On the main thread.
+  explicit Turns(boost::asio::io_context& io) : io_(io) {
+    pthread_getcpuclockid(pthread_self(), &cpu_clock_);
+  }
   boost::asio::io_context& io() const { return io_; }
 
   void Queue(std::function<void()> work) {
@@ -26,6 +31,13 @@ class Turns {
   }
 
   BootTime busy_since() const { return busy_since_; }  // kNever between turns.
+
+  // What the main thread has used, in turns and between them.
+  std::chrono::nanoseconds CpuTime() const {
+    timespec used{};
+    clock_gettime(cpu_clock_, &used);
+    return std::chrono::seconds(used.tv_sec) + std::chrono::nanoseconds(used.tv_nsec);
+  }
 
  private:
   void Schedule() {
@@ -44,6 +56,7 @@ class Turns {
   }
 
   boost::asio::io_context& io_;
+  clockid_t cpu_clock_ = 0;
   std::mutex mutex_;
   std::deque<std::function<void()>> waiting_;
   bool scheduled_ = false;

@@ -12,6 +12,7 @@ struct UrgentRequests::Pending {
   boost::json::object reply;
   boost::asio::steady_timer timer;
   std::atomic<bool> answered = false;
+  std::optional<std::chrono::nanoseconds> cpu_deadline;  // On the main thread's clock.
 };
 
 // An agent that is over its rate is told so in its turn.
@@ -69,12 +70,15 @@ void UrgentRequests::Finish(const std::shared_ptr<Pending>& pending) {
 }
 
 // Usually the reply comes after the record, so whoever reads the log next finds it there. It
-// doesn't wait for another request, though, nor long for a disk.
+// doesn't wait for another request, though, nor for upkeep, nor long for a disk.
 void UrgentRequests::ReplyUnlessRecordedSoon(const std::shared_ptr<Pending>& pending) {
   constexpr BootTime kMillisecond = 1'000'000;
   const BootTime now = BootNow();
   if (pending->answered) return;
-  if (turns_.busy_since() < now - kMillisecond / 2 ||
+  const std::chrono::nanoseconds cpu_time = turns_.CpuTime();
+  if (!pending->cpu_deadline || backend_.controller.recording() == pending->commit.change.fence)
+    pending->cpu_deadline = cpu_time + std::chrono::milliseconds(1);
+  if (cpu_time > pending->cpu_deadline || turns_.busy_since() < now - kMillisecond / 2 ||
       unanswered_since_ < now - 250 * kMillisecond) {
     if (!pending->answered.exchange(true)) pending->send(ReplyOf(pending->reply));
     return;

@@ -2,6 +2,7 @@
 // The daemon calls it from its main thread, but for CommitUrgent and Enforce.
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <memory>
 #include <optional>
@@ -158,6 +159,7 @@ class Controller {
   // Takes in such commits. Call it before anything is looked up or planned, and never after that.
   // `receipt_key` is that of the request which is about to be served.
   void CatchUp(std::string_view receipt_key = "");
+  Fence recording() const { return recording_; }  // The one that it is at, or 0. For any thread.
 
   // Has the commit that `action` makes record its receipt, with the reply that `render` gives for
   // the change before it is applied.
@@ -268,6 +270,7 @@ class Controller {
   Programs programs_;
   Mirror mirror_;
   Journal journal_;
+  std::atomic<Fence> recording_ = 0;
   Reporter reporter_;
   DenialFeed feed_;
   Lifetimes lifetimes_;

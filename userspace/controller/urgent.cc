@@ -111,6 +111,12 @@ void Controller::CatchUp(std::string_view receipt_key) {
 Change Controller::Replan(Journal::Entry& entry) const {
   Change change = PlanRestriction(graph_, entry.restriction);
   change.fence = entry.change.fence;
+  // PlanAhead leaves these empty, since they can be long.
+  for (const Fact& fact : change.facts) {
+    if (fact.name == "scopes" || fact.name == "except")
+      std::ranges::replace_if(
+          entry.change.facts, [&](const Fact& kept) { return kept.name == fact.name; }, fact);
+  }
   change.facts = std::move(entry.change.facts);
   change.receipt = std::move(entry.change.receipt);
   for (Sandbox& sandbox : change.sandboxes) {
@@ -120,6 +126,7 @@ Change Controller::Replan(Journal::Entry& entry) const {
 }
 
 Change Controller::Absorb(Journal::Entry& entry) {
+  recording_ = entry.change.fence;
   Change change = Replan(entry);
   ReportLaunches();
   feed_.Move(change.fence - 1);
@@ -132,6 +139,7 @@ Change Controller::Absorb(Journal::Entry& entry) {
     return {};
   });
   if (change.event == "destroy") CleanUpAfter(change);
+  recording_ = 0;
   return change;
 }
 

@@ -157,12 +157,14 @@ Result<> CheckGrantable(const Graph& graph, const Sandbox& holder,
   return CheckRoom(graph, holder, added);
 }
 
-std::vector<Fact> FactsOf(const Capability& capability, const Sandbox& holder) {
+std::vector<Fact> FactsOf(const Capability& capability, const Sandbox& holder, bool with_scopes) {
+  const ScopeSet none;
+  const ScopeSet& scopes = with_scopes ? capability.scopes : none;
   std::vector<Fact> facts = FactsOf(holder);
   Extend(facts, {{"capability", FormatCapabilityId(capability.id)},
                  {"class", std::string(NameOf(capability.cls))},
-                 {"scopes", FormatScopes(capability.scopes.allow)},
-                 {"except", FormatScopes(capability.scopes.exclude)}});
+                 {"scopes", FormatScopes(scopes.allow)},
+                 {"except", FormatScopes(scopes.exclude)}});
   if (capability.parent != 0) facts.push_back({"parent", FormatCapabilityId(capability.parent)});
   if (capability.leased()) facts.push_back({"origin", capability.origin.text()});
   if (capability.expires != kNever) facts.push_back({"expires", FormatTime(capability.expires)});

@@ -53,6 +53,7 @@ Result<> CheckGrantable(const Graph& graph, const Sandbox& holder,
                         std::span<const Capability> added, BootTime now, size_t asked_for = 1);
 
 // The fields that describe a capability in the audit log.
-std::vector<Fact> FactsOf(const Capability& capability, const Sandbox& holder);
+std::vector<Fact> FactsOf(const Capability& capability, const Sandbox& holder,
+                          bool with_scopes = true);
 
 }  // namespace capfence

@@ -40,7 +40,7 @@ std::optional<Change> PlanAhead(const Graph& graph, const InForce& in_force,
   if (restriction.kind == Kind::kRevoke) {
     const Capability& capability = graph.capabilities().at(restriction.targets.front());
     change.event = "revoke";
-    change.facts = FactsOf(capability, graph.HolderOf(capability));
+    change.facts = FactsOf(capability, graph.HolderOf(capability), /*with_scopes=*/false);
     roots = {capability.id};
   } else {
     if (restriction.targets.size() > most ||
