@@ -206,6 +206,7 @@ TEST_F(Verdicts, ARecordSaysWhoWhatAndWhen) {
     events.push_back(record.Text("event"));
   }
   ASSERT_EQ(events, Strings({"create", "mint", "revoke", "denied"}));
+  EXPECT_EQ(records[2]["scopes"], List({"127.0.0.2"}));
   const Json& denial = records.back();
   EXPECT_EQ(denial.Number("fence"), fence);
   EXPECT_EQ(denial["sandbox"], "agent");
