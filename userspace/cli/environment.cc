@@ -8,6 +8,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "cli/scopes.h"
 
 namespace capfence::cli {
 namespace {
@@ -76,6 +77,8 @@ Result<> TakeEntry(std::string_view& text, Variables& variables) {
       start.starts_with('"') || start.starts_with('\'')) {
     text.remove_prefix(start.data() - text.data());
     CF_ASSIGN(value, TakeQuoted(text));
+  } else if (start.starts_with("\u201c") || start.starts_with("\u2018")) {
+    return Fail(Code::kBadRequest, "its value starts with a curly quote: use a straight one");
   } else {
     value = WithoutBlanks(rest.substr(0, std::min(rest.find(" #"), rest.find("\t#"))));
     text.remove_prefix(line.size());
@@ -110,7 +113,8 @@ Result<Variables> ParseEnvFile(std::string_view text, std::string_view file_name
 Result<Variables> ReadVariables(const LaunchFlags& flags) {
   constexpr size_t kMostBytes = size_t{1} << 20;
   Variables variables;
-  for (const std::string& path : flags.env_files) {
+  for (const std::string& typed : flags.env_files) {
+    CF_ASSIGN(const std::string path, ExpandTilde(typed));
     const Result<std::string> text = ReadFile(path, kMostBytes);
     if (!text) return Fail(Code::kBadRequest, "--env-file: {}", text.error().detail);
     CF_ASSIGN(const Variables read, ParseEnvFile(*text, path));

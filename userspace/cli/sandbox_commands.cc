@@ -21,8 +21,8 @@ Result<v1::NewSandbox> ReadNewSandbox(const Arguments& arguments) {
   const GrantsFlags& flags = arguments.grants;
   const ClassSet paths = Only(Class::kFsRead);
   CF_ASSIGN(const GrantTexts texts, ExpandGrants(flags));
-  CF_ASSIGN(const v1::Strings read_only, ScopeTexts(paths, flags.read_only));
   CF_ASSIGN(const v1::Strings read_write, ScopeTexts(paths, flags.read_write));
+  CF_ASSIGN(const v1::Strings read_only, ReadOnlyTexts(flags.read_only, read_write));
   v1::Strings trees;
   if (flags.profiles.empty()) {
     for (const std::string& grant : texts.grants)
@@ -35,6 +35,7 @@ Result<v1::NewSandbox> ReadNewSandbox(const Arguments& arguments) {
   request.Profiles(Escaped(flags.profiles)).Grants(texts.grants).On(terms);
   request.ReadOnly(read_only).ReadWrite(read_write).Scratch(flags.scratch).Base(!flags.no_base);
   if (flags.private_net) request.PrivateNet();
+  if (flags.tasks == 0U) return Fail(Code::kBadRequest, "--tasks takes a number from 1 up");
   if (flags.tasks) request.MaxTasks(*flags.tasks);
   if (!flags.memory.empty())
     CF_TRY(ParseMemory(flags.memory).map([&](uint64_t bytes) { request.MaxMemoryBytes(bytes); }));

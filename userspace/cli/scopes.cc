@@ -56,20 +56,20 @@ Result<std::string> Absolute(std::string_view typed) {
   return path.string();
 }
 
-// The shell leaves it alone after "=" and in quotes. Under sudo it still means the caller's home.
-Result<std::string> ExpandTilde(std::string_view typed) {
-  const std::string_view first = typed.substr(0, typed.find('/'));
-  if (!first.starts_with('~') || (first.size() > 1 && Exists(first))) return std::string(typed);
-  const char* home = std::getenv("HOME");
-  if (first.size() > 1) {
-    const passwd* entry = getpwnam(std::string(first.substr(1)).c_str());
-    home = entry != nullptr ? entry->pw_dir : nullptr;
-  } else if (const auto caller =
-                 IsInSandbox() ? std::nullopt : ChooseUser("").value_or(std::nullopt)) {
-    return caller->home + std::string(typed.substr(1));
+// Several paths in one word would be taken for one that is yet to be made, and exclude nothing.
+Result<> CheckNotAList(std::string_view typed) {
+  constexpr std::string_view kSeparators = ",;: \t\n";
+  const bool is_name = typed.starts_with("**/");
+  for (size_t at = typed.find_first_of(kSeparators); at != kNone;
+       at = typed.find_first_of(kSeparators, at + 1)) {
+    if (Exists(typed.substr(0, typed.find('/', at)))) continue;
+    const bool starts_another = typed.substr(at + 1, 1).find_first_of("~/.") == 0;
+    if (typed[at] == ',' || starts_another || (!is_name && Exists(typed.substr(0, at)))) {
+      return Fail(Code::kBadScope, "{} looks like a list: repeat the option for each",
+                  Quote(typed));
+    }
   }
-  if (home != nullptr && *home == '/') return home + std::string(typed.substr(first.size()));
-  return Fail(Code::kBadScope, "there is no home folder for {}", Quote(first));
+  return {};
 }
 
 // What is not a file's very name is read as a policy's would be, so that a pattern is refused
@@ -82,9 +82,10 @@ Result<> CheckLiteral(std::string_view typed, Use use) {
   const size_t slash = typed.rfind('/');
   if (glob == kNone || (slash != kNone && typed.find_first_of("*?[{", slash) == kNone &&
                         Exists(typed.substr(0, slash))))
-    return {};
+    return use == Use::kExclude ? CheckNotAList(typed) : Result<>();
   const std::string text = "/" + Printable(typed.substr(glob));
-  if (ParseScope(Class::kFsRead, text, Use::kExclude)) return {};
+  if (ParseScope(Class::kFsRead, text, Use::kExclude))
+    return use == Use::kExclude ? CheckNotAList(typed) : Result<>();
   return Fail(
       Code::kBadScope,
       "no file is called {}, and globs are not supported: a path covers all beneath it, a grant "
@@ -121,6 +122,7 @@ Result<Texts> PathTexts(std::string_view written, Use use) {
 Result<Texts> TextsOf(ClassSet classes, std::string_view typed, Use use) {
   const bool abstract = typed.starts_with('@') && classes[IndexOf(Class::kUnixConnect)];
   if (!HasPaths(classes) || typed.empty() || abstract || typed.starts_with("**/")) {
+    if (typed.starts_with("**/") && typed.find('{') == kNone) CF_TRY(CheckNotAList(typed));
     return Texts{Printable(typed)};
   }
   if (HasNet(classes)) {
@@ -157,6 +159,21 @@ Result<> AddGrant(Class cls, std::string_view typed, GrantTexts& texts) {
 
 }  // namespace
 
+Result<std::string> ExpandTilde(std::string_view typed) {
+  const std::string_view first = typed.substr(0, typed.find('/'));
+  if (!first.starts_with('~') || (first.size() > 1 && Exists(first))) return std::string(typed);
+  const char* home = std::getenv("HOME");
+  if (first.size() > 1) {
+    const passwd* entry = getpwnam(std::string(first.substr(1)).c_str());
+    home = entry != nullptr ? entry->pw_dir : nullptr;
+  } else if (const auto caller =
+                 IsInSandbox() ? std::nullopt : ChooseUser("").value_or(std::nullopt)) {
+    return caller->home + std::string(typed.substr(1));
+  }
+  if (home != nullptr && *home == '/') return home + std::string(typed.substr(first.size()));
+  return Fail(Code::kBadScope, "there is no home folder for {}", Quote(first));
+}
+
 Result<std::string> ScopeText(ClassSet classes, std::string_view typed) {
   CF_ASSIGN(Texts texts, TextsOf(classes, typed, Use::kAllow));
   return std::move(texts.back());
@@ -164,6 +181,20 @@ Result<std::string> ScopeText(ClassSet classes, std::string_view typed) {
 
 Result<Texts> ScopeTexts(ClassSet classes, const Texts& typed) {
   return TextsOfAll(classes, typed, Use::kAllow);
+}
+
+Result<Texts> ReadOnlyTexts(const Texts& typed, const Texts& writable) {
+  CF_ASSIGN(Texts texts, ScopeTexts(Only(Class::kFsRead), typed));
+  for (const std::string& written : typed) {
+    CF_ASSIGN(const std::string text, ScopeText(Only(Class::kFsRead), written));
+    if (std::ranges::none_of(writable,
+                             [&](const std::string& tree) { return IsWithin(text, tree); }))
+      continue;
+    CF_ASSIGN(std::string path, ExpandTilde(written));
+    if (path.ends_with('*') && !Exists(path)) path.back() = '_';
+    CF_TRY(CheckLiteral(path, Use::kExclude));
+  }
+  return texts;
 }
 
 Result<Texts> ExceptionTexts(ClassSet classes, const Texts& typed, const Texts& trees) {

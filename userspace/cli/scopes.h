@@ -13,10 +13,18 @@
 
 namespace capfence::cli {
 
+// The shell leaves it alone after "=" and in quotes. Under sudo it still means the caller's home.
+Result<std::string> ExpandTilde(std::string_view typed);
+
 // `classes` are those that the scope may be meant for. Fails with `bad_scope`.
 Result<std::string> ScopeText(ClassSet classes, std::string_view typed);
 Result<std::vector<std::string>> ScopeTexts(ClassSet classes,
                                             const std::vector<std::string>& typed);
+
+// For --ro. Within one of the `writable` scopes it takes access away, so it is checked as an
+// exception is.
+Result<std::vector<std::string>> ReadOnlyTexts(const std::vector<std::string>& typed,
+                                               const std::vector<std::string>& writable);
 
 // For --except. Inside a sandbox, one path gives a text for each symlink on its way, unless
 // `trees` are known to be all that is granted and the link is outside them.

@@ -100,10 +100,24 @@ class Adviser {
     Advice advice = Granting(*grant, verdict);
     if (by_name)
       advice.explanation = "It takes a grant that names this very file. " + advice.explanation;
+    if (IsLeftOut(*grant)) {
+      advice.explanation = fmt::format("It was left out of a grant on purpose{}. {}",
+                                       grant->cls == Class::kFsWrite
+                                           ? ", as is whatever a tool outside the sandbox would run"
+                                           : "",
+                                       advice.explanation);
+    }
     return advice;
   }
 
  private:
+  bool IsLeftOut(const Grant& grant) const {
+    return std::ranges::any_of(graph_.HeldBy(sandbox_.id), [&](const Capability* held) {
+      return held->cls == grant.cls && !held->revoked() && !Contains(held->scopes, grant.scope) &&
+             Contains(MakeScopeSet(held->cls, held->scopes.allow, {}), grant.scope);
+    });
+  }
+
   Advice SinceAllowed(const RecentDenial& denial, const Verdict& verdict) const {
     const auto capability = graph_.FindCapability(verdict.capability);
     const bool changed = (capability && (*capability)->created_at > denial.fence) ||

@@ -125,6 +125,16 @@ TEST_F(WritableTrees, TheMoreSpecificFlagWins) {
   }
 }
 
+TEST_F(WritableTrees, WhySaysThatAPathIsReadOnlyOnPurpose) {
+  Plant({"project/"});
+  Puppet agent = StartIn({"project"});
+  ASSERT_EQ(agent.Try(file::Create, At("elsewhere")), NoWrite("elsewhere"));
+  EXPECT_THAT(capfenced.Cli({"why", "agent"}).out,
+              AllOf(HasSubstr("elsewhere"), Not(HasSubstr("purpose"))));
+  ASSERT_EQ(agent.Try(file::Create, At("project/.mcp.json")), NoWrite("project/.mcp.json"));
+  EXPECT_THAT(capfenced.Cli({"why", "agent"}).out, HasSubstr("purpose"));
+}
+
 TEST_F(WritableTrees, OneInNoFolderIsAnError) {
   Plant({"here/"});
   EXPECT_EQ(capfenced.Cli(RunOf({"--rw", At("here/new")}, {"mkdir", At("here/new")})).status, 0);

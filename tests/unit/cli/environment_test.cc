@@ -38,6 +38,7 @@ TEST(EnvFile, AnErrorNamesTheLineAndQuotesNothing) {
        Variables{{"A=1\nsecret\n", "f:2: this is not NAME=VALUE"},
                  {"\n\nmy secret=1", "f:3: this is not NAME=VALUE"},
                  {"A='x\ny'\nB=\"secret", "f:3: its quote is never closed"},
+                 {"A=\u201csecret\u201d", "f:1: its value starts with a curly quote"},
                  {"A='x' secret", "f:1: there is more after"},
                  {std::string("\xff\xfes\0e\0", 6), "UTF-16"}}) {
     EXPECT_THAT(DetailOf(ParseEnvFile(text, "f")),

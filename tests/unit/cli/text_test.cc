@@ -79,6 +79,28 @@ TEST_F(ScopeTextTest, AMistakeIsNotTakenForAPath) {
   EXPECT_EQ(ScopeText(AnyClass(), "*.pem").value(), here + "/\\x2a.pem");
 }
 
+TEST_F(ScopeTextTest, AListIsNotTakenForOneException) {
+  const auto except = [](const char* typed) {
+    return ExceptionTexts(Only(Class::kFsRead), {typed});
+  };
+  for (const char* folder : {"keys", "a, b"}) fs::create_directory(folder);
+  for (const char* typed : {"one,two", "keys other", "~/.a ~/.b", "/one:/two", ".env .env.local",
+                            "one\n/two", "**/.env,*.pem", "a, b/one,two"}) {
+    EXPECT_THAT(except(typed).error().detail, HasSubstr("looks like a list")) << typed;
+  }
+  for (const char* typed : {"a, b", "a, b/new", "new file", "**/Login Data", "**/a\\x2cb"})
+    EXPECT_TRUE(except(typed)) << typed;
+}
+
+TEST_F(ScopeTextTest, WhatIsReadOnlyInAWritableTreeIsCheckedAsAnExceptionIs) {
+  for (const char* typed : {"{docs,src}", "$PWD/docs", "docs,src", "doc[s]"}) {
+    EXPECT_TRUE(ReadOnlyTexts({typed}, {"/elsewhere"})) << typed;
+    EXPECT_EQ(ReadOnlyTexts({typed}, {here}).error().code, Code::kBadScope) << typed;
+  }
+  EXPECT_THAT(ReadOnlyTexts({"docs", "notes*"}, {here}).value(),
+              ElementsAre(here + "/docs", here + "/notes*"));
+}
+
 TEST_F(ScopeTextTest, WhereAnAddressCouldBeMeantARelativePathMustExistOrSaySo) {
   for (const char* typed : {"example.com", "localhost", "secrets"}) {
     EXPECT_THAT(ScopeText(AnyClass(), typed).error().detail, HasSubstr("start with ./")) << typed;
