@@ -2,7 +2,7 @@
 # What the demo runs on: daemons, a service and agents, all its own, and the
 # means to show a command and check its outcome. Source common.sh first.
 
-readonly PATIENCE=60 # Seconds. An emulated guest on a busy machine is slow.
+readonly PATIENCE=180 # Seconds. An emulated guest on a busy machine is slow.
 readonly ETCD_URL=http://127.0.0.1:2379 ETCD_PEER_URL=http://127.0.0.1:2380
 
 work='' service='' etcd=''
@@ -77,7 +77,9 @@ turn_to() { # HOST
   fi
 }
 
+# Asking more often would take the CPU from a daemon that is loading its hooks.
 daemon_has_settled() {
+  sleep 0.5
   ! kill -0 "${daemon_pid[$host]}" || capfence status
 } &>/dev/null
 

@@ -60,11 +60,11 @@ set(absent_6.1 :SinceLinux*)
 set(absent_6.12 :SinceLinux618.*:SinceLinux73.*)
 set(absent_6.18 :SinceLinux73.*)
 
-# The suites that start a daemon in most cases take most of the time, and ask little of the kernel
-# that the others don't. CI runs each of them on one of the two kernels that it tests in full.
-set(in_ci guest.6.1.faults guest.6.1.fleet guest.6.1.daemon guest.newest.chaos)
+# The suites that start a daemon in most cases, or need both CPUs, take most of the time. CI runs
+# them on one of the two kernels that it tests in full.
+set(in_ci guest.6.1.faults guest.6.1.fleet guest.6.1.daemon guest.6.1.races)
 foreach(kernel 6.1 newest)
-  list(APPEND in_ci guest.${kernel} guest.${kernel}.races guest.${kernel}.without_bpf)
+  list(APPEND in_ci guest.${kernel} guest.${kernel}.without_bpf)
 endforeach()
 
 function(add_suite name seconds filter)
@@ -92,7 +92,7 @@ foreach(kernel 6.12 6.18)
   capfence_guest_test(guest.${kernel}.hooks 300 --kernel ${kernel} -- ${cases}
                       --gtest_filter=${hooks}:SinceLinux*-${absent_${kernel}})
 endforeach()
-capfence_guest_test(guest.newest.restarts 600 -- ${cases}
+capfence_guest_test(guest.newest.restarts 600 LONG -- ${cases}
                     --gtest_filter=Faults.AnUpgrade*:Faults.EachMap*:Doctor.AVerifier*)
 capfence_guest_test(guest.newest.without_cx16 120 --append clearcpuid=cx16 -- ${cases}
                     --gtest_filter=WithoutCx16.*)
@@ -119,5 +119,5 @@ add_test(NAME demo COMMAND ${PROJECT_SOURCE_DIR}/scripts/demo)
 add_test(NAME demo.microvm COMMAND ${PROJECT_SOURCE_DIR}/scripts/demo microvm)
 add_test(NAME demo.fleet COMMAND ${PROJECT_SOURCE_DIR}/scripts/demo fleet)
 set_tests_properties(demo demo.microvm demo.fleet
-  PROPERTIES LABELS guest RESOURCE_LOCK build TIMEOUT 960
+  PROPERTIES LABELS guest RESOURCE_LOCK build TIMEOUT 960 COST 960
   ENVIRONMENT "CAPFENCE_BUILD_DIR=${PROJECT_BINARY_DIR};CAPFENCE_SKIP_SETUP=1")

@@ -303,7 +303,12 @@ Result<Change> Controller::Delegate(std::string_view token, std::string_view rec
     CF_TRY(CheckSameFiles(*this, graph_.HolderOf(*parent.capability), **sandbox,
                           plan.minted.front().scopes));
     if (caller != nullptr) CF_TRY(CheckFamilyRoom(graph_, *caller, plan.minted));
-    return Commit(std::move(plan), caller);
+    CF_ASSIGN(Change made, Commit(std::move(plan), caller));
+    // A restriction that overtook the commit came first, and has ended what it made.
+    const Capability& child = graph_.capabilities().at(made.minted.front().id);
+    if (!child.revoked()) return made;
+    return Fail(Code::kRevoked, "it was revoked at fence {}, while it was being delegated",
+                child.revoked_at);
   });
   if (!change) {
     ReportRefusal(change.error(), sandbox.value_or(nullptr), presented ? &*presented : nullptr,

@@ -345,7 +345,12 @@ TEST_F(Faults, ACommitThatARestrictionOvertakesUndoesNoneOfItEvenAcrossACrash) {
     then == Then::kIsKilled ? rig().Stop(SIGKILL) : rig().LetGo();
     if (then == Then::kDiesRenumbered) rig().AwaitDeath();
     if (then == Then::kGoesOn) {
-      EXPECT_EQ(ReadReply(connection).body.Number("fence"), fence + 2);
+      const Json reply = ReadReply(connection).body;
+      if (first.target == "/v1/tokens/delegate") {
+        EXPECT_EQ(reply.Code(), "revoked");
+      } else {
+        EXPECT_EQ(reply.Number("fence"), fence + 2);
+      }
     } else {
       rig().Start();
     }
