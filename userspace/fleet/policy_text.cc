@@ -10,7 +10,7 @@ constexpr std::string_view kNeedsUpgrade = "\n[needs_capfence_0_2]\n";
 bool HasWildcard(const Scope& scope) {
   const auto* name = std::get_if<NameScope>(&scope);
   const auto* place = std::get_if<PathScope>(&scope);
-  return (name != nullptr && name->suffix) || (place != nullptr && place->prefix);
+  return (name != nullptr && name->is_pattern()) || (place != nullptr && place->prefix);
 }
 
 // Each host resolves its own links, so this doesn't ask whether the rules overlap here.

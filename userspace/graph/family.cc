@@ -16,7 +16,7 @@ size_t EntriesOf(const Scope& scope) {
   if (const auto* name = std::get_if<AbstractScope>(&scope))
     return 2 + name->name.size() / CF_CHUNK;
   if (const auto* name = std::get_if<NameScope>(&scope))
-    return (name->suffix ? 2 : 1) + name->name.size() / CF_CHUNK;
+    return (name->is_pattern() ? 2 : 1) + name->name.size() / CF_CHUNK;
   const auto* place = std::get_if<PathScope>(&scope);
   if (place == nullptr) return 1;
   return 1 + 2 * std::ranges::count(place->path, '/') + place->path.size() / CF_CHUNK;

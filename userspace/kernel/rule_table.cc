@@ -161,7 +161,7 @@ uint64_t RuleTable::MacOfName(std::string_view name) const {
 
 std::vector<cf_rule> RuleTable::RulesFor(const NameScope& name, cf_rule pattern,
                                          cf_summary& summary) const {
-  if (!name.suffix) {
+  if (!name.is_pattern()) {
     cf_key start{};
     CopyChunk(name.name, start);
     SetBit(summary.names.lengths, name.name.size());
@@ -172,8 +172,8 @@ std::vector<cf_rule> RuleTable::RulesFor(const NameScope& name, cf_rule pattern,
   Publish(summary.names.starts, ~__u64{0});
   SetBit(summary.classes, CF_PATTERN_CLASSES + pattern.key.cls);
   return {
-      Keyed(pattern, CF_LEVEL_PATTERN, HashOfName(*name.suffix), HashOfName(name.name)),
-      Lengths(Keyed(pattern, CF_LEVEL_PATTERN_LENGTHS, 0), name.name.size(), name.suffix->size())};
+      Keyed(pattern, CF_LEVEL_PATTERN, HashOfName(name.end()), HashOfName(name.start())),
+      Lengths(Keyed(pattern, CF_LEVEL_PATTERN_LENGTHS, 0), name.start().size(), name.end().size())};
 }
 
 std::vector<cf_rule> RuleTable::RulesForPrefix(Slot folder, std::string_view start,
@@ -186,8 +186,7 @@ uint32_t RuleTable::HashOfNames(const std::vector<Scope>& exceptions) const {
   std::set<uint64_t> hashes;
   for (const Scope& scope : exceptions) {
     const auto* name = std::get_if<NameScope>(&scope);
-    if (name != nullptr)
-      hashes.insert(HashOfName(name->suffix ? name->name + "/" + *name->suffix : name->name));
+    if (name != nullptr) hashes.insert(HashOfName(name->name));
   }
   uint64_t all = config_->hash_seed;
   for (const uint64_t hash : hashes) all = cf_mix(all, hash);

@@ -122,14 +122,12 @@ Result<NameScope> ParseName(std::string_view name) {
   CF_TRY(CheckComponent(bytes));
   if (star == std::string_view::npos) return NameScope{std::move(bytes)};
   if (name == "*") return Fail(Code::kBadScope, "**/* would exclude everything");
-  return NameScope{Unescape(name.substr(0, star)), Unescape(name.substr(star + 1))};
+  return NameScope{Unescape(name.substr(0, star)) + "/" + Unescape(name.substr(star + 1))};
 }
 
 std::string FormatName(const NameScope& scope) {
-  if (!scope.suffix) return PathScopeText(scope.name);
-  // No name has a slash, so that can hold the star's place.
-  std::string text = PathScopeText(scope.name + "/" + *scope.suffix);
-  text[text.find('/')] = '*';
+  std::string text = PathScopeText(scope.name);
+  if (scope.is_pattern()) text[text.find('/')] = '*';
   return text;
 }
 

@@ -55,7 +55,7 @@ Places PlacesOf(Lists lists) {
 }
 
 bool NamePrecedes(const NameScope* a, const NameScope* b) {
-  return std::tie(a->suffix, a->name) < std::tie(b->suffix, b->name);
+  return a->is_pattern() != b->is_pattern() ? b->is_pattern() : a->name < b->name;
 }
 
 // Sorted, each once. The patterns come last.
@@ -75,11 +75,11 @@ Names NamesIn(Lists lists) {
 // Whether `names` exclude all that `name` does. It would take hundreds of patterns to fill another.
 bool Excludes(const Names& names, const NameScope& name) {
   if (std::ranges::binary_search(names, &name, NamePrecedes)) return true;
-  const std::string_view end = name.suffix ? *name.suffix : name.name;
-  for (auto at = names.rbegin(); at != names.rend() && (*at)->suffix; ++at) {
-    const auto& [start, suffix] = **at;
-    const bool fits = name.suffix || start.size() + suffix->size() <= name.name.size();
-    if (fits && name.name.starts_with(start) && end.ends_with(*suffix)) return true;
+  for (auto at = names.rbegin(); at != names.rend() && (*at)->is_pattern(); ++at) {
+    const std::string_view start = (*at)->start();
+    const std::string_view end = (*at)->end();
+    const bool fits = name.is_pattern() || start.size() + end.size() <= name.name.size();
+    if (fits && name.start().starts_with(start) && name.end().ends_with(end)) return true;
   }
   return false;
 }
@@ -107,8 +107,7 @@ bool HasAnyName(const Scope& place, const Names& names) {
     const std::string_view name = rest.substr(0, rest.find('/'));
     rest.remove_prefix(name.size());
     const bool is_open = rest.empty() && std::get<PathScope>(place).prefix;
-    if (Excludes(names, {std::string(name), is_open ? std::optional("") : std::nullopt}) &&
-        !name.empty()) {
+    if (Excludes(names, {std::string(name) + (is_open ? "/" : "")}) && !name.empty()) {
       return true;
     }
   }

@@ -50,11 +50,14 @@ struct PathScope {
   auto operator<=>(const PathScope&) const = default;
 };
 
-// "**/name": every path that has this component. It can only exclude. With a `suffix` it is the
-// pattern "**/name*suffix", of which one end may be empty.
+// "**/name": every path that has this component. It can only exclude. In a pattern, such as
+// "**/id_*.pem", a slash holds the star's place, since no name has one.
 struct NameScope {
   std::string name;
-  std::optional<std::string> suffix;
+  bool is_pattern() const { return name.find('/') != std::string::npos; }
+  // What is before the star, and what is after it. Without one, each is the whole name.
+  std::string_view start() const { return std::string_view(name).substr(0, name.find('/')); }
+  std::string_view end() const { return std::string_view(name).substr(name.find('/') + 1); }
   auto operator<=>(const NameScope&) const = default;
 };
 

@@ -97,12 +97,13 @@ class Scenes {
     tasks.Start(0, Into("s1"));
     const BootTime start = BootNow();
     const uint64_t before = daemon_.Get("/v1/status").Number("audit_seq");
-    const auto flood = [](Address peer) -> long {
+    const auto flood = [](Address /*unused*/) -> long {
       const Fd udp(socket(AF_INET, SOCK_DGRAM, 0));
-      for (int i = 0; i < kDenials; ++i) Connect(udp.get(), peer);
+      // Repeats of one denial would be folded.
+      for (int port = 1; port <= kDenials; ++port) Connect(udp.get(), Address("127.0.1.1", port));
       return 0;
     };
-    tasks.Run(0, flood, Address("127.0.1.1", 9));
+    tasks.Run(0, flood);
     daemon_.Get("/v1/denials").Ok();
     const uint64_t recorded = daemon_.Get("/v1/status").Number("audit_seq") - before;
     PrintFigure("denial", "capfence",

@@ -116,7 +116,8 @@ World WildcardWorld() {
 }
 
 bool Matches(const NameScope& scope, const std::string& path) {
-  const std::string pattern = scope.name + (scope.suffix ? "*" + *scope.suffix : "");
+  std::string pattern = scope.name;
+  std::ranges::replace(pattern, '/', '*');
   return std::ranges::any_of(std::filesystem::path(path).relative_path(), [&](const auto& name) {
     return fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
   });
