@@ -118,26 +118,37 @@ void Maps::Format(uint64_t store_id, Fence first_fence, const Limits& limits) {
 }
 
 void Maps::Recount() const {
+  // A total that a hook changes meanwhile is left for the next time, or that change would be lost.
+  const auto correct = [](auto& total, auto before, auto counted) {
+    std::atomic_ref(total).compare_exchange_strong(before, counted);
+  };
+  struct Family {
+    __s32 tasks_before, objects_before, tasks = 0, objects = 0;
+  };
+  const __s64 tasks_before = Observe(host->tasks);
+  const __s64 objects_before = Observe(host->objects);
   __s64 tasks = 0;
   __s64 objects = 0;
-  std::unordered_map<Slot, std::pair<__s32, __s32>> families;
+  std::unordered_map<Slot, Family> families;
   for (Slot slot = CF_PROBE_SLOT + 1; slot < sandboxes.size(); ++slot) {
     cf_sandbox& entry = sandboxes[slot];
     if (entry.id == 0) continue;
+    const Slot top = entry.family != 0 ? entry.family : slot;
+    const Family unread{Observe(accounts[top].family_tasks), Observe(accounts[top].family_objects)};
+    Family& family = families.try_emplace(top, unread).first->second;
     const auto own_tasks = static_cast<__s32>(Observe(entry.tasks));
     const __s32 own_objects = std::max(Observe(accounts[slot].objects), 0);
-    auto& [family_tasks, family_objects] = families[entry.family != 0 ? entry.family : slot];
-    family_tasks += own_tasks;
-    family_objects += own_objects;
+    family.tasks += own_tasks;
+    family.objects += own_objects;
     tasks += own_tasks;
     objects += own_objects;
   }
-  for (const auto& [slot, counts] : families) {
-    std::atomic_ref(accounts[slot].family_tasks).store(counts.first);
-    std::atomic_ref(accounts[slot].family_objects).store(counts.second);
+  for (const auto& [slot, family] : families) {
+    correct(accounts[slot].family_tasks, family.tasks_before, family.tasks);
+    correct(accounts[slot].family_objects, family.objects_before, family.objects);
   }
-  std::atomic_ref(host->tasks).store(tasks);
-  std::atomic_ref(host->objects).store(objects);
+  correct(host->tasks, tasks_before, tasks);
+  correct(host->objects, objects_before, objects);
 }
 
 Result<> Maps::DescribeHost(const Programs& programs) const {

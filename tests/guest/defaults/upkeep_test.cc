@@ -98,11 +98,12 @@ void ExpectARevokeToPassAFrozenDisk(Daemon& daemon) {
   Checked(ioctl(disk.get(), FITHAW, 0), "thaw the disk");
 
   // The delegation was planned first, and must not bring a part of the capability back.
-  const Json late = ReadReply(stuck).body;
+  EXPECT_EQ(ReadReply(stuck).body.Code(), "revoked");
+  const Json late = daemon.TakeRecords("delegate").back();
   EXPECT_EQ(late.Number("fence"), fence + 2);
+  EXPECT_EQ(late.Number("overtaken_by"), 1);
   EXPECT_EQ(taker.Call(Probe, kPeer), -EACCES);
-  EXPECT_EQ(daemon.Get("/v1/capabilities/" + late.Text("id")).Text("state"), "revoked");
-  EXPECT_EQ(daemon.TakeRecords("delegate").back().Number("overtaken_by"), 1);
+  EXPECT_EQ(daemon.Get("/v1/capabilities/" + late.Text("capability")).Text("state"), "revoked");
 }
 
 void ExpectAShareOfTasks(Daemon& daemon) {
