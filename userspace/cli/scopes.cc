@@ -184,9 +184,10 @@ Result<Texts> ScopeTexts(ClassSet classes, const Texts& typed) {
 }
 
 Result<Texts> ReadOnlyTexts(const Texts& typed, const Texts& writable) {
-  CF_ASSIGN(Texts texts, ScopeTexts(Only(Class::kFsRead), typed));
+  Texts texts;
   for (const std::string& written : typed) {
     CF_ASSIGN(const std::string text, ScopeText(Only(Class::kFsRead), written));
+    texts.push_back(text);
     if (std::ranges::none_of(writable,
                              [&](const std::string& tree) { return IsWithin(text, tree); }))
       continue;

@@ -25,8 +25,8 @@ struct InForce {
   std::function<bool(CapabilityId)> capability;  // Made, and not revoked.
 };
 
-// The same plan, against that, and with no fence value. Nothing if a sandbox that it names is not
-// in force, or if it reaches more than `most` sandboxes and capabilities.
+// The same plan, against that, with no fence value and with empty `scopes` and `except`. Nothing if
+// a sandbox that it names is not in force, or if it reaches over `most` sandboxes and capabilities.
 std::optional<Change> PlanAhead(const Graph& graph, const InForce& in_force,
                                 const Restriction& restriction, size_t most);
 
