@@ -65,6 +65,23 @@ Result<Change> Controller::Commit(Change change, Caller caller) {
   return change;
 }
 
+// A restriction that overtook the commit came first, and may have ended what that gives. The
+// request is then refused like any other: it leaves no sandbox, and its Idempotency-Key is unused.
+Result<Change> Controller::RefuseIfEnded(Change made, Caller caller) {
+  const auto ended = std::ranges::find_if(made.minted, [&](const Capability& given) {
+    return graph_.capabilities().at(given.id).revoked();
+  });
+  if (ended == made.minted.end()) return made;
+  const Fence ended_at = graph_.capabilities().at(ended->id).revoked_at;
+  make_receipt_ = nullptr;
+  if (made.receipt) StoreSoon([this, key = made.receipt->key] { return store_.DropReceipt(key); });
+  for (const Sandbox& created : made.sandboxes) {
+    const Sandbox* live = graph_.LiveSandbox(created.id);
+    if (live != nullptr) CF_TRY(CommitDestroy({live}, caller));
+  }
+  return Fail(Code::kRevoked, "it was revoked at fence {}, while it was being given", ended_at);
+}
+
 bool Controller::AwaitsEnforcement(const Sandbox& sandbox) const {
   return Observe(mirror_.AccountOf(sandbox.id).wake_by) > BootNow() &&
          Observe(CountersOf(sandbox).tasks) > 0;
@@ -206,7 +223,8 @@ Result<Change> Controller::Create(NewSandbox request, const Extras& extras) {
   if (!committed) scratch_.Remove(request.scratch);
   if (!committed && extras.private_net) networks_.Remove(id);
   if (!committed && request.resources.any()) cgroups_.Remove(id);
-  return committed;
+  if (!committed) return committed;
+  return RefuseIfEnded(std::move(*committed), request.parent);
 }
 
 Result<Change> Controller::CommitCreate(NewSandbox& request, const Extras& extras) {
@@ -286,7 +304,8 @@ Result<Change> Controller::Mint(std::string_view holder, Class cls,
   terms.resolve = FollowLinkInTime;
   CF_ASSIGN(const Sandbox* sandbox, graph_.FindSandbox(holder));
   CF_ASSIGN(Change change, PlanMint(graph_, *sandbox, cls, scopes, terms, BootNow()));
-  return Commit(std::move(change));
+  CF_ASSIGN(Change made, Commit(std::move(change)));
+  return RefuseIfEnded(std::move(made), nullptr);
 }
 
 Result<Change> Controller::Delegate(std::string_view token, std::string_view receiver,
@@ -304,11 +323,7 @@ Result<Change> Controller::Delegate(std::string_view token, std::string_view rec
                           plan.minted.front().scopes));
     if (caller != nullptr) CF_TRY(CheckFamilyRoom(graph_, *caller, plan.minted));
     CF_ASSIGN(Change made, Commit(std::move(plan), caller));
-    // A restriction that overtook the commit came first, and has ended what it made.
-    const Capability& child = graph_.capabilities().at(made.minted.front().id);
-    if (!child.revoked()) return made;
-    return Fail(Code::kRevoked, "it was revoked at fence {}, while it was being delegated",
-                child.revoked_at);
+    return RefuseIfEnded(std::move(made), caller);
   });
   if (!change) {
     ReportRefusal(change.error(), sandbox.value_or(nullptr), presented ? &*presented : nullptr,

@@ -229,6 +229,7 @@ class Controller {
 
   Result<Change> Commit(Change change, Caller caller = nullptr);
   Result<> MakeRoom(const Change& change, size_t touched);
+  Result<Change> RefuseIfEnded(Change made, Caller caller);
   Result<> CheckMove(const Change& change) const;
   Result<Change> CommitMove(Change change, bool keep_filters);
   Result<Change> CommitCreate(NewSandbox& request, const Extras& extras);
@@ -298,6 +299,7 @@ class Controller {
   std::set<SandboxId> losers_;  // Have lost something with no commit, and are yet to be swept.
   bool held_lease_ = false;
   BootTime next_slow_tidy_ = 0;
+  Maps::Drift drift_;
   std::string last_warning_;
   // Forgotten, but still in the store because it could not be written.
   std::vector<SandboxId> leftover_sandboxes_;

@@ -143,7 +143,7 @@ void Controller::TidySlowly() {
   next_slow_tidy_ = BootNow() + 1'000'000'000;
   Warn(KeepFiles().and_then([&] { return StoreWaiting(); }));
   Warn(KeepPins());
-  mirror_.maps().Recount();
+  drift_ = mirror_.maps().Recount(&drift_);
   sweeper_.Review();
   GuardHostLog();
   launches_.Tidy([&](SandboxId id) { return graph_.sandboxes().contains(id); });

@@ -117,10 +117,17 @@ void Maps::Format(uint64_t store_id, Fence first_fence, const Limits& limits) {
   bindings[kProbeBinding] = {.sandbox_id = CF_PROBE_ID};
 }
 
-void Maps::Recount() const {
+Maps::Drift Maps::Recount(const Drift* earlier) const {
+  Drift drift;
   // A total that a hook changes meanwhile is left for the next time, or that change would be lost.
-  const auto correct = [](auto& total, auto before, auto counted) {
-    std::atomic_ref(total).compare_exchange_strong(before, counted);
+  const auto correct = [&](auto& total, auto before, auto counted) {
+    if (counted == before) return;
+    const Drift::value_type error(&total, counted - before);
+    if (earlier == nullptr || earlier->contains(error)) {
+      std::atomic_ref(total).compare_exchange_strong(before, counted);
+    } else {
+      drift.insert(error);
+    }
   };
   struct Family {
     __s32 tasks_before, objects_before, tasks = 0, objects = 0;
@@ -149,6 +156,7 @@ void Maps::Recount() const {
   }
   correct(host->tasks, tasks_before, tasks);
   correct(host->objects, objects_before, objects);
+  return drift;
 }
 
 Result<> Maps::DescribeHost(const Programs& programs) const {
@@ -162,7 +170,7 @@ Result<> Maps::DescribeHost(const Programs& programs) const {
   host->task_room = tasks;
   host->object_room = objects;
   host->daemon_pid = getpid();
-  Recount();
+  Recount(nullptr);
   const auto has_cid = [](const cf_sandbox& entry) { return entry.id != 0 && entry.cid != 0; };
   if (std::ranges::any_of(sandboxes, has_cid)) std::ignore = DescribeVsock();
   return {};

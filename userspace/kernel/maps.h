@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <set>
 #include <span>
 #include <type_traits>
 
@@ -62,8 +63,11 @@ class Maps {
   Result<> DescribeHost(const Programs& programs) const;
   // Once the module vhost_vsock is loaded. Until then no VMM can start a guest with a CID.
   Result<> DescribeVsock() const;
-  // Corrects the counts from which the hooks work out each family's share.
-  void Recount() const;
+  // Corrects the totals from which the hooks work out each family's share. One is also off while a
+  // hook is between its two counters, so given `earlier`, only what was as far off then is
+  // corrected. Returns the rest.
+  using Drift = std::set<std::pair<const void*, int64_t>>;
+  Drift Recount(const Drift* earlier) const;
 
   static constexpr Slot kProbeBinding = 1;
 

@@ -196,6 +196,10 @@ Result<> Store::ListReceiptKeys(const std::function<void(const std::string&)>& v
   });
 }
 
+Result<> Store::DropReceipt(std::string_view key) {
+  return database_.Run("DELETE FROM receipts WHERE key = ?", {Blob{key}});
+}
+
 Result<> Store::DropExpiredReceipts(BootTime now) {
   return database_.Run("DELETE FROM receipts WHERE expires <= ?", {now});
 }

@@ -46,6 +46,7 @@ class Store {
   Result<std::optional<Receipt>> FindReceipt(std::string_view key, BootTime now);
   Result<> KeepReceipt(const Receipt& receipt) { return WriteReceipt(database_, receipt, false); }
   Result<> ListReceiptKeys(const std::function<void(const std::string&)>& visit);
+  Result<> DropReceipt(std::string_view key);
   Result<> DropExpiredReceipts(BootTime now);
 
   Result<> Forget(std::span<const SandboxId> sandboxes, std::span<const CapabilityId> capabilities);

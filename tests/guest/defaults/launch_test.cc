@@ -29,13 +29,19 @@ TEST_F(Environment, HoldsOnlyWhatIsHarmlessOrAskedFor) {
   EXPECT_THAT(Lines(Run({}).out), ::testing::IsSupersetOf({"LC_TIME=C", "TZ=UTC"}));
   EXPECT_THAT(Run({}, {"cat", "/proc/self/environ"}).out, Not(HasSubstr("CLOUD_KEY")));
 
-  const std::string file = MakeTemporaryDirectory() + "/env";
+  const std::string home = MakeTemporaryDirectory();
+  const std::string file = home + "/env";
   WriteFile(file, "A=from file\r\nB=from file\r\n");
   const Strings asked = Lines(
       Run({"--env", "CLOUD_KEY", "--env=B=a=b", "--env-file", file, "--scratch", "--env=HOME=/h"})
           .out);
   EXPECT_THAT(asked, ::testing::IsSupersetOf({"CLOUD_KEY=x", "A=from file", "B=a=b", "HOME=/h"}));
   EXPECT_THAT(asked, Not(Contains(StartsWith("OTHER="))));
+  EXPECT_EQ(
+      capfenced
+          .Cli(RunOf({"--env-file=~/env"}, {"printenv", "A"}), {.environment = {"HOME=" + home}})
+          .out,
+      "from file\n");
   EXPECT_THAT(Lines(Run({"--keep-env"}).out), ::testing::IsSupersetOf({"CLOUD_KEY=x", "OTHER=y"}));
 
   const uint64_t last = capfenced.Create("idle").Number("id");

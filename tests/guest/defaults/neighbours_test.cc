@@ -184,6 +184,7 @@ TEST_F(Neighbours, TasksMemoryAndCpusCanBeLimited) {
   EXPECT_EQ(ContentOf(cgroup + "/cpu.max"), "150000 100000\n");
   EXPECT_EQ(run("exec dd if=/dev/zero of=/dev/null bs=16M count=1").status, 0);
   EXPECT_EQ(run("exec dd if=/dev/zero of=/dev/null bs=128M count=1").status, -SIGKILL);
+  EXPECT_THAT(capfenced.Cli(RunOf({"--tasks", "0"}, {"true"})).err, HasSubstr("from 1 up"));
   EXPECT_THAT(run("capfence run --tasks 100 -- true").err, HasSubstr("only the operator"));
   EXPECT_THAT(
       run("exec dash -c 'for i in 1 2 3 4 5 6 7; do sleep 600 & done; echo seven; sleep 600 &'")

@@ -3,6 +3,7 @@
 #include <random>
 #include <thread>
 
+#include "tests/guest/agents/agent.h"
 #include "tests/guest/faults/rig.h"
 
 namespace capfence::test {
@@ -360,6 +361,43 @@ TEST_F(Faults, ACommitThatARestrictionOvertakesUndoesNoneOfItEvenAcrossACrash) {
     EXPECT_EQ(scene.ApiView(), Scene::kCutOff);
     Do(OnSubjects("destroy"));
   }
+}
+
+TEST_F(Faults, AGrantThatARestrictionOvertakesIsRefusedAndSoIsItsRetry) {
+  Scene scene(api());
+  Agent agent(api(), "a");
+  const auto race = [&](const Order& grant, Fd connection, const std::string& key,
+                        const Order& restriction) {
+    const Fd held =
+        rig().HoldAt("recorded", grant, std::move(connection), "Idempotency-Key: " + key + "\r\n");
+    Do(restriction);
+    rig().LetGo();
+    return ReadReply(held).body.Code();
+  };
+
+  const Order create = {"POST",
+                        "/v1/sandboxes",
+                        {{"name", "child"},
+                         {"base", false},
+                         {"grants", List({"net:connect=127.0.1.1", "net:connect=127.0.2.1"})}}};
+  EXPECT_EQ(race(create, agent.Connect(), "child", Revocation(scene.spare.id)), "revoked");
+  EXPECT_EQ(api().Get("/v1/sandboxes/a%2Fchild").Code(), "not_found");
+  EXPECT_EQ(agent.Ask("POST", create.target, create.body, "Idempotency-Key: child\r\n").Code(),
+            agent.Ask("POST", create.target, create.body).Code());
+  EXPECT_EQ(agent.TryCreate("child", {{"base", false}}).Code(), "ok");
+
+  const Order lend = {"POST", "/v1/tokens/delegate", {{"token", scene.root.id}, {"to", "c"}}};
+  std::string key = FreshIdempotencyKey();
+  EXPECT_EQ(race(lend, ConnectToPath(api().SocketPath()), key, Revocation(scene.root.id)),
+            "revoked");
+  EXPECT_EQ(rig().Send(lend, key).Code(), "revoked");
+
+  const Order mint = Minting("b", {Scene::kZ});
+  key = FreshIdempotencyKey();
+  EXPECT_EQ(race(mint, ConnectToPath(api().SocketPath()), key, {"DELETE", "/v1/sandboxes/b"}),
+            "revoked");
+  EXPECT_EQ(rig().Send(mint, key).Code(), "not_found");
+  Do(OnSubjects("destroy"));
 }
 
 }  // namespace

@@ -150,12 +150,17 @@ void Rig::Arm(const Moment& moment) {
 }
 
 Fd Rig::HoldAt(const std::string& step, const Order& order) {
+  return HoldAt(step, order, ConnectToPath(api_.SocketPath()), "");
+}
+
+Fd Rig::HoldAt(const std::string& step, const Order& order, Fd connection,
+               std::string_view headers) {
   Arm({step, step});
   trigger_->holds = true;
   trigger_->held = false;
-  Fd connection = ConnectToPath(api_.SocketPath());
-  Checked(WriteAll(connection.get(), "the daemon",
-                   RequestText(order.method, order.target, boost::json::serialize(order.body))));
+  Checked(WriteAll(
+      connection.get(), "the daemon",
+      RequestText(order.method, order.target, boost::json::serialize(order.body), headers)));
   Await("the daemon to be held", [&] { return trigger_->held.load(); });
   return connection;
 }

@@ -52,6 +52,7 @@ class Rig {
   void Arm(const Moment& moment);
   // Sends `order`, and returns its connection once the main thread is held at `step`.
   Fd HoldAt(const std::string& step, const Order& order);
+  Fd HoldAt(const std::string& step, const Order& order, Fd connection, std::string_view headers);
   void LetGo() { trigger_->held = false; }
   // The next start replaces the hooks, as one of another build does.
   void PretendAnotherBuild() const;
