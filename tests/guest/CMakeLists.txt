@@ -94,7 +94,7 @@ foreach(kernel 6.12 6.18)
 endforeach()
 capfence_guest_test(guest.newest.restarts 600 LONG -- ${cases}
                     --gtest_filter=Faults.AnUpgrade*:Faults.EachMap*:Doctor.AVerifier*)
-capfence_guest_test(guest.newest.without_cx16 120 --append clearcpuid=cx16 -- ${cases}
+capfence_guest_test(guest.newest.without_cx16 120 LONG --append clearcpuid=cx16 -- ${cases}
                     --gtest_filter=WithoutCx16.*)
 
 # The cases in which capfence's programs use threads. TSan adds a thread to each forked child, which
@@ -117,7 +117,7 @@ set_tests_properties(install.run PROPERTIES FIXTURES_REQUIRED installed)
 
 add_test(NAME demo COMMAND ${PROJECT_SOURCE_DIR}/scripts/demo)
 add_test(NAME demo.microvm COMMAND ${PROJECT_SOURCE_DIR}/scripts/demo microvm)
-add_test(NAME demo.fleet COMMAND ${PROJECT_SOURCE_DIR}/scripts/demo fleet)
+add_test(NAME demo.fleet CONFIGURATIONS Long COMMAND ${PROJECT_SOURCE_DIR}/scripts/demo fleet)
 set_tests_properties(demo demo.microvm demo.fleet
   PROPERTIES LABELS guest RESOURCE_LOCK build TIMEOUT 960 COST 960
   ENVIRONMENT "CAPFENCE_BUILD_DIR=${PROJECT_BINARY_DIR};CAPFENCE_SKIP_SETUP=1")

@@ -10,7 +10,7 @@ add_test(NAME package.build COMMAND ${here}/build ${PROJECT_BINARY_DIR} ${made})
 add_test(NAME package.contents COMMAND ${here}/contents ${made})
 add_test(NAME package.setup COMMAND ${here}/setup)
 capfence_guest_test(package.lifecycle 600 --systemd -- ${here}/lifecycle ${made})
-capfence_guest_test(package.debian_13 600 --kernel 6.12 --debian-13 --systemd --
+capfence_guest_test(package.debian_13 600 LONG --kernel 6.12 --debian-13 --systemd --
                     ${here}/debian-13 ${made} $<TARGET_FILE:demo-actor>)
 set_tests_properties(package.build PROPERTIES FIXTURES_SETUP package)
 set_tests_properties(package.contents package.lifecycle package.debian_13

@@ -385,17 +385,19 @@ TEST_F(Races, TheCheckerCatchesARewrittenStamp) {
   EXPECT_EQ(caught, (decltype(caught){{0, kNet, 0}, {1, kFile, EACCES}}));
 }
 
-// Sends two requests at once, from two threads, which take turns at being the first to arrive.
+// Sends two requests from two threads. They take turns at a head start, which grows with the
+// rounds, since a restriction overtakes whatever has not been committed yet.
 std::pair<Json, Json> Race(int round, const std::function<Json()>& one,
                            const std::function<Json()>& other) {
   std::latch start(2);
-  const auto run = [&](const std::function<Json()>& request) {
+  const auto run = [&](const std::function<Json()>& request, int steps_behind) {
     start.arrive_and_wait();
+    std::this_thread::sleep_for(steps_behind * std::chrono::microseconds(250));
     return request();
   };
   const bool swapped = round % 2 == 1;
-  auto pending = std::async(std::launch::async, run, swapped ? one : other);
-  const Json reply = run(swapped ? other : one);
+  auto pending = std::async(std::launch::async, run, swapped ? one : other, round / 2);
+  const Json reply = run(swapped ? other : one, 0);
   return swapped ? std::pair(pending.get(), reply) : std::pair(reply, pending.get());
 }
 
