@@ -25,6 +25,7 @@ using boost::system::error_code;
 
 // One type for every completion, so that each Beast operation is compiled once.
 using Completion = std::function<void(const error_code&, size_t)>;
+using CompletionCondition = std::function<size_t(const error_code&, size_t)>;
 
 // Beast's own limits leave out a chunk's size line and the trailers, and it throws on a field of
 // 64 KiB. Each must fit this buffer whole.
@@ -71,7 +72,15 @@ class Connection : public std::enable_shared_from_this<Connection> {
   template <typename Step>
   void Write(std::string bytes, Step step) {
     outgoing_ = std::move(bytes);
-    asio::async_write(socket_, asio::buffer(outgoing_), Then(step));
+    const CompletionCondition rest = [this](const error_code& error, size_t written) {
+      NoteProgress(written);
+      return asio::transfer_all()(error, written);
+    };
+    asio::async_write(socket_, asio::buffer(outgoing_), rest, Then(step));
+  }
+
+  void NoteProgress(size_t bytes) {
+    if (bytes > kBufferBytes) service_->turns.NoteLongTransfer();
   }
 
   void ReadSome() { http::async_read_some(socket_, buffer_, *parser_, Then(&Connection::OnRead)); }
@@ -79,6 +88,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void OnRead(const error_code& error) {
     if (error) return Reject(error);
     auto& request = parser_->get();
+    NoteProgress(request.body().size());
     if (parser_->is_done()) return Answer(request);
     if (invited_ || !boost::beast::iequals(request[http::field::expect], "100-continue")) {
       return ReadSome();

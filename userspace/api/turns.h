@@ -32,6 +32,11 @@ class Turns {
 
   BootTime busy_since() const { return busy_since_; }  // kNever between turns.
 
+  // The server is in the middle of a long request or reply, which may keep the main thread from
+  // its CPU.
+  void NoteLongTransfer() { long_transfer_at_ = BootNow(); }
+  BootTime long_transfer_at() const { return long_transfer_at_; }
+
   // What the main thread has used, in turns and between them.
   std::chrono::nanoseconds CpuTime() const {
     timespec used{};
@@ -61,6 +66,7 @@ class Turns {
   std::deque<std::function<void()>> waiting_;
   bool scheduled_ = false;
   std::atomic<BootTime> busy_since_ = kNever;
+  std::atomic<BootTime> long_transfer_at_ = 0;
 };
 
 }  // namespace capfence

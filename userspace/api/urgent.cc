@@ -79,6 +79,7 @@ void UrgentRequests::ReplyUnlessRecordedSoon(const std::shared_ptr<Pending>& pen
   if (!pending->cpu_deadline || backend_.controller.recording() == pending->commit.change.fence)
     pending->cpu_deadline = cpu_time + std::chrono::milliseconds(1);
   if (cpu_time > pending->cpu_deadline || turns_.busy_since() < now - kMillisecond / 2 ||
+      turns_.long_transfer_at() > now - kMillisecond ||
       unanswered_since_ < now - 250 * kMillisecond) {
     if (!pending->answered.exchange(true)) pending->send(ReplyOf(pending->reply));
     return;

@@ -8,6 +8,7 @@
 #include <latch>
 #include <random>
 #include <set>
+#include <thread>
 
 #include "tests/guest/races/fixture.h"
 #include "tests/guest/races/model.h"
