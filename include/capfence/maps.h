@@ -74,7 +74,9 @@ struct cf_inode_id {
 };
 CF_ASSERT_SIZE(cf_inode_id, 16);
 
-/* What the daemon is adding to the audit log, so that the next one neither repeats nor skips it. */
+/* What the daemon is adding to the audit log, so that the next one neither repeats nor skips it.
+ * With CF_NEVER for ring_position, it is one record of gap_lost denials that count as lost so far.
+ */
 struct cf_log_cursor {
 	__u64 logged_fence; /* Every commit up to this one has its record. */
 	__u64 count;	    /* Of the records on their way, or 0. The rest describes them. */

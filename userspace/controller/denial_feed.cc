@@ -82,20 +82,27 @@ RecentDenials& DenialFeed::recent() {
   return recent_;
 }
 
-void DenialFeed::Lose(SandboxId id, int64_t count) {
+void DenialFeed::Lose(SandboxId id, uint64_t count) {
   if (!graph_.sandboxes().contains(id)) return;
   for (__u64* lost : {&mirror_.EntryOf(id).lost, &mirror_.config().lost})
     std::atomic_ref(*lost).fetch_add(count);
 }
 
-// They count as lost until they are written, so a crash leaves a gap record and not a silent hole.
+// Those that are in no ring count as lost until they are written, so a crash leaves a gap record
+// and not a silent hole. The feed must be settled.
+void DenialFeed::AddLost(SandboxId id, const RecentDenial& denial, bool folded) {
+  if (graph_.sandboxes().contains(id)) {
+    cursor() = {cursor().logged_fence,    0, sink_.last_seq(), CF_NEVER, mirror_.SlotOf(id),
+                folded ? denial.count : 1};
+    Publish(cursor().count, 1);
+  }
+  Add(id, denial, folded);
+  Settle();
+}
+
 void DenialFeed::AddFolded(SandboxId id, const RecentDenial& denial) {
-  const auto count = static_cast<int64_t>(denial.count);
-  Lose(id, count);
-  if (!Settle()) return;
-  Add(id, denial, true);
-  sink_.Flush();
-  Lose(id, -count);
+  Lose(id, denial.count);
+  if (Settle()) AddLost(id, denial, true);
 }
 
 // As may_record in bpf/pace.h.
@@ -124,10 +131,7 @@ void DenialFeed::AddFromBroker(const Sandbox& sandbox, const RecentDenial& denia
   Increment(entry.denied);
   if (folds_.Fold(sandbox.id, denial)) return;
   Lose(sandbox.id, 1);
-  if (!Settle() || !TakeTurn(sandbox, denial.time)) return;
-  Add(sandbox.id, denial);
-  sink_.Flush();
-  Lose(sandbox.id, -1);
+  if (Settle() && TakeTurn(sandbox, denial.time)) AddLost(sandbox.id, denial, false);
 }
 
 bool DenialFeed::Settle() {
@@ -138,8 +142,15 @@ bool DenialFeed::Settle() {
 
 void DenialFeed::Release(uint64_t written) {
   if (cursor().count == 0) return;
-  if (written > 0 && cursor().gap_slot != 0) {
-    Publish(mirror_.EntryAt(static_cast<Slot>(cursor().gap_slot)).reported, cursor().gap_lost);
+  const auto slot = static_cast<Slot>(cursor().gap_slot);
+  if (written > 0 && cursor().ring_position == CF_NEVER) {
+    Publish(cursor().count, 0);  // First, so that no crash takes them off twice.
+    for (__u64* lost : {&mirror_.EntryAt(slot).lost, &mirror_.config().lost})
+      std::atomic_ref(*lost).fetch_sub(cursor().gap_lost);
+    return;
+  }
+  if (written > 0 && slot != 0) {
+    Publish(mirror_.EntryAt(slot).reported, cursor().gap_lost);
   } else if (written > 0 && cursor().ring_position == ring_.Consumed()) {
     ring_.Consume(ring_.Peek(written));
   }
@@ -191,9 +202,8 @@ void DenialFeed::ReportCounts(bool forced) {
 }
 
 void DenialFeed::ReleaseFolds() {
-  folds_.ReleaseAll(
-      std::bind_front(&DenialFeed::AddFolded, this),
-      [this](SandboxId id, uint64_t count) { Lose(id, static_cast<int64_t>(count)); });
+  folds_.ReleaseAll(std::bind_front(&DenialFeed::AddFolded, this),
+                    std::bind_front(&DenialFeed::Lose, this));
 }
 
 bool DenialFeed::ReportGap(SandboxId sandbox) {
@@ -201,8 +211,9 @@ bool DenialFeed::ReportGap(SandboxId sandbox) {
   folds_.Report([&](SandboxId id) { return id == sandbox; },
                 std::bind_front(&DenialFeed::AddFolded, this));
   cf_sandbox& entry = mirror_.EntryOf(sandbox);
+  if (Observe(entry.lost) == entry.reported) return true;
+  if (!Settle()) return false;
   const uint64_t lost = Observe(entry.lost);
-  if (lost != entry.reported && !Settle()) return false;
   if (lost == entry.reported) return true;
   cursor() = {cursor().logged_fence, 0, sink_.last_seq(), 0, mirror_.SlotOf(sandbox), lost};
   Publish(cursor().count, 1);

@@ -79,6 +79,36 @@ TEST_F(Faults, OnAFullDiskAccessCanStillBeTakenAwayAndGrantsWaitForSpace) {
   witness.reset();
 }
 
+TEST_F(Faults, ACountOfRepeatsThatWaitsForAFullDiskIsReportedOnce) {
+  EXPECT_EQ(witness->Finish(), 0);
+  witness.reset();  // So that every record below is a count.
+  const uint64_t id = Do(Creation("repeater")).Number("id");
+  Puppet repeater(api(), "repeater");
+  uint64_t denials = 0;
+  uint64_t accounted = 0;
+  const auto repeat = [&](int times) {
+    for (int i = 0; i < times; ++i, ++denials) {
+      ASSERT_EQ(repeater.Call(Probe, Address(Scene::kX, 9)), -EPERM);
+      api().Get("/v1/audit?after=999999999999");
+    }
+  };
+  repeat(CF_FOLD_AFTER);
+  for (const bool killed : {false, true}) {
+    Rig::FillDisk(rig().LogDir());
+    repeat(20);  // More than the log's last page holds.
+    if (killed) rig().Stop(SIGKILL);
+    Rig::FreeDisk(rig().LogDir());
+    if (killed) rig().Start();
+    repeat(1);
+    for (const Json& record : rig().ReadLog()) {
+      if ((record["event"] == "denied" || record["event"] == "gap") &&
+          record.Number("sandbox_id") == id)
+        accounted += record.Has("count") ? record.Number("count") : 1;
+    }
+    EXPECT_EQ(accounted, denials) << "killed: " << killed;
+  }
+}
+
 TEST_F(Faults, DeadCapabilitiesMakeWayForGrants) {
   Do(Creation("spender"));
   Strings scopes;
