@@ -220,11 +220,11 @@ Result<Change> Controller::Create(NewSandbox request, const Extras& extras) {
   }
   const SandboxId id = graph_.next_sandbox_id();
   Result<Change> committed = CommitCreate(request, extras);
-  if (!committed) scratch_.Remove(request.scratch);
-  if (!committed && extras.private_net) networks_.Remove(id);
-  if (!committed && request.resources.any()) cgroups_.Remove(id);
-  if (!committed) return committed;
-  return RefuseIfEnded(std::move(*committed), request.parent);
+  if (committed) return RefuseIfEnded(std::move(*committed), request.parent);
+  scratch_.Remove(request.scratch);
+  if (extras.private_net) networks_.Remove(id);
+  if (request.resources.any()) cgroups_.Remove(id);
+  return committed;
 }
 
 Result<Change> Controller::CommitCreate(NewSandbox& request, const Extras& extras) {

@@ -29,6 +29,10 @@ bool TakeTurnAt(__u64& due, cf_rate rate, BootTime now) {
 
 void Increment(__u64& count) { std::atomic_ref(count).fetch_add(1); }
 
+void ChangeLost(cf_sandbox& sandbox, cf_config& config, int64_t change) {
+  for (__u64* lost : {&sandbox.lost, &config.lost}) std::atomic_ref(*lost).fetch_add(change);
+}
+
 }  // namespace
 
 DenialFeed::DenialFeed(DenialRing ring, const Graph& graph, const Mirror& mirror, EventSink& sink,
@@ -84,13 +88,12 @@ RecentDenials& DenialFeed::recent() {
 
 void DenialFeed::Lose(SandboxId id, uint64_t count) {
   if (!graph_.sandboxes().contains(id)) return;
-  for (__u64* lost : {&mirror_.EntryOf(id).lost, &mirror_.config().lost})
-    std::atomic_ref(*lost).fetch_add(count);
+  ChangeLost(mirror_.EntryOf(id), mirror_.config(), static_cast<int64_t>(count));
 }
 
 // Those that are in no ring count as lost until they are written, so a crash leaves a gap record
 // and not a silent hole. The feed must be settled.
-void DenialFeed::AddLost(SandboxId id, const RecentDenial& denial, bool folded) {
+void DenialFeed::AddCountedAsLost(SandboxId id, const RecentDenial& denial, bool folded) {
   if (graph_.sandboxes().contains(id)) {
     cursor() = {cursor().logged_fence,    0, sink_.last_seq(), CF_NEVER, mirror_.SlotOf(id),
                 folded ? denial.count : 1};
@@ -102,7 +105,7 @@ void DenialFeed::AddLost(SandboxId id, const RecentDenial& denial, bool folded) 
 
 void DenialFeed::AddFolded(SandboxId id, const RecentDenial& denial) {
   Lose(id, denial.count);
-  if (Settle()) AddLost(id, denial, true);
+  if (Settle()) AddCountedAsLost(id, denial, true);
 }
 
 // As may_record in bpf/pace.h.
@@ -131,7 +134,7 @@ void DenialFeed::AddFromBroker(const Sandbox& sandbox, const RecentDenial& denia
   Increment(entry.denied);
   if (folds_.Fold(sandbox.id, denial)) return;
   Lose(sandbox.id, 1);
-  if (Settle() && TakeTurn(sandbox, denial.time)) AddLost(sandbox.id, denial, false);
+  if (Settle() && TakeTurn(sandbox, denial.time)) AddCountedAsLost(sandbox.id, denial, false);
 }
 
 bool DenialFeed::Settle() {
@@ -145,8 +148,7 @@ void DenialFeed::Release(uint64_t written) {
   const auto slot = static_cast<Slot>(cursor().gap_slot);
   if (written > 0 && cursor().ring_position == CF_NEVER) {
     Publish(cursor().count, 0);  // First, so that no crash takes them off twice.
-    for (__u64* lost : {&mirror_.EntryAt(slot).lost, &mirror_.config().lost})
-      std::atomic_ref(*lost).fetch_sub(cursor().gap_lost);
+    ChangeLost(mirror_.EntryAt(slot), mirror_.config(), -static_cast<int64_t>(cursor().gap_lost));
     return;
   }
   if (written > 0 && slot != 0) {

@@ -50,7 +50,7 @@ class DenialFeed {
 
   void AddRecent(SandboxId id, const RecentDenial& denial);
   void AddFolded(SandboxId id, const RecentDenial& denial);
-  void AddLost(SandboxId id, const RecentDenial& denial, bool folded);
+  void AddCountedAsLost(SandboxId id, const RecentDenial& denial, bool folded);
   void Lose(SandboxId id, uint64_t count);
   bool TakeTurn(const Sandbox& sandbox, BootTime now);
   // Flushes the sink and then lets the kernel go of what was on its way. False if it is stuck.

@@ -141,8 +141,8 @@ Maps::Drift Maps::Recount(const Drift* earlier) const {
     cf_sandbox& entry = sandboxes[slot];
     if (entry.id == 0) continue;
     const Slot top = entry.family != 0 ? entry.family : slot;
-    const Family unread{Observe(accounts[top].family_tasks), Observe(accounts[top].family_objects)};
-    Family& family = families.try_emplace(top, unread).first->second;
+    const Family before{Observe(accounts[top].family_tasks), Observe(accounts[top].family_objects)};
+    Family& family = families.try_emplace(top, before).first->second;
     const auto own_tasks = static_cast<__s32>(Observe(entry.tasks));
     const __s32 own_objects = std::max(Observe(accounts[slot].objects), 0);
     family.tasks += own_tasks;

@@ -385,6 +385,7 @@ TEST_F(Faults, AGrantThatARestrictionOvertakesIsRefusedAndSoIsItsRetry) {
   EXPECT_EQ(agent.Ask("POST", create.target, create.body, "Idempotency-Key: child\r\n").Code(),
             agent.Ask("POST", create.target, create.body).Code());
   EXPECT_EQ(agent.TryCreate("child", {{"base", false}}).Code(), "ok");
+  EXPECT_EQ(api().Get("/v1/sandboxes/a%2Fchild").Code(), "ok");
 
   const Order lend = {"POST", "/v1/tokens/delegate", {{"token", scene.root.id}, {"to", "c"}}};
   std::string key = FreshIdempotencyKey();
