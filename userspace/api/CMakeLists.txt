@@ -1,6 +1,6 @@
 add_library(capfence_api STATIC
   audit_routes.cc capability_routes.cc daemon_routes.cc epoch_routes.cc fields.cc fleet_routes.cc
-  openapi_routes.cc pacer.cc roster.cc router.cc sandbox_routes.cc server.cc urgent.cc
+  openapi_routes.cc rate_limiter.cc connection_table.cc router.cc sandbox_routes.cc server.cc urgent.cc
   views.cc)
 target_link_libraries(capfence_api PUBLIC capfence_audit capfence_fleet capfence_metrics
                                           Boost::headers Threads::Threads

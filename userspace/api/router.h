@@ -7,9 +7,9 @@
 #include <string_view>
 
 #include "api/fields.h"
-#include "api/gates.h"
+#include "api/listeners.h"
 #include "api/http.h"
-#include "api/pacer.h"
+#include "api/rate_limiter.h"
 #include "audit/log.h"
 #include "controller/controller.h"
 #include "metrics/metrics.h"

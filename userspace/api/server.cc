@@ -12,8 +12,8 @@
 #include <memory>
 #include <optional>
 
-#include "api/roster.h"
-#include "api/turns.h"
+#include "api/connection_table.h"
+#include "api/request_queue.h"
 
 namespace capfence {
 namespace {

@@ -5,7 +5,7 @@
 #include <boost/asio/thread_pool.hpp>
 
 #include "api/router.h"
-#include "api/turns.h"
+#include "api/request_queue.h"
 
 namespace capfence {
 

@@ -4,7 +4,7 @@ target_link_libraries(capfence_wire PUBLIC capfence_base)
 add_library(capfence_heads STATIC heads.cc)
 target_link_libraries(capfence_heads PUBLIC capfence_base PRIVATE capfence_problem)
 
-add_library(capfence_broker STATIC files.cc permit.cc proxy.cc socks.cc stream.cc tally.cc)
+add_library(capfence_broker STATIC files.cc daemon_channel.cc proxy.cc socks.cc stream.cc connection_limits.cc)
 target_link_libraries(capfence_broker PUBLIC capfence_heads capfence_wire capfence_policy
                                       PRIVATE capfence_client Threads::Threads)
 

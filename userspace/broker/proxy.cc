@@ -8,7 +8,7 @@
 
 #include "broker/heads.h"
 #include "broker/stream.h"
-#include "broker/tally.h"
+#include "broker/connection_limits.h"
 
 namespace capfence::broker {
 namespace {

@@ -1,7 +1,7 @@
 // The HTTP and SOCKS5 proxy: a thread for each stream, within limits.
 #pragma once
 
-#include "broker/permit.h"
+#include "broker/daemon_channel.h"
 
 namespace capfence::broker {
 

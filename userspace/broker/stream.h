@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/fd.h"
-#include "broker/permit.h"
+#include "broker/daemon_channel.h"
 
 namespace capfence::broker {
 

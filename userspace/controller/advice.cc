@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "graph/standing.h"
+#include "graph/effective_policy.h"
 #include "graph/verdict.h"
 #include "policy/object.h"
 

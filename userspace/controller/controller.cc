@@ -6,7 +6,7 @@
 #include "base/paths.h"
 #include "controller/base_profile.h"
 #include "controller/protected_paths.h"
-#include "controller/views.h"
+#include "controller/same_files.h"
 #include "graph/keys.h"
 #include "kernel/probe.h"
 #include "kernel/tasks.h"

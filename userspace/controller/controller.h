@@ -17,7 +17,7 @@
 #include "controller/lifetimes.h"
 #include "controller/networks.h"
 #include "controller/own_addresses.h"
-#include "controller/receipt_keys.h"
+#include "controller/idempotency_keys.h"
 #include "controller/reporter.h"
 #include "controller/scratch.h"
 #include "controller/sweeper.h"

@@ -13,9 +13,9 @@
 #include <ranges>
 
 #include "api/server.h"
-#include "api/turns.h"
-#include "daemon/front.h"
-#include "daemon/gatehouse.h"
+#include "api/request_queue.h"
+#include "daemon/api_socket.h"
+#include "daemon/sandbox_listeners.h"
 #include "daemon/membership.h"
 
 namespace capfence {

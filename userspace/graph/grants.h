@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "graph/graph.h"
-#include "graph/standing.h"
+#include "graph/effective_policy.h"
 
 namespace capfence {
 

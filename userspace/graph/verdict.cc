@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/standing.h"
+#include "graph/effective_policy.h"
 
 namespace capfence {
 namespace {

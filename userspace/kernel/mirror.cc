@@ -4,7 +4,7 @@
 #include <set>
 
 #include "graph/rolls.h"
-#include "graph/standing.h"
+#include "graph/effective_policy.h"
 
 namespace capfence {
 namespace {

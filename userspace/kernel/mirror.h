@@ -10,7 +10,7 @@
 
 #include "graph/graph.h"
 #include "graph/restriction.h"
-#include "graph/standing.h"
+#include "graph/effective_policy.h"
 #include "kernel/grace.h"
 #include "kernel/maps.h"
 #include "kernel/rule_table.h"

@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "base/fd.h"
-#include "broker/tally.h"
+#include "broker/connection_limits.h"
 #include "broker/wire.h"
 
 namespace capfence::broker {

@@ -1,4 +1,4 @@
-#include "api/roster.h"
+#include "api/connection_table.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "controller/views.h"
+#include "controller/same_files.h"
 
 #include <sys/stat.h>
 

@@ -1,4 +1,4 @@
-#include "api/pacer.h"
+#include "api/rate_limiter.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "broker/tally.h"
+#include "broker/connection_limits.h"
 
 namespace capfence::broker {
 namespace {

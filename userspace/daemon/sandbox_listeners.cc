@@ -1,4 +1,4 @@
-#include "daemon/gatehouse.h"
+#include "daemon/sandbox_listeners.h"
 
 #include <fcntl.h>
 #include <linux/netlink.h>

@@ -1,4 +1,4 @@
-#include "graph/standing.h"
+#include "graph/effective_policy.h"
 
 #include <algorithm>
 

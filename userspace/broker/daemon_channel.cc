@@ -1,4 +1,4 @@
-#include "broker/permit.h"
+#include "broker/daemon_channel.h"
 
 #include <sys/socket.h>
 

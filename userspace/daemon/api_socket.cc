@@ -1,4 +1,4 @@
-#include "daemon/front.h"
+#include "daemon/api_socket.h"
 
 namespace capfence {
 
