@@ -47,7 +47,7 @@ void Fuzz(std::string_view input) {
                             std::string(input.substr(space, line_end - space)).erase(0, 1),
                             std::string(input.substr(line_end)).erase(0, 1), peer};
   const Fence before = target.controller->graph().fence();
-  Backend backend{*target.controller, target.log, target.metrics, Pacer({})};
+  Backend backend{*target.controller, target.log, target.metrics, RateLimiter({})};
   const HttpReply reply = Dispatch(backend, request);
 
   boost::json::error_code error;

@@ -128,7 +128,7 @@ Reply PostRemint(Call& call) {
   std::string name = call.fields.Required("for");
   CF_TRY(call.fields.Finish());
   if (IsElsewhere(call, name)) return RemintForElsewhere(call, token, name);
-  CF_ASSIGN(const Presented fresh, call.controller.Remint(token, name, call.caller));
+  CF_ASSIGN(const AuthenticToken fresh, call.controller.Remint(token, name, call.caller));
   CF_ASSIGN(const Sandbox* receiver, FindSandbox(call.graph, call.caller, name));
   return WithFence(call, Viewer(call.controller).View(*fresh.capability, *receiver));
 }
@@ -136,8 +136,8 @@ Reply PostRemint(Call& call) {
 Reply PostVerification(Call& call) {
   const std::string token = call.fields.Required("token");
   CF_TRY(call.fields.Finish());
-  CF_ASSIGN(const Presented presented,
-            Present(call.graph, call.controller.keys(), token, call.caller));
+  CF_ASSIGN(const AuthenticToken presented,
+            AuthenticateToken(call.graph, call.controller.keys(), token, call.caller));
   CF_TRY(CheckValid(call.graph, presented, BootNow()));
   Sandbox under_its_epoch = call.graph.HolderOf(*presented.capability);
   under_its_epoch.epoch = presented.epoch;

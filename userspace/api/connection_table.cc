@@ -10,51 +10,51 @@ constexpr ptrdiff_t kManyInSandbox = 32;
 constexpr size_t kMostUnsentInFamily = size_t{16} << 20;
 
 // A copy, since leaving destroys the original.
-void Evict(const Roster::Seat& seat) {
-  const std::function<void()> evict = seat.evict;
+void Evict(const ConnectionTable::Entry& entry) {
+  const std::function<void()> evict = entry.evict;
   evict();
 }
 
 }  // namespace
 
-Roster::Ticket Roster::Enter(Seat seat) {
-  const Peer peer = seat.peer;
+ConnectionTable::Handle ConnectionTable::Enter(Entry entry) {
+  const Peer peer = entry.peer;
   if (peer.is_agent && families_[peer.family].size() >= kMostInFamily) {
-    const std::list<Ticket>& family = families_[peer.family];
-    const auto is_sibling = [&](Ticket other) { return other->peer.sandbox == peer.sandbox; };
+    const std::list<Handle>& family = families_[peer.family];
+    const auto is_sibling = [&](Handle other) { return other->peer.sandbox == peer.sandbox; };
     Evict(std::ranges::count_if(family, is_sibling) >= kManyInSandbox
               ? **std::ranges::find_if(family, is_sibling)
               : *family.front());
   }
-  if (seats_.size() >= most_) Evict(seats_.front());
-  const auto ticket = seats_.insert(seats_.end(), std::move(seat));
-  if (peer.is_agent) families_[peer.family].push_back(ticket);
-  return ticket;
+  if (entries_.size() >= most_) Evict(entries_.front());
+  const auto handle = entries_.insert(entries_.end(), std::move(entry));
+  if (peer.is_agent) families_[peer.family].push_back(handle);
+  return handle;
 }
 
-void Roster::Leave(Ticket ticket) {
-  if (ticket->peer.is_agent) {
-    const auto family = families_.find(ticket->peer.family);
-    family->second.remove(ticket);
+void ConnectionTable::Leave(Handle handle) {
+  if (handle->peer.is_agent) {
+    const auto family = families_.find(handle->peer.family);
+    family->second.remove(handle);
     if (family->second.empty()) families_.erase(family);
   }
-  seats_.erase(ticket);
+  entries_.erase(handle);
 }
 
-void Roster::NoteRequest(Ticket ticket) {
-  seats_.splice(seats_.end(), seats_, ticket);
-  if (!ticket->peer.is_agent) return;
-  std::list<Ticket>& family = families_.at(ticket->peer.family);
-  family.splice(family.end(), family, std::ranges::find(family, ticket));
+void ConnectionTable::NoteRequest(Handle handle) {
+  entries_.splice(entries_.end(), entries_, handle);
+  if (!handle->peer.is_agent) return;
+  std::list<Handle>& family = families_.at(handle->peer.family);
+  family.splice(family.end(), family, std::ranges::find(family, handle));
 }
 
-void Roster::NoteUnsent(Ticket ticket, size_t bytes) {
-  ticket->unsent_bytes = bytes;
-  if (!ticket->peer.is_agent || bytes == 0) return;
-  const std::list<Ticket>& family = families_.at(ticket->peer.family);
-  const std::vector<Ticket> newest_first(family.rbegin(), family.rend());
-  for (const Ticket other : newest_first) {
-    if (other == ticket || other->unsent_bytes == 0) continue;
+void ConnectionTable::NoteUnsent(Handle handle, size_t bytes) {
+  handle->unsent_bytes = bytes;
+  if (!handle->peer.is_agent || bytes == 0) return;
+  const std::list<Handle>& family = families_.at(handle->peer.family);
+  const std::vector<Handle> newest_first(family.rbegin(), family.rend());
+  for (const Handle other : newest_first) {
+    if (other == handle || other->unsent_bytes == 0) continue;
     bytes += other->unsent_bytes;
     if (bytes > kMostUnsentInFamily) Evict(*other);
   }

@@ -10,26 +10,26 @@
 
 namespace capfence {
 
-class Roster {
+class ConnectionTable {
  public:
-  struct Seat {
+  struct Entry {
     Peer peer;
     std::function<void()> evict;  // It must call Leave.
     size_t unsent_bytes = 0;
   };
-  using Ticket = std::list<Seat>::iterator;
+  using Handle = std::list<Entry>::iterator;
 
-  explicit Roster(size_t most) : most_(most) {}
+  explicit ConnectionTable(size_t most) : most_(most) {}
 
-  Ticket Enter(Seat seat);
-  void Leave(Ticket ticket);
-  void NoteRequest(Ticket ticket);
-  void NoteUnsent(Ticket ticket, size_t bytes);
+  Handle Enter(Entry entry);
+  void Leave(Handle handle);
+  void NoteRequest(Handle handle);
+  void NoteUnsent(Handle handle, size_t bytes);
 
  private:
   size_t most_;
-  std::list<Seat> seats_;                           // The quietest first.
-  std::map<uint64_t, std::list<Ticket>> families_;  // The same, for agents.
+  std::list<Entry> entries_;                        // The quietest first.
+  std::map<uint64_t, std::list<Handle>> families_;  // The same, for agents.
 };
 
 }  // namespace capfence

@@ -173,8 +173,8 @@ class Losses {
   }
 
   void Visit(const Sandbox& sandbox) {
-    const Standing standing = StandingOf(*graph_, sandbox);
-    const Ceiling& before = *standing.ceiling;
+    const EffectivePolicy effective = EffectivePolicyOf(*graph_, sandbox);
+    const Ceiling& before = *effective.ceiling;
     const Ceiling& after = policy_->CeilingFor(sandbox.group);
     std::vector<std::pair<const Capability*, Effect>> held;
     ClassSet usable;
@@ -187,18 +187,18 @@ class Losses {
     for (const auto& [capability, effect] : held) {
       const Class cls = capability->cls;
       const bool works =
-          effect.had && !standing.stale[IndexOf(cls)] && standing.PrerequisitesUntil(cls) > now_;
+          effect.had && !effective.stale[IndexOf(cls)] && effective.PrerequisitesUntil(cls) > now_;
       const ClassSet missing = effect.keeps_some ? after[cls].prerequisites & ~usable : ClassSet();
       if (!works || (effect.keeps_all && missing.none())) continue;
-      if (listed_.size() == capabilities_++) List(sandbox, *capability, standing, missing);
+      if (listed_.size() == capabilities_++) List(sandbox, *capability, effective, missing);
     }
     if (capabilities_ > earlier) ++sandboxes_;
   }
 
-  void List(const Sandbox& holder, const Capability& capability, const Standing& standing,
+  void List(const Sandbox& holder, const Capability& capability, const EffectivePolicy& effective,
             ClassSet missing) {
     if (listed_.size() == kMostListed || bytes_ > kMostBytes) return;
-    const ScopeSet had = standing.Usable(capability.cls, capability.scopes);
+    const ScopeSet had = effective.Usable(capability.cls, capability.scopes);
     const ScopeSet kept =
         missing.any() ? ScopeSet() : policy_->CeilingFor(holder.group)[capability.cls].scopes;
     listed_.push_back(

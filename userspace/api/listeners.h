@@ -5,9 +5,9 @@
 
 namespace capfence {
 
-class Gates {
+class Listeners {
  public:
-  virtual ~Gates() = default;
+  virtual ~Listeners() = default;
 
   // Has the proxy listen where this sandbox's tasks will look for it, and returns its port.
   virtual Result<uint16_t> OpenProxy(const Sandbox& sandbox) = 0;

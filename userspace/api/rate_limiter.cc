@@ -15,7 +15,7 @@ bool SharesWithFamily(const Peer& peer) { return peer.family != peer.sandbox; }
 
 }  // namespace
 
-Result<> Pacer::Admit(const Peer& peer, BootTime now) {
+Result<> RateLimiter::CheckRate(const Peer& peer, BootTime now) {
   const std::lock_guard lock(mutex_);
   if (now >= next_sweep_) {
     next_sweep_ = now + 10 * kSecond;
@@ -32,7 +32,8 @@ Result<> Pacer::Admit(const Peer& peer, BootTime now) {
                      {{"retry_after_ms", wait}});
 }
 
-void Pacer::Charge(const HttpRequest& request, BootTime start, BootTime end, size_t kept_bytes) {
+void RateLimiter::Charge(const HttpRequest& request, BootTime start, BootTime end,
+                         size_t kept_bytes) {
   const std::lock_guard lock(mutex_);
   const Peer& peer = request.peer;
   const uint64_t blocks = kept_bytes / 8192;
@@ -42,7 +43,7 @@ void Pacer::Charge(const HttpRequest& request, BootTime start, BootTime end, siz
   if (SharesWithFamily(peer)) Advance(families_[peer.family], start, cost / CF_FAMILY_SHARE);
 }
 
-Result<> Pacer::AdmitReceipt(const Peer& peer, BootTime now) {
+Result<> RateLimiter::CheckIdempotencyQuota(const Peer& peer, BootTime now) {
   const std::lock_guard lock(mutex_);
   constexpr uint64_t kEachHour = 3600;
   BootTime& due = receipts_[peer.family];

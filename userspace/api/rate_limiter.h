@@ -12,16 +12,16 @@
 
 namespace capfence {
 
-class Pacer {
+class RateLimiter {
  public:
-  explicit Pacer(cf_rate rate) : rate_(rate) {}
+  explicit RateLimiter(cf_rate rate) : rate_(rate) {}
 
   // Fails with `rate_limited`.
-  Result<> Admit(const Peer& peer, BootTime now);
+  Result<> CheckRate(const Peer& peer, BootTime now);
   // A request counts once, or once for each millisecond that it took or 8 KiB that it leaves.
   void Charge(const HttpRequest& request, BootTime start, BootTime end, size_t kept_bytes);
   // A reply to an Idempotency-Key takes room in the store for an hour. Fails with `limit`.
-  Result<> AdmitReceipt(const Peer& peer, BootTime now);
+  Result<> CheckIdempotencyQuota(const Peer& peer, BootTime now);
 
  private:
   using Dues = std::unordered_map<uint64_t, BootTime>;

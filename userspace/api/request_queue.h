@@ -16,21 +16,21 @@ namespace capfence {
 
 // One piece of work in each round of the loop. However many clients wait, what is posted to the
 // loop itself, and the ring, wait for only one of them. Any thread may call this.
-class Turns {
+class RequestQueue {
  public:
   // On the main thread.
-  explicit Turns(boost::asio::io_context& io) : io_(io) {
+  explicit RequestQueue(boost::asio::io_context& io) : io_(io) {
     pthread_getcpuclockid(pthread_self(), &cpu_clock_);
   }
   boost::asio::io_context& io() const { return io_; }
 
-  void Queue(std::function<void()> work) {
+  void Push(std::function<void()> work) {
     const std::lock_guard lock(mutex_);
     waiting_.push_back(std::move(work));
     if (!std::exchange(scheduled_, true)) Schedule();
   }
 
-  BootTime busy_since() const { return busy_since_; }  // kNever between turns.
+  BootTime busy_since() const { return busy_since_; }  // kNever while it is idle.
 
   // The server is in the middle of a long request or reply, which may keep the main thread from
   // its CPU.

@@ -44,21 +44,24 @@ std::string ReceiptKeyOf(const HttpRequest& request) {
              : *request.idempotency_key;
 }
 
-Result<std::optional<Receipt>> ReceiptFor(const HttpRequest& request) {
+Result<std::optional<IdempotencyRecord>> ReceiptFor(const HttpRequest& request) {
   constexpr size_t kLongestKey = 255;
   if (!request.idempotency_key || request.method == "GET") return std::nullopt;
   if (request.idempotency_key->empty() || request.idempotency_key->size() > kLongestKey) {
     return Fail(Code::kBadRequest, "an Idempotency-Key has 1 to {} characters", kLongestKey);
   }
-  return Receipt{ReceiptKeyOf(request),
-                 Sha256(fmt::format("{} {}\n{}", request.method, request.target, request.body))};
+  return IdempotencyRecord{
+      ReceiptKeyOf(request),
+      Sha256(fmt::format("{} {}\n{}", request.method, request.target, request.body))};
 }
 
 // The same key with another request is a mistake, which neither reply would show.
-Reply Perform(const Route& route, Call& call, Pacer& pacer) {
+Reply Perform(const Route& route, Call& call, RateLimiter& rate_limiter) {
   if (!call.receipt) return route.handle(call);
-  CF_ASSIGN(const std::optional<Receipt> earlier, call.controller.FindReceipt(call.receipt->key));
-  if (!earlier && call.caller != nullptr) CF_TRY(pacer.AdmitReceipt(call.peer, BootNow()));
+  CF_ASSIGN(const std::optional<IdempotencyRecord> earlier,
+            call.controller.FindIdempotencyRecord(call.receipt->key));
+  if (!earlier && call.caller != nullptr)
+    CF_TRY(rate_limiter.CheckIdempotencyQuota(call.peer, BootNow()));
   if (!earlier) return route.handle(call);
   if (earlier->request != call.receipt->request) {
     return Fail(Code::kKeyReused, "this Idempotency-Key was used for a different request");
@@ -77,7 +80,7 @@ HttpReply Postponed(Call& call) {
     later([&controller, receipt, send](const Reply& reply) {
       if (!reply) return send(ProblemOf(reply.error()));
       const std::string text = json::serialize(*reply);
-      if (receipt) controller.KeepReceipt({receipt->key, receipt->request, text});
+      if (receipt) controller.KeepIdempotencyRecord({receipt->key, receipt->request, text});
       send(Whole(text));
     });
   }};
@@ -106,7 +109,7 @@ Call MakeCall(Backend& backend, Routed routed, const Peer& peer, Caller caller) 
           backend.log,
           backend.metrics,
           backend.controller.graph(),
-          backend.gates,
+          backend.listeners,
           backend.fleet,
           std::move(routed.fields),
           std::move(routed.subject),
@@ -120,7 +123,7 @@ Result<HttpReply> Answer(Backend& backend, const HttpRequest& request) {
   CF_ASSIGN(Routed routed, FindRoute(request));
   const Route& route = *routed.route;
   Call call = MakeCall(backend, std::move(routed), request.peer, caller);
-  CF_ASSIGN(const json::object reply, Perform(route, call, backend.pacer));
+  CF_ASSIGN(const json::object reply, Perform(route, call, backend.rate_limiter));
   if (call.raw) return std::move(*call.raw);
   AwaitOtherHosts(call, route.ends, reply);
   return call.later ? Postponed(call) : ReplyOf(reply);
@@ -145,7 +148,7 @@ Result<Routed> FindRoute(const HttpRequest& request) {
       CF_ASSIGN(Fields fields, FieldsOf(request, query));
       if (request.peer.is_agent) fields.LimitLists(kLongestListOfAgent);
       CF_ASSIGN(std::string decoded, DecodePercents(*subject));
-      CF_ASSIGN(std::optional<Receipt> receipt, ReceiptFor(request));
+      CF_ASSIGN(std::optional<IdempotencyRecord> receipt, ReceiptFor(request));
       return Routed{&route, std::move(fields), std::move(decoded), std::move(receipt)};
     }
   }
@@ -182,7 +185,7 @@ HttpReply FinishUrgent(Backend& backend, const HttpRequest& request, const Urgen
   Call call =
       MakeCall(backend, std::move(routed), request.peer, request.peer.is_agent ? agent : nullptr);
   if (call.receipt && !commit.change.paused.empty()) {
-    backend.controller.KeepReceipt(
+    backend.controller.KeepIdempotencyRecord(
         {call.receipt->key, call.receipt->request, json::serialize(reply)});
   }
   call.revoked = commit.ended;
@@ -195,8 +198,9 @@ Reply Commit(Call& call, const Render& render, const std::function<Result<Change
   const auto keep = [&](const Change& change) {
     return json::serialize(reply = WithPaused(render(change), change));
   };
-  CF_ASSIGN(Change change,
-            call.receipt ? call.controller.WithReceipt(*call.receipt, keep, action) : action());
+  CF_ASSIGN(Change change, call.receipt
+                               ? call.controller.WithIdempotencyRecord(*call.receipt, keep, action)
+                               : action());
   if (!call.receipt) reply = WithPaused(render(change), change);
   call.revoked = std::move(change.revoked);
   for (const Sandbox& sandbox : change.sandboxes) {
@@ -236,7 +240,8 @@ HttpReply Dispatch(Backend& backend, const HttpRequest& request) {
   backend.controller.DestroyEnded();
   const bool paced = request.peer.sandbox != 0;
   const BootTime start = BootNow();
-  if (const Result<> admitted = paced ? backend.pacer.Admit(request.peer, start) : Result<>();
+  if (const Result<> admitted =
+          paced ? backend.rate_limiter.CheckRate(request.peer, start) : Result<>();
       !admitted) {
     backend.metrics.CountRateLimited();
     return ProblemOf(admitted.error());
@@ -244,7 +249,7 @@ HttpReply Dispatch(Backend& backend, const HttpRequest& request) {
   Result<HttpReply> reply = Answer(backend, request);
   // The reply to a change is about as long as what that leaves in the log and in the store.
   const size_t kept = reply && request.method != "GET" ? reply->body.size() : 0;
-  if (paced) backend.pacer.Charge(request, start, BootNow(), kept);
+  if (paced) backend.rate_limiter.Charge(request, start, BootNow(), kept);
   if (reply) return std::move(*reply);
   return RetryAfterBinding(backend, request, reply.error()).value_or(ProblemOf(reply.error()));
 }

@@ -7,8 +7,8 @@
 #include <string_view>
 
 #include "api/fields.h"
-#include "api/listeners.h"
 #include "api/http.h"
+#include "api/listeners.h"
 #include "api/rate_limiter.h"
 #include "audit/log.h"
 #include "controller/controller.h"
@@ -26,9 +26,9 @@ struct Backend {
   Controller& controller;
   const AuditLog& log;
   Metrics& metrics;
-  Pacer pacer;
-  Gates* gates = nullptr;         // Set once the loop runs.
-  fleet::Fleet* fleet = nullptr;  // The same, unless the host stands alone.
+  RateLimiter rate_limiter;
+  Listeners* listeners = nullptr;  // Set once the loop runs.
+  fleet::Fleet* fleet = nullptr;   // The same, unless the host stands alone.
 };
 
 // What a route's handler works with.
@@ -37,14 +37,14 @@ struct Call {
   const AuditLog& log;
   const Metrics& metrics;
   const Graph& graph;
-  Gates* gates;
+  Listeners* listeners;
   fleet::Fleet* fleet;
   Fields fields;
   std::string subject;  // The part of the path that stands for {} in the route's.
   Peer peer;
   Caller caller;
-  std::optional<Receipt> receipt;  // If the request has an Idempotency-Key.
-  std::optional<HttpReply> raw;    // A handler sets this for a reply that is not one JSON object.
+  std::optional<IdempotencyRecord> receipt;  // If the request has an Idempotency-Key.
+  std::optional<HttpReply> raw;  // A handler sets this for a reply that is not one JSON object.
   // Or this, for one that has to wait for other hosts.
   std::function<void(std::function<void(Reply)>)> later;
   // If it has made a commit: by that, or held by a sandbox that it destroyed.
@@ -71,7 +71,7 @@ struct Routed {
   const Route* route;
   Fields fields;
   std::string subject;
-  std::optional<Receipt> receipt;  // With no reply yet.
+  std::optional<IdempotencyRecord> receipt;  // With no reply yet.
 };
 // All that can be said of a request without a look at the state.
 Result<Routed> FindRoute(const HttpRequest& request);

@@ -155,8 +155,8 @@ Reply PostLaunch(Call& call) {
                         {"scratch", OrNull(Escape(launch.scratch))},
                         {"private_net", own_network != 0}};
   if (HasReadOnlyGitConfig(call.graph, sandbox)) reply["read_only_git_config"] = true;
-  if (call.gates != nullptr && NeedsProxy(call.graph, sandbox)) {
-    CF_ASSIGN(reply["proxy_port"], call.gates->OpenProxy(sandbox));
+  if (call.listeners != nullptr && NeedsProxy(call.graph, sandbox)) {
+    CF_ASSIGN(reply["proxy_port"], call.listeners->OpenProxy(sandbox));
     reply["proxy_network"] =
         own_network != 0 ? own_network : call.controller.callers().proxy().network;
   }
@@ -207,12 +207,12 @@ Reply PostVsock(Call& call) {
   CF_ASSIGN(const Vsock vsock, ReadVsock(call.fields));
   const auto render = [&](const Change& change) {
     json::object view = Viewer(call.controller).View(change.sandboxes.front());
-    if (call.gates != nullptr) view["vsock_port"] = call.gates->vsock_port();
+    if (call.listeners != nullptr) view["vsock_port"] = call.listeners->vsock_port();
     view["fence"] = change.fence;
     return view;
   };
   const auto listen = [&](const Sandbox& bound) {
-    return call.gates != nullptr ? call.gates->OpenVsock(bound) : Result<>();
+    return call.listeners != nullptr ? call.listeners->OpenVsock(bound) : Result<>();
   };
   return Commit(call, render,
                 [&] { return call.controller.BindVsock(call.subject, vsock, listen); });

@@ -33,8 +33,8 @@ constexpr size_t kBufferBytes = size_t{32} << 10;
 
 struct Shared : Service {
   asio::io_context& io;
-  Turns& turns;
-  Roster roster{max_connections};
+  RequestQueue& queue;
+  ConnectionTable connections{max_connections};
 };
 
 // All of it runs on the server's thread, but for what says otherwise.
@@ -48,7 +48,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     peer_.pid = credentials.pid;
     peer_.uid = credentials.uid;
     peer_.gid = credentials.gid;
-    position_ = service_->roster.Enter({peer_, [this] { Drop(); }});
+    position_ = service_->connections.Enter({peer_, [this] { Drop(); }});
   }
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
@@ -80,7 +80,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   void NoteProgress(size_t bytes) {
-    if (bytes > kBufferBytes) service_->turns.NoteLongTransfer();
+    if (bytes > kBufferBytes) service_->queue.NoteLongTransfer();
   }
 
   void ReadSome() { http::async_read_some(socket_, buffer_, *parser_, Then(&Connection::OnRead)); }
@@ -101,7 +101,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void Answer(http::request<http::string_body>& request) {
     if (!position_) return;
-    service_->roster.NoteRequest(*position_);
+    service_->connections.NoteRequest(*position_);
     HttpRequest plain{std::string(request.method_string()), std::string(request.target()),
                       std::move(request.body()), peer_};
     if (const auto key = request.find("Idempotency-Key"); key != request.end()) {
@@ -110,7 +110,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     const SendReply send =
         std::bind_front(&Connection::Pass, shared_from_this(), request.keep_alive());
     if (service_->urgent && service_->urgent(plain, send)) return;
-    service_->turns.Queue([self = shared_from_this(), plain = std::move(plain), send] {
+    service_->queue.Push([self = shared_from_this(), plain = std::move(plain), send] {
       if (!self->dropped_) send(self->service_->handler(plain));
     });
   }
@@ -135,7 +135,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   void Drop() {
-    if (position_) service_->roster.Leave(*position_);
+    if (position_) service_->connections.Leave(*position_);
     position_.reset();
     dropped_ = true;
     error_code ignored;
@@ -157,11 +157,11 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void Send(HttpReply reply, bool keep_alive) {
     if (!position_) return;
     if (reply.stream) return StartStream(std::move(reply));
-    service_->roster.NoteUnsent(*position_, reply.body.size());
+    service_->connections.NoteUnsent(*position_, reply.body.size());
     Write(std::move(reply.body), [keep_alive](Connection& self, const error_code& failed) {
       if (failed || !self.position_) return;
       std::string().swap(self.outgoing_);
-      self.service_->roster.NoteUnsent(*self.position_, 0);
+      self.service_->connections.NoteUnsent(*self.position_, 0);
       keep_alive ? self.ReadRequest() : self.Close();
     });
   }
@@ -183,14 +183,14 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void ContinueStream(const error_code& error) {
     if (error || !position_ || HasHungUp()) return Drop();
     if (!stream_) return Close();
-    service_->roster.NoteRequest(*position_);
-    service_->turns.Queue([self = shared_from_this()] {
+    service_->connections.NoteRequest(*position_);
+    service_->queue.Push([self = shared_from_this()] {
       asio::post(self->service_->io, [self, more = self->stream_()] { self->WriteChunk(more); });
     });
   }
 
   void WriteChunk(const Result<std::string>& more) {
-    if (position_ && more) service_->roster.NoteUnsent(*position_, more->size());
+    if (position_ && more) service_->connections.NoteUnsent(*position_, more->size());
     if (!more) return Drop();
     if (more->empty() && ends_when_dry_) stream_ = nullptr;
     if (!more->empty() || !stream_)
@@ -217,7 +217,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   Protocol::socket socket_;
   std::shared_ptr<Shared> service_;
-  std::optional<Roster::Ticket> position_;
+  std::optional<ConnectionTable::Handle> position_;
   std::atomic<bool> dropped_ = false;
   Peer peer_;
   boost::beast::flat_buffer buffer_{kBufferBytes};
@@ -232,8 +232,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
 }  // namespace
 
-Server MakeServer(asio::io_context& io, Turns& turns, Service service) {
-  const std::shared_ptr<Shared> shared(new Shared{std::move(service), io, turns});
+Server MakeServer(asio::io_context& io, RequestQueue& queue, Service service) {
+  const std::shared_ptr<Shared> shared(new Shared{std::move(service), io, queue});
   // Whichever thread lets go of it last.
   const auto destroy = [&io](Connection* connection) {
     std::unique_ptr<Connection> owner(connection);

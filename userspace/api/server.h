@@ -12,7 +12,7 @@ class io_context;  // NOLINT(readability-identifier-naming): it is Asio's.
 
 namespace capfence {
 
-class Turns;
+class RequestQueue;
 
 struct Service {
   size_t max_request_bytes = 0;
@@ -26,7 +26,7 @@ struct Service {
 // Serves each connection that it is given, from any thread. `peer` has what SO_PEERCRED doesn't
 // say. A slow client holds up no other.
 using Server = std::function<void(Fd connection, const Peer& peer)>;
-// It reads and writes in `io`, which must outlive the loop of `turns`.
-Server MakeServer(boost::asio::io_context& io, Turns& turns, Service service);
+// It reads and writes in `io`, which must outlive the loop of `queue`.
+Server MakeServer(boost::asio::io_context& io, RequestQueue& queue, Service service);
 
 }  // namespace capfence

@@ -16,12 +16,12 @@ struct UrgentRequests::Pending {
 };
 
 // An agent that is over its rate is told so in its turn.
-bool UrgentRequests::Admit(const HttpRequest& request, bool with_receipt) {
+bool UrgentRequests::CheckRate(const HttpRequest& request, bool with_receipt) {
   const Peer& peer = request.peer;
   if (!peer.is_agent) return peer.uid == 0;
   const BootTime now = BootNow();
-  return peer.sandbox != 0 && backend_.pacer.Admit(peer, now) &&
-         (!with_receipt || backend_.pacer.AdmitReceipt(peer, now));
+  return peer.sandbox != 0 && backend_.rate_limiter.CheckRate(peer, now) &&
+         (!with_receipt || backend_.rate_limiter.CheckIdempotencyQuota(peer, now));
 }
 
 bool UrgentRequests::Take(const HttpRequest& request, const SendReply& send) {
@@ -30,14 +30,14 @@ bool UrgentRequests::Take(const HttpRequest& request, const SendReply& send) {
     return false;
   const BootTime start = BootNow();
   Result<Routed> routed = FindRoute(request);
-  if (!routed || !Admit(request, routed->receipt.has_value())) return false;
+  if (!routed || !CheckRate(request, routed->receipt.has_value())) return false;
   Result<UrgentRequest> urgent = routed->route->as_urgent(routed->fields, routed->subject);
   if (!urgent) return false;
   urgent->caller = request.peer.sandbox;
   urgent->receipt = std::move(routed->receipt);
   std::optional<UrgentCommit> commit = backend_.controller.CommitUrgent(*urgent);
   if (!commit) return false;
-  if (request.peer.is_agent) backend_.pacer.Charge(request, start, BootNow(), 0);
+  if (request.peer.is_agent) backend_.rate_limiter.Charge(request, start, BootNow(), 0);
 
   boost::json::object reply = boost::json::parse(urgent->render(commit->change)).as_object();
   const std::shared_ptr<Pending> pending(new Pending{
@@ -46,7 +46,7 @@ bool UrgentRequests::Take(const HttpRequest& request, const SendReply& send) {
     Finish(pending);
     return true;
   }
-  boost::asio::post(turns_.io(), [this] { backend_.controller.CatchUp(); });
+  boost::asio::post(queue_.io(), [this] { backend_.controller.CatchUp(); });
   boost::asio::post(pool_, [this, pending] {
     backend_.controller.Enforce(pending->commit);
     pending->reply = WithPaused(std::move(pending->reply), pending->commit.change);
@@ -59,7 +59,7 @@ bool UrgentRequests::Take(const HttpRequest& request, const SendReply& send) {
 void UrgentRequests::Finish(const std::shared_ptr<Pending>& pending) {
   BootTime answered = kNever;
   unanswered_since_.compare_exchange_strong(answered, BootNow());
-  boost::asio::post(turns_.io(), [this, pending] {
+  boost::asio::post(queue_.io(), [this, pending] {
     backend_.controller.CatchUp();
     unanswered_since_ = kNever;
     HttpReply reply = FinishUrgent(backend_, pending->request, pending->commit, pending->reply);
@@ -75,11 +75,11 @@ void UrgentRequests::ReplyUnlessRecordedSoon(const std::shared_ptr<Pending>& pen
   constexpr BootTime kMillisecond = 1'000'000;
   const BootTime now = BootNow();
   if (pending->answered) return;
-  const std::chrono::nanoseconds cpu_time = turns_.CpuTime();
+  const std::chrono::nanoseconds cpu_time = queue_.CpuTime();
   if (!pending->cpu_deadline || backend_.controller.recording() == pending->commit.change.fence)
     pending->cpu_deadline = cpu_time + std::chrono::milliseconds(1);
-  if (cpu_time > pending->cpu_deadline || turns_.busy_since() < now - kMillisecond / 2 ||
-      turns_.long_transfer_at() > now - kMillisecond ||
+  if (cpu_time > pending->cpu_deadline || queue_.busy_since() < now - kMillisecond / 2 ||
+      queue_.long_transfer_at() > now - kMillisecond ||
       unanswered_since_ < now - 250 * kMillisecond) {
     if (!pending->answered.exchange(true)) pending->send(ReplyOf(pending->reply));
     return;

@@ -64,19 +64,19 @@ json::object Viewer::View(const Capability& capability) {
 
 json::object Viewer::View(const Capability& capability, const Sandbox& sandbox) {
   const Graph& graph = controller_->graph();
-  const auto [known, is_new] = standings_.try_emplace({sandbox.id, sandbox.epoch});
+  const auto [known, is_new] = policies_.try_emplace({sandbox.id, sandbox.epoch});
   if (is_new) {
-    known->second = change_ != nullptr ? StandingOf(graph, sandbox, change_->minted)
-                                       : StandingOf(graph, sandbox);
+    known->second = change_ != nullptr ? EffectivePolicyOf(graph, sandbox, change_->minted)
+                                       : EffectivePolicyOf(graph, sandbox);
   }
-  const Standing& standing = known->second;
+  const EffectivePolicy& effective = known->second;
   const Sandbox& holder = HolderOf(capability);
 
   const bool mintable = !capability.revoked() && !capability.expired(now_) &&
-                        !standing.stale[IndexOf(capability.cls)] &&
-                        (*standing.ceiling)[capability.cls].allowed;
+                        !effective.stale[IndexOf(capability.cls)] &&
+                        (*effective.ceiling)[capability.cls].allowed;
   const ScopeSet usable =
-      mintable ? standing.Usable(capability.cls, capability.scopes) : ScopeSet();
+      mintable ? effective.Usable(capability.cls, capability.scopes) : ScopeSet();
   json::object view = {{"id", FormatCapabilityId(capability.id)},
                        {"parent", nullptr},
                        {"origin", OrNull(capability.origin.text())},
@@ -90,7 +90,7 @@ json::object Viewer::View(const Capability& capability, const Sandbox& sandbox) 
                        {"usable_except", ViewOf(FormatScopes(usable.exclude))},
                        {"epoch", sandbox.epoch},
                        {"token", nullptr},
-                       {"state", StateOf(capability, holder, standing, now_)},
+                       {"state", StateOf(capability, holder, effective, now_)},
                        {"expires", nullptr},
                        {"delegable", capability.delegable},
                        {"base", capability.from_base},

@@ -36,7 +36,7 @@ class Viewer {
   const Controller* controller_;
   const Change* change_;
   BootTime now_;
-  std::map<std::pair<SandboxId, EpochNumber>, Standing> standings_;
+  std::map<std::pair<SandboxId, EpochNumber>, EffectivePolicy> policies_;
 };
 
 }  // namespace capfence

@@ -20,10 +20,10 @@ Failure TooMany(std::string_view whose, size_t most) {
 
 }  // namespace
 
-Result<> Tally::Admit(const Arrival& arrival) {
+Result<> ConnectionLimits::Acquire(const AcceptedConnection& accepted) {
   const std::lock_guard lock(mutex_);
-  const size_t of_family = CountOf(families_, arrival.family);
-  if (CountOf(sandboxes_, arrival.caller.sandbox_id) >= kMostOfSandbox) {
+  const size_t of_family = CountOf(families_, accepted.family);
+  if (CountOf(sandboxes_, accepted.caller.sandbox_id) >= kMostOfSandbox) {
     return TooMany("a sandbox has", kMostOfSandbox);
   }
   if (of_family >= kMostOfFamily) return TooMany("a family of sandboxes has", kMostOfFamily);
@@ -31,16 +31,16 @@ Result<> Tally::Admit(const Arrival& arrival) {
   if (all_ >= kMostInAll - kReserved && of_family >= kFew) {
     return TooMany("while the host is this busy, a family of sandboxes has", kFew);
   }
-  ++sandboxes_[arrival.caller.sandbox_id];
-  ++families_[arrival.family];
+  ++sandboxes_[accepted.caller.sandbox_id];
+  ++families_[accepted.family];
   ++all_;
   return {};
 }
 
-void Tally::Release(const Arrival& arrival) {
+void ConnectionLimits::Release(const AcceptedConnection& accepted) {
   const std::lock_guard lock(mutex_);
-  if (--sandboxes_[arrival.caller.sandbox_id] == 0) sandboxes_.erase(arrival.caller.sandbox_id);
-  if (--families_[arrival.family] == 0) families_.erase(arrival.family);
+  if (--sandboxes_[accepted.caller.sandbox_id] == 0) sandboxes_.erase(accepted.caller.sandbox_id);
+  if (--families_[accepted.family] == 0) families_.erase(accepted.family);
   --all_;
 }
 

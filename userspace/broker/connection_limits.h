@@ -9,11 +9,11 @@
 
 namespace capfence::broker {
 
-class Tally {
+class ConnectionLimits {
  public:
   // Fails with `limit`, and names the one that was met.
-  Result<> Admit(const Arrival& arrival);
-  void Release(const Arrival& arrival);
+  Result<> Acquire(const AcceptedConnection& accepted);
+  void Release(const AcceptedConnection& accepted);
 
  private:
   std::mutex mutex_;

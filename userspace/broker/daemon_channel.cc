@@ -11,7 +11,7 @@ uint64_t Load(const __u64& word) { return __atomic_load_n(&word, __ATOMIC_SEQ_CS
 
 }  // namespace
 
-Result<Answer> Authority::Ask(const Question& question) {
+Result<Answer> DaemonChannel::Ask(const Question& question) {
   const std::lock_guard lock(mutex_);
   Answer answer;
   if (TEMP_FAILURE_RETRY(send(kQuestionsFd, &question, sizeof(question), MSG_NOSIGNAL)) < 0 ||
@@ -21,32 +21,32 @@ Result<Answer> Authority::Ask(const Question& question) {
   return answer;
 }
 
-Error Authority::ReportLimit(const Arrival& arrival, std::string detail) {
-  std::ignore = Ask({arrival.caller});
+Error DaemonChannel::ReportLimit(const AcceptedConnection& accepted, std::string detail) {
+  std::ignore = Ask({accepted.caller});
   Error error = Denial("limit", "EPERM", "", "");
   error.detail = std::move(detail);
   return error;
 }
 
-bool Authority::IsGone(const Arrival& arrival) const {
-  const cf_sandbox& entry = sandboxes_[arrival.slot];
-  return Load(entry.id) != arrival.caller.sandbox_id || Load(entry.destroyed_at) != kNever;
+bool DaemonChannel::IsGone(const AcceptedConnection& accepted) const {
+  const cf_sandbox& entry = sandboxes_[accepted.slot];
+  return Load(entry.id) != accepted.caller.sandbox_id || Load(entry.destroyed_at) != kNever;
 }
 
-bool Authority::Holds(const Arrival& arrival, const Answer& answer) const {
-  const cf_sandbox& entry = sandboxes_[arrival.slot];
+bool DaemonChannel::Holds(const AcceptedConnection& accepted, const Answer& answer) const {
+  const cf_sandbox& entry = sandboxes_[accepted.slot];
   return answer.reason.Get().empty() && BootNow() < answer.until &&
-         Load(entry.changed) <= answer.fence && Load(entry.id) == arrival.caller.sandbox_id;
+         Load(entry.changed) <= answer.fence && Load(entry.id) == accepted.caller.sandbox_id;
 }
 
-Permit::Permit(Authority& authority, const Arrival& arrival, const Scope& destination)
-    : authority_(authority), arrival_(arrival), question_{arrival.caller} {
+Permit::Permit(DaemonChannel& daemon, const AcceptedConnection& accepted, const Scope& destination)
+    : daemon_(daemon), accepted_(accepted), question_{accepted.caller} {
   question_.destination.Set(FormatScope(destination));
 }
 
 Result<> Permit::Check() {
-  if (authority_.Holds(arrival_, answer_)) return {};
-  CF_ASSIGN(answer_, authority_.Ask(question_));
+  if (daemon_.Holds(accepted_, answer_)) return {};
+  CF_ASSIGN(answer_, daemon_.Ask(question_));
   if (answer_.reason.Get().empty()) return {};
   const bool named = answer_.capability != 0;
   return Failure(Denial(answer_.reason.Get(), named ? "EACCES" : "EPERM",

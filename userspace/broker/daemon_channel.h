@@ -9,17 +9,17 @@
 namespace capfence::broker {
 
 // The way to the daemon, which all streams share.
-class Authority {
+class DaemonChannel {
  public:
-  explicit Authority(std::span<const cf_sandbox> sandboxes) : sandboxes_(sandboxes) {}
+  explicit DaemonChannel(std::span<const cf_sandbox> sandboxes) : sandboxes_(sandboxes) {}
 
   Result<Answer> Ask(const Question& question);
   // It records a denial, and returns it.
-  Error ReportLimit(const Arrival& arrival, std::string detail);
+  Error ReportLimit(const AcceptedConnection& accepted, std::string detail);
 
-  bool IsGone(const Arrival& arrival) const;
+  bool IsGone(const AcceptedConnection& accepted) const;
   // The test by which a task keeps what it remembers: see docs/caches.md.
-  bool Holds(const Arrival& arrival, const Answer& answer) const;
+  bool Holds(const AcceptedConnection& accepted, const Answer& answer) const;
 
  private:
   std::span<const cf_sandbox> sandboxes_;
@@ -28,7 +28,7 @@ class Authority {
 
 class Permit {
  public:
-  Permit(Authority& authority, const Arrival& arrival, const Scope& destination);
+  Permit(DaemonChannel& daemon, const AcceptedConnection& accepted, const Scope& destination);
 
   // Fails with `denied`. It asks the daemon only if the last answer may no longer hold.
   Result<> Check();
@@ -38,8 +38,8 @@ class Permit {
   void Settle(const NetScope& address);
 
  private:
-  Authority& authority_;
-  const Arrival& arrival_;
+  DaemonChannel& daemon_;
+  const AcceptedConnection& accepted_;
   Question question_;
   Answer answer_;
 };

@@ -37,8 +37,8 @@ Result<> Proxy(Words words) {
   if (memory == MAP_FAILED) return FailErrno("map cf_sandboxes");
   close(kSandboxesFd);
   CF_TRY(Confine(words));
-  Authority authority({static_cast<const cf_sandbox*>(memory), slots});
-  RunProxy(authority);
+  DaemonChannel daemon({static_cast<const cf_sandbox*>(memory), slots});
+  RunProxy(daemon);
   _exit(0);  // Streams are still running.
 }
 

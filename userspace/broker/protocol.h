@@ -15,7 +15,7 @@ namespace capfence::broker {
 inline constexpr const char* kProgramName = "capfence-broker";
 
 // `capfence-broker proxy UID GID FILTER SLOTS` starts with these.
-inline constexpr int kArrivalsFd = 3;
+inline constexpr int kConnectionsFd = 3;
 inline constexpr int kQuestionsFd = 4;
 // cf_sandboxes. The kernel maps no read-only descriptor of a map, so the broker maps this one for
 // reading and closes it while it is still root. Such a mapping can never be made writable.
@@ -26,7 +26,7 @@ inline constexpr int kSandboxesFd = 5;
 inline constexpr int kGuestFd = 3;
 
 // It comes with the descriptor of a client's connection.
-struct Arrival {
+struct AcceptedConnection {
   cf_caller caller;
   uint64_t family = 0;
   uint64_t slot = 0;

@@ -6,21 +6,21 @@
 #include <memory>
 #include <thread>
 
+#include "broker/connection_limits.h"
 #include "broker/heads.h"
 #include "broker/stream.h"
-#include "broker/connection_limits.h"
 
 namespace capfence::broker {
 namespace {
 
-bool Receive(Arrival& arrival, Fd& client) {
-  iovec data{&arrival, sizeof(arrival)};
+bool Receive(AcceptedConnection& accepted, Fd& client) {
+  iovec data{&accepted, sizeof(accepted)};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
   msghdr message{.msg_iov = &data,
                  .msg_iovlen = 1,
                  .msg_control = control.data(),
                  .msg_controllen = control.size()};
-  if (TEMP_FAILURE_RETRY(recvmsg(kArrivalsFd, &message, MSG_CMSG_CLOEXEC)) != sizeof(arrival))
+  if (TEMP_FAILURE_RETRY(recvmsg(kConnectionsFd, &message, MSG_CMSG_CLOEXEC)) != sizeof(accepted))
     return false;
   int fd = -1;
   if (const cmsghdr* header = CMSG_FIRSTHDR(&message))
@@ -39,25 +39,25 @@ void TurnAway(const Fd& client, const Error& error) {
 
 }  // namespace
 
-void RunProxy(Authority& authority) {
-  const auto tally = std::make_shared<Tally>();
-  Arrival arrival{};
+void RunProxy(DaemonChannel& daemon) {
+  const auto limits = std::make_shared<ConnectionLimits>();
+  AcceptedConnection accepted{};
   while (true) {
     Fd client;
-    if (!Receive(arrival, client)) return;
+    if (!Receive(accepted, client)) return;
     if (!client) continue;
-    if (const Result<> admitted = tally->Admit(arrival); !admitted) {
-      TurnAway(client, authority.ReportLimit(arrival, admitted.error().detail));
+    if (const Result<> admitted = limits->Acquire(accepted); !admitted) {
+      TurnAway(client, daemon.ReportLimit(accepted, admitted.error().detail));
       continue;
     }
     try {
-      std::thread([&authority, tally, arrival, client = std::move(client)] {
-        ServeStream(authority, arrival, client);
-        tally->Release(arrival);
+      std::thread([&daemon, limits, accepted, client = std::move(client)] {
+        ServeStream(daemon, accepted, client);
+        limits->Release(accepted);
       }).detach();
     } catch (const std::system_error&) {
-      tally->Release(arrival);
-      authority.ReportLimit(arrival, "");
+      limits->Release(accepted);
+      daemon.ReportLimit(accepted, "");
     }
   }
 }

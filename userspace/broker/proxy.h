@@ -6,6 +6,6 @@
 namespace capfence::broker {
 
 // Serves the connections that the daemon passes on, and returns when the daemon has gone.
-void RunProxy(Authority& authority);
+void RunProxy(DaemonChannel& daemon);
 
 }  // namespace capfence::broker

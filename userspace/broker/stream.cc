@@ -85,11 +85,11 @@ Result<ProxyRequest> ReadRequest(Wire& wire, bool socks) {
   return ProxyRequest{std::move(destination)};
 }
 
-Result<> Serve(Authority& authority, const Arrival& arrival, const Fd& client, Wire& wire,
-               bool socks) {
+Result<> Serve(DaemonChannel& daemon, const AcceptedConnection& accepted, const Fd& client,
+               Wire& wire, bool socks) {
   CF_ASSIGN(const ProxyRequest request, ReadRequest(wire, socks));
   CF_ASSIGN(const Scope destination, ParseDestination(Class::kNetConnect, request.destination));
-  Permit permit(authority, arrival, destination);
+  Permit permit(daemon, accepted, destination);
   CF_ASSIGN(const Fd server, Reach(destination, permit));
   CF_TRY(permit.Check());
   const int on = 1;
@@ -100,20 +100,20 @@ Result<> Serve(Authority& authority, const Arrival& arrival, const Fd& client, W
                                              : Flow{"", LastResponse()};
   Relay(client.get(), server.get(), {request.head + wire.TakeBuffered()}, inward,
         [&](bool sending) {
-          return sending ? permit.Check().has_value() : !authority.IsGone(arrival);
+          return sending ? permit.Check().has_value() : !daemon.IsGone(accepted);
         });
   return {};
 }
 
 }  // namespace
 
-void ServeStream(Authority& authority, const Arrival& arrival, const Fd& client) {
+void ServeStream(DaemonChannel& daemon, const AcceptedConnection& accepted, const Fd& client) {
   Wire wire(client.get(), kPatienceSeconds);
   const bool socks = wire.Peek() == kSocksVersion;
-  Result<> served = Serve(authority, arrival, client, wire, socks);
+  Result<> served = Serve(daemon, accepted, client, wire, socks);
   if (served) return;
   Error& error = served.error();
-  if (error.code == Code::kLimit) error = authority.ReportLimit(arrival, error.detail);
+  if (error.code == Code::kLimit) error = daemon.ReportLimit(accepted, error.detail);
   wire.SignOff(socks ? SocksFailure(error) : ProblemResponse(error));
 }
 

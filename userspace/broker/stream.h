@@ -6,6 +6,6 @@
 
 namespace capfence::broker {
 
-void ServeStream(Authority& authority, const Arrival& arrival, const Fd& client);
+void ServeStream(DaemonChannel& daemon, const AcceptedConnection& accepted, const Fd& client);
 
 }  // namespace capfence::broker

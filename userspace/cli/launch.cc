@@ -135,14 +135,14 @@ Result<> Confine(const Client& client, const Plan& plan) {
 }
 
 // Returns only in the child. The parent ends as the child did, and the sandbox of a `run` with it.
-Result<> StayBehind(const Client& client, const Plan& plan, const std::optional<Lesson>& lesson,
-                    bool as_json) {
+Result<> StayBehind(const Client& client, const Plan& plan,
+                    const std::optional<ProfileRecorder>& recorder, bool as_json) {
   std::vector<int> given = plan.kept;
   std::erase(given, STDERR_FILENO);
-  if (lesson) std::erase(given, STDOUT_FILENO);
+  if (recorder) std::erase(given, STDOUT_FILENO);
   CF_ASSIGN(const std::optional<int> status, ForkAndWait(given));
   if (!status) return {};
-  if (lesson) CF_TRY(lesson->Write(client, plan.sandbox, as_json));
+  if (recorder) CF_TRY(recorder->Write(client, plan.sandbox, as_json));
   if (plan.in_existing) {
     // By its answer, nothing that the command has left behind is still reading the terminal.
     std::ignore = client.typed().GetSandbox(plan.sandbox);
@@ -165,17 +165,17 @@ Result<> Prepare(const Client& client, const Arguments& arguments, bool as_json)
   if (!plan.inside || !arguments.launch.user.empty()) {
     CF_ASSIGN(plan.user, ChooseUser(arguments.launch.user));
   }
-  std::optional<Lesson> lesson;
+  std::optional<ProfileRecorder> recorder;
   if (arguments.command == Command::kLearn) {
-    CF_ASSIGN(lesson, Lesson::Prepare(client, arguments));
+    CF_ASSIGN(recorder, ProfileRecorder::Prepare(client, arguments));
   }
   CF_ASSIGN(plan.sandbox, ChooseSandbox(client, arguments));
-  if (lesson || isatty(plan.in_existing ? STDIN_FILENO : STDERR_FILENO) != 0) {
-    CF_TRY(StayBehind(client, plan, lesson, as_json));
+  if (recorder || isatty(plan.in_existing ? STDIN_FILENO : STDERR_FILENO) != 0) {
+    CF_TRY(StayBehind(client, plan, recorder, as_json));
   }
   // Standard output is for the profile.
-  if (lesson && (arguments.file.empty() || as_json)) dup2(STDERR_FILENO, STDOUT_FILENO);
-  lesson.reset();
+  if (recorder && (arguments.file.empty() || as_json)) dup2(STDERR_FILENO, STDOUT_FILENO);
+  recorder.reset();
   if (!arguments.launch.keep_env) ClearEnvironment();
   CF_TRY(Confine(client, plan));
   return SetVariables(variables);

@@ -67,27 +67,28 @@ Result<std::pair<uint16_t, uint16_t>> EphemeralPorts() {
 
 }  // namespace
 
-Result<Lesson> Lesson::Prepare(const Client& client, const Arguments& arguments) {
+Result<ProfileRecorder> ProfileRecorder::Prepare(const Client& client, const Arguments& arguments) {
   CF_TRY(CheckName("profile", arguments.profile));
   CF_ASSIGN(const json::object status, client.Get(Target("/v1/status")));
   if (!status.contains("audit_seq"))
     return Fail(Code::kForbidden, "only the operator can learn a profile");
-  Lesson lesson;
-  lesson.profile_ = arguments.profile;
-  lesson.path_ = arguments.file;
-  lesson.first_seq_ = NumberAt(status, "audit_seq");
-  if (!lesson.path_.empty()) {
-    lesson.file_.Reset(open(lesson.path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0644));
-    if (!lesson.file_) return FailErrno("open {}", lesson.path_);
+  ProfileRecorder recorder;
+  recorder.profile_ = arguments.profile;
+  recorder.path_ = arguments.file;
+  recorder.first_seq_ = NumberAt(status, "audit_seq");
+  if (!recorder.path_.empty()) {
+    recorder.file_.Reset(open(recorder.path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0644));
+    if (!recorder.file_) return FailErrno("open {}", recorder.path_);
   }
   // Files get their times from a clock that lags by up to one tick.
   constexpr useconds_t kTick = 10'000;
   usleep(kTick);
-  clock_gettime(CLOCK_REALTIME_COARSE, &lesson.start_);
-  return lesson;
+  clock_gettime(CLOCK_REALTIME_COARSE, &recorder.start_);
+  return recorder;
 }
 
-Result<> Lesson::Write(const Client& client, const std::string& sandbox, bool as_json) const {
+Result<> ProfileRecorder::Write(const Client& client, const std::string& sandbox,
+                                bool as_json) const {
   CF_ASSIGN(const json::object view, client.Get(Target("/v1/sandboxes").Segment(sandbox)));
   CF_ASSIGN(const Seen seen, ReadUses(client, sandbox, first_seq_));
   CF_ASSIGN(const json::object status, client.Get(Target("/v1/status")));

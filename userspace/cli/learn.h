@@ -9,10 +9,10 @@
 
 namespace capfence::cli {
 
-class Lesson {
+class ProfileRecorder {
  public:
   // Fails now if the profile would have nowhere to go.
-  static Result<Lesson> Prepare(const Client& client, const Arguments& arguments);
+  static Result<ProfileRecorder> Prepare(const Client& client, const Arguments& arguments);
 
   // Once the command has ended, and while its sandbox still lives.
   Result<> Write(const Client& client, const std::string& sandbox, bool as_json) const;

@@ -142,14 +142,14 @@ class Adviser {
   // Prerequisites come first, since nothing can be granted before them.
   std::vector<Grant> Needed(const Grant& grant, const Verdict& verdict) const {
     std::vector<Grant> needed;
-    const Standing standing = StandingOf(graph_, sandbox_);
-    const ClassSet missing = standing.MissingPrerequisites(grant.cls, now_);
+    const EffectivePolicy effective = EffectivePolicyOf(graph_, sandbox_);
+    const ClassSet missing = effective.MissingPrerequisites(grant.cls, now_);
     for (const Class cls : kAllClasses) {
-      const std::vector<Scope>& allowed = (*standing.ceiling)[cls].scopes.allow;
+      const std::vector<Scope>& allowed = (*effective.ceiling)[cls].scopes.allow;
       if (missing[IndexOf(cls)] && !allowed.empty()) needed.push_back({cls, allowed.front()});
     }
     std::ranges::sort(needed, {}, [&](const Grant& one) {
-      return std::pair((*standing.ceiling)[one.cls].prerequisites.count(), one.cls);
+      return std::pair((*effective.ceiling)[one.cls].prerequisites.count(), one.cls);
     });
     if (verdict.reason != "prerequisite_missing") needed.push_back(grant);
     if (grant.cls == Class::kFsExec &&

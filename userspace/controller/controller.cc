@@ -37,7 +37,7 @@ Result<Change> Controller::Commit(Change change, Caller caller) {
   CF_TRY(StoreWaiting());
   CF_TRY(reporter_.CheckRoom(change));
   CF_TRY(MakeRoom(change, touched.size()));
-  if (make_receipt_) change.receipt = make_receipt_(change);
+  if (make_receipt_) change.idempotency = make_receipt_(change);
   ReportLaunches();
   feed_.Move();  // Keeps the log close to the order of the fence.
   Checkpoint("reserved");
@@ -61,7 +61,7 @@ Result<Change> Controller::Commit(Change change, Caller caller) {
   sweeper_.Review();
   ReportPauses();
   if (make_receipt_ && (change.fence != planned || !change.paused.empty()))
-    KeepReceipt(make_receipt_(change));
+    KeepIdempotencyRecord(make_receipt_(change));
   return change;
 }
 
@@ -74,7 +74,8 @@ Result<Change> Controller::RefuseIfEnded(Change made, Caller caller) {
   if (ended == made.minted.end()) return made;
   const Fence ended_at = graph_.capabilities().at(ended->id).revoked_at;
   make_receipt_ = nullptr;
-  if (made.receipt) StoreSoon([this, key = made.receipt->key] { return store_.DropReceipt(key); });
+  if (made.idempotency)
+    StoreSoon([this, key = made.idempotency->key] { return store_.DropIdempotencyRecord(key); });
   for (const Sandbox& created : made.sandboxes) {
     const Sandbox* live = graph_.LiveSandbox(created.id);
     if (live != nullptr) CF_TRY(CommitDestroy({live}, caller));
@@ -113,12 +114,12 @@ std::vector<MapUse> Controller::UseOfMaps() const {
   return use;
 }
 
-Result<Change> Controller::WithReceipt(Receipt receipt,
-                                       const std::function<std::string(const Change&)>& render,
-                                       const std::function<Result<Change>()>& action) {
+Result<Change> Controller::WithIdempotencyRecord(
+    IdempotencyRecord receipt, const std::function<std::string(const Change&)>& render,
+    const std::function<Result<Change>()>& action) {
   make_receipt_ = [&](const Change& change) {
     receipt.reply = render(change);
-    receipt.expires = BootNow() + Store::kReceiptLifetime;
+    receipt.expires = BootNow() + Store::kIdempotencyLifetime;
     const std::lock_guard lock(graph_.mutex());
     receipt_keys_.Add(receipt.key);
     return receipt;
@@ -314,8 +315,8 @@ Result<Change> Controller::Delegate(std::string_view token, std::string_view rec
   if (caller != nullptr) ForgetEmptySandboxes();
   request.terms.resolve = FollowerFor(caller);
   const Result<const Sandbox*> sandbox = FindSandbox(graph_, caller, receiver);
-  const Result<Presented> presented = Present(graph_, keys_, token, caller);
-  Result<Change> change = presented.and_then([&](const Presented& parent) -> Result<Change> {
+  const Result<AuthenticToken> presented = AuthenticateToken(graph_, keys_, token, caller);
+  Result<Change> change = presented.and_then([&](const AuthenticToken& parent) -> Result<Change> {
     if (caller != nullptr && sandbox.value_or(caller) == caller) return NotBeneath(*caller);
     if (!sandbox) return Failure(sandbox.error());
     CF_ASSIGN(Change plan, PlanDelegate(graph_, parent, **sandbox, request, BootNow()));
@@ -333,8 +334,8 @@ Result<Change> Controller::Delegate(std::string_view token, std::string_view rec
 }
 
 // Not the detail, which can quote a request, in which a token may be out of place.
-void Controller::ReportRefusal(const Error& error, const Sandbox* receiver, const Presented* token,
-                               Caller caller) {
+void Controller::ReportRefusal(const Error& error, const Sandbox* receiver,
+                               const AuthenticToken* token, Caller caller) {
   std::vector<Fact> facts = {{"code", std::string(TraitsOf(error.code).name)}};
   if (receiver != nullptr) Extend(facts, FactsOf(*receiver));
   if (token != nullptr) {
@@ -359,9 +360,9 @@ Result<Change> Controller::RetireKey(uint64_t id) {
   return Commit(std::move(change));
 }
 
-Result<Presented> Controller::Remint(std::string_view token, std::string_view receiver,
-                                     Caller caller) {
-  CF_ASSIGN(const Presented old, Present(graph_, keys_, token, caller));
+Result<AuthenticToken> Controller::Remint(std::string_view token, std::string_view receiver,
+                                          Caller caller) {
+  CF_ASSIGN(const AuthenticToken old, AuthenticateToken(graph_, keys_, token, caller));
   const Result<const Sandbox*> found = FindSandbox(graph_, caller, receiver);
   if (!found && caller != nullptr) return NotBeneath(*caller);
   CF_ASSIGN(const Sandbox* sandbox, found);
@@ -370,10 +371,10 @@ Result<Presented> Controller::Remint(std::string_view token, std::string_view re
   Extend(facts,
          {{"capability", FormatCapabilityId(old.capability->id)}, {"token_epoch", old.epoch}});
   reporter_.Report("remint", std::move(facts), caller);
-  return Presented{old.capability, sandbox->epoch};
+  return AuthenticToken{old.capability, sandbox->epoch};
 }
 
-Result<Launch> Controller::Admit(const Sandbox& sandbox) {
+Result<Launch> Controller::MakeLaunchPlan(const Sandbox& sandbox) {
   CF_ASSIGN(const std::string* filter, FilterOf(graph_.epochs().At(sandbox.epoch)));
   constexpr size_t kLaunchesPerSweep = 256;
   if (++launches_since_sweep_ == kLaunchesPerSweep) {
@@ -398,7 +399,7 @@ Result<Launch> Controller::PrepareLaunch(std::string_view name, int launcher_pid
     return Fail(Code::kForbidden, "only the operator can put off enforcement");
   if (caller == nullptr && !enforce_at) CF_TRY(CheckSameFiles(*this, sandbox, launcher_pid));
   if (caller == nullptr) CF_TRY(KeepPins());
-  CF_ASSIGN(Launch launch, Admit(sandbox));
+  CF_ASSIGN(Launch launch, MakeLaunchPlan(sandbox));
   if (enforce_at) {
     CF_ASSIGN(launch.filter, CompileJailerFilter(graph_.epochs().SyscallsOf(sandbox.epoch)));
   }

@@ -12,12 +12,12 @@
 
 #include "controller/denial_feed.h"
 #include "controller/events.h"
+#include "controller/idempotency_keys.h"
 #include "controller/journal.h"
 #include "controller/launches.h"
 #include "controller/lifetimes.h"
 #include "controller/networks.h"
 #include "controller/own_addresses.h"
-#include "controller/idempotency_keys.h"
 #include "controller/reporter.h"
 #include "controller/scratch.h"
 #include "controller/sweeper.h"
@@ -68,12 +68,12 @@ struct Extras {
 };
 
 // A connection that the broker is asked to make or to go on with.
-struct Errand {
+struct ConnectQuery {
   std::optional<Scope> destination;  // None if the broker has refused it for one of its limits.
   std::vector<NetScope> addresses;   // Where a host name led.
 };
 
-struct Ruling {
+struct ConnectVerdict {
   Verdict verdict;
   std::vector<bool> reachable;  // For each address.
 };
@@ -89,7 +89,7 @@ struct UrgentRequest {
   CapabilityId capability = 0;
   Selection selection;
   SandboxId caller = 0;  // 0 for the operator.
-  std::optional<Receipt> receipt;
+  std::optional<IdempotencyRecord> receipt;
   std::function<std::string(const Change&)> render;  // The reply.
 };
 
@@ -163,19 +163,19 @@ class Controller {
 
   // Has the commit that `action` makes record its receipt, with the reply that `render` gives for
   // the change before it is applied.
-  Result<Change> WithReceipt(Receipt receipt,
-                             const std::function<std::string(const Change&)>& render,
-                             const std::function<Result<Change>()>& action);
-  Result<std::optional<Receipt>> FindReceipt(std::string_view key) {
-    return store_.FindReceipt(key, BootNow());
+  Result<Change> WithIdempotencyRecord(IdempotencyRecord receipt,
+                                       const std::function<std::string(const Change&)>& render,
+                                       const std::function<Result<Change>()>& action);
+  Result<std::optional<IdempotencyRecord>> FindIdempotencyRecord(std::string_view key) {
+    return store_.FindIdempotencyRecord(key, BootNow());
   }
 
   // These change nothing, but may leave a record.
-  Result<Presented> Remint(std::string_view token, std::string_view receiver, Caller caller);
+  Result<AuthenticToken> Remint(std::string_view token, std::string_view receiver, Caller caller);
   // With `enforce_at`, it is for a launcher that builds namespaces before it executes that.
   Result<Launch> PrepareLaunch(std::string_view name, int launcher_pid, Caller caller,
                                const std::optional<std::string>& enforce_at);
-  Ruling Rule(const cf_caller& caller, const Errand& errand);
+  ConnectVerdict JudgeConnect(const cf_caller& caller, const ConnectQuery& query);
 
   // For the fleet, in federation.cc.
 
@@ -194,13 +194,13 @@ class Controller {
   Result<Change> RevokeImports(const std::vector<CapabilityId>& imports);
   void Report(std::string event, std::vector<Fact> facts);
   // Either pointer may be null.
-  void ReportRefusal(const Error& error, const Sandbox* receiver, const Presented* token,
+  void ReportRefusal(const Error& error, const Sandbox* receiver, const AuthenticToken* token,
                      Caller caller);
   // For a reply that is complete only after its commit, or that has none on this host.
-  void KeepReceipt(Receipt receipt);
+  void KeepIdempotencyRecord(IdempotencyRecord receipt);
 
   // For the daemon's own helpers, whose launches are not recorded.
-  Result<Launch> Admit(const Sandbox& sandbox);
+  Result<Launch> MakeLaunchPlan(const Sandbox& sandbox);
   // Puts a process under the limits of the sandbox's family, if that has any.
   Result<> ApplyLimits(const Sandbox& sandbox, int pid) const;
   Slot SlotOf(const Sandbox& sandbox) const { return mirror_.SlotOf(sandbox.id); }
@@ -250,7 +250,7 @@ class Controller {
 
   // In housekeeping.cc.
   void Warn(const Result<>& outcome);  // But not of the same thing twice in a row.
-  void DropExpiredReceipts();
+  void DropExpiredIdempotencyRecords();
   void Kill(const std::set<SandboxId>& doomed) const;
   void KillDoomed();
   void ReportLaunches();
@@ -279,7 +279,7 @@ class Controller {
   Sweeper sweeper_;
   Launches launches_;
   std::unique_ptr<HostLogGuard> host_log_;
-  ReceiptKeys receipt_keys_;
+  IdempotencyKeys receipt_keys_;
   ScratchFolders scratch_;
   Networks networks_;
   OwnAddresses own_addresses_;
@@ -291,7 +291,7 @@ class Controller {
   std::set<SandboxId> doomed_;  // Destroyed, and not yet forgotten.
   BootTime next_kill_ = 0;
   BootTime next_receipt_sweep_ = 0;
-  std::function<Receipt(const Change&)> make_receipt_;
+  std::function<IdempotencyRecord(const Change&)> make_receipt_;
   std::function<Result<>(const Change&)> gate_;
   size_t launches_since_sweep_ = 0;
   std::function<Result<>()> remake_folders_;

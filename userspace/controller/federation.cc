@@ -69,13 +69,13 @@ void Controller::Report(std::string event, std::vector<Fact> facts) {
   reporter_.Report(std::move(event), std::move(facts));
 }
 
-void Controller::KeepReceipt(Receipt receipt) {
-  receipt.expires = BootNow() + Store::kReceiptLifetime;
+void Controller::KeepIdempotencyRecord(IdempotencyRecord receipt) {
+  receipt.expires = BootNow() + Store::kIdempotencyLifetime;
   {
     const std::lock_guard lock(graph_.mutex());
     receipt_keys_.Add(receipt.key);
   }
-  if (const Result<> kept = store_.KeepReceipt(receipt); !kept) {
+  if (const Result<> kept = store_.KeepIdempotencyRecord(receipt); !kept) {
     spdlog::warn("{}", kept.error().detail);
   }
 }

@@ -128,7 +128,7 @@ void Controller::Tidy() {
   ReportLaunches();
   feed_.ReportCounts(false);
   reporter_.Flush();
-  DropExpiredReceipts();
+  DropExpiredIdempotencyRecords();
   MentionClockStep();
   ForgetDeadCapabilities();
   DetachTerminals();
@@ -147,17 +147,17 @@ void Controller::TidySlowly() {
   sweeper_.Review();
   GuardHostLog();
   launches_.Tidy([&](SandboxId id) { return graph_.sandboxes().contains(id); });
-  ReceiptKeys::Hashes expired;
+  IdempotencyKeys::Hashes expired;
   const std::lock_guard lock(graph_.mutex());
   expired = receipt_keys_.Age(BootNow());
 }
 
-void Controller::DropExpiredReceipts() {
+void Controller::DropExpiredIdempotencyRecords() {
   constexpr BootTime kMinute = BootTime{60} * 1'000'000'000;
   const BootTime now = BootNow();
   if (now < next_receipt_sweep_) return;
   next_receipt_sweep_ = now + kMinute;
-  if (const auto dropped = store_.DropExpiredReceipts(now); !dropped) {
+  if (const auto dropped = store_.DropExpiredIdempotencyRecords(now); !dropped) {
     spdlog::warn("{}", dropped.error().detail);
   }
 }

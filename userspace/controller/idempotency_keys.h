@@ -9,7 +9,7 @@
 
 namespace capfence {
 
-class ReceiptKeys {
+class IdempotencyKeys {
  public:
   using Hashes = std::set<size_t>;
 
@@ -21,7 +21,7 @@ class ReceiptKeys {
   }
   // Returns those whose receipts have expired, to be freed outside the mutex.
   Hashes Age(BootTime now) {
-    if (now < aged_at_ + Store::kReceiptLifetime) return {};
+    if (now < aged_at_ + Store::kIdempotencyLifetime) return {};
     aged_at_ = now;
     return std::exchange(older_, std::exchange(newer_, {}));
   }

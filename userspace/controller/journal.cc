@@ -20,7 +20,7 @@ static_assert(CF_PENDING_BYTES / kSmallestEntry <= Store::kMostUnrecorded);
 
 std::string EncodeEntry(const Journal::Entry& entry) {
   const Change& change = entry.change;
-  const Receipt receipt = change.receipt.value_or(Receipt());
+  const IdempotencyRecord record = change.idempotency.value_or(IdempotencyRecord());
   std::vector<std::string> targets;
   targets.reserve(entry.restriction.targets.size());
   for (const uint64_t target : entry.restriction.targets) targets.push_back(std::to_string(target));
@@ -28,10 +28,10 @@ std::string EncodeEntry(const Journal::Entry& entry) {
                       {"targets", std::move(targets)},
                       {"fence", change.fence},
                       {"event", change.event},
-                      {"receipt_key", EncodeBase64Url(receipt.key)},
-                      {"request", EncodeBase64Url(BytesOf(receipt.request))},
-                      {"reply", receipt.reply},
-                      {"receipt_expires", receipt.expires}}) +
+                      {"receipt_key", EncodeBase64Url(record.key)},
+                      {"request", EncodeBase64Url(BytesOf(record.request))},
+                      {"reply", record.reply},
+                      {"receipt_expires", record.expires}}) +
          EncodeFacts(change.facts);
 }
 
@@ -44,13 +44,11 @@ Journal::Entry DecodeEntry(std::string_view blob) {
   for (const std::string& target : ValueOf<std::vector<std::string>>(facts, "targets")) {
     entry.restriction.targets.push_back(ParseUnsigned(target).value_or(0));
   }
-  Receipt receipt{.key = DecodeBase64Url(text("receipt_key")).value_or(""),
-                  .reply = text("reply"),
-                  .expires = number("receipt_expires")};
-  DecodeBase64Url(text("request"))
-      .value_or("")
-      .copy(receipt.request.data(), receipt.request.size());
-  if (!receipt.key.empty()) entry.change.receipt = std::move(receipt);
+  IdempotencyRecord record{.key = DecodeBase64Url(text("receipt_key")).value_or(""),
+                           .reply = text("reply"),
+                           .expires = number("receipt_expires")};
+  DecodeBase64Url(text("request")).value_or("").copy(record.request.data(), record.request.size());
+  if (!record.key.empty()) entry.change.idempotency = std::move(record);
   return entry;
 }
 

@@ -223,7 +223,7 @@ Result<std::vector<Change>> Controller::ReplayJournal() {
     Change change = Replan(entry);
     StoreSoon([this, change] { return store_.RecordUrgent(change); });
     graph_.Apply(change);
-    if (change.receipt) receipt_keys_.Add(change.receipt->key);
+    if (change.idempotency) receipt_keys_.Add(change.idempotency->key);
     const auto later = std::ranges::upper_bound(commits, change.fence, {}, &Change::fence);
     commits.insert(later, std::move(change));
   }
@@ -233,7 +233,7 @@ Result<std::vector<Change>> Controller::ReplayJournal() {
 Result<> Controller::Resume(const std::vector<Fact>& raised) {
   graph_.SetLease(Observe(mirror_.config().lease));
   graph_.SetEpochLoader([this](EpochNumber number) { return store_.LoadEpoch(number); });
-  CF_TRY(store_.ListReceiptKeys([&](const std::string& key) { receipt_keys_.Add(key); }));
+  CF_TRY(store_.ListIdempotencyKeys([&](const std::string& key) { receipt_keys_.Add(key); }));
   CF_ASSIGN(const std::vector<Change> last, ReplayJournal());
   CF_TRY(mirror_.Recover(graph_));
   for (const auto& [id, sandbox] : graph_.sandboxes()) {

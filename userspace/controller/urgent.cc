@@ -54,8 +54,8 @@ std::optional<UrgentCommit> Controller::CommitUrgent(const UrgentRequest& reques
   change.fence = mirror_.fence() + 1;
   if (caller != nullptr) change.facts.push_back({"caller", caller->name});
   if (request.receipt) {
-    change.receipt = {request.receipt->key, request.receipt->request, request.render(change),
-                      start + Store::kReceiptLifetime};
+    change.idempotency = {request.receipt->key, request.receipt->request, request.render(change),
+                          start + Store::kIdempotencyLifetime};
   }
   const auto journal = [&] {
     Checkpoint("reserved");
@@ -63,7 +63,7 @@ std::optional<UrgentCommit> Controller::CommitUrgent(const UrgentRequest& reques
                                        {.fence = change.fence,
                                         .event = change.event,
                                         .facts = change.facts,
-                                        .receipt = change.receipt},
+                                        .idempotency = change.idempotency},
                                        BootNow() - start});
     Checkpoint("recorded");
     return kept;
@@ -118,7 +118,7 @@ Change Controller::Replan(Journal::Entry& entry) const {
           entry.change.facts, [&](const Fact& kept) { return kept.name == fact.name; }, fact);
   }
   change.facts = std::move(entry.change.facts);
-  change.receipt = std::move(entry.change.receipt);
+  change.idempotency = std::move(entry.change.idempotency);
   for (Sandbox& sandbox : change.sandboxes) {
     if (sandbox.destroyed()) sandbox.destroyed_at = change.fence;
   }

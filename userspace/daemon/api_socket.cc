@@ -2,27 +2,27 @@
 
 namespace capfence {
 
-Front::Front(boost::asio::io_context& io, Turns& turns, Backend& backend, Service service,
-             bool for_agents, bool in_fleet)
+ApiSocket::ApiSocket(boost::asio::io_context& io, RequestQueue& queue, Backend& backend,
+                     Service service, bool for_agents, bool in_fleet)
     : io_(io),
       controller_(backend.controller),
       for_agents_(for_agents),
-      urgent_(backend, io, turns, in_fleet) {
+      urgent_(backend, io, queue, in_fleet) {
   service.handler = std::bind_front(Dispatch, std::ref(backend));
   service.urgent = std::bind_front(&UrgentRequests::Take, &urgent_);
-  server_ = MakeServer(io, turns, std::move(service));
+  server_ = MakeServer(io, queue, std::move(service));
   thread_ = std::thread([this] {
     const auto even_when_idle = boost::asio::make_work_guard(io_);
     io_.run();
   });
 }
 
-Front::~Front() {
+ApiSocket::~ApiSocket() {
   io_.stop();
   thread_.join();
 }
 
-void Front::Listen(Fd listener) {
+void ApiSocket::Listen(Fd listener) {
   const auto serve = [this](Fd connection) {
     const Peer peer = for_agents_ ? IdentifyAgent(controller_.graph(),
                                                   controller_.callers().OnUnix(connection.get()))

@@ -13,14 +13,14 @@
 
 namespace capfence {
 
-class Front {
+class ApiSocket {
  public:
-  // `io` is for it alone, and must outlive the loop of `turns`.
-  Front(boost::asio::io_context& io, Turns& turns, Backend& backend, Service service,
-        bool for_agents, bool in_fleet);
-  Front(const Front&) = delete;
-  Front& operator=(const Front&) = delete;
-  ~Front();
+  // `io` is for it alone, and must outlive the loop of `queue`.
+  ApiSocket(boost::asio::io_context& io, RequestQueue& queue, Backend& backend, Service service,
+            bool for_agents, bool in_fleet);
+  ApiSocket(const ApiSocket&) = delete;
+  ApiSocket& operator=(const ApiSocket&) = delete;
+  ~ApiSocket();
 
   // In place of any earlier one. Open connections stay.
   void Listen(Fd listener);

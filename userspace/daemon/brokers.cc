@@ -27,8 +27,8 @@ Result<std::array<Fd, 2>> MakeChannel() {
   return std::array{Fd(ends[0]), Fd(ends[1])};
 }
 
-bool Pass(const Fd& channel, broker::Arrival arrival, int fd) {
-  iovec data{&arrival, sizeof(arrival)};
+bool Pass(const Fd& channel, broker::AcceptedConnection accepted, int fd) {
+  iovec data{&accepted, sizeof(accepted)};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(fd))> control{};
   const msghdr message{.msg_iov = &data,
                        .msg_iovlen = 1,
@@ -41,26 +41,26 @@ bool Pass(const Fd& channel, broker::Arrival arrival, int fd) {
 }
 
 // The broker reads what sandboxes send, so what it says is parsed as carefully.
-Errand ErrandOf(const broker::Question& question) {
+ConnectQuery QueryOf(const broker::Question& question) {
   const Result<Scope> destination =
       ParseDestination(Class::kNetConnect, question.destination.Get());
   if (!destination) return {};
-  Errand errand{*destination};
+  ConnectQuery query{*destination};
   for (const auto& text : question.addresses) {
     if (text.Get().empty()) break;
     const Result<Scope> address = ParseDestination(Class::kNetConnect, text.Get());
     if (!address || !std::holds_alternative<NetScope>(*address)) return {};
-    errand.addresses.push_back(std::get<NetScope>(*address));
+    query.addresses.push_back(std::get<NetScope>(*address));
   }
-  return errand;
+  return query;
 }
 
 // It counts as a request to the API.
 Result<> TakeTurn(Backend& backend, const cf_caller& caller) {
   const HttpRequest request{.peer = IdentifyAgent(backend.controller.graph(), caller)};
   const BootTime now = BootNow();
-  CF_TRY(backend.pacer.Admit(request.peer, now));
-  backend.pacer.Charge(request, now, now, 0);
+  CF_TRY(backend.rate_limiter.CheckRate(request.peer, now));
+  backend.rate_limiter.Charge(request, now, now, 0);
   return {};
 }
 
@@ -91,13 +91,13 @@ Result<pid_t> Brokers::Spawn(std::vector<std::string> words, const std::vector<i
   std::string no_search = "LOCALDOMAIN=.";  // A name means itself, and none in the host's domains.
   const std::array<char*, 2> environment = {no_search.data()};
 
-  const int end = broker::kArrivalsFd + static_cast<int>(fds.size());
+  const int end = broker::kConnectionsFd + static_cast<int>(fds.size());
   std::vector<Fd> moved;
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   int error = 0;
   for (const int fd : fds) {
-    const int number = broker::kArrivalsFd + static_cast<int>(moved.size());
+    const int number = broker::kConnectionsFd + static_cast<int>(moved.size());
     moved.emplace_back(fcntl(fd, F_DUPFD_CLOEXEC, end));
     if (error == 0) error = posix_spawn_file_actions_adddup2(&actions, moved.back().get(), number);
   }
@@ -118,14 +118,14 @@ Result<> Brokers::StartProxy() {
   if (!map) return FailErrno("open {}", path);
   CF_ASSIGN(const uint32_t slots, MaxEntries(map.get()));
   CF_ASSIGN(const std::string filter, CompileFilter(BuiltInSyscalls()));
-  CF_ASSIGN(auto arrivals, MakeChannel());
+  CF_ASSIGN(auto connections, MakeChannel());
   CF_ASSIGN(auto questions, MakeChannel());
   const std::string id = std::to_string(uid_);
   CF_ASSIGN(proxy_, Spawn({"proxy", id, id, EncodeBase64Url(filter), std::to_string(slots)},
-                          {arrivals[1].get(), questions[1].get(), map.get()}));
+                          {connections[1].get(), questions[1].get(), map.get()}));
   const int room = 4 << 20;  // For a burst of connections, while it starts.
-  setsockopt(arrivals[0].get(), SOL_SOCKET, SO_SNDBUFFORCE, &room, sizeof(room));
-  arrivals_ = std::move(arrivals[0]);
+  setsockopt(connections[0].get(), SOL_SOCKET, SO_SNDBUFFORCE, &room, sizeof(room));
+  connections_ = std::move(connections[0]);
   questions_ = WatchInput(io_, std::move(questions[0]), std::bind_front(&Brokers::Answer, this));
   return {};
 }
@@ -134,7 +134,7 @@ void Brokers::StopProxy() {
   if (proxy_ == 0) return;
   kill(proxy_, SIGKILL);
   children_.emplace(std::exchange(proxy_, 0), 0);
-  arrivals_.Reset();
+  connections_.Reset();
   questions_.reset();
 }
 
@@ -147,13 +147,14 @@ void Brokers::Answer(int questions) {
                  broker::kProgramName);
     return StopProxy();
   }
-  const Ruling ruling = backend_.controller.Rule(question.caller, ErrandOf(question));
-  broker::Answer answer{.capability = ruling.verdict.capability,
-                        .until = ruling.verdict.until,
+  const ConnectVerdict decision =
+      backend_.controller.JudgeConnect(question.caller, QueryOf(question));
+  broker::Answer answer{.capability = decision.verdict.capability,
+                        .until = decision.verdict.until,
                         .fence = backend_.controller.graph().fence()};
-  answer.reason.Set(ruling.verdict.reason);
-  for (size_t i = 0; i < ruling.reachable.size(); ++i)
-    answer.reachable |= uint64_t{ruling.reachable[i]} << i;
+  answer.reason.Set(decision.verdict.reason);
+  for (size_t i = 0; i < decision.reachable.size(); ++i)
+    answer.reachable |= uint64_t{decision.reachable[i]} << i;
   if (send(questions, &answer, sizeof(answer), MSG_NOSIGNAL) < 0) StopProxy();
 }
 
@@ -170,11 +171,11 @@ void Brokers::Proxy(const Fd& connection, const cf_caller& caller) {
   if (const Result<> turn = caller.pid == 0 ? TakeTurn(backend_, caller) : Result<>(); !turn) {
     return Refuse(connection, turn.error());
   }
-  const broker::Arrival arrival{caller, RootOf(controller.graph(), *sandbox).id,
-                                controller.SlotOf(*sandbox)};
-  if (proxy_ != 0 && Pass(arrivals_, arrival, connection.get())) return;
+  const broker::AcceptedConnection accepted{caller, RootOf(controller.graph(), *sandbox).id,
+                                            controller.SlotOf(*sandbox)};
+  if (proxy_ != 0 && Pass(connections_, accepted, connection.get())) return;
   if (proxy_ != 0 && errno != EPIPE && errno != ECONNRESET) {
-    controller.Rule(caller, {});
+    controller.JudgeConnect(caller, {});
     return Refuse(connection, {Code::kRateLimited, "the proxy is busy: try again"});
   }
   StopProxy();
@@ -182,7 +183,7 @@ void Brokers::Proxy(const Fd& connection, const cf_caller& caller) {
     spdlog::error("{}", started.error().detail);
     return Refuse(connection, started.error());
   }
-  Pass(arrivals_, arrival, connection.get());
+  Pass(connections_, accepted, connection.get());
 }
 
 Result<> Brokers::StartFileWorker(const Fd& connection, const cf_caller& caller,
@@ -200,7 +201,7 @@ Result<> Brokers::StartFileWorker(const Fd& connection, const cf_caller& caller,
     return Fail(Code::kRateLimited, "a guest has at most {} file requests at once", kMostWorkers);
   }
   CF_TRY(TakeTurn(backend_, caller));
-  CF_ASSIGN(const Launch launch, controller.Admit(sandbox));
+  CF_ASSIGN(const Launch launch, controller.MakeLaunchPlan(sandbox));
   const auto& [pin_dir, id, slot, epoch] = launch.ticket;
   using std::to_string;
   CF_ASSIGN(const pid_t worker,

@@ -37,7 +37,7 @@ class Brokers {
   std::string agent_socket_;
   size_t uid_;
   pid_t proxy_ = 0;
-  Fd arrivals_;
+  Fd connections_;
   Watch questions_;
   std::map<pid_t, SandboxId> children_;  // But for the running proxy. 0 for one that has stopped.
 };

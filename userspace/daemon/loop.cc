@@ -12,11 +12,11 @@
 
 #include <ranges>
 
-#include "api/server.h"
 #include "api/request_queue.h"
+#include "api/server.h"
 #include "daemon/api_socket.h"
-#include "daemon/sandbox_listeners.h"
 #include "daemon/membership.h"
+#include "daemon/sandbox_listeners.h"
 
 namespace capfence {
 namespace {
@@ -29,9 +29,9 @@ constexpr std::chrono::milliseconds kTick(100);
 
 class Chores {
  public:
-  Chores(asio::io_context& io, Controller& controller, Gatehouse& gatehouse)
+  Chores(asio::io_context& io, Controller& controller, SandboxListeners& listeners)
       : controller_(&controller),
-        gatehouse_(&gatehouse),
+        listeners_(&listeners),
         denials_(io, dup(controller.denials_fd())),
         exits_(io, dup(controller.exits_fd())),
         floods_(io, dup(controller.floods_fd())),
@@ -72,14 +72,14 @@ class Chores {
 
   void Tick() {
     controller_->Tidy();
-    gatehouse_->Tidy();
+    listeners_->Tidy();
     if (resting_) MoveDenials();
     timer_.expires_after(kTick);
     timer_.async_wait([this](const error_code&) { Tick(); });
   }
 
   Controller* controller_;
-  Gatehouse* gatehouse_;
+  SandboxListeners* listeners_;
   Watched denials_;
   Watched exits_;
   Watched floods_;
@@ -90,8 +90,8 @@ class Chores {
 // admin.sock and agent.sock, which are made again if they or the daemon's folders are removed.
 class Sockets {
  public:
-  Sockets(Controller& controller, Folders& folders, const std::string& run_dir, Front& admin,
-          Front& agent)
+  Sockets(Controller& controller, Folders& folders, const std::string& run_dir, ApiSocket& admin,
+          ApiSocket& agent)
       : controller_(controller),
         folders_(folders),
         sockets_{
@@ -119,7 +119,7 @@ class Sockets {
     for (auto& [socket, listener] : std::views::reverse(bound)) {
       if (listen(listener.get(), SOMAXCONN) != 0) return FailErrno("listen on {}", socket->path);
       socket->id = IdOfFile(socket->path);
-      socket->front->Listen(std::move(listener));
+      socket->api->Listen(std::move(listener));
     }
     return {};
   }
@@ -128,7 +128,7 @@ class Sockets {
   struct Socket {
     std::string path;
     mode_t mode;
-    Front* front;
+    ApiSocket* api;
     FileId id;
     bool IsInPlace() const { return id != FileId() && id == IdOfFile(path); }
   };
@@ -144,7 +144,7 @@ Result<> RunLoop(Backend& backend, Folders& folders, Fd metrics, const DaemonOpt
   constexpr size_t kLargestOfAgent = size_t{256} << 10;
   Controller& controller = backend.controller;
   asio::io_context admin_io(1), agent_io(1), io(1);
-  Turns turns(io);
+  RequestQueue queue(io);
   asio::signal_set stop(io, SIGTERM, SIGINT);
   stop.async_wait([&](const error_code&, int) { io.stop(); });
 
@@ -153,12 +153,14 @@ Result<> RunLoop(Backend& backend, Folders& folders, Fd metrics, const DaemonOpt
   getrlimit(RLIMIT_NOFILE, &files);
   const size_t connections = std::clamp<size_t>(files.rlim_cur / 4, 16, 8192);
   const bool in_fleet = !options.fleet.urls.empty();
-  Front admin(admin_io, turns, backend, {options.max_request_bytes, connections}, false, in_fleet);
-  Front agent(agent_io, turns, backend,
-              {std::min(options.max_request_bytes, kLargestOfAgent), connections}, true, in_fleet);
-  Gatehouse gatehouse(io, backend, options, agent.server());
-  backend.gates = &gatehouse;
-  Chores chores(io, controller, gatehouse);
+  ApiSocket admin(admin_io, queue, backend, {options.max_request_bytes, connections}, false,
+                  in_fleet);
+  ApiSocket agent(agent_io, queue, backend,
+                  {std::min(options.max_request_bytes, kLargestOfAgent), connections}, true,
+                  in_fleet);
+  SandboxListeners listeners(io, backend, options, agent.server());
+  backend.listeners = &listeners;
+  Chores chores(io, controller, listeners);
   Membership membership(io, backend);
   if (in_fleet) CF_TRY(membership.Join(options));
 
@@ -168,7 +170,7 @@ Result<> RunLoop(Backend& backend, Folders& folders, Fd metrics, const DaemonOpt
   Watch scrapes;
   if (metrics) {
     const Server server =
-        MakeServer(io, turns, {1, 16, std::bind_front(DispatchMetrics, std::cref(backend))});
+        MakeServer(io, queue, {1, 16, std::bind_front(DispatchMetrics, std::cref(backend))});
     scrapes = WatchListener(io, std::move(metrics),
                             [server](Fd connection) { server(std::move(connection), {}); });
   }

@@ -55,7 +55,7 @@ Result<> RunDaemon(const DaemonOptions& options) {
                                options.kernel_limits, options.scratch_dir, PrivatePaths(options),
                                options.run_dir + "/networks", options.log_dir + "/.high-water"},
                               metrics));
-  Backend backend{*controller, log, metrics, Pacer(RequestRate(options.kernel_limits))};
+  Backend backend{*controller, log, metrics, RateLimiter(RequestRate(options.kernel_limits))};
   CF_TRY(RunLoop(backend, folders, std::move(scrapes), options));
   controller->Stop();
   spdlog::info("stopped; the hooks in {} go on enforcing", options.pin_dir);

@@ -81,8 +81,8 @@ class SocketFile {
 
 }  // namespace
 
-Gatehouse::Gatehouse(boost::asio::io_context& io, Backend& backend, const DaemonOptions& options,
-                     Server agent_api)
+SandboxListeners::SandboxListeners(boost::asio::io_context& io, Backend& backend,
+                                   const DaemonOptions& options, Server agent_api)
     : io_(io),
       controller_(backend.controller),
       brokers_(io, backend, options),
@@ -98,7 +98,7 @@ Gatehouse::Gatehouse(boost::asio::io_context& io, Backend& backend, const Daemon
   }
 }
 
-Result<Watch> Gatehouse::WatchProxy(Fd listener, Result<Fd> diagnostics) {
+Result<Watch> SandboxListeners::WatchProxy(Fd listener, Result<Fd> diagnostics) {
   CF_ASSIGN(Fd opened, std::move(diagnostics));
   return WatchListener(
       io_, std::move(listener),
@@ -108,7 +108,7 @@ Result<Watch> Gatehouse::WatchProxy(Fd listener, Result<Fd> diagnostics) {
 }
 
 // The default ports are below the ephemeral ones, so no client takes one while the daemon is down.
-Result<Fd> Gatehouse::ListenForProxy() const {
+Result<Fd> SandboxListeners::ListenForProxy() const {
   const auto last_port = static_cast<uint16_t>(controller_.callers().proxy().port);
   const auto has_tasks = [&](const Sandbox* one) {
     return Observe(controller_.CountersOf(*one).tasks) > 0;
@@ -126,7 +126,7 @@ Result<Fd> Gatehouse::ListenForProxy() const {
   return listener;
 }
 
-Result<> Gatehouse::OpenHostProxy() {
+Result<> SandboxListeners::OpenHostProxy() {
   if (host_proxy_) return {};
   CF_ASSIGN(Fd opened, ListenForProxy());
   proxy_port_ = PortOf(opened.get());
@@ -135,7 +135,7 @@ Result<> Gatehouse::OpenHostProxy() {
   return {};
 }
 
-Result<uint16_t> Gatehouse::OpenProxy(const Sandbox& sandbox) {
+Result<uint16_t> SandboxListeners::OpenProxy(const Sandbox& sandbox) {
   CF_TRY(OpenHostProxy());
   const Sandbox& root = RootOf(controller_.graph(), sandbox);
   if (root.network == 0 || private_proxies_.contains(root.id)) return proxy_port_;
@@ -150,7 +150,7 @@ Result<uint16_t> Gatehouse::OpenProxy(const Sandbox& sandbox) {
   return proxy_port_;
 }
 
-cf_caller Gatehouse::CallerOn(int connection) const {
+cf_caller SandboxListeners::CallerOn(int connection) const {
   sockaddr_vm peer{};
   socklen_t size = sizeof(peer);
   getpeername(connection, reinterpret_cast<sockaddr*>(&peer), &size);
@@ -161,7 +161,7 @@ cf_caller Gatehouse::CallerOn(int connection) const {
   return {sandbox->id, sandbox->epoch, 0, "vsock"};
 }
 
-Watch Gatehouse::WatchGuests(Fd listener, GuestService service) {
+Watch SandboxListeners::WatchGuests(Fd listener, GuestService service) {
   return WatchListener(io_, std::move(listener), [this, service](Fd connection) {
     const cf_caller caller = CallerOn(connection.get());
     if (service == GuestService::kApi)
@@ -171,7 +171,7 @@ Watch Gatehouse::WatchGuests(Fd listener, GuestService service) {
   });
 }
 
-Result<> Gatehouse::OpenForCids() {
+Result<> SandboxListeners::OpenForCids() {
   if (!cid_listeners_.empty()) return {};
   std::vector<Watch> watches;
   for (const GuestService service : kServices) {
@@ -191,7 +191,7 @@ Result<> Gatehouse::OpenForCids() {
 }
 
 // Again each time, since a jailer may have cleared the folder.
-Result<> Gatehouse::OpenForPath(const Sandbox& sandbox) {
+Result<> SandboxListeners::OpenForPath(const Sandbox& sandbox) {
   auto& [owner, watches] = paths_[sandbox.vsock.path] = {sandbox.id, {}};
   for (const GuestService service : kServices) {
     CF_ASSIGN(const SocketFile file,
@@ -205,7 +205,7 @@ Result<> Gatehouse::OpenForPath(const Sandbox& sandbox) {
   return {};
 }
 
-Result<> Gatehouse::OpenVsock(const Sandbox& sandbox) {
+Result<> SandboxListeners::OpenVsock(const Sandbox& sandbox) {
   tidied_at_ = 0;
   if (!sandbox.vsock.path.empty()) return OpenForPath(sandbox);
   if (sandbox.vsock.cid == 0) return {};
@@ -215,7 +215,7 @@ Result<> Gatehouse::OpenVsock(const Sandbox& sandbox) {
   return OpenForCids();
 }
 
-void Gatehouse::Tidy() {
+void SandboxListeners::Tidy() {
   brokers_.Reap();
   // Something had taken its port while the daemon was down.
   if (!host_proxy_ && controller_.callers().proxy().port != 0 && OpenHostProxy()) {

@@ -9,11 +9,11 @@
 
 namespace capfence {
 
-class Gatehouse : public Gates {
+class SandboxListeners : public Listeners {
  public:
   // Opens again what the sandboxes had under an earlier daemon.
-  Gatehouse(boost::asio::io_context& io, Backend& backend, const DaemonOptions& options,
-            Server agent_api);
+  SandboxListeners(boost::asio::io_context& io, Backend& backend, const DaemonOptions& options,
+                   Server agent_api);
 
   Result<uint16_t> OpenProxy(const Sandbox& sandbox) override;
   Result<> OpenVsock(const Sandbox& sandbox) override;

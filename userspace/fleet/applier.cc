@@ -171,9 +171,9 @@ Result<Answer> Applier::Inform(const Inquiry& inquiry) const {
   }
   CF_ASSIGN(const Sandbox* sandbox, graph_.FindSandbox(inquiry.sandbox));
   Answer answer{.epoch = sandbox->epoch, .group = sandbox->group, .clock = BootNow()};
-  const Standing standing = StandingOf(graph_, *sandbox);
+  const EffectivePolicy effective = EffectivePolicyOf(graph_, *sandbox);
   for (const Class cls : kAllClasses) {
-    if (standing.PrerequisitesUntil(cls) > answer.clock)
+    if (effective.PrerequisitesUntil(cls) > answer.clock)
       answer.ungated.emplace_back(capfence::NameOf(cls));
   }
   return answer;

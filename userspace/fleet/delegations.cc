@@ -8,7 +8,7 @@
 
 namespace capfence::fleet {
 
-struct Fleet::Errand {
+struct Fleet::RemoteDelegation {
   std::string token;
   Receiver to;
   Done<std::string> done;
@@ -19,14 +19,15 @@ struct Fleet::Errand {
   CapabilityId earlier = 0;  // What the same request has made already.
 };
 
-Result<> Fleet::Prepare(Errand& errand, const Delegation& delegation) const {
-  CF_ASSIGN(const Presented token, Present(graph_, controller_.keys(), errand.token));
+Result<> Fleet::Prepare(RemoteDelegation& remote, const Delegation& delegation) const {
+  CF_ASSIGN(const AuthenticToken token,
+            AuthenticateToken(graph_, controller_.keys(), remote.token));
   const Capability& parent = *token.capability;
   const Sandbox& giver = graph_.HolderOf(parent);
   CF_TRY(CheckDelegable(graph_, parent, BootNow()));
   CF_TRY(CheckLease());
-  Offer& offer = errand.offer;
-  CF_ASSIGN(offer.grant.holder, FindHost(errand.to.host));
+  Offer& offer = remote.offer;
+  CF_ASSIGN(offer.grant.holder, FindHost(remote.to.host));
   if (HasPaths(parent.scopes.allow) && HasOwnMounts(controller_, giver)) {
     return Fail(Code::kPathDiffers,
                 "sandbox {} has mounts of its own, so its paths mean nothing on another host",
@@ -36,7 +37,7 @@ Result<> Fleet::Prepare(Errand& errand, const Delegation& delegation) const {
   CF_ASSIGN(const auto exclude,
             ParseScopes(parent.cls, delegation.terms.except, Use::kExclude, FollowLink));
   offer.grant.giver = replica_.self();
-  offer.sandbox = errand.to.sandbox;
+  offer.sandbox = remote.to.sandbox;
   offer.from = giver.name;
   offer.from_group = giver.group;
   offer.token_epoch = token.epoch;
@@ -51,54 +52,55 @@ Result<> Fleet::Prepare(Errand& errand, const Delegation& delegation) const {
   offer.except = FormatScopes(exclude);
   offer.ttl_ns = delegation.terms.ttl ? delegation.terms.ttl->count() : 0;
   offer.delegable = delegation.terms.delegable;
-  errand.expires = parent.expires;
+  remote.expires = parent.expires;
   return {};
 }
 
 void Fleet::Delegate(const std::string& token, const Receiver& to, const Delegation& delegation,
                      const std::string& request, const Done<std::string>& done) {
-  const auto errand = std::make_shared<Errand>(Errand{token, to, done});
-  errand->offer.grant.request = request;
-  if (const Result<> ready = Prepare(*errand, delegation); !ready) {
-    return Conclude(*errand, Failure(ready.error()));
+  const auto remote = std::make_shared<RemoteDelegation>(RemoteDelegation{token, to, done});
+  remote->offer.grant.request = request;
+  if (const Result<> ready = Prepare(*remote, delegation); !ready) {
+    return Conclude(*remote, Failure(ready.error()));
   }
   std::erase_if(clocks_,
                 [&](const auto& clock) { return !ledger().members.contains(clock.first); });
-  const auto known = clocks_.find(errand->offer.grant.holder);
-  if (errand->expires != kNever || known == clocks_.end()) return ReadClock(errand);
-  errand->offer.after = known->second;
-  SendOffer(errand);
+  const auto known = clocks_.find(remote->offer.grant.holder);
+  if (remote->expires != kNever || known == clocks_.end()) return ReadClock(remote);
+  remote->offer.after = known->second;
+  SendOffer(remote);
 }
 
 // The holder's host reads its clock before this one hears of it, so the child ends no later than
 // the parent, and no two clocks need agree on the date.
-void Fleet::ReadClock(const std::shared_ptr<Errand>& errand) {
-  const Inquiry inquiry{errand->offer.grant.holder, errand->to.sandbox};
-  errand->read_clock = true;
+void Fleet::ReadClock(const std::shared_ptr<RemoteDelegation>& remote) {
+  const Inquiry inquiry{remote->offer.grant.holder, remote->to.sandbox};
+  remote->read_clock = true;
   AskOne(
       inquiry.to, [inquiry]() -> Plan { return inquiry; },
-      [this, errand](const Result<Answer>& answer) {
-        if (!answer) return Conclude(*errand, answer);
-        Offer& offer = errand->offer;
+      [this, remote](const Result<Answer>& answer) {
+        if (!answer) return Conclude(*remote, answer);
+        Offer& offer = remote->offer;
         offer.after = clocks_[offer.grant.holder] = answer->clock;
-        if (errand->expires != kNever) {
+        if (remote->expires != kNever) {
           offer.parent_expires =
-              answer->clock + errand->expires - std::min(errand->expires, BootNow());
+              answer->clock + remote->expires - std::min(remote->expires, BootNow());
         }
-        SendOffer(errand);
+        SendOffer(remote);
       });
 }
 
 // At the head of the log, so that a revocation either refuses it or comes after it and covers it.
-Fleet::Plan Fleet::PlanOffer(Errand& errand) const {
-  Export& grant = errand.offer.grant;
+Fleet::Plan Fleet::PlanOffer(RemoteDelegation& remote) const {
+  Export& grant = remote.offer.grant;
   for (const auto& [id, other] : ledger().exports) {
     if (grant.request.empty()) break;
     if (other.request == grant.request && other.holder == grant.holder && other.revoked_at == 0) {
-      return Inquiry{grant.holder, "", errand.earlier = id};
+      return Inquiry{grant.holder, "", remote.earlier = id};
     }
   }
-  CF_ASSIGN(const Presented token, Present(graph_, controller_.keys(), errand.token));
+  CF_ASSIGN(const AuthenticToken token,
+            AuthenticateToken(graph_, controller_.keys(), remote.token));
   CF_TRY(CheckDelegable(graph_, *token.capability, BootNow()));
   grant.ancestors = LineageOf(graph_, *token.capability);
   if (token.capability->leased()) {
@@ -108,77 +110,77 @@ Fleet::Plan Fleet::PlanOffer(Errand& errand) const {
     std::ranges::copy(ledger().exports.at(import).ancestors, std::back_inserter(grant.ancestors));
   }
   if (!ledger().members.contains(grant.holder)) {
-    return Fail(Code::kHostUnreachable, "host {} has restarted or left", errand.to.host);
+    return Fail(Code::kHostUnreachable, "host {} has restarted or left", remote.to.host);
   }
   if (ledger().exports.size() >= kMostExports) {
     return Fail(Code::kLimit, "there are already {} delegations between hosts", kMostExports);
   }
-  errand.offered = true;
-  return errand.offer;
+  remote.offered = true;
+  return remote.offer;
 }
 
-void Fleet::SendOffer(const std::shared_ptr<Errand>& errand) {
-  errand->offer.grant.id = std::max<CapabilityId>(RandomNumber(), 1);
-  errand->offered = false;
-  const auto answered = [this, errand](const Result<Answer>& answer) {
+void Fleet::SendOffer(const std::shared_ptr<RemoteDelegation>& remote) {
+  remote->offer.grant.id = std::max<CapabilityId>(RandomNumber(), 1);
+  remote->offered = false;
+  const auto answered = [this, remote](const Result<Answer>& answer) {
     const Code code = answer ? Code::kSystem : answer.error().code;
-    if (errand->earlier != 0 && code == Code::kNotFound) {
-      return Conclude(*errand, Fail(Code::kHostUnreachable, "the earlier attempt did not arrive"));
+    if (remote->earlier != 0 && code == Code::kNotFound) {
+      return Conclude(*remote, Fail(Code::kHostUnreachable, "the earlier attempt did not arrive"));
     }
-    if (answer || !errand->offered) return Conclude(*errand, answer);
+    if (answer || !remote->offered) return Conclude(*remote, answer);
     const bool unanswered = code == Code::kHostUnreachable || code == Code::kUnconfirmed;
     const bool refused_there = std::ranges::count(answer.error().facts, "host", &Fact::name) != 0;
-    if (refused_there && !unanswered) return Conclude(*errand, answer);
-    Withdraw(errand, answer.error());
+    if (refused_there && !unanswered) return Conclude(*remote, answer);
+    Withdraw(remote, answer.error());
   };
-  AskOne(errand->offer.grant.holder, [this, errand] { return PlanOffer(*errand); }, answered);
+  AskOne(remote->offer.grant.holder, [this, remote] { return PlanOffer(*remote); }, answered);
 }
 
 // The offer may still be taken up, or have been. Or its reading of the clock was from before a
 // lapse.
-void Fleet::Withdraw(const std::shared_ptr<Errand>& errand, const Error& cause) {
-  Revoke({errand->offer.grant.id}, [this, errand, cause](const Result<Spread>& gone) {
-    if (gone && cause.code == Code::kHostUnreachable && !errand->read_clock)
-      return ReadClock(errand);
-    if (gone && cause.code != Code::kUnconfirmed) return Conclude(*errand, Failure(cause));
-    Conclude(*errand,
+void Fleet::Withdraw(const std::shared_ptr<RemoteDelegation>& remote, const Error& cause) {
+  Revoke({remote->offer.grant.id}, [this, remote, cause](const Result<Spread>& gone) {
+    if (gone && cause.code == Code::kHostUnreachable && !remote->read_clock)
+      return ReadClock(remote);
+    if (gone && cause.code != Code::kUnconfirmed) return Conclude(*remote, Failure(cause));
+    Conclude(*remote,
              MakeFailure(gone ? Code::kHostUnreachable : Code::kUnconfirmed,
                          fmt::format("the delegation {} made: {}",
                                      gone ? "was not" : "may or may not have been", cause.detail),
-                         {{"host", errand->to.host}}));
+                         {{"host", remote->to.host}}));
   });
 }
 
-void Fleet::Conclude(const Errand& errand, const Result<Answer>& answer) {
-  const Result<Presented> token = Present(graph_, controller_.keys(), errand.token);
-  const Offer& offer = errand.offer;
+void Fleet::Conclude(const RemoteDelegation& remote, const Result<Answer>& answer) {
+  const Result<AuthenticToken> token = AuthenticateToken(graph_, controller_.keys(), remote.token);
+  const Offer& offer = remote.offer;
   if (!answer) {
     controller_.ReportRefusal(answer.error(), nullptr, token ? &*token : nullptr, nullptr);
-    return errand.done(Failure(answer.error()));
+    return remote.done(Failure(answer.error()));
   }
-  if (errand.earlier == 0) {
+  if (remote.earlier == 0) {
     std::vector<Fact> facts = {{"capability", FormatCapabilityId(offer.grant.id)},
                                {"parent", FormatCapabilityId(offer.grant.ancestors.front())},
                                {"class", offer.cls},
-                               {"host", errand.to.host},
-                               {"to", errand.to.sandbox},
+                               {"host", remote.to.host},
+                               {"to", remote.to.sandbox},
                                {"token_epoch", offer.token_epoch}};
     if (token) Extend(facts, FactsOf(graph_.HolderOf(*token->capability)));
     controller_.Report("export", std::move(facts));
   }
-  errand.done(answer->view);
+  remote.done(answer->view);
 }
 
 void Fleet::Remint(const std::string& token, const Receiver& to, const Done<Reminted>& done) {
   const auto find = [&]() -> Result<MemberId> {
-    CF_TRY(Present(graph_, controller_.keys(), token));
+    CF_TRY(AuthenticateToken(graph_, controller_.keys(), token));
     CF_TRY(CheckLease());
     return FindHost(to.host);
   };
   const Result<MemberId> member = find();
   if (!member) return done(Failure(member.error()));
   const auto remint = [this, token, to](const Answer& answer) -> Result<Reminted> {
-    CF_ASSIGN(const Presented old, Present(graph_, controller_.keys(), token));
+    CF_ASSIGN(const AuthenticToken old, AuthenticateToken(graph_, controller_.keys(), token));
     CF_TRY(graph_.epochs().Find(answer.epoch));
     const Sandbox receiver{
         .name = to.host + ":" + to.sandbox, .group = answer.group, .epoch = answer.epoch};

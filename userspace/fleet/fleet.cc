@@ -93,7 +93,7 @@ Fleet::Fleet(Parts parts)
                   if (answer) open->second.emplace(message.from, *answer);
                 }}),
       held_lease_(HoldsLease()) {
-  controller_.SetGate(std::bind_front(&Fleet::Admit, this));
+  controller_.SetGate(std::bind_front(&Fleet::CheckCommit, this));
 }
 
 Fleet::~Fleet() { controller_.SetGate(nullptr); }
@@ -129,7 +129,7 @@ Result<> Fleet::CheckLease() const {
               problem.empty() ? "" : ": ", problem);
 }
 
-Result<> Fleet::Admit(const Change& change) {
+Result<> Fleet::CheckCommit(const Change& change) {
   const bool creates = change.event == "create";
   const bool by_agent = std::ranges::count(change.facts, "caller", &Fact::name) != 0;
   if (creates || change.event == "delegate") {
@@ -138,7 +138,7 @@ Result<> Fleet::Admit(const Change& change) {
     CF_TRY(CheckLease());
   }
   if (change.event == "rebind" || (creates && !by_agent))
-    return AdmitBinding(change.sandboxes.front().epoch);
+    return CheckBinding(change.sandboxes.front().epoch);
   return {};
 }
 

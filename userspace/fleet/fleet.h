@@ -107,14 +107,14 @@ class Fleet {
   };
   using Answers = std::map<MemberId, Answer>;
   struct Parts;
-  struct Errand;
+  struct RemoteDelegation;
 
   explicit Fleet(Parts parts);
 
   const Ledger& ledger() const { return replica_.ledger(); }
   bool HoldsLease() const { return graph_.lease() > BootNow(); }
   Result<> CheckLease() const;
-  Result<> Admit(const Change& change);
+  Result<> CheckCommit(const Change& change);
   void NoteLease();
 
   // Until `pending` is empty. With `scan_now`, no host is expected to write to the inbox.
@@ -128,7 +128,7 @@ class Fleet {
   void Ask(MemberId whom, std::function<Plan()> plan, const Done<Answers>& done);
   void AskOne(MemberId whom, std::function<Plan()> plan, const Done<Answer>& done);
 
-  Result<> AdmitBinding(EpochNumber number);
+  Result<> CheckBinding(EpochNumber number);
   bool NeedsPoll(const Epoch& epoch, const Publication& publication, bool keep_filters) const;
   const SharedEpoch* FindRequest(const std::string& request) const;
   void AppendEpoch(const Epoch& epoch, const Publication& publication, const std::string& request,
@@ -137,12 +137,12 @@ class Fleet {
   void ShareFirstEpoch();
 
   Result<MemberId> FindHost(const std::string& host) const;
-  Result<> Prepare(Errand& errand, const Delegation& delegation) const;
-  Plan PlanOffer(Errand& errand) const;
-  void ReadClock(const std::shared_ptr<Errand>& errand);
-  void Withdraw(const std::shared_ptr<Errand>& errand, const Error& cause);
-  void SendOffer(const std::shared_ptr<Errand>& errand);
-  void Conclude(const Errand& errand, const Result<Answer>& answer);
+  Result<> Prepare(RemoteDelegation& remote, const Delegation& delegation) const;
+  Plan PlanOffer(RemoteDelegation& remote) const;
+  void ReadClock(const std::shared_ptr<RemoteDelegation>& remote);
+  void Withdraw(const std::shared_ptr<RemoteDelegation>& remote, const Error& cause);
+  void SendOffer(const std::shared_ptr<RemoteDelegation>& remote);
+  void Conclude(const RemoteDelegation& remote, const Result<Answer>& answer);
 
   Result<MemberId> FindLapsed(const std::string& host) const;
   Ids ExportsOf(MemberId member) const;

@@ -62,7 +62,7 @@ Result<> Journal::SetRenewal(uint64_t revision) {
   return database_.Run("UPDATE renewal SET revision = ?", {revision});
 }
 
-Result<> Journal::SetDoubt(const Doubt& doubt) {
+Result<> Journal::SetDoubt(const PendingOffer& doubt) {
   return database_.Transact(kDurability, [&]() -> Result<> {
     CF_TRY(database_.Run("DELETE FROM doubt"));
     for (const CapabilityId id : doubt.ids) {

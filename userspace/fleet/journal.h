@@ -10,7 +10,7 @@
 namespace capfence::fleet {
 
 // An offer that was sent for a position which is still open. It may yet land there.
-struct Doubt {
+struct PendingOffer {
   Position position = 0;
   Ids ids;  // Its own, and its ancestors'.
 };
@@ -21,7 +21,7 @@ class Journal {
     std::string snapshot;
     std::vector<std::string> records;
     uint64_t renewal = 0;  // The revision of this host's latest status.
-    Doubt doubt;
+    PendingOffer doubt;
   };
 
   static Result<Journal> Open(const std::string& path);
@@ -30,7 +30,7 @@ class Journal {
   Result<> Add(std::string_view record);
   Result<> Replace(std::string_view snapshot);  // Takes the place of every record.
   Result<> SetRenewal(uint64_t revision);
-  Result<> SetDoubt(const Doubt& doubt);
+  Result<> SetDoubt(const PendingOffer& doubt);
 
   const std::string& path() const { return database_.path(); }
 

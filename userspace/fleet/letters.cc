@@ -19,7 +19,7 @@ void Session::NoteSent(size_t letters) {
 }
 
 // A large answer goes by itself, since it could keep a status or an acknowledgement out of etcd.
-void Session::Send(Letter letter) {
+void Session::Send(OutboxMessage letter) {
   constexpr size_t kMostFailures = 3;
   if (letter.answer.size() <= kSmallBytes) return outbox_.push_back(std::move(letter));
   Transaction post;
@@ -32,7 +32,7 @@ void Session::Send(Letter letter) {
   });
 }
 
-void Session::PutLetter(Steps& steps, const Letter& letter) const {
+void Session::PutLetter(Steps& steps, const OutboxMessage& letter) const {
   if (letter.to == replica_.self() || !replica_.ledger().members.contains(letter.to)) return;
   steps.Put(fmt::format("{}{:016x}-{:016x}", keys_.Inbox(letter.to), replica_.self(), letter.nonce),
             replica_.seal().Close("message", Encode(Message{replica_.self(), committed_,
@@ -50,7 +50,7 @@ size_t Session::SendLetters(Steps& steps) {
   size_t count = 0;
   for (size_t bytes = 0; count < std::min(outbox_.size(), kMostSteps) && bytes < kSmallBytes;
        ++count) {
-    const Letter& letter = outbox_[count];
+    const OutboxMessage& letter = outbox_[count];
     if (written.emplace(letter.to, letter.nonce).second) PutLetter(steps, letter);
     bytes += letter.answer.size();
   }

@@ -74,7 +74,7 @@ class Replica {
   uint64_t earlier_renewal_ = 0;
   Ledger ledger_;
   std::deque<std::string> hashes_;  // Of the latest positions, up to the head.
-  Doubt doubt_;
+  PendingOffer doubt_;
   size_t journal_records_ = 0;
   bool saved_ = true;
   bool lost_history_ = false;

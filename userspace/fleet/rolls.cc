@@ -57,7 +57,7 @@ bool Fleet::NeedsPoll(const Epoch& epoch, const Publication& publication, bool k
 
 const SharedEpoch* Fleet::FindRequest(const std::string& request) const {
   if (request.empty()) return nullptr;
-  const std::string oldest = FormatTime(BootNow() - Store::kReceiptLifetime);
+  const std::string oldest = FormatTime(BootNow() - Store::kIdempotencyLifetime);
   for (const auto& [number, epoch] : ledger().epochs) {
     if (epoch.request == request && epoch.published_at > oldest) return &epoch;
   }
@@ -132,7 +132,7 @@ void Fleet::ShareFirstEpoch() {
                     }});
 }
 
-Result<> Fleet::AdmitBinding(EpochNumber number) {
+Result<> Fleet::CheckBinding(EpochNumber number) {
   if (!applier_.IsShared(graph_.epochs().At(number))) {
     return Fail(Code::kNotFound, "the fleet does not have this host's epoch {}; its latest is {}",
                 number, LatestEpoch(ledger()));

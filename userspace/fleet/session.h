@@ -72,7 +72,7 @@ class Session {
     size_t letters = 0;
     std::string problem;
   };
-  struct Letter {
+  struct OutboxMessage {
     MemberId to = 0;
     uint64_t nonce = 0;
     std::string answer;
@@ -119,8 +119,8 @@ class Session {
 
   // In letters.cc.
   void Post();
-  void Send(Letter letter);
-  void PutLetter(Steps& steps, const Letter& letter) const;
+  void Send(OutboxMessage letter);
+  void PutLetter(Steps& steps, const OutboxMessage& letter) const;
   size_t SendLetters(Steps& steps);
   void NoteSent(size_t letters);
   void OnLetters(const std::vector<Entry>& entries);
@@ -159,7 +159,7 @@ class Session {
   Mark committed_;
   Mark vouched_;                       // What its status says of that.
   std::map<MemberId, Position> owed_;  // Who waits to hear that this host has committed how much.
-  std::deque<Letter> outbox_;
+  std::deque<OutboxMessage> outbox_;
   std::string watched_;        // The latest key of the log that its watch has given,
   Position should_watch_ = 0;  // and what it should have by now.
 

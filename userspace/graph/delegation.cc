@@ -28,7 +28,7 @@ Result<> CheckFreshFor(const Graph& graph, Class cls, const Sandbox& giver,
   return CheckNotStale(graph, cls, receiver.epoch, giver);
 }
 
-Result<> CheckSameEpoch(const Presented& token, const Sandbox& receiver) {
+Result<> CheckSameEpoch(const AuthenticToken& token, const Sandbox& receiver) {
   if (token.epoch == receiver.epoch) return {};
   return MakeFailure(
       Code::kEpochMismatch,
@@ -66,13 +66,13 @@ Result<> CheckHolder(Caller caller, SandboxId holder) {
 
 }  // namespace
 
-Result<Presented> Present(const Graph& graph, const Keyring& keys, std::string_view token_or_id,
-                          Caller caller) {
+Result<AuthenticToken> AuthenticateToken(const Graph& graph, const Keyring& keys,
+                                         std::string_view token_or_id, Caller caller) {
   if (const auto id = ParseCapabilityId(token_or_id)) {
     const Result<const Capability*> found = graph.FindCapability(*id);
     CF_TRY(CheckHolder(caller, found ? (*found)->holder : 0));
     CF_ASSIGN(const Capability* capability, found);
-    return Presented{capability, graph.HolderOf(*capability).epoch};
+    return AuthenticToken{capability, graph.HolderOf(*capability).epoch};
   }
   CF_ASSIGN(const Claims claims, keys.Verify(token_or_id));
   CF_TRY(CheckHolder(caller, claims.holder));
@@ -82,21 +82,21 @@ Result<Presented> Present(const Graph& graph, const Keyring& keys, std::string_v
     return Fail(Code::kRevoked, "{} has ended, and is no longer known",
                 FormatCapabilityId(claims.capability));
   }
-  return Presented{*capability, claims.epoch};
+  return AuthenticToken{*capability, claims.epoch};
 }
 
-Result<> CheckValid(const Graph& graph, const Presented& token, BootTime now) {
+Result<> CheckValid(const Graph& graph, const AuthenticToken& token, BootTime now) {
   CF_TRY(CheckAlive(graph, *token.capability, now));
   return CheckNotStale(graph, token.capability->cls, token.epoch,
                        graph.HolderOf(*token.capability));
 }
 
-Result<> CheckRemintable(const Graph& graph, const Presented& token, const Sandbox& receiver,
+Result<> CheckRemintable(const Graph& graph, const AuthenticToken& token, const Sandbox& receiver,
                          BootTime now) {
   const Capability& capability = *token.capability;
   CF_TRY(CheckAlive(graph, capability, now));
   CF_TRY(CheckFreshFor(graph, capability.cls, graph.HolderOf(capability), receiver));
-  return CheckAllowed(receiver, StandingOf(graph, receiver), capability.cls,
+  return CheckAllowed(receiver, EffectivePolicyOf(graph, receiver), capability.cls,
                       Everything(capability.cls));
 }
 
@@ -106,18 +106,18 @@ Result<> CheckDelegable(const Graph& graph, const Capability& capability, BootTi
   return Fail(Code::kNotDelegable, "{} may not be passed on", FormatCapabilityId(capability.id));
 }
 
-Result<Change> PlanDelegate(const Graph& graph, const Presented& token, const Sandbox& receiver,
-                            const Delegation& request, BootTime now) {
+Result<Change> PlanDelegate(const Graph& graph, const AuthenticToken& token,
+                            const Sandbox& receiver, const Delegation& request, BootTime now) {
   CF_TRY(CheckDelegable(graph, *token.capability, now));
   return PlanReceive(graph, token, graph.HolderOf(*token.capability), receiver, request, now);
 }
 
-Result<Change> PlanReceive(const Graph& graph, const Presented& token, const Sandbox& giver,
+Result<Change> PlanReceive(const Graph& graph, const AuthenticToken& token, const Sandbox& giver,
                            const Sandbox& receiver, const Delegation& request, BootTime now) {
   const Capability& parent = *token.capability;
   if (!request.remint) CF_TRY(CheckSameEpoch(token, receiver));
   CF_TRY(CheckFreshFor(graph, parent.cls, giver, receiver));
-  CF_TRY(CheckAllowed(receiver, StandingOf(graph, receiver), parent.cls, parent.scopes));
+  CF_TRY(CheckAllowed(receiver, EffectivePolicyOf(graph, receiver), parent.cls, parent.scopes));
 
   CF_TRY(CheckScopeCount(graph.limits(), request.scopes.size() + request.terms.except.size()));
   CF_ASSIGN(auto allow,
@@ -150,9 +150,9 @@ Result<> SearchBudget::Check() const {
               "delegate the rest by id");
 }
 
-Result<Capability> Carve(const Graph& graph, const Sandbox& child, Class cls,
-                         const ScopeSet& wanted, const Terms& terms, BootTime now,
-                         SearchBudget& budget) {
+Result<Capability> DeriveFromParent(const Graph& graph, const Sandbox& child, Class cls,
+                                    const ScopeSet& wanted, const Terms& terms, BootTime now,
+                                    SearchBudget& budget) {
   const Sandbox& giver = graph.sandboxes().at(child.parent);
   // Usable first, then the one that loses least: a grant by name, few exceptions, a late expiry.
   const auto rank = [&](const Capability* held) {

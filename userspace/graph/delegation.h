@@ -12,20 +12,20 @@
 namespace capfence {
 
 // An authentic token, whose capability may yet be dead or wrong for a receiver.
-struct Presented {
+struct AuthenticToken {
   const Capability* capability;
   EpochNumber epoch;
 };
 
 // A capability's id stands for its holder's current token. An agent presents only its own.
-Result<Presented> Present(const Graph& graph, const Keyring& keys, std::string_view token_or_id,
-                          Caller caller = nullptr);
+Result<AuthenticToken> AuthenticateToken(const Graph& graph, const Keyring& keys,
+                                         std::string_view token_or_id, Caller caller = nullptr);
 
 // Whether the token is good under its own epoch.
-Result<> CheckValid(const Graph& graph, const Presented& token, BootTime now);
+Result<> CheckValid(const Graph& graph, const AuthenticToken& token, BootTime now);
 
 // Whether a token for the same capability may be made under the receiver's epoch.
-Result<> CheckRemintable(const Graph& graph, const Presented& token, const Sandbox& receiver,
+Result<> CheckRemintable(const Graph& graph, const AuthenticToken& token, const Sandbox& receiver,
                          BootTime now);
 
 struct Delegation {
@@ -34,12 +34,12 @@ struct Delegation {
   bool remint = false;
 };
 
-Result<Change> PlanDelegate(const Graph& graph, const Presented& token, const Sandbox& receiver,
-                            const Delegation& request, BootTime now);
+Result<Change> PlanDelegate(const Graph& graph, const AuthenticToken& token,
+                            const Sandbox& receiver, const Delegation& request, BootTime now);
 
 // Its two halves: what only the giver's host knows, and what only the receiver's does.
 Result<> CheckDelegable(const Graph& graph, const Capability& capability, BootTime now);
-Result<Change> PlanReceive(const Graph& graph, const Presented& token, const Sandbox& giver,
+Result<Change> PlanReceive(const Graph& graph, const AuthenticToken& token, const Sandbox& giver,
                            const Sandbox& receiver, const Delegation& request, BootTime now);
 
 // Bounds the set algebra of one request, which runs on the daemon's only thread.
@@ -53,8 +53,8 @@ class SearchBudget {
 };
 
 // A capability for a new child sandbox, cut from whichever of its parent's serves best.
-Result<Capability> Carve(const Graph& graph, const Sandbox& child, Class cls,
-                         const ScopeSet& wanted, const Terms& terms, BootTime now,
-                         SearchBudget& budget);
+Result<Capability> DeriveFromParent(const Graph& graph, const Sandbox& child, Class cls,
+                                    const ScopeSet& wanted, const Terms& terms, BootTime now,
+                                    SearchBudget& budget);
 
 }  // namespace capfence

@@ -9,7 +9,7 @@
 
 namespace capfence {
 
-struct Standing {
+struct EffectivePolicy {
   const Ceiling* ceiling = nullptr;
   ClassSet stale;
   // Of each class that some class requires: when the sandbox stops being able to use it.
@@ -32,11 +32,11 @@ struct Standing {
 };
 
 // `also` are capabilities that the sandbox is about to get.
-Standing StandingOf(const Graph& graph, const Sandbox& sandbox,
-                    std::span<const Capability> also = {});
+EffectivePolicy EffectivePolicyOf(const Graph& graph, const Sandbox& sandbox,
+                                  std::span<const Capability> also = {});
 
 // "live", or the reason that the hooks would give for all that the capability covers.
 std::string_view StateOf(const Capability& capability, const Sandbox& holder,
-                         const Standing& standing, BootTime now);
+                         const EffectivePolicy& effective, BootTime now);
 
 }  // namespace capfence

@@ -9,9 +9,9 @@
 namespace capfence {
 namespace {
 
-Result<> CheckPrerequisites(const Sandbox& holder, const Standing& standing, Class cls,
+Result<> CheckPrerequisites(const Sandbox& holder, const EffectivePolicy& effective, Class cls,
                             BootTime now) {
-  const std::vector<std::string> missing = NamesOf(standing.MissingPrerequisites(cls, now));
+  const std::vector<std::string> missing = NamesOf(effective.MissingPrerequisites(cls, now));
   if (missing.empty()) return {};
   return MakeFailure(
       Code::kPrerequisiteMissing,
@@ -127,13 +127,13 @@ Result<> CheckNotStale(const Graph& graph, Class cls, EpochNumber epoch, const S
                      {{"epoch", epoch}});
 }
 
-Result<> CheckAllowed(const Sandbox& holder, const Standing& standing, Class cls,
+Result<> CheckAllowed(const Sandbox& holder, const EffectivePolicy& effective, Class cls,
                       const ScopeSet& scopes) {
-  if (!(*standing.ceiling)[cls].allowed) {
+  if (!(*effective.ceiling)[cls].allowed) {
     return Fail(Code::kClassNotAllowed, "epoch {} does not allow {} for group {}", holder.epoch,
                 NameOf(cls), holder.group);
   }
-  if (!standing.AllowsSome(cls, scopes)) {
+  if (!effective.AllowsSome(cls, scopes)) {
     return Fail(Code::kClassNotAllowed, "epoch {} allows group {} no {} within {}", holder.epoch,
                 holder.group, NameOf(cls), ListNames(FormatScopes(scopes.allow)));
   }
@@ -142,17 +142,17 @@ Result<> CheckAllowed(const Sandbox& holder, const Standing& standing, Class cls
 
 Result<> CheckGrantable(const Graph& graph, const Sandbox& holder,
                         std::span<const Capability> added, BootTime now, size_t asked_for) {
-  const Standing standing = StandingOf(graph, holder, added);
+  const EffectivePolicy effective = EffectivePolicyOf(graph, holder, added);
   for (const Capability& capability : added.first(asked_for)) {
     if (IsEmpty(capability.scopes)) {
       return Fail(Code::kBadScope, "the exceptions leave nothing of {}",
                   ListNames(FormatScopes(capability.scopes.allow)));
     }
     CF_TRY(CheckNotStale(graph, capability.cls, holder.epoch, holder));
-    CF_TRY(CheckAllowed(holder, standing, capability.cls, capability.scopes));
+    CF_TRY(CheckAllowed(holder, effective, capability.cls, capability.scopes));
   }
   for (const Capability& capability : added.first(asked_for)) {
-    CF_TRY(CheckPrerequisites(holder, standing, capability.cls, now));
+    CF_TRY(CheckPrerequisites(holder, effective, capability.cls, now));
   }
   return CheckRoom(graph, holder, added);
 }

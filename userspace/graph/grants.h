@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "graph/graph.h"
 #include "graph/effective_policy.h"
+#include "graph/graph.h"
 
 namespace capfence {
 
@@ -45,7 +45,7 @@ Capability NewCapability(const Graph& graph, const Sandbox& holder, const Capabi
                          Class cls, ScopeSet scopes, const Terms& terms, BootTime now);
 
 Result<> CheckNotStale(const Graph& graph, Class cls, EpochNumber epoch, const Sandbox& sandbox);
-Result<> CheckAllowed(const Sandbox& holder, const Standing& standing, Class cls,
+Result<> CheckAllowed(const Sandbox& holder, const EffectivePolicy& effective, Class cls,
                       const ScopeSet& scopes);
 
 // Whether `holder` has room for `added`, and could then use each of the first `asked_for`.

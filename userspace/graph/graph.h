@@ -73,7 +73,7 @@ class Graph {
                                      size_t most = SIZE_MAX) const;
 
   Change NewChange(std::string event) const { return {fence_ + 1, std::move(event)}; }
-  // The sandboxes whose standing `change` could alter.
+  // The sandboxes whose effective policy `change` could alter.
   std::vector<SandboxId> Touched(const Change& change) const;
   void Apply(const Change& change);
   // For the change that was applied as `change.fence`, and that others have overtaken.

@@ -109,7 +109,7 @@ struct SigningKey {
 };
 
 // The reply to a request that had an Idempotency-Key, to be given again if it is repeated.
-struct Receipt {
+struct IdempotencyRecord {
   std::string key;
   Digest request{};
   std::string reply;
@@ -133,7 +133,7 @@ struct Change {
   std::vector<CapabilityId> revoked;
   std::optional<SigningKey> added_key;
   std::optional<uint32_t> retired_key;
-  std::optional<Receipt> receipt;
+  std::optional<IdempotencyRecord> idempotency;
   bool only_restricts = false;        // It may use the room that is kept for a full disk.
   std::vector<PausedProcess> paused;  // Known once it is committed.
 };

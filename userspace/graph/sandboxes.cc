@@ -98,10 +98,10 @@ bool NamesSameFile(const Scope& path, const Scope& grant) {
 }
 
 // Gathers a new sandbox's capabilities.
-class Outfit {
+class InitialGrants {
  public:
-  Outfit(const Graph& graph, const Sandbox& sandbox, const Exceptions& exceptions,
-         const NewSandbox& request, BootTime now)
+  InitialGrants(const Graph& graph, const Sandbox& sandbox, const Exceptions& exceptions,
+                const NewSandbox& request, BootTime now)
       : graph_(graph), sandbox_(sandbox), exceptions_(exceptions), request_(request), now_(now) {}
 
   // What is not `required` is left out if the parent can't give it.
@@ -152,9 +152,10 @@ class Outfit {
     ScopeSet scopes = MakeScopeSet(cls, std::move(allow), std::move(exclude));
     scopes.exclude = Relevant(scopes.exclude, scopes.allow);
     CF_ASSIGN(Capability capability,
-              sandbox_.parent != 0 ? Carve(graph_, sandbox_, cls, scopes, terms, now_, budget_)
-                                   : Result<Capability>(NewCapability(graph_, sandbox_, nullptr,
-                                                                      cls, scopes, terms, now_)));
+              sandbox_.parent != 0
+                  ? DeriveFromParent(graph_, sandbox_, cls, scopes, terms, now_, budget_)
+                  : Result<Capability>(
+                        NewCapability(graph_, sandbox_, nullptr, cls, scopes, terms, now_)));
     capabilities_.push_back(std::move(capability));
     return {};
   }
@@ -189,14 +190,14 @@ Result<std::vector<Capability>> StartingCapabilities(const Graph& graph, const S
   }
   CF_ASSIGN(const Exceptions exceptions, SortExceptions(request.terms, granted));
 
-  Outfit outfit(graph, sandbox, exceptions, request, now);
-  CF_TRY(outfit.AddEach(grants, request.terms, true));
-  const size_t asked_for = outfit.capabilities().size();
-  CF_TRY(outfit.AddEach(implied, request.terms, false));
-  const size_t before_base = outfit.capabilities().size();
-  outfit.AddBase(request.base);
-  CF_TRY(outfit.budget().Check());
-  std::vector<Capability>& capabilities = outfit.capabilities();
+  InitialGrants initial(graph, sandbox, exceptions, request, now);
+  CF_TRY(initial.AddEach(grants, request.terms, true));
+  const size_t asked_for = initial.capabilities().size();
+  CF_TRY(initial.AddEach(implied, request.terms, false));
+  const size_t before_base = initial.capabilities().size();
+  initial.AddBase(request.base);
+  CF_TRY(initial.budget().Check());
+  std::vector<Capability>& capabilities = initial.capabilities();
   for (size_t i = before_base; i < capabilities.size(); ++i) capabilities[i].from_base = true;
   CF_TRY(CheckGrantable(graph, sandbox, capabilities, now, asked_for));
   if (request.parent != nullptr) CF_TRY(CheckFamilyRoom(graph, *request.parent, capabilities));

@@ -25,12 +25,12 @@ const Capability* FurthestCovering(const Graph& graph, const Sandbox& sandbox, C
 }
 
 // What would stand in the way of a live capability.
-std::string_view Obstacle(const Sandbox& sandbox, const Standing& standing, Class cls,
+std::string_view Obstacle(const Sandbox& sandbox, const EffectivePolicy& effective, Class cls,
                           const Scope& object, BootTime now) {
   if (sandbox.suspended) return "suspended";
-  if (standing.stale[IndexOf(cls)]) return "stale_epoch";
-  if (!Contains((*standing.ceiling)[cls].Near({object}), object)) return "out_of_policy";
-  return standing.PrerequisitesUntil(cls) <= now ? "prerequisite_missing" : "";
+  if (effective.stale[IndexOf(cls)]) return "stale_epoch";
+  if (!Contains((*effective.ceiling)[cls].Near({object}), object)) return "out_of_policy";
+  return effective.PrerequisitesUntil(cls) <= now ? "prerequisite_missing" : "";
 }
 
 // For an object that no capability covers. A learning sandbox's own exceptions still hold.
@@ -58,10 +58,10 @@ bool HidesLastName(const ScopeSet& scopes, const PathScope& link) {
   return !Contains(all_but_names, PathScope{link.path.substr(link.path.rfind('/'))});
 }
 
-bool CanGrantPrerequisites(const Standing& standing, Class cls) {
+bool CanGrantPrerequisites(const EffectivePolicy& effective, Class cls) {
   return std::ranges::all_of(kAllClasses, [&](Class other) {
-    return !(*standing.ceiling)[cls].prerequisites[IndexOf(other)] ||
-           ((*standing.ceiling)[other].allowed && !standing.stale[IndexOf(other)]);
+    return !(*effective.ceiling)[cls].prerequisites[IndexOf(other)] ||
+           ((*effective.ceiling)[other].allowed && !effective.stale[IndexOf(other)]);
   });
 }
 
@@ -69,11 +69,11 @@ bool CanGrantPrerequisites(const Standing& standing, Class cls) {
 
 Verdict Judge(const Graph& graph, const Sandbox& sandbox, Class cls, const Scope& object,
               bool by_name, BootTime now) {
-  const Standing standing = StandingOf(graph, sandbox);
-  Verdict verdict{cls, Obstacle(sandbox, standing, cls, object, now)};
+  const EffectivePolicy effective = EffectivePolicyOf(graph, sandbox);
+  Verdict verdict{cls, Obstacle(sandbox, effective, cls, object, now)};
   verdict.obstacle = verdict.reason;
   const bool mendable = (verdict.allowed() || verdict.reason == "prerequisite_missing") &&
-                        CanGrantPrerequisites(standing, cls);
+                        CanGrantPrerequisites(effective, cls);
   const auto covers = [&](const Capability& held) {
     return Contains(held.scopes, object) &&
            (!by_name || (held.names_files && std::ranges::count(held.scopes.allow, object) > 0));
@@ -83,14 +83,14 @@ Verdict Judge(const Graph& graph, const Sandbox& sandbox, Class cls, const Scope
   } else if (!IsWaived(graph, sandbox, cls, object, now) || by_name || !verdict.allowed()) {
     verdict.reason = by_name ? "isolation" : "no_capability";
   }
-  verdict.until = std::min(verdict.until, standing.PrerequisitesUntil(cls));
+  verdict.until = std::min(verdict.until, effective.PrerequisitesUntil(cls));
   verdict.grantable = !verdict.allowed() && mendable;
   return verdict;
 }
 
 std::optional<Verdict> JudgeLink(const Graph& graph, const Sandbox& sandbox, Class cls,
                                  const PathScope& link, BootTime now) {
-  const Standing standing = StandingOf(graph, sandbox);
+  const EffectivePolicy effective = EffectivePolicyOf(graph, sandbox);
   const auto judge = [&](bool with_names) {
     const auto covers = [&](const Capability& held) {
       return Contains({held.scopes.allow, {}}, link) &&
@@ -105,12 +105,12 @@ std::optional<Verdict> JudgeLink(const Graph& graph, const Sandbox& sandbox, Cla
   };
   Verdict verdict = judge(true);
   const bool excepted = !verdict.allowed() && judge(false).allowed();
-  const bool denied = HidesLastName((*standing.ceiling)[cls].scopes, link);
+  const bool denied = HidesLastName((*effective.ceiling)[cls].scopes, link);
   if (!excepted && !denied) return std::nullopt;
   if (verdict.allowed())
-    verdict.reason = sandbox.suspended              ? "suspended"
-                     : standing.stale[IndexOf(cls)] ? "stale_epoch"
-                                                    : "out_of_policy";
+    verdict.reason = sandbox.suspended               ? "suspended"
+                     : effective.stale[IndexOf(cls)] ? "stale_epoch"
+                                                     : "out_of_policy";
   verdict.grantable = !denied;
   return verdict;
 }

@@ -24,20 +24,20 @@ cf_binding Mirror::Restricted(const Graph& graph, const Sandbox& sandbox, bool s
                               const std::unordered_set<CapabilityId>& revoked) const {
   cf_binding next = maps_.bindings[BindingInForce(EntryOf(sandbox.id))];
   next.suspended |= suspended ? 1 : 0;
-  Standing standing{&graph.epochs().CeilingOf(next.epoch, sandbox.group)};
-  for (size_t i = 0; i < kClassCount; ++i) standing.stale[i] = next.classes[i].stale != 0;
-  const ClassSet required = standing.Required();
+  EffectivePolicy effective{&graph.epochs().CeilingOf(next.epoch, sandbox.group)};
+  for (size_t i = 0; i < kClassCount; ++i) effective.stale[i] = next.classes[i].stale != 0;
+  const ClassSet required = effective.Required();
   if (revoked.empty() || required.none()) return next;
   const InForce in_force = WhatIsInForce();
   for (const Capability* held : graph.HeldBy(sandbox.id)) {
     if (required[IndexOf(held->cls)] && !revoked.contains(held->id) &&
         in_force.capability(held->id)) {
-      standing.Count(*held);
+      effective.Count(*held);
     }
   }
   for (const Class cls : kAllClasses) {
     cf_class_terms& terms = next.classes[IndexOf(cls)];
-    terms = TermsOf(standing, cls, terms.ceiling);
+    terms = TermsOf(effective, cls, terms.ceiling);
   }
   return next;
 }

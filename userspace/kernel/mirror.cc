@@ -3,8 +3,8 @@
 #include <cstring>
 #include <set>
 
-#include "graph/rolls.h"
 #include "graph/effective_policy.h"
+#include "graph/rolls.h"
 
 namespace capfence {
 namespace {
@@ -33,9 +33,10 @@ bool MayNarrow(const cf_binding& current, const cf_binding& next, Class cls) {
          is.unleased_until < was.unleased_until;
 }
 
-cf_class_terms TermsOf(const Standing& standing, Class cls, Slot ceiling) {
-  return {standing.Earliest(cls, standing.usable_until),
-          standing.Earliest(cls, standing.unleased_until), ceiling, standing.stale[IndexOf(cls)]};
+cf_class_terms TermsOf(const EffectivePolicy& effective, Class cls, Slot ceiling) {
+  return {effective.Earliest(cls, effective.usable_until),
+          effective.Earliest(cls, effective.unleased_until), ceiling,
+          effective.stale[IndexOf(cls)]};
 }
 
 bool SameTerms(const cf_binding& a, const cf_binding& b) {
@@ -232,7 +233,7 @@ bool Mirror::KeepsWhatItWatches(const Graph& graph, const Sandbox& sandbox,
 
 void Mirror::StageBinding(const Graph& graph, const Sandbox& sandbox, CeilingCache& cache) {
   cf_sandbox& entry = EntryOf(sandbox.id);
-  const Standing standing = StandingOf(graph, sandbox);
+  const EffectivePolicy effective = EffectivePolicyOf(graph, sandbox);
   // A restriction may replace this at any time, but with one that has the same ceilings.
   const cf_binding& known = maps_.bindings[Observe(entry.binding)];
   cf_binding next{sandbox.id, sandbox.epoch, CF_STAGED, 0, sandbox.suspended};
@@ -240,8 +241,8 @@ void Mirror::StageBinding(const Graph& graph, const Sandbox& sandbox, CeilingCac
     const size_t i = IndexOf(cls);
     const Slot ceiling = known.epoch == sandbox.epoch
                              ? known.classes[i].ceiling
-                             : StageCeiling(cls, (*standing.ceiling)[cls], cache);
-    next.classes[i] = TermsOf(standing, cls, ceiling);
+                             : StageCeiling(cls, (*effective.ceiling)[cls], cache);
+    next.classes[i] = TermsOf(effective, cls, ceiling);
   }
   constexpr size_t kRead = IndexOf(Class::kFsRead);
   const bool reads_as_much =

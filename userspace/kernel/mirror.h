@@ -8,9 +8,9 @@
 #include <unordered_map>
 #include <vector>
 
+#include "graph/effective_policy.h"
 #include "graph/graph.h"
 #include "graph/restriction.h"
-#include "graph/effective_policy.h"
 #include "kernel/grace.h"
 #include "kernel/maps.h"
 #include "kernel/rule_table.h"
@@ -19,7 +19,7 @@
 namespace capfence {
 
 // For the bindings of a sandbox.
-cf_class_terms TermsOf(const Standing& standing, Class cls, Slot ceiling);
+cf_class_terms TermsOf(const EffectivePolicy& effective, Class cls, Slot ceiling);
 bool SameTerms(const cf_binding& a, const cf_binding& b);
 // Whether `next` could deny a use of the class that `current` allows.
 bool MayNarrow(const cf_binding& current, const cf_binding& next, Class cls);

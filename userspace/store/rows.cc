@@ -209,11 +209,12 @@ Result<Epoch> ReadEpoch(Database& database, EpochNumber number) {
   return epoch;
 }
 
-Result<> WriteReceipt(Database& database, const Receipt& receipt, bool outlives_reboot) {
-  return database.Insert("REPLACE INTO receipts", {{"key", Blob{receipt.key}},
-                                                   {"request", Blob{BytesOf(receipt.request)}},
-                                                   {"reply", receipt.reply},
-                                                   {"expires", receipt.expires},
+Result<> WriteIdempotencyRecord(Database& database, const IdempotencyRecord& record,
+                                bool outlives_reboot) {
+  return database.Insert("REPLACE INTO receipts", {{"key", Blob{record.key}},
+                                                   {"request", Blob{BytesOf(record.request)}},
+                                                   {"reply", record.reply},
+                                                   {"expires", record.expires},
                                                    {"outlives_reboot", uint64_t{outlives_reboot}}});
 }
 
@@ -238,7 +239,8 @@ Result<> WriteRows(Database& database, const Change& change, const Positions& po
   }
   if (const auto& id = change.retired_key)
     CF_TRY(database.Run("DELETE FROM keys WHERE id = ?", {*id}));
-  if (change.receipt) CF_TRY(WriteReceipt(database, *change.receipt, OutlivesReboot(change)));
+  if (change.idempotency)
+    CF_TRY(WriteIdempotencyRecord(database, *change.idempotency, OutlivesReboot(change)));
   return database.Run(
       "UPDATE meta SET event_fence = ?1, event_name = ?2, event_facts = ?3 WHERE event_fence <= ?1",
       {change.fence, change.event, Blob{EncodeFacts(change.facts)}});

@@ -15,7 +15,8 @@ Result<Epoch> ReadEpoch(Database& database, EpochNumber number);
 Result<Epoch> ReadEpochRows(Database& database, EpochNumber number);
 
 Result<> RenumberRows(Database& database, Fence from, Fence to);
-Result<> WriteReceipt(Database& database, const Receipt& receipt, bool outlives_reboot);
+Result<> WriteIdempotencyRecord(Database& database, const IdempotencyRecord& record,
+                                bool outlives_reboot);
 Result<> WriteRows(Database& database, const Change& change, const Positions& positions);
 
 // Sandboxes and their capabilities do not.

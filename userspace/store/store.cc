@@ -176,31 +176,31 @@ Result<Change> Store::LastEvent() {
   return change;
 }
 
-Result<std::optional<Receipt>> Store::FindReceipt(std::string_view key, BootTime now) {
-  std::optional<Receipt> receipt;
+Result<std::optional<IdempotencyRecord>> Store::FindIdempotencyRecord(std::string_view key,
+                                                                      BootTime now) {
+  std::optional<IdempotencyRecord> record;
   CF_TRY(database_.Run("SELECT request, reply FROM receipts WHERE key = ? AND expires > ?",
                        {Blob{key}, now}, [&](Row& row) -> Result<> {
-                         receipt = Receipt{std::string(key)};
-                         row.Bytes("request").copy(receipt->request.data(),
-                                                   receipt->request.size());
-                         receipt->reply = row.Bytes("reply");
+                         record = IdempotencyRecord{std::string(key)};
+                         row.Bytes("request").copy(record->request.data(), record->request.size());
+                         record->reply = row.Bytes("reply");
                          return {};
                        }));
-  return receipt;
+  return record;
 }
 
-Result<> Store::ListReceiptKeys(const std::function<void(const std::string&)>& visit) {
+Result<> Store::ListIdempotencyKeys(const std::function<void(const std::string&)>& visit) {
   return database_.Run("SELECT key FROM receipts", {}, [&](Row& row) -> Result<> {
     visit(row.Bytes("key"));
     return {};
   });
 }
 
-Result<> Store::DropReceipt(std::string_view key) {
+Result<> Store::DropIdempotencyRecord(std::string_view key) {
   return database_.Run("DELETE FROM receipts WHERE key = ?", {Blob{key}});
 }
 
-Result<> Store::DropExpiredReceipts(BootTime now) {
+Result<> Store::DropExpiredIdempotencyRecords(BootTime now) {
   return database_.Run("DELETE FROM receipts WHERE expires <= ?", {now});
 }
 
@@ -264,7 +264,7 @@ Result<std::vector<Fact>> Store::StartAfresh() {
         database_.RunScript("DELETE FROM capabilities; DELETE FROM sandboxes; "
                             "DELETE FROM receipts WHERE NOT outlives_reboot"));
     // The boot clock may have started again, so their hour does too.
-    return database_.Run("UPDATE receipts SET expires = ?", {BootNow() + kReceiptLifetime});
+    return database_.Run("UPDATE receipts SET expires = ?", {BootNow() + kIdempotencyLifetime});
   };
   CF_TRY(Transact(meta, true, drop));
   positions_.clear();

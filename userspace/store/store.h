@@ -21,7 +21,7 @@ class Store {
   // How many commits the kernel can have that the store lacks.
   static constexpr uint64_t kMostUnrecorded = 8192;
 
-  static constexpr BootTime kReceiptLifetime = BootTime{3600} * 1'000'000'000;
+  static constexpr BootTime kIdempotencyLifetime = BootTime{3600} * 1'000'000'000;
 
   // Random, so that pinned maps can tell which store they mirror.
   uint64_t id() const { return meta_.store_id; }
@@ -43,11 +43,14 @@ class Store {
   // The fence, event and facts of the latest commit.
   Result<Change> LastEvent();
 
-  Result<std::optional<Receipt>> FindReceipt(std::string_view key, BootTime now);
-  Result<> KeepReceipt(const Receipt& receipt) { return WriteReceipt(database_, receipt, false); }
-  Result<> ListReceiptKeys(const std::function<void(const std::string&)>& visit);
-  Result<> DropReceipt(std::string_view key);
-  Result<> DropExpiredReceipts(BootTime now);
+  Result<std::optional<IdempotencyRecord>> FindIdempotencyRecord(std::string_view key,
+                                                                 BootTime now);
+  Result<> KeepIdempotencyRecord(const IdempotencyRecord& record) {
+    return WriteIdempotencyRecord(database_, record, false);
+  }
+  Result<> ListIdempotencyKeys(const std::function<void(const std::string&)>& visit);
+  Result<> DropIdempotencyRecord(std::string_view key);
+  Result<> DropExpiredIdempotencyRecords(BootTime now);
 
   Result<> Forget(std::span<const SandboxId> sandboxes, std::span<const CapabilityId> capabilities);
 

@@ -15,42 +15,45 @@ namespace {
 
 using ::testing::EndsWith;
 
-Arrival From(uint64_t sandbox, uint64_t family) { return {{.sandbox_id = sandbox}, family}; }
+AcceptedConnection From(uint64_t sandbox, uint64_t family) {
+  return {{.sandbox_id = sandbox}, family};
+}
 
-size_t Fill(Tally& tally, const Arrival& arrival) {
+size_t Fill(ConnectionLimits& limits, const AcceptedConnection& accepted) {
   size_t admitted = 0;
-  while (tally.Admit(arrival)) ++admitted;
+  while (limits.Acquire(accepted)) ++admitted;
   return admitted;
 }
 
-std::string RefusalOf(Tally& tally, const Arrival& arrival) {
-  const Result<> admitted = tally.Admit(arrival);
+std::string RefusalOf(ConnectionLimits& limits, const AcceptedConnection& accepted) {
+  const Result<> admitted = limits.Acquire(accepted);
   return !admitted && admitted.error().code == Code::kLimit ? admitted.error().detail : "";
 }
 
 TEST(Connections, ASandboxAndItsFamilyHaveALimitEach) {
-  Tally tally;
-  for (uint64_t sandbox = 1; sandbox <= 4; ++sandbox) EXPECT_EQ(Fill(tally, From(sandbox, 1)), 256);
-  EXPECT_THAT(RefusalOf(tally, From(1, 1)), EndsWith("a sandbox has at most 256"));
-  EXPECT_THAT(RefusalOf(tally, From(5, 1)), EndsWith("sandboxes has at most 1024"));
-  EXPECT_EQ(Fill(tally, From(6, 6)), 256);
-  tally.Release(From(2, 1));
-  EXPECT_EQ(Fill(tally, From(5, 1)), 1);
+  ConnectionLimits limits;
+  for (uint64_t sandbox = 1; sandbox <= 4; ++sandbox)
+    EXPECT_EQ(Fill(limits, From(sandbox, 1)), 256);
+  EXPECT_THAT(RefusalOf(limits, From(1, 1)), EndsWith("a sandbox has at most 256"));
+  EXPECT_THAT(RefusalOf(limits, From(5, 1)), EndsWith("sandboxes has at most 1024"));
+  EXPECT_EQ(Fill(limits, From(6, 6)), 256);
+  limits.Release(From(2, 1));
+  EXPECT_EQ(Fill(limits, From(5, 1)), 1);
 }
 
 TEST(Connections, TheLastOfTheHostsAreForFamiliesWithFew) {
-  Tally tally;
+  ConnectionLimits limits;
   uint64_t next = 1;
-  for (; next <= 12; ++next) EXPECT_EQ(Fill(tally, From(next, next)), 256);
+  for (; next <= 12; ++next) EXPECT_EQ(Fill(limits, From(next, next)), 256);
   for (; next <= 12 + 256; ++next) {
-    EXPECT_EQ(Fill(tally, From(next, next)), 4);
+    EXPECT_EQ(Fill(limits, From(next, next)), 4);
     if (next > 13) continue;
-    EXPECT_THAT(RefusalOf(tally, From(next, next)), EndsWith("sandboxes has at most 4"));
+    EXPECT_THAT(RefusalOf(limits, From(next, next)), EndsWith("sandboxes has at most 4"));
   }
-  EXPECT_THAT(RefusalOf(tally, From(next, next)), EndsWith("the host has at most 4096"));
-  tally.Release(From(1, 1));
-  EXPECT_EQ(Fill(tally, From(1, 1)), 0);
-  EXPECT_EQ(Fill(tally, From(next, next)), 1);
+  EXPECT_THAT(RefusalOf(limits, From(next, next)), EndsWith("the host has at most 4096"));
+  limits.Release(From(1, 1));
+  EXPECT_EQ(Fill(limits, From(1, 1)), 0);
+  EXPECT_EQ(Fill(limits, From(next, next)), 1);
 }
 
 std::array<Fd, 2> MakePair() {

@@ -121,7 +121,7 @@ TEST_F(Delegating, TheIncident) {
   Mint("child", kRaw, {});
   const Capability child = Must(TryDelegate(fresh, "child")).minted.front();
   EXPECT_EQ(child.scopes, SetOf(kNet, {"10.0.0.0/8"}));
-  EXPECT_EQ(StandingOf(graph, Named("child")).Usable(kNet, child.scopes),
+  EXPECT_EQ(EffectivePolicyOf(graph, Named("child")).Usable(kNet, child.scopes),
             SetOf(kNet, {"10.1.0.0/16"}));
   EXPECT_EQ(State(root), "stale_epoch");
   EXPECT_EQ(State(child.id), "live");  // Staleness is not inherited,

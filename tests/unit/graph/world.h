@@ -115,17 +115,17 @@ struct World {
     return keys.Sign(ClaimsOf(At(id), graph.HolderOf(At(id)).epoch));
   }
   Result<> TryVerify(std::string_view token) const {
-    CF_ASSIGN(const Presented presented, Present(graph, keys, token));
+    CF_ASSIGN(const AuthenticToken presented, AuthenticateToken(graph, keys, token));
     return CheckValid(graph, presented, now);
   }
   Result<std::string> TryRemint(std::string_view token, std::string_view receiver) const {
-    CF_ASSIGN(const Presented presented, Present(graph, keys, token));
+    CF_ASSIGN(const AuthenticToken presented, AuthenticateToken(graph, keys, token));
     CF_TRY(CheckRemintable(graph, presented, Named(receiver), now));
     return keys.Sign(ClaimsOf(*presented.capability, Named(receiver).epoch));
   }
   Result<Change> TryDelegate(std::string_view token, std::string_view receiver,
                              const Delegation& request = {}) {
-    CF_ASSIGN(const Presented presented, Present(graph, keys, token));
+    CF_ASSIGN(const AuthenticToken presented, AuthenticateToken(graph, keys, token));
     return TryCommit(PlanDelegate(graph, presented, Named(receiver), request, now));
   }
   CapabilityId Delegate(CapabilityId id, std::string_view receiver,
@@ -135,7 +135,7 @@ struct World {
 
   std::string_view State(CapabilityId id) const {
     const Sandbox& holder = graph.HolderOf(At(id));
-    return StateOf(At(id), holder, StandingOf(graph, holder), now);
+    return StateOf(At(id), holder, EffectivePolicyOf(graph, holder), now);
   }
 
   Graph graph;

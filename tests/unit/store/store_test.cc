@@ -64,17 +64,17 @@ TEST_F(StoreTest, KeepsFamiliesAndLearners) {
   EXPECT_EQ(graph.live_sandbox_count(), 0);
 }
 
-TEST_F(StoreTest, KeepsAReceiptForAnHour) {
+TEST_F(StoreTest, KeepsAnIdempotencyRecordForAnHour) {
   constexpr BootTime kHour = std::chrono::nanoseconds(1h).count();
   Change change = graph.NewChange("revoke");
-  change.receipt = {.key = "key", .reply = "{}", .expires = Store::kReceiptLifetime};
+  change.idempotency = {.key = "key", .reply = "{}", .expires = Store::kIdempotencyLifetime};
   ASSERT_TRUE(store->Record(change));
   Restart();
-  ASSERT_TRUE(store->DropExpiredReceipts(kHour - 1));
-  EXPECT_TRUE(Must(store->FindReceipt("key", kHour - 1)));
-  EXPECT_FALSE(Must(store->FindReceipt("key", kHour)));
-  ASSERT_TRUE(store->DropExpiredReceipts(kHour));
-  EXPECT_FALSE(Must(store->FindReceipt("key", 0)));
+  ASSERT_TRUE(store->DropExpiredIdempotencyRecords(kHour - 1));
+  EXPECT_TRUE(Must(store->FindIdempotencyRecord("key", kHour - 1)));
+  EXPECT_FALSE(Must(store->FindIdempotencyRecord("key", kHour)));
+  ASSERT_TRUE(store->DropExpiredIdempotencyRecords(kHour));
+  EXPECT_FALSE(Must(store->FindIdempotencyRecord("key", 0)));
 }
 
 TEST_F(StoreTest, KeepsRoomToRewriteEveryPage) {

@@ -135,10 +135,11 @@ TEST_F(FirstRelease, ItsSandboxesAndCapabilitiesAreAsItShowedThemAndItsTokensHol
   EXPECT_EQ(CodeOf(keys.Verify(LineIn("first-key.token"))), "ok");
 }
 
-TEST_F(FirstRelease, ItsReceiptHolds) {
-  const std::optional<Receipt> receipt = Must(Must(Store::Open(path)).FindReceipt("apply", 0));
-  ASSERT_TRUE(receipt);
-  EXPECT_EQ(json::parse(receipt->reply), Said("apply-reply"));
+TEST_F(FirstRelease, ItsIdempotencyRecordHolds) {
+  const std::optional<IdempotencyRecord> record =
+      Must(Must(Store::Open(path)).FindIdempotencyRecord("apply", 0));
+  ASSERT_TRUE(record);
+  EXPECT_EQ(json::parse(record->reply), Said("apply-reply"));
 }
 
 TEST_F(FirstRelease, ItsEpochsMeanWhatTheyMeant) {
