@@ -3,6 +3,7 @@ file(RELATIVE_PATH broker_dir ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_
 
 # In order of dependency: a folder links only to those above it.
 add_subdirectory(base)
+add_subdirectory(protocol)
 add_subdirectory(policy)
 add_subdirectory(graph)
 add_subdirectory(store)

@@ -57,6 +57,16 @@ std::optional<std::string> DecodeBase64Url(std::string_view text) {
   return bytes;
 }
 
+std::string EncodePercents(std::string_view bytes) {
+  std::string text;
+  for (const char c : bytes) {
+    const bool plain = (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') ||
+                       c == '-' || c == '_' || c == '.' || c == '~';
+    text += plain ? std::string(1, c) : fmt::format("%{:02X}", static_cast<uint8_t>(c));
+  }
+  return text;
+}
+
 Result<std::string> DecodePercents(std::string_view text) {
   std::string bytes;
   for (size_t i = 0; i < text.size(); ++i) {

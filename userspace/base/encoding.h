@@ -13,7 +13,8 @@ namespace capfence {
 std::string EncodeBase64Url(std::string_view bytes);
 std::optional<std::string> DecodeBase64Url(std::string_view text);
 
-// A part of a URL. Fails with `bad_request`.
+// For a part of a URL. Decoding fails with `bad_request`.
+std::string EncodePercents(std::string_view bytes);
 Result<std::string> DecodePercents(std::string_view text);
 
 }  // namespace capfence

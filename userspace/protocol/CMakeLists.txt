@@ -1,0 +1,2 @@
+add_library(capfence_protocol STATIC json.cc)
+target_link_libraries(capfence_protocol PUBLIC capfence_base capfence_json)

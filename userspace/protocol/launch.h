@@ -1,0 +1,37 @@
+// What a launcher asks for just before it enters a sandbox.
+#pragma once
+
+#include "protocol/sandboxes.h"
+
+namespace capfence::protocol {
+
+struct LaunchRequest : ByName {
+  std::optional<std::string> enforce_at;
+};
+CF_DESCRIBE(LaunchRequest, (ByName), (enforce_at),
+            {"enforce_at", "The program that a jailer will execute. Only on admin.sock."})
+
+struct LaunchTicket {
+  uint64_t sandbox_id = 0, slot = 0, epoch = 0;
+  std::optional<std::string> filter, scratch;
+  bool private_net = false;
+  Omittable<bool> read_only_git_config;
+  Omittable<uint64_t> proxy_port, proxy_network;
+  Omittable<std::string> pin_dir, network_file;
+};
+CF_DESCRIBE(LaunchTicket, (),
+            (sandbox_id, slot, epoch, filter, scratch, private_net, read_only_git_config,
+             proxy_port, proxy_network, pin_dir, network_file),
+            {"filter", "A seccomp program in base64url. Null if the caller's own will do."},
+            {"read_only_git_config",
+             "A repository that it may write has a configuration that it may not."},
+            {"proxy_port", "On 127.0.0.1, if the sandbox needs the proxy."},
+            {"proxy_network", "The cookie of the network namespace that the proxy is in."},
+            {"network_file", "The namespace to join. Only on admin.sock."},
+            {"pin_dir", "Only on admin.sock."})
+
+inline constexpr Operation<LaunchRequest, LaunchTicket> kLaunch{
+    "POST", "/v1/sandboxes/{name}/launch", "launch",
+    "What capfence exec needs in order to enter a sandbox"};
+
+}  // namespace capfence::protocol
