@@ -7,7 +7,7 @@ if(CMAKE_COMPILE_WARNING_AS_ERROR)
   set(werror -Werror)
 endif()
 
-# peek.h says why there are two.
+# kernel_read.h says why there are two.
 function(add_skeleton name direct_reads)
   set(object ${CMAKE_CURRENT_BINARY_DIR}/${name}.bpf.o)
   set(skeleton ${CMAKE_CURRENT_BINARY_DIR}/${name}.skel.h)
@@ -16,7 +16,7 @@ function(add_skeleton name direct_reads)
     COMMAND ${BPF_CLANG} -target bpf -mcpu=v3 -D__TARGET_ARCH_x86 -DCF_DIRECT_READS=${direct_reads}
             -fms-extensions -Wno-microsoft-anon-tag
             -O2 -g -Wall ${werror} -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=
-            -I${PROJECT_SOURCE_DIR}/include ${libbpf_includes}
+            -I${CMAKE_CURRENT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/include ${libbpf_includes}
             -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
             -MD -MF ${object}.d -c ${CMAKE_CURRENT_SOURCE_DIR}/capfence.bpf.c -o ${object}
     COMMAND ${BPF_STRIP} --strip-debug ${object}

@@ -1,12 +1,12 @@
 /* The programs, as one unit so that they share their maps. Each header holds one subject. */
-#include "attributes.h"
-#include "descriptors.h"
-#include "entries.h"
-#include "inspection.h"
-#include "isolation.h"
-#include "refusals.h"
-#include "sockets.h"
-#include "tasks.h"
+#include "hooks/attributes.h"
+#include "hooks/audit_events.h"
+#include "hooks/descriptors.h"
+#include "hooks/entries.h"
+#include "hooks/inspection.h"
+#include "hooks/isolation.h"
+#include "hooks/sockets.h"
+#include "hooks/tasks.h"
 
 /* The kernel offers LSM hooks only to programs with a GPL-compatible licence. */
 char LICENSE[] SEC("license") = "GPL";

@@ -1,0 +1,222 @@
+/* Remembers that everything beneath a directory is allowed, bar names that are excluded anywhere.
+ * The directory is known by its mount and by the names that lead to it there, compared in full, so
+ * it does not matter which dentries stand for them.
+ */
+#pragma once
+
+#include "cache/validity.h"
+#include "decide/paths.h"
+
+/* The next word of a name that has this many bytes left, padded with zeros. A dentry's name is
+ * aligned, so the word is within its allocation.
+ */
+static __always_inline __u64 word_at(__u64 name, __u32 left)
+{
+	__u64 word;
+
+	peek(&word, sizeof(word), (const void *)name);
+	return left < 8 ? word & ~(~0ULL << 8 * left) : word;
+}
+
+/* Whether a name of a length that is excluded also starts as an excluded one may. */
+__noinline int is_suspect(const struct cf_tag *tag, __u64 name, __u32 length)
+{
+	return !tag || tag->memory.excluded.starts >> cf_start_bit(word_at(name, length)) % 64 & 1;
+}
+
+__noinline int is_private_at(__u64 inode)
+{
+	return guard_on((const struct inode *)inode) == CF_PRIVATE;
+}
+
+/* Notes the names from a file up to the root of its mount. They are true if paths_hold afterwards.
+ * Returns false if only the full decision can judge this path.
+ */
+static __always_inline bool trace_file(struct cf_tag *tag, const struct file *file)
+{
+	const struct cf_config *config = entry_at(&cf_config, 0);
+	const struct vfsmount *mount = file->f_path.mnt;
+	const struct dentry *root = mount->mnt_root, *dentry = file->f_path.dentry;
+	struct cf_trace *trace = &tag->trace;
+
+	if (!config)
+		return false;
+	trace->mount = number_of(tag, mount);
+	trace->suspects = 0;
+	for (int level = 0; level < TRACE_LENGTH; level++) {
+		const struct inode *inode = dentry->d_inode;
+		__u32 length;
+
+		if (inode->i_flags & S_CASEFOLD)
+			return false;
+		if (dentry == root) {
+			trace->depth = level;
+			return true;
+		}
+		length = dentry->d_name.len;
+		if (length > NAME_MAX || (config->private_bits >> inode->i_ino % 64 & 1 &&
+					  is_private_at(number_of(tag, inode))))
+			return false;
+		trace->names[level] = (__u64)dentry->d_name.name;
+		trace->lengths[level] = length;
+		if (tag->memory.excluded.lengths >> length % 64 & 1)
+			trace->suspects |=
+				(is_suspect(tag, READ_ONCE(trace->names[level]), length) & 1U)
+				<< level;
+		dentry = dentry->d_parent;
+	}
+	return false;
+}
+
+/* A tree's text is its names from the mount's root down, each with zeros after it up to the end of
+ * a word. This gives the traced path's, one word at a time, and counts the names in `spelt`.
+ */
+static __always_inline __u64 next_word(struct cf_trace *trace)
+{
+	const __u64 level = (trace->depth - 1 - READ_ONCE(trace->spelt)) % TRACE_LENGTH;
+	const __u32 offset = READ_ONCE(trace->offset), left = trace->lengths[level] - offset;
+
+	trace->offset = left < 8 ? 0 : offset + 8;
+	trace->spelt += left < 8;
+	return word_at(trace->names[level] + offset, left);
+}
+
+/* Whether the traced path starts with this tree's. */
+__noinline int passes_through(struct cf_tag *tag, const struct cf_known_tree *tree)
+{
+	struct cf_trace *trace;
+
+	if (!tag || !tree)
+		return false;
+	trace = &tag->trace;
+	if (tree->depth > trace->depth)
+		return false;
+	trace->spelt = trace->offset = 0;
+	for (int i = 0; i < TREE_WORDS && READ_ONCE(trace->spelt) < tree->depth; i++) {
+		if (next_word(trace) != tree->text[i])
+			return false;
+	}
+	return trace->spelt == tree->depth;
+}
+
+/* Those of `classes` that no remembered tree allows on the traced path. */
+__noinline __u32 recall_trees(struct cf_tag *tag, __u32 classes)
+{
+	const struct cf_trace *trace;
+
+	if (!tag)
+		return classes;
+	trace = &tag->trace;
+	for (int i = 0; i < REMEMBERED_TREES && classes; i++) {
+		const struct cf_known_tree *tree = &tag->memory.trees[i];
+
+		if (tree->mount == trace->mount && tree->classes & classes &&
+		    passes_through(tag, tree) &&
+		    !(trace->suspects & ~(~0U << (trace->depth - tree->depth) % TRACE_LENGTH)))
+			classes &= ~tree->classes;
+	}
+	return classes;
+}
+
+/* Whether the answer came from the path alone, and would for any plain file on this mount. */
+__noinline int is_ordinary(const struct cf_tag *tag, enum cf_class cls)
+{
+	const struct cf_place *place;
+	const struct dentry *dentry;
+	__u32 magic;
+
+	if (!tag)
+		return false;
+	place = &tag->query.place;
+	dentry = (const struct dentry *)place->start.dentry;
+	magic = BPF_CORE_READ(dentry, d_sb, s_magic);
+	return place->located && place->climb.end == STEP_TOP && !place->climb.folded &&
+	       !place->climb.is_private && place->ownership == UNOWNED &&
+	       magic != PROC_SUPER_MAGIC && !cf_ignores_case(magic) &&
+	       treatment_of(tag, cls) == BY_PLACE;
+}
+
+/* Puts the first names of the traced path in place of the oldest tree, if they fit. */
+__noinline int add_tree(struct cf_tag *tag, __u32 depth, __u32 classes)
+{
+	struct cf_known_tree *tree;
+	struct cf_trace *trace;
+	__u64 oldest;
+
+	if (!tag)
+		return 0;
+	trace = &tag->trace;
+	oldest = tag->memory.next_tree;
+	barrier_var(oldest);
+	if (oldest >= REMEMBERED_TREES)
+		oldest = 0;
+	tree = &tag->memory.trees[oldest];
+	tree->mount = 0;
+	trace->spelt = trace->offset = 0;
+	for (int i = 0; i < TREE_WORDS && READ_ONCE(trace->spelt) < depth; i++)
+		tree->text[i] = next_word(trace);
+	if (trace->spelt != depth)
+		return 0;
+	tree->mount = trace->mount;
+	tree->depth = depth;
+	tree->classes = classes;
+	tag->memory.next_tree = oldest + 1;
+	return 0;
+}
+
+/* The tree's top has `height` names beneath it on the path, and may be above the mount. */
+__noinline int store_tree(struct cf_tag *tag, __u32 height)
+{
+	const struct cf_class_terms *terms;
+	const struct cf_sandbox *sandbox;
+	const struct cf_ceiling *ceiling;
+	struct cf_memory *memory;
+	__u32 depth;
+
+	if (!tag)
+		return 0;
+	memory = &tag->memory;
+	sandbox = sandbox_of(tag);
+	terms = terms_of(tag, entry_at(&cf_bindings, tag->query.binding));
+	ceiling = terms ? entry_at(&cf_ceilings, terms->ceiling) : NULL;
+	if (!sandbox || !ceiling)
+		return 0;
+	memory->excluded.lengths |= sandbox->summary.names.lengths | ceiling->summary.names.lengths;
+	memory->excluded.starts |= sandbox->summary.names.starts | ceiling->summary.names.starts;
+	depth = tag->trace.depth > height ? tag->trace.depth - height : 0;
+	for (int i = 0; i < REMEMBERED_TREES; i++) {
+		struct cf_known_tree *tree = &memory->trees[i];
+
+		if (tree->mount == tag->trace.mount && tree->depth == depth &&
+		    passes_through(tag, tree)) {
+			tree->classes |= WANT(tag->query.cls);
+			return 0;
+		}
+	}
+	return add_tree(tag, depth, WANT(tag->query.cls));
+}
+
+/* After examine has allowed the traced path. Returns whether that may be remembered.
+ *
+ * No rule is at or beneath the first name that the trie lacks, so all of that tree is allowed too.
+ * The node above it is the better top, if the decision allows the whole of it.
+ */
+__noinline int remember_tree(struct cf_tag *tag, enum cf_class cls)
+{
+	struct cf_query *query;
+	__u32 beyond;
+	bool whole;
+
+	if (!tag || !is_ordinary(tag, cls) || !adopt_terms(tag))
+		return false;
+	query = &tag->query;
+	beyond = query->place.beyond;
+	query->place.beyond = 0;
+	query->demands.whole_tree = query->demands.no_prefixes = true;
+	whole = decide(tag, cls) == CF_ALLOWED && adopt_terms(tag);
+	query->place.beyond = beyond;
+	query->demands.whole_tree = query->demands.no_prefixes = false;
+	if (whole || beyond)
+		store_tree(tag, whole ? beyond : beyond - 1);
+	return true;
+}

@@ -1,0 +1,116 @@
+/* What a task remembers of the decisions that allowed it something, and when it must forget.
+ * docs/caches.md gives the argument. A denial is never remembered.
+ */
+#pragma once
+
+#include "decide/decision.h"
+#include "path/move_counts.h"
+
+/* The sequences have 32 bits. No host renames or mounts 2^31 times within this many ticks. */
+#define ERA_BITS 10
+
+/* The programs' only initialised variable, which the loader sets to a random number. */
+__u64 load_stamp = 1;
+
+static __always_inline void forget_paths(struct cf_memory *memory)
+{
+	for (int i = 0; i < REMEMBERED_FILES; i++)
+		memory->files[i].file = 0;
+	for (int i = 0; i < REMEMBERED_TREES; i++)
+		memory->trees[i].mount = 0;
+	memory->excluded = (struct cf_names){};
+}
+
+/* Whether no commit has touched the sandbox, and nothing has expired, since the task began to
+ * remember. If not, it starts again. So it does in another sandbox, and under the hooks of another
+ * start of the daemon, which may lay its memory out differently.
+ */
+static __always_inline bool terms_hold(struct cf_tag *tag)
+{
+	const struct cf_sandbox *sandbox = sandbox_of(tag);
+	const __u64 changed = sandbox ? READ_ONCE(sandbox->changed) : CF_NEVER;
+	const __u64 stamp = tag->handle ^ load_stamp;
+	struct cf_memory *memory = &tag->memory;
+
+	if (memory->changed == changed && memory->stamp == stamp && !has_passed(memory->until))
+		return true;
+	forget_paths(memory);
+	for (int i = 0; i < REMEMBERED_ENDPOINTS; i++)
+		memory->endpoints[i].classes = 0;
+	memory->changed = changed;
+	memory->stamp = stamp;
+	memory->until = CF_NEVER;
+	return false;
+}
+
+/* The same, and whether every path on the host is where it was, and is guarded as it was. */
+static __always_inline bool paths_hold(struct cf_tag *tag)
+{
+	const struct cf_config *config = entry_at(&cf_config, 0);
+	struct cf_memory *memory = &tag->memory;
+	__u64 moves, era;
+	bool same;
+
+	if (!config)
+		return false;
+	moves = count_moves(config);
+	era = READ_ONCE(config->generation) + (bpf_jiffies64() >> ERA_BITS);
+	same = terms_hold(tag);
+	if (memory->moves == moves && memory->era == era)
+		return same && !(moves & MOVING);
+	forget_paths(memory);
+	memory->moves = moves;
+	memory->era = era;
+	return false;
+}
+
+/* For a decision that allowed something, after terms_hold. Returns whether it may be remembered,
+ * which is not while a commit to the sandbox is staged.
+ */
+static __always_inline bool adopt_terms(struct cf_tag *tag)
+{
+	const struct cf_query *query = &tag->query;
+	const struct cf_capability *capability = entry_at(&cf_capabilities, query->capability_slot);
+	const struct cf_class_terms *terms = terms_of(tag, entry_at(&cf_bindings, query->binding));
+	struct cf_memory *memory = &tag->memory;
+
+	if (query->waived || memory->changed > query->fence || !capability || !terms)
+		return false;
+	if (capability->expires < memory->until)
+		memory->until = capability->expires;
+	if (end_of_prerequisites(query, terms) < memory->until)
+		memory->until = end_of_prerequisites(query, terms);
+	if (query->leased && query->lease < memory->until)
+		memory->until = query->lease;
+	return true;
+}
+
+static __always_inline bool same_endpoint(const struct cf_endpoint *a, const struct cf_endpoint *b)
+{
+	return a->address[0] == b->address[0] && a->address[1] == b->address[1] &&
+	       a->ipv6 == b->ipv6 && a->port == b->port;
+}
+
+static __always_inline bool recall_endpoint(struct cf_tag *tag, enum cf_class cls)
+{
+	if (!terms_hold(tag))
+		return false;
+	for (int i = 0; i < REMEMBERED_ENDPOINTS; i++) {
+		const struct cf_known_endpoint *known = &tag->memory.endpoints[i];
+
+		if (known->classes & WANT(cls) &&
+		    same_endpoint(&known->endpoint, &tag->query.object.endpoint))
+			return true;
+	}
+	return false;
+}
+
+static __always_inline void remember_endpoint(struct cf_tag *tag)
+{
+	struct cf_memory *memory = &tag->memory;
+
+	if (adopt_terms(tag))
+		memory->endpoints[memory->next_endpoint++ % REMEMBERED_ENDPOINTS] =
+			(struct cf_known_endpoint){tag->query.object.endpoint,
+						   WANT(tag->query.cls)};
+}

@@ -1,0 +1,107 @@
+/* Judges a file for which a hook is given no mount. It is allowed if it is allowed under any of its
+ * names in the task's namespace, since the task could as well have used that one.
+ */
+#pragma once
+
+#include "decide/paths.h"
+
+#define MOST_MOUNTS 1000000
+
+static __always_inline bool chains_mounts(void)
+{
+	return bpf_core_field_exists(((struct mount___chained *)0)->mnt_next_for_sb);
+}
+
+/* The mount of `sb` after this one, or its first after null. */
+__noinline __u64 next_mount(__u64 sb, __u64 mount)
+{
+	const struct super_block___listed *listed = (const struct super_block___listed *)sb;
+	const struct list_head *next;
+
+	if (chains_mounts())
+		return mount ? (__u64)BPF_CORE_READ((struct mount___chained *)mount,
+						    mnt_next_for_sb)
+			     : (__u64)BPF_CORE_READ((struct super_block___chained *)sb, s_mounts);
+	next = mount ? BPF_CORE_READ((struct mount___listed *)mount, mnt_instance.next)
+		     : BPF_CORE_READ(listed, s_mounts.next);
+	if (!next || next == __builtin_preserve_access_index(&listed->s_mounts))
+		return 0;
+	return (__u64)CONTAINER_OF(next, struct mount___listed, mnt_instance);
+}
+
+/* Leaves in ends[0] the last mount that shows the file, and returns true after one that allows it,
+ * or the last. In ends[1] is one under which a capability covers it, so that a denial can name
+ * that.
+ */
+static __always_inline bool try_next_mount(struct cf_tag *tag)
+{
+	struct cf_query *query = &tag->query;
+	const __u64 dentry = tag->ends[0].dentry;
+	const struct mount *mount;
+
+	query->inner_cursor = next_mount((__u64)BPF_CORE_READ((struct dentry *)dentry, d_sb),
+					 query->inner_cursor);
+	mount = (const struct mount *)query->inner_cursor;
+	if (!mount)
+		return 1;
+	if (BPF_CORE_READ(mount, mnt.mnt_flags) & MNT_INTERNAL && !tag->ends[0].mount)
+		tag->ends[0].mount = (__u64)mount;
+	if (BPF_CORE_READ(mount, mnt_ns) != BPF_CORE_READ(asker_of(tag), nsproxy, mnt_ns))
+		return 0;
+	if (is_internal((const struct mount *)tag->ends[0].mount) || !tag->ends[0].mount)
+		tag->ends[0].mount = (__u64)mount;
+	aim_at(tag, (struct cf_step){(__u64)mount, dentry}, tag->end_ownership[0]);
+	if (climb_to_root(tag, 0) == STEP_LOST)
+		return 0;
+	tag->ends[0].mount = (__u64)mount;
+	if (query->cls == CF_FS_WRITE && BPF_CORE_READ(mount, mnt.mnt_flags) & MNT_READONLY)
+		return 0;
+	query->demands.changes_entry = tag->end_ownership[1];
+	query->position = examine(tag, query->cls) == CF_ALLOWED;
+	if (query->reason != CF_NO_CAPABILITY)
+		tag->ends[1].mount = (__u64)mount;
+	return query->position;
+}
+
+static __always_inline void start_anywhere(struct cf_tag *tag, __u64 dentry, enum cf_class cls,
+					   enum cf_ownership ownership, __u32 changes_entry)
+{
+	tag->ends[0] = (struct cf_step){0, dentry};
+	tag->ends[1].mount = 0;
+	tag->end_ownership[0] = ownership;
+	tag->end_ownership[1] = changes_entry;
+	tag->query.cls = cls;
+	tag->query.position = tag->query.inner_cursor = 0;
+}
+
+/* Only the kernel's own mounts show a pipe or a memfd. */
+static __always_inline enum cf_reason finish_anywhere(struct cf_tag *tag, enum cf_class cls)
+{
+	if (tag->query.position)
+		return CF_ALLOWED;
+	tag->ends[0].mount = tag->ends[1].mount ?: tag->ends[0].mount;
+	aim_at(tag, tag->ends[0], tag->end_ownership[0]);
+	tag->query.demands.changes_entry = tag->end_ownership[1];
+	if (examine(tag, cls) == CF_ALLOWED &&
+	    !is_internal((const struct mount *)tag->ends[0].mount))
+		tag->query.reason = CF_NO_CAPABILITY; /* That mount is read-only. */
+	return tag->query.reason;
+}
+
+static long try_mount(__u32 index, struct loop *loop)
+{
+	return try_next_mount(loop->tag) ? 1 : 0;
+}
+
+/* Answers an open query as examine() does, and leaves it aimed at one name of the file. */
+__noinline enum cf_reason examine_anywhere(struct cf_tag *tag, __u64 dentry, enum cf_class cls,
+					   enum cf_ownership ownership, __u32 changes_entry)
+{
+	struct loop loop = {tag};
+
+	if (!tag)
+		return CF_LIMIT;
+	start_anywhere(tag, dentry, cls, ownership, changes_entry);
+	bpf_loop(MOST_MOUNTS, try_mount, &loop, 0);
+	return finish_anywhere(tag, cls);
+}

@@ -1,0 +1,241 @@
+/* The one decision that every hook shares: does a capability of this sandbox cover the object,
+ * and does its epoch allow that? All of it is answered against one value of the fence.
+ */
+#pragma once
+
+#include "decide/rules.h"
+
+static __always_inline bool has_passed(__u64 deadline)
+{
+	return deadline != CF_NEVER && bpf_ktime_get_boot_ns() >= deadline;
+}
+
+/* A hook that was preempted may find any number of newer bindings ahead of its own. */
+static long skip_newer_binding(__u32 step, struct loop *loop)
+{
+	struct cf_query *query = &loop->tag->query;
+	const struct cf_binding *binding = entry_at(&cf_bindings, query->binding);
+
+	if (!binding || !query->binding || binding->from <= query->fence)
+		return 1;
+	query->binding = binding->previous;
+	return 0;
+}
+
+/* Makes a query about this sandbox, under the binding that is in force at the query's fence. */
+__noinline int set_subject(struct cf_tag *tag, __u64 handle)
+{
+	const struct cf_sandbox *sandbox = sandbox_behind(handle);
+	const struct cf_binding *binding;
+	struct loop loop = {tag};
+
+	if (!tag)
+		return 0;
+	tag->query.subject = handle;
+	tag->query.binding = sandbox ? READ_ONCE(sandbox->binding) : 0;
+	bpf_loop(MAX_STEPS, skip_newer_binding, &loop, 0);
+	binding = entry_at(&cf_bindings, tag->query.binding);
+	if (binding && cf_handle(binding->sandbox_id, slot_of(handle)) == handle &&
+	    binding->from <= tag->query.fence) {
+		tag->query.epoch = binding->epoch;
+	} else {
+		tag->query.binding = 0;
+		tag->query.epoch = tag->epoch;
+	}
+	return 0;
+}
+
+/* Once, for all the questions of one hook. */
+static __always_inline void read_fence(struct cf_tag *tag)
+{
+	const struct cf_config *config = entry_at(&cf_config, 0);
+	const struct cf_fence *fence = entry_at(&cf_fence, 0);
+
+	/* A lease vouches for the commits before it, so it must be no newer than the fence. */
+	tag->query.lease = config ? READ_ONCE(config->lease) : 0;
+	barrier();
+	/* The writer stores the fence last and this reads it first. x86 keeps both orders. */
+	tag->query.fence = fence ? READ_ONCE(fence->value) : 0;
+	barrier();
+	tag->query.gave_up = tag->query.own_name_only = false;
+	tag->query.other_task = 0;
+}
+
+static __always_inline void open_query(struct cf_tag *tag)
+{
+	read_fence(tag);
+	set_subject(tag, tag->handle);
+}
+
+static __always_inline enum cf_reason
+standing_of(const struct cf_query *query, const struct cf_capability *capability, bool leased)
+{
+	if (capability->from > query->fence)
+		return CF_NO_CAPABILITY;
+	if (READ_ONCE(capability->revoked_at) <= query->fence)
+		return CF_REVOKED;
+	if (has_passed(capability->expires))
+		return CF_EXPIRED;
+	return leased && has_passed(query->lease) ? CF_LEASE_LAPSED : CF_ALLOWED;
+}
+
+static __always_inline bool meets_demands(const struct cf_query *query, const struct cf_rule *grant)
+{
+	const struct cf_demands *demands = &query->demands;
+
+	if (demands->undelegated && grant->origin != CF_MINTED)
+		return false;
+	if (demands->by_name &&
+	    (!grant->names_file || query->place.beyond || grant->key.place[0] != query->place.node))
+		return false;
+	return !is_in_trie(query) || !grant->names ||
+	       !(demands->no_names || grant->names == demands->other_names);
+}
+
+/* Keeps the capability that gets furthest, and stops at a live one. A grant that has exceptions is
+ * the `candidate` while further steps search those.
+ */
+static long weigh_grant(__u32 step, struct loop *loop)
+{
+	struct cf_query *query = &loop->tag->query;
+	const __u32 candidate = query->place.candidate;
+	const __u32 found = next_rule(query, candidate ? &query->rules : &query->grants);
+	const struct cf_capability *capability;
+	const struct cf_sandbox *sandbox;
+	const struct cf_rule *grant;
+	enum cf_reason standing;
+
+	if (candidate && !found && !query->rules.done)
+		return 0;
+	query->place.candidate = 0;
+	grant = rule_at(candidate ?: found);
+	capability = grant ? entry_at(&cf_capabilities, grant->capability) : NULL;
+	if (!capability)
+		return query->grants.done ? 1 : 0;
+	standing = standing_of(query, capability, grant->origin == CF_LEASED);
+	if (standing <= query->reason || !meets_demands(query, grant))
+		return 0;
+	if (candidate ? found : grant->has_exceptions && ignores_case(query) && grant->names) {
+		query->hidden |= standing == CF_ALLOWED;
+		return 0;
+	}
+	if (!candidate && grant->has_exceptions) {
+		sandbox = subject_of(loop->tag);
+		if (!sandbox)
+			return 1;
+		start_search(query, &query->rules, CF_OWNER_CAPABILITY, grant->capability,
+			     &sandbox->summary);
+		query->place.candidate = found;
+		return 0;
+	}
+	query->reason = standing;
+	query->capability = capability->id;
+	query->capability_slot = grant->capability;
+	query->capability_names = grant->names;
+	query->leased = grant->origin == CF_LEASED;
+	query->grants.done = standing == CF_ALLOWED;
+	return query->grants.done ? 1 : 0;
+}
+
+static __always_inline const struct cf_class_terms *terms_of(const struct cf_tag *tag,
+							     const struct cf_binding *binding)
+{
+	__u64 cls = tag->query.cls;
+
+	barrier_var(cls);
+	return binding && cls < CF_CLASSES ? &binding->classes[cls] : NULL;
+}
+
+static __always_inline __u64 end_of_prerequisites(const struct cf_query *query,
+						  const struct cf_class_terms *terms)
+{
+	const __u64 end =
+		terms->unleased_until > query->lease ? terms->unleased_until : query->lease;
+
+	return end < terms->prerequisites_until ? end : terms->prerequisites_until;
+}
+
+static __always_inline __u32 match_ceiling(struct cf_tag *tag)
+{
+	const struct cf_class_terms *terms =
+		terms_of(tag, entry_at(&cf_bindings, tag->query.binding));
+	const struct cf_ceiling *ceiling;
+
+	ceiling = terms && terms->ceiling ? entry_at(&cf_ceilings, terms->ceiling) : NULL;
+	if (ceiling && ceiling->summary.names.lengths && ignores_case(&tag->query))
+		return MATCH_EXCLUDE;
+	return ceiling ? match_rules(tag, CF_OWNER_CEILING, terms->ceiling, &ceiling->summary) : 0;
+}
+
+/* For a live capability. `matches` are those of the ceiling's rules. */
+static __always_inline enum cf_reason ask_policy(const struct cf_tag *tag, __u32 matches)
+{
+	const struct cf_binding *binding = entry_at(&cf_bindings, tag->query.binding);
+	const struct cf_class_terms *terms = terms_of(tag, binding);
+
+	if (!binding || !terms)
+		return CF_LIMIT;
+	if (binding->suspended)
+		return CF_SUSPENDED;
+	if (terms->stale)
+		return CF_STALE_EPOCH;
+	if (matches != MATCH_ALLOW)
+		return CF_OUT_OF_POLICY;
+	return has_passed(end_of_prerequisites(&tag->query, terms)) ? CF_PREREQUISITE_MISSING
+								    : CF_ALLOWED;
+}
+
+/* A learning sandbox counts as holding all that its epoch allows, bar what is granted only by name
+ * and what its own exceptions hide.
+ */
+static __always_inline void waive(struct cf_query *query)
+{
+	if (query->reason != CF_NO_CAPABILITY || query->hidden || query->demands.by_name)
+		return;
+	query->waived = true;
+	query->reason = CF_ALLOWED;
+	query->capability = query->capability_slot = query->capability_names = 0;
+	query->leased = false;
+}
+
+/* Answers an open query for its object, and leaves the class, reason and capability in it. */
+__noinline enum cf_reason decide(struct cf_tag *tag, enum cf_class cls)
+{
+	const struct cf_sandbox *sandbox;
+	struct loop loop = {tag};
+	struct cf_query *query;
+	__u32 matches;
+
+	if (!tag)
+		return CF_LIMIT;
+	query = &tag->query;
+	query->cls = cls;
+	query->waived = false;
+	sandbox = subject_of(tag);
+	if (!sandbox || !query->binding)
+		return query->reason = CF_LIMIT;
+	query->reason = CF_NO_CAPABILITY;
+	query->hidden = false;
+	query->place.candidate = 0;
+	start_search(query, &query->grants, CF_OWNER_SANDBOX, slot_of(query->subject),
+		     &sandbox->summary);
+	bpf_loop(MAX_STEPS, weigh_grant, &loop, 0);
+	if (!query->grants.done)
+		return query->reason = CF_LIMIT;
+	if (sandbox->learning)
+		waive(query);
+	/* A move must know of a deny rule even where no capability reaches. */
+	if (query->reason != CF_ALLOWED && !query->demands.changes_entry)
+		return query->reason;
+	matches = match_ceiling(tag);
+	if (query->reason == CF_ALLOWED) {
+		query->hidden = false;
+		query->reason = ask_policy(tag, matches);
+	}
+	if (query->waived && query->reason != CF_ALLOWED) {
+		query->waived = false;
+		query->reason = CF_NO_CAPABILITY;
+	}
+	query->hidden |= matches > MATCH_ALLOW;
+	return query->reason;
+}

@@ -1,0 +1,51 @@
+/* splice and sendfile ask no hook about an end that is a pipe, and a named FIFO is one. The filter
+ * refuses the calls that may have a pipe at both ends. The rest pass a hook for their other end,
+ * which refuses them if they might reach a FIFO. Programs then fall back to read and write.
+ */
+#pragma once
+
+#include "arch.h"
+#include "decide/require.h"
+#include "state/handover.h"
+
+static __always_inline bool is_named_fifo(const struct file *file)
+{
+	const struct inode *inode = BPF_CORE_READ(file, f_inode);
+
+	return (BPF_CORE_READ(inode, i_mode) & S_IFMT) == S_IFIFO &&
+	       BPF_CORE_READ(inode, i_sb, s_magic) != PIPEFS_MAGIC;
+}
+
+static __always_inline void note_if_fifo(const struct cf_tag *tag, const struct file *file)
+{
+	if ((file->f_inode->i_mode & S_IFMT) == S_IFIFO &&
+	    file->f_inode->i_sb->s_magic != PIPEFS_MAGIC)
+		flag_family(tag, CF_HAD_FIFO);
+}
+
+GUARD(file_receive, struct file *file)
+{
+	note_if_fifo(tag, file);
+	return 0;
+}
+
+/* sendfile looks its target up after this hook, so only another thread could swap that. splice has
+ * looked up both ends already.
+ */
+__noinline int may_splice_fifo(void)
+{
+	const struct task_struct *task = (const struct task_struct *)bpf_get_current_task();
+	const struct pt_regs *registers = own_registers();
+
+	if (registers->orig_ax != NR_SENDFILE)
+		return registers->orig_ax == NR_SPLICE;
+	return BPF_CORE_READ(task, files, count.counter) != 1 ||
+	       is_named_fifo(file_at((__u32)registers->di));
+}
+
+static __always_inline bool may_reach_fifo_unjudged(const struct cf_tag *tag)
+{
+	const struct cf_account *family = family_account_at(tag->slot);
+
+	return family && READ_ONCE(family->flags) & CF_HAD_FIFO && may_splice_fifo();
+}

@@ -1,0 +1,82 @@
+/* A task that builds namespaces first is tagged at once, and enforced from one exec on. */
+#pragma once
+
+#include "decide/files.h"
+
+static __always_inline void describe_program(struct cf_awaited *program, const struct file *file)
+{
+	const __u64 dentry = (__u64)BPF_CORE_READ(file, f_path.dentry);
+	const struct inode *inode = BPF_CORE_READ(file, f_inode);
+
+	read_chunk(program->name, name_of(dentry), name_length_of(dentry));
+	program->inode = identify(inode);
+}
+
+/* Nothing can load a stricter filter now, so what keeps the task from mounting is that it lacks the
+ * privilege, and no_new_privs.
+ */
+static __always_inline bool is_too_privileged(void)
+{
+	const struct task_struct *task = (const struct task_struct *)bpf_get_current_task();
+	const struct cred *cred = BPF_CORE_READ(task, cred);
+	__u64 permitted;
+
+	return bpf_probe_read_kernel(&permitted, sizeof(permitted), &cred->cap_permitted) ||
+	       permitted & ~CF_KEPT_PRIVILEGES;
+}
+
+static __always_inline bool has_own_mounts(void)
+{
+	const struct task_struct *task = (const struct task_struct *)bpf_get_current_task();
+	const struct cf_config *config = entry_at(&cf_config, 0);
+
+	return config && config->host_namespace &&
+	       BPF_CORE_READ(task, nsproxy, mnt_ns, ns.inum) != config->host_namespace;
+}
+
+/* Whether its root is no longer that of the host, after pivot_root or chroot. */
+static __always_inline bool is_in_jail(void)
+{
+	const struct task_struct *task = (const struct task_struct *)bpf_get_current_task();
+	const struct cf_host *host = entry_at(&cf_host, 0);
+	const struct cf_inode_id root = identify(BPF_CORE_READ(task, fs, root.dentry, d_inode));
+
+	return host && !same_inode(&root, &host->root);
+}
+
+__noinline int is_awaited(const struct cf_tag *tag, __u64 file)
+{
+	struct {
+		struct cf_awaited program;
+		char slack[CF_CHUNK]; /* For read_chunk. */
+	} found = {};
+
+	if (!tag)
+		return true;
+	describe_program(&found.program, (const struct file *)file);
+	return same_inode(&found.program.inode, &tag->awaited.inode) ||
+	       (found.program.name[0] == tag->awaited.name[0] &&
+		found.program.name[1] == tag->awaited.name[1]);
+}
+
+/* For a file that a dormant task opens. Returns 0 or a denial. In a jail any program counts, since
+ * the awaited one may have another name there, or have been swapped by the sandbox. So it does in
+ * other mounts than the host's, once the privileges are gone.
+ */
+static __always_inline int wake_if_awaited(struct cf_tag *tag, const struct file *file)
+{
+	bool awaited;
+
+	if (!(file->f_flags & __FMODE_EXEC))
+		return 0;
+	awaited = is_awaited(tag, number_of(tag, file)) || is_in_jail();
+	if (!is_too_privileged()) {
+		if (awaited || has_own_mounts())
+			tag->dormancy = CF_WAKING;
+		return 0;
+	}
+	if (!awaited)
+		return 0;
+	open_file_query(tag, file, UNOWNED);
+	return refuse_place(tag, CF_FS_EXEC, CF_ISOLATION);
+}

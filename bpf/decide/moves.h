@@ -1,0 +1,147 @@
+/* Rename and link. Paths name places, so moving a file could change what may be done with it. */
+#pragma once
+
+#include "decide/paths.h"
+
+enum view {
+	ITSELF,
+	WHOLE_TREE,
+};
+
+static __always_inline void aim_at_end(struct cf_tag *tag, __u32 end, enum view view)
+{
+	aim_at(tag, tag->ends[end & 1], tag->end_ownership[end & 1]);
+	tag->query.demands.changes_entry = true;
+	tag->query.demands.whole_tree = view == WHOLE_TREE;
+}
+
+static __always_inline const struct inode *inode_at_end(const struct cf_tag *tag, __u32 end)
+{
+	const struct dentry *dentry = (const struct dentry *)tag->ends[end & 1].dentry;
+
+	return BPF_CORE_READ(dentry, d_inode);
+}
+
+/* After a question about the destination of a directory. The trie is shared, so this may mistake
+ * another sandbox's scope for one of ours, which errs on the side of refusing.
+ */
+static __always_inline bool may_have_scope_beneath(const struct cf_tag *tag, enum cf_class cls)
+{
+	const struct cf_sandbox *sandbox = subject_of(tag);
+
+	return !sandbox ||
+	       (!tag->query.place.beyond && READ_ONCE(sandbox->summary.classes) & WANT(cls));
+}
+
+static __always_inline bool is_minted_for_writing(struct cf_tag *tag, __u32 end)
+{
+	aim_at_end(tag, end, WHOLE_TREE);
+	tag->query.demands.undelegated = true;
+	return examine(tag, CF_FS_WRITE) == CF_ALLOWED;
+}
+
+/* Whether the destination would give some access of this class that the source does not. If so,
+ * the query is left with the source's denial.
+ */
+static __always_inline bool would_expose(struct cf_tag *tag, __u32 from, enum cf_class cls,
+					 bool directory)
+{
+	bool reachable, stays_hidden;
+	__u32 names;
+
+	aim_at_end(tag, from, WHOLE_TREE);
+	if (examine(tag, cls) == CF_ALLOWED && !(directory && tag->query.capability_names))
+		return false;
+	/* A capability that excludes names hides files that no hook can look for. They stay hidden
+	 * under one that excludes the same names.
+	 */
+	names = tag->query.reason == CF_ALLOWED ? tag->query.capability_names : 0;
+	aim_at_end(tag, !from, ITSELF);
+	tag->query.demands.other_names = names;
+	reachable =
+		examine(tag, cls) == CF_ALLOWED || (directory && may_have_scope_beneath(tag, cls));
+	stays_hidden = tag->query.hidden;
+	if (!reachable && cls == CF_FS_READ && tag->query.subject == tag->handle) {
+		/* Whoever delegated the right to write may be able to read there. */
+		aim_at_end(tag, !from, ITSELF);
+		if (!names || examine(tag, cls) != CF_ALLOWED)
+			reachable = !is_minted_for_writing(tag, from);
+	}
+
+	aim_at_end(tag, from, WHOLE_TREE);
+	tag->query.demands.no_names = names != 0;
+	if (examine(tag, cls) == CF_ALLOWED)
+		return false;
+	return reachable || (tag->query.hidden && !stays_hidden);
+}
+
+/* Whether an end may be written, with all beneath it, and none of that is hidden from reading. */
+__noinline int is_movable(struct cf_tag *tag, __u32 end)
+{
+	if (!tag)
+		return false;
+	aim_at_end(tag, end, WHOLE_TREE);
+	if (guard_on(inode_at_end(tag, end))) {
+		tag->query.cls = CF_FS_WRITE;
+		tag->query.reason = CF_ISOLATION;
+		return false;
+	}
+	return examine(tag, CF_FS_WRITE) == CF_ALLOWED &&
+	       (examine(tag, CF_FS_READ) == CF_ALLOWED || !tag->query.hidden);
+}
+
+/* Whether the move would give the query's subject any access that it lacks. fs:exec has no say: a
+ * program that can be read can be copied.
+ */
+__noinline int exposes(struct cf_tag *tag, __u32 from)
+{
+	const struct inode *inode;
+	__u32 type;
+
+	if (!tag)
+		return true;
+	inode = inode_at_end(tag, from);
+	type = BPF_CORE_READ(inode, i_mode) & S_IFMT;
+	return would_expose(tag, from, CF_FS_READ, type == S_IFDIR) ||
+	       (type == S_IFDIR && would_expose(tag, from, CF_FS_WRITE, true)) ||
+	       ((type == S_IFDIR || type == S_IFSOCK) &&
+		would_expose(tag, from, CF_UNIX_CONNECT, type == S_IFDIR));
+}
+
+/* Makes the query about the next sandbox above, if there is one that does not hold everything. */
+__noinline int ask_parent(struct cf_tag *tag)
+{
+	const struct cf_sandbox *parent;
+	__u64 handle;
+
+	if (!tag)
+		return false;
+	handle = parent_of(tag->query.subject);
+	parent = handle ? sandbox_behind(handle) : NULL;
+	if (!parent || parent->learning)
+		return false;
+	set_subject(tag, handle);
+	return true;
+}
+
+/* An agent must not get from a child of its own a move that it may not make itself. */
+static __always_inline bool exposes_to_ancestor(struct cf_tag *tag, __u32 from)
+{
+	bool exposed = false;
+
+#pragma nounroll
+	for (int level = 0; level < CF_MAX_NESTING && !exposed && ask_parent(tag); level++)
+		exposed = exposes(tag, from);
+	set_subject(tag, tag->handle);
+	tag->query.reason = CF_NO_CAPABILITY;
+	return exposed;
+}
+
+/* For the file at tag->ends[from] getting the name at the other end. */
+static __always_inline int judge_move(struct cf_tag *tag, __u32 from)
+{
+	if (!is_movable(tag, from) || !is_movable(tag, !from) || exposes(tag, from) ||
+	    exposes_to_ancestor(tag, from))
+		return deny_place(tag);
+	return allow_if_sure(tag);
+}

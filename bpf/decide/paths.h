@@ -1,0 +1,151 @@
+/* Asks the shared decision about a path. */
+#pragma once
+
+#include "decide/require.h"
+#include "decide/special_files.h"
+#include "path/trie.h"
+
+/* Only renames of the file or of a directory above it use up a try. */
+#define MAX_TRIES 64
+
+/* Points an open query at a path. */
+static __always_inline void aim_at(struct cf_tag *tag, struct cf_step start,
+				   enum cf_ownership ownership)
+{
+	set_object(tag, CF_OBJECT_PATH, 0, 0, 0);
+	tag->query.place.start = start;
+	tag->query.place.ownership = ownership;
+	tag->query.place.located = false;
+}
+
+/* Only files that a sandbox made in /dev/shm have an owner. */
+static __always_inline enum cf_ownership ownership_of(const struct cf_tag *tag, struct inode *inode)
+{
+	const struct cf_note *note;
+
+	if (!inode || inode->i_sb->s_magic != TMPFS_MAGIC)
+		return UNOWNED;
+	note = note_on(inode, 0);
+	if (!note)
+		return UNOWNED;
+	return has_made(tag, note) ? OURS : THEIRS;
+}
+
+static __always_inline bool is_in_shm(const struct cf_place *place)
+{
+	const struct cf_config *config = entry_at(&cf_config, 0);
+	const __u32 shm_depth = 2;
+	const struct cf_rule *edge;
+	__u32 node = place->node;
+
+	if (!config || place->climb.depth != shm_depth + 1)
+		return false;
+	/* The trie may know the file's own name too, in as many as 16 chunks. */
+	for (int chunk = 0; chunk < 16 && node != config->shm_node && !place->beyond; chunk++) {
+		edge = rule_at(node);
+		node = edge ? edge->key.owner : 0;
+	}
+	return node == config->shm_node;
+}
+
+/* The answer for a located path, unless it takes the shared decision, which gives CF_LIMIT here. */
+__noinline enum cf_reason settle_early(const struct cf_tag *tag, enum cf_class cls)
+{
+	const struct cf_place *place;
+
+	if (!tag)
+		return CF_ISOLATION;
+	place = &tag->query.place;
+	if (place->climb.is_private && cls != CF_UNIX_CONNECT)
+		return CF_ISOLATION;
+	if (place->ownership == OURS && (cls == CF_FS_READ || cls == CF_FS_WRITE) &&
+	    is_in_shm(place))
+		return CF_ALLOWED;
+	return CF_LIMIT;
+}
+
+/* Whether the path is still where it was located. */
+__noinline int held_still(struct cf_tag *tag)
+{
+	const struct cf_config *config = entry_at(&cf_config, 0);
+	struct cf_place *place;
+	__u32 end;
+
+	if (!tag || !config)
+		return false;
+	place = &tag->query.place;
+	if (!(place->moves & MOVING) && count_moves(config) == place->moves)
+		return true;
+	end = place->climb.end;
+	place->located =
+		climb_to_root(tag, 0) == end && place->climb.fingerprint == place->fingerprint;
+	return place->located;
+}
+
+/* Answers for the query's path, as decide() does. */
+__noinline enum cf_reason examine(struct cf_tag *tag, enum cf_class cls)
+{
+	const enum treatment treatment = treatment_of(tag, cls);
+	struct cf_query *query;
+
+	if (!tag)
+		return CF_LIMIT;
+	query = &tag->query;
+	query->cls = cls;
+	query->hidden = false;
+	query->capability_names = 0;
+	query->demands.by_name = treatment == BY_NAME;
+	if (treatment >= FREE)
+		return query->reason = treatment == FREE ? CF_ALLOWED : CF_ISOLATION;
+	for (int try = 0; try < MAX_TRIES; try++) {
+		if (!query->place.located && !locate_path(tag))
+			continue;
+		query->waived = false;
+		query->reason = settle_early(tag, cls);
+		if (query->reason == CF_LIMIT && decide(tag, cls) == CF_NO_CAPABILITY &&
+		    query->demands.by_name)
+			query->reason = CF_ISOLATION;
+		if (!held_still(tag))
+			continue;
+		if (query->waived && !query->demands.no_use)
+			observe_place(tag);
+		query->gave_up |= query->reason == CF_LIMIT;
+		return query->reason;
+	}
+	query->gave_up = true;
+	return query->reason = CF_LIMIT;
+}
+
+static __always_inline int require_place(struct cf_tag *tag, enum cf_class cls)
+{
+	return examine(tag, cls) == CF_ALLOWED ? 0 : deny_place(tag);
+}
+
+/* `classes` is a sum of WANT(). */
+__noinline int require_all(struct cf_tag *tag, __u32 classes)
+{
+	if (!tag)
+		return -EPERM;
+	if ((classes & WANT(CF_FS_EXEC) && examine(tag, CF_FS_EXEC) != CF_ALLOWED) ||
+	    (classes & WANT(CF_FS_READ) && examine(tag, CF_FS_READ) != CF_ALLOWED) ||
+	    (classes & WANT(CF_FS_WRITE) && examine(tag, CF_FS_WRITE) != CF_ALLOWED))
+		return deny_place(tag);
+	return 0;
+}
+
+/* Refuses the query's path, whatever the sandbox holds. */
+static __always_inline int refuse_place(struct cf_tag *tag, enum cf_class cls,
+					enum cf_reason reason)
+{
+	tag->query.cls = cls;
+	tag->query.reason = reason;
+	return deny_place(tag);
+}
+
+/* For a hook that allows a call because some other access is denied. That denial may have been only
+ * for want of an answer.
+ */
+static __always_inline int allow_if_sure(struct cf_tag *tag)
+{
+	return tag->query.gave_up ? refuse_place(tag, CF_FS_WRITE, CF_LIMIT) : 0;
+}

@@ -1,0 +1,299 @@
+/* Unix sockets: a sandbox's own are free, and those served from outside need unix:connect. */
+#pragma once
+
+#include "decide/paths.h"
+#include "state/handover.h"
+
+#define SUN_PATH_OFFSET 2
+#define AUTOBIND_DIGITS 5
+
+static __always_inline const struct unix_sock *as_unix(const struct sock *sk)
+{
+	return (const struct unix_sock *)address_of(sk);
+}
+
+static __always_inline __u64 text_of(const struct unix_address *name)
+{
+	return (__u64)name + bpf_core_field_offset(struct unix_address, name) + SUN_PATH_OFFSET;
+}
+
+static __always_inline bool is_abstract(const struct unix_address *name)
+{
+	char first = 1;
+
+	bpf_probe_read_kernel(&first, sizeof(first), (const void *)text_of(name));
+	return !first;
+}
+
+enum door {
+	NO_DOOR,
+	ADMIN_DOOR,
+	AGENT_DOOR,
+};
+
+/* Which of the daemon's sockets this is: its listener, or one accepted from it. */
+__noinline enum door door_of(__u64 server)
+{
+	const struct inode *inode =
+		BPF_CORE_READ((const struct unix_sock *)server, path.dentry, d_inode);
+	const struct cf_config *config = entry_at(&cf_config, 0);
+	struct cf_inode_id id;
+
+	if (!inode || !config)
+		return NO_DOOR;
+	id = identify(inode);
+	if (same_inode(&id, &config->admin_socket))
+		return ADMIN_DOOR;
+	return same_inode(&id, &config->agent_socket) ? AGENT_DOOR : NO_DOOR;
+}
+
+/* A socket that passes credentials gets an abstract name of five hex digits from the kernel. */
+__noinline int is_kernels_choice(__u64 address)
+{
+	const struct unix_address *name = (const struct unix_address *)address;
+	char text[1 + AUTOBIND_DIGITS];
+
+	if (BPF_CORE_READ(name, len) != SUN_PATH_OFFSET + sizeof(text) ||
+	    bpf_probe_read_kernel(text, sizeof(text), (const void *)text_of(name)) || text[0])
+		return false;
+	for (int i = 1; i <= AUTOBIND_DIGITS; i++) {
+		if ((text[i] < '0' || text[i] > '9') && (text[i] < 'a' || text[i] > 'f'))
+			return false;
+	}
+	return true;
+}
+
+static __always_inline bool has_chosen_name(const struct unix_sock *sk)
+{
+	const struct unix_address *name = BPF_CORE_READ(sk, addr);
+
+	return name && !is_kernels_choice((__u64)name);
+}
+
+/* What is left of a server that has closed no longer has a place. The data that it sent lives by
+ * the capability that made the connection.
+ */
+__noinline int judge_closed_server(struct cf_tag *tag, __u32 slot, __u64 id, bool leased)
+{
+	const struct cf_capability *capability = entry_at(&cf_capabilities, slot);
+	const struct cf_sandbox *sandbox;
+	struct cf_query *query;
+
+	if (!tag)
+		return -EPERM;
+	query = &tag->query;
+	set_object(tag, CF_OBJECT_UNIX_SOCKET, 0, 0, 0);
+	query->cls = CF_UNIX_CONNECT;
+	query->capability = id;
+	tag->used_classes &= UNDECIDED; /* Nothing more can come from it. */
+	query->reason = id && capability && capability->id == id
+				? standing_of(query, capability, leased)
+				: CF_NO_CAPABILITY;
+	sandbox = sandbox_of(tag);
+	if (!id && sandbox && sandbox->learning)
+		return 0;
+	if (query->reason == CF_ALLOWED)
+		query->reason = ask_policy(tag, MATCH_ALLOW);
+	return query->reason == CF_ALLOWED ? 0 : deny(tag, errno_for(query->reason));
+}
+
+#define SERVER_CLOSED 1
+
+/* For a socket that has a name. Returns 0, a denial, or SERVER_CLOSED. */
+__noinline int judge_server(struct cf_tag *tag, __u64 address)
+{
+	const struct unix_sock *server = (const struct unix_sock *)address;
+	const struct unix_address *name = BPF_CORE_READ(server, addr);
+	struct cf_step start;
+
+	if (!tag)
+		return -EPERM;
+	open_query(tag);
+	note_question(tag, CF_UNIX_CONNECT);
+	if (!is_abstract(name)) {
+		start = step_at(BPF_CORE_READ(server, path.mnt),
+				(__u64)BPF_CORE_READ(server, path.dentry));
+		if (!start.dentry || !BPF_CORE_READ(server, path.mnt))
+			return SERVER_CLOSED;
+		aim_at(tag, start, UNOWNED);
+		return require_place(tag, CF_UNIX_CONNECT);
+	}
+	set_object(tag, CF_OBJECT_ABSTRACT, 0, 0, 0);
+	tag->query.place.start =
+		(struct cf_step){BPF_CORE_READ(name, len) - SUN_PATH_OFFSET - 1, text_of(name) + 1};
+	if (!locate_abstract(tag))
+		return refuse_place(tag, CF_UNIX_CONNECT, CF_LIMIT);
+	if (decide(tag, CF_UNIX_CONNECT) != CF_ALLOWED)
+		return deny_place(tag);
+	return tag->query.waived ? observe_place(tag) : 0;
+}
+
+static __always_inline bool is_own_socket(const struct cf_tag *tag, const struct socket *sock)
+{
+	return has_made(tag, note_of(sock, 0));
+}
+
+static __always_inline int refuse_for_lack_of_room(struct cf_tag *tag)
+{
+	set_object(tag, CF_OBJECT_UNIX_SOCKET, 0, 0, 0);
+	return refuse_with(tag, CF_LIMIT, EPERM);
+}
+
+/* A socket becomes ours when we give it a name, or accept it from a listener of ours. */
+static __always_inline int judge_unix_bind(struct cf_tag *tag, const struct socket *sock,
+					   const struct sock *sk)
+{
+	struct cf_note *note;
+
+	if (BPF_CORE_READ(as_unix(sk), addr))
+		return 0; /* The kernel refuses a second name. */
+	note = note_of(sock, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (!note)
+		return refuse_for_lack_of_room(tag);
+	note->owner = tag->handle;
+	return 0;
+}
+
+static __always_inline int judge_unix_accept(struct cf_tag *tag, const struct socket *listener,
+					     const struct socket *accepted, bool handed_over)
+{
+	struct cf_note *note;
+
+	if (!handed_over && !is_own_socket(tag, listener))
+		return refuse(tag, CF_OBJECT_UNIX_SOCKET, 0, 0);
+	note = note_of(accepted, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (!note)
+		return refuse_for_lack_of_room(tag);
+	note->owner = tag->handle;
+	note->exempt_sandbox = tag->sandbox_id;
+	return 0;
+}
+
+/* Both sockets are locked, and the connection can no longer fail. */
+static __always_inline int judge_unix_connect(struct cf_tag *tag, const struct socket *client,
+					      const struct socket *server,
+					      const struct sock *server_sk)
+{
+	const bool own = is_own_socket(tag, server);
+	struct cf_note *note;
+	int error;
+
+	if (door_of((__u64)as_unix(server_sk)) == ADMIN_DOOR)
+		return refuse(tag, CF_OBJECT_ADMIN_SOCKET, 0, 0);
+	error = own ? 0 : judge_server(tag, (__u64)as_unix(server_sk));
+	if (error)
+		return error < 0 ? error : -ECONNREFUSED;
+	note = note_of(client, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (!note)
+		return refuse_for_lack_of_room(tag);
+	note->exempt_sandbox = own ? tag->sandbox_id : 0;
+	note->connected_by = tag->sandbox_id;
+	if (!has_chosen_name(as_unix(client->sk)))
+		note->owner = tag->handle; /* So that our own servers can answer it. */
+	note->capability = own ? 0 : tag->query.capability;
+	note->capability_slot = tag->query.capability_slot;
+	note->leased = tag->query.leased;
+	end_handover(tag, client->file);
+	return 0;
+}
+
+/* Free: our own connections, what was handed over, and pairs, which have no names. */
+static __always_inline int judge_unix_traffic(struct cf_tag *tag, const struct socket *sock,
+					      const struct sock *sk)
+{
+	const struct unix_sock *self = as_unix(sk);
+	const struct unix_sock *peer = (const struct unix_sock *)BPF_CORE_READ(self, peer);
+	const struct cf_note *note = note_of(sock, 0);
+	enum door door;
+	int verdict;
+
+	if (note && note->exempt_sandbox == tag->sandbox_id)
+		return 0;
+	door = peer ? door_of((__u64)peer) : NO_DOOR;
+	if (door != NO_DOOR || (note && note->speaks))
+		return refuse(tag,
+			      door == ADMIN_DOOR ? CF_OBJECT_ADMIN_SOCKET : CF_OBJECT_UNIX_SOCKET,
+			      0, 0);
+	if (was_handed_over(tag, sock->file))
+		return 0;
+	if (!peer || (!has_chosen_name(peer) && !(note && note->connected_by))) {
+		if (!has_chosen_name(self) || has_made(tag, note))
+			return 0;
+		return refuse(tag, CF_OBJECT_UNIX_SOCKET, 0,
+			      0); /* The server's end, from outside. */
+	}
+	verdict = judge_server(tag, (__u64)peer);
+	if (verdict != SERVER_CLOSED)
+		return verdict;
+	if (!note || note->connected_by != tag->sandbox_id)
+		return judge_closed_server(tag, 0, 0, false);
+	return judge_closed_server(tag, note->capability_slot, note->capability, note->leased);
+}
+
+/* Stamps the daemon's end with the caller, which spares the daemon any race with a pid. */
+static __always_inline int call_daemon(struct cf_tag *tag, const struct socket *client,
+				       struct sock *accepted)
+{
+	struct cf_caller *caller;
+	struct cf_note *note;
+
+	if (!may_call_daemon(tag))
+		return -EBUSY;
+	caller = bpf_sk_storage_get(&cf_callers, accepted, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	note = note_of(client, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (!caller || !note)
+		return refuse_for_lack_of_room(tag);
+	describe_caller(tag, caller);
+	note->speaks = true;
+	note->exempt_sandbox = note->connected_by = tag->sandbox_id;
+	note->capability = 0;
+	end_handover(tag, client->file);
+	return 0;
+}
+
+GUARD(unix_stream_connect, struct sock *client, struct sock *listener, struct sock *accepted)
+{
+	const struct cf_caller *expected = bpf_sk_storage_get(&cf_callers, listener, NULL, 0);
+	struct socket *sock = client->sk_socket;
+
+	/* The kernel connects in a crashing task, to where core_pattern sends its core dump. */
+	if (!sock || BPF_CORE_READ_BITFIELD(client, sk_kern_sock))
+		return 0;
+	if (expected && expected->sandbox_id != tag->sandbox_id)
+		return refuse(tag, CF_OBJECT_UNIX_SOCKET, 0, 0);
+	if (expected || door_of((__u64)as_unix(listener)) == AGENT_DOOR)
+		return call_daemon(tag, sock, accepted);
+	return judge_unix_connect(tag, sock, listener->sk_socket, listener);
+}
+
+/* So that a server of ours can answer a sender that the kernel named. */
+static __always_inline int adopt_sender(struct cf_tag *tag, const struct socket *sock,
+					const struct sock *sk)
+{
+	struct cf_note *note;
+
+	if (!BPF_CORE_READ(as_unix(sk), addr) || has_chosen_name(as_unix(sk)))
+		return 0;
+	note = note_of(sock, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (!note)
+		return refuse_for_lack_of_room(tag);
+	note->owner = tag->handle;
+	return 0;
+}
+
+/* A datagram to the socket's own peer was judged as traffic. */
+GUARD(unix_may_send, struct socket *sock, struct socket *other)
+{
+	const struct sock *sk = sock->sk, *other_sk = other->sk;
+	const __u64 server = (__u64)as_unix(other_sk);
+	int error;
+
+	if (tag->connecting)
+		return judge_unix_connect(tag, sock, other, other_sk);
+	if ((__u64)BPF_CORE_READ(as_unix(sk), peer) == server)
+		return 0;
+	if (is_own_socket(tag, other))
+		return adopt_sender(tag, sock, sk);
+	error = judge_server(tag, server);
+	return error > 0 ? -ECONNREFUSED : error;
+}

@@ -1,0 +1,103 @@
+/* Timestamps, extended attributes and ACLs. Changing them takes fs:write. */
+#pragma once
+
+#include "decide/any_mount.h"
+
+/* An overlay makes the same change to its upper layer, with borrowed credentials. */
+static __always_inline bool acts_for_overlay(void)
+{
+	const struct task_struct *task = (const struct task_struct *)bpf_get_current_task();
+
+	return BPF_CORE_READ(task, cred) != BPF_CORE_READ(task, real_cred);
+}
+
+static __always_inline int judge_attributes(struct cf_tag *tag, struct dentry *dentry,
+					    bool changes_entry)
+{
+	open_query(tag);
+	return examine_anywhere(tag, address_of(dentry), CF_FS_WRITE,
+				ownership_of(tag, dentry->d_inode), changes_entry) == CF_ALLOWED
+		       ? 0
+		       : deny_place(tag);
+}
+
+/* The path hooks judge every other change that comes here. */
+static __always_inline int judge_times(struct cf_tag *tag, struct dentry *dentry,
+				       const struct iattr *changes)
+{
+	if (!(changes->ia_valid & (ATTR_TIMES_SET | ATTR_TOUCH)) || acts_for_overlay())
+		return 0;
+	return judge_attributes(tag, dentry, false);
+}
+
+/* The loader takes the one that fits: the hook got its first argument in 6.9. */
+GUARD(inode_setattr, void *idmap, struct dentry *dentry, struct iattr *changes)
+{
+	return judge_times(tag, dentry, changes);
+}
+
+SEC("lsm/inode_setattr")
+int BPF_PROG(cf_inode_setattr_2, struct dentry *dentry, struct iattr *changes)
+{
+	struct cf_tag *tag = current_tag();
+
+	return tag && !is_dormant(tag) ? as_verdict(judge_times(tag, dentry, changes)) : 0;
+}
+
+static __always_inline bool starts_with(const char *text, const char *start, const __u32 length)
+{
+	char head[sizeof("system.posix_acl_")] = {};
+
+	bpf_probe_read_kernel_str(head, sizeof(head), text);
+	for (__u32 i = 0; i < length; i++) {
+		if (head[i] != start[i])
+			return false;
+	}
+	return true;
+}
+
+/* Constants have their section named, or the compiler would give some a map of their own. */
+static const char acl_prefix[] SEC(".rodata") = "system.posix_acl_";
+static const char user_prefix[] SEC(".rodata") = "user.";
+
+#define STARTS_WITH(text, prefix) starts_with(text, prefix, sizeof(prefix) - 1)
+
+/* An ACL changes the mode, and could let anyone run a set-uid file. */
+static __always_inline int judge_acl(struct cf_tag *tag, struct dentry *dentry)
+{
+	const int error = judge_attributes(tag, dentry, true);
+
+	return error || !is_set_id(BPF_CORE_READ(dentry, d_inode, i_mode))
+		       ? error
+		       : refuse_place(tag, CF_FS_WRITE, CF_ISOLATION);
+}
+
+/* The other namespaces hold labels and privileges, and with a BPF program on this hook 6.1 skips
+ * its own check of them. To a sandbox no file system supports those, which cp -a and tar accept.
+ */
+static __always_inline int judge_named(struct cf_tag *tag, struct dentry *dentry, __u64 name)
+{
+	if (acts_for_overlay())
+		return 0;
+	if (STARTS_WITH((const char *)name, acl_prefix))
+		return judge_acl(tag, dentry);
+	return STARTS_WITH((const char *)name, user_prefix) ? judge_attributes(tag, dentry, true)
+							    : -EOPNOTSUPP;
+}
+
+#define GUARD_NAMED(hook)                                                                          \
+	GUARD(hook, void *idmap, struct dentry *dentry, __u64 name)                                \
+	{                                                                                          \
+		return judge_named(tag, dentry, name);                                             \
+	}
+
+#define GUARD_ACL(hook)                                                                            \
+	GUARD(hook, void *idmap, struct dentry *dentry)                                            \
+	{                                                                                          \
+		return acts_for_overlay() ? 0 : judge_acl(tag, dentry);                            \
+	}
+
+GUARD_NAMED(inode_setxattr)
+GUARD_NAMED(inode_removexattr)
+GUARD_ACL(inode_set_acl)    /* Since 6.2. */
+GUARD_ACL(inode_remove_acl) /* Since 6.2. */

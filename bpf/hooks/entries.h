@@ -1,0 +1,179 @@
+/* Hooks on directory entries and inodes: create, remove, move, and change mode or owner. */
+#pragma once
+
+#include "arch.h"
+#include "decide/moves.h"
+#include "hooks/pins.h"
+
+static __always_inline enum cf_ownership
+ownership_at(const struct cf_tag *tag, struct dentry *dentry, enum cf_ownership if_absent)
+{
+	return BPF_CORE_READ(dentry, d_inode) ? ownership_of(tag, dentry->d_inode) : if_absent;
+}
+
+static __always_inline void open_entry_query(struct cf_tag *tag, const struct vfsmount *mount,
+					     struct dentry *dentry)
+{
+	open_query(tag);
+	aim_at(tag, step_at(mount, address_of(dentry)), ownership_at(tag, dentry, UNOWNED));
+	tag->query.demands.changes_entry = true;
+}
+
+/* The entry is judged, not its directory, so a grant can name a file that does not exist yet. */
+static __always_inline int judge_entry(struct cf_tag *tag, const struct vfsmount *mount,
+				       struct dentry *dentry)
+{
+	open_entry_query(tag, mount, dentry);
+	return require_place(tag, CF_FS_WRITE);
+}
+
+#define GUARD_ENTRY(hook)                                                                          \
+	GUARD(hook, const struct path *directory, struct dentry *dentry)                           \
+	{                                                                                          \
+		return judge_entry(tag, directory->mnt, dentry);                                   \
+	}
+
+GUARD_ENTRY(path_mkdir)
+GUARD_ENTRY(path_rmdir)
+
+GUARD(path_chown, const struct path *path)
+{
+	return judge_entry(tag, path->mnt, path->dentry);
+}
+
+/* Outside the sandbox, such a file would run with its owner's rights. */
+GUARD(path_chmod, const struct path *path, __u16 mode)
+{
+	open_entry_query(tag, path->mnt, path->dentry);
+	if (mode & (S_ISUID | S_ISGID) &&
+	    (BPF_CORE_READ(path, dentry, d_inode, i_mode) & S_IFMT) != S_IFDIR)
+		return refuse_place(tag, CF_FS_WRITE, CF_ISOLATION);
+	return require_place(tag, CF_FS_WRITE);
+}
+
+/* NFS and FUSE keep a file that is open under a new name, which no rule would hide. */
+GUARD_ELSE(keep_pins((struct dentry *)ctx[1]), path_unlink, const struct path *directory,
+	   struct dentry *dentry)
+{
+	const __u32 magic = dentry->d_sb->s_magic;
+	const int error = judge_entry(tag, directory->mnt, dentry);
+
+	if (error || (magic != NFS_SUPER_MAGIC && magic != FUSE_SUPER_MAGIC))
+		return error;
+	return examine(tag, CF_FS_READ) != CF_ALLOWED && tag->query.hidden ? deny_place(tag)
+									   : allow_if_sure(tag);
+}
+
+/* O_CREAT asks here before it knows whether the file exists, and goes on after a denial if it does.
+ * Nothing can be created in /proc, so `>/dev/stderr` is spared that record.
+ */
+GUARD(path_mknod, const struct path *directory, struct dentry *dentry, __u16 mode)
+{
+	if (dentry->d_sb->s_magic == PROC_SUPER_MAGIC)
+		return 0;
+	open_entry_query(tag, directory->mnt, dentry);
+	if (is_device(mode) || mode & (S_ISUID | S_ISGID))
+		return refuse_place(tag, CF_FS_WRITE, CF_ISOLATION);
+	if (!(mode & S_IFMT) || (mode & S_IFMT) == S_IFREG)
+		tag->query.place.ownership = OURS;
+	return require_place(tag, CF_FS_WRITE);
+}
+
+/* On 6.1 this is also ftruncate's hook, and then the path is the one inside the open file. */
+GUARD(path_truncate, const struct path *path)
+{
+	const struct file *file = CONTAINER_OF(address_of(path), struct file, f_path);
+
+	return is_exempt(tag, file) ? 0 : judge_entry(tag, path->mnt, path->dentry);
+}
+
+/* The kernel has checked that both ends are on one mount. A free name goes with the file. */
+static __always_inline void open_move_query(struct cf_tag *tag, const struct vfsmount *mount,
+					    struct dentry *from, struct dentry *to)
+{
+	open_query(tag);
+	tag->ends[0] = step_at(mount, address_of(from));
+	tag->ends[1] = step_at(mount, address_of(to));
+	tag->end_ownership[0] = ownership_at(tag, from, UNOWNED);
+	tag->end_ownership[1] = ownership_at(tag, to, tag->end_ownership[0]);
+}
+
+GUARD(path_link, struct dentry *from, const struct path *directory, struct dentry *to)
+{
+	/* The link would keep it runnable after its package has replaced it. */
+	if (is_set_id(BPF_CORE_READ(from, d_inode, i_mode))) {
+		open_entry_query(tag, directory->mnt, from);
+		return refuse_place(tag, CF_FS_WRITE, CF_ISOLATION);
+	}
+	open_move_query(tag, directory->mnt, from, to);
+	return judge_move(tag, 0);
+}
+
+GUARD_ELSE(keep_pins((struct dentry *)ctx[1]) ?: keep_pins((struct dentry *)ctx[3]), path_rename,
+	   const struct path *from_directory, struct dentry *from, const struct path *to_directory,
+	   struct dentry *to, unsigned int flags)
+{
+	int error;
+
+	open_move_query(tag, from_directory->mnt, from, to);
+	if (flags & RENAME_WHITEOUT) { /* It leaves a device node behind. */
+		aim_at_end(tag, 0, ITSELF);
+		return refuse_place(tag, CF_FS_WRITE, CF_ISOLATION);
+	}
+	error = judge_move(tag, 0);
+	return error || !(flags & RENAME_EXCHANGE) ? error : judge_move(tag, 1);
+}
+
+/* A symlink at or above a hidden place would lead its users to a file that is not hidden. So it
+ * may go only where a move could put it.
+ */
+GUARD(path_symlink, const struct path *directory, struct dentry *dentry)
+{
+	open_query(tag);
+	tag->ends[0] = step_at(directory->mnt, address_of(dentry));
+	tag->end_ownership[0] = UNOWNED;
+	return is_movable(tag, 0) ? allow_if_sure(tag) : deny_place(tag);
+}
+
+/* A rule on a name also holds for a link of that name, whose target it would not cover. Following
+ * one takes no grant, so only an exception or a deny rule stands in the way.
+ */
+__noinline int is_link_hidden(struct cf_tag *tag, __u64 mount, __u64 dentry, enum cf_class cls)
+{
+	const struct cf_sandbox *sandbox = tag ? sandbox_of(tag) : NULL;
+	const struct cf_class_terms *terms;
+	const struct cf_ceiling *ceiling;
+	__u64 lengths;
+
+	if (!tag || !sandbox)
+		return false;
+	tag->query.cls = cls;
+	terms = terms_of(tag, entry_at(&cf_bindings, tag->query.binding));
+	ceiling = terms ? entry_at(&cf_ceilings, terms->ceiling) : NULL;
+	lengths = sandbox->summary.names.lengths | (ceiling ? ceiling->summary.names.lengths : 0);
+	if (!(lengths >> name_length_of(dentry) % 64 & 1))
+		return false;
+	aim_at(tag, (struct cf_step){mount, dentry}, UNOWNED);
+	tag->query.demands.changes_entry = tag->query.demands.no_use = tag->query.own_name_only =
+		true;
+	return examine(tag, cls) != CF_ALLOWED && (tag->query.hidden || tag->query.gave_up);
+}
+
+/* Until it has followed the link, the look-up stands in the link's folder. */
+GUARD(inode_follow_link, struct dentry *dentry)
+{
+	const struct vfsmount *mount = bpf_get_current_task_btf()->nameidata->path.mnt;
+	const __u32 classes = classes_of_lookup();
+	struct cf_step link;
+
+	if (!classes)
+		return 0;
+	link = step_at(mount, address_of(dentry));
+	open_query(tag);
+#pragma nounroll
+	for (__u32 cls = CF_FS_READ; cls <= CF_FS_EXEC; cls++) {
+		if (classes >> cls & 1 && is_link_hidden(tag, link.mount, link.dentry, cls))
+			return deny_place(tag);
+	}
+	return 0;
+}

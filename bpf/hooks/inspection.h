@@ -1,0 +1,174 @@
+/* Lets the daemon find what a commit can't reach by itself: a call that is waiting after its hook
+ * allowed it, and a shared mapping. Two iterators list them, and cf_inspect judges each afresh.
+ *
+ * The thread that asks has an entry in cf_inspections. The `batch` of that is a fence value: only
+ * sandboxes that have changed since are listed, or whose ancestors have.
+ */
+#pragma once
+
+#include "decide/inotify.h"
+#include "hooks/mappings.h"
+#include "hooks/tasks.h"
+
+static __always_inline struct cf_tag *own_inspection(void)
+{
+	const __u64 thread = (__u32)bpf_get_current_pid_tgid();
+
+	return bpf_map_lookup_elem(&cf_inspections, &thread);
+}
+
+__noinline int has_changed_since(__u64 handle, __u64 fence)
+{
+	for (int level = 0; level <= CF_MAX_NESTING && handle; level++) {
+		const struct cf_sandbox *sandbox = sandbox_behind(handle);
+
+		if (!sandbox || READ_ONCE(sandbox->changed) >= fence)
+			return sandbox != NULL;
+		handle = sandbox->parent;
+	}
+	return false;
+}
+
+static __always_inline const struct cf_tag *tag_to_inspect(const struct task_struct *task)
+{
+	const struct cf_tag *tag =
+		task->exit_state || !address_of(task->mm) ? NULL : tag_of((__u64)task);
+	const struct cf_tag *inspection = tag ? own_inspection() : NULL;
+
+	return inspection && tag->dormancy != CF_DORMANT &&
+			       has_changed_since(READ_ONCE(tag->handle), inspection->batch)
+		       ? tag
+		       : NULL;
+}
+
+static __always_inline void write_use(struct seq_file *seq, const struct task_struct *task,
+				      const struct cf_tag *tag, struct cf_use use)
+{
+	use.task = address_of(task);
+	use.handle = READ_ONCE(tag->handle);
+	use.pid = task->tgid;
+	use.tid = task->pid;
+	use.tracer = task->ptrace ? task->parent->tgid : 0;
+	bpf_seq_write(seq, &use, sizeof(use));
+}
+
+SEC("iter/task")
+int cf_list_calls(struct bpf_iter__task *ctx)
+{
+	struct task_struct *task = ctx->task;
+	const struct cf_tag *tag = task ? tag_to_inspect(task) : NULL;
+	const struct pt_regs *registers;
+	enum cf_call call = CF_CALL_NONE;
+	__u64 used;
+
+	if (!task || !tag)
+		return 0;
+	registers = registers_of(task);
+	used = READ_ONCE(tag->used_classes);
+	if (is_in_call(registers) && makes_mappings(registers->orig_ax))
+		call = CF_CALL_MAPS;
+	else if (is_in_call(registers) && moves_data(registers->orig_ax) && used)
+		call = used & UNDECIDED ? CF_CALL_UNDECIDED : CF_CALL_ALLOWED;
+	write_use(ctx->meta->seq, task, tag, (struct cf_use){.call = call});
+	return 0;
+}
+
+/* The daemon attaches this for one thread at a time. It first writes a use with no file, since a
+ * thread that has gone would otherwise look like one with no such mapping.
+ */
+SEC("iter/task_vma")
+int cf_list_mappings(struct bpf_iter__task_vma *ctx)
+{
+	struct vm_area_struct *area = ctx->vma;
+	struct task_struct *task = ctx->task;
+	const struct cf_tag *tag = task ? tag_of((__u64)task) : NULL;
+
+	if (!task || !area || !tag)
+		return 0;
+	if (!ctx->meta->seq_num)
+		write_use(ctx->meta->seq, task, tag, (struct cf_use){});
+	if (writes_file(area->vm_flags) && address_of(area->vm_file))
+		write_use(ctx->meta->seq, task, tag,
+			  (struct cf_use){.file = address_of(area->vm_file),
+					  .start = area->vm_start,
+					  .end = area->vm_end});
+	return 0;
+}
+
+/* A read or a write of an ordinary file ends by itself. */
+static __always_inline enum cf_reason inspect_file(struct cf_tag *tag, __u64 address, __u64 used)
+{
+	const struct file *file = (const struct file *)address;
+	const struct inode *inode = BPF_CORE_READ(file, f_inode);
+	const __u32 type = BPF_CORE_READ(inode, i_mode) & S_IFMT;
+	const enum cf_class cls = used & WANT(CF_FS_READ) ? CF_FS_READ : CF_FS_WRITE;
+	const bool foreign = cls == CF_FS_READ && is_foreign_terminal(tag, address);
+
+	if (!foreign && is_exempt_at(tag, address))
+		return CF_ALLOWED;
+	if (is_inotify(file))
+		return are_watches_allowed(tag, address) ? CF_ALLOWED : CF_NO_CAPABILITY;
+	if (type == S_IFREG || type == S_IFDIR)
+		return CF_ALLOWED;
+	aim_at(tag,
+	       (struct cf_step){
+		       (__u64)CONTAINER_OF(BPF_CORE_READ(file, f_path.mnt), struct mount, mnt),
+		       (__u64)BPF_CORE_READ(file, f_path.dentry)},
+	       UNOWNED);
+	tag->query.demands.foreign_terminal = foreign;
+	tag->query.demands.no_use = true;
+	if (examine(tag, cls) != CF_ALLOWED || BPF_CORE_READ(inode, i_rdev) != CF_TUN_DEVICE)
+		return tag->query.reason;
+	set_object(tag, CF_OBJECT_TUN, 0, 0, 0);
+	return decide(tag, CF_NET_RAW);
+}
+
+/* Asks the other task's last question again. */
+static __always_inline enum cf_reason inspect_question(struct cf_tag *tag,
+						       const struct cf_tag *other, __u64 used)
+{
+	const enum cf_object_kind kind = other->query.object.kind;
+
+	aim_at(tag, other->query.place.start, UNOWNED);
+	tag->query.demands.no_use = true;
+	if (kind == CF_OBJECT_PATH)
+		return examine(tag, CF_UNIX_CONNECT);
+	tag->query.object = other->query.object;
+	tag->socket = other->socket;
+	if (kind == CF_OBJECT_ABSTRACT && !locate_abstract(tag))
+		return CF_LIMIT;
+	if (kind == CF_OBJECT_ENDPOINT && is_own_loopback(tag))
+		return CF_ALLOWED;
+	return decide(tag, take_lowest_bit(&used));
+}
+
+/* Returns a cf_reason. Its arguments are the `task` and the `file` of a cf_use. It is no
+ * tracepoint: that is the kind of program that the daemon can run and that can't sleep.
+ */
+SEC("raw_tp")
+int cf_inspect(struct bpf_raw_tracepoint_args *ctx)
+{
+	const __u64 task = ctx->args[0], mapped = ctx->args[1];
+	const struct cf_tag *other = tag_of(task);
+	struct cf_tag *tag = own_inspection();
+	__u64 used, file;
+
+	if (!tag || !other)
+		return tag ? CF_ALLOWED : CF_LIMIT;
+	tag->handle = READ_ONCE(other->handle);
+	tag->sandbox_id = tag->handle >> CF_SLOT_BITS;
+	tag->slot = slot_of(tag->handle);
+	open_query(tag);
+	tag->query.other_task = task;
+	if (mapped) {
+		if (!aim_at_mapped(tag, mapped))
+			return CF_ALLOWED;
+		tag->query.demands.no_use = true;
+		return examine(tag, CF_FS_WRITE);
+	}
+	used = READ_ONCE(other->used_classes);
+	file = READ_ONCE(other->used_file);
+	if (!used || used & UNDECIDED)
+		return used ? CF_LIMIT : CF_ALLOWED;
+	return file ? inspect_file(tag, file, used) : inspect_question(tag, other, used);
+}

@@ -1,0 +1,180 @@
+/* What no capability can grant. */
+#pragma once
+
+#include "decide/require.h"
+#include "hooks/tasks.h"
+#include "state/handover.h"
+
+#define F_SETFL 4
+#define F_SETOWN 8
+#define F_SETSIG 10
+#define F_SETOWN_EX 15
+#define F_SETLEASE 1024
+#define F_NOTIFY 1026
+#define F_SETDELEG 1040
+
+/* Tells the daemon how the hooks will know one of its files. Returns 0 or an errno. */
+SEC("syscall")
+int cf_identify(struct cf_identify *request)
+{
+	struct file *file = file_at(request->fd);
+
+	if (!file)
+		return EBADF;
+	request->inode = identify(BPF_CORE_READ(file, f_inode));
+	request->mount = (__u64)BPF_CORE_READ(file, f_path.mnt);
+	return 0;
+}
+
+GUARD(bpf)
+{
+	return refuse(tag, CF_OBJECT_BPF, 0, 0);
+}
+
+/* The filter refuses these too, unless a policy allows the calls. The rest of their kind need
+ * privileges that the launcher has dropped.
+ */
+GUARD(sb_mount)
+{
+	return refuse(tag, CF_OBJECT_MOUNT, 0, 0);
+}
+
+GUARD(userns_create)
+{
+	return refuse(tag, CF_OBJECT_NAMESPACE, 0, 0);
+}
+
+static __always_inline int require_inside(struct cf_tag *tag, const struct task_struct *task,
+					  enum cf_task_access access)
+{
+	return is_inside(tag, (__u64)task) ? 0 : refuse(tag, CF_OBJECT_TASK, access, task->tgid);
+}
+
+/* With `sender` it comes from a driver, which may have interrupted any task. */
+GUARD(task_kill, struct task_struct *task, void *info, int signal, struct cred *sender)
+{
+	return address_of(sender) ? 0 : require_inside(tag, task, CF_TASK_SIGNAL);
+}
+
+GUARD(ptrace_access_check, struct task_struct *task, unsigned int mode)
+{
+	if (mode & PTRACE_MODE_ATTACH && is_paused(address_of(task)))
+		return refuse(tag, CF_OBJECT_TASK, CF_TASK_TRACE, task->tgid);
+	return require_inside(tag, task, CF_TASK_TRACE);
+}
+
+/* Here it is the caller that must be inside the other's sandbox. */
+GUARD(ptrace_traceme, struct task_struct *parent)
+{
+	const struct cf_tag *tracer = tag_of((__u64)parent);
+
+	if (tracer && is_within(tag->handle, READ_ONCE(tracer->handle)))
+		return 0;
+	return refuse(tag, CF_OBJECT_TASK, CF_TASK_TRACE, parent->tgid);
+}
+
+#define GUARD_ADJUSTMENT(hook)                                                                     \
+	GUARD(hook, struct task_struct *task)                                                      \
+	{                                                                                          \
+		return require_inside(tag, task, CF_TASK_ADJUST);                                  \
+	}
+
+GUARD_ADJUSTMENT(task_setrlimit)
+GUARD_ADJUSTMENT(task_setnice)
+GUARD_ADJUSTMENT(task_setioprio)
+GUARD_ADJUSTMENT(task_setscheduler)
+GUARD_ADJUSTMENT(task_movememory)
+
+static __always_inline const struct fown_struct *owner_of(__u64 file)
+{
+	const struct file___inline_owner *older = (const struct file___inline_owner *)file;
+
+	if (bpf_core_field_exists(older->f_owner))
+		return __builtin_preserve_access_index(&older->f_owner);
+	return BPF_CORE_READ((struct file *)file, f_owner);
+}
+
+/* A file that came from outside may have its SIGIO aimed already, at a task or a group there. */
+__noinline int signals_outside(const struct cf_tag *tag, __u64 file)
+{
+	const struct fown_struct *owner = owner_of(file);
+	const struct pid *pid = BPF_CORE_READ(owner, pid);
+
+	if (!pid)
+		return false;
+	if (!tag || BPF_CORE_READ(owner, pid_type) > PIDTYPE_TGID)
+		return true;
+	return is_outside(tag, pid);
+}
+
+/* SIGIO is sent later, from wherever the I/O ends, so it is the aiming that is judged. F_SETOWN_EX
+ * takes a pointer, whose target could change after the check. A terminal aims it at its
+ * foreground group as soon as O_ASYNC is set.
+ *
+ * F_SETDELEG on a directory that is only open for reading would hold up every change to it.
+ */
+GUARD(file_fcntl, struct file *file, unsigned int command, unsigned long argument)
+{
+	const int owner = argument;
+	bool aims_outside = command == F_SETOWN_EX;
+
+	if (command == F_SETDELEG)
+		return refuse(tag, CF_OBJECT_DELEGATION, 0, 0);
+	if (command == F_SETOWN)
+		aims_outside = owner &&
+			       owner != number_for_reader(bpf_get_current_task_btf()->group_leader);
+	else if (command == F_SETFL && argument & ~file->f_flags & O_ASYNC)
+		aims_outside = (file->f_inode->i_mode & S_IFMT) == S_IFCHR ||
+			       signals_outside(tag, address_of(file));
+	else if (command == F_SETSIG || command == F_SETLEASE || command == F_NOTIFY)
+		aims_outside = signals_outside(tag, address_of(file));
+	return aims_outside ? refuse(tag, CF_OBJECT_SIGNAL_OWNER, 0, 0) : 0;
+}
+
+/* The daemon asks from the probe's sandbox which objects have outlived their owners. */
+__noinline int is_orphan(__u64 object)
+{
+	const __u64 *owner = bpf_map_lookup_elem(&cf_owners, &object);
+	const struct cf_sandbox *sandbox = owner ? sandbox_behind(*owner) : NULL;
+
+	return owner && *owner && (!sandbox || READ_ONCE(sandbox->destroyed_at) < CF_STAGED);
+}
+
+/* IPC_INFO and its kin name no object. */
+static __always_inline int require_own_ipc(struct cf_tag *tag, const struct kern_ipc_perm *object)
+{
+	const __u64 address = address_of(object);
+
+	if (tag->slot == CF_PROBE_SLOT && is_orphan(address))
+		return -EOWNERDEAD;
+	return !address || owns(tag, address) ? 0 : refuse(tag, CF_OBJECT_IPC, object->id, 0);
+}
+
+GUARD(ipc_permission, struct kern_ipc_perm *object)
+{
+	/* Its errno would be lost, so the probe goes on to the hook on the command. */
+	return tag->slot == CF_PROBE_SLOT && is_orphan(address_of(object))
+		       ? 0
+		       : require_own_ipc(tag, object);
+}
+
+#define GUARD_IPC(kind, control)                                                                   \
+	GUARD(kind##_alloc_security, struct kern_ipc_perm *object)                                 \
+	{                                                                                          \
+		set_object(tag, CF_OBJECT_IPC, 0, 0, 0);                                           \
+		return claim(tag, address_of(object)) ? 0 : refuse_with(tag, CF_LIMIT, EPERM);     \
+	}                                                                                          \
+	GUARD(kind##_##control, struct kern_ipc_perm *object)                                      \
+	{                                                                                          \
+		return require_own_ipc(tag, object);                                               \
+	}                                                                                          \
+	SEC("lsm/" #kind "_free_security")                                                         \
+	int BPF_PROG(cf_##kind##_free, struct kern_ipc_perm *object)                               \
+	{                                                                                          \
+		disown(address_of(object));                                                        \
+		return 0;                                                                          \
+	}
+
+GUARD_IPC(shm, shmctl)
+GUARD_IPC(sem, semctl)
+GUARD_IPC(msg_queue, msgctl)

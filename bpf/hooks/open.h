@@ -1,0 +1,104 @@
+/* Judges the opening of a file. */
+#pragma once
+
+#include "decide/cached_files.h"
+#include "decide/fifos.h"
+
+/* O_TRUNC writes, whatever the mode. A mode of 3 allows neither reads nor writes, but ioctls. */
+static __always_inline __u32 classes_to_open(const struct file *file)
+{
+	const __u32 mode = file->f_mode & (FMODE_READ | FMODE_WRITE);
+	const bool truncates =
+		file->f_flags & O_TRUNC && (file->f_inode->i_mode & S_IFMT) == S_IFREG;
+
+	return (mode != FMODE_WRITE ? WANT(CF_FS_READ) : 0) |
+	       (mode != FMODE_READ || truncates ? WANT(CF_FS_WRITE) : 0) |
+	       (file->f_flags & __FMODE_EXEC ? WANT(CF_FS_EXEC) : 0);
+}
+
+/* Whether the look-up may have ended in a link of /proc, and not in the file's own name. */
+static __always_inline bool has_jumped(void)
+{
+	return bpf_get_current_task_btf()->nameidata->state & ND_JUMPED;
+}
+
+/* After such a jump: whether this is /dev/stdin, stdout or stderr being opened, for no more than
+ * the stream that was handed over allows.
+ */
+__noinline int reopens_standard_stream(struct cf_tag *tag, __u32 classes)
+{
+	const __u32 needed = (classes & WANT(CF_FS_READ) ? FMODE_READ : 0) |
+			     (classes & WANT(CF_FS_WRITE) ? FMODE_WRITE : 0);
+
+	if (!tag || classes & WANT(CF_FS_EXEC))
+		return false;
+	for (int fd = 0; fd < 3; fd++) {
+		const struct file *stream = file_at(fd);
+
+		if ((__u64)BPF_CORE_READ(stream, f_path.dentry) == tag->query.place.start.dentry &&
+		    !(needed & ~BPF_CORE_READ(stream, f_mode)) && is_exempt(tag, stream))
+			return true;
+	}
+	return false;
+}
+
+static __always_inline int keep_as_own(struct cf_tag *tag, const struct file *file)
+{
+	return claim(tag, number_of(tag, file)) ? 0 : refuse_place(tag, CF_FS_WRITE, CF_LIMIT);
+}
+
+static __always_inline int mark_shared_memory(struct cf_tag *tag, const struct file *file)
+{
+	struct cf_config *config = entry_at(&cf_config, 0);
+	struct cf_note *note;
+
+	if (file->f_inode->i_sb->s_magic != TMPFS_MAGIC || !tag->query.place.located ||
+	    !is_in_shm(&tag->query.place))
+		return 0;
+	note = note_on(file->f_inode, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (!note || !config)
+		return refuse_place(tag, CF_FS_WRITE, CF_LIMIT);
+	note->owner = tag->handle;
+	/* Another sandbox may have opened it a moment ago, when it had no owner. */
+	__sync_fetch_and_add(&config->generation, 1);
+	return 0;
+}
+
+/* It is on no path, so no capability can cover it. */
+static __always_inline int refuse_to_run_memfd(struct cf_tag *tag)
+{
+	open_query(tag);
+	set_object(tag, CF_OBJECT_MEMFD, 0, 0, 0);
+	tag->query.cls = CF_FS_EXEC;
+	tag->query.reason = CF_NO_CAPABILITY;
+	return deny(tag, EPERM);
+}
+
+static __always_inline int judge_open(struct cf_tag *tag, const struct file *file)
+{
+	const bool created = file->f_mode & FMODE_CREATED || file->f_flags & __O_TMPFILE;
+	const __u32 classes = classes_to_open(file);
+	const bool jumped = has_jumped();
+	/* Neither root's writes nor those through a mapping clear the bits. */
+	const bool rewrites_set_id =
+		classes & WANT(CF_FS_WRITE) && is_set_id(file->f_inode->i_mode);
+	int error;
+
+	if (is_stand_in(tag, file) || opens_backing_file(tag, file))
+		return 0;
+	if (classes & WANT(CF_FS_EXEC) && file->f_path.mnt->mnt_flags & MNT_INTERNAL)
+		return refuse_to_run_memfd(tag);
+	note_if_fifo(tag, file);
+	error = created || jumped || rewrites_set_id ? NOT_PLAIN
+						     : judge_plain_file(tag, file, classes);
+	if (error != NOT_PLAIN)
+		return error;
+	open_file_query(tag, file, created ? OURS : ownership_of(tag, file->f_inode));
+	if (rewrites_set_id && examine(tag, CF_FS_WRITE) == CF_ALLOWED)
+		return refuse_place(tag, CF_FS_WRITE, CF_ISOLATION);
+	if (is_character_device(file, CF_PTMX_DEVICE) ||
+	    (jumped && !is_tun_or_tap(file) && reopens_standard_stream(tag, classes)))
+		return keep_as_own(tag, file);
+	error = judge_opened(tag, file, classes);
+	return error || !created ? error : mark_shared_memory(tag, file);
+}

@@ -1,0 +1,243 @@
+/* The socket hooks: net:connect, net:bind and net:raw, and the way to unix.h. */
+#pragma once
+
+#include "decide/routing.h"
+#include "decide/traffic.h"
+
+#define TCP_ZEROCOPY_RECEIVE 35
+
+GUARD(socket_create, int family, int type, int protocol, int by_kernel)
+{
+	if (by_kernel)
+		return 0;
+	/* Its subflows reach peers that no hook sees. This errno makes programs use TCP instead. */
+	if ((family == AF_INET || family == AF_INET6) && protocol == IPPROTO_MPTCP) {
+		set_object(tag, CF_OBJECT_SOCKET, family, type, protocol);
+		return refuse_with(tag, CF_ISOLATION, EPROTONOSUPPORT);
+	}
+	return judge_kind(tag, family, type, protocol);
+}
+
+static __always_inline bool has_endpoints(const struct sock *sk)
+{
+	const enum socket_kind kind = kind_of_sock(sk);
+
+	return kind == SOCKET_TCP || kind == SOCKET_UDP;
+}
+
+/* Tells the daemon whose socket this is. One that has a peer already may be another's. */
+static __always_inline int call_proxy(struct cf_tag *tag, const struct socket *sock,
+				      struct sock *sk)
+{
+	const __u64 cookie = bpf_get_socket_cookie(sk);
+	struct cf_caller caller;
+	struct cf_note *note;
+
+	if (sk->__sk_common.skc_dport)
+		return 0;
+	if (!may_call_daemon(tag))
+		return -EBUSY;
+	describe_caller(tag, &caller);
+	note = note_of(sock, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (!note || bpf_map_update_elem(&cf_proxied, &cookie, &caller, BPF_ANY))
+		return refuse_with(tag, CF_LIMIT, EPERM);
+	note->endpoint = tag->query.object.endpoint;
+	note->exempt_sandbox = tag->sandbox_id;
+	note->speaks = true;
+	end_handover(tag, sock->file);
+	return 0;
+}
+
+/* For a new peer, already in the query. An accepted socket lives by its listener's address for
+ * good, so it may get none, and one that has called the proxy may get no other. One that was handed
+ * over is from then on like any other.
+ */
+static __always_inline int require_new_peer(struct cf_tag *tag, const struct socket *sock,
+					    struct sock *sk)
+{
+	const struct cf_note *note = note_of(sock, 0);
+	const bool proxied = sk->sk_type == SOCK_STREAM && is_proxy(tag);
+	int error;
+
+	if (note && (note->accepted ||
+		     (note->speaks && (!proxied || note->exempt_sandbox != tag->sandbox_id))))
+		return refuse_with(tag, CF_ISOLATION, EPERM);
+	if (proxied)
+		return call_proxy(tag, sock, sk);
+	error = require(tag, CF_NET_CONNECT);
+	if (!error)
+		end_handover(tag, sock->file);
+	return error;
+}
+
+GUARD_USE(socket_connect, struct socket *sock, struct sockaddr *address, int length)
+{
+	struct sock *sk = user_sock(sock);
+	struct cf_endpoint *peer;
+	enum address_form form;
+
+	tag->connecting = true;
+	if (!sk || !has_endpoints(sk))
+		return sk ? judge_kind_of(tag, sk) : 0;
+	peer = open_endpoint_query(tag, sk);
+	form = read_address(peer, address, length, false);
+	if (form == ADDRESS_UNREADABLE)
+		return refuse_with(tag, CF_LIMIT, EPERM);
+	if (form == ADDRESS_NONE)
+		return 0;
+	if (is_unspecified(peer)) {
+		if (sk->sk_type == SOCK_STREAM &&
+		    (!may_do(sock, AIMED_AT_ITSELF) || sk->__sk_common.skc_bound_dev_if))
+			return refuse_with(tag, CF_ISOLATION, EPERM);
+		resolve_unspecified(peer, sk);
+	}
+	return require_new_peer(tag, sock, sk);
+}
+
+GUARD(socket_bind, struct socket *sock, struct sockaddr *address, int length)
+{
+	const struct sock *sk = user_sock(sock);
+	struct cf_endpoint *local;
+	enum address_form form;
+	int error;
+
+	if (sk && kind_of_sock(sk) == SOCKET_UNIX)
+		return judge_unix_bind(tag, sock, sk);
+	if (!sk || !has_endpoints(sk))
+		return sk ? judge_kind_of(tag, sk) : 0;
+	local = open_endpoint_query(tag, sk);
+	form = read_address(local, address, length, !is_ipv6(sk));
+	if (form == ADDRESS_UNREADABLE)
+		return refuse_with(tag, CF_LIMIT, EPERM);
+	if (form == ADDRESS_READ && !is_unspecified(local) && sk->sk_type == SOCK_STREAM &&
+	    !may_do(sock, STEERED))
+		return refuse_with(tag, CF_ISOLATION, EPERM);
+	error = form == ADDRESS_READ && local->port ? require_local_end(tag, sk) : 0;
+	if (!error)
+		end_handover(tag, sock->file);
+	return error;
+}
+
+static __always_inline bool is_handed_listener(struct cf_tag *tag, const struct socket *sock,
+					       const struct sock *sk)
+{
+	return sk->__sk_common.skc_state == TCP_LISTEN && was_handed_over(tag, sock->file);
+}
+
+GUARD(socket_listen, struct socket *sock)
+{
+	const struct sock *sk = user_sock(sock);
+	int error;
+
+	if (!sk || is_handed_listener(tag, sock, sk))
+		return 0;
+	if (kind_of_sock(sk) != SOCKET_TCP)
+		return judge_kind_of(tag, sk);
+	read_local_end(open_endpoint_query(tag, sk), sk);
+	error = require_local_end(tag, sk);
+	if (!error)
+		end_handover(tag, sock->file);
+	return error;
+}
+
+GUARD_USE(socket_accept, struct socket *sock, struct socket *accepted)
+{
+	const struct sock *sk = user_sock(sock);
+	struct cf_note *note;
+	bool exempt;
+
+	if (!sk)
+		return 0;
+	exempt = is_handed_listener(tag, sock, sk);
+	if (kind_of_sock(sk) == SOCKET_UNIX)
+		return judge_unix_accept(tag, sock, accepted, exempt);
+	if (kind_of_sock(sk) != SOCKET_TCP)
+		return judge_kind_of(tag, sk);
+	read_local_end(open_endpoint_query(tag, sk), sk);
+	note = note_of(accepted, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (!note)
+		return refuse_with(tag, CF_LIMIT, EPERM);
+	*note = (struct cf_note){.endpoint = tag->query.object.endpoint,
+				 .exempt_sandbox = exempt ? tag->sandbox_id : 0,
+				 .accepted = true};
+	return exempt ? 0 : require_local_end(tag, sk);
+}
+
+/* For the address of a datagram or of a Fast Open, already in the query. Where an unspecified one
+ * leads depends on options that another thread could change after this check.
+ */
+static __always_inline int refuse_if_vague(struct cf_tag *tag, enum address_form form)
+{
+	if (form == ADDRESS_UNREADABLE)
+		return refuse_with(tag, CF_LIMIT, EPERM);
+	return is_unspecified(&tag->query.object.endpoint) ? refuse_with(tag, CF_ISOLATION, EPERM)
+							   : 0;
+}
+
+static __always_inline int judge_sendto(struct cf_tag *tag, const struct socket *sock,
+					struct sock *sk, enum address_form form)
+{
+	struct cf_endpoint *peer = &tag->query.object.endpoint;
+	struct cf_note *note;
+	int error;
+
+	error = refuse_if_vague(tag, form) ?: require(tag, CF_NET_CONNECT);
+	if (!error && read_corked_peer(peer, sk))
+		error = require(tag, CF_NET_CONNECT);
+	note = error ? NULL : note_of(sock, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (note) {
+		note->endpoint = *peer;
+		note->sent = true;
+	}
+	return error;
+}
+
+/* TCP ignores an address, except to connect with Fast Open. */
+static __always_inline enum address_form read_destination(struct cf_tag *tag, const struct sock *sk,
+							  const struct msghdr *message)
+{
+	if (!message->msg_namelen || !has_endpoints(sk) ||
+	    (sk->sk_type == SOCK_STREAM && !(message->msg_flags & MSG_FASTOPEN)))
+		return ADDRESS_NONE;
+	return read_address(open_endpoint_query(tag, sk), BPF_CORE_READ(message, msg_name),
+			    message->msg_namelen, sk->sk_type == SOCK_DGRAM && !is_ipv6(sk));
+}
+
+GUARD_USE(socket_sendmsg, struct socket *sock, struct msghdr *message)
+{
+	struct sock *sk = user_sock(sock);
+	enum address_form form;
+	int error;
+
+	tag->batch = message->msg_flags & MSG_BATCH ? (__u64)message : 0;
+	tag->connecting = false;
+	if (!sk)
+		return 0;
+	if (message->msg_controllen && kind_of_sock(sk) == SOCKET_UDP) {
+		error = judge_control_messages(tag, address_of(message));
+		if (error)
+			return error;
+	}
+	form = read_destination(tag, sk, message);
+	if (form != ADDRESS_NONE && sk->sk_type == SOCK_DGRAM)
+		return judge_sendto(tag, sock, sk, form);
+	if (form != ADDRESS_NONE) {
+		error = refuse_if_vague(tag, form) ?: require_new_peer(tag, sock, sk);
+		if (error)
+			return error;
+	}
+	return judge_traffic(tag, sock, true);
+}
+
+GUARD_USE(socket_recvmsg, struct socket *sock)
+{
+	return judge_traffic(tag, sock, false);
+}
+
+/* This option reads from the connection. */
+GUARD(socket_getsockopt, struct socket *sock, int level, int name)
+{
+	if (level != IPPROTO_TCP || name != TCP_ZEROCOPY_RECEIVE)
+		return 0;
+	return judge_traffic(tag, sock, false);
+}

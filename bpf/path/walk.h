@@ -1,0 +1,174 @@
+/* Climbs from a file to the root of its mount namespace, taking no lock. */
+#pragma once
+
+#include "state/tables.h"
+
+#include <capfence/special.h>
+
+#define NAME_MAX 255
+
+/* PATH_MAX holds 2,047 names. The rest is room for mounts, and for trees deeper than any path. */
+#define MAX_CLIMB 8192
+
+/* What step_up returns when it passes no name. */
+#define STEP_CROSSED 0
+#define STEP_TOP 1
+#define STEP_LOST 2 /* Detached, outside its bind mount, or in a namespace of someone else's. */
+#define STEP_TORN 3 /* A rename is under way. */
+
+static __always_inline bool is_dentry(__u64 passed)
+{
+	return passed > STEP_TORN;
+}
+
+static __always_inline struct cf_step step_at(const struct vfsmount *mount, __u64 dentry)
+{
+	return (struct cf_step){(__u64)CONTAINER_OF(address_of(mount), struct mount, mnt), dentry};
+}
+
+static __always_inline __u64 name_of(__u64 dentry)
+{
+	return (__u64)BPF_CORE_READ((struct dentry *)dentry, d_name.name);
+}
+
+static __always_inline __u32 name_length_of(__u64 dentry)
+{
+	return BPF_CORE_READ((struct dentry *)dentry, d_name.len);
+}
+
+static __always_inline __u32 name_hash_of(__u64 dentry)
+{
+	return BPF_CORE_READ((struct dentry *)dentry, d_name.hash);
+}
+
+/* With no branch, which in a loop would double the verifier's work each time round. The verifier
+ * then wants 16 more bytes after the chunk, which are not written.
+ */
+static __always_inline void read_chunk(__u64 chunk[2], __u64 name, __u32 length)
+{
+	__s64 excess = (__s64)length - CF_CHUNK;
+	__u64 is_short = excess >> 63;
+	__u64 size;
+
+	barrier_var(is_short);
+	size = CF_CHUNK + (excess & is_short);
+	barrier_var(size);
+	chunk[0] = chunk[1] = 0;
+	bpf_probe_read_kernel(chunk, size % (2 * CF_CHUNK), (const void *)name);
+}
+
+/* Returns the dentry whose name it has passed. */
+static __always_inline __u64 step_up(struct cf_step *step)
+{
+	const struct mount *mount = (const struct mount *)step->mount;
+	const __u64 dentry = step->dentry;
+
+	if (dentry == (__u64)BPF_CORE_READ(mount, mnt.mnt_root)) {
+		step->mount = (__u64)BPF_CORE_READ(mount, mnt_parent);
+		if (step->mount == (__u64)mount)
+			return STEP_TOP;
+		step->dentry = (__u64)BPF_CORE_READ(mount, mnt_mountpoint);
+		return step->mount ? STEP_CROSSED : STEP_LOST;
+	}
+	step->dentry = (__u64)BPF_CORE_READ((struct dentry *)dentry, d_parent);
+	return step->dentry == dentry || !step->dentry ? STEP_LOST : dentry;
+}
+
+/* Scopes are resolved among the host's names, so those count wherever the task is. */
+static __always_inline bool is_known_namespace(const struct cf_tag *tag, __u64 mount)
+{
+	const struct task_struct *task = asker_of(tag);
+	const struct mnt_namespace *namespace = BPF_CORE_READ((struct mount *)mount, mnt_ns);
+	const struct cf_config *config = entry_at(&cf_config, 0);
+
+	if (!namespace || !config)
+		return false;
+	return namespace == BPF_CORE_READ(task, nsproxy, mnt_ns) ||
+	       (config->host_namespace &&
+		BPF_CORE_READ(namespace, ns.inum) == config->host_namespace);
+}
+
+static __always_inline struct cf_inode_id identify(const struct inode *inode)
+{
+	return (struct cf_inode_id){BPF_CORE_READ(inode, i_ino), BPF_CORE_READ(inode, i_sb, s_dev),
+				    BPF_CORE_READ(inode, i_generation)};
+}
+
+static __always_inline bool same_inode(const struct cf_inode_id *a, const struct cf_inode_id *b)
+{
+	return a->number == b->number && a->device == b->device && a->generation == b->generation;
+}
+
+static __always_inline enum cf_guard guard_on(const struct inode *inode)
+{
+	const struct cf_inode_id id = identify(inode);
+	const enum cf_guard *guard = bpf_map_lookup_elem(&cf_guarded, &id);
+
+	return guard ? *guard : 0;
+}
+
+/* By inode, so that no other name for one of the daemon's folders gets round it. */
+static __always_inline bool is_private(const struct cf_config *config, const struct inode *inode)
+{
+	return inode && config->private_bits >> BPF_CORE_READ(inode, i_ino) % 64 & 1 &&
+	       guard_on(inode) == CF_PRIVATE;
+}
+
+static long climb_one(__u32 index, struct loop *loop)
+{
+	struct cf_place *place = &loop->tag->query.place;
+	struct cf_climb *climb = &place->climb;
+	const struct cf_config *config = entry_at(&cf_config, 0);
+	const __u64 dentry = climb->step.dentry;
+	const __u32 sequence = BPF_CORE_READ((struct dentry *)dentry, d_seq.seqcount.sequence);
+	const struct inode *inode = BPF_CORE_READ((struct dentry *)dentry, d_inode);
+	__u64 passed;
+	__u32 length;
+
+	if (!config || sequence & 1) {
+		climb->end = STEP_TORN;
+		return 1;
+	}
+	climb->fingerprint =
+		cf_mix(cf_mix(cf_mix(climb->fingerprint, climb->step.mount), dentry), sequence);
+	climb->is_private |= is_private(config, inode);
+	if (BPF_CORE_READ(inode, i_flags) & S_CASEFOLD)
+		climb->folded = climb->depth;
+	passed = step_up(&climb->step);
+	if (!is_dentry(passed)) {
+		if (cf_ignores_case(BPF_CORE_READ(inode, i_sb, s_magic)))
+			climb->folded = climb->depth;
+		climb->end = passed;
+		return passed == STEP_CROSSED ? 0 : 1;
+	}
+	if (climb->depth < place->trail_end)
+		place->trail[climb->depth % TRAIL_LENGTH] = passed;
+	length = name_length_of(passed);
+	climb->names |= 1ULL << length % 64;
+	climb->bytes += length + 1;
+	climb->depth++;
+	return 0;
+}
+
+/* Returns how it ended: STEP_CROSSED means that the file is too deep.
+ *
+ * The fingerprint is a keyed hash of each dentry and of the count of its renames. If two climbs
+ * agree on it, the path held still between them, and what was read of it meanwhile is true. Unlike
+ * count_moves, it is not disturbed by renames elsewhere.
+ */
+__noinline __u32 climb_to_root(struct cf_tag *tag, __u32 trail_end)
+{
+	const struct cf_config *config = entry_at(&cf_config, 0);
+	struct loop loop = {tag};
+	struct cf_place *place;
+
+	if (!tag || !config)
+		return STEP_TORN;
+	place = &tag->query.place;
+	place->trail_end = trail_end;
+	place->climb = (struct cf_climb){.step = place->start, .fingerprint = config->hash_seed};
+	bpf_loop(MAX_CLIMB, climb_one, &loop, 0);
+	if (place->climb.end == STEP_TOP && !is_known_namespace(tag, place->climb.step.mount))
+		place->climb.end = STEP_LOST;
+	return place->climb.end;
+}

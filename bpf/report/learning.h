@@ -1,0 +1,36 @@
+/* Records what a learning sandbox was let off, about once for each object. */
+#pragma once
+
+#include "report/records.h"
+
+static __always_inline void observe_with(struct cf_tag *tag, int (*record)(struct cf_tag *, __u32))
+{
+	const __u64 hash = hash_of_use(tag);
+	__u64 *seen = entry_at(&cf_learned, hash % LEARNED_ENTRIES);
+	struct cf_sandbox *sandbox;
+
+	if (!seen || READ_ONCE(*seen) == hash)
+		return;
+	if (record(tag, 0)) {
+		*seen = hash;
+		return;
+	}
+	sandbox = sandbox_of(tag);
+	if (sandbox)
+		__sync_fetch_and_add(&sandbox->unobserved, 1);
+}
+
+/* Both return 0, as the verdict. */
+__noinline int observe(struct cf_tag *tag)
+{
+	if (tag)
+		observe_with(tag, write_record);
+	return 0;
+}
+
+__noinline int observe_place(struct cf_tag *tag)
+{
+	if (tag)
+		observe_with(tag, write_record_with_text);
+	return 0;
+}

@@ -1,0 +1,95 @@
+/* What is inside a sandbox: its own tasks and objects, and those of the sandboxes beneath it. */
+#pragma once
+
+#include "state/file_hints.h"
+#include "state/shares.h"
+
+static __always_inline __u64 parent_of(__u64 handle)
+{
+	const struct cf_sandbox *sandbox = sandbox_behind(handle);
+
+	return sandbox ? sandbox->parent : 0;
+}
+
+__noinline int descends_from(__u64 handle, __u64 ancestor)
+{
+	for (int level = 0; level < CF_MAX_NESTING; level++) {
+		handle = parent_of(handle);
+		if (!handle || handle == ancestor)
+			break;
+	}
+	return handle && handle == ancestor;
+}
+
+static __always_inline bool is_within(__u64 inner, __u64 outer)
+{
+	return inner == outer || descends_from(inner, outer);
+}
+
+static __always_inline bool has_made(const struct cf_tag *tag, const struct cf_note *note)
+{
+	return note && note->owner && is_within(note->owner, tag->handle);
+}
+
+static __always_inline bool is_owned_within(__u64 object, __u64 handle)
+{
+	const __u64 *owner = bpf_map_lookup_elem(&cf_owners, &object);
+
+	return owner && *owner && is_within(*owner, handle);
+}
+
+static __always_inline bool owns(const struct cf_tag *tag, __u64 object)
+{
+	return is_owned_within(object, tag->handle);
+}
+
+__noinline int claim(const struct cf_tag *tag, __u64 object)
+{
+	const __u64 handle = tag ? tag->handle : 0;
+
+	if (!tag || owns(tag, object))
+		return tag != NULL;
+	if (!may_add_object(tag->slot) || add_listing(&cf_owners, object, &handle, BPF_ANY))
+		return false;
+	count_objects(tag->slot, 1);
+	return true;
+}
+
+static __always_inline void disown(__u64 object)
+{
+	const __u64 owner = drop_listing(&cf_owners, object);
+
+	if (owner && sandbox_behind(owner))
+		count_objects(slot_of(owner), -1);
+}
+
+/* A dormant task is not, or tracing it would be a way out. */
+static __always_inline bool is_inside(const struct cf_tag *tag, __u64 task)
+{
+	const struct cf_tag *other = tag_of(task);
+
+	return other && READ_ONCE(other->dormancy) == CF_AWAKE &&
+	       is_within(READ_ONCE(other->handle), tag->handle);
+}
+
+/* The daemon pauses a process in a frozen cgroup. No other may write to its memory for it. */
+static __always_inline bool is_paused(__u64 task)
+{
+	return BPF_CORE_READ((struct task_struct *)task, cgroups, dfl_cgrp, flags) >> CGRP_FREEZE &
+	       1;
+}
+
+static __always_inline __u64 task_behind(const struct pid *pid)
+{
+	const struct hlist_node *link = BPF_CORE_READ(pid, tasks[0].first);
+
+	return link ? (__u64)CONTAINER_OF(link, struct task_struct, pid_links) : 0;
+}
+
+/* A pid whose task is gone leads nowhere. */
+static __always_inline bool is_outside(const struct cf_tag *tag, const struct pid *pid)
+{
+	const __u64 task = task_behind(pid);
+
+	return task && !is_inside(tag, task);
+}

@@ -1,0 +1,55 @@
+/* Keeps each family to its share of the tables of tasks and of owned objects. It may add to what it
+ * has while that is less than what is free, so however many fill up, each leaves some room.
+ */
+#pragma once
+
+#include "state/tables.h"
+
+/* Ptys and System V objects also come from pools of the kernel's, of a few thousand each. */
+#define MOST_OBJECTS 512
+
+static __always_inline bool is_within_share(__s64 own, __s64 all, __s64 room)
+{
+	return own < room - all;
+}
+
+static __always_inline bool may_add_task(__u32 slot)
+{
+	const struct cf_account *family = family_account_at(slot);
+	const struct cf_host *host = entry_at(&cf_host, 0);
+
+	return family && host &&
+	       is_within_share(family->family_tasks, host->tasks, host->task_room);
+}
+
+static __always_inline void count_tasks(__u32 slot, int change)
+{
+	struct cf_account *family = family_account_at(slot);
+	struct cf_host *host = entry_at(&cf_host, 0);
+
+	if (family && host) {
+		__sync_fetch_and_add(&family->family_tasks, change);
+		__sync_fetch_and_add(&host->tasks, change);
+	}
+}
+
+static __always_inline bool may_add_object(__u32 slot)
+{
+	const struct cf_account *family = family_account_at(slot);
+	const struct cf_host *host = entry_at(&cf_host, 0);
+
+	return family && host && family->family_objects < MOST_OBJECTS &&
+	       is_within_share(family->family_objects, host->objects, host->object_room);
+}
+
+static __always_inline void count_objects(__u32 slot, int change)
+{
+	struct cf_account *own = entry_at(&cf_accounts, slot), *family = family_account_at(slot);
+	struct cf_host *host = entry_at(&cf_host, 0);
+
+	if (own && family && host) {
+		__sync_fetch_and_add(&own->objects, change);
+		__sync_fetch_and_add(&family->family_objects, change);
+		__sync_fetch_and_add(&host->objects, change);
+	}
+}

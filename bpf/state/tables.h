@@ -1,0 +1,262 @@
+/* The maps. The loader sets the sizes that depend on the daemon's limits. */
+#pragma once
+
+#include "kernel_read.h"
+#include "state/tag.h"
+
+#define CF_TABLE(name, value_type)                                                                 \
+	struct {                                                                                   \
+		__uint(type, BPF_MAP_TYPE_ARRAY);                                                  \
+		__uint(map_flags, BPF_F_MMAPABLE);                                                 \
+		__uint(max_entries, 1);                                                            \
+		__type(key, __u32);                                                                \
+		__type(value, value_type);                                                         \
+	} name SEC(".maps")
+
+#define CF_HASH(name, key_type, value_type)                                                        \
+	struct {                                                                                   \
+		__uint(type, BPF_MAP_TYPE_HASH);                                                   \
+		__uint(map_flags, BPF_F_NO_PREALLOC);                                              \
+		__uint(max_entries, 1);                                                            \
+		__type(key, key_type);                                                             \
+		__type(value, value_type);                                                         \
+	} name SEC(".maps")
+
+CF_TABLE(cf_fence, struct cf_fence);
+CF_TABLE(cf_config, struct cf_config);
+CF_TABLE(cf_host, struct cf_host);
+CF_TABLE(cf_sandboxes, struct cf_sandbox);
+CF_TABLE(cf_accounts, struct cf_account);
+CF_TABLE(cf_repeats, struct cf_repeat);
+CF_TABLE(cf_pending, __u64);
+CF_TABLE(cf_bindings, struct cf_binding);
+CF_TABLE(cf_ceilings, struct cf_ceiling);
+CF_TABLE(cf_capabilities, struct cf_capability);
+CF_TABLE(cf_buckets, struct cf_bucket);
+
+/* Without it, the BTF would have only the name of this type. */
+const struct cf_rule blank_rule = {};
+
+/* The daemon adds pages as it needs them, and never takes one away. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__array(
+		values, struct {
+			__uint(type, BPF_MAP_TYPE_ARRAY);
+			__uint(map_flags, BPF_F_MMAPABLE);
+			__uint(max_entries, CF_PAGE_RULES);
+			__type(key, __u32);
+			__type(value, struct cf_rule);
+		});
+} cf_rules SEC(".maps");
+
+/* By address of the task. Task storage would fail open: on 6.1 a look-up returns nothing when
+ * another task was preempted inside one on the same CPU.
+ */
+CF_HASH(cf_tags, __u64, struct cf_tag);
+
+/* By address of the open file: a serial number, which tells it from later files there. */
+CF_HASH(cf_open_files, __u64, __u64);
+CF_HASH(cf_handed_over, struct cf_handover, __u64);
+
+/* The handle of the sandbox that made each pty master, reopened standard stream and System V
+ * object, by its address. A sandbox can fill this map, so no launch depends on it.
+ */
+CF_HASH(cf_owners, __u64, __u64);
+
+/* By address of an open file. The first word is the handle of a sandbox, as in cf_owners. */
+struct cf_file_state {
+	__u64 handle;
+	/* For inotify: the watches were all allowed to that sandbox while these held. */
+	__u64 reading_narrowed;
+	__u64 brief_watches;
+	__u64 until;
+};
+CF_HASH(cf_file_states, __u64, struct cf_file_state);
+
+CF_HASH(cf_terminals, __u64, struct cf_terminals);
+
+CF_HASH(cf_launches, __u32, struct cf_ticket);
+
+/* By the id of a thread of the daemon: working memory for questions about other tasks. */
+CF_HASH(cf_inspections, __u64, struct cf_tag);
+
+CF_HASH(cf_guarded, struct cf_inode_id, enum cf_guard);
+
+struct {
+	__uint(type, BPF_MAP_TYPE_INODE_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, struct cf_note);
+} cf_notes SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_SK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, struct cf_caller);
+} cf_callers SEC(".maps");
+
+/* The daemon takes each entry as it accepts the connection. One that is pushed out is refused. */
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 8192);
+	__type(key, __u64);
+	__type(value, struct cf_caller);
+} cf_proxied SEC(".maps");
+
+/* Hashes of what learning sandboxes were seen to use. One that is overwritten is recorded again. */
+#define LEARNED_ENTRIES 16384
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, LEARNED_ENTRIES);
+	__type(key, __u32);
+	__type(value, __u64);
+} cf_learned SEC(".maps");
+
+#define WATCH_BITS 15
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1 << WATCH_BITS);
+	__type(key, __u32);
+	__type(value, struct cf_watch);
+} cf_watches SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 4096);
+} cf_denials SEC(".maps");
+
+/* The uids of tasks that fill the host's own audit log. */
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 4096);
+} cf_log_floods SEC(".maps");
+
+/* Too large for the stack. */
+static const union {
+	struct cf_tag tag;
+	struct cf_terminals terminals;
+} blank = {};
+
+static __always_inline void *entry_at(void *table, __u32 index)
+{
+	return bpf_map_lookup_elem(table, &index);
+}
+
+/* Null for 0 and for the roots of the trie. */
+static __always_inline const struct cf_rule *rule_at(__u32 index)
+{
+	void *page = index ? entry_at(&cf_rules, index / CF_PAGE_RULES) : NULL;
+
+	return page ? entry_at(page, index % CF_PAGE_RULES) : NULL;
+}
+
+static __always_inline struct cf_tag *tag_of(__u64 task)
+{
+	return bpf_map_lookup_elem(&cf_tags, &task);
+}
+
+static __always_inline struct cf_tag *current_tag(void)
+{
+	return tag_of(bpf_get_current_task());
+}
+
+static __always_inline struct cf_sandbox *sandbox_of(const struct cf_tag *tag)
+{
+	struct cf_sandbox *sandbox = entry_at(&cf_sandboxes, tag->slot);
+
+	return sandbox && READ_ONCE(sandbox->id) == tag->sandbox_id ? sandbox : NULL;
+}
+
+static __always_inline struct cf_account *account_of(const struct cf_tag *tag)
+{
+	return entry_at(&cf_accounts, tag->slot);
+}
+
+static __always_inline struct cf_account *family_account_at(__u32 slot)
+{
+	const struct cf_sandbox *sandbox = entry_at(&cf_sandboxes, slot);
+
+	return sandbox ? entry_at(&cf_accounts, sandbox->family ?: slot) : NULL;
+}
+
+static __always_inline void flag_family(const struct cf_tag *tag, enum cf_account_flag flag)
+{
+	struct cf_account *family = family_account_at(tag->slot);
+
+	if (family && !(READ_ONCE(family->flags) & flag))
+		__sync_fetch_and_or(&family->flags, flag);
+}
+
+/* The task that an open query is about. */
+static __always_inline const struct task_struct *asker_of(const struct cf_tag *tag)
+{
+	return (const struct task_struct *)(tag->query.other_task ?: bpf_get_current_task());
+}
+
+static __always_inline __u32 slot_of(__u64 handle)
+{
+	return handle & ((1 << CF_SLOT_BITS) - 1);
+}
+
+static __always_inline struct cf_sandbox *sandbox_behind(__u64 handle)
+{
+	struct cf_sandbox *sandbox = entry_at(&cf_sandboxes, slot_of(handle));
+
+	return sandbox && cf_handle(READ_ONCE(sandbox->id), slot_of(handle)) == handle ? sandbox
+										       : NULL;
+}
+
+static __always_inline struct cf_sandbox *subject_of(const struct cf_tag *tag)
+{
+	return sandbox_behind(tag->query.subject);
+}
+
+/* A kernel pointer as a plain number, which is all that a non-static function can be given.
+ *
+ * Use it also to test a hook's argument for NULL. Since 6.5 the verifier takes arguments, and some
+ * of their fields, for never NULL, and silently deletes a direct test.
+ */
+static __always_inline __u64 address_of(const void *pointer)
+{
+	__u64 number = 0;
+
+	bpf_probe_read_kernel(&number, sizeof(number), &pointer);
+	return number;
+}
+
+/* The same for less: the verifier forgets what was stored in a map. */
+static __always_inline __u64 number_of(struct cf_tag *tag, const void *pointer)
+{
+	*(const void *volatile *)&tag->pointer = pointer;
+	return READ_ONCE(tag->pointer);
+}
+
+/* The most that bpf_loop allows. A search that needs more is refused with `limit`. */
+#define MAX_STEPS (1 << 23)
+
+/* bpf_loop passes its callback only a pointer to the stack. */
+struct loop {
+	struct cf_tag *tag;
+};
+
+/* Null for a socket of the kernel's own, which a network file system uses in its caller's task. */
+static __always_inline struct sock *user_sock(const struct socket *sock)
+{
+	struct sock *sk = sock->sk;
+
+	return sk && !BPF_CORE_READ_BITFIELD(sk, sk_kern_sock) ? sk : NULL;
+}
+
+static __always_inline struct cf_note *note_on(struct inode *inode, __u64 flags)
+{
+	return inode ? bpf_inode_storage_get(&cf_notes, inode, NULL, flags) : NULL;
+}
+
+static __always_inline struct cf_note *note_of(const struct socket *sock, __u64 flags)
+{
+	return sock && sock->file ? note_on(sock->file->f_inode, flags) : NULL;
+}
