@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "state/tables.h"
+#include "kernel_types.h"
 
 enum syscall_number {
 	NR_READ = 0,
@@ -66,29 +66,4 @@ static __always_inline bool makes_mappings(__u64 call)
 {
 	return call == NR_MMAP || call == NR_MPROTECT || call == NR_PKEY_MPROTECT ||
 	       call == NR_MREMAP || (call >= NR_CLONE && call <= NR_VFORK);
-}
-
-static __always_inline __u32 classes_of_flags(__u64 flags)
-{
-	return ((flags & O_ACCMODE) != O_WRONLY ? WANT(CF_FS_READ) : 0) |
-	       (flags & (O_ACCMODE | O_CREAT | O_TRUNC) ? WANT(CF_FS_WRITE) : 0);
-}
-
-/* What the current call may do with the file that its path leads to. openat2 has its flags in
- * memory, where they could change.
- */
-__noinline __u32 classes_of_lookup(void)
-{
-	const struct pt_regs *registers = own_registers();
-	const __u64 call = registers->orig_ax;
-
-	if (call == NR_OPEN)
-		return classes_of_flags(registers->si);
-	if (call == NR_OPENAT)
-		return classes_of_flags(registers->dx);
-	if (call == NR_OPENAT2)
-		return WANT(CF_FS_READ) | WANT(CF_FS_WRITE);
-	if (call == NR_CREAT || call == NR_TRUNCATE)
-		return WANT(CF_FS_WRITE);
-	return call == NR_EXECVE || call == NR_EXECVEAT ? WANT(CF_FS_READ) | WANT(CF_FS_EXEC) : 0;
 }

@@ -37,3 +37,16 @@ static __always_inline void peek(void *to, const __u32 size, const void *from)
 #else
 #define peek bpf_probe_read_kernel
 #endif
+
+/* A kernel pointer as a plain number, which is all that a non-static function can be given.
+ *
+ * Use it also to test a hook's argument for NULL. Since 6.5 the verifier takes arguments, and some
+ * of their fields, for never NULL, and silently deletes a direct test.
+ */
+static __always_inline __u64 address_of(const void *pointer)
+{
+	__u64 number = 0;
+
+	bpf_probe_read_kernel(&number, sizeof(number), &pointer);
+	return number;
+}

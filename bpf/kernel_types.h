@@ -7,6 +7,7 @@
 
 #include <linux/bpf.h>
 #include <linux/errno.h>
+#include <linux/magic.h>
 #include <linux/types.h>
 
 #include <bpf/bpf_core_read.h>

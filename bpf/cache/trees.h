@@ -5,7 +5,7 @@
 #pragma once
 
 #include "cache/validity.h"
-#include "decide/paths.h"
+#include "path/walk.h"
 
 /* The next word of a name that has this many bytes left, padded with zeros. A dentry's name is
  * aligned, so the word is within its allocation.
@@ -118,24 +118,6 @@ __noinline __u32 recall_trees(struct cf_tag *tag, __u32 classes)
 	return classes;
 }
 
-/* Whether the answer came from the path alone, and would for any plain file on this mount. */
-__noinline int is_ordinary(const struct cf_tag *tag, enum cf_class cls)
-{
-	const struct cf_place *place;
-	const struct dentry *dentry;
-	__u32 magic;
-
-	if (!tag)
-		return false;
-	place = &tag->query.place;
-	dentry = (const struct dentry *)place->start.dentry;
-	magic = BPF_CORE_READ(dentry, d_sb, s_magic);
-	return place->located && place->climb.end == STEP_TOP && !place->climb.folded &&
-	       !place->climb.is_private && place->ownership == UNOWNED &&
-	       magic != PROC_SUPER_MAGIC && !cf_ignores_case(magic) &&
-	       treatment_of(tag, cls) == BY_PLACE;
-}
-
 /* Puts the first names of the traced path in place of the oldest tree, if they fit. */
 __noinline int add_tree(struct cf_tag *tag, __u32 depth, __u32 classes)
 {
@@ -194,29 +176,4 @@ __noinline int store_tree(struct cf_tag *tag, __u32 height)
 		}
 	}
 	return add_tree(tag, depth, WANT(tag->query.cls));
-}
-
-/* After examine has allowed the traced path. Returns whether that may be remembered.
- *
- * No rule is at or beneath the first name that the trie lacks, so all of that tree is allowed too.
- * The node above it is the better top, if the decision allows the whole of it.
- */
-__noinline int remember_tree(struct cf_tag *tag, enum cf_class cls)
-{
-	struct cf_query *query;
-	__u32 beyond;
-	bool whole;
-
-	if (!tag || !is_ordinary(tag, cls) || !adopt_terms(tag))
-		return false;
-	query = &tag->query;
-	beyond = query->place.beyond;
-	query->place.beyond = 0;
-	query->demands.whole_tree = query->demands.no_prefixes = true;
-	whole = decide(tag, cls) == CF_ALLOWED && adopt_terms(tag);
-	query->place.beyond = beyond;
-	query->demands.whole_tree = query->demands.no_prefixes = false;
-	if (whole || beyond)
-		store_tree(tag, whole ? beyond : beyond - 1);
-	return true;
 }

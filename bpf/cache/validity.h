@@ -3,8 +3,8 @@
  */
 #pragma once
 
-#include "decide/decision.h"
 #include "path/move_counts.h"
+#include "state/bindings.h"
 
 /* The sequences have 32 bits. No host renames or mounts 2^31 times within this many ticks. */
 #define ERA_BITS 10
@@ -83,34 +83,4 @@ static __always_inline bool adopt_terms(struct cf_tag *tag)
 	if (query->leased && query->lease < memory->until)
 		memory->until = query->lease;
 	return true;
-}
-
-static __always_inline bool same_endpoint(const struct cf_endpoint *a, const struct cf_endpoint *b)
-{
-	return a->address[0] == b->address[0] && a->address[1] == b->address[1] &&
-	       a->ipv6 == b->ipv6 && a->port == b->port;
-}
-
-static __always_inline bool recall_endpoint(struct cf_tag *tag, enum cf_class cls)
-{
-	if (!terms_hold(tag))
-		return false;
-	for (int i = 0; i < REMEMBERED_ENDPOINTS; i++) {
-		const struct cf_known_endpoint *known = &tag->memory.endpoints[i];
-
-		if (known->classes & WANT(cls) &&
-		    same_endpoint(&known->endpoint, &tag->query.object.endpoint))
-			return true;
-	}
-	return false;
-}
-
-static __always_inline void remember_endpoint(struct cf_tag *tag)
-{
-	struct cf_memory *memory = &tag->memory;
-
-	if (adopt_terms(tag))
-		memory->endpoints[memory->next_endpoint++ % REMEMBERED_ENDPOINTS] =
-			(struct cf_known_endpoint){tag->query.object.endpoint,
-						   WANT(tag->query.cls)};
 }

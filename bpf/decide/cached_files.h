@@ -3,30 +3,10 @@
  */
 #pragma once
 
+#include "cache/open_files.h"
 #include "cache/trees.h"
 #include "decide/files.h"
 #include "decide/inotify.h"
-
-static __always_inline bool recall_open_file(const struct cf_memory *memory, __u64 file, __u64 life,
-					     __u32 classes)
-{
-	for (int i = 0; i < REMEMBERED_FILES; i++) {
-		const struct cf_known_file *known = &memory->files[i];
-
-		if (known->file == file && known->life == life && !(classes & ~known->classes))
-			return true;
-	}
-	return false;
-}
-
-static __always_inline void remember_open_file(struct cf_memory *memory, __u64 file, __u32 classes)
-{
-	struct cf_watch *watch = watch_on(file);
-
-	if (watch)
-		memory->files[memory->next_file++ % REMEMBERED_FILES] =
-			(struct cf_known_file){file, watch_life(watch), classes};
-}
 
 /* Whether its path is all that there is to judge. */
 static __always_inline bool is_plain(const struct cf_tag *tag, const struct file *file)
@@ -38,6 +18,49 @@ static __always_inline bool is_plain(const struct cf_tag *tag, const struct file
 	     inode->i_rdev == CF_TTY_DEVICE || is_tun_or_tap(file)))
 		return false;
 	return ownership_of(tag, inode) == UNOWNED;
+}
+
+/* Whether the answer came from the path alone, and would for any plain file on this mount. */
+__noinline int is_ordinary(const struct cf_tag *tag, enum cf_class cls)
+{
+	const struct cf_place *place;
+	const struct dentry *dentry;
+	__u32 magic;
+
+	if (!tag)
+		return false;
+	place = &tag->query.place;
+	dentry = (const struct dentry *)place->start.dentry;
+	magic = BPF_CORE_READ(dentry, d_sb, s_magic);
+	return place->located && place->climb.end == STEP_TOP && !place->climb.folded &&
+	       !place->climb.is_private && place->ownership == UNOWNED &&
+	       magic != PROC_SUPER_MAGIC && !cf_ignores_case(magic) &&
+	       treatment_of(tag, cls) == BY_PLACE;
+}
+
+/* After examine has allowed the traced path. Returns whether that may be remembered.
+ *
+ * No rule is at or beneath the first name that the trie lacks, so all of that tree is allowed too.
+ * The node above it is the better top, if the decision allows the whole of it.
+ */
+__noinline int remember_tree(struct cf_tag *tag, enum cf_class cls)
+{
+	struct cf_query *query;
+	__u32 beyond;
+	bool whole;
+
+	if (!tag || !is_ordinary(tag, cls) || !adopt_terms(tag))
+		return false;
+	query = &tag->query;
+	beyond = query->place.beyond;
+	query->place.beyond = 0;
+	query->demands.whole_tree = query->demands.no_prefixes = true;
+	whole = decide(tag, cls) == CF_ALLOWED && adopt_terms(tag);
+	query->place.beyond = beyond;
+	query->demands.whole_tree = query->demands.no_prefixes = false;
+	if (whole || beyond)
+		store_tree(tag, whole ? beyond : beyond - 1);
+	return true;
 }
 
 /* As require_all, for a path that is traced. `unknown` are the classes that no tree allows. */
@@ -81,16 +104,6 @@ static __always_inline int judge_plain_file(struct cf_tag *tag, const struct fil
 	}
 	open_file_query(tag, file, UNOWNED);
 	return learn_file(tag, number_of(tag, file), classes, unknown);
-}
-
-static __always_inline bool is_remembered(struct cf_tag *tag, const struct file *file,
-					  __u32 classes)
-{
-	const __u64 address = number_of(tag, file);
-	const struct cf_watch *watch = watch_on(address);
-
-	return watch && recall_open_file(&tag->memory, address, READ_ONCE(watch->life), classes) &&
-	       paths_hold(tag);
 }
 
 /* As judge_file, for a read or a write. */

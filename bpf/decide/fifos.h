@@ -4,8 +4,6 @@
  */
 #pragma once
 
-#include "arch.h"
-#include "decide/require.h"
 #include "state/handover.h"
 
 static __always_inline bool is_named_fifo(const struct file *file)
@@ -21,12 +19,6 @@ static __always_inline void note_if_fifo(const struct cf_tag *tag, const struct 
 	if ((file->f_inode->i_mode & S_IFMT) == S_IFIFO &&
 	    file->f_inode->i_sb->s_magic != PIPEFS_MAGIC)
 		flag_family(tag, CF_HAD_FIFO);
-}
-
-GUARD(file_receive, struct file *file)
-{
-	note_if_fifo(tag, file);
-	return 0;
 }
 
 /* sendfile looks its target up after this hook, so only another thread could swap that. splice has

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "path/walk.h"
+#include "path/name_hash.h"
 
 enum next_key {
 	KEY_SET,
@@ -18,72 +18,6 @@ static __always_inline enum next_key set_key(struct cf_cursor *cursor, __u16 lev
 	cursor->key.place[0] = place;
 	cursor->key.place[1] = 0;
 	return KEY_SET;
-}
-
-static __always_inline __u32 first_in_chain(const union cf_key *key)
-{
-	const struct cf_config *config = entry_at(&cf_config, 0);
-	const struct cf_bucket *bucket;
-
-	bucket = config ? entry_at(&cf_buckets, cf_bucket_of(config, key)) : NULL;
-	return bucket ? READ_ONCE(bucket->head) : 0;
-}
-
-static __always_inline bool same_key(const union cf_key *a, const union cf_key *b)
-{
-	return !((a->words[0] ^ b->words[0]) | (a->words[1] ^ b->words[1]) |
-		 (a->words[2] ^ b->words[2]));
-}
-
-/* What to hash of a name: its start, and with it either nothing, its end, or a cf_mac's padding. */
-struct text {
-	struct cf_cursor *cursor; /* The chunks pass through its key. */
-	struct cf_mac *state;
-	__u64 name;
-	__u32 length;
-	__u32 start;
-	__u32 end;
-	__u32 as_mac;
-};
-
-static __always_inline __u32 count_chunks(__u32 bytes)
-{
-	return (bytes + CF_CHUNK - 1) / CF_CHUNK;
-}
-
-static long hash_chunk(__u32 index, struct text *text)
-{
-	__u64 *chunk = text->cursor->key.place, *hash = &text->state->v[0];
-	__u32 from = index * (text->as_mac ? sizeof(__u64) : CF_CHUNK), to = text->start;
-
-	if (!text->as_mac && from >= to) {
-		from += text->length - text->end - count_chunks(to) * CF_CHUNK;
-		to = text->length;
-		hash++;
-	}
-	read_chunk(chunk, text->name + from, from < to ? to - from : 0);
-	if (text->as_mac)
-		cf_mac_add(text->state, chunk[0]);
-	else
-		*hash = cf_mix(cf_mix(*hash, chunk[0]), chunk[1]);
-	return 0;
-}
-
-/* Leaves the state with RuleTable::MacOfName of the start, or else with RuleTable::HashOfName of
- * the start and of the end as its first two words.
- */
-static __always_inline void hash_text(struct text *text)
-{
-	const struct cf_config *config = entry_at(&cf_config, 0);
-	const __u64 seed = config ? config->hash_seed : 0;
-
-	if (text->as_mac)
-		cf_mac_start(text->state, seed);
-	else
-		text->state->v[0] = text->state->v[1] = seed;
-	bpf_loop(text->as_mac ? (text->start + 7) / 8 + CF_MAC_PADDING
-			      : count_chunks(text->start) + count_chunks(text->end),
-		 hash_chunk, text, 0);
 }
 
 /* The next lengths that fit the name, of a pattern or else of a prefix. Returns the level to try.

@@ -133,15 +133,6 @@ __noinline int require_all(struct cf_tag *tag, __u32 classes)
 	return 0;
 }
 
-/* Refuses the query's path, whatever the sandbox holds. */
-static __always_inline int refuse_place(struct cf_tag *tag, enum cf_class cls,
-					enum cf_reason reason)
-{
-	tag->query.cls = cls;
-	tag->query.reason = reason;
-	return deny_place(tag);
-}
-
 /* For a hook that allows a call because some other access is denied. That denial may have been only
  * for want of an answer.
  */

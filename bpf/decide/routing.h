@@ -1,7 +1,7 @@
 /* Options that would send a packet somewhere other than to the peer that was judged. */
 #pragma once
 
-#include "decide/require.h"
+#include "report/deny.h"
 
 #define SOL_SOCKET 1
 #define SO_BINDTODEVICE 25
@@ -82,28 +82,6 @@ __noinline int judge_control_messages(struct cf_tag *tag, __u64 message)
 	return tag->query.reason == CF_ALLOWED ? 0 : refuse_with(tag, CF_ISOLATION, EPERM);
 }
 
-/* sendmmsg skips the LSM for an entry that repeats the previous address, although its control
- * messages are its own. UDP runs these two for every entry, and the msghdr is the same one.
- */
-static __always_inline int judge_batch_entry(void)
-{
-	struct cf_tag *tag = current_tag();
-
-	return tag && tag->batch && judge_control_messages(tag, tag->batch) ? 0 : 1;
-}
-
-SEC("cgroup/sendmsg4")
-int cf_batch_ipv4(struct bpf_sock_addr *ctx)
-{
-	return judge_batch_entry();
-}
-
-SEC("cgroup/sendmsg6")
-int cf_batch_ipv6(struct bpf_sock_addr *ctx)
-{
-	return judge_batch_entry();
-}
-
 /* Where a TCP connection to 0.0.0.0 or [::] leads depends on the socket's own address and device.
  * Another thread could set those between the hook and the handshake, so a socket may do one or the
  * other, and whichever comes second is refused.
@@ -118,21 +96,4 @@ static __always_inline bool may_do(const struct socket *sock, enum steering step
 	struct cf_note *note = note_of(sock, BPF_LOCAL_STORAGE_GET_F_CREATE);
 
 	return note && !(__sync_fetch_and_or(&note->steering, step) & ~step);
-}
-
-/* As a socket option, IP_RETOPTS only asks to be shown the options of what arrives. */
-GUARD(socket_setsockopt, struct socket *sock, int level, int name)
-{
-	const struct sock *sk = user_sock(sock);
-	const int family = sk ? sk->__sk_common.skc_family : AF_UNSPEC;
-
-	if (!sk || (family != AF_INET && family != AF_INET6))
-		return 0;
-	if (level == SOL_SOCKET && (name == SO_BINDTODEVICE || name == SO_BINDTOIFINDEX)) {
-		if (sk->sk_type != SOCK_STREAM || may_do(sock, STEERED))
-			return 0;
-	} else if (!is_routing_option(level, name) || (level == IPPROTO_IP && name == IP_RETOPTS)) {
-		return 0;
-	}
-	return refuse(tag, CF_OBJECT_SOCKET_OPTION, level, name);
 }

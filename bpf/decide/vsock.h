@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "decide/require.h"
+#include "report/deny.h"
 #include "state/file_hints.h"
 
 #define VHOST_VSOCK_SET_GUEST_CID 0x4008af60

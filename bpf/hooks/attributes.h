@@ -2,6 +2,7 @@
 #pragma once
 
 #include "decide/any_mount.h"
+#include "hooks/hook.h"
 
 /* An overlay makes the same change to its upper layer, with borrowed credentials. */
 static __always_inline bool acts_for_overlay(void)

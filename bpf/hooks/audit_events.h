@@ -1,8 +1,8 @@
 /* What the kernel itself reports of a sandbox: the filter's refusals, and crashes. */
 #pragma once
 
-#include "arch.h"
-#include "decide/require.h"
+#include "report/records.h"
+#include "state/bindings.h"
 
 #define SECCOMP_RET_ERRNO 0x00050000U
 

@@ -1,21 +1,10 @@
 /* Hooks on open files. splice, and on 6.1 sendfile, reach a socket through these alone. */
 #pragma once
 
+#include "decide/cached_files.h"
+#include "decide/fifos.h"
 #include "decide/traffic.h"
-#include "hooks/ioctls.h"
-#include "hooks/mappings.h"
-#include "hooks/open.h"
-
-GUARD_UNLESS(false, file_open, struct file *file)
-{
-	if (is_dormant(tag)) {
-		const int error = wake_if_awaited(tag, file);
-
-		if (tag->dormancy == CF_DORMANT)
-			return error;
-	}
-	return judge_open(tag, file);
-}
+#include "hooks/hook.h"
 
 GUARD(file_permission, struct file *file, int mask)
 {
@@ -36,25 +25,27 @@ GUARD(file_truncate, struct file *file)
 	return judge_file(tag, file, WANT(CF_FS_WRITE), false);
 }
 
-/* A shared mapping of a file that is open for writing can be made writable later. A packet socket
- * can be read through a mapped ring.
- */
-GUARD(mmap_file, struct file *file, unsigned long asked, unsigned long protection,
-      unsigned long flags)
+GUARD(file_receive, struct file *file)
 {
-	const struct socket *sock;
-	__u32 classes = WANT(CF_FS_READ);
+	note_if_fifo(tag, file);
+	return 0;
+}
 
-	/* Newer verifiers demand the direct test, and older ones delete it. */
-	if (!address_of(file) || !file || is_in_exec())
+SEC("lsm/file_free_security")
+int BPF_PROG(cf_file_free, struct file *file)
+{
+	struct cf_watch *watch;
+	__u64 address = 0;
+
+	bpf_get_func_arg(ctx, 0, &address); /* As address_of, for less. */
+	watch = watch_on(address);
+	if (!watch)
 		return 0;
-	sock = bpf_sock_from_file(file);
-	if (sock)
-		return judge_traffic(tag, sock, false);
-	if (flags & MAP_SHARED && file->f_mode & FMODE_WRITE) {
-		classes |= WANT(CF_FS_WRITE);
-		if (!note_mapping(tag, file))
-			return refuse_mapping(tag, file);
+	end_life(watch);
+	if (READ_ONCE(watch->listed)) {
+		drop_listing(&cf_open_files, address);
+		drop_listing(&cf_file_states, address);
+		disown(address);
 	}
-	return is_remembered(tag, file, classes) ? 0 : judge_file(tag, file, classes, false);
+	return 0;
 }

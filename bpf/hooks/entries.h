@@ -1,8 +1,8 @@
 /* Hooks on directory entries and inodes: create, remove, move, and change mode or owner. */
 #pragma once
 
-#include "arch.h"
 #include "decide/moves.h"
+#include "hooks/hook.h"
 #include "hooks/pins.h"
 
 static __always_inline enum cf_ownership
@@ -133,6 +133,31 @@ GUARD(path_symlink, const struct path *directory, struct dentry *dentry)
 	tag->ends[0] = step_at(directory->mnt, address_of(dentry));
 	tag->end_ownership[0] = UNOWNED;
 	return is_movable(tag, 0) ? allow_if_sure(tag) : deny_place(tag);
+}
+
+static __always_inline __u32 classes_of_flags(__u64 flags)
+{
+	return ((flags & O_ACCMODE) != O_WRONLY ? WANT(CF_FS_READ) : 0) |
+	       (flags & (O_ACCMODE | O_CREAT | O_TRUNC) ? WANT(CF_FS_WRITE) : 0);
+}
+
+/* What the current call may do with the file that its path leads to. openat2 has its flags in
+ * memory, where they could change.
+ */
+__noinline __u32 classes_of_lookup(void)
+{
+	const struct pt_regs *registers = own_registers();
+	const __u64 call = registers->orig_ax;
+
+	if (call == NR_OPEN)
+		return classes_of_flags(registers->si);
+	if (call == NR_OPENAT)
+		return classes_of_flags(registers->dx);
+	if (call == NR_OPENAT2)
+		return WANT(CF_FS_READ) | WANT(CF_FS_WRITE);
+	if (call == NR_CREAT || call == NR_TRUNCATE)
+		return WANT(CF_FS_WRITE);
+	return call == NR_EXECVE || call == NR_EXECVEAT ? WANT(CF_FS_READ) | WANT(CF_FS_EXEC) : 0;
 }
 
 /* A rule on a name also holds for a link of that name, whose target it would not cover. Following

@@ -7,8 +7,7 @@
 #pragma once
 
 #include "decide/inotify.h"
-#include "hooks/mappings.h"
-#include "hooks/tasks.h"
+#include "decide/mappings.h"
 
 static __always_inline struct cf_tag *own_inspection(void)
 {

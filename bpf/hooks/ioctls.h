@@ -3,7 +3,8 @@
 
 #include "decide/files.h"
 #include "decide/vsock.h"
-#include "hooks/isolation.h"
+#include "hooks/hook.h"
+#include "state/tagging.h"
 
 #define TYPE_OF(request) ((request) >> 8 & 0xff)
 

@@ -1,9 +1,8 @@
 /* What no capability can grant. */
 #pragma once
 
-#include "decide/require.h"
-#include "hooks/tasks.h"
-#include "state/handover.h"
+#include "hooks/hook.h"
+#include "state/family.h"
 
 #define F_SETFL 4
 #define F_SETOWN 8
@@ -12,19 +11,6 @@
 #define F_SETLEASE 1024
 #define F_NOTIFY 1026
 #define F_SETDELEG 1040
-
-/* Tells the daemon how the hooks will know one of its files. Returns 0 or an errno. */
-SEC("syscall")
-int cf_identify(struct cf_identify *request)
-{
-	struct file *file = file_at(request->fd);
-
-	if (!file)
-		return EBADF;
-	request->inode = identify(BPF_CORE_READ(file, f_inode));
-	request->mount = (__u64)BPF_CORE_READ(file, f_path.mnt);
-	return 0;
-}
 
 GUARD(bpf)
 {
@@ -84,28 +70,6 @@ GUARD_ADJUSTMENT(task_setnice)
 GUARD_ADJUSTMENT(task_setioprio)
 GUARD_ADJUSTMENT(task_setscheduler)
 GUARD_ADJUSTMENT(task_movememory)
-
-static __always_inline const struct fown_struct *owner_of(__u64 file)
-{
-	const struct file___inline_owner *older = (const struct file___inline_owner *)file;
-
-	if (bpf_core_field_exists(older->f_owner))
-		return __builtin_preserve_access_index(&older->f_owner);
-	return BPF_CORE_READ((struct file *)file, f_owner);
-}
-
-/* A file that came from outside may have its SIGIO aimed already, at a task or a group there. */
-__noinline int signals_outside(const struct cf_tag *tag, __u64 file)
-{
-	const struct fown_struct *owner = owner_of(file);
-	const struct pid *pid = BPF_CORE_READ(owner, pid);
-
-	if (!pid)
-		return false;
-	if (!tag || BPF_CORE_READ(owner, pid_type) > PIDTYPE_TGID)
-		return true;
-	return is_outside(tag, pid);
-}
 
 /* SIGIO is sent later, from wherever the I/O ends, so it is the aiming that is judged. F_SETOWN_EX
  * takes a pointer, whose target could change after the check. A terminal aims it at its

@@ -1,77 +1,10 @@
 /* A mapping can't be grown, or given more rights, without the class. */
 #pragma once
 
-#include "arch.h"
-#include "decide/files.h"
-
-/* In cf_file_states. Where there is only the address of a file, its owner can't be looked up. */
-#define NOT_OWN_MEMORY CF_NEVER
-
-/* For a shared mapping that could be written. Returns false if there is no room to note it. */
-static __always_inline bool note_mapping(struct cf_tag *tag, const struct file *file)
-{
-	struct cf_file_state state = {};
-	const __u64 address = number_of(tag, file);
-	struct cf_file_state *known;
-
-	if (file->f_path.mnt->mnt_flags & MNT_INTERNAL)
-		return true;
-	flag_family(tag, CF_HAD_MAPPING);
-	if (file->f_inode->i_sb->s_magic != TMPFS_MAGIC || ownership_of(tag, file->f_inode) == OURS)
-		return true;
-	open_file_query(tag, file, UNOWNED);
-	if (locate_path(tag) && !is_in_shm(&tag->query.place))
-		return true;
-	state.handle = NOT_OWN_MEMORY;
-	add_listing(&cf_file_states, address, &state, BPF_NOEXIST);
-	known = bpf_map_lookup_elem(&cf_file_states, &address);
-	if (known)
-		known->handle = NOT_OWN_MEMORY;
-	return known;
-}
-
-static __always_inline int refuse_mapping(struct cf_tag *tag, const struct file *file)
-{
-	open_file_query(tag, file, UNOWNED);
-	return refuse_place(tag, CF_FS_WRITE, CF_LIMIT);
-}
-
-/* Points an open query at a mapped file, unless that needs no capability. An overlay maps the real
- * file, which is judged under the path that the task opened.
- */
-__noinline int aim_at_mapped(struct cf_tag *tag, __u64 address)
-{
-	const struct cf_file_state *state = bpf_map_lookup_elem(&cf_file_states, &address);
-	const struct file *file = (const struct file *)address;
-	const struct path *path = __builtin_preserve_access_index(&file->f_path);
-
-	if (!tag || !file || is_exempt_at(tag, address))
-		return false;
-	if (bpf_core_field_exists(((struct backing_file *)0)->user_path) &&
-	    BPF_CORE_READ(file, f_mode) & FMODE_BACKING_EITHER &&
-	    is_internal(CONTAINER_OF(BPF_CORE_READ(path, mnt), struct mount, mnt)) &&
-	    !(BPF_CORE_READ(path, mnt, mnt_flags) & MNT_INTERNAL))
-		path = __builtin_preserve_access_index(
-			&CONTAINER_OF(file, struct backing_file, file)->user_path);
-	aim_at(tag,
-	       (struct cf_step){(__u64)CONTAINER_OF(BPF_CORE_READ(path, mnt), struct mount, mnt),
-				(__u64)BPF_CORE_READ(path, dentry)},
-	       state && state->handle == NOT_OWN_MEMORY ? UNOWNED : OURS);
-	return true;
-}
-
-static __always_inline int judge_mapped(struct cf_tag *tag, __u64 file, __u32 classes)
-{
-	if (!file || !classes)
-		return 0;
-	open_query(tag);
-	return aim_at_mapped(tag, file) ? require_all(tag, classes) : 0;
-}
-
-static __always_inline bool writes_file(__u64 flags)
-{
-	return (flags & (VM_SHARED | VM_WRITE)) == (VM_SHARED | VM_WRITE);
-}
+#include "cache/open_files.h"
+#include "decide/mappings.h"
+#include "decide/traffic.h"
+#include "hooks/hook.h"
 
 /* Only new rights are judged. */
 GUARD(file_mprotect, struct vm_area_struct *area, unsigned long asked, unsigned long protection)
@@ -149,4 +82,27 @@ GUARD(mmap_addr)
 		tag, (__u64)BPF_CORE_READ(area, vm_file),
 		(registers->dx > registers->si ? WANT(CF_FS_READ) : 0) |
 			(writes_file(BPF_CORE_READ(area, vm_flags)) ? WANT(CF_FS_WRITE) : 0));
+}
+
+/* A shared mapping of a file that is open for writing can be made writable later. A packet socket
+ * can be read through a mapped ring.
+ */
+GUARD(mmap_file, struct file *file, unsigned long asked, unsigned long protection,
+      unsigned long flags)
+{
+	const struct socket *sock;
+	__u32 classes = WANT(CF_FS_READ);
+
+	/* Newer verifiers demand the direct test, and older ones delete it. */
+	if (!address_of(file) || !file || is_in_exec())
+		return 0;
+	sock = bpf_sock_from_file(file);
+	if (sock)
+		return judge_traffic(tag, sock, false);
+	if (flags & MAP_SHARED && file->f_mode & FMODE_WRITE) {
+		classes |= WANT(CF_FS_WRITE);
+		if (!note_mapping(tag, file))
+			return refuse_mapping(tag, file);
+	}
+	return is_remembered(tag, file, classes) ? 0 : judge_file(tag, file, classes, false);
 }

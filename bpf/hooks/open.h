@@ -3,6 +3,8 @@
 
 #include "decide/cached_files.h"
 #include "decide/fifos.h"
+#include "decide/jailers.h"
+#include "hooks/hook.h"
 
 /* O_TRUNC writes, whatever the mode. A mode of 3 allows neither reads nor writes, but ioctls. */
 static __always_inline __u32 classes_to_open(const struct file *file)
@@ -101,4 +103,15 @@ static __always_inline int judge_open(struct cf_tag *tag, const struct file *fil
 		return keep_as_own(tag, file);
 	error = judge_opened(tag, file, classes);
 	return error || !created ? error : mark_shared_memory(tag, file);
+}
+
+GUARD_UNLESS(false, file_open, struct file *file)
+{
+	if (is_dormant(tag)) {
+		const int error = wake_if_awaited(tag, file);
+
+		if (tag->dormancy == CF_DORMANT)
+			return error;
+	}
+	return judge_open(tag, file);
 }

@@ -1,7 +1,7 @@
 /* What an untagged task may not do, since it would switch enforcement off. */
 #pragma once
 
-#include "decide/require.h"
+#include "hooks/hook.h"
 #include "path/walk.h"
 
 /* Stops at a sandbox that has tasks, or past the last. */

@@ -3,6 +3,7 @@
 
 #include "decide/routing.h"
 #include "decide/traffic.h"
+#include "hooks/hook.h"
 
 #define TCP_ZEROCOPY_RECEIVE 35
 
@@ -240,4 +241,43 @@ GUARD(socket_getsockopt, struct socket *sock, int level, int name)
 	if (level != IPPROTO_TCP || name != TCP_ZEROCOPY_RECEIVE)
 		return 0;
 	return judge_traffic(tag, sock, false);
+}
+
+/* As a socket option, IP_RETOPTS only asks to be shown the options of what arrives. */
+GUARD(socket_setsockopt, struct socket *sock, int level, int name)
+{
+	const struct sock *sk = user_sock(sock);
+	const int family = sk ? sk->__sk_common.skc_family : AF_UNSPEC;
+
+	if (!sk || (family != AF_INET && family != AF_INET6))
+		return 0;
+	if (level == SOL_SOCKET && (name == SO_BINDTODEVICE || name == SO_BINDTOIFINDEX)) {
+		if (sk->sk_type != SOCK_STREAM || may_do(sock, STEERED))
+			return 0;
+	} else if (!is_routing_option(level, name) || (level == IPPROTO_IP && name == IP_RETOPTS)) {
+		return 0;
+	}
+	return refuse(tag, CF_OBJECT_SOCKET_OPTION, level, name);
+}
+
+/* sendmmsg skips the LSM for an entry that repeats the previous address, although its control
+ * messages are its own. UDP runs these two for every entry, and the msghdr is the same one.
+ */
+static __always_inline int judge_batch_entry(void)
+{
+	struct cf_tag *tag = current_tag();
+
+	return tag && tag->batch && judge_control_messages(tag, tag->batch) ? 0 : 1;
+}
+
+SEC("cgroup/sendmsg4")
+int cf_batch_ipv4(struct bpf_sock_addr *ctx)
+{
+	return judge_batch_entry();
+}
+
+SEC("cgroup/sendmsg6")
+int cf_batch_ipv6(struct bpf_sock_addr *ctx)
+{
+	return judge_batch_entry();
 }

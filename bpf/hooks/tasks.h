@@ -2,40 +2,8 @@
  * with the task. */
 #pragma once
 
-#include "decide/jailers.h"
-
-#include <capfence/inside.h>
-
-/* The count rises first, so the daemon never reclaims a slot that is about to get a task. */
-static __always_inline int add_tag(__u64 task, struct cf_sandbox *sandbox, __u32 slot,
-				   const struct cf_tag *value)
-{
-	long error;
-
-	__sync_fetch_and_add(&sandbox->tasks, 1);
-	error = bpf_map_update_elem(&cf_tags, &task, value, BPF_NOEXIST);
-	if (error)
-		__sync_fetch_and_sub(&sandbox->tasks, 1);
-	else
-		count_tasks(slot, 1);
-	return error;
-}
-
-static __always_inline void drop_tag(__u64 task)
-{
-	const struct cf_tag *tag = tag_of(task);
-	struct cf_sandbox *sandbox;
-	__u32 slot;
-
-	if (!tag)
-		return;
-	slot = tag->slot;
-	sandbox = entry_at(&cf_sandboxes, slot);
-	if (bpf_map_delete_elem(&cf_tags, &task) || !sandbox)
-		return;
-	count_tasks(slot, -1);
-	__sync_fetch_and_sub(&sandbox->tasks, 1);
-}
+#include "hooks/hook.h"
+#include "state/tagging.h"
 
 static __always_inline int inherit_tag(struct cf_tag *tag, __u64 child)
 {
@@ -72,68 +40,6 @@ int BPF_PROG(cf_task_free, struct task_struct *task)
 	return 0;
 }
 
-static __always_inline int tag_self(const struct cf_launch *launch, struct cf_sandbox *sandbox)
-{
-	const __u64 task = bpf_get_current_task();
-	struct cf_tag *tag;
-	int error;
-
-	error = add_tag(task, sandbox, launch->slot, &blank.tag);
-	if (error)
-		return error;
-	tag = tag_of(task);
-	if (!tag)
-		return -ENOENT;
-	tag->sandbox_id = launch->sandbox_id;
-	tag->epoch = launch->epoch;
-	tag->slot = launch->slot;
-	tag->dormancy = launch->awaits ? CF_DORMANT : CF_AWAKE;
-	if (launch->awaits)
-		describe_program(&tag->awaited, file_at(launch->fd));
-	tag->handle = cf_handle(launch->sandbox_id, launch->slot);
-	return 0;
-}
-
-#define LONGEST_DORMANCY (60 * 1000000000ULL)
-
-/* Tags the caller, and returns 0 or an errno. */
-SEC("syscall")
-int cf_enter(struct cf_launch *arguments)
-{
-	const struct cf_launch launch = *arguments;
-	struct cf_sandbox *sandbox = entry_at(&cf_sandboxes, launch.slot);
-	struct cf_account *account = entry_at(&cf_accounts, launch.slot);
-	const struct cf_config *config = entry_at(&cf_config, 0);
-	int error;
-
-	if (!sandbox || !account || !config)
-		return ESTALE;
-	if (launch.awaits && !file_at(launch.fd))
-		return EBADF;
-	if (launch.awaits || has_own_mounts())
-		sandbox->own_mounts = true;
-	error = tag_self(&launch, sandbox);
-	if (error)
-		return -error;
-	/* The daemon raises launch_epoch or `unloading`, and then lists the tags. This adds a tag
-	 * and then reads them. With a full barrier on each side, one of them sees the other.
-	 */
-	if (__sync_fetch_and_add(&sandbox->launch_epoch, 0) > launch.epoch ||
-	    READ_ONCE(sandbox->id) != launch.sandbox_id || READ_ONCE(config->unloading)) {
-		drop_tag(bpf_get_current_task());
-		return ESTALE;
-	}
-	if (launch.awaits) {
-		if (has_passed(account->wake_by) || READ_ONCE(sandbox->tasks) == 1)
-			account->jailers = 0;
-		__sync_fetch_and_add(&account->jailers, 1);
-		account->wake_by = bpf_ktime_get_boot_ns() + LONGEST_DORMANCY;
-	}
-	if (launch.slot != CF_PROBE_SLOT)
-		note_terminals(launch.sandbox_id, false);
-	return 0;
-}
-
 /* A launch is recorded once its command runs. */
 SEC("lsm/bprm_committed_creds")
 int BPF_PROG(cf_executed)
@@ -157,49 +63,6 @@ int BPF_PROG(cf_executed)
 		__sync_fetch_and_add(&host->launched, 1);
 	}
 	return 0;
-}
-
-/* Moves the caller into a sandbox beneath its own, and returns an errno as inside.h has it. The tag
- * keeps its epoch, since nothing makes the caller load another filter.
- */
-__noinline int enter_descendant(struct cf_tag *tag, __u64 handle)
-{
-	const struct task_struct *task = (const struct task_struct *)bpf_get_current_task();
-	struct cf_sandbox *from, *to = sandbox_behind(handle);
-
-	if (!handle)
-		return CF_IOCTL_DONE;
-	from = tag ? sandbox_of(tag) : NULL;
-	if (!tag || !from || !to || !descends_from(handle, tag->handle))
-		return ESTALE;
-	/* The child's tasks could reach the other threads through this one. */
-	if (BPF_CORE_READ(task, signal, nr_threads) != 1)
-		return EINVAL;
-	/* As in cf_enter: either this sees the sandbox destroyed, or the daemon sees the task. */
-	__sync_fetch_and_add(&to->tasks, 1);
-	if (__sync_fetch_and_add(&to->launch_epoch, 0) == CF_NEVER) {
-		__sync_fetch_and_sub(&to->tasks, 1);
-		return ESTALE;
-	}
-	if (from->own_mounts)
-		to->own_mounts = true;
-	tag->sandbox_id = handle >> CF_SLOT_BITS;
-	tag->slot = slot_of(handle);
-	tag->handle = handle;
-	__sync_fetch_and_sub(&from->tasks, 1);
-	note_terminals(tag->sandbox_id, true);
-	return CF_IOCTL_DONE;
-}
-
-/* The number of a task in the reader's pid namespace, which the iterator never leaves. */
-static __always_inline int number_for_reader(struct task_struct *task)
-{
-	const struct task_struct *reader = bpf_get_current_task_btf();
-	const void *pid = BPF_CORE_READ(task, thread_pid);
-	const struct upid *id = pid + bpf_core_field_offset(struct pid, numbers) +
-				reader->thread_pid->level * bpf_core_type_size(struct upid);
-
-	return BPF_CORE_READ(id, nr);
 }
 
 static __always_inline __u64 epoch_in_force(const struct cf_tag *tag)

@@ -21,18 +21,3 @@ static __always_inline __u64 count_moves(const struct cf_config *config)
 	barrier();
 	return (__u64)renames << 32 | mounts;
 }
-
-/* Returns 0 or an errno. */
-SEC("syscall")
-int cf_read_sequence(struct cf_sequence *request)
-{
-	struct cf_sequence sequence = *request;
-	__u32 count;
-
-	if (bpf_kallsyms_lookup_name(sequence.name, sizeof(sequence.name), 0, &sequence.address))
-		return ENOENT;
-	peek(&count, sizeof(count), (const void *)sequence.address);
-	request->address = sequence.address;
-	request->count = count;
-	return 0;
-}

@@ -1,8 +1,8 @@
 /* Follows a path or an abstract name down the trie, as far as any scope shares it. */
 #pragma once
 
-#include "decide/rules.h"
 #include "path/move_counts.h"
+#include "path/walk.h"
 
 static long seek_edge(__u32 index, struct loop *loop)
 {

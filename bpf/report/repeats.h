@@ -1,7 +1,7 @@
 /* Counts a denial that is the same as many before it, in place of a record. */
 #pragma once
 
-#include "decide/rules.h"
+#include "path/name_hash.h"
 
 /* Of the sandbox, the class and the object. A path must have been climbed. */
 __noinline __u64 hash_of_use(struct cf_tag *tag)

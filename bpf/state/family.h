@@ -93,3 +93,36 @@ static __always_inline bool is_outside(const struct cf_tag *tag, const struct pi
 
 	return task && !is_inside(tag, task);
 }
+
+/* The number of a task in the reader's pid namespace, which the iterator never leaves. */
+static __always_inline int number_for_reader(struct task_struct *task)
+{
+	const struct task_struct *reader = bpf_get_current_task_btf();
+	const void *pid = BPF_CORE_READ(task, thread_pid);
+	const struct upid *id = pid + bpf_core_field_offset(struct pid, numbers) +
+				reader->thread_pid->level * bpf_core_type_size(struct upid);
+
+	return BPF_CORE_READ(id, nr);
+}
+
+static __always_inline const struct fown_struct *owner_of(__u64 file)
+{
+	const struct file___inline_owner *older = (const struct file___inline_owner *)file;
+
+	if (bpf_core_field_exists(older->f_owner))
+		return __builtin_preserve_access_index(&older->f_owner);
+	return BPF_CORE_READ((struct file *)file, f_owner);
+}
+
+/* A file that came from outside may have its SIGIO aimed already, at a task or a group there. */
+__noinline int signals_outside(const struct cf_tag *tag, __u64 file)
+{
+	const struct fown_struct *owner = owner_of(file);
+	const struct pid *pid = BPF_CORE_READ(owner, pid);
+
+	if (!pid)
+		return false;
+	if (!tag || BPF_CORE_READ(owner, pid_type) > PIDTYPE_TGID)
+		return true;
+	return is_outside(tag, pid);
+}

@@ -1,6 +1,7 @@
 /* The maps. The loader sets the sizes that depend on the daemon's limits. */
 #pragma once
 
+#include "arch.h"
 #include "kernel_read.h"
 #include "state/tag.h"
 
@@ -154,6 +155,21 @@ static __always_inline const struct cf_rule *rule_at(__u32 index)
 	return page ? entry_at(page, index % CF_PAGE_RULES) : NULL;
 }
 
+static __always_inline __u32 first_in_chain(const union cf_key *key)
+{
+	const struct cf_config *config = entry_at(&cf_config, 0);
+	const struct cf_bucket *bucket;
+
+	bucket = config ? entry_at(&cf_buckets, cf_bucket_of(config, key)) : NULL;
+	return bucket ? READ_ONCE(bucket->head) : 0;
+}
+
+static __always_inline bool same_key(const union cf_key *a, const union cf_key *b)
+{
+	return !((a->words[0] ^ b->words[0]) | (a->words[1] ^ b->words[1]) |
+		 (a->words[2] ^ b->words[2]));
+}
+
 static __always_inline struct cf_tag *tag_of(__u64 task)
 {
 	return bpf_map_lookup_elem(&cf_tags, &task);
@@ -213,19 +229,6 @@ static __always_inline struct cf_sandbox *sandbox_behind(__u64 handle)
 static __always_inline struct cf_sandbox *subject_of(const struct cf_tag *tag)
 {
 	return sandbox_behind(tag->query.subject);
-}
-
-/* A kernel pointer as a plain number, which is all that a non-static function can be given.
- *
- * Use it also to test a hook's argument for NULL. Since 6.5 the verifier takes arguments, and some
- * of their fields, for never NULL, and silently deletes a direct test.
- */
-static __always_inline __u64 address_of(const void *pointer)
-{
-	__u64 number = 0;
-
-	bpf_probe_read_kernel(&number, sizeof(number), &pointer);
-	return number;
 }
 
 /* The same for less: the verifier forgets what was stored in a map. */

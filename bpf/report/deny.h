@@ -1,0 +1,75 @@
+/* Counts a denial, records it, and gives its errno. */
+#pragma once
+
+#include "report/records.h"
+#include "state/bindings.h"
+
+static __always_inline void count_loss(struct cf_sandbox *sandbox)
+{
+	struct cf_config *config = entry_at(&cf_config, 0);
+
+	__sync_fetch_and_add(&sandbox->lost, 1);
+	if (config)
+		__sync_fetch_and_add(&config->lost, 1);
+}
+
+/* It is not pinned, so an earlier daemon's hooks can't answer the start-up probe for these. The
+ * kernel runs the program that was attached last first.
+ */
+__u64 probe_denials;
+
+/* Every denial is counted, and then either recorded or counted as lost. */
+static __always_inline int deny_and(struct cf_tag *tag, __u32 error,
+				    int (*record)(struct cf_tag *, __u32))
+{
+	struct cf_sandbox *sandbox = sandbox_of(tag);
+
+	if (sandbox)
+		__sync_fetch_and_add(&sandbox->denied, 1);
+	if (tag->slot == CF_PROBE_SLOT)
+		probe_denials++;
+	else if (!record(tag, error) && sandbox)
+		count_loss(sandbox);
+	return -error;
+}
+
+__noinline int deny(struct cf_tag *tag, __u32 error)
+{
+	return tag ? deny_and(tag, error, write_record) : -EPERM;
+}
+
+static __always_inline __u32 errno_for(enum cf_reason reason)
+{
+	return reason > CF_NO_CAPABILITY && reason < CF_ALLOWED ? EACCES : EPERM;
+}
+
+/* For a path or an abstract name, and the reason that the query holds. */
+__noinline int deny_place(struct cf_tag *tag)
+{
+	return tag ? deny_and(tag, errno_for(tag->query.reason), write_record_with_text) : -EPERM;
+}
+
+/* Refuses the query's object, whatever the sandbox holds. */
+static __always_inline int refuse_with(struct cf_tag *tag, enum cf_reason reason, __u32 error)
+{
+	open_query(tag);
+	tag->query.cls = CF_NO_CLASS;
+	tag->query.reason = reason;
+	return deny(tag, error);
+}
+
+static __always_inline int refuse(struct cf_tag *tag, enum cf_object_kind kind, __u32 first,
+				  __u32 second)
+{
+	set_object(tag, kind, first, second, 0);
+	return refuse_with(tag, CF_ISOLATION, EPERM);
+}
+
+/* Refuses the query's path, whatever the sandbox holds. */
+static __always_inline int refuse_place(struct cf_tag *tag, enum cf_class cls,
+					enum cf_reason reason)
+{
+	tag->query.cls = cls;
+	tag->query.reason = reason;
+	return deny_place(tag);
+}
