@@ -11,7 +11,7 @@
 
 extern void *bpf_rdonly_cast(const void *address, __u32 type) __ksym;
 
-static __always_inline void peek(void *to, const __u32 size, const void *from)
+static __always_inline void read_kernel(void *to, const __u32 size, const void *from)
 {
 	const void *number;
 	__u64 word;
@@ -32,10 +32,10 @@ static __always_inline void peek(void *to, const __u32 size, const void *from)
 /* What BPF_CORE_READ is made of. */
 #undef bpf_core_read
 #define bpf_core_read(to, size, from)                                                              \
-	peek(to, size, (const void *)__builtin_preserve_access_index(from))
+	read_kernel(to, size, (const void *)__builtin_preserve_access_index(from))
 
 #else
-#define peek bpf_probe_read_kernel
+#define read_kernel bpf_probe_read_kernel
 #endif
 
 /* A kernel pointer as a plain number, which is all that a non-static function can be given.

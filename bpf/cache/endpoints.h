@@ -9,26 +9,26 @@ static __always_inline bool same_endpoint(const struct cf_endpoint *a, const str
 	       a->ipv6 == b->ipv6 && a->port == b->port;
 }
 
-static __always_inline bool recall_endpoint(struct cf_tag *tag, enum cf_class cls)
+static __always_inline bool cache_lookup_endpoint(struct cf_tag *tag, enum cf_class cls)
 {
-	if (!terms_hold(tag))
+	if (!cache_validate(tag))
 		return false;
-	for (int i = 0; i < REMEMBERED_ENDPOINTS; i++) {
-		const struct cf_known_endpoint *known = &tag->memory.endpoints[i];
+	for (int i = 0; i < CACHED_ENDPOINTS; i++) {
+		const struct cf_cached_endpoint *known = &tag->cache.endpoints[i];
 
-		if (known->classes & WANT(cls) &&
+		if (known->classes & CLASS_BIT(cls) &&
 		    same_endpoint(&known->endpoint, &tag->query.object.endpoint))
 			return true;
 	}
 	return false;
 }
 
-static __always_inline void remember_endpoint(struct cf_tag *tag)
+static __always_inline void cache_store_endpoint(struct cf_tag *tag)
 {
-	struct cf_memory *memory = &tag->memory;
+	struct cf_verdict_cache *cache = &tag->cache;
 
-	if (adopt_terms(tag))
-		memory->endpoints[memory->next_endpoint++ % REMEMBERED_ENDPOINTS] =
-			(struct cf_known_endpoint){tag->query.object.endpoint,
-						   WANT(tag->query.cls)};
+	if (cache_accept_verdict(tag))
+		cache->endpoints[cache->next_endpoint++ % CACHED_ENDPOINTS] =
+			(struct cf_cached_endpoint){tag->query.object.endpoint,
+						    CLASS_BIT(tag->query.cls)};
 }

@@ -4,11 +4,11 @@
 #include "cache/validity.h"
 #include "state/file_hints.h"
 
-static __always_inline bool recall_open_file(const struct cf_memory *memory, __u64 file, __u64 life,
-					     __u32 classes)
+static __always_inline bool cache_has_file(const struct cf_verdict_cache *cache, __u64 file,
+					   __u64 life, __u32 classes)
 {
-	for (int i = 0; i < REMEMBERED_FILES; i++) {
-		const struct cf_known_file *known = &memory->files[i];
+	for (int i = 0; i < CACHED_FILES; i++) {
+		const struct cf_cached_file *known = &cache->files[i];
 
 		if (known->file == file && known->life == life && !(classes & ~known->classes))
 			return true;
@@ -16,21 +16,22 @@ static __always_inline bool recall_open_file(const struct cf_memory *memory, __u
 	return false;
 }
 
-static __always_inline void remember_open_file(struct cf_memory *memory, __u64 file, __u32 classes)
+static __always_inline void cache_store_file(struct cf_verdict_cache *cache, __u64 file,
+					     __u32 classes)
 {
-	struct cf_watch *watch = watch_on(file);
+	struct cf_file_hint *hint = hint_for(file);
 
-	if (watch)
-		memory->files[memory->next_file++ % REMEMBERED_FILES] =
-			(struct cf_known_file){file, watch_life(watch), classes};
+	if (hint)
+		cache->files[cache->next_file++ % CACHED_FILES] =
+			(struct cf_cached_file){file, file_generation(hint), classes};
 }
 
-static __always_inline bool is_remembered(struct cf_tag *tag, const struct file *file,
-					  __u32 classes)
+static __always_inline bool cache_lookup_file(struct cf_tag *tag, const struct file *file,
+					      __u32 classes)
 {
 	const __u64 address = number_of(tag, file);
-	const struct cf_watch *watch = watch_on(address);
+	const struct cf_file_hint *hint = hint_for(address);
 
-	return watch && recall_open_file(&tag->memory, address, READ_ONCE(watch->life), classes) &&
-	       paths_hold(tag);
+	return hint && cache_has_file(&tag->cache, address, READ_ONCE(hint->life), classes) &&
+	       cache_validate_paths(tag);
 }

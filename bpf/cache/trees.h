@@ -14,14 +14,14 @@ static __always_inline __u64 word_at(__u64 name, __u32 left)
 {
 	__u64 word;
 
-	peek(&word, sizeof(word), (const void *)name);
+	read_kernel(&word, sizeof(word), (const void *)name);
 	return left < 8 ? word & ~(~0ULL << 8 * left) : word;
 }
 
 /* Whether a name of a length that is excluded also starts as an excluded one may. */
-__noinline int is_suspect(const struct cf_tag *tag, __u64 name, __u32 length)
+__noinline int may_be_excluded(const struct cf_tag *tag, __u64 name, __u32 length)
 {
-	return !tag || tag->memory.excluded.starts >> cf_start_bit(word_at(name, length)) % 64 & 1;
+	return !tag || tag->cache.excluded.starts >> cf_start_bit(word_at(name, length)) % 64 & 1;
 }
 
 __noinline int is_private_at(__u64 inode)
@@ -29,8 +29,8 @@ __noinline int is_private_at(__u64 inode)
 	return guard_on((const struct inode *)inode) == CF_PRIVATE;
 }
 
-/* Notes the names from a file up to the root of its mount. They are true if paths_hold afterwards.
- * Returns false if only the full decision can judge this path.
+/* Notes the names from a file up to the root of its mount. They are true if cache_validate_paths
+ * afterwards. Returns false if only the full decision can judge this path.
  */
 static __always_inline bool trace_file(struct cf_tag *tag, const struct file *file)
 {
@@ -42,7 +42,7 @@ static __always_inline bool trace_file(struct cf_tag *tag, const struct file *fi
 	if (!config)
 		return false;
 	trace->mount = number_of(tag, mount);
-	trace->suspects = 0;
+	trace->maybe_excluded = 0;
 	for (int level = 0; level < TRACE_LENGTH; level++) {
 		const struct inode *inode = dentry->d_inode;
 		__u32 length;
@@ -59,9 +59,9 @@ static __always_inline bool trace_file(struct cf_tag *tag, const struct file *fi
 			return false;
 		trace->names[level] = (__u64)dentry->d_name.name;
 		trace->lengths[level] = length;
-		if (tag->memory.excluded.lengths >> length % 64 & 1)
-			trace->suspects |=
-				(is_suspect(tag, READ_ONCE(trace->names[level]), length) & 1U)
+		if (tag->cache.excluded.lengths >> length % 64 & 1)
+			trace->maybe_excluded |=
+				(may_be_excluded(tag, READ_ONCE(trace->names[level]), length) & 1U)
 				<< level;
 		dentry = dentry->d_parent;
 	}
@@ -73,16 +73,16 @@ static __always_inline bool trace_file(struct cf_tag *tag, const struct file *fi
  */
 static __always_inline __u64 next_word(struct cf_trace *trace)
 {
-	const __u64 level = (trace->depth - 1 - READ_ONCE(trace->spelt)) % TRACE_LENGTH;
+	const __u64 level = (trace->depth - 1 - READ_ONCE(trace->names_done)) % TRACE_LENGTH;
 	const __u32 offset = READ_ONCE(trace->offset), left = trace->lengths[level] - offset;
 
 	trace->offset = left < 8 ? 0 : offset + 8;
-	trace->spelt += left < 8;
+	trace->names_done += left < 8;
 	return word_at(trace->names[level] + offset, left);
 }
 
 /* Whether the traced path starts with this tree's. */
-__noinline int passes_through(struct cf_tag *tag, const struct cf_known_tree *tree)
+__noinline int trace_starts_with(struct cf_tag *tag, const struct cf_cached_tree *tree)
 {
 	struct cf_trace *trace;
 
@@ -91,28 +91,29 @@ __noinline int passes_through(struct cf_tag *tag, const struct cf_known_tree *tr
 	trace = &tag->trace;
 	if (tree->depth > trace->depth)
 		return false;
-	trace->spelt = trace->offset = 0;
-	for (int i = 0; i < TREE_WORDS && READ_ONCE(trace->spelt) < tree->depth; i++) {
+	trace->names_done = trace->offset = 0;
+	for (int i = 0; i < TREE_WORDS && READ_ONCE(trace->names_done) < tree->depth; i++) {
 		if (next_word(trace) != tree->text[i])
 			return false;
 	}
-	return trace->spelt == tree->depth;
+	return trace->names_done == tree->depth;
 }
 
 /* Those of `classes` that no remembered tree allows on the traced path. */
-__noinline __u32 recall_trees(struct cf_tag *tag, __u32 classes)
+__noinline __u32 cache_lookup_trees(struct cf_tag *tag, __u32 classes)
 {
 	const struct cf_trace *trace;
 
 	if (!tag)
 		return classes;
 	trace = &tag->trace;
-	for (int i = 0; i < REMEMBERED_TREES && classes; i++) {
-		const struct cf_known_tree *tree = &tag->memory.trees[i];
+	for (int i = 0; i < CACHED_TREES && classes; i++) {
+		const struct cf_cached_tree *tree = &tag->cache.trees[i];
 
 		if (tree->mount == trace->mount && tree->classes & classes &&
-		    passes_through(tag, tree) &&
-		    !(trace->suspects & ~(~0U << (trace->depth - tree->depth) % TRACE_LENGTH)))
+		    trace_starts_with(tag, tree) &&
+		    !(trace->maybe_excluded &
+		      ~(~0U << (trace->depth - tree->depth) % TRACE_LENGTH)))
 			classes &= ~tree->classes;
 	}
 	return classes;
@@ -121,59 +122,59 @@ __noinline __u32 recall_trees(struct cf_tag *tag, __u32 classes)
 /* Puts the first names of the traced path in place of the oldest tree, if they fit. */
 __noinline int add_tree(struct cf_tag *tag, __u32 depth, __u32 classes)
 {
-	struct cf_known_tree *tree;
+	struct cf_cached_tree *tree;
 	struct cf_trace *trace;
 	__u64 oldest;
 
 	if (!tag)
 		return 0;
 	trace = &tag->trace;
-	oldest = tag->memory.next_tree;
+	oldest = tag->cache.next_tree;
 	barrier_var(oldest);
-	if (oldest >= REMEMBERED_TREES)
+	if (oldest >= CACHED_TREES)
 		oldest = 0;
-	tree = &tag->memory.trees[oldest];
+	tree = &tag->cache.trees[oldest];
 	tree->mount = 0;
-	trace->spelt = trace->offset = 0;
-	for (int i = 0; i < TREE_WORDS && READ_ONCE(trace->spelt) < depth; i++)
+	trace->names_done = trace->offset = 0;
+	for (int i = 0; i < TREE_WORDS && READ_ONCE(trace->names_done) < depth; i++)
 		tree->text[i] = next_word(trace);
-	if (trace->spelt != depth)
+	if (trace->names_done != depth)
 		return 0;
 	tree->mount = trace->mount;
 	tree->depth = depth;
 	tree->classes = classes;
-	tag->memory.next_tree = oldest + 1;
+	tag->cache.next_tree = oldest + 1;
 	return 0;
 }
 
 /* The tree's top has `height` names beneath it on the path, and may be above the mount. */
-__noinline int store_tree(struct cf_tag *tag, __u32 height)
+__noinline int cache_store_tree(struct cf_tag *tag, __u32 height)
 {
 	const struct cf_class_terms *terms;
 	const struct cf_sandbox *sandbox;
 	const struct cf_ceiling *ceiling;
-	struct cf_memory *memory;
+	struct cf_verdict_cache *cache;
 	__u32 depth;
 
 	if (!tag)
 		return 0;
-	memory = &tag->memory;
+	cache = &tag->cache;
 	sandbox = sandbox_of(tag);
 	terms = terms_of(tag, entry_at(&cf_bindings, tag->query.binding));
 	ceiling = terms ? entry_at(&cf_ceilings, terms->ceiling) : NULL;
 	if (!sandbox || !ceiling)
 		return 0;
-	memory->excluded.lengths |= sandbox->summary.names.lengths | ceiling->summary.names.lengths;
-	memory->excluded.starts |= sandbox->summary.names.starts | ceiling->summary.names.starts;
+	cache->excluded.lengths |= sandbox->summary.names.lengths | ceiling->summary.names.lengths;
+	cache->excluded.starts |= sandbox->summary.names.starts | ceiling->summary.names.starts;
 	depth = tag->trace.depth > height ? tag->trace.depth - height : 0;
-	for (int i = 0; i < REMEMBERED_TREES; i++) {
-		struct cf_known_tree *tree = &memory->trees[i];
+	for (int i = 0; i < CACHED_TREES; i++) {
+		struct cf_cached_tree *tree = &cache->trees[i];
 
 		if (tree->mount == tag->trace.mount && tree->depth == depth &&
-		    passes_through(tag, tree)) {
-			tree->classes |= WANT(tag->query.cls);
+		    trace_starts_with(tag, tree)) {
+			tree->classes |= CLASS_BIT(tag->query.cls);
 			return 0;
 		}
 	}
-	return add_tree(tag, depth, WANT(tag->query.cls));
+	return add_tree(tag, depth, CLASS_BIT(tag->query.cls));
 }

@@ -12,42 +12,42 @@
 /* The programs' only initialised variable, which the loader sets to a random number. */
 __u64 load_stamp = 1;
 
-static __always_inline void forget_paths(struct cf_memory *memory)
+static __always_inline void cache_clear_paths(struct cf_verdict_cache *cache)
 {
-	for (int i = 0; i < REMEMBERED_FILES; i++)
-		memory->files[i].file = 0;
-	for (int i = 0; i < REMEMBERED_TREES; i++)
-		memory->trees[i].mount = 0;
-	memory->excluded = (struct cf_names){};
+	for (int i = 0; i < CACHED_FILES; i++)
+		cache->files[i].file = 0;
+	for (int i = 0; i < CACHED_TREES; i++)
+		cache->trees[i].mount = 0;
+	cache->excluded = (struct cf_names){};
 }
 
 /* Whether no commit has touched the sandbox, and nothing has expired, since the task began to
  * remember. If not, it starts again. So it does in another sandbox, and under the hooks of another
  * start of the daemon, which may lay its memory out differently.
  */
-static __always_inline bool terms_hold(struct cf_tag *tag)
+static __always_inline bool cache_validate(struct cf_tag *tag)
 {
 	const struct cf_sandbox *sandbox = sandbox_of(tag);
 	const __u64 changed = sandbox ? READ_ONCE(sandbox->changed) : CF_NEVER;
 	const __u64 stamp = tag->handle ^ load_stamp;
-	struct cf_memory *memory = &tag->memory;
+	struct cf_verdict_cache *cache = &tag->cache;
 
-	if (memory->changed == changed && memory->stamp == stamp && !has_passed(memory->until))
+	if (cache->changed == changed && cache->stamp == stamp && !has_passed(cache->until))
 		return true;
-	forget_paths(memory);
-	for (int i = 0; i < REMEMBERED_ENDPOINTS; i++)
-		memory->endpoints[i].classes = 0;
-	memory->changed = changed;
-	memory->stamp = stamp;
-	memory->until = CF_NEVER;
+	cache_clear_paths(cache);
+	for (int i = 0; i < CACHED_ENDPOINTS; i++)
+		cache->endpoints[i].classes = 0;
+	cache->changed = changed;
+	cache->stamp = stamp;
+	cache->until = CF_NEVER;
 	return false;
 }
 
 /* The same, and whether every path on the host is where it was, and is guarded as it was. */
-static __always_inline bool paths_hold(struct cf_tag *tag)
+static __always_inline bool cache_validate_paths(struct cf_tag *tag)
 {
 	const struct cf_config *config = entry_at(&cf_config, 0);
-	struct cf_memory *memory = &tag->memory;
+	struct cf_verdict_cache *cache = &tag->cache;
 	__u64 moves, era;
 	bool same;
 
@@ -55,32 +55,32 @@ static __always_inline bool paths_hold(struct cf_tag *tag)
 		return false;
 	moves = count_moves(config);
 	era = READ_ONCE(config->generation) + (bpf_jiffies64() >> ERA_BITS);
-	same = terms_hold(tag);
-	if (memory->moves == moves && memory->era == era)
+	same = cache_validate(tag);
+	if (cache->moves == moves && cache->era == era)
 		return same && !(moves & MOVING);
-	forget_paths(memory);
-	memory->moves = moves;
-	memory->era = era;
+	cache_clear_paths(cache);
+	cache->moves = moves;
+	cache->era = era;
 	return false;
 }
 
-/* For a decision that allowed something, after terms_hold. Returns whether it may be remembered,
- * which is not while a commit to the sandbox is staged.
+/* For a decision that allowed something, after cache_validate. Returns whether it may be
+ * remembered, which is not while a commit to the sandbox is staged.
  */
-static __always_inline bool adopt_terms(struct cf_tag *tag)
+static __always_inline bool cache_accept_verdict(struct cf_tag *tag)
 {
 	const struct cf_query *query = &tag->query;
 	const struct cf_capability *capability = entry_at(&cf_capabilities, query->capability_slot);
 	const struct cf_class_terms *terms = terms_of(tag, entry_at(&cf_bindings, query->binding));
-	struct cf_memory *memory = &tag->memory;
+	struct cf_verdict_cache *cache = &tag->cache;
 
-	if (query->waived || memory->changed > query->fence || !capability || !terms)
+	if (query->waived || cache->changed > query->fence || !capability || !terms)
 		return false;
-	if (capability->expires < memory->until)
-		memory->until = capability->expires;
-	if (end_of_prerequisites(query, terms) < memory->until)
-		memory->until = end_of_prerequisites(query, terms);
-	if (query->leased && query->lease < memory->until)
-		memory->until = query->lease;
+	if (capability->expires < cache->until)
+		cache->until = capability->expires;
+	if (end_of_prerequisites(query, terms) < cache->until)
+		cache->until = end_of_prerequisites(query, terms);
+	if (query->leased && query->lease < cache->until)
+		cache->until = query->lease;
 	return true;
 }

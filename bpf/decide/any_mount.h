@@ -46,25 +46,25 @@ static __always_inline bool try_next_mount(struct cf_tag *tag)
 		return 1;
 	if (BPF_CORE_READ(mount, mnt.mnt_flags) & MNT_INTERNAL && !tag->ends[0].mount)
 		tag->ends[0].mount = (__u64)mount;
-	if (BPF_CORE_READ(mount, mnt_ns) != BPF_CORE_READ(asker_of(tag), nsproxy, mnt_ns))
+	if (BPF_CORE_READ(mount, mnt_ns) != BPF_CORE_READ(task_of_query(tag), nsproxy, mnt_ns))
 		return 0;
 	if (is_internal((const struct mount *)tag->ends[0].mount) || !tag->ends[0].mount)
 		tag->ends[0].mount = (__u64)mount;
-	aim_at(tag, (struct cf_step){(__u64)mount, dentry}, tag->end_ownership[0]);
-	if (climb_to_root(tag, 0) == STEP_LOST)
+	set_path(tag, (struct cf_step){(__u64)mount, dentry}, tag->end_ownership[0]);
+	if (walk_to_root(tag, 0) == STEP_UNREACHABLE)
 		return 0;
 	tag->ends[0].mount = (__u64)mount;
 	if (query->cls == CF_FS_WRITE && BPF_CORE_READ(mount, mnt.mnt_flags) & MNT_READONLY)
 		return 0;
-	query->demands.changes_entry = tag->end_ownership[1];
-	query->position = examine(tag, query->cls) == CF_ALLOWED;
+	query->constraints.changes_entry = tag->end_ownership[1];
+	query->position = decide_path(tag, query->cls) == CF_ALLOWED;
 	if (query->reason != CF_NO_CAPABILITY)
 		tag->ends[1].mount = (__u64)mount;
 	return query->position;
 }
 
-static __always_inline void start_anywhere(struct cf_tag *tag, __u64 dentry, enum cf_class cls,
-					   enum cf_ownership ownership, __u32 changes_entry)
+static __always_inline void start_mount_search(struct cf_tag *tag, __u64 dentry, enum cf_class cls,
+					       enum cf_ownership ownership, __u32 changes_entry)
 {
 	tag->ends[0] = (struct cf_step){0, dentry};
 	tag->ends[1].mount = 0;
@@ -75,14 +75,14 @@ static __always_inline void start_anywhere(struct cf_tag *tag, __u64 dentry, enu
 }
 
 /* Only the kernel's own mounts show a pipe or a memfd. */
-static __always_inline enum cf_reason finish_anywhere(struct cf_tag *tag, enum cf_class cls)
+static __always_inline enum cf_reason finish_mount_search(struct cf_tag *tag, enum cf_class cls)
 {
 	if (tag->query.position)
 		return CF_ALLOWED;
 	tag->ends[0].mount = tag->ends[1].mount ?: tag->ends[0].mount;
-	aim_at(tag, tag->ends[0], tag->end_ownership[0]);
-	tag->query.demands.changes_entry = tag->end_ownership[1];
-	if (examine(tag, cls) == CF_ALLOWED &&
+	set_path(tag, tag->ends[0], tag->end_ownership[0]);
+	tag->query.constraints.changes_entry = tag->end_ownership[1];
+	if (decide_path(tag, cls) == CF_ALLOWED &&
 	    !is_internal((const struct mount *)tag->ends[0].mount))
 		tag->query.reason = CF_NO_CAPABILITY; /* That mount is read-only. */
 	return tag->query.reason;
@@ -94,14 +94,14 @@ static long try_mount(__u32 index, struct loop *loop)
 }
 
 /* Answers an open query as examine() does, and leaves it aimed at one name of the file. */
-__noinline enum cf_reason examine_anywhere(struct cf_tag *tag, __u64 dentry, enum cf_class cls,
-					   enum cf_ownership ownership, __u32 changes_entry)
+__noinline enum cf_reason decide_on_any_mount(struct cf_tag *tag, __u64 dentry, enum cf_class cls,
+					      enum cf_ownership ownership, __u32 changes_entry)
 {
 	struct loop loop = {tag};
 
 	if (!tag)
 		return CF_LIMIT;
-	start_anywhere(tag, dentry, cls, ownership, changes_entry);
+	start_mount_search(tag, dentry, cls, ownership, changes_entry);
 	bpf_loop(MOST_MOUNTS, try_mount, &loop, 0);
-	return finish_anywhere(tag, cls);
+	return finish_mount_search(tag, cls);
 }

@@ -21,7 +21,7 @@ static __always_inline bool is_plain(const struct cf_tag *tag, const struct file
 }
 
 /* Whether the answer came from the path alone, and would for any plain file on this mount. */
-__noinline int is_ordinary(const struct cf_tag *tag, enum cf_class cls)
+__noinline int is_cacheable(const struct cf_tag *tag, enum cf_class cls)
 {
 	const struct cf_place *place;
 	const struct dentry *dentry;
@@ -32,8 +32,8 @@ __noinline int is_ordinary(const struct cf_tag *tag, enum cf_class cls)
 	place = &tag->query.place;
 	dentry = (const struct dentry *)place->start.dentry;
 	magic = BPF_CORE_READ(dentry, d_sb, s_magic);
-	return place->located && place->climb.end == STEP_TOP && !place->climb.folded &&
-	       !place->climb.is_private && place->ownership == UNOWNED &&
+	return place->located && place->walk.end == STEP_TOP && !place->walk.caseless_depth &&
+	       !place->walk.is_private && place->ownership == UNOWNED &&
 	       magic != PROC_SUPER_MAGIC && !cf_ignores_case(magic) &&
 	       treatment_of(tag, cls) == BY_PLACE;
 }
@@ -43,45 +43,45 @@ __noinline int is_ordinary(const struct cf_tag *tag, enum cf_class cls)
  * No rule is at or beneath the first name that the trie lacks, so all of that tree is allowed too.
  * The node above it is the better top, if the decision allows the whole of it.
  */
-__noinline int remember_tree(struct cf_tag *tag, enum cf_class cls)
+__noinline int cache_widest_tree(struct cf_tag *tag, enum cf_class cls)
 {
 	struct cf_query *query;
 	__u32 beyond;
 	bool whole;
 
-	if (!tag || !is_ordinary(tag, cls) || !adopt_terms(tag))
+	if (!tag || !is_cacheable(tag, cls) || !cache_accept_verdict(tag))
 		return false;
 	query = &tag->query;
 	beyond = query->place.beyond;
 	query->place.beyond = 0;
-	query->demands.whole_tree = query->demands.no_prefixes = true;
-	whole = decide(tag, cls) == CF_ALLOWED && adopt_terms(tag);
+	query->constraints.whole_tree = query->constraints.no_prefixes = true;
+	whole = decide(tag, cls) == CF_ALLOWED && cache_accept_verdict(tag);
 	query->place.beyond = beyond;
-	query->demands.whole_tree = query->demands.no_prefixes = false;
+	query->constraints.whole_tree = query->constraints.no_prefixes = false;
 	if (whole || beyond)
-		store_tree(tag, whole ? beyond : beyond - 1);
+		cache_store_tree(tag, whole ? beyond : beyond - 1);
 	return true;
 }
 
 /* As require_all, for a path that is traced. `unknown` are the classes that no tree allows. */
-__noinline int learn_file(struct cf_tag *tag, __u64 file, __u32 classes, __u32 unknown)
+__noinline int decide_and_cache(struct cf_tag *tag, __u64 file, __u32 classes, __u32 unknown)
 {
 	static const enum cf_class order[] = {CF_FS_EXEC, CF_FS_READ, CF_FS_WRITE};
-	bool lasting = true;
+	bool cacheable = true;
 
 	if (!tag)
 		return -EPERM;
 #pragma unroll
 	for (int i = 0; i < 3; i++) {
-		if (!(classes & WANT(order[i])))
+		if (!(classes & CLASS_BIT(order[i])))
 			continue;
-		if (examine(tag, order[i]) != CF_ALLOWED)
+		if (decide_path(tag, order[i]) != CF_ALLOWED)
 			return deny_place(tag);
-		if (unknown & WANT(order[i]) && !remember_tree(tag, order[i]))
-			lasting = false;
+		if (unknown & CLASS_BIT(order[i]) && !cache_widest_tree(tag, order[i]))
+			cacheable = false;
 	}
-	if (lasting)
-		remember_open_file(&tag->memory, file, classes);
+	if (cacheable)
+		cache_store_file(&tag->cache, file, classes);
 	return 0;
 }
 
@@ -95,15 +95,15 @@ static __always_inline int judge_plain_file(struct cf_tag *tag, const struct fil
 
 	if (!is_plain(tag, file) || !trace_file(tag, file))
 		return NOT_PLAIN;
-	unknown = recall_trees(tag, classes);
-	if (!paths_hold(tag)) /* Only this says that the trace is true. */
+	unknown = cache_lookup_trees(tag, classes);
+	if (!cache_validate_paths(tag)) /* Only this says that the trace is true. */
 		return NOT_PLAIN;
 	if (!unknown) {
-		remember_open_file(&tag->memory, number_of(tag, file), classes);
+		cache_store_file(&tag->cache, number_of(tag, file), classes);
 		return 0;
 	}
 	open_file_query(tag, file, UNOWNED);
-	return learn_file(tag, number_of(tag, file), classes, unknown);
+	return decide_and_cache(tag, number_of(tag, file), classes, unknown);
 }
 
 /* As judge_file, for a read or a write. */
@@ -111,12 +111,13 @@ static __always_inline int judge_use(struct cf_tag *tag, const struct file *file
 {
 	int verdict;
 
-	if (is_remembered(tag, file, classes) || file->f_inode->i_sb->s_magic == PIPEFS_MAGIC ||
-	    is_in_exec() || is_stand_in(tag, file) || uses_backing_file(tag, file))
+	if (cache_lookup_file(tag, file, classes) || file->f_inode->i_sb->s_magic == PIPEFS_MAGIC ||
+	    is_in_exec() || is_overlay_real_file(tag, file) || uses_backing_file(tag, file))
 		return 0;
 	if (file->f_inode->i_sb->s_magic == ANON_INODE_FS_MAGIC && is_inotify(file))
 		return judge_watches(tag, number_of(tag, file));
 	verdict = is_exempt(tag, file) ? NOT_PLAIN : judge_plain_file(tag, file, classes);
-	return verdict == NOT_PLAIN ? judge_file(tag, file, classes, classes & WANT(CF_FS_READ))
-				    : verdict;
+	return verdict == NOT_PLAIN
+		       ? judge_file(tag, file, classes, classes & CLASS_BIT(CF_FS_READ))
+		       : verdict;
 }

@@ -7,7 +7,7 @@
 #include "state/bindings.h"
 
 static __always_inline enum cf_reason
-standing_of(const struct cf_query *query, const struct cf_capability *capability, bool leased)
+capability_reason(const struct cf_query *query, const struct cf_capability *capability, bool leased)
 {
 	if (capability->from > query->fence)
 		return CF_NO_CAPABILITY;
@@ -18,23 +18,24 @@ standing_of(const struct cf_query *query, const struct cf_capability *capability
 	return leased && has_passed(query->lease) ? CF_LEASE_LAPSED : CF_ALLOWED;
 }
 
-static __always_inline bool meets_demands(const struct cf_query *query, const struct cf_rule *grant)
+static __always_inline bool meets_constraints(const struct cf_query *query,
+					      const struct cf_rule *grant)
 {
-	const struct cf_demands *demands = &query->demands;
+	const struct cf_match_constraints *constraints = &query->constraints;
 
-	if (demands->undelegated && grant->origin != CF_MINTED)
+	if (constraints->undelegated && grant->origin != CF_MINTED)
 		return false;
-	if (demands->by_name &&
+	if (constraints->by_name &&
 	    (!grant->names_file || query->place.beyond || grant->key.place[0] != query->place.node))
 		return false;
 	return !is_in_trie(query) || !grant->names ||
-	       !(demands->no_names || grant->names == demands->other_names);
+	       !(constraints->no_names || grant->names == constraints->other_names);
 }
 
 /* Keeps the capability that gets furthest, and stops at a live one. A grant that has exceptions is
  * the `candidate` while further steps search those.
  */
-static long weigh_grant(__u32 step, struct loop *loop)
+static long consider_grant(__u32 step, struct loop *loop)
 {
 	struct cf_query *query = &loop->tag->query;
 	const __u32 candidate = query->place.candidate;
@@ -42,7 +43,7 @@ static long weigh_grant(__u32 step, struct loop *loop)
 	const struct cf_capability *capability;
 	const struct cf_sandbox *sandbox;
 	const struct cf_rule *grant;
-	enum cf_reason standing;
+	enum cf_reason reason;
 
 	if (candidate && !found && !query->rules.done)
 		return 0;
@@ -51,11 +52,11 @@ static long weigh_grant(__u32 step, struct loop *loop)
 	capability = grant ? entry_at(&cf_capabilities, grant->capability) : NULL;
 	if (!capability)
 		return query->grants.done ? 1 : 0;
-	standing = standing_of(query, capability, grant->origin == CF_LEASED);
-	if (standing <= query->reason || !meets_demands(query, grant))
+	reason = capability_reason(query, capability, grant->origin == CF_LEASED);
+	if (reason <= query->reason || !meets_constraints(query, grant))
 		return 0;
 	if (candidate ? found : grant->has_exceptions && ignores_case(query) && grant->names) {
-		query->hidden |= standing == CF_ALLOWED;
+		query->hidden |= reason == CF_ALLOWED;
 		return 0;
 	}
 	if (!candidate && grant->has_exceptions) {
@@ -67,12 +68,12 @@ static long weigh_grant(__u32 step, struct loop *loop)
 		query->place.candidate = found;
 		return 0;
 	}
-	query->reason = standing;
+	query->reason = reason;
 	query->capability = capability->id;
 	query->capability_slot = grant->capability;
 	query->capability_names = grant->names;
 	query->leased = grant->origin == CF_LEASED;
-	query->grants.done = standing == CF_ALLOWED;
+	query->grants.done = reason == CF_ALLOWED;
 	return query->grants.done ? 1 : 0;
 }
 
@@ -89,7 +90,7 @@ static __always_inline __u32 match_ceiling(struct cf_tag *tag)
 }
 
 /* For a live capability. `matches` are those of the ceiling's rules. */
-static __always_inline enum cf_reason ask_policy(const struct cf_tag *tag, __u32 matches)
+static __always_inline enum cf_reason policy_reason(const struct cf_tag *tag, __u32 matches)
 {
 	const struct cf_binding *binding = entry_at(&cf_bindings, tag->query.binding);
 	const struct cf_class_terms *terms = terms_of(tag, binding);
@@ -111,7 +112,7 @@ static __always_inline enum cf_reason ask_policy(const struct cf_tag *tag, __u32
  */
 static __always_inline void waive(struct cf_query *query)
 {
-	if (query->reason != CF_NO_CAPABILITY || query->hidden || query->demands.by_name)
+	if (query->reason != CF_NO_CAPABILITY || query->hidden || query->constraints.by_name)
 		return;
 	query->waived = true;
 	query->reason = CF_ALLOWED;
@@ -140,18 +141,18 @@ __noinline enum cf_reason decide(struct cf_tag *tag, enum cf_class cls)
 	query->place.candidate = 0;
 	start_search(query, &query->grants, CF_OWNER_SANDBOX, slot_of(query->subject),
 		     &sandbox->summary);
-	bpf_loop(MAX_STEPS, weigh_grant, &loop, 0);
+	bpf_loop(MAX_STEPS, consider_grant, &loop, 0);
 	if (!query->grants.done)
 		return query->reason = CF_LIMIT;
 	if (sandbox->learning)
 		waive(query);
 	/* A move must know of a deny rule even where no capability reaches. */
-	if (query->reason != CF_ALLOWED && !query->demands.changes_entry)
+	if (query->reason != CF_ALLOWED && !query->constraints.changes_entry)
 		return query->reason;
 	matches = match_ceiling(tag);
 	if (query->reason == CF_ALLOWED) {
 		query->hidden = false;
-		query->reason = ask_policy(tag, matches);
+		query->reason = policy_reason(tag, matches);
 	}
 	if (query->waived && query->reason != CF_ALLOWED) {
 		query->waived = false;

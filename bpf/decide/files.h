@@ -24,7 +24,7 @@ static __always_inline bool is_tun_or_tap(const struct file *file)
 }
 
 /* On 6.1 an overlay opens the real file under the path of its own, which was judged already. */
-static __always_inline bool is_stand_in(struct cf_tag *tag, const struct file *file)
+static __always_inline bool is_overlay_real_file(struct cf_tag *tag, const struct file *file)
 {
 	return number_of(tag, file->f_inode) != number_of(tag, file->f_path.dentry->d_inode);
 }
@@ -61,8 +61,8 @@ static __always_inline void open_file_query(struct cf_tag *tag, const struct fil
 					    enum cf_ownership ownership)
 {
 	open_query(tag);
-	aim_at(tag, step_at(file->f_path.mnt, (__u64)BPF_CORE_READ(file, f_path.dentry)),
-	       ownership);
+	set_path(tag, step_at(file->f_path.mnt, (__u64)BPF_CORE_READ(file, f_path.dentry)),
+		 ownership);
 }
 
 static __always_inline int judge_opened(struct cf_tag *tag, const struct file *file, __u32 classes)
@@ -82,12 +82,12 @@ static __always_inline int judge_file(struct cf_tag *tag, const struct file *fil
 	const bool foreign = reads && is_device(file->f_inode->i_mode) &&
 			     is_foreign_terminal(tag, number_of(tag, file));
 
-	if (is_stand_in(tag, file) || (!foreign && is_exempt(tag, file)))
+	if (is_overlay_real_file(tag, file) || (!foreign && is_exempt(tag, file)))
 		return 0;
 	open_file_query(tag, file, ownership_of(tag, file->f_inode));
-	tag->query.demands.foreign_terminal = foreign;
+	tag->query.constraints.foreign_terminal = foreign;
 	if (is_character_device(file, CF_PTMX_DEVICE)) /* Another's master: our own are exempt. */
-		return refuse_place(tag, classes & WANT(CF_FS_READ) ? CF_FS_READ : CF_FS_WRITE,
+		return refuse_place(tag, classes & CLASS_BIT(CF_FS_READ) ? CF_FS_READ : CF_FS_WRITE,
 				    CF_ISOLATION);
 	return judge_opened(tag, file, classes);
 }

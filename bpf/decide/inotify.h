@@ -10,7 +10,7 @@ static __always_inline bool is_inotify(const struct file *file)
 
 	if (BPF_CORE_READ(file, f_inode, i_sb, s_magic) != ANON_INODE_FS_MAGIC)
 		return false;
-	peek(&name, sizeof(name), BPF_CORE_READ(file, f_path.dentry, d_name.name));
+	read_kernel(&name, sizeof(name), BPF_CORE_READ(file, f_path.dentry, d_name.name));
 	return name == inotify;
 }
 
@@ -20,7 +20,7 @@ watched_by(const struct fsnotify_mark_connector *connector)
 {
 	const void *object = BPF_CORE_READ(connector, obj), *first = NULL;
 
-	peek(&first, sizeof(first), object);
+	read_kernel(&first, sizeof(first), object);
 	return object && first == connector ? CONTAINER_OF(object, struct inode, i_fsnotify_marks)
 					    : object;
 }
@@ -85,11 +85,11 @@ static __always_inline long next_watch(struct watch_walk *walk)
 		query->reason = CF_LIMIT;
 		return 1;
 	}
-	start_anywhere(tag, dentry, CF_FS_READ, OURS, false);
+	start_mount_search(tag, dentry, CF_FS_READ, OURS, false);
 	return 0;
 }
 
-/* As examine_anywhere for each watch, in one loop: a program can have only 8 frames. */
+/* As decide_on_any_mount for each watch, in one loop: a program can have only 8 frames. */
 static long judge_watch(__u32 index, struct watch_walk *walk)
 {
 	struct cf_tag *tag = walk->tag;
@@ -99,7 +99,7 @@ static long judge_watch(__u32 index, struct watch_walk *walk)
 		return next_watch(walk) ? 1 : 0;
 	if (!try_next_mount(tag))
 		return 0;
-	if (finish_anywhere(tag, CF_FS_READ) != CF_ALLOWED)
+	if (finish_mount_search(tag, CF_FS_READ) != CF_ALLOWED)
 		return 1;
 	end = end_of_answer(tag);
 	if (end < tag->query.until)
@@ -150,7 +150,7 @@ __noinline int are_watches_allowed(struct cf_tag *tag, __u64 file)
 	if (known)
 		bpf_map_update_elem(&cf_file_states, &file, &state, BPF_EXIST);
 	else
-		add_listing(&cf_file_states, file, &state, BPF_NOEXIST);
+		insert_by_address(&cf_file_states, file, &state, BPF_NOEXIST);
 	return true;
 }
 

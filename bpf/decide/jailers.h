@@ -63,7 +63,7 @@ __noinline int is_awaited(const struct cf_tag *tag, __u64 file)
  * the awaited one may have another name there, or have been swapped by the sandbox. So it does in
  * other mounts than the host's, once the privileges are gone.
  */
-static __always_inline int wake_if_awaited(struct cf_tag *tag, const struct file *file)
+static __always_inline int enforce_if_awaited(struct cf_tag *tag, const struct file *file)
 {
 	bool awaited;
 
@@ -72,7 +72,7 @@ static __always_inline int wake_if_awaited(struct cf_tag *tag, const struct file
 	awaited = is_awaited(tag, number_of(tag, file)) || is_in_jail();
 	if (!is_too_privileged()) {
 		if (awaited || has_own_mounts())
-			tag->dormancy = CF_WAKING;
+			tag->enforcement_state = CF_ENFORCED_IN_EXEC;
 		return 0;
 	}
 	if (!awaited)

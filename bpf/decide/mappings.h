@@ -22,7 +22,7 @@ static __always_inline bool note_mapping(struct cf_tag *tag, const struct file *
 	if (locate_path(tag) && !is_in_shm(&tag->query.place))
 		return true;
 	state.handle = NOT_OWN_MEMORY;
-	add_listing(&cf_file_states, address, &state, BPF_NOEXIST);
+	insert_by_address(&cf_file_states, address, &state, BPF_NOEXIST);
 	known = bpf_map_lookup_elem(&cf_file_states, &address);
 	if (known)
 		known->handle = NOT_OWN_MEMORY;
@@ -38,7 +38,7 @@ static __always_inline int refuse_mapping(struct cf_tag *tag, const struct file 
 /* Points an open query at a mapped file, unless that needs no capability. An overlay maps the real
  * file, which is judged under the path that the task opened.
  */
-__noinline int aim_at_mapped(struct cf_tag *tag, __u64 address)
+__noinline int set_path_to_mapped(struct cf_tag *tag, __u64 address)
 {
 	const struct cf_file_state *state = bpf_map_lookup_elem(&cf_file_states, &address);
 	const struct file *file = (const struct file *)address;
@@ -52,10 +52,10 @@ __noinline int aim_at_mapped(struct cf_tag *tag, __u64 address)
 	    !(BPF_CORE_READ(path, mnt, mnt_flags) & MNT_INTERNAL))
 		path = __builtin_preserve_access_index(
 			&CONTAINER_OF(file, struct backing_file, file)->user_path);
-	aim_at(tag,
-	       (struct cf_step){(__u64)CONTAINER_OF(BPF_CORE_READ(path, mnt), struct mount, mnt),
-				(__u64)BPF_CORE_READ(path, dentry)},
-	       state && state->handle == NOT_OWN_MEMORY ? UNOWNED : OURS);
+	set_path(tag,
+		 (struct cf_step){(__u64)CONTAINER_OF(BPF_CORE_READ(path, mnt), struct mount, mnt),
+				  (__u64)BPF_CORE_READ(path, dentry)},
+		 state && state->handle == NOT_OWN_MEMORY ? UNOWNED : OURS);
 	return true;
 }
 
@@ -64,7 +64,7 @@ static __always_inline int judge_mapped(struct cf_tag *tag, __u64 file, __u32 cl
 	if (!file || !classes)
 		return 0;
 	open_query(tag);
-	return aim_at_mapped(tag, file) ? require_all(tag, classes) : 0;
+	return set_path_to_mapped(tag, file) ? require_all(tag, classes) : 0;
 }
 
 static __always_inline bool writes_file(__u64 flags)

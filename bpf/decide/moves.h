@@ -8,11 +8,11 @@ enum view {
 	WHOLE_TREE,
 };
 
-static __always_inline void aim_at_end(struct cf_tag *tag, __u32 end, enum view view)
+static __always_inline void set_path_to_end(struct cf_tag *tag, __u32 end, enum view view)
 {
-	aim_at(tag, tag->ends[end & 1], tag->end_ownership[end & 1]);
-	tag->query.demands.changes_entry = true;
-	tag->query.demands.whole_tree = view == WHOLE_TREE;
+	set_path(tag, tag->ends[end & 1], tag->end_ownership[end & 1]);
+	tag->query.constraints.changes_entry = true;
+	tag->query.constraints.whole_tree = view == WHOLE_TREE;
 }
 
 static __always_inline const struct inode *inode_at_end(const struct cf_tag *tag, __u32 end)
@@ -30,14 +30,14 @@ static __always_inline bool may_have_scope_beneath(const struct cf_tag *tag, enu
 	const struct cf_sandbox *sandbox = subject_of(tag);
 
 	return !sandbox ||
-	       (!tag->query.place.beyond && READ_ONCE(sandbox->summary.classes) & WANT(cls));
+	       (!tag->query.place.beyond && READ_ONCE(sandbox->summary.classes) & CLASS_BIT(cls));
 }
 
 static __always_inline bool is_minted_for_writing(struct cf_tag *tag, __u32 end)
 {
-	aim_at_end(tag, end, WHOLE_TREE);
-	tag->query.demands.undelegated = true;
-	return examine(tag, CF_FS_WRITE) == CF_ALLOWED;
+	set_path_to_end(tag, end, WHOLE_TREE);
+	tag->query.constraints.undelegated = true;
+	return decide_path(tag, CF_FS_WRITE) == CF_ALLOWED;
 }
 
 /* Whether the destination would give some access of this class that the source does not. If so,
@@ -49,28 +49,28 @@ static __always_inline bool would_expose(struct cf_tag *tag, __u32 from, enum cf
 	bool reachable, stays_hidden;
 	__u32 names;
 
-	aim_at_end(tag, from, WHOLE_TREE);
-	if (examine(tag, cls) == CF_ALLOWED && !(directory && tag->query.capability_names))
+	set_path_to_end(tag, from, WHOLE_TREE);
+	if (decide_path(tag, cls) == CF_ALLOWED && !(directory && tag->query.capability_names))
 		return false;
 	/* A capability that excludes names hides files that no hook can look for. They stay hidden
 	 * under one that excludes the same names.
 	 */
 	names = tag->query.reason == CF_ALLOWED ? tag->query.capability_names : 0;
-	aim_at_end(tag, !from, ITSELF);
-	tag->query.demands.other_names = names;
-	reachable =
-		examine(tag, cls) == CF_ALLOWED || (directory && may_have_scope_beneath(tag, cls));
+	set_path_to_end(tag, !from, ITSELF);
+	tag->query.constraints.other_names = names;
+	reachable = decide_path(tag, cls) == CF_ALLOWED ||
+		    (directory && may_have_scope_beneath(tag, cls));
 	stays_hidden = tag->query.hidden;
 	if (!reachable && cls == CF_FS_READ && tag->query.subject == tag->handle) {
 		/* Whoever delegated the right to write may be able to read there. */
-		aim_at_end(tag, !from, ITSELF);
-		if (!names || examine(tag, cls) != CF_ALLOWED)
+		set_path_to_end(tag, !from, ITSELF);
+		if (!names || decide_path(tag, cls) != CF_ALLOWED)
 			reachable = !is_minted_for_writing(tag, from);
 	}
 
-	aim_at_end(tag, from, WHOLE_TREE);
-	tag->query.demands.no_names = names != 0;
-	if (examine(tag, cls) == CF_ALLOWED)
+	set_path_to_end(tag, from, WHOLE_TREE);
+	tag->query.constraints.no_names = names != 0;
+	if (decide_path(tag, cls) == CF_ALLOWED)
 		return false;
 	return reachable || (tag->query.hidden && !stays_hidden);
 }
@@ -80,14 +80,14 @@ __noinline int is_movable(struct cf_tag *tag, __u32 end)
 {
 	if (!tag)
 		return false;
-	aim_at_end(tag, end, WHOLE_TREE);
+	set_path_to_end(tag, end, WHOLE_TREE);
 	if (guard_on(inode_at_end(tag, end))) {
 		tag->query.cls = CF_FS_WRITE;
 		tag->query.reason = CF_ISOLATION;
 		return false;
 	}
-	return examine(tag, CF_FS_WRITE) == CF_ALLOWED &&
-	       (examine(tag, CF_FS_READ) == CF_ALLOWED || !tag->query.hidden);
+	return decide_path(tag, CF_FS_WRITE) == CF_ALLOWED &&
+	       (decide_path(tag, CF_FS_READ) == CF_ALLOWED || !tag->query.hidden);
 }
 
 /* Whether the move would give the query's subject any access that it lacks. fs:exec has no say: a
@@ -117,7 +117,7 @@ __noinline int ask_parent(struct cf_tag *tag)
 	if (!tag)
 		return false;
 	handle = parent_of(tag->query.subject);
-	parent = handle ? sandbox_behind(handle) : NULL;
+	parent = handle ? sandbox_by_handle(handle) : NULL;
 	if (!parent || parent->learning)
 		return false;
 	set_subject(tag, handle);

@@ -22,22 +22,22 @@ static __always_inline enum next_key set_key(struct cf_cursor *cursor, __u16 lev
 
 /* The next lengths that fit the name, of a pattern or else of a prefix. Returns the level to try.
  */
-static __always_inline __u16 next_shape(struct cf_cursor *cursor, struct text *text)
+static __always_inline __u16 next_lengths(struct cf_cursor *cursor, struct text *text)
 {
-	const struct cf_rule *shape = rule_at(cursor->shape);
+	const struct cf_rule *rule = rule_at(cursor->lengths_rule);
 	const bool is_prefix = !cursor->lengths;
 
-	cursor->shape = shape ? READ_ONCE(shape->next) : 0;
+	cursor->lengths_rule = rule ? READ_ONCE(rule->next) : 0;
 	if (is_prefix)
 		set_key(cursor, CF_LEVEL_PREFIX_LENGTH, cursor->folder);
 	else
 		set_key(cursor, CF_LEVEL_PATTERN_LENGTHS, 0);
 	text->length = name_length_of(cursor->name);
-	if (!shape || !same_key(&shape->key, &cursor->key) ||
-	    shape->first_port + shape->last_port > text->length)
+	if (!rule || !same_key(&rule->key, &cursor->key) ||
+	    rule->first_port + rule->last_port > text->length)
 		return 0;
-	text->start = shape->first_port;
-	text->end = shape->last_port;
+	text->start = rule->first_port;
+	text->end = rule->last_port;
 	text->as_mac = is_prefix;
 	return is_prefix ? CF_LEVEL_PREFIX : CF_LEVEL_PATTERN;
 }
@@ -61,7 +61,7 @@ static __always_inline __u16 next_excluded(struct cf_query *query, struct cf_cur
 	cursor->name = passed;
 	if (cursor->patterns) {
 		set_key(cursor, CF_LEVEL_PATTERN_LENGTHS, 0);
-		cursor->shape = first_in_chain(&cursor->key);
+		cursor->lengths_rule = first_in_chain(&cursor->key);
 	}
 	return CF_LEVEL_NAME;
 }
@@ -85,7 +85,7 @@ static __always_inline enum next_key next_folder(struct cf_cursor *cursor)
 		return passed == STEP_CROSSED ? KEY_NOT_YET : KEY_NONE_LEFT;
 	if (!--cursor->unplaced) {
 		set_key(cursor, CF_LEVEL_PREFIX_LENGTH, cursor->folder);
-		cursor->shape = first_in_chain(&cursor->key);
+		cursor->lengths_rule = first_in_chain(&cursor->key);
 		cursor->name = passed;
 	}
 	return KEY_NOT_YET;
@@ -99,11 +99,12 @@ __noinline int next_by_name(struct cf_query *query, struct cf_cursor *cursor)
 
 	if (!query || !cursor)
 		return 0;
-	if (!cursor->shape && !cursor->lengths) {
+	if (!cursor->lengths_rule && !cursor->lengths) {
 		cursor->done = next_folder(cursor) == KEY_NONE_LEFT;
 		return 0;
 	}
-	level = cursor->shape ? next_shape(cursor, &text) : next_excluded(query, cursor, &text);
+	level = cursor->lengths_rule ? next_lengths(cursor, &text)
+				     : next_excluded(query, cursor, &text);
 	if (!level)
 		return 0;
 	text.cursor = cursor;

@@ -9,8 +9,8 @@
 #define MAX_TRIES 64
 
 /* Points an open query at a path. */
-static __always_inline void aim_at(struct cf_tag *tag, struct cf_step start,
-				   enum cf_ownership ownership)
+static __always_inline void set_path(struct cf_tag *tag, struct cf_step start,
+				     enum cf_ownership ownership)
 {
 	set_object(tag, CF_OBJECT_PATH, 0, 0, 0);
 	tag->query.place.start = start;
@@ -21,14 +21,14 @@ static __always_inline void aim_at(struct cf_tag *tag, struct cf_step start,
 /* Only files that a sandbox made in /dev/shm have an owner. */
 static __always_inline enum cf_ownership ownership_of(const struct cf_tag *tag, struct inode *inode)
 {
-	const struct cf_note *note;
+	const struct cf_inode_state *state;
 
 	if (!inode || inode->i_sb->s_magic != TMPFS_MAGIC)
 		return UNOWNED;
-	note = note_on(inode, 0);
-	if (!note)
+	state = inode_state_of(inode, 0);
+	if (!state)
 		return UNOWNED;
-	return has_made(tag, note) ? OURS : THEIRS;
+	return has_made(tag, state) ? OURS : THEIRS;
 }
 
 static __always_inline bool is_in_shm(const struct cf_place *place)
@@ -38,7 +38,7 @@ static __always_inline bool is_in_shm(const struct cf_place *place)
 	const struct cf_rule *edge;
 	__u32 node = place->node;
 
-	if (!config || place->climb.depth != shm_depth + 1)
+	if (!config || place->walk.depth != shm_depth + 1)
 		return false;
 	/* The trie may know the file's own name too, in as many as 16 chunks. */
 	for (int chunk = 0; chunk < 16 && node != config->shm_node && !place->beyond; chunk++) {
@@ -49,14 +49,14 @@ static __always_inline bool is_in_shm(const struct cf_place *place)
 }
 
 /* The answer for a located path, unless it takes the shared decision, which gives CF_LIMIT here. */
-__noinline enum cf_reason settle_early(const struct cf_tag *tag, enum cf_class cls)
+__noinline enum cf_reason decide_without_rules(const struct cf_tag *tag, enum cf_class cls)
 {
 	const struct cf_place *place;
 
 	if (!tag)
 		return CF_ISOLATION;
 	place = &tag->query.place;
-	if (place->climb.is_private && cls != CF_UNIX_CONNECT)
+	if (place->walk.is_private && cls != CF_UNIX_CONNECT)
 		return CF_ISOLATION;
 	if (place->ownership == OURS && (cls == CF_FS_READ || cls == CF_FS_WRITE) &&
 	    is_in_shm(place))
@@ -65,7 +65,7 @@ __noinline enum cf_reason settle_early(const struct cf_tag *tag, enum cf_class c
 }
 
 /* Whether the path is still where it was located. */
-__noinline int held_still(struct cf_tag *tag)
+__noinline int path_is_unchanged(struct cf_tag *tag)
 {
 	const struct cf_config *config = entry_at(&cf_config, 0);
 	struct cf_place *place;
@@ -76,14 +76,14 @@ __noinline int held_still(struct cf_tag *tag)
 	place = &tag->query.place;
 	if (!(place->moves & MOVING) && count_moves(config) == place->moves)
 		return true;
-	end = place->climb.end;
+	end = place->walk.end;
 	place->located =
-		climb_to_root(tag, 0) == end && place->climb.fingerprint == place->fingerprint;
+		walk_to_root(tag, 0) == end && place->walk.fingerprint == place->fingerprint;
 	return place->located;
 }
 
 /* Answers for the query's path, as decide() does. */
-__noinline enum cf_reason examine(struct cf_tag *tag, enum cf_class cls)
+__noinline enum cf_reason decide_path(struct cf_tag *tag, enum cf_class cls)
 {
 	const enum treatment treatment = treatment_of(tag, cls);
 	struct cf_query *query;
@@ -94,21 +94,21 @@ __noinline enum cf_reason examine(struct cf_tag *tag, enum cf_class cls)
 	query->cls = cls;
 	query->hidden = false;
 	query->capability_names = 0;
-	query->demands.by_name = treatment == BY_NAME;
+	query->constraints.by_name = treatment == BY_NAME;
 	if (treatment >= FREE)
 		return query->reason = treatment == FREE ? CF_ALLOWED : CF_ISOLATION;
 	for (int try = 0; try < MAX_TRIES; try++) {
 		if (!query->place.located && !locate_path(tag))
 			continue;
 		query->waived = false;
-		query->reason = settle_early(tag, cls);
+		query->reason = decide_without_rules(tag, cls);
 		if (query->reason == CF_LIMIT && decide(tag, cls) == CF_NO_CAPABILITY &&
-		    query->demands.by_name)
+		    query->constraints.by_name)
 			query->reason = CF_ISOLATION;
-		if (!held_still(tag))
+		if (!path_is_unchanged(tag))
 			continue;
-		if (query->waived && !query->demands.no_use)
-			observe_place(tag);
+		if (query->waived && !query->constraints.no_use)
+			record_use_of_place(tag);
 		query->gave_up |= query->reason == CF_LIMIT;
 		return query->reason;
 	}
@@ -116,19 +116,19 @@ __noinline enum cf_reason examine(struct cf_tag *tag, enum cf_class cls)
 	return query->reason = CF_LIMIT;
 }
 
-static __always_inline int require_place(struct cf_tag *tag, enum cf_class cls)
+static __always_inline int require_path(struct cf_tag *tag, enum cf_class cls)
 {
-	return examine(tag, cls) == CF_ALLOWED ? 0 : deny_place(tag);
+	return decide_path(tag, cls) == CF_ALLOWED ? 0 : deny_place(tag);
 }
 
-/* `classes` is a sum of WANT(). */
+/* `classes` is a sum of CLASS_BIT(). */
 __noinline int require_all(struct cf_tag *tag, __u32 classes)
 {
 	if (!tag)
 		return -EPERM;
-	if ((classes & WANT(CF_FS_EXEC) && examine(tag, CF_FS_EXEC) != CF_ALLOWED) ||
-	    (classes & WANT(CF_FS_READ) && examine(tag, CF_FS_READ) != CF_ALLOWED) ||
-	    (classes & WANT(CF_FS_WRITE) && examine(tag, CF_FS_WRITE) != CF_ALLOWED))
+	if ((classes & CLASS_BIT(CF_FS_EXEC) && decide_path(tag, CF_FS_EXEC) != CF_ALLOWED) ||
+	    (classes & CLASS_BIT(CF_FS_READ) && decide_path(tag, CF_FS_READ) != CF_ALLOWED) ||
+	    (classes & CLASS_BIT(CF_FS_WRITE) && decide_path(tag, CF_FS_WRITE) != CF_ALLOWED))
 		return deny_place(tag);
 	return 0;
 }

@@ -16,9 +16,9 @@ static __always_inline void begin_use(struct cf_tag *tag)
 	tag->used_file = 0;
 }
 
-static __always_inline void note_question(struct cf_tag *tag, enum cf_class cls)
+static __always_inline void note_use_of_class(struct cf_tag *tag, enum cf_class cls)
 {
-	tag->used_classes = (tag->used_classes & UNDECIDED) | WANT(cls);
+	tag->used_classes = (tag->used_classes & UNDECIDED) | CLASS_BIT(cls);
 }
 
 static __always_inline int end_use(struct cf_tag *tag, int verdict)
@@ -44,13 +44,13 @@ __noinline int require(struct cf_tag *tag, enum cf_class cls)
 	if (!tag)
 		return -EPERM;
 	is_endpoint = tag->query.object.kind == CF_OBJECT_ENDPOINT;
-	note_question(tag, cls);
-	if (is_endpoint && (recall_endpoint(tag, cls) || is_own_loopback(tag)))
+	note_use_of_class(tag, cls);
+	if (is_endpoint && (cache_lookup_endpoint(tag, cls) || is_own_loopback(tag)))
 		return 0;
 	set_subject(tag, tag->handle);
 	if (decide(tag, cls) != CF_ALLOWED)
 		return deny(tag, errno_for(tag->query.reason));
 	if (is_endpoint)
-		remember_endpoint(tag);
-	return tag->query.waived ? observe(tag) : 0;
+		cache_store_endpoint(tag);
+	return tag->query.waived ? record_use(tag) : 0;
 }

@@ -79,21 +79,21 @@ __noinline int judge_control_messages(struct cf_tag *tag, __u64 message)
 	tag->query.position = 0;
 	tag->query.reason = CF_ISOLATION;
 	bpf_loop(MAX_STEPS, scan_control_message, &scan, 0);
-	return tag->query.reason == CF_ALLOWED ? 0 : refuse_with(tag, CF_ISOLATION, EPERM);
+	return tag->query.reason == CF_ALLOWED ? 0 : refuse_object(tag, CF_ISOLATION, EPERM);
 }
 
 /* Where a TCP connection to 0.0.0.0 or [::] leads depends on the socket's own address and device.
  * Another thread could set those between the hook and the handshake, so a socket may do one or the
  * other, and whichever comes second is refused.
  */
-enum steering {
-	STEERED = 1,
-	AIMED_AT_ITSELF = 2,
+enum route_choice {
+	CHOSE_SOURCE = 1,
+	CHOSE_UNSPECIFIED_PEER = 2,
 };
 
-static __always_inline bool may_do(const struct socket *sock, enum steering step)
+static __always_inline bool may_choose_route(const struct socket *sock, enum route_choice choice)
 {
-	struct cf_note *note = note_of(sock, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	struct cf_inode_state *state = socket_state_of(sock, BPF_LOCAL_STORAGE_GET_F_CREATE);
 
-	return note && !(__sync_fetch_and_or(&note->steering, step) & ~step);
+	return state && !(__sync_fetch_and_or(&state->route_choices, choice) & ~choice);
 }

@@ -37,14 +37,14 @@ static __always_inline __u32 node_to_search_beneath(const struct cf_query *query
 {
 	const struct cf_place *place = &query->place;
 
-	if (place->folding_node)
-		return place->folding_node;
-	return query->demands.whole_tree && !place->beyond ? place->node : 0;
+	if (place->caseless_node)
+		return place->caseless_node;
+	return query->constraints.whole_tree && !place->beyond ? place->node : 0;
 }
 
 static __always_inline bool ignores_case(const struct cf_query *query)
 {
-	return query->object.kind == CF_OBJECT_PATH && query->place.climb.folded;
+	return query->object.kind == CF_OBJECT_PATH && query->place.walk.caseless_depth;
 }
 
 static __always_inline void start_search(const struct cf_query *query, struct cf_cursor *cursor,
@@ -63,13 +63,14 @@ static __always_inline void start_search(const struct cf_query *query, struct cf
 	cursor->done = false;
 	if (is_in_trie(query)) {
 		cursor->node = excludes && query->own_name_only ? 0 : place->node;
-		cursor->shield = excludes && cursor->node ? node_to_search_beneath(query) : 0;
+		cursor->searched_beneath =
+			excludes && cursor->node ? node_to_search_beneath(query) : 0;
 		cursor->lengths =
-			excludes ? READ_ONCE(summary->names.lengths) & place->climb.names : 0;
+			excludes ? READ_ONCE(summary->names.lengths) & place->walk.names : 0;
 		cursor->patterns = classes >> CF_PATTERN_CLASSES & 1;
-		cursor->prefixes = classes >> CF_PREFIX_CLASSES & !query->demands.no_prefixes &
+		cursor->prefixes = classes >> CF_PREFIX_CLASSES & !query->constraints.no_prefixes &
 				   (query->object.kind == CF_OBJECT_PATH);
-		cursor->shape = 0;
+		cursor->lengths_rule = 0;
 		cursor->folder = place->node;
 		cursor->unplaced = place->beyond;
 		cursor->step = place->start;
@@ -86,9 +87,9 @@ static __always_inline enum next_key next_place(struct cf_cursor *cursor)
 	const __u32 node = cursor->node;
 	const struct cf_rule *edge;
 
-	if (cursor->shield) {
-		set_key(cursor, CF_LEVEL_SHIELD, cursor->shield);
-		cursor->shield = 0;
+	if (cursor->searched_beneath) {
+		set_key(cursor, CF_LEVEL_SHIELD, cursor->searched_beneath);
+		cursor->searched_beneath = 0;
 		return KEY_SET;
 	}
 	if (!node)
@@ -125,7 +126,7 @@ static __always_inline enum next_key next_network(const struct cf_query *query,
  * Like every function here that is not static, it is verified once for any arguments, not once
  * for each path that reaches it. That is also why it must check its pointers.
  */
-__noinline __u32 advance(struct cf_query *query, struct cf_cursor *cursor)
+__noinline __u32 advance_cursor(struct cf_query *query, struct cf_cursor *cursor)
 {
 	const struct cf_rule *rule;
 	__u32 index, port;
@@ -155,7 +156,7 @@ __noinline __u32 advance(struct cf_query *query, struct cf_cursor *cursor)
 /* The same, with the steps that advance leaves out: a program can have only 8 frames. */
 static __always_inline __u32 next_rule(struct cf_query *query, struct cf_cursor *cursor)
 {
-	const __u32 index = advance(query, cursor);
+	const __u32 index = advance_cursor(query, cursor);
 
 	if (index != NEXT_BY_NAME)
 		return index;

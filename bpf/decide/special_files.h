@@ -32,15 +32,15 @@ static __always_inline enum treatment treat_pty(const struct cf_tag *tag,
 
 	if (!slave || owns(tag, master_of(slave)))
 		return FREE;
-	if (tag->query.demands.changes_entry)
+	if (tag->query.constraints.changes_entry)
 		return FORBIDDEN;
-	return slave == BPF_CORE_READ(asker_of(tag), signal, tty) &&
-			       !tag->query.demands.foreign_terminal
+	return slave == BPF_CORE_READ(task_of_query(tag), signal, tty) &&
+			       !tag->query.constraints.foreign_terminal
 		       ? FREE
 		       : BY_NAME;
 }
 
-static __always_inline const struct pid *pid_behind(const struct dentry *dentry)
+static __always_inline const struct pid *pid_of_proc_entry(const struct dentry *dentry)
 {
 	const struct inode *inode = BPF_CORE_READ(dentry, d_inode);
 	const struct proc_inode *entry = CONTAINER_OF(inode, struct proc_inode, vfs_inode);
@@ -62,7 +62,7 @@ static __always_inline bool is_autogroup(const struct dentry *dentry)
 static __always_inline enum treatment treat_proc(const struct cf_tag *tag,
 						 const struct dentry *dentry, bool writing)
 {
-	const struct pid *pid = pid_behind(dentry);
+	const struct pid *pid = pid_of_proc_entry(dentry);
 
 	if (writing && (!pid || is_autogroup(dentry)))
 		return FORBIDDEN;
@@ -70,11 +70,11 @@ static __always_inline enum treatment treat_proc(const struct cf_tag *tag,
 		return FREE;
 	for (int height = 0; height < 4 && !pid; height++) {
 		dentry = BPF_CORE_READ(dentry, d_parent);
-		pid = pid_behind(dentry);
+		pid = pid_of_proc_entry(dentry);
 	}
 	if (!pid)
 		return BY_PLACE;
-	return is_outside(tag, pid) || (writing && is_paused(task_behind(pid))) ? FORBIDDEN : FREE;
+	return is_outside(tag, pid) || (writing && is_paused(task_of_pid(pid))) ? FORBIDDEN : FREE;
 }
 
 /* Pipes, memfds and the like are on mounts inside the kernel. So are the layers of an overlay,
@@ -108,8 +108,8 @@ __noinline enum treatment treatment_of(const struct cf_tag *tag, enum cf_class c
 		return tag->query.place.ownership == THEIRS ? BY_NAME : BY_PLACE;
 	if (magic == DEVPTS_SUPER_MAGIC && BPF_CORE_READ(inode, i_rdev) != CF_PTMX_DEVICE)
 		return treat_pty(tag, dentry);
-	if (tag->query.demands.changes_entry ||
-	    (tag->query.demands.foreign_terminal && BPF_CORE_READ(inode, i_rdev) == CF_TTY_DEVICE))
+	if (tag->query.constraints.changes_entry || (tag->query.constraints.foreign_terminal &&
+						     BPF_CORE_READ(inode, i_rdev) == CF_TTY_DEVICE))
 		return FORBIDDEN;
 	return (mode & S_IFMT) == S_IFCHR && cf_is_harmless_device(BPF_CORE_READ(inode, i_rdev))
 		       ? BY_PLACE

@@ -48,7 +48,7 @@ __noinline int judge_kind(struct cf_tag *tag, int family, int type, int protocol
 		return -EPERM;
 	set_object(tag, CF_OBJECT_SOCKET, family, type, protocol);
 	if (kind == SOCKET_OTHER)
-		return refuse_with(tag, CF_ISOLATION, EPERM);
+		return refuse_object(tag, CF_ISOLATION, EPERM);
 	if (kind != SOCKET_RAW)
 		return 0;
 	read_fence(tag);
@@ -88,22 +88,22 @@ static __always_inline int judge_stream(struct cf_tag *tag, const struct socket 
 					const struct sock *sk)
 {
 	struct cf_endpoint *endpoint = open_endpoint_query(tag, sk);
-	const struct cf_note *note;
+	const struct cf_inode_state *state;
 	bool peer_is_ipv6;
 
 	if (!read_peer(endpoint, sk))
 		return 0;
-	note = note_of(sock, 0);
-	if (note && note->speaks && same_endpoint(endpoint, &note->endpoint))
-		return note->exempt_sandbox == tag->sandbox_id
+	state = socket_state_of(sock, 0);
+	if (state && state->to_daemon && same_endpoint(endpoint, &state->endpoint))
+		return state->exempt_sandbox == tag->sandbox_id
 			       ? 0
-			       : refuse_with(tag, CF_ISOLATION, EPERM);
-	if (!note || !note->accepted)
+			       : refuse_object(tag, CF_ISOLATION, EPERM);
+	if (!state || !state->accepted)
 		return require(tag, CF_NET_CONNECT);
-	if (note->exempt_sandbox == tag->sandbox_id)
+	if (state->exempt_sandbox == tag->sandbox_id)
 		return 0;
 	peer_is_ipv6 = endpoint->ipv6;
-	*endpoint = note->endpoint;
+	*endpoint = state->endpoint;
 	endpoint->ipv6 = peer_is_ipv6; /* They differ only for a listener on [::]. */
 	return require(tag, CF_NET_BIND);
 }
@@ -115,14 +115,14 @@ static __always_inline int judge_datagram_receive(struct cf_tag *tag, const stru
 						  const struct sock *sk)
 {
 	struct cf_endpoint *endpoint = open_endpoint_query(tag, sk);
-	const struct cf_note *note;
+	const struct cf_inode_state *state;
 
 	if (read_peer(endpoint, sk))
 		return require(tag, CF_NET_CONNECT);
-	note = note_of(sock, 0);
-	if (note && note->sent &&
+	state = socket_state_of(sock, 0);
+	if (state && state->sent &&
 	    !(BPF_CORE_READ_BITFIELD_PROBED(sk, sk_userlocks) & SOCK_BINDPORT_LOCK)) {
-		*endpoint = note->endpoint;
+		*endpoint = state->endpoint;
 		return require(tag, CF_NET_CONNECT);
 	}
 	read_local_end(endpoint, sk);

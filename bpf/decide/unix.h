@@ -25,14 +25,14 @@ static __always_inline bool is_abstract(const struct unix_address *name)
 	return !first;
 }
 
-enum door {
-	NO_DOOR,
-	ADMIN_DOOR,
-	AGENT_DOOR,
+enum daemon_socket {
+	NOT_THE_DAEMON,
+	ADMIN_SOCKET,
+	AGENT_SOCKET,
 };
 
 /* Which of the daemon's sockets this is: its listener, or one accepted from it. */
-__noinline enum door door_of(__u64 server)
+__noinline enum daemon_socket daemon_socket_of(__u64 server)
 {
 	const struct inode *inode =
 		BPF_CORE_READ((const struct unix_sock *)server, path.dentry, d_inode);
@@ -40,15 +40,15 @@ __noinline enum door door_of(__u64 server)
 	struct cf_inode_id id;
 
 	if (!inode || !config)
-		return NO_DOOR;
+		return NOT_THE_DAEMON;
 	id = identify(inode);
 	if (same_inode(&id, &config->admin_socket))
-		return ADMIN_DOOR;
-	return same_inode(&id, &config->agent_socket) ? AGENT_DOOR : NO_DOOR;
+		return ADMIN_SOCKET;
+	return same_inode(&id, &config->agent_socket) ? AGENT_SOCKET : NOT_THE_DAEMON;
 }
 
 /* A socket that passes credentials gets an abstract name of five hex digits from the kernel. */
-__noinline int is_kernels_choice(__u64 address)
+__noinline int is_autobind_name(__u64 address)
 {
 	const struct unix_address *name = (const struct unix_address *)address;
 	char text[1 + AUTOBIND_DIGITS];
@@ -67,7 +67,7 @@ static __always_inline bool has_chosen_name(const struct unix_sock *sk)
 {
 	const struct unix_address *name = BPF_CORE_READ(sk, addr);
 
-	return name && !is_kernels_choice((__u64)name);
+	return name && !is_autobind_name((__u64)name);
 }
 
 /* What is left of a server that has closed no longer has a place. The data that it sent lives by
@@ -87,13 +87,13 @@ __noinline int judge_closed_server(struct cf_tag *tag, __u32 slot, __u64 id, boo
 	query->capability = id;
 	tag->used_classes &= UNDECIDED; /* Nothing more can come from it. */
 	query->reason = id && capability && capability->id == id
-				? standing_of(query, capability, leased)
+				? capability_reason(query, capability, leased)
 				: CF_NO_CAPABILITY;
 	sandbox = sandbox_of(tag);
 	if (!id && sandbox && sandbox->learning)
 		return 0;
 	if (query->reason == CF_ALLOWED)
-		query->reason = ask_policy(tag, MATCH_ALLOW);
+		query->reason = policy_reason(tag, MATCH_ALLOW);
 	return query->reason == CF_ALLOWED ? 0 : deny(tag, errno_for(query->reason));
 }
 
@@ -109,14 +109,14 @@ __noinline int judge_server(struct cf_tag *tag, __u64 address)
 	if (!tag)
 		return -EPERM;
 	open_query(tag);
-	note_question(tag, CF_UNIX_CONNECT);
+	note_use_of_class(tag, CF_UNIX_CONNECT);
 	if (!is_abstract(name)) {
 		start = step_at(BPF_CORE_READ(server, path.mnt),
 				(__u64)BPF_CORE_READ(server, path.dentry));
 		if (!start.dentry || !BPF_CORE_READ(server, path.mnt))
 			return SERVER_CLOSED;
-		aim_at(tag, start, UNOWNED);
-		return require_place(tag, CF_UNIX_CONNECT);
+		set_path(tag, start, UNOWNED);
+		return require_path(tag, CF_UNIX_CONNECT);
 	}
 	set_object(tag, CF_OBJECT_ABSTRACT, 0, 0, 0);
 	tag->query.place.start =
@@ -125,47 +125,47 @@ __noinline int judge_server(struct cf_tag *tag, __u64 address)
 		return refuse_place(tag, CF_UNIX_CONNECT, CF_LIMIT);
 	if (decide(tag, CF_UNIX_CONNECT) != CF_ALLOWED)
 		return deny_place(tag);
-	return tag->query.waived ? observe_place(tag) : 0;
+	return tag->query.waived ? record_use_of_place(tag) : 0;
 }
 
 static __always_inline bool is_own_socket(const struct cf_tag *tag, const struct socket *sock)
 {
-	return has_made(tag, note_of(sock, 0));
+	return has_made(tag, socket_state_of(sock, 0));
 }
 
 static __always_inline int refuse_for_lack_of_room(struct cf_tag *tag)
 {
 	set_object(tag, CF_OBJECT_UNIX_SOCKET, 0, 0, 0);
-	return refuse_with(tag, CF_LIMIT, EPERM);
+	return refuse_object(tag, CF_LIMIT, EPERM);
 }
 
 /* A socket becomes ours when we give it a name, or accept it from a listener of ours. */
 static __always_inline int judge_unix_bind(struct cf_tag *tag, const struct socket *sock,
 					   const struct sock *sk)
 {
-	struct cf_note *note;
+	struct cf_inode_state *state;
 
 	if (BPF_CORE_READ(as_unix(sk), addr))
 		return 0; /* The kernel refuses a second name. */
-	note = note_of(sock, BPF_LOCAL_STORAGE_GET_F_CREATE);
-	if (!note)
+	state = socket_state_of(sock, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (!state)
 		return refuse_for_lack_of_room(tag);
-	note->owner = tag->handle;
+	state->owner = tag->handle;
 	return 0;
 }
 
 static __always_inline int judge_unix_accept(struct cf_tag *tag, const struct socket *listener,
 					     const struct socket *accepted, bool handed_over)
 {
-	struct cf_note *note;
+	struct cf_inode_state *state;
 
 	if (!handed_over && !is_own_socket(tag, listener))
 		return refuse(tag, CF_OBJECT_UNIX_SOCKET, 0, 0);
-	note = note_of(accepted, BPF_LOCAL_STORAGE_GET_F_CREATE);
-	if (!note)
+	state = socket_state_of(accepted, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (!state)
 		return refuse_for_lack_of_room(tag);
-	note->owner = tag->handle;
-	note->exempt_sandbox = tag->sandbox_id;
+	state->owner = tag->handle;
+	state->exempt_sandbox = tag->sandbox_id;
 	return 0;
 }
 
@@ -175,21 +175,22 @@ static __always_inline int judge_unix_traffic(struct cf_tag *tag, const struct s
 {
 	const struct unix_sock *self = as_unix(sk);
 	const struct unix_sock *peer = (const struct unix_sock *)BPF_CORE_READ(self, peer);
-	const struct cf_note *note = note_of(sock, 0);
-	enum door door;
+	const struct cf_inode_state *state = socket_state_of(sock, 0);
+	enum daemon_socket target;
 	int verdict;
 
-	if (note && note->exempt_sandbox == tag->sandbox_id)
+	if (state && state->exempt_sandbox == tag->sandbox_id)
 		return 0;
-	door = peer ? door_of((__u64)peer) : NO_DOOR;
-	if (door != NO_DOOR || (note && note->speaks))
+	target = peer ? daemon_socket_of((__u64)peer) : NOT_THE_DAEMON;
+	if (target != NOT_THE_DAEMON || (state && state->to_daemon))
 		return refuse(tag,
-			      door == ADMIN_DOOR ? CF_OBJECT_ADMIN_SOCKET : CF_OBJECT_UNIX_SOCKET,
+			      target == ADMIN_SOCKET ? CF_OBJECT_ADMIN_SOCKET
+						     : CF_OBJECT_UNIX_SOCKET,
 			      0, 0);
 	if (was_handed_over(tag, sock->file))
 		return 0;
-	if (!peer || (!has_chosen_name(peer) && !(note && note->connected_by))) {
-		if (!has_chosen_name(self) || has_made(tag, note))
+	if (!peer || (!has_chosen_name(peer) && !(state && state->connected_by))) {
+		if (!has_chosen_name(self) || has_made(tag, state))
 			return 0;
 		return refuse(tag, CF_OBJECT_UNIX_SOCKET, 0,
 			      0); /* The server's end, from outside. */
@@ -197,7 +198,7 @@ static __always_inline int judge_unix_traffic(struct cf_tag *tag, const struct s
 	verdict = judge_server(tag, (__u64)peer);
 	if (verdict != SERVER_CLOSED)
 		return verdict;
-	if (!note || note->connected_by != tag->sandbox_id)
+	if (!state || state->connected_by != tag->sandbox_id)
 		return judge_closed_server(tag, 0, 0, false);
-	return judge_closed_server(tag, note->capability_slot, note->capability, note->leased);
+	return judge_closed_server(tag, state->capability_slot, state->capability, state->leased);
 }

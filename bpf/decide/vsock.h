@@ -19,7 +19,7 @@ static __always_inline __u32 cid_of_device(__u64 file)
 	__u32 cid = 0;
 
 	if (host && host->cid_offset)
-		peek(&cid, sizeof(cid), device + host->cid_offset);
+		read_kernel(&cid, sizeof(cid), device + host->cid_offset);
 	return cid;
 }
 
@@ -43,7 +43,7 @@ __noinline int judge_vsock_request(struct cf_tag *tag, __u64 file, __u32 request
 	bpf_probe_read_user(&cid, sizeof(cid), (const void *)argument);
 	state.handle = tag->handle;
 	if (!cid || cid != READ_ONCE(sandbox->cid) ||
-	    add_listing(&cf_file_states, file, &state, BPF_NOEXIST))
+	    insert_by_address(&cf_file_states, file, &state, BPF_NOEXIST))
 		return refuse(tag, CF_OBJECT_CID, cid, 0);
 	return 0;
 }

@@ -16,8 +16,8 @@ static __always_inline int judge_attributes(struct cf_tag *tag, struct dentry *d
 					    bool changes_entry)
 {
 	open_query(tag);
-	return examine_anywhere(tag, address_of(dentry), CF_FS_WRITE,
-				ownership_of(tag, dentry->d_inode), changes_entry) == CF_ALLOWED
+	return decide_on_any_mount(tag, address_of(dentry), CF_FS_WRITE,
+				   ownership_of(tag, dentry->d_inode), changes_entry) == CF_ALLOWED
 		       ? 0
 		       : deny_place(tag);
 }
@@ -32,7 +32,7 @@ static __always_inline int judge_times(struct cf_tag *tag, struct dentry *dentry
 }
 
 /* The loader takes the one that fits: the hook got its first argument in 6.9. */
-GUARD(inode_setattr, void *idmap, struct dentry *dentry, struct iattr *changes)
+LSM_HOOK(inode_setattr, void *idmap, struct dentry *dentry, struct iattr *changes)
 {
 	return judge_times(tag, dentry, changes);
 }
@@ -42,7 +42,7 @@ int BPF_PROG(cf_inode_setattr_2, struct dentry *dentry, struct iattr *changes)
 {
 	struct cf_tag *tag = current_tag();
 
-	return tag && !is_dormant(tag) ? as_verdict(judge_times(tag, dentry, changes)) : 0;
+	return tag && !is_deferred(tag) ? as_verdict(judge_times(tag, dentry, changes)) : 0;
 }
 
 static __always_inline bool starts_with(const char *text, const char *start, const __u32 length)
@@ -86,19 +86,19 @@ static __always_inline int judge_named(struct cf_tag *tag, struct dentry *dentry
 							    : -EOPNOTSUPP;
 }
 
-#define GUARD_NAMED(hook)                                                                          \
-	GUARD(hook, void *idmap, struct dentry *dentry, __u64 name)                                \
+#define XATTR_HOOK(hook)                                                                           \
+	LSM_HOOK(hook, void *idmap, struct dentry *dentry, __u64 name)                             \
 	{                                                                                          \
 		return judge_named(tag, dentry, name);                                             \
 	}
 
-#define GUARD_ACL(hook)                                                                            \
-	GUARD(hook, void *idmap, struct dentry *dentry)                                            \
+#define ACL_HOOK(hook)                                                                             \
+	LSM_HOOK(hook, void *idmap, struct dentry *dentry)                                         \
 	{                                                                                          \
 		return acts_for_overlay() ? 0 : judge_acl(tag, dentry);                            \
 	}
 
-GUARD_NAMED(inode_setxattr)
-GUARD_NAMED(inode_removexattr)
-GUARD_ACL(inode_set_acl)    /* Since 6.2. */
-GUARD_ACL(inode_remove_acl) /* Since 6.2. */
+XATTR_HOOK(inode_setxattr)
+XATTR_HOOK(inode_removexattr)
+ACL_HOOK(inode_set_acl)	   /* Since 6.2. */
+ACL_HOOK(inode_remove_acl) /* Since 6.2. */

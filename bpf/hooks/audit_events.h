@@ -22,7 +22,7 @@ static __always_inline bool is_recorder(void *ctx)
 /* Each of these events also writes to the host's audit log, which no hook can stop. Beyond a rate,
  * the daemon has Linux audit drop them.
  */
-static __always_inline void pace_host_log(void)
+static __always_inline void limit_host_log(void)
 {
 	struct cf_host *host = entry_at(&cf_host, 0);
 	__u32 uid = bpf_get_current_uid_gid();
@@ -40,7 +40,7 @@ int BPF_PROG(cf_filter_refusal, unsigned long number, long signal, int action)
 
 	if (!tag || !is_recorder(ctx))
 		return 0;
-	pace_host_log();
+	limit_host_log();
 	if (action != SECCOMP_RET_ERRNO || own_registers()->ax != -EPERM)
 		return 0;
 	open_query(tag);
@@ -55,6 +55,6 @@ SEC("fentry/audit_core_dumps")
 int BPF_PROG(cf_crash)
 {
 	if (current_tag() && is_recorder(ctx))
-		pace_host_log();
+		limit_host_log();
 	return 0;
 }

@@ -19,14 +19,14 @@ static __always_inline int tag_self(const struct cf_launch *launch, struct cf_sa
 	tag->sandbox_id = launch->sandbox_id;
 	tag->epoch = launch->epoch;
 	tag->slot = launch->slot;
-	tag->dormancy = launch->awaits ? CF_DORMANT : CF_AWAKE;
+	tag->enforcement_state = launch->awaits ? CF_DEFERRED : CF_ENFORCED;
 	if (launch->awaits)
 		describe_program(&tag->awaited, file_at(launch->fd));
 	tag->handle = cf_handle(launch->sandbox_id, launch->slot);
 	return 0;
 }
 
-#define LONGEST_DORMANCY (60 * 1000000000ULL)
+#define LONGEST_DEFERRAL (60 * 1000000000ULL)
 
 /* Tags the caller, and returns 0 or an errno. */
 SEC("syscall")
@@ -59,7 +59,7 @@ int cf_enter(struct cf_launch *arguments)
 		if (has_passed(account->wake_by) || READ_ONCE(sandbox->tasks) == 1)
 			account->jailers = 0;
 		__sync_fetch_and_add(&account->jailers, 1);
-		account->wake_by = bpf_ktime_get_boot_ns() + LONGEST_DORMANCY;
+		account->wake_by = bpf_ktime_get_boot_ns() + LONGEST_DEFERRAL;
 	}
 	if (launch.slot != CF_PROBE_SLOT)
 		note_terminals(launch.sandbox_id, false);
@@ -79,7 +79,7 @@ int cf_hand_over(struct cf_launch *launch)
 	if (!address || !config)
 		return EBADF;
 	key.serial = __sync_fetch_and_add(&config->last_serial, 1) + 1;
-	error = add_listing(&cf_open_files, address, &key.serial, BPF_NOEXIST);
+	error = insert_by_address(&cf_open_files, address, &key.serial, BPF_NOEXIST);
 	serial = bpf_map_lookup_elem(&cf_open_files, &address);
 	if (!serial)
 		return error ? -error : EBADF;
@@ -110,7 +110,7 @@ int cf_read_sequence(struct cf_sequence *request)
 
 	if (bpf_kallsyms_lookup_name(sequence.name, sizeof(sequence.name), 0, &sequence.address))
 		return ENOENT;
-	peek(&count, sizeof(count), (const void *)sequence.address);
+	read_kernel(&count, sizeof(count), (const void *)sequence.address);
 	request->address = sequence.address;
 	request->count = count;
 	return 0;

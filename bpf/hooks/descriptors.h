@@ -6,10 +6,10 @@
 #include "decide/traffic.h"
 #include "hooks/hook.h"
 
-GUARD(file_permission, struct file *file, int mask)
+LSM_HOOK(file_permission, struct file *file, int mask)
 {
 	const struct socket *sock = bpf_sock_from_file(file);
-	const __u32 classes = WANT(mask & MAY_WRITE ? CF_FS_WRITE : CF_FS_READ);
+	const __u32 classes = CLASS_BIT(mask & MAY_WRITE ? CF_FS_WRITE : CF_FS_READ);
 
 	if (may_reach_fifo_unjudged(tag))
 		return -EINVAL;
@@ -20,12 +20,12 @@ GUARD(file_permission, struct file *file, int mask)
 }
 
 /* Since 6.2. */
-GUARD(file_truncate, struct file *file)
+LSM_HOOK(file_truncate, struct file *file)
 {
-	return judge_file(tag, file, WANT(CF_FS_WRITE), false);
+	return judge_file(tag, file, CLASS_BIT(CF_FS_WRITE), false);
 }
 
-GUARD(file_receive, struct file *file)
+LSM_HOOK(file_receive, struct file *file)
 {
 	note_if_fifo(tag, file);
 	return 0;
@@ -34,18 +34,18 @@ GUARD(file_receive, struct file *file)
 SEC("lsm/file_free_security")
 int BPF_PROG(cf_file_free, struct file *file)
 {
-	struct cf_watch *watch;
+	struct cf_file_hint *hint;
 	__u64 address = 0;
 
 	bpf_get_func_arg(ctx, 0, &address); /* As address_of, for less. */
-	watch = watch_on(address);
-	if (!watch)
+	hint = hint_for(address);
+	if (!hint)
 		return 0;
-	end_life(watch);
-	if (READ_ONCE(watch->listed)) {
-		drop_listing(&cf_open_files, address);
-		drop_listing(&cf_file_states, address);
-		disown(address);
+	end_file_generation(hint);
+	if (READ_ONCE(hint->listed)) {
+		delete_by_address(&cf_open_files, address);
+		delete_by_address(&cf_file_states, address);
+		release_object(address);
 	}
 	return 0;
 }

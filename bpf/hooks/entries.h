@@ -15,8 +15,8 @@ static __always_inline void open_entry_query(struct cf_tag *tag, const struct vf
 					     struct dentry *dentry)
 {
 	open_query(tag);
-	aim_at(tag, step_at(mount, address_of(dentry)), ownership_at(tag, dentry, UNOWNED));
-	tag->query.demands.changes_entry = true;
+	set_path(tag, step_at(mount, address_of(dentry)), ownership_at(tag, dentry, UNOWNED));
+	tag->query.constraints.changes_entry = true;
 }
 
 /* The entry is judged, not its directory, so a grant can name a file that does not exist yet. */
@@ -24,50 +24,50 @@ static __always_inline int judge_entry(struct cf_tag *tag, const struct vfsmount
 				       struct dentry *dentry)
 {
 	open_entry_query(tag, mount, dentry);
-	return require_place(tag, CF_FS_WRITE);
+	return require_path(tag, CF_FS_WRITE);
 }
 
-#define GUARD_ENTRY(hook)                                                                          \
-	GUARD(hook, const struct path *directory, struct dentry *dentry)                           \
+#define ENTRY_HOOK(hook)                                                                           \
+	LSM_HOOK(hook, const struct path *directory, struct dentry *dentry)                        \
 	{                                                                                          \
 		return judge_entry(tag, directory->mnt, dentry);                                   \
 	}
 
-GUARD_ENTRY(path_mkdir)
-GUARD_ENTRY(path_rmdir)
+ENTRY_HOOK(path_mkdir)
+ENTRY_HOOK(path_rmdir)
 
-GUARD(path_chown, const struct path *path)
+LSM_HOOK(path_chown, const struct path *path)
 {
 	return judge_entry(tag, path->mnt, path->dentry);
 }
 
 /* Outside the sandbox, such a file would run with its owner's rights. */
-GUARD(path_chmod, const struct path *path, __u16 mode)
+LSM_HOOK(path_chmod, const struct path *path, __u16 mode)
 {
 	open_entry_query(tag, path->mnt, path->dentry);
 	if (mode & (S_ISUID | S_ISGID) &&
 	    (BPF_CORE_READ(path, dentry, d_inode, i_mode) & S_IFMT) != S_IFDIR)
 		return refuse_place(tag, CF_FS_WRITE, CF_ISOLATION);
-	return require_place(tag, CF_FS_WRITE);
+	return require_path(tag, CF_FS_WRITE);
 }
 
 /* NFS and FUSE keep a file that is open under a new name, which no rule would hide. */
-GUARD_ELSE(keep_pins((struct dentry *)ctx[1]), path_unlink, const struct path *directory,
-	   struct dentry *dentry)
+LSM_HOOK_ELSE(keep_pins((struct dentry *)ctx[1]), path_unlink, const struct path *directory,
+	      struct dentry *dentry)
 {
 	const __u32 magic = dentry->d_sb->s_magic;
 	const int error = judge_entry(tag, directory->mnt, dentry);
 
 	if (error || (magic != NFS_SUPER_MAGIC && magic != FUSE_SUPER_MAGIC))
 		return error;
-	return examine(tag, CF_FS_READ) != CF_ALLOWED && tag->query.hidden ? deny_place(tag)
-									   : allow_if_sure(tag);
+	return decide_path(tag, CF_FS_READ) != CF_ALLOWED && tag->query.hidden ? deny_place(tag)
+									       : allow_if_sure(tag);
 }
 
 /* O_CREAT asks here before it knows whether the file exists, and goes on after a denial if it does.
  * Nothing can be created in /proc, so `>/dev/stderr` is spared that record.
  */
-GUARD(path_mknod, const struct path *directory, struct dentry *dentry, __u16 mode)
+LSM_HOOK(path_mknod, const struct path *directory, struct dentry *dentry, __u16 mode)
 {
 	if (dentry->d_sb->s_magic == PROC_SUPER_MAGIC)
 		return 0;
@@ -76,11 +76,11 @@ GUARD(path_mknod, const struct path *directory, struct dentry *dentry, __u16 mod
 		return refuse_place(tag, CF_FS_WRITE, CF_ISOLATION);
 	if (!(mode & S_IFMT) || (mode & S_IFMT) == S_IFREG)
 		tag->query.place.ownership = OURS;
-	return require_place(tag, CF_FS_WRITE);
+	return require_path(tag, CF_FS_WRITE);
 }
 
 /* On 6.1 this is also ftruncate's hook, and then the path is the one inside the open file. */
-GUARD(path_truncate, const struct path *path)
+LSM_HOOK(path_truncate, const struct path *path)
 {
 	const struct file *file = CONTAINER_OF(address_of(path), struct file, f_path);
 
@@ -98,7 +98,7 @@ static __always_inline void open_move_query(struct cf_tag *tag, const struct vfs
 	tag->end_ownership[1] = ownership_at(tag, to, tag->end_ownership[0]);
 }
 
-GUARD(path_link, struct dentry *from, const struct path *directory, struct dentry *to)
+LSM_HOOK(path_link, struct dentry *from, const struct path *directory, struct dentry *to)
 {
 	/* The link would keep it runnable after its package has replaced it. */
 	if (is_set_id(BPF_CORE_READ(from, d_inode, i_mode))) {
@@ -109,15 +109,15 @@ GUARD(path_link, struct dentry *from, const struct path *directory, struct dentr
 	return judge_move(tag, 0);
 }
 
-GUARD_ELSE(keep_pins((struct dentry *)ctx[1]) ?: keep_pins((struct dentry *)ctx[3]), path_rename,
-	   const struct path *from_directory, struct dentry *from, const struct path *to_directory,
-	   struct dentry *to, unsigned int flags)
+LSM_HOOK_ELSE(keep_pins((struct dentry *)ctx[1]) ?: keep_pins((struct dentry *)ctx[3]), path_rename,
+	      const struct path *from_directory, struct dentry *from,
+	      const struct path *to_directory, struct dentry *to, unsigned int flags)
 {
 	int error;
 
 	open_move_query(tag, from_directory->mnt, from, to);
 	if (flags & RENAME_WHITEOUT) { /* It leaves a device node behind. */
-		aim_at_end(tag, 0, ITSELF);
+		set_path_to_end(tag, 0, ITSELF);
 		return refuse_place(tag, CF_FS_WRITE, CF_ISOLATION);
 	}
 	error = judge_move(tag, 0);
@@ -127,7 +127,7 @@ GUARD_ELSE(keep_pins((struct dentry *)ctx[1]) ?: keep_pins((struct dentry *)ctx[
 /* A symlink at or above a hidden place would lead its users to a file that is not hidden. So it
  * may go only where a move could put it.
  */
-GUARD(path_symlink, const struct path *directory, struct dentry *dentry)
+LSM_HOOK(path_symlink, const struct path *directory, struct dentry *dentry)
 {
 	open_query(tag);
 	tag->ends[0] = step_at(directory->mnt, address_of(dentry));
@@ -137,8 +137,8 @@ GUARD(path_symlink, const struct path *directory, struct dentry *dentry)
 
 static __always_inline __u32 classes_of_flags(__u64 flags)
 {
-	return ((flags & O_ACCMODE) != O_WRONLY ? WANT(CF_FS_READ) : 0) |
-	       (flags & (O_ACCMODE | O_CREAT | O_TRUNC) ? WANT(CF_FS_WRITE) : 0);
+	return ((flags & O_ACCMODE) != O_WRONLY ? CLASS_BIT(CF_FS_READ) : 0) |
+	       (flags & (O_ACCMODE | O_CREAT | O_TRUNC) ? CLASS_BIT(CF_FS_WRITE) : 0);
 }
 
 /* What the current call may do with the file that its path leads to. openat2 has its flags in
@@ -154,10 +154,12 @@ __noinline __u32 classes_of_lookup(void)
 	if (call == NR_OPENAT)
 		return classes_of_flags(registers->dx);
 	if (call == NR_OPENAT2)
-		return WANT(CF_FS_READ) | WANT(CF_FS_WRITE);
+		return CLASS_BIT(CF_FS_READ) | CLASS_BIT(CF_FS_WRITE);
 	if (call == NR_CREAT || call == NR_TRUNCATE)
-		return WANT(CF_FS_WRITE);
-	return call == NR_EXECVE || call == NR_EXECVEAT ? WANT(CF_FS_READ) | WANT(CF_FS_EXEC) : 0;
+		return CLASS_BIT(CF_FS_WRITE);
+	return call == NR_EXECVE || call == NR_EXECVEAT
+		       ? CLASS_BIT(CF_FS_READ) | CLASS_BIT(CF_FS_EXEC)
+		       : 0;
 }
 
 /* A rule on a name also holds for a link of that name, whose target it would not cover. Following
@@ -178,14 +180,14 @@ __noinline int is_link_hidden(struct cf_tag *tag, __u64 mount, __u64 dentry, enu
 	lengths = sandbox->summary.names.lengths | (ceiling ? ceiling->summary.names.lengths : 0);
 	if (!(lengths >> name_length_of(dentry) % 64 & 1))
 		return false;
-	aim_at(tag, (struct cf_step){mount, dentry}, UNOWNED);
-	tag->query.demands.changes_entry = tag->query.demands.no_use = tag->query.own_name_only =
-		true;
-	return examine(tag, cls) != CF_ALLOWED && (tag->query.hidden || tag->query.gave_up);
+	set_path(tag, (struct cf_step){mount, dentry}, UNOWNED);
+	tag->query.constraints.changes_entry = tag->query.constraints.no_use =
+		tag->query.own_name_only = true;
+	return decide_path(tag, cls) != CF_ALLOWED && (tag->query.hidden || tag->query.gave_up);
 }
 
 /* Until it has followed the link, the look-up stands in the link's folder. */
-GUARD(inode_follow_link, struct dentry *dentry)
+LSM_HOOK(inode_follow_link, struct dentry *dentry)
 {
 	const struct vfsmount *mount = bpf_get_current_task_btf()->nameidata->path.mnt;
 	const __u32 classes = classes_of_lookup();

@@ -19,7 +19,7 @@ static __always_inline int as_verdict(int result)
 }
 
 /* A jailer that never executes its program must not leave what it runs unenforced for good. */
-__noinline int has_overslept(const struct cf_tag *tag)
+__noinline int deferral_has_expired(const struct cf_tag *tag)
 {
 	const struct cf_account *account = tag ? account_of(tag) : NULL;
 	const __u64 wake_by = account ? READ_ONCE(account->wake_by) : 0;
@@ -27,40 +27,41 @@ __noinline int has_overslept(const struct cf_tag *tag)
 	return wake_by && has_passed(wake_by);
 }
 
-static __always_inline bool is_dormant(struct cf_tag *tag)
+static __always_inline bool is_deferred(struct cf_tag *tag)
 {
-	if (tag->dormancy != CF_DORMANT)
+	if (tag->enforcement_state != CF_DEFERRED)
 		return false;
-	if (!has_overslept(tag))
+	if (!deferral_has_expired(tag))
 		return true;
-	tag->dormancy = CF_AWAKE;
+	tag->enforcement_state = CF_ENFORCED;
 	return false;
 }
 
 /* Defines an LSM program whose body runs only for tagged tasks, and gets their `tag`. */
-#define GUARD(hook, args...) DEFINE_GUARD(is_dormant(tag), 0, hook, ##args)
-#define GUARD_UNLESS(excused, hook, args...) DEFINE_GUARD(excused, 0, hook, ##args)
+#define LSM_HOOK(hook, args...) DEFINE_HOOK(is_deferred(tag), 0, hook, ##args)
+#define LSM_HOOK_UNLESS(skipped, hook, args...) DEFINE_HOOK(skipped, 0, hook, ##args)
 /* With a verdict for the tasks that are not enforced. */
-#define GUARD_ELSE(otherwise, hook, args...) DEFINE_GUARD(is_dormant(tag), otherwise, hook, ##args)
+#define LSM_HOOK_ELSE(otherwise, hook, args...)                                                    \
+	DEFINE_HOOK(is_deferred(tag), otherwise, hook, ##args)
 /* For a call that can block on a socket. */
-#define GUARD_USE(hook, args...)                                                                   \
-	static __always_inline int use_##hook(struct cf_tag *tag, ##args);                         \
-	DEFINE_HOOK(hook, is_dormant(tag), 0,                                                      \
-		    (begin_use(tag), end_use(tag, use_##hook(tag HOOK_ARGUMENTS(args)))))          \
-	static __always_inline int use_##hook(struct cf_tag *tag, ##args)
+#define BLOCKING_LSM_HOOK(hook, args...)                                                           \
+	static __always_inline int body_of_##hook(struct cf_tag *tag, ##args);                     \
+	DEFINE_PROGRAM(hook, is_deferred(tag), 0,                                                  \
+		       (begin_use(tag), end_use(tag, body_of_##hook(tag HOOK_ARGUMENTS(args)))))   \
+	static __always_inline int body_of_##hook(struct cf_tag *tag, ##args)
 
-#define DEFINE_GUARD(excused, otherwise, hook, args...)                                            \
-	static __always_inline int guard_##hook(struct cf_tag *tag, ##args);                       \
-	DEFINE_HOOK(hook, excused, otherwise, guard_##hook(tag HOOK_ARGUMENTS(args)))              \
-	static __always_inline int guard_##hook(struct cf_tag *tag, ##args)
+#define DEFINE_HOOK(skipped, otherwise, hook, args...)                                             \
+	static __always_inline int body_of_##hook(struct cf_tag *tag, ##args);                     \
+	DEFINE_PROGRAM(hook, skipped, otherwise, body_of_##hook(tag HOOK_ARGUMENTS(args)))         \
+	static __always_inline int body_of_##hook(struct cf_tag *tag, ##args)
 
-#define DEFINE_HOOK(hook, excused, otherwise, verdict)                                             \
+#define DEFINE_PROGRAM(hook, skipped, otherwise, verdict)                                          \
 	SEC("lsm/" #hook)                                                                          \
 	int cf_##hook(unsigned long long *ctx)                                                     \
 	{                                                                                          \
 		struct cf_tag *tag = current_tag();                                                \
                                                                                                    \
-		if (!tag || (excused))                                                             \
+		if (!tag || (skipped))                                                             \
 			return otherwise;                                                          \
 		_Pragma("clang diagnostic push");                                                  \
 		_Pragma("clang diagnostic ignored \"-Wint-conversion\"");                          \

@@ -19,7 +19,7 @@ static __always_inline struct cf_tag *own_inspection(void)
 __noinline int has_changed_since(__u64 handle, __u64 fence)
 {
 	for (int level = 0; level <= CF_MAX_NESTING && handle; level++) {
-		const struct cf_sandbox *sandbox = sandbox_behind(handle);
+		const struct cf_sandbox *sandbox = sandbox_by_handle(handle);
 
 		if (!sandbox || READ_ONCE(sandbox->changed) >= fence)
 			return sandbox != NULL;
@@ -34,7 +34,7 @@ static __always_inline const struct cf_tag *tag_to_inspect(const struct task_str
 		task->exit_state || !address_of(task->mm) ? NULL : tag_of((__u64)task);
 	const struct cf_tag *inspection = tag ? own_inspection() : NULL;
 
-	return inspection && tag->dormancy != CF_DORMANT &&
+	return inspection && tag->enforcement_state != CF_DEFERRED &&
 			       has_changed_since(READ_ONCE(tag->handle), inspection->batch)
 		       ? tag
 		       : NULL;
@@ -100,7 +100,7 @@ static __always_inline enum cf_reason inspect_file(struct cf_tag *tag, __u64 add
 	const struct file *file = (const struct file *)address;
 	const struct inode *inode = BPF_CORE_READ(file, f_inode);
 	const __u32 type = BPF_CORE_READ(inode, i_mode) & S_IFMT;
-	const enum cf_class cls = used & WANT(CF_FS_READ) ? CF_FS_READ : CF_FS_WRITE;
+	const enum cf_class cls = used & CLASS_BIT(CF_FS_READ) ? CF_FS_READ : CF_FS_WRITE;
 	const bool foreign = cls == CF_FS_READ && is_foreign_terminal(tag, address);
 
 	if (!foreign && is_exempt_at(tag, address))
@@ -109,14 +109,14 @@ static __always_inline enum cf_reason inspect_file(struct cf_tag *tag, __u64 add
 		return are_watches_allowed(tag, address) ? CF_ALLOWED : CF_NO_CAPABILITY;
 	if (type == S_IFREG || type == S_IFDIR)
 		return CF_ALLOWED;
-	aim_at(tag,
-	       (struct cf_step){
-		       (__u64)CONTAINER_OF(BPF_CORE_READ(file, f_path.mnt), struct mount, mnt),
-		       (__u64)BPF_CORE_READ(file, f_path.dentry)},
-	       UNOWNED);
-	tag->query.demands.foreign_terminal = foreign;
-	tag->query.demands.no_use = true;
-	if (examine(tag, cls) != CF_ALLOWED || BPF_CORE_READ(inode, i_rdev) != CF_TUN_DEVICE)
+	set_path(tag,
+		 (struct cf_step){
+			 (__u64)CONTAINER_OF(BPF_CORE_READ(file, f_path.mnt), struct mount, mnt),
+			 (__u64)BPF_CORE_READ(file, f_path.dentry)},
+		 UNOWNED);
+	tag->query.constraints.foreign_terminal = foreign;
+	tag->query.constraints.no_use = true;
+	if (decide_path(tag, cls) != CF_ALLOWED || BPF_CORE_READ(inode, i_rdev) != CF_TUN_DEVICE)
 		return tag->query.reason;
 	set_object(tag, CF_OBJECT_TUN, 0, 0, 0);
 	return decide(tag, CF_NET_RAW);
@@ -128,10 +128,10 @@ static __always_inline enum cf_reason inspect_question(struct cf_tag *tag,
 {
 	const enum cf_object_kind kind = other->query.object.kind;
 
-	aim_at(tag, other->query.place.start, UNOWNED);
-	tag->query.demands.no_use = true;
+	set_path(tag, other->query.place.start, UNOWNED);
+	tag->query.constraints.no_use = true;
 	if (kind == CF_OBJECT_PATH)
-		return examine(tag, CF_UNIX_CONNECT);
+		return decide_path(tag, CF_UNIX_CONNECT);
 	tag->query.object = other->query.object;
 	tag->socket = other->socket;
 	if (kind == CF_OBJECT_ABSTRACT && !locate_abstract(tag))
@@ -160,10 +160,10 @@ int cf_inspect(struct bpf_raw_tracepoint_args *ctx)
 	open_query(tag);
 	tag->query.other_task = task;
 	if (mapped) {
-		if (!aim_at_mapped(tag, mapped))
+		if (!set_path_to_mapped(tag, mapped))
 			return CF_ALLOWED;
-		tag->query.demands.no_use = true;
-		return examine(tag, CF_FS_WRITE);
+		tag->query.constraints.no_use = true;
+		return decide_path(tag, CF_FS_WRITE);
 	}
 	used = READ_ONCE(other->used_classes);
 	file = READ_ONCE(other->used_file);

@@ -113,20 +113,21 @@ static __always_inline int judge_ioctl(struct cf_tag *tag, struct file *file, __
 	if (kind == IOCTL_WRITES && !is_device(file->f_inode->i_mode) &&
 	    !(file->f_mode & FMODE_WRITE)) {
 		open_file_query(tag, file, ownership_of(tag, file->f_inode));
-		return require_all(tag, WANT(CF_FS_WRITE));
+		return require_all(tag, CLASS_BIT(CF_FS_WRITE));
 	}
-	return judge_file(tag, file, WANT(kind == IOCTL_READS ? CF_FS_READ : CF_FS_WRITE), true);
+	return judge_file(tag, file, CLASS_BIT(kind == IOCTL_READS ? CF_FS_READ : CF_FS_WRITE),
+			  true);
 }
 
 /* A dormant task gets an answer too, since its launcher proves with this that the hooks run. */
-GUARD_UNLESS(false, file_ioctl, struct file *file, unsigned int request, unsigned long argument)
+LSM_HOOK_UNLESS(false, file_ioctl, struct file *file, unsigned int request, unsigned long argument)
 {
-	const bool dormant = is_dormant(tag);
+	const bool deferred = is_deferred(tag);
 	int verdict;
 
 	if (request == CF_IOCTL_ENTER && (file->f_inode->i_mode & S_IFMT) == S_IFSOCK)
-		return -enter_descendant(tag, dormant ? 0 : argument);
-	if (dormant)
+		return -enter_descendant(tag, deferred ? 0 : argument);
+	if (deferred)
 		return 0;
 	verdict = judge_ioctl(tag, file, request, argument);
 	tag->used_classes = 0;

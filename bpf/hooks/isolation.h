@@ -12,7 +12,7 @@
 #define F_NOTIFY 1026
 #define F_SETDELEG 1040
 
-GUARD(bpf)
+LSM_HOOK(bpf)
 {
 	return refuse(tag, CF_OBJECT_BPF, 0, 0);
 }
@@ -20,12 +20,12 @@ GUARD(bpf)
 /* The filter refuses these too, unless a policy allows the calls. The rest of their kind need
  * privileges that the launcher has dropped.
  */
-GUARD(sb_mount)
+LSM_HOOK(sb_mount)
 {
 	return refuse(tag, CF_OBJECT_MOUNT, 0, 0);
 }
 
-GUARD(userns_create)
+LSM_HOOK(userns_create)
 {
 	return refuse(tag, CF_OBJECT_NAMESPACE, 0, 0);
 }
@@ -37,12 +37,12 @@ static __always_inline int require_inside(struct cf_tag *tag, const struct task_
 }
 
 /* With `sender` it comes from a driver, which may have interrupted any task. */
-GUARD(task_kill, struct task_struct *task, void *info, int signal, struct cred *sender)
+LSM_HOOK(task_kill, struct task_struct *task, void *info, int signal, struct cred *sender)
 {
 	return address_of(sender) ? 0 : require_inside(tag, task, CF_TASK_SIGNAL);
 }
 
-GUARD(ptrace_access_check, struct task_struct *task, unsigned int mode)
+LSM_HOOK(ptrace_access_check, struct task_struct *task, unsigned int mode)
 {
 	if (mode & PTRACE_MODE_ATTACH && is_paused(address_of(task)))
 		return refuse(tag, CF_OBJECT_TASK, CF_TASK_TRACE, task->tgid);
@@ -50,7 +50,7 @@ GUARD(ptrace_access_check, struct task_struct *task, unsigned int mode)
 }
 
 /* Here it is the caller that must be inside the other's sandbox. */
-GUARD(ptrace_traceme, struct task_struct *parent)
+LSM_HOOK(ptrace_traceme, struct task_struct *parent)
 {
 	const struct cf_tag *tracer = tag_of((__u64)parent);
 
@@ -59,17 +59,17 @@ GUARD(ptrace_traceme, struct task_struct *parent)
 	return refuse(tag, CF_OBJECT_TASK, CF_TASK_TRACE, parent->tgid);
 }
 
-#define GUARD_ADJUSTMENT(hook)                                                                     \
-	GUARD(hook, struct task_struct *task)                                                      \
+#define ADJUSTMENT_HOOK(hook)                                                                      \
+	LSM_HOOK(hook, struct task_struct *task)                                                   \
 	{                                                                                          \
 		return require_inside(tag, task, CF_TASK_ADJUST);                                  \
 	}
 
-GUARD_ADJUSTMENT(task_setrlimit)
-GUARD_ADJUSTMENT(task_setnice)
-GUARD_ADJUSTMENT(task_setioprio)
-GUARD_ADJUSTMENT(task_setscheduler)
-GUARD_ADJUSTMENT(task_movememory)
+ADJUSTMENT_HOOK(task_setrlimit)
+ADJUSTMENT_HOOK(task_setnice)
+ADJUSTMENT_HOOK(task_setioprio)
+ADJUSTMENT_HOOK(task_setscheduler)
+ADJUSTMENT_HOOK(task_movememory)
 
 /* SIGIO is sent later, from wherever the I/O ends, so it is the aiming that is judged. F_SETOWN_EX
  * takes a pointer, whose target could change after the check. A terminal aims it at its
@@ -77,7 +77,7 @@ GUARD_ADJUSTMENT(task_movememory)
  *
  * F_SETDELEG on a directory that is only open for reading would hold up every change to it.
  */
-GUARD(file_fcntl, struct file *file, unsigned int command, unsigned long argument)
+LSM_HOOK(file_fcntl, struct file *file, unsigned int command, unsigned long argument)
 {
 	const int owner = argument;
 	bool aims_outside = command == F_SETOWN_EX;
@@ -99,7 +99,7 @@ GUARD(file_fcntl, struct file *file, unsigned int command, unsigned long argumen
 __noinline int is_orphan(__u64 object)
 {
 	const __u64 *owner = bpf_map_lookup_elem(&cf_owners, &object);
-	const struct cf_sandbox *sandbox = owner ? sandbox_behind(*owner) : NULL;
+	const struct cf_sandbox *sandbox = owner ? sandbox_by_handle(*owner) : NULL;
 
 	return owner && *owner && (!sandbox || READ_ONCE(sandbox->destroyed_at) < CF_STAGED);
 }
@@ -114,7 +114,7 @@ static __always_inline int require_own_ipc(struct cf_tag *tag, const struct kern
 	return !address || owns(tag, address) ? 0 : refuse(tag, CF_OBJECT_IPC, object->id, 0);
 }
 
-GUARD(ipc_permission, struct kern_ipc_perm *object)
+LSM_HOOK(ipc_permission, struct kern_ipc_perm *object)
 {
 	/* Its errno would be lost, so the probe goes on to the hook on the command. */
 	return tag->slot == CF_PROBE_SLOT && is_orphan(address_of(object))
@@ -122,23 +122,25 @@ GUARD(ipc_permission, struct kern_ipc_perm *object)
 		       : require_own_ipc(tag, object);
 }
 
-#define GUARD_IPC(kind, control)                                                                   \
-	GUARD(kind##_alloc_security, struct kern_ipc_perm *object)                                 \
+#define IPC_HOOKS(kind, control)                                                                   \
+	LSM_HOOK(kind##_alloc_security, struct kern_ipc_perm *object)                              \
 	{                                                                                          \
 		set_object(tag, CF_OBJECT_IPC, 0, 0, 0);                                           \
-		return claim(tag, address_of(object)) ? 0 : refuse_with(tag, CF_LIMIT, EPERM);     \
+		return claim_object(tag, address_of(object))                                       \
+			       ? 0                                                                 \
+			       : refuse_object(tag, CF_LIMIT, EPERM);                              \
 	}                                                                                          \
-	GUARD(kind##_##control, struct kern_ipc_perm *object)                                      \
+	LSM_HOOK(kind##_##control, struct kern_ipc_perm *object)                                   \
 	{                                                                                          \
 		return require_own_ipc(tag, object);                                               \
 	}                                                                                          \
 	SEC("lsm/" #kind "_free_security")                                                         \
 	int BPF_PROG(cf_##kind##_free, struct kern_ipc_perm *object)                               \
 	{                                                                                          \
-		disown(address_of(object));                                                        \
+		release_object(address_of(object));                                                \
 		return 0;                                                                          \
 	}
 
-GUARD_IPC(shm, shmctl)
-GUARD_IPC(sem, semctl)
-GUARD_IPC(msg_queue, msgctl)
+IPC_HOOKS(shm, shmctl)
+IPC_HOOKS(sem, semctl)
+IPC_HOOKS(msg_queue, msgctl)

@@ -7,14 +7,14 @@
 #include "hooks/hook.h"
 
 /* Only new rights are judged. */
-GUARD(file_mprotect, struct vm_area_struct *area, unsigned long asked, unsigned long protection)
+LSM_HOOK(file_mprotect, struct vm_area_struct *area, unsigned long asked, unsigned long protection)
 {
 	const __u64 had = area->vm_flags;
 
 	return judge_mapped(tag, number_of(tag, area->vm_file),
-			    (protection && !(had & VM_READ) ? WANT(CF_FS_READ) : 0) |
+			    (protection && !(had & VM_READ) ? CLASS_BIT(CF_FS_READ) : 0) |
 				    (protection & PROT_WRITE && had & VM_SHARED && !(had & VM_WRITE)
-					     ? WANT(CF_FS_WRITE)
+					     ? CLASS_BIT(CF_FS_WRITE)
 					     : 0));
 }
 
@@ -41,12 +41,12 @@ static long step_in_tree(__u32 index, struct tree_walk *walk)
 				     : bpf_core_field_offset(struct maple_range_64, slot);
 	__u64 pivot = 0, entry = 0;
 
-	peek(&pivot, sizeof(pivot), (const void *)(start + pivots + 8 * slot));
+	read_kernel(&pivot, sizeof(pivot), (const void *)(start + pivots + 8 * slot));
 	if (pivots + 8 * slot < slots && pivot < walk->address && (pivot || !slot)) {
 		query->position++;
 		return 0;
 	}
-	peek(&entry, sizeof(entry), (const void *)(start + slots + 8 * slot));
+	read_kernel(&entry, sizeof(entry), (const void *)(start + slots + 8 * slot));
 	query->cursor = entry;
 	query->position = 0;
 	return MAPLE_KIND(node) == MAPLE_LEAF || !entry ? 1 : 0;
@@ -55,7 +55,7 @@ static long step_in_tree(__u32 index, struct tree_walk *walk)
 /* mremap passes no other hook, and this one is not told of the mapping. The caller holds the lock
  * on its mappings, so no helper would look it up, and the tree holds still.
  */
-GUARD(mmap_addr)
+LSM_HOOK(mmap_addr)
 {
 	const struct pt_regs *registers = own_registers();
 	struct tree_walk walk = {tag, registers->di};
@@ -80,18 +80,18 @@ GUARD(mmap_addr)
 			       : -EFAULT;
 	return judge_mapped(
 		tag, (__u64)BPF_CORE_READ(area, vm_file),
-		(registers->dx > registers->si ? WANT(CF_FS_READ) : 0) |
-			(writes_file(BPF_CORE_READ(area, vm_flags)) ? WANT(CF_FS_WRITE) : 0));
+		(registers->dx > registers->si ? CLASS_BIT(CF_FS_READ) : 0) |
+			(writes_file(BPF_CORE_READ(area, vm_flags)) ? CLASS_BIT(CF_FS_WRITE) : 0));
 }
 
 /* A shared mapping of a file that is open for writing can be made writable later. A packet socket
  * can be read through a mapped ring.
  */
-GUARD(mmap_file, struct file *file, unsigned long asked, unsigned long protection,
-      unsigned long flags)
+LSM_HOOK(mmap_file, struct file *file, unsigned long asked, unsigned long protection,
+	 unsigned long flags)
 {
 	const struct socket *sock;
-	__u32 classes = WANT(CF_FS_READ);
+	__u32 classes = CLASS_BIT(CF_FS_READ);
 
 	/* Newer verifiers demand the direct test, and older ones delete it. */
 	if (!address_of(file) || !file || is_in_exec())
@@ -100,9 +100,9 @@ GUARD(mmap_file, struct file *file, unsigned long asked, unsigned long protectio
 	if (sock)
 		return judge_traffic(tag, sock, false);
 	if (flags & MAP_SHARED && file->f_mode & FMODE_WRITE) {
-		classes |= WANT(CF_FS_WRITE);
+		classes |= CLASS_BIT(CF_FS_WRITE);
 		if (!note_mapping(tag, file))
 			return refuse_mapping(tag, file);
 	}
-	return is_remembered(tag, file, classes) ? 0 : judge_file(tag, file, classes, false);
+	return cache_lookup_file(tag, file, classes) ? 0 : judge_file(tag, file, classes, false);
 }

@@ -13,9 +13,9 @@ static __always_inline __u32 classes_to_open(const struct file *file)
 	const bool truncates =
 		file->f_flags & O_TRUNC && (file->f_inode->i_mode & S_IFMT) == S_IFREG;
 
-	return (mode != FMODE_WRITE ? WANT(CF_FS_READ) : 0) |
-	       (mode != FMODE_READ || truncates ? WANT(CF_FS_WRITE) : 0) |
-	       (file->f_flags & __FMODE_EXEC ? WANT(CF_FS_EXEC) : 0);
+	return (mode != FMODE_WRITE ? CLASS_BIT(CF_FS_READ) : 0) |
+	       (mode != FMODE_READ || truncates ? CLASS_BIT(CF_FS_WRITE) : 0) |
+	       (file->f_flags & __FMODE_EXEC ? CLASS_BIT(CF_FS_EXEC) : 0);
 }
 
 /* Whether the look-up may have ended in a link of /proc, and not in the file's own name. */
@@ -29,10 +29,10 @@ static __always_inline bool has_jumped(void)
  */
 __noinline int reopens_standard_stream(struct cf_tag *tag, __u32 classes)
 {
-	const __u32 needed = (classes & WANT(CF_FS_READ) ? FMODE_READ : 0) |
-			     (classes & WANT(CF_FS_WRITE) ? FMODE_WRITE : 0);
+	const __u32 needed = (classes & CLASS_BIT(CF_FS_READ) ? FMODE_READ : 0) |
+			     (classes & CLASS_BIT(CF_FS_WRITE) ? FMODE_WRITE : 0);
 
-	if (!tag || classes & WANT(CF_FS_EXEC))
+	if (!tag || classes & CLASS_BIT(CF_FS_EXEC))
 		return false;
 	for (int fd = 0; fd < 3; fd++) {
 		const struct file *stream = file_at(fd);
@@ -46,21 +46,22 @@ __noinline int reopens_standard_stream(struct cf_tag *tag, __u32 classes)
 
 static __always_inline int keep_as_own(struct cf_tag *tag, const struct file *file)
 {
-	return claim(tag, number_of(tag, file)) ? 0 : refuse_place(tag, CF_FS_WRITE, CF_LIMIT);
+	return claim_object(tag, number_of(tag, file)) ? 0
+						       : refuse_place(tag, CF_FS_WRITE, CF_LIMIT);
 }
 
 static __always_inline int mark_shared_memory(struct cf_tag *tag, const struct file *file)
 {
 	struct cf_config *config = entry_at(&cf_config, 0);
-	struct cf_note *note;
+	struct cf_inode_state *state;
 
 	if (file->f_inode->i_sb->s_magic != TMPFS_MAGIC || !tag->query.place.located ||
 	    !is_in_shm(&tag->query.place))
 		return 0;
-	note = note_on(file->f_inode, BPF_LOCAL_STORAGE_GET_F_CREATE);
-	if (!note || !config)
+	state = inode_state_of(file->f_inode, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (!state || !config)
 		return refuse_place(tag, CF_FS_WRITE, CF_LIMIT);
-	note->owner = tag->handle;
+	state->owner = tag->handle;
 	/* Another sandbox may have opened it a moment ago, when it had no owner. */
 	__sync_fetch_and_add(&config->generation, 1);
 	return 0;
@@ -83,12 +84,12 @@ static __always_inline int judge_open(struct cf_tag *tag, const struct file *fil
 	const bool jumped = has_jumped();
 	/* Neither root's writes nor those through a mapping clear the bits. */
 	const bool rewrites_set_id =
-		classes & WANT(CF_FS_WRITE) && is_set_id(file->f_inode->i_mode);
+		classes & CLASS_BIT(CF_FS_WRITE) && is_set_id(file->f_inode->i_mode);
 	int error;
 
-	if (is_stand_in(tag, file) || opens_backing_file(tag, file))
+	if (is_overlay_real_file(tag, file) || opens_backing_file(tag, file))
 		return 0;
-	if (classes & WANT(CF_FS_EXEC) && file->f_path.mnt->mnt_flags & MNT_INTERNAL)
+	if (classes & CLASS_BIT(CF_FS_EXEC) && file->f_path.mnt->mnt_flags & MNT_INTERNAL)
 		return refuse_to_run_memfd(tag);
 	note_if_fifo(tag, file);
 	error = created || jumped || rewrites_set_id ? NOT_PLAIN
@@ -96,7 +97,7 @@ static __always_inline int judge_open(struct cf_tag *tag, const struct file *fil
 	if (error != NOT_PLAIN)
 		return error;
 	open_file_query(tag, file, created ? OURS : ownership_of(tag, file->f_inode));
-	if (rewrites_set_id && examine(tag, CF_FS_WRITE) == CF_ALLOWED)
+	if (rewrites_set_id && decide_path(tag, CF_FS_WRITE) == CF_ALLOWED)
 		return refuse_place(tag, CF_FS_WRITE, CF_ISOLATION);
 	if (is_character_device(file, CF_PTMX_DEVICE) ||
 	    (jumped && !is_tun_or_tap(file) && reopens_standard_stream(tag, classes)))
@@ -105,12 +106,12 @@ static __always_inline int judge_open(struct cf_tag *tag, const struct file *fil
 	return error || !created ? error : mark_shared_memory(tag, file);
 }
 
-GUARD_UNLESS(false, file_open, struct file *file)
+LSM_HOOK_UNLESS(false, file_open, struct file *file)
 {
-	if (is_dormant(tag)) {
-		const int error = wake_if_awaited(tag, file);
+	if (is_deferred(tag)) {
+		const int error = enforce_if_awaited(tag, file);
 
-		if (tag->dormancy == CF_DORMANT)
+		if (tag->enforcement_state == CF_DEFERRED)
 			return error;
 	}
 	return judge_open(tag, file);

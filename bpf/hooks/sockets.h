@@ -7,14 +7,14 @@
 
 #define TCP_ZEROCOPY_RECEIVE 35
 
-GUARD(socket_create, int family, int type, int protocol, int by_kernel)
+LSM_HOOK(socket_create, int family, int type, int protocol, int by_kernel)
 {
 	if (by_kernel)
 		return 0;
 	/* Its subflows reach peers that no hook sees. This errno makes programs use TCP instead. */
 	if ((family == AF_INET || family == AF_INET6) && protocol == IPPROTO_MPTCP) {
 		set_object(tag, CF_OBJECT_SOCKET, family, type, protocol);
-		return refuse_with(tag, CF_ISOLATION, EPROTONOSUPPORT);
+		return refuse_object(tag, CF_ISOLATION, EPROTONOSUPPORT);
 	}
 	return judge_kind(tag, family, type, protocol);
 }
@@ -27,24 +27,24 @@ static __always_inline bool has_endpoints(const struct sock *sk)
 }
 
 /* Tells the daemon whose socket this is. One that has a peer already may be another's. */
-static __always_inline int call_proxy(struct cf_tag *tag, const struct socket *sock,
-				      struct sock *sk)
+static __always_inline int connect_to_proxy(struct cf_tag *tag, const struct socket *sock,
+					    struct sock *sk)
 {
 	const __u64 cookie = bpf_get_socket_cookie(sk);
 	struct cf_caller caller;
-	struct cf_note *note;
+	struct cf_inode_state *state;
 
 	if (sk->__sk_common.skc_dport)
 		return 0;
-	if (!may_call_daemon(tag))
+	if (!may_connect_to_daemon(tag))
 		return -EBUSY;
 	describe_caller(tag, &caller);
-	note = note_of(sock, BPF_LOCAL_STORAGE_GET_F_CREATE);
-	if (!note || bpf_map_update_elem(&cf_proxied, &cookie, &caller, BPF_ANY))
-		return refuse_with(tag, CF_LIMIT, EPERM);
-	note->endpoint = tag->query.object.endpoint;
-	note->exempt_sandbox = tag->sandbox_id;
-	note->speaks = true;
+	state = socket_state_of(sock, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (!state || bpf_map_update_elem(&cf_proxied, &cookie, &caller, BPF_ANY))
+		return refuse_object(tag, CF_LIMIT, EPERM);
+	state->endpoint = tag->query.object.endpoint;
+	state->exempt_sandbox = tag->sandbox_id;
+	state->to_daemon = true;
 	end_handover(tag, sock->file);
 	return 0;
 }
@@ -56,22 +56,22 @@ static __always_inline int call_proxy(struct cf_tag *tag, const struct socket *s
 static __always_inline int require_new_peer(struct cf_tag *tag, const struct socket *sock,
 					    struct sock *sk)
 {
-	const struct cf_note *note = note_of(sock, 0);
+	const struct cf_inode_state *state = socket_state_of(sock, 0);
 	const bool proxied = sk->sk_type == SOCK_STREAM && is_proxy(tag);
 	int error;
 
-	if (note && (note->accepted ||
-		     (note->speaks && (!proxied || note->exempt_sandbox != tag->sandbox_id))))
-		return refuse_with(tag, CF_ISOLATION, EPERM);
+	if (state && (state->accepted ||
+		      (state->to_daemon && (!proxied || state->exempt_sandbox != tag->sandbox_id))))
+		return refuse_object(tag, CF_ISOLATION, EPERM);
 	if (proxied)
-		return call_proxy(tag, sock, sk);
+		return connect_to_proxy(tag, sock, sk);
 	error = require(tag, CF_NET_CONNECT);
 	if (!error)
 		end_handover(tag, sock->file);
 	return error;
 }
 
-GUARD_USE(socket_connect, struct socket *sock, struct sockaddr *address, int length)
+BLOCKING_LSM_HOOK(socket_connect, struct socket *sock, struct sockaddr *address, int length)
 {
 	struct sock *sk = user_sock(sock);
 	struct cf_endpoint *peer;
@@ -83,19 +83,20 @@ GUARD_USE(socket_connect, struct socket *sock, struct sockaddr *address, int len
 	peer = open_endpoint_query(tag, sk);
 	form = read_address(peer, address, length, false);
 	if (form == ADDRESS_UNREADABLE)
-		return refuse_with(tag, CF_LIMIT, EPERM);
+		return refuse_object(tag, CF_LIMIT, EPERM);
 	if (form == ADDRESS_NONE)
 		return 0;
 	if (is_unspecified(peer)) {
 		if (sk->sk_type == SOCK_STREAM &&
-		    (!may_do(sock, AIMED_AT_ITSELF) || sk->__sk_common.skc_bound_dev_if))
-			return refuse_with(tag, CF_ISOLATION, EPERM);
+		    (!may_choose_route(sock, CHOSE_UNSPECIFIED_PEER) ||
+		     sk->__sk_common.skc_bound_dev_if))
+			return refuse_object(tag, CF_ISOLATION, EPERM);
 		resolve_unspecified(peer, sk);
 	}
 	return require_new_peer(tag, sock, sk);
 }
 
-GUARD(socket_bind, struct socket *sock, struct sockaddr *address, int length)
+LSM_HOOK(socket_bind, struct socket *sock, struct sockaddr *address, int length)
 {
 	const struct sock *sk = user_sock(sock);
 	struct cf_endpoint *local;
@@ -109,10 +110,10 @@ GUARD(socket_bind, struct socket *sock, struct sockaddr *address, int length)
 	local = open_endpoint_query(tag, sk);
 	form = read_address(local, address, length, !is_ipv6(sk));
 	if (form == ADDRESS_UNREADABLE)
-		return refuse_with(tag, CF_LIMIT, EPERM);
+		return refuse_object(tag, CF_LIMIT, EPERM);
 	if (form == ADDRESS_READ && !is_unspecified(local) && sk->sk_type == SOCK_STREAM &&
-	    !may_do(sock, STEERED))
-		return refuse_with(tag, CF_ISOLATION, EPERM);
+	    !may_choose_route(sock, CHOSE_SOURCE))
+		return refuse_object(tag, CF_ISOLATION, EPERM);
 	error = form == ADDRESS_READ && local->port ? require_local_end(tag, sk) : 0;
 	if (!error)
 		end_handover(tag, sock->file);
@@ -125,7 +126,7 @@ static __always_inline bool is_handed_listener(struct cf_tag *tag, const struct 
 	return sk->__sk_common.skc_state == TCP_LISTEN && was_handed_over(tag, sock->file);
 }
 
-GUARD(socket_listen, struct socket *sock)
+LSM_HOOK(socket_listen, struct socket *sock)
 {
 	const struct sock *sk = user_sock(sock);
 	int error;
@@ -141,10 +142,10 @@ GUARD(socket_listen, struct socket *sock)
 	return error;
 }
 
-GUARD_USE(socket_accept, struct socket *sock, struct socket *accepted)
+BLOCKING_LSM_HOOK(socket_accept, struct socket *sock, struct socket *accepted)
 {
 	const struct sock *sk = user_sock(sock);
-	struct cf_note *note;
+	struct cf_inode_state *state;
 	bool exempt;
 
 	if (!sk)
@@ -155,23 +156,23 @@ GUARD_USE(socket_accept, struct socket *sock, struct socket *accepted)
 	if (kind_of_sock(sk) != SOCKET_TCP)
 		return judge_kind_of(tag, sk);
 	read_local_end(open_endpoint_query(tag, sk), sk);
-	note = note_of(accepted, BPF_LOCAL_STORAGE_GET_F_CREATE);
-	if (!note)
-		return refuse_with(tag, CF_LIMIT, EPERM);
-	*note = (struct cf_note){.endpoint = tag->query.object.endpoint,
-				 .exempt_sandbox = exempt ? tag->sandbox_id : 0,
-				 .accepted = true};
+	state = socket_state_of(accepted, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (!state)
+		return refuse_object(tag, CF_LIMIT, EPERM);
+	*state = (struct cf_inode_state){.endpoint = tag->query.object.endpoint,
+					 .exempt_sandbox = exempt ? tag->sandbox_id : 0,
+					 .accepted = true};
 	return exempt ? 0 : require_local_end(tag, sk);
 }
 
 /* For the address of a datagram or of a Fast Open, already in the query. Where an unspecified one
  * leads depends on options that another thread could change after this check.
  */
-static __always_inline int refuse_if_vague(struct cf_tag *tag, enum address_form form)
+static __always_inline int refuse_if_unspecified(struct cf_tag *tag, enum address_form form)
 {
 	if (form == ADDRESS_UNREADABLE)
-		return refuse_with(tag, CF_LIMIT, EPERM);
-	return is_unspecified(&tag->query.object.endpoint) ? refuse_with(tag, CF_ISOLATION, EPERM)
+		return refuse_object(tag, CF_LIMIT, EPERM);
+	return is_unspecified(&tag->query.object.endpoint) ? refuse_object(tag, CF_ISOLATION, EPERM)
 							   : 0;
 }
 
@@ -179,16 +180,16 @@ static __always_inline int judge_sendto(struct cf_tag *tag, const struct socket 
 					struct sock *sk, enum address_form form)
 {
 	struct cf_endpoint *peer = &tag->query.object.endpoint;
-	struct cf_note *note;
+	struct cf_inode_state *state;
 	int error;
 
-	error = refuse_if_vague(tag, form) ?: require(tag, CF_NET_CONNECT);
+	error = refuse_if_unspecified(tag, form) ?: require(tag, CF_NET_CONNECT);
 	if (!error && read_corked_peer(peer, sk))
 		error = require(tag, CF_NET_CONNECT);
-	note = error ? NULL : note_of(sock, BPF_LOCAL_STORAGE_GET_F_CREATE);
-	if (note) {
-		note->endpoint = *peer;
-		note->sent = true;
+	state = error ? NULL : socket_state_of(sock, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (state) {
+		state->endpoint = *peer;
+		state->sent = true;
 	}
 	return error;
 }
@@ -204,7 +205,7 @@ static __always_inline enum address_form read_destination(struct cf_tag *tag, co
 			    message->msg_namelen, sk->sk_type == SOCK_DGRAM && !is_ipv6(sk));
 }
 
-GUARD_USE(socket_sendmsg, struct socket *sock, struct msghdr *message)
+BLOCKING_LSM_HOOK(socket_sendmsg, struct socket *sock, struct msghdr *message)
 {
 	struct sock *sk = user_sock(sock);
 	enum address_form form;
@@ -223,20 +224,20 @@ GUARD_USE(socket_sendmsg, struct socket *sock, struct msghdr *message)
 	if (form != ADDRESS_NONE && sk->sk_type == SOCK_DGRAM)
 		return judge_sendto(tag, sock, sk, form);
 	if (form != ADDRESS_NONE) {
-		error = refuse_if_vague(tag, form) ?: require_new_peer(tag, sock, sk);
+		error = refuse_if_unspecified(tag, form) ?: require_new_peer(tag, sock, sk);
 		if (error)
 			return error;
 	}
 	return judge_traffic(tag, sock, true);
 }
 
-GUARD_USE(socket_recvmsg, struct socket *sock)
+BLOCKING_LSM_HOOK(socket_recvmsg, struct socket *sock)
 {
 	return judge_traffic(tag, sock, false);
 }
 
 /* This option reads from the connection. */
-GUARD(socket_getsockopt, struct socket *sock, int level, int name)
+LSM_HOOK(socket_getsockopt, struct socket *sock, int level, int name)
 {
 	if (level != IPPROTO_TCP || name != TCP_ZEROCOPY_RECEIVE)
 		return 0;
@@ -244,7 +245,7 @@ GUARD(socket_getsockopt, struct socket *sock, int level, int name)
 }
 
 /* As a socket option, IP_RETOPTS only asks to be shown the options of what arrives. */
-GUARD(socket_setsockopt, struct socket *sock, int level, int name)
+LSM_HOOK(socket_setsockopt, struct socket *sock, int level, int name)
 {
 	const struct sock *sk = user_sock(sock);
 	const int family = sk ? sk->__sk_common.skc_family : AF_UNSPEC;
@@ -252,7 +253,7 @@ GUARD(socket_setsockopt, struct socket *sock, int level, int name)
 	if (!sk || (family != AF_INET && family != AF_INET6))
 		return 0;
 	if (level == SOL_SOCKET && (name == SO_BINDTODEVICE || name == SO_BINDTOIFINDEX)) {
-		if (sk->sk_type != SOCK_STREAM || may_do(sock, STEERED))
+		if (sk->sk_type != SOCK_STREAM || may_choose_route(sock, CHOSE_SOURCE))
 			return 0;
 	} else if (!is_routing_option(level, name) || (level == IPPROTO_IP && name == IP_RETOPTS)) {
 		return 0;

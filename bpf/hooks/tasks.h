@@ -18,7 +18,7 @@ static __always_inline int inherit_tag(struct cf_tag *tag, __u64 child)
 	    may_add_task(tag->slot) && !add_tag(child, sandbox, tag->slot, tag))
 		return 0;
 	set_object(tag, CF_OBJECT_FORK, 0, 0, 0);
-	return refuse_with(tag, CF_LIMIT, EPERM);
+	return refuse_object(tag, CF_LIMIT, EPERM);
 }
 
 SEC("lsm/task_alloc")
@@ -52,8 +52,8 @@ int BPF_PROG(cf_executed)
 
 	if (!tag || !host || !account)
 		return 0;
-	if (tag->dormancy == CF_WAKING) {
-		tag->dormancy = CF_AWAKE;
+	if (tag->enforcement_state == CF_ENFORCED_IN_EXEC) {
+		tag->enforcement_state = CF_ENFORCED;
 		if (__sync_fetch_and_sub(&account->jailers, 1) <= 1)
 			account->wake_by = 0;
 	}
@@ -100,7 +100,7 @@ int cf_list_tasks(struct bpf_iter__task *ctx)
 	fields[2] = tag->sandbox_id;
 	fields[3] = epoch_in_force(tag);
 	fields[4] = tag->epoch;
-	fields[5] = tag->dormancy != CF_DORMANT || has_overslept(tag);
+	fields[5] = tag->enforcement_state != CF_DEFERRED || deferral_has_expired(tag);
 	bpf_seq_printf(ctx->meta->seq, list_line, sizeof(list_line), fields, sizeof(fields));
 	return 0;
 }

@@ -10,50 +10,50 @@ static __always_inline int judge_unix_connect(struct cf_tag *tag, const struct s
 					      const struct sock *server_sk)
 {
 	const bool own = is_own_socket(tag, server);
-	struct cf_note *note;
+	struct cf_inode_state *state;
 	int error;
 
-	if (door_of((__u64)as_unix(server_sk)) == ADMIN_DOOR)
+	if (daemon_socket_of((__u64)as_unix(server_sk)) == ADMIN_SOCKET)
 		return refuse(tag, CF_OBJECT_ADMIN_SOCKET, 0, 0);
 	error = own ? 0 : judge_server(tag, (__u64)as_unix(server_sk));
 	if (error)
 		return error < 0 ? error : -ECONNREFUSED;
-	note = note_of(client, BPF_LOCAL_STORAGE_GET_F_CREATE);
-	if (!note)
+	state = socket_state_of(client, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (!state)
 		return refuse_for_lack_of_room(tag);
-	note->exempt_sandbox = own ? tag->sandbox_id : 0;
-	note->connected_by = tag->sandbox_id;
+	state->exempt_sandbox = own ? tag->sandbox_id : 0;
+	state->connected_by = tag->sandbox_id;
 	if (!has_chosen_name(as_unix(client->sk)))
-		note->owner = tag->handle; /* So that our own servers can answer it. */
-	note->capability = own ? 0 : tag->query.capability;
-	note->capability_slot = tag->query.capability_slot;
-	note->leased = tag->query.leased;
+		state->owner = tag->handle; /* So that our own servers can answer it. */
+	state->capability = own ? 0 : tag->query.capability;
+	state->capability_slot = tag->query.capability_slot;
+	state->leased = tag->query.leased;
 	end_handover(tag, client->file);
 	return 0;
 }
 
 /* Stamps the daemon's end with the caller, which spares the daemon any race with a pid. */
-static __always_inline int call_daemon(struct cf_tag *tag, const struct socket *client,
-				       struct sock *accepted)
+static __always_inline int connect_to_daemon(struct cf_tag *tag, const struct socket *client,
+					     struct sock *accepted)
 {
 	struct cf_caller *caller;
-	struct cf_note *note;
+	struct cf_inode_state *state;
 
-	if (!may_call_daemon(tag))
+	if (!may_connect_to_daemon(tag))
 		return -EBUSY;
 	caller = bpf_sk_storage_get(&cf_callers, accepted, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
-	note = note_of(client, BPF_LOCAL_STORAGE_GET_F_CREATE);
-	if (!caller || !note)
+	state = socket_state_of(client, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (!caller || !state)
 		return refuse_for_lack_of_room(tag);
 	describe_caller(tag, caller);
-	note->speaks = true;
-	note->exempt_sandbox = note->connected_by = tag->sandbox_id;
-	note->capability = 0;
+	state->to_daemon = true;
+	state->exempt_sandbox = state->connected_by = tag->sandbox_id;
+	state->capability = 0;
 	end_handover(tag, client->file);
 	return 0;
 }
 
-GUARD(unix_stream_connect, struct sock *client, struct sock *listener, struct sock *accepted)
+LSM_HOOK(unix_stream_connect, struct sock *client, struct sock *listener, struct sock *accepted)
 {
 	const struct cf_caller *expected = bpf_sk_storage_get(&cf_callers, listener, NULL, 0);
 	struct socket *sock = client->sk_socket;
@@ -63,8 +63,8 @@ GUARD(unix_stream_connect, struct sock *client, struct sock *listener, struct so
 		return 0;
 	if (expected && expected->sandbox_id != tag->sandbox_id)
 		return refuse(tag, CF_OBJECT_UNIX_SOCKET, 0, 0);
-	if (expected || door_of((__u64)as_unix(listener)) == AGENT_DOOR)
-		return call_daemon(tag, sock, accepted);
+	if (expected || daemon_socket_of((__u64)as_unix(listener)) == AGENT_SOCKET)
+		return connect_to_daemon(tag, sock, accepted);
 	return judge_unix_connect(tag, sock, listener->sk_socket, listener);
 }
 
@@ -72,19 +72,19 @@ GUARD(unix_stream_connect, struct sock *client, struct sock *listener, struct so
 static __always_inline int adopt_sender(struct cf_tag *tag, const struct socket *sock,
 					const struct sock *sk)
 {
-	struct cf_note *note;
+	struct cf_inode_state *state;
 
 	if (!BPF_CORE_READ(as_unix(sk), addr) || has_chosen_name(as_unix(sk)))
 		return 0;
-	note = note_of(sock, BPF_LOCAL_STORAGE_GET_F_CREATE);
-	if (!note)
+	state = socket_state_of(sock, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (!state)
 		return refuse_for_lack_of_room(tag);
-	note->owner = tag->handle;
+	state->owner = tag->handle;
 	return 0;
 }
 
 /* A datagram to the socket's own peer was judged as traffic. */
-GUARD(unix_may_send, struct socket *sock, struct socket *other)
+LSM_HOOK(unix_may_send, struct socket *sock, struct socket *other)
 {
 	const struct sock *sk = sock->sk, *other_sk = other->sk;
 	const __u64 server = (__u64)as_unix(other_sk);

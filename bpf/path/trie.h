@@ -50,8 +50,8 @@ __noinline enum descent follow_chunk(struct cf_tag *tag)
 	}
 	place->name = 0;
 	place->node = place->edge;
-	if (--place->beyond && place->beyond == place->climb.folded)
-		place->folding_node = place->node;
+	if (--place->beyond && place->beyond == place->walk.caseless_depth)
+		place->caseless_node = place->node;
 	return place->beyond ? DESCENT_ON : DESCENT_OVER;
 }
 
@@ -60,11 +60,11 @@ static __always_inline bool take_next_name(struct cf_tag *tag)
 {
 	struct cf_place *place = &tag->query.place;
 	const __u32 top =
-		place->trail_end < place->climb.depth ? place->trail_end : place->climb.depth;
+		place->trail_end < place->walk.depth ? place->trail_end : place->walk.depth;
 	__u64 dentry;
 
-	if (place->beyond + TRAIL_LENGTH <= top && (climb_to_root(tag, place->beyond) != STEP_TOP ||
-						    place->climb.fingerprint != place->fingerprint))
+	if (place->beyond + TRAIL_LENGTH <= top && (walk_to_root(tag, place->beyond) != STEP_TOP ||
+						    place->walk.fingerprint != place->fingerprint))
 		return false;
 	dentry = place->trail[(place->beyond - 1) % TRAIL_LENGTH];
 	place->name = name_of(dentry);
@@ -90,7 +90,7 @@ static __always_inline bool descend(struct cf_tag *tag, __u32 root, __u32 names)
 
 	place->node = place->edge = root;
 	place->beyond = names;
-	place->folding_node = names && names == place->climb.folded ? root : 0;
+	place->caseless_node = names && names == place->walk.caseless_depth ? root : 0;
 	place->located = !names;
 	if (names)
 		bpf_loop(MAX_STEPS, descend_one, &loop, 0);
@@ -102,18 +102,18 @@ __noinline int locate_path(struct cf_tag *tag)
 {
 	const struct cf_config *config = entry_at(&cf_config, 0);
 	const __u64 moves = config ? count_moves(config) : MOVING;
-	const __u32 end = climb_to_root(tag, MAX_CLIMB);
+	const __u32 end = walk_to_root(tag, MAX_WALK_STEPS);
 	struct cf_place *place;
 
-	if (!tag || (end != STEP_TOP && end != STEP_LOST))
+	if (!tag || (end != STEP_TOP && end != STEP_UNREACHABLE))
 		return false;
 	place = &tag->query.place;
 	place->moves = moves;
-	place->fingerprint = place->climb.fingerprint;
+	place->fingerprint = place->walk.fingerprint;
 	place->name = 0;
 	if (end == STEP_TOP)
-		return descend(tag, CF_PATH_ROOT, place->climb.depth);
-	place->node = place->folding_node = 0;
+		return descend(tag, CF_PATH_ROOT, place->walk.depth);
+	place->node = place->caseless_node = 0;
 	place->beyond = 1;
 	return place->located = true;
 }
@@ -126,7 +126,7 @@ __noinline int locate_abstract(struct cf_tag *tag)
 	if (!tag)
 		return false;
 	place = &tag->query.place;
-	place->climb.names = place->climb.folded = 0;
+	place->walk.names = place->walk.caseless_depth = 0;
 	place->name_length = place->start.mount;
 	place->name = place->start.dentry;
 	return descend(tag, CF_ABSTRACT_ROOT, 1);

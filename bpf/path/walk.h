@@ -8,17 +8,18 @@
 #define NAME_MAX 255
 
 /* PATH_MAX holds 2,047 names. The rest is room for mounts, and for trees deeper than any path. */
-#define MAX_CLIMB 8192
+#define MAX_WALK_STEPS 8192
 
 /* What step_up returns when it passes no name. */
 #define STEP_CROSSED 0
 #define STEP_TOP 1
-#define STEP_LOST 2 /* Detached, outside its bind mount, or in a namespace of someone else's. */
-#define STEP_TORN 3 /* A rename is under way. */
+#define STEP_UNREACHABLE                                                                           \
+	2		/* Detached, outside its bind mount, or in a namespace of someone else's. */
+#define STEP_RENAMING 3 /* A rename is under way. */
 
 static __always_inline bool is_dentry(__u64 passed)
 {
-	return passed > STEP_TORN;
+	return passed > STEP_RENAMING;
 }
 
 static __always_inline struct cf_step step_at(const struct vfsmount *mount, __u64 dentry)
@@ -68,16 +69,16 @@ static __always_inline __u64 step_up(struct cf_step *step)
 		if (step->mount == (__u64)mount)
 			return STEP_TOP;
 		step->dentry = (__u64)BPF_CORE_READ(mount, mnt_mountpoint);
-		return step->mount ? STEP_CROSSED : STEP_LOST;
+		return step->mount ? STEP_CROSSED : STEP_UNREACHABLE;
 	}
 	step->dentry = (__u64)BPF_CORE_READ((struct dentry *)dentry, d_parent);
-	return step->dentry == dentry || !step->dentry ? STEP_LOST : dentry;
+	return step->dentry == dentry || !step->dentry ? STEP_UNREACHABLE : dentry;
 }
 
 /* Scopes are resolved among the host's names, so those count wherever the task is. */
 static __always_inline bool is_known_namespace(const struct cf_tag *tag, __u64 mount)
 {
-	const struct task_struct *task = asker_of(tag);
+	const struct task_struct *task = task_of_query(tag);
 	const struct mnt_namespace *namespace = BPF_CORE_READ((struct mount *)mount, mnt_ns);
 	const struct cf_config *config = entry_at(&cf_config, 0);
 
@@ -114,39 +115,39 @@ static __always_inline bool is_private(const struct cf_config *config, const str
 	       guard_on(inode) == CF_PRIVATE;
 }
 
-static long climb_one(__u32 index, struct loop *loop)
+static long walk_one(__u32 index, struct loop *loop)
 {
 	struct cf_place *place = &loop->tag->query.place;
-	struct cf_climb *climb = &place->climb;
+	struct cf_walk *walk = &place->walk;
 	const struct cf_config *config = entry_at(&cf_config, 0);
-	const __u64 dentry = climb->step.dentry;
+	const __u64 dentry = walk->step.dentry;
 	const __u32 sequence = BPF_CORE_READ((struct dentry *)dentry, d_seq.seqcount.sequence);
 	const struct inode *inode = BPF_CORE_READ((struct dentry *)dentry, d_inode);
 	__u64 passed;
 	__u32 length;
 
 	if (!config || sequence & 1) {
-		climb->end = STEP_TORN;
+		walk->end = STEP_RENAMING;
 		return 1;
 	}
-	climb->fingerprint =
-		cf_mix(cf_mix(cf_mix(climb->fingerprint, climb->step.mount), dentry), sequence);
-	climb->is_private |= is_private(config, inode);
+	walk->fingerprint =
+		cf_mix(cf_mix(cf_mix(walk->fingerprint, walk->step.mount), dentry), sequence);
+	walk->is_private |= is_private(config, inode);
 	if (BPF_CORE_READ(inode, i_flags) & S_CASEFOLD)
-		climb->folded = climb->depth;
-	passed = step_up(&climb->step);
+		walk->caseless_depth = walk->depth;
+	passed = step_up(&walk->step);
 	if (!is_dentry(passed)) {
 		if (cf_ignores_case(BPF_CORE_READ(inode, i_sb, s_magic)))
-			climb->folded = climb->depth;
-		climb->end = passed;
+			walk->caseless_depth = walk->depth;
+		walk->end = passed;
 		return passed == STEP_CROSSED ? 0 : 1;
 	}
-	if (climb->depth < place->trail_end)
-		place->trail[climb->depth % TRAIL_LENGTH] = passed;
+	if (walk->depth < place->trail_end)
+		place->trail[walk->depth % TRAIL_LENGTH] = passed;
 	length = name_length_of(passed);
-	climb->names |= 1ULL << length % 64;
-	climb->bytes += length + 1;
-	climb->depth++;
+	walk->names |= 1ULL << length % 64;
+	walk->bytes += length + 1;
+	walk->depth++;
 	return 0;
 }
 
@@ -156,19 +157,19 @@ static long climb_one(__u32 index, struct loop *loop)
  * agree on it, the path held still between them, and what was read of it meanwhile is true. Unlike
  * count_moves, it is not disturbed by renames elsewhere.
  */
-__noinline __u32 climb_to_root(struct cf_tag *tag, __u32 trail_end)
+__noinline __u32 walk_to_root(struct cf_tag *tag, __u32 trail_end)
 {
 	const struct cf_config *config = entry_at(&cf_config, 0);
 	struct loop loop = {tag};
 	struct cf_place *place;
 
 	if (!tag || !config)
-		return STEP_TORN;
+		return STEP_RENAMING;
 	place = &tag->query.place;
 	place->trail_end = trail_end;
-	place->climb = (struct cf_climb){.step = place->start, .fingerprint = config->hash_seed};
-	bpf_loop(MAX_CLIMB, climb_one, &loop, 0);
-	if (place->climb.end == STEP_TOP && !is_known_namespace(tag, place->climb.step.mount))
-		place->climb.end = STEP_LOST;
-	return place->climb.end;
+	place->walk = (struct cf_walk){.step = place->start, .fingerprint = config->hash_seed};
+	bpf_loop(MAX_WALK_STEPS, walk_one, &loop, 0);
+	if (place->walk.end == STEP_TOP && !is_known_namespace(tag, place->walk.step.mount))
+		place->walk.end = STEP_UNREACHABLE;
+	return place->walk.end;
 }

@@ -19,8 +19,8 @@ static __always_inline void count_loss(struct cf_sandbox *sandbox)
 __u64 probe_denials;
 
 /* Every denial is counted, and then either recorded or counted as lost. */
-static __always_inline int deny_and(struct cf_tag *tag, __u32 error,
-				    int (*record)(struct cf_tag *, __u32))
+static __always_inline int deny_with(struct cf_tag *tag, __u32 error,
+				     int (*record)(struct cf_tag *, __u32))
 {
 	struct cf_sandbox *sandbox = sandbox_of(tag);
 
@@ -35,7 +35,7 @@ static __always_inline int deny_and(struct cf_tag *tag, __u32 error,
 
 __noinline int deny(struct cf_tag *tag, __u32 error)
 {
-	return tag ? deny_and(tag, error, write_record) : -EPERM;
+	return tag ? deny_with(tag, error, write_record) : -EPERM;
 }
 
 static __always_inline __u32 errno_for(enum cf_reason reason)
@@ -46,11 +46,11 @@ static __always_inline __u32 errno_for(enum cf_reason reason)
 /* For a path or an abstract name, and the reason that the query holds. */
 __noinline int deny_place(struct cf_tag *tag)
 {
-	return tag ? deny_and(tag, errno_for(tag->query.reason), write_record_with_text) : -EPERM;
+	return tag ? deny_with(tag, errno_for(tag->query.reason), write_record_with_text) : -EPERM;
 }
 
 /* Refuses the query's object, whatever the sandbox holds. */
-static __always_inline int refuse_with(struct cf_tag *tag, enum cf_reason reason, __u32 error)
+static __always_inline int refuse_object(struct cf_tag *tag, enum cf_reason reason, __u32 error)
 {
 	open_query(tag);
 	tag->query.cls = CF_NO_CLASS;
@@ -62,7 +62,7 @@ static __always_inline int refuse(struct cf_tag *tag, enum cf_object_kind kind, 
 				  __u32 second)
 {
 	set_object(tag, kind, first, second, 0);
-	return refuse_with(tag, CF_ISOLATION, EPERM);
+	return refuse_object(tag, CF_ISOLATION, EPERM);
 }
 
 /* Refuses the query's path, whatever the sandbox holds. */

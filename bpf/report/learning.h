@@ -3,7 +3,8 @@
 
 #include "report/records.h"
 
-static __always_inline void observe_with(struct cf_tag *tag, int (*record)(struct cf_tag *, __u32))
+static __always_inline void record_use_with(struct cf_tag *tag,
+					    int (*record)(struct cf_tag *, __u32))
 {
 	const __u64 hash = hash_of_use(tag);
 	__u64 *seen = entry_at(&cf_learned, hash % LEARNED_ENTRIES);
@@ -21,16 +22,16 @@ static __always_inline void observe_with(struct cf_tag *tag, int (*record)(struc
 }
 
 /* Both return 0, as the verdict. */
-__noinline int observe(struct cf_tag *tag)
+__noinline int record_use(struct cf_tag *tag)
 {
 	if (tag)
-		observe_with(tag, write_record);
+		record_use_with(tag, write_record);
 	return 0;
 }
 
-__noinline int observe_place(struct cf_tag *tag)
+__noinline int record_use_of_place(struct cf_tag *tag)
 {
 	if (tag)
-		observe_with(tag, write_record_with_text);
+		record_use_with(tag, write_record_with_text);
 	return 0;
 }

@@ -23,17 +23,17 @@ static __always_inline bool take_turn(__u64 *due, __u64 interval, __u64 burst)
 	return true;
 }
 
-static __always_inline struct cf_pace *family_pace_of(const struct cf_sandbox *sandbox)
+static __always_inline struct cf_rate_state *family_rates_of(const struct cf_sandbox *sandbox)
 {
 	struct cf_sandbox *top = sandbox->family ? entry_at(&cf_sandboxes, sandbox->family) : NULL;
 
 	return top ? &top->family_pace : NULL;
 }
 
-static __always_inline __u64 queued_by(const struct cf_pace *pace, __u64 consumed)
+static __always_inline __u64 queued_by(const struct cf_rate_state *rates, __u64 consumed)
 {
-	const __u64 until = READ_ONCE(pace->queued_until);
-	const __u64 queued = until > consumed ? READ_ONCE(pace->queued) : 0;
+	const __u64 until = READ_ONCE(rates->queued_until);
+	const __u64 queued = until > consumed ? READ_ONCE(rates->queued) : 0;
 
 	return queued < until - consumed ? queued : until - consumed;
 }
@@ -69,7 +69,7 @@ __noinline int may_record(const struct cf_tag *tag, __u64 bytes, __u32 is_denial
 	const __u64 produced = bpf_ringbuf_query(&cf_denials, BPF_RB_PROD_POS);
 	const __u64 size = bpf_ringbuf_query(&cf_denials, BPF_RB_RING_SIZE);
 	const __u64 room = produced - consumed < size ? size - (produced - consumed) : 0;
-	struct cf_pace *family;
+	struct cf_rate_state *family;
 	__u64 queued;
 
 	if (!tag || !sandbox || !config)
@@ -81,7 +81,7 @@ __noinline int may_record(const struct cf_tag *tag, __u64 bytes, __u32 is_denial
 				     config->records.burst)) ||
 	    (is_denial && !may_add_history(tag->slot, sandbox->family)))
 		return false;
-	family = family_pace_of(sandbox);
+	family = family_rates_of(sandbox);
 	if (family) {
 		if (!fits(queued_by(family, consumed), bytes, room / FAMILY_RING_SHARE) ||
 		    !take_turn(&family->record_due, config->records.interval / CF_FAMILY_SHARE,
@@ -96,17 +96,17 @@ __noinline int may_record(const struct cf_tag *tag, __u64 bytes, __u32 is_denial
 }
 
 /* The daemon can't tell callers apart until it has accepted them, so it can't guard its backlog. */
-__noinline int may_call_daemon(const struct cf_tag *tag)
+__noinline int may_connect_to_daemon(const struct cf_tag *tag)
 {
 	const struct cf_config *config = entry_at(&cf_config, 0);
 	struct cf_sandbox *sandbox = tag ? sandbox_of(tag) : NULL;
-	struct cf_pace *family;
+	struct cf_rate_state *family;
 
 	if (!sandbox || !config ||
 	    !take_turn(&sandbox->pace.connect_due, config->connects.interval,
 		       config->connects.burst))
 		return false;
-	family = family_pace_of(sandbox);
+	family = family_rates_of(sandbox);
 	return !family ||
 	       take_turn(&family->connect_due, config->connects.interval / CF_FAMILY_SHARE,
 			 config->connects.burst);

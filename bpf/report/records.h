@@ -58,7 +58,7 @@ static __always_inline void write_text(struct cf_tag *tag, char *text, __u64 roo
 	query->object.numbers[0] = 0;
 	query->object.numbers[1] = CF_PATH_CUT_SHORT;
 	query->rules.step = query->place.start;
-	bpf_loop(MAX_CLIMB, write_name, &writer, 0);
+	bpf_loop(MAX_WALK_STEPS, write_name, &writer, 0);
 }
 
 static __always_inline bool submit(struct cf_tag *tag, __u32 error, const __u64 room)
@@ -68,7 +68,7 @@ static __always_inline bool submit(struct cf_tag *tag, __u32 error, const __u64 
 	const __u64 hash = hash_of_denial(tag, error);
 	struct cf_denial *record;
 
-	if (error && fold(hash))
+	if (error && count_if_repeat(hash))
 		return true;
 	if (!may_record(tag, bytes + sizeof(__u64), error))
 		return false;
@@ -104,7 +104,7 @@ __noinline int write_record_with_text(struct cf_tag *tag, __u32 error)
 	if (!tag)
 		return false;
 	if (tag->query.object.kind == CF_OBJECT_PATH &&
-	    (climb_to_root(tag, 0) == STEP_TORN || tag->query.place.climb.bytes > SHORT_TEXT))
+	    (walk_to_root(tag, 0) == STEP_RENAMING || tag->query.place.walk.bytes > SHORT_TEXT))
 		return submit(tag, error, LONG_TEXT);
 	return submit(tag, error, SHORT_TEXT);
 }

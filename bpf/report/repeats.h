@@ -19,7 +19,7 @@ __noinline __u64 hash_of_use(struct cf_tag *tag)
 		      (__u64)query->cls << 32 | object->kind);
 	/* The fingerprint alone would repeat if a freed dentry came back under another name. */
 	if (object->kind == CF_OBJECT_PATH)
-		return cf_mix(cf_mix(hash, query->place.climb.fingerprint),
+		return cf_mix(cf_mix(hash, query->place.walk.fingerprint),
 			      name_hash_of(query->place.start.dentry));
 	if (object->kind == CF_OBJECT_ABSTRACT) {
 		struct text text = {&query->rules, &query->place.hash, query->place.start.dentry,
@@ -50,7 +50,7 @@ static __always_inline bool is_same_denial(__u64 word, __u64 hash)
 }
 
 /* Returns whether it was counted. */
-__noinline int fold(__u64 hash)
+__noinline int count_if_repeat(__u64 hash)
 {
 	struct cf_repeat *entry = entry_at(&cf_repeats, hash % CF_REPEAT_ENTRIES);
 

@@ -23,7 +23,7 @@ static long skip_newer_binding(__u32 step, struct loop *loop)
 /* Makes a query about this sandbox, under the binding that is in force at the query's fence. */
 __noinline int set_subject(struct cf_tag *tag, __u64 handle)
 {
-	const struct cf_sandbox *sandbox = sandbox_behind(handle);
+	const struct cf_sandbox *sandbox = sandbox_by_handle(handle);
 	const struct cf_binding *binding;
 	struct loop loop = {tag};
 
@@ -88,5 +88,5 @@ static __always_inline void set_object(struct cf_tag *tag, enum cf_object_kind k
 {
 	/* A class with no scope is stored as a rule for [::]/0, which this endpoint matches. */
 	tag->query.object = (struct cf_object){kind, {first, second, third}, {.ipv6 = true}};
-	tag->query.demands = (struct cf_demands){};
+	tag->query.constraints = (struct cf_match_constraints){};
 }

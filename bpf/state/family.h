@@ -6,7 +6,7 @@
 
 static __always_inline __u64 parent_of(__u64 handle)
 {
-	const struct cf_sandbox *sandbox = sandbox_behind(handle);
+	const struct cf_sandbox *sandbox = sandbox_by_handle(handle);
 
 	return sandbox ? sandbox->parent : 0;
 }
@@ -26,9 +26,9 @@ static __always_inline bool is_within(__u64 inner, __u64 outer)
 	return inner == outer || descends_from(inner, outer);
 }
 
-static __always_inline bool has_made(const struct cf_tag *tag, const struct cf_note *note)
+static __always_inline bool has_made(const struct cf_tag *tag, const struct cf_inode_state *state)
 {
-	return note && note->owner && is_within(note->owner, tag->handle);
+	return state && state->owner && is_within(state->owner, tag->handle);
 }
 
 static __always_inline bool is_owned_within(__u64 object, __u64 handle)
@@ -43,23 +43,23 @@ static __always_inline bool owns(const struct cf_tag *tag, __u64 object)
 	return is_owned_within(object, tag->handle);
 }
 
-__noinline int claim(const struct cf_tag *tag, __u64 object)
+__noinline int claim_object(const struct cf_tag *tag, __u64 object)
 {
 	const __u64 handle = tag ? tag->handle : 0;
 
 	if (!tag || owns(tag, object))
 		return tag != NULL;
-	if (!may_add_object(tag->slot) || add_listing(&cf_owners, object, &handle, BPF_ANY))
+	if (!may_add_object(tag->slot) || insert_by_address(&cf_owners, object, &handle, BPF_ANY))
 		return false;
 	count_objects(tag->slot, 1);
 	return true;
 }
 
-static __always_inline void disown(__u64 object)
+static __always_inline void release_object(__u64 object)
 {
-	const __u64 owner = drop_listing(&cf_owners, object);
+	const __u64 owner = delete_by_address(&cf_owners, object);
 
-	if (owner && sandbox_behind(owner))
+	if (owner && sandbox_by_handle(owner))
 		count_objects(slot_of(owner), -1);
 }
 
@@ -68,7 +68,7 @@ static __always_inline bool is_inside(const struct cf_tag *tag, __u64 task)
 {
 	const struct cf_tag *other = tag_of(task);
 
-	return other && READ_ONCE(other->dormancy) == CF_AWAKE &&
+	return other && READ_ONCE(other->enforcement_state) == CF_ENFORCED &&
 	       is_within(READ_ONCE(other->handle), tag->handle);
 }
 
@@ -79,7 +79,7 @@ static __always_inline bool is_paused(__u64 task)
 	       1;
 }
 
-static __always_inline __u64 task_behind(const struct pid *pid)
+static __always_inline __u64 task_of_pid(const struct pid *pid)
 {
 	const struct hlist_node *link = BPF_CORE_READ(pid, tasks[0].first);
 
@@ -89,7 +89,7 @@ static __always_inline __u64 task_behind(const struct pid *pid)
 /* A pid whose task is gone leads nowhere. */
 static __always_inline bool is_outside(const struct cf_tag *tag, const struct pid *pid)
 {
-	const __u64 task = task_behind(pid);
+	const __u64 task = task_of_pid(pid);
 
 	return task && !is_inside(tag, task);
 }

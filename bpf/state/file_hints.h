@@ -5,62 +5,62 @@
 
 #include "state/tables.h"
 
-static __always_inline struct cf_watch *watch_on(__u64 address)
+static __always_inline struct cf_file_hint *hint_for(__u64 address)
 {
-	return entry_at(&cf_watches, address * 0x9e3779b97f4a7c15ULL >> (64 - WATCH_BITS));
+	return entry_at(&cf_watches, address * 0x9e3779b97f4a7c15ULL >> (64 - HINT_BITS));
 }
 
 /* False only if none of cf_open_files, cf_owners and cf_file_states has this key. */
-static __always_inline bool may_be_listed(__u64 address)
+static __always_inline bool may_have_entry(__u64 address)
 {
-	const struct cf_watch *watch = watch_on(address);
+	const struct cf_file_hint *hint = hint_for(address);
 
-	return !watch || READ_ONCE(watch->listed);
+	return !hint || READ_ONCE(hint->listed);
 }
 
 /* The count rises first and falls last, so it is never too low. */
-static __always_inline long add_listing(void *map, __u64 address, const void *value, __u64 flags)
+static __always_inline long insert_by_address(void *map, __u64 address, const void *value,
+					      __u64 flags)
 {
-	struct cf_watch *watch = watch_on(address);
+	struct cf_file_hint *hint = hint_for(address);
 	long error;
 
-	if (!watch)
+	if (!hint)
 		return -ENOENT;
-	__sync_fetch_and_add(&watch->listed, 1);
+	__sync_fetch_and_add(&hint->listed, 1);
 	error = bpf_map_update_elem(map, &address, value, flags);
 	if (error)
-		__sync_fetch_and_sub(&watch->listed, 1);
+		__sync_fetch_and_sub(&hint->listed, 1);
 	return error;
 }
 
 /* Returns the first word of its value, or 0. A delete can fail, and the address will be another
  * object's, so that word is cleared first: an entry that starts with 0 means nothing.
  */
-static __always_inline __u64 drop_listing(void *map, __u64 address)
+static __always_inline __u64 delete_by_address(void *map, __u64 address)
 {
-	struct cf_watch *watch = watch_on(address);
-	__u64 *value =
-		watch && READ_ONCE(watch->listed) ? bpf_map_lookup_elem(map, &address) : NULL;
+	struct cf_file_hint *hint = hint_for(address);
+	__u64 *value = hint && READ_ONCE(hint->listed) ? bpf_map_lookup_elem(map, &address) : NULL;
 	__u64 word;
 
-	if (!watch || !value)
+	if (!hint || !value)
 		return 0;
 	word = __sync_lock_test_and_set(value, 0);
 	if (!bpf_map_delete_elem(map, &address))
-		__sync_fetch_and_sub(&watch->listed, 1);
+		__sync_fetch_and_sub(&hint->listed, 1);
 	return word;
 }
 
 /* For an open file that the caller holds. The slot keeps this value at most until that is freed. */
-static __always_inline __u64 watch_life(struct cf_watch *watch)
+static __always_inline __u64 file_generation(struct cf_file_hint *hint)
 {
-	const __u64 life = READ_ONCE(watch->life);
+	const __u64 life = READ_ONCE(hint->life);
 
-	return life & 1 ? life : __sync_fetch_and_or(&watch->life, 1) | 1;
+	return life & 1 ? life : __sync_fetch_and_or(&hint->life, 1) | 1;
 }
 
-static __always_inline void end_life(struct cf_watch *watch)
+static __always_inline void end_file_generation(struct cf_file_hint *hint)
 {
-	if (READ_ONCE(watch->life) & 1)
-		__sync_fetch_and_add(&watch->life, 1);
+	if (READ_ONCE(hint->life) & 1)
+		__sync_fetch_and_add(&hint->life, 1);
 }

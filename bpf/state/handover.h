@@ -31,7 +31,7 @@ __noinline int was_handed_to(__u64 handle, __u64 serial)
 static __always_inline bool was_handed_over_at(const struct cf_tag *tag, __u64 address)
 {
 	const __u64 *serial =
-		may_be_listed(address) ? bpf_map_lookup_elem(&cf_open_files, &address) : NULL;
+		may_have_entry(address) ? bpf_map_lookup_elem(&cf_open_files, &address) : NULL;
 
 	return serial && was_handed_to(tag->handle, *serial);
 }
@@ -43,7 +43,7 @@ static __always_inline bool was_handed_over(struct cf_tag *tag, const struct fil
 
 static __always_inline bool is_exempt_at(const struct cf_tag *tag, __u64 address)
 {
-	return may_be_listed(address) && (was_handed_over_at(tag, address) || owns(tag, address));
+	return may_have_entry(address) && (was_handed_over_at(tag, address) || owns(tag, address));
 }
 
 static __always_inline bool is_exempt(struct cf_tag *tag, const struct file *file)
@@ -54,5 +54,5 @@ static __always_inline bool is_exempt(struct cf_tag *tag, const struct file *fil
 /* The daemon sweeps up what this orphans in cf_handed_over. */
 static __always_inline void end_handover(struct cf_tag *tag, const struct file *file)
 {
-	drop_listing(&cf_open_files, number_of(tag, file));
+	delete_by_address(&cf_open_files, number_of(tag, file));
 }

@@ -90,7 +90,7 @@ struct {
 	__uint(type, BPF_MAP_TYPE_INODE_STORAGE);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
 	__type(key, int);
-	__type(value, struct cf_note);
+	__type(value, struct cf_inode_state);
 } cf_notes SEC(".maps");
 
 struct {
@@ -117,12 +117,12 @@ struct {
 	__type(value, __u64);
 } cf_learned SEC(".maps");
 
-#define WATCH_BITS 15
+#define HINT_BITS 15
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, 1 << WATCH_BITS);
+	__uint(max_entries, 1 << HINT_BITS);
 	__type(key, __u32);
-	__type(value, struct cf_watch);
+	__type(value, struct cf_file_hint);
 } cf_watches SEC(".maps");
 
 struct {
@@ -208,7 +208,7 @@ static __always_inline void flag_family(const struct cf_tag *tag, enum cf_accoun
 }
 
 /* The task that an open query is about. */
-static __always_inline const struct task_struct *asker_of(const struct cf_tag *tag)
+static __always_inline const struct task_struct *task_of_query(const struct cf_tag *tag)
 {
 	return (const struct task_struct *)(tag->query.other_task ?: bpf_get_current_task());
 }
@@ -218,7 +218,7 @@ static __always_inline __u32 slot_of(__u64 handle)
 	return handle & ((1 << CF_SLOT_BITS) - 1);
 }
 
-static __always_inline struct cf_sandbox *sandbox_behind(__u64 handle)
+static __always_inline struct cf_sandbox *sandbox_by_handle(__u64 handle)
 {
 	struct cf_sandbox *sandbox = entry_at(&cf_sandboxes, slot_of(handle));
 
@@ -228,7 +228,7 @@ static __always_inline struct cf_sandbox *sandbox_behind(__u64 handle)
 
 static __always_inline struct cf_sandbox *subject_of(const struct cf_tag *tag)
 {
-	return sandbox_behind(tag->query.subject);
+	return sandbox_by_handle(tag->query.subject);
 }
 
 /* The same for less: the verifier forgets what was stored in a map. */
@@ -254,12 +254,13 @@ static __always_inline struct sock *user_sock(const struct socket *sock)
 	return sk && !BPF_CORE_READ_BITFIELD(sk, sk_kern_sock) ? sk : NULL;
 }
 
-static __always_inline struct cf_note *note_on(struct inode *inode, __u64 flags)
+static __always_inline struct cf_inode_state *inode_state_of(struct inode *inode, __u64 flags)
 {
 	return inode ? bpf_inode_storage_get(&cf_notes, inode, NULL, flags) : NULL;
 }
 
-static __always_inline struct cf_note *note_of(const struct socket *sock, __u64 flags)
+static __always_inline struct cf_inode_state *socket_state_of(const struct socket *sock,
+							      __u64 flags)
 {
-	return sock && sock->file ? note_on(sock->file->f_inode, flags) : NULL;
+	return sock && sock->file ? inode_state_of(sock->file->f_inode, flags) : NULL;
 }

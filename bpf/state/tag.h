@@ -13,16 +13,17 @@ struct cf_cursor {
 		struct {
 			__u64 lengths; /* Of the names that may be excluded, until all are tried. */
 			__u64 name;    /* The dentry that the climb is at, */
-			__u32 shape;   /* and the next rule that may give lengths to try on it. */
-			__u8 patterns; /* The owner has some, */
-			__u8 prefixes; /* as here, until all are tried. */
-			__u32 folder;  /* The node that holds `name`, */
-			__u32 unplaced; /* once this many more names are passed. */
+			__u32 lengths_rule; /* and the next rule that may give lengths to try on it.
+					     */
+			__u8 patterns;	    /* The owner has some, */
+			__u8 prefixes;	    /* as here, until all are tried. */
+			__u32 folder;	    /* The node that holds `name`, */
+			__u32 unplaced;	    /* once this many more names are passed. */
 		};
 	};
 	struct cf_step step;
 	__u32 node;
-	__u32 shield;
+	__u32 searched_beneath;
 	__u32 rule;
 	__u32 done;
 };
@@ -30,7 +31,7 @@ struct cf_cursor {
 #define TRAIL_LENGTH 16
 
 /* What one climb from a file to the root has seen. */
-struct cf_climb {
+struct cf_walk {
 	struct cf_step step;
 	__u64 fingerprint;
 	__u64 names; /* As cf_names.lengths. */
@@ -38,7 +39,8 @@ struct cf_climb {
 	__u32 bytes;
 	__u32 end;
 	__u32 is_private;
-	__u32 folded; /* How many names are beneath the highest directory that ignores case. */
+	__u32 caseless_depth; /* How many names are beneath the highest directory that ignores case.
+			       */
 	__u32 unused;
 };
 
@@ -59,13 +61,13 @@ struct cf_place {
 	__u32 name_length;
 	union {
 		__u32 edge;	 /* and the node that its earlier chunks led to. */
-		__u32 candidate; /* Once the descent is over: see weigh_grant. */
+		__u32 candidate; /* Once the descent is over: see consider_grant. */
 	};
-	__u32 node;	    /* The deepest on the path, */
-	__u32 beyond;	    /* and how many names follow it. */
-	__u32 trail_end;    /* The trail holds the last dentries below this height. */
-	__u32 folding_node; /* The highest directory that ignores case, if the trie has it. */
-	struct cf_climb climb;
+	__u32 node;	     /* The deepest on the path, */
+	__u32 beyond;	     /* and how many names follow it. */
+	__u32 trail_end;     /* The trail holds the last dentries below this height. */
+	__u32 caseless_node; /* The highest directory that ignores case, if the trie has it. */
+	struct cf_walk walk;
 	union {
 		__u64 trail[TRAIL_LENGTH];
 		struct cf_mac hash; /* Once the descent is over. */
@@ -73,7 +75,7 @@ struct cf_place {
 };
 
 /* Narrows the capabilities that count. All zero for an ordinary question. */
-struct cf_demands {
+struct cf_match_constraints {
 	__u8 whole_tree;    /* Nothing beneath the object may be excluded either. */
 	__u8 by_name;	    /* The scope must be the object itself. */
 	__u8 changes_entry; /* The question is about the directory entry or inode, not the data. */
@@ -106,7 +108,7 @@ struct cf_query {
 	__u16 matches;
 	__u8 hidden; /* An exception or a deny rule stands in the way. */
 	__u8 waived; /* It is allowed only because the sandbox is learning. */
-	struct cf_demands demands;
+	struct cf_match_constraints constraints;
 	__u8 gave_up;	    /* On any question since the fence was read. */
 	__u8 own_name_only; /* Of all exclusions, only one of the object's last name counts. */
 	__u16 leased;	    /* The capability needs the lease. */
@@ -115,30 +117,30 @@ struct cf_query {
 	struct cf_place place;
 };
 
-#define WANT(cls) (1U << (cls))
+#define CLASS_BIT(cls) (1U << (cls))
 
-#define REMEMBERED_FILES 4
-#define REMEMBERED_TREES 6
-#define REMEMBERED_ENDPOINTS 2
+#define CACHED_FILES 4
+#define CACHED_TREES 6
+#define CACHED_ENDPOINTS 2
 #define TREE_WORDS 12
 #define TRACE_LENGTH 32
 
 /* For cf_tag.used_classes. */
 #define UNDECIDED (1ULL << 32)
 
-/* In these, `classes` is a sum of WANT(). */
-struct cf_known_file {
+/* In these, `classes` is a sum of CLASS_BIT(). */
+struct cf_cached_file {
 	__u64 file;
 	__u64 life;
 	__u64 classes;
 };
 
-struct cf_known_endpoint {
+struct cf_cached_endpoint {
 	struct cf_endpoint endpoint;
 	__u64 classes;
 };
 
-struct cf_known_tree {
+struct cf_cached_tree {
 	__u64 mount;
 	__u32 classes;
 	__u32 depth; /* Of its top, beneath the mount's root. */
@@ -150,15 +152,15 @@ struct cf_trace {
 	__u64 names[TRACE_LENGTH];
 	__u8 lengths[TRACE_LENGTH];
 	__u64 mount;
-	__u32 suspects; /* A bit for each name that might be excluded. */
+	__u32 maybe_excluded; /* A bit for each name that might be excluded. */
 	__u32 depth;
-	__u32 spelt;
+	__u32 names_done;
 	__u32 offset;
 };
 
-struct cf_memory {
+struct cf_verdict_cache {
 	/* All of it holds while these do, */
-	__u64 stamp; /* See terms_hold. */
+	__u64 stamp; /* See cache_validate. */
 	__u64 changed;
 	__u64 until;
 	/* and the files and trees while these do too. */
@@ -168,9 +170,9 @@ struct cf_memory {
 	__u16 next_file;
 	__u16 next_tree;
 	__u32 next_endpoint;
-	struct cf_known_file files[REMEMBERED_FILES];
-	struct cf_known_endpoint endpoints[REMEMBERED_ENDPOINTS];
-	struct cf_known_tree trees[REMEMBERED_TREES];
+	struct cf_cached_file files[CACHED_FILES];
+	struct cf_cached_endpoint endpoints[CACHED_ENDPOINTS];
+	struct cf_cached_tree trees[CACHED_TREES];
 };
 
 /* Only its own task changes a tag, so it also serves as working memory: hooks can be preempted,
@@ -180,10 +182,10 @@ struct cf_tag {
 	struct cf_tag_header;
 	enum cf_ownership end_ownership[2];
 	__u64 pointer;
-	struct cf_memory memory;
+	struct cf_verdict_cache cache;
 	struct cf_trace trace;
 	struct cf_query query;
 };
 CF_ASSERT_SIZE(cf_tag, CF_TAG_BYTES);
-_Static_assert(__builtin_offsetof(struct cf_tag, memory.stamp) == CF_TAG_CACHE_START, "stamp");
+_Static_assert(__builtin_offsetof(struct cf_tag, cache.stamp) == CF_TAG_CACHE_START, "stamp");
 _Static_assert(__builtin_offsetof(struct cf_tag, trace) == CF_TAG_CACHE_END, "cache");

@@ -42,7 +42,7 @@ static __always_inline void drop_tag(__u64 task)
 __noinline int enter_descendant(struct cf_tag *tag, __u64 handle)
 {
 	const struct task_struct *task = (const struct task_struct *)bpf_get_current_task();
-	struct cf_sandbox *from, *to = sandbox_behind(handle);
+	struct cf_sandbox *from, *to = sandbox_by_handle(handle);
 
 	if (!handle)
 		return CF_IOCTL_DONE;

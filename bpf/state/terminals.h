@@ -38,7 +38,7 @@ static __always_inline __u64 master_of(const struct tty_struct *slave)
 __noinline int is_running(__u64 pid, __u64 start_time)
 {
 	const struct task_struct *task =
-		(const struct task_struct *)task_behind((const struct pid *)pid);
+		(const struct task_struct *)task_of_pid((const struct pid *)pid);
 
 	return task && BPF_CORE_READ(task, start_time) == start_time &&
 	       BPF_CORE_READ(task, signal, live.counter) > 0;

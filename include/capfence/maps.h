@@ -192,13 +192,13 @@ static inline __u64 cf_handle(__u64 id, __u32 slot)
 
 /* What keeps a sandbox or a family to its share. Racing hooks may blur these, which upsets no
  * count. */
-struct cf_pace {
+struct cf_rate_state {
 	__u64 record_due; /* Boot times, as a cf_rate advances them. */
 	__u64 connect_due;
 	__u64 queued;	    /* At least the bytes that it has in the ring, */
 	__u64 queued_until; /* and the position where they end. */
 };
-CF_ASSERT_SIZE(cf_pace, 32);
+CF_ASSERT_SIZE(cf_rate_state, 32);
 
 /* cf_sandboxes */
 struct cf_sandbox {
@@ -220,8 +220,8 @@ struct cf_sandbox {
 	__u64 denied;
 	__u64 lost;	  /* Denials that got no record. */
 	__u64 unobserved; /* Uses, while it learns, that got none. */
-	struct cf_pace pace;
-	struct cf_pace family_pace; /* Of all that are beneath it, if the operator made it. */
+	struct cf_rate_state pace;
+	struct cf_rate_state family_pace; /* Of all that are beneath it, if the operator made it. */
 };
 CF_ASSERT_SIZE(cf_sandbox, 232);
 
@@ -242,7 +242,7 @@ struct cf_account {
 	__u64 brief_watches;	/* How many it has set under a capability that can run out. */
 	__u64 wake_by; /* While a jailer has no task that has woken: the boot time at which all do.
 			*/
-	__u64 history_due; /* As in cf_pace, for the rate over hours. */
+	__u64 history_due; /* As in cf_rate_state, for the rate over hours. */
 	__u64 family_history_due;
 	__s32 objects; /* Its entries in cf_owners. */
 	__s32 family_objects;
@@ -517,10 +517,10 @@ struct cf_step {
 };
 
 /* A task that is waking is enforced, but may still share its memory with a dormant one. */
-enum cf_dormancy : __u32 {
-	CF_AWAKE,
-	CF_DORMANT,
-	CF_WAKING,
+enum cf_enforcement_state : __u32 {
+	CF_ENFORCED,
+	CF_DEFERRED,
+	CF_ENFORCED_IN_EXEC,
 };
 
 /* The program whose execution wakes a dormant task. A jailer runs a copy, which keeps the name. */
@@ -542,7 +542,7 @@ struct cf_tag_header {
 	__u64 handle; /* Other tasks read this and not the above, so they never see half a move. */
 	__u64 batch;  /* The msghdr of a sendmmsg that has entries to come. */
 	__u32 connecting; /* Tells a datagram socket's connect from its sends, in their one hook. */
-	enum cf_dormancy dormancy;
+	enum cf_enforcement_state enforcement_state;
 	union {
 		struct cf_step ends[2]; /* Of a rename or a link. */
 		struct {
@@ -561,7 +561,7 @@ CF_ASSERT_SIZE(cf_tag_header, 80);
 #define CF_TAG_BYTES 1896 /* With its hash element, a tag fits 2 KiB. */
 
 /* cf_notes: what the kernel does not remember about a socket, or about a file in /dev/shm. */
-struct cf_note {
+struct cf_inode_state {
 	struct cf_endpoint endpoint; /* Accepted: the listener's. Otherwise the last one sent to. */
 	__u64 owner;		     /* The handle of the sandbox that made it. */
 	__u64 exempt_sandbox;	     /* Its traffic needs no capability of this one. */
@@ -570,18 +570,19 @@ struct cf_note {
 	__u32 capability_slot;
 	__u8 accepted;
 	__u8 sent;
-	__u8 leased; /* That capability needs the lease. */
-	__u8 speaks; /* To the daemon or the broker, for exempt_sandbox, so no other may use it. */
-	__u64 steering; /* enum steering */
+	__u8 leased;	/* That capability needs the lease. */
+	__u8 to_daemon; /* To the daemon or the broker, for exempt_sandbox, so no other may use it.
+			 */
+	__u64 route_choices; /* enum steering */
 };
-CF_ASSERT_SIZE(cf_note, 72);
+CF_ASSERT_SIZE(cf_inode_state, 72);
 
 /* cf_watches */
-struct cf_watch {
+struct cf_file_hint {
 	__u64 life;   /* Odd while a task may remember an open file here. It only rises. */
 	__u64 listed; /* At least how many keys of cf_open_files and cf_owners lead here. */
 };
-CF_ASSERT_SIZE(cf_watch, 16);
+CF_ASSERT_SIZE(cf_file_hint, 16);
 
 enum cf_object_kind : __u32 {
 	CF_OBJECT_ENDPOINT,

@@ -1,4 +1,4 @@
-/* bpf/decision.h and bpf/rules.h.
+/* bpf/decide/decision.h and bpf/decide/rules.h.
  *
  * One hook stands for any number: hooks write nothing that another reads, and a second could only
  * make a grace period longer. It can be preempted between any two reads, except those of fields
@@ -41,7 +41,7 @@ inline first_in_chain(cursor) {
 }
 
 /* Looks at one more entry, and leaves it in `at` if it covers the object. */
-inline advance(cursor, kind, an_owner) {
+inline advance_cursor(cursor, kind, an_owner) {
   INTACT(cursor.rule);
   i = cursor.rule;
   cursor.rule = rules[i].next;
@@ -62,13 +62,13 @@ inline match_rules(kind, an_owner) {
   :: atomic {
        !query.others.at && query.others.rule ->
        INTACT(an_owner);
-       advance(query.others, kind, an_owner)
+       advance_cursor(query.others, kind, an_owner)
      }
   :: else -> break
   od
 }
 
-inline standing_of() {
+inline capability_reason() {
   if
   :: atomic {
        query.slot == DANGLING || REACHED(capabilities[query.slot].from) -> INTACT(query.slot)
@@ -92,12 +92,12 @@ inline is_excepted() {
   fi
 }
 
-inline weigh_grant() {
+inline consider_grant() {
   atomic {
     query.grants.at -> INTACT(query.grants.at);
     query.slot = rules[query.grants.at].capability
   };
-  standing_of();
+  capability_reason();
   if
   :: query.standing > query.reason -> is_excepted()
   :: else
@@ -124,7 +124,7 @@ inline match_ceiling() {
   fi
 }
 
-inline ask_policy() {
+inline policy_reason() {
   INTACT(query.binding);
   query.reason = (bindings[query.binding].suspended -> SUSPENDED :
                   (query.matches == MATCH_ALLOW -> ALLOWED : OUT_OF_POLICY))
@@ -136,13 +136,13 @@ inline decide() {
      do
      :: atomic {
           !query.grants.at && query.grants.rule ->
-          advance(query.grants, OWNER_SANDBOX, SANDBOX_SLOT)
+          advance_cursor(query.grants, OWNER_SANDBOX, SANDBOX_SLOT)
         }
-     :: weigh_grant()
+     :: consider_grant()
      :: !query.grants.at && !query.grants.rule && query.reason != ALLOWED -> break
      :: !query.grants.at && !query.grants.rule && query.reason == ALLOWED ->
         match_ceiling();
-        atomic { ask_policy() };
+        atomic { policy_reason() };
         break
      od
   :: else -> query.reason = LIMIT

@@ -1,5 +1,5 @@
-/* bpf/decision.h and bpf/memory.h, for one task of the sandbox that holds the capability. It can
- * be preempted between any two reads, that of the clock included.
+/* bpf/decide/decision.h and bpf/cache/validity.h, for one task of the sandbox that holds the
+ * capability. It can be preempted between any two reads, that of the clock included.
  */
 byte query_lease;
 bit query_fence;
@@ -34,20 +34,20 @@ inline read_fence() {
 #endif
 }
 
-inline adopt_terms() {
+inline cache_accept_verdict() {
   remembered = (memory_changed <= query_fence);
   memory_until = (remembered -> query_lease : 0)
 }
 
 /* revoked_at is staged before the fence reaches it, so the fence alone says whether it counts. */
-inline standing_of() {
+inline capability_reason() {
   if
-  :: query_fence < REVOCATION && !LEASE_HAS_PASSED(query_lease) -> allow(); adopt_terms()
+  :: query_fence < REVOCATION && !LEASE_HAS_PASSED(query_lease) -> allow(); cache_accept_verdict()
   :: else
   fi
 }
 
-/* The first half of terms_hold. Its second half reads the clock. */
+/* The first half of cache_validate. Its second half reads the clock. */
 inline read_changed() {
   remembered = (remembered && memory_changed == staged);
   memory_changed = staged;
@@ -62,7 +62,7 @@ active proctype Hook() provided (returned || REMEMBERS) {
      :: d_step { remembered && !MEMORY_HAS_PASSED -> allow(); began_after_revoke = false }
      :: d_step { !remembered || MEMORY_HAS_PASSED -> remembered = false; memory_until = 0 };
         read_fence();
-        d_step { standing_of(); query_lease = 0; query_fence = 0; began_after_revoke = false }
+        d_step { capability_reason(); query_lease = 0; query_fence = 0; began_after_revoke = false }
      fi
   od
 }

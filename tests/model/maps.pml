@@ -21,7 +21,7 @@ byte summaries[CEILINGS + 1]; /* cf_ceilings, for one prefix length. */
 Capability capabilities[CAPABILITIES + 1];
 Rule rules[RULES + 1];
 
-/* `rule` is the next entry of the chain, and `at` the one that advance has just returned. */
+/* `rule` is the next entry of the chain, and `at` the one that advance_cursor has just returned. */
 typedef Cursor { byte rule, at }
 typedef Query {
   byte seen_fence, port, binding, ceiling, slot, standing, matches, reason, named;

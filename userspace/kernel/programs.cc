@@ -108,7 +108,7 @@ Result<> Programs::Verify() {
   const btf* types = bpf_object__btf(object_.get());
   rule_types_ = TypesOfRules(types, btf__fd(types));
   const uint32_t first = 0;
-  const uint64_t load_stamp = RandomNumber() | 1;  // bpf/memory.h
+  const uint64_t load_stamp = RandomNumber() | 1;  // bpf/cache/validity.h
   if (bpf_map_update_elem(MapFd(".data"), &first, &load_stamp, BPF_ANY) == 0) return {};
   return FailErrno("stamp the BPF programs");
 }

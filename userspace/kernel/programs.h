@@ -71,7 +71,7 @@ class Programs {
   uint64_t cookie_ = 0;
 };
 
-// The ELF file of either build of the programs. bpf/peek.h says how they differ.
+// The ELF file of either build of the programs. bpf/kernel_read.h says how they differ.
 std::string_view ObjectBytes(bool direct_reads);
 
 // Runs a syscall-type program, and returns 0 or an errno.

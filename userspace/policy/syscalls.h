@@ -26,7 +26,7 @@ std::vector<std::string> Dropped(const SyscallSet& earlier, const SyscallSet& la
 bool IsAlwaysAllowed(std::string_view name);
 bool IsNeverAllowed(std::string_view name);
 // Between pipes these pass no hook, and a named FIFO is a pipe. So they are absent, though a policy
-// may name them. bpf/fifos.h has the rest.
+// may name them. bpf/decide/fifos.h has the rest.
 inline bool PassesNoHook(std::string_view name) { return name == "tee" || name == "vmsplice"; }
 
 }  // namespace capfence
