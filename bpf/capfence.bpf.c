@@ -1,4 +1,6 @@
-/* The programs, as one unit so that they share their maps. Each header holds one subject. */
+/* All the programs, compiled as one unit so that they share their maps. They are in hooks/, which
+ * calls decide/, which uses cache/ and report/, and beneath those path/ and state/.
+ */
 #include "hooks/attributes.h"
 #include "hooks/audit_events.h"
 #include "hooks/commands.h"

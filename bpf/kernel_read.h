@@ -29,7 +29,7 @@ static __always_inline void read_kernel(void *to, const __u32 size, const void *
 	__builtin_memcpy(to, &word, size);
 }
 
-/* What BPF_CORE_READ is made of. */
+/* BPF_CORE_READ is built on this macro. */
 #undef bpf_core_read
 #define bpf_core_read(to, size, from)                                                              \
 	read_kernel(to, size, (const void *)__builtin_preserve_access_index(from))
@@ -38,10 +38,10 @@ static __always_inline void read_kernel(void *to, const __u32 size, const void *
 #define read_kernel bpf_probe_read_kernel
 #endif
 
-/* A kernel pointer as a plain number, which is all that a non-static function can be given.
+/* Turns a kernel pointer into a plain number, which is all that a non-static function can take.
  *
- * Use it also to test a hook's argument for NULL. Since 6.5 the verifier takes arguments, and some
- * of their fields, for never NULL, and silently deletes a direct test.
+ * Use it also to test a hook's argument for NULL. Since 6.5 the verifier assumes that arguments,
+ * and some of their fields, are never NULL, and silently deletes a direct test.
  */
 static __always_inline __u64 address_of(const void *pointer)
 {

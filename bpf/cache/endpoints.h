@@ -1,4 +1,4 @@
-/* The endpoints that a task was last allowed. */
+/* Caches the last few network endpoints that a task was allowed to use. */
 #pragma once
 
 #include "cache/validity.h"

@@ -1,4 +1,4 @@
-/* The open files that a task was last allowed to use. */
+/* Caches the last few open files that a task was allowed to use. */
 #pragma once
 
 #include "cache/validity.h"

@@ -1,14 +1,14 @@
-/* Remembers that everything beneath a directory is allowed, bar names that are excluded anywhere.
- * The directory is known by its mount and by the names that lead to it there, compared in full, so
- * it does not matter which dentries stand for them.
+/* Caches directory trees in which everything is allowed, except names that are excluded at any
+ * depth. A tree is identified by its mount and by the names that lead to its top, compared in full,
+ * so it does not matter if the kernel frees and reuses the dentries.
  */
 #pragma once
 
 #include "cache/validity.h"
 #include "path/walk.h"
 
-/* The next word of a name that has this many bytes left, padded with zeros. A dentry's name is
- * aligned, so the word is within its allocation.
+/* Reads the next 8 bytes of a name that has `left` bytes left, padded with zeros. A dentry's name
+ * is aligned, so the read stays within its allocation.
  */
 static __always_inline __u64 word_at(__u64 name, __u32 left)
 {
@@ -18,7 +18,7 @@ static __always_inline __u64 word_at(__u64 name, __u32 left)
 	return left < 8 ? word & ~(~0ULL << 8 * left) : word;
 }
 
-/* Whether a name of a length that is excluded also starts as an excluded one may. */
+/* For a name that has the length of an excluded one: whether its first bytes may match too. */
 __noinline int may_be_excluded(const struct cf_tag *tag, __u64 name, __u32 length)
 {
 	return !tag || tag->cache.excluded.starts >> cf_start_bit(word_at(name, length)) % 64 & 1;
@@ -29,8 +29,9 @@ __noinline int is_private_at(__u64 inode)
 	return guard_on((const struct inode *)inode) == CF_PRIVATE;
 }
 
-/* Notes the names from a file up to the root of its mount. They are true if cache_validate_paths
- * afterwards. Returns false if only the full decision can judge this path.
+/* Fills tag->trace with the names from a file up to the root of its mount. The result can be
+ * trusted only if cache_validate_paths succeeds afterwards. Returns false if only the full decision
+ * can judge this path.
  */
 static __always_inline bool trace_file(struct cf_tag *tag, const struct file *file)
 {
@@ -68,8 +69,8 @@ static __always_inline bool trace_file(struct cf_tag *tag, const struct file *fi
 	return false;
 }
 
-/* A tree's text is its names from the mount's root down, each with zeros after it up to the end of
- * a word. This gives the traced path's, one word at a time, and counts the names in `spelt`.
+/* A tree's text is its names from the mount's root down, each padded with zeros to a whole word.
+ * This returns the next word of the traced path in that form.
  */
 static __always_inline __u64 next_word(struct cf_trace *trace)
 {
@@ -99,7 +100,7 @@ __noinline int trace_starts_with(struct cf_tag *tag, const struct cf_cached_tree
 	return trace->names_done == tree->depth;
 }
 
-/* Those of `classes` that no remembered tree allows on the traced path. */
+/* Returns those of `classes` that no cached tree allows on the traced path. */
 __noinline __u32 cache_lookup_trees(struct cf_tag *tag, __u32 classes)
 {
 	const struct cf_trace *trace;
@@ -119,7 +120,7 @@ __noinline __u32 cache_lookup_trees(struct cf_tag *tag, __u32 classes)
 	return classes;
 }
 
-/* Puts the first names of the traced path in place of the oldest tree, if they fit. */
+/* Replaces the oldest tree with the first `depth` names of the traced path, if they fit. */
 __noinline int add_tree(struct cf_tag *tag, __u32 depth, __u32 classes)
 {
 	struct cf_cached_tree *tree;
@@ -147,7 +148,7 @@ __noinline int add_tree(struct cf_tag *tag, __u32 depth, __u32 classes)
 	return 0;
 }
 
-/* The tree's top has `height` names beneath it on the path, and may be above the mount. */
+/* Caches the tree whose top is `height` names above the traced file, or else the whole mount. */
 __noinline int cache_store_tree(struct cf_tag *tag, __u32 height)
 {
 	const struct cf_class_terms *terms;

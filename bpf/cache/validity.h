@@ -1,15 +1,17 @@
-/* What a task remembers of the decisions that allowed it something, and when it must forget.
- * docs/caches.md gives the argument. A denial is never remembered.
+/* Decides whether a task's cached verdicts still hold, and empties the cache if not. Denials are
+ * never cached. docs/caches.md explains why a cached verdict is always the current one.
  */
 #pragma once
 
 #include "path/move_counts.h"
 #include "state/bindings.h"
 
-/* The sequences have 32 bits. No host renames or mounts 2^31 times within this many ticks. */
+/* The kernel's rename and mount counts have 32 bits, so cached paths are dropped every 2^ERA_BITS
+ * ticks. No host renames or mounts 2^31 times in that while.
+ */
 #define ERA_BITS 10
 
-/* The programs' only initialised variable, which the loader sets to a random number. */
+/* The loader sets this to a random number, and relies on it being alone in .data. */
 __u64 load_stamp = 1;
 
 static __always_inline void cache_clear_paths(struct cf_verdict_cache *cache)
@@ -21,9 +23,9 @@ static __always_inline void cache_clear_paths(struct cf_verdict_cache *cache)
 	cache->excluded = (struct cf_names){};
 }
 
-/* Whether no commit has touched the sandbox, and nothing has expired, since the task began to
- * remember. If not, it starts again. So it does in another sandbox, and under the hooks of another
- * start of the daemon, which may lay its memory out differently.
+/* Returns whether the cache still holds: no commit has touched the sandbox and nothing has expired
+ * since it was filled. If not, it empties the cache. It also does so after the task has moved to
+ * another sandbox, and under newly loaded hooks, which may lay the cache out differently.
  */
 static __always_inline bool cache_validate(struct cf_tag *tag)
 {
@@ -43,7 +45,7 @@ static __always_inline bool cache_validate(struct cf_tag *tag)
 	return false;
 }
 
-/* The same, and whether every path on the host is where it was, and is guarded as it was. */
+/* As cache_validate, and also checks that no path on the host has moved or become private. */
 static __always_inline bool cache_validate_paths(struct cf_tag *tag)
 {
 	const struct cf_config *config = entry_at(&cf_config, 0);
@@ -64,8 +66,9 @@ static __always_inline bool cache_validate_paths(struct cf_tag *tag)
 	return false;
 }
 
-/* For a decision that allowed something, after cache_validate. Returns whether it may be
- * remembered, which is not while a commit to the sandbox is staged.
+/* Call this after cache_validate and a decision that allowed something. It returns whether that may
+ * be cached, which it may not while a commit to the sandbox is staged. If so, it brings the cache's
+ * expiry forward to the verdict's.
  */
 static __always_inline bool cache_accept_verdict(struct cf_tag *tag)
 {

@@ -1,5 +1,5 @@
-/* Judges a file for which a hook is given no mount. It is allowed if it is allowed under any of its
- * names in the task's namespace, since the task could as well have used that one.
+/* Judges a file for a hook that gets a dentry but no mount. The access is allowed if it is allowed
+ * through any mount in the task's namespace, since the task could as well have used that one.
  */
 #pragma once
 
@@ -12,7 +12,7 @@ static __always_inline bool chains_mounts(void)
 	return bpf_core_field_exists(((struct mount___chained *)0)->mnt_next_for_sb);
 }
 
-/* The mount of `sb` after this one, or its first after null. */
+/* Returns the mount of superblock `sb` that follows `mount`, or the first one if that is 0. */
 __noinline __u64 next_mount(__u64 sb, __u64 mount)
 {
 	const struct super_block___listed *listed = (const struct super_block___listed *)sb;
@@ -29,9 +29,9 @@ __noinline __u64 next_mount(__u64 sb, __u64 mount)
 	return (__u64)CONTAINER_OF(next, struct mount___listed, mnt_instance);
 }
 
-/* Leaves in ends[0] the last mount that shows the file, and returns true after one that allows it,
- * or the last. In ends[1] is one under which a capability covers it, so that a denial can name
- * that.
+/* Tries one more mount. Returns true once a mount allows the access or none is left. It keeps in
+ * ends[0] the last mount that shows the file, and in ends[1] one under which a capability covers
+ * it, so that a denial can name that path.
  */
 static __always_inline bool try_next_mount(struct cf_tag *tag)
 {
@@ -74,7 +74,7 @@ static __always_inline void start_mount_search(struct cf_tag *tag, __u64 dentry,
 	tag->query.position = tag->query.inner_cursor = 0;
 }
 
-/* Only the kernel's own mounts show a pipe or a memfd. */
+/* If no mount allowed it, works out the reason. A pipe or a memfd is only on an internal mount. */
 static __always_inline enum cf_reason finish_mount_search(struct cf_tag *tag, enum cf_class cls)
 {
 	if (tag->query.position)
@@ -93,7 +93,7 @@ static long try_mount(__u32 index, struct loop *loop)
 	return try_next_mount(loop->tag) ? 1 : 0;
 }
 
-/* Answers an open query as examine() does, and leaves it aimed at one name of the file. */
+/* As decide_path, for a dentry alone. It leaves one of the file's paths in the query. */
 __noinline enum cf_reason decide_on_any_mount(struct cf_tag *tag, __u64 dentry, enum cf_class cls,
 					      enum cf_ownership ownership, __u32 changes_entry)
 {

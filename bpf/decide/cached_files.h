@@ -1,5 +1,5 @@
-/* The short way for an open file: from what the task remembers, and else by the full decision, of
- * which it then remembers what it can.
+/* The fast path for open files. It tries the task's cache first, and otherwise makes the full
+ * decision and caches what it can of the result.
  */
 #pragma once
 
@@ -8,7 +8,7 @@
 #include "decide/files.h"
 #include "decide/inotify.h"
 
-/* Whether its path is all that there is to judge. */
+/* Whether the file's path alone decides access, unlike that of most devices or of shared memory. */
 static __always_inline bool is_plain(const struct cf_tag *tag, const struct file *file)
 {
 	struct inode *inode = file->f_inode;
@@ -20,7 +20,7 @@ static __always_inline bool is_plain(const struct cf_tag *tag, const struct file
 	return ownership_of(tag, inode) == UNOWNED;
 }
 
-/* Whether the answer came from the path alone, and would for any plain file on this mount. */
+/* Whether the last verdict came from the path alone, and so holds for other plain files there. */
 __noinline int is_cacheable(const struct cf_tag *tag, enum cf_class cls)
 {
 	const struct cf_place *place;
@@ -38,10 +38,11 @@ __noinline int is_cacheable(const struct cf_tag *tag, enum cf_class cls)
 	       treatment_of(tag, cls) == BY_PLACE;
 }
 
-/* After examine has allowed the traced path. Returns whether that may be remembered.
+/* Call this after decide_path has allowed the traced path. It caches the largest tree that is known
+ * to be allowed, and returns whether the verdict may be cached at all.
  *
- * No rule is at or beneath the first name that the trie lacks, so all of that tree is allowed too.
- * The node above it is the better top, if the decision allows the whole of it.
+ * No rule is at or beneath the first name that the trie lacks, so that name's tree is allowed. The
+ * trie node above it is a better top, if a second decision allows everything beneath it.
  */
 __noinline int cache_widest_tree(struct cf_tag *tag, enum cf_class cls)
 {
@@ -63,7 +64,7 @@ __noinline int cache_widest_tree(struct cf_tag *tag, enum cf_class cls)
 	return true;
 }
 
-/* As require_all, for a path that is traced. `unknown` are the classes that no tree allows. */
+/* As require_all, for a traced path. `unknown` are the classes that no cached tree allows. */
 __noinline int decide_and_cache(struct cf_tag *tag, __u64 file, __u32 classes, __u32 unknown)
 {
 	static const enum cf_class order[] = {CF_FS_EXEC, CF_FS_READ, CF_FS_WRITE};
@@ -87,7 +88,9 @@ __noinline int decide_and_cache(struct cf_tag *tag, __u64 file, __u32 classes, _
 
 #define NOT_PLAIN 1
 
-/* Returns 0, a denial, or NOT_PLAIN. The file is no stand-in, and was not made by this open. */
+/* Returns 0, a negative errno, or NOT_PLAIN if the caller must make the full decision. Not for an
+ * overlay's real file, nor for one that this open has created.
+ */
 static __always_inline int judge_plain_file(struct cf_tag *tag, const struct file *file,
 					    __u32 classes)
 {
@@ -96,7 +99,7 @@ static __always_inline int judge_plain_file(struct cf_tag *tag, const struct fil
 	if (!is_plain(tag, file) || !trace_file(tag, file))
 		return NOT_PLAIN;
 	unknown = cache_lookup_trees(tag, classes);
-	if (!cache_validate_paths(tag)) /* Only this says that the trace is true. */
+	if (!cache_validate_paths(tag)) /* A rename may have raced with the trace. */
 		return NOT_PLAIN;
 	if (!unknown) {
 		cache_store_file(&tag->cache, number_of(tag, file), classes);
@@ -106,7 +109,7 @@ static __always_inline int judge_plain_file(struct cf_tag *tag, const struct fil
 	return decide_and_cache(tag, number_of(tag, file), classes, unknown);
 }
 
-/* As judge_file, for a read or a write. */
+/* As judge_file, for a read or a write, and through the cache. */
 static __always_inline int judge_use(struct cf_tag *tag, const struct file *file, __u32 classes)
 {
 	int verdict;

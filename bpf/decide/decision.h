@@ -1,5 +1,5 @@
-/* The one decision that every hook shares: does a capability of this sandbox cover the object,
- * and does its epoch allow that? All of it is answered against one value of the fence.
+/* The one decision that every hook shares: does a capability of this sandbox cover the object, and
+ * does the sandbox's epoch allow it? Both are answered at one value of the fence.
  */
 #pragma once
 
@@ -32,8 +32,9 @@ static __always_inline bool meets_constraints(const struct cf_query *query,
 	       !(constraints->no_names || grant->names == constraints->other_names);
 }
 
-/* Keeps the capability that gets furthest, and stops at a live one. A grant that has exceptions is
- * the `candidate` while further steps search those.
+/* One step of the search through the sandbox's grants. It keeps the capability that passes the most
+ * checks, and stops at a live one. While later steps search a grant's exceptions, that grant waits
+ * in `candidate`.
  */
 static long consider_grant(__u32 step, struct loop *loop)
 {
@@ -89,7 +90,7 @@ static __always_inline __u32 match_ceiling(struct cf_tag *tag)
 	return ceiling ? match_rules(tag, CF_OWNER_CEILING, terms->ceiling, &ceiling->summary) : 0;
 }
 
-/* For a live capability. `matches` are those of the ceiling's rules. */
+/* What the epoch says of a live capability. `matches` is the result of match_ceiling. */
 static __always_inline enum cf_reason policy_reason(const struct cf_tag *tag, __u32 matches)
 {
 	const struct cf_binding *binding = entry_at(&cf_bindings, tag->query.binding);
@@ -120,7 +121,7 @@ static __always_inline void waive(struct cf_query *query)
 	query->leased = false;
 }
 
-/* Answers an open query for its object, and leaves the class, reason and capability in it. */
+/* Decides on the query's object, and leaves the class, reason and capability in the query. */
 __noinline enum cf_reason decide(struct cf_tag *tag, enum cf_class cls)
 {
 	const struct cf_sandbox *sandbox;
@@ -146,7 +147,7 @@ __noinline enum cf_reason decide(struct cf_tag *tag, enum cf_class cls)
 		return query->reason = CF_LIMIT;
 	if (sandbox->learning)
 		waive(query);
-	/* A move must know of a deny rule even where no capability reaches. */
+	/* A rename must learn of a deny rule even on a path that no capability covers. */
 	if (query->reason != CF_ALLOWED && !query->constraints.changes_entry)
 		return query->reason;
 	matches = match_ceiling(tag);

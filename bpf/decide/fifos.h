@@ -1,6 +1,7 @@
-/* splice and sendfile ask no hook about an end that is a pipe, and a named FIFO is one. The filter
- * refuses the calls that may have a pipe at both ends. The rest pass a hook for their other end,
- * which refuses them if they might reach a FIFO. Programs then fall back to read and write.
+/* splice and sendfile call no hook for an end that is a pipe, and a named FIFO is a pipe. The
+ * seccomp filter refuses the calls that may have a pipe at both ends. The others reach a hook for
+ * their other end, which refuses them if they might touch a FIFO. Programs then fall back to read
+ * and write.
  */
 #pragma once
 
@@ -21,8 +22,8 @@ static __always_inline void note_if_fifo(const struct cf_tag *tag, const struct 
 		flag_family(tag, CF_HAD_FIFO);
 }
 
-/* sendfile looks its target up after this hook, so only another thread could swap that. splice has
- * looked up both ends already.
+/* sendfile looks up its target after this hook, so the target can be checked here unless another
+ * thread shares the descriptor table. splice has looked up both ends already, so it never can.
  */
 __noinline int may_splice_fifo(void)
 {

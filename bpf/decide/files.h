@@ -1,4 +1,4 @@
-/* Judges an open file, by the place where it is now. */
+/* Judges an open file by the path that it has at this moment. */
 #pragma once
 
 #include "decide/paths.h"
@@ -23,7 +23,7 @@ static __always_inline bool is_tun_or_tap(const struct file *file)
 	       driver->name[2] == 'p' && !driver->name[3];
 }
 
-/* On 6.1 an overlay opens the real file under the path of its own, which was judged already. */
+/* On 6.1 overlayfs opens the real file under the overlay's path, which was judged already. */
 static __always_inline bool is_overlay_real_file(struct cf_tag *tag, const struct file *file)
 {
 	return number_of(tag, file->f_inode) != number_of(tag, file->f_path.dentry->d_inode);
@@ -40,7 +40,8 @@ static __always_inline bool opens_backing_file(struct cf_tag *tag, const struct 
 		       number_of(tag, bpf_get_current_task_btf()->real_cred);
 }
 
-/* To read or write such a file, or the image of an EROFS, the kernel borrows its credentials. */
+/* To read or write a backing file, or an EROFS image, the kernel borrows that file's credentials.
+ */
 static __always_inline bool uses_backing_file(struct cf_tag *tag, const struct file *file)
 {
 	const struct task_struct *task = bpf_get_current_task_btf();
@@ -75,7 +76,7 @@ static __always_inline int judge_opened(struct cf_tag *tag, const struct file *f
 	return require(tag, CF_NET_RAW);
 }
 
-/* For any use of a descriptor that is not a socket. `reads` is whether it could take input. */
+/* Judges any use of a descriptor but a socket. `reads` is whether the use could consume input. */
 static __always_inline int judge_file(struct cf_tag *tag, const struct file *file, __u32 classes,
 				      bool reads)
 {
@@ -86,7 +87,7 @@ static __always_inline int judge_file(struct cf_tag *tag, const struct file *fil
 		return 0;
 	open_file_query(tag, file, ownership_of(tag, file->f_inode));
 	tag->query.constraints.foreign_terminal = foreign;
-	if (is_character_device(file, CF_PTMX_DEVICE)) /* Another's master: our own are exempt. */
+	if (is_character_device(file, CF_PTMX_DEVICE)) /* Our own pty masters were exempt above. */
 		return refuse_place(tag, classes & CLASS_BIT(CF_FS_READ) ? CF_FS_READ : CF_FS_WRITE,
 				    CF_ISOLATION);
 	return judge_opened(tag, file, classes);

@@ -21,7 +21,9 @@ static __always_inline __u64 network_of(__u64 socket)
 	return BPF_CORE_READ((struct sock *)socket, __sk_common.skc_net.net, net_cookie);
 }
 
-/* Not for a child sandbox, which shares the namespace and must not reach its parent's servers. */
+/* A child sandbox does not get this: it shares the namespace, and must not reach its parent's
+ * servers.
+ */
 __noinline int is_own_loopback(const struct cf_tag *tag)
 {
 	const struct cf_sandbox *sandbox = tag ? sandbox_of(tag) : NULL;

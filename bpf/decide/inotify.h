@@ -1,11 +1,11 @@
-/* Events carry the names in a directory, so reading them takes fs:read on all that is watched. */
+/* inotify events carry file names, so reading them takes fs:read on everything that is watched. */
 #pragma once
 
 #include "decide/any_mount.h"
 
 static __always_inline bool is_inotify(const struct file *file)
 {
-	const __u64 inotify = 0x00796669746f6e69; /* Its name, as one word. */
+	const __u64 inotify = 0x00796669746f6e69; /* "inotify", as one word. */
 	__u64 name = 0;
 
 	if (BPF_CORE_READ(file, f_inode, i_sb, s_magic) != ANON_INODE_FS_MAGIC)
@@ -36,7 +36,7 @@ static __always_inline __u64 any_dentry_of(const struct inode *inode)
 	return (__u64)CONTAINER_OF(alias, struct dentry, d_alias);
 }
 
-/* After a decision that allowed something: when time alone could end that. */
+/* After a decision that allowed something: the boot time at which that verdict expires. */
 static __always_inline __u64 end_of_answer(const struct cf_tag *tag)
 {
 	const struct cf_query *query = &tag->query;
@@ -58,8 +58,8 @@ struct watch_walk {
 	__u64 has_narrowed;
 };
 
-/* A watch keeps its inode in memory, but not its name. Without one it can't be judged, and passes
- * only if nothing has been taken from the reader since it last passed.
+/* Moves on to the next watch. A watch keeps its inode in memory, but not its dentry. Without one it
+ * can't be judged, and passes only if the reader has lost no fs:read since it last passed.
  */
 static __always_inline long next_watch(struct watch_walk *walk)
 {
@@ -75,7 +75,7 @@ static __always_inline long next_watch(struct watch_walk *walk)
 		query->cursor = 0;
 		return 1;
 	}
-	/* A watch that was removed under us leads to itself. */
+	/* A watch that was removed meanwhile points to itself, and the walk starts again. */
 	query->cursor = !next || (__u64)next == query->cursor ? (__u64)walk->head : (__u64)next;
 	if (!inode || (!dentry && !walk->has_narrowed))
 		return 0;
@@ -89,7 +89,7 @@ static __always_inline long next_watch(struct watch_walk *walk)
 	return 0;
 }
 
-/* As decide_on_any_mount for each watch, in one loop: a program can have only 8 frames. */
+/* Does decide_on_any_mount for each watch, in one loop, since a program has only 8 stack frames. */
 static long judge_watch(__u32 index, struct watch_walk *walk)
 {
 	struct cf_tag *tag = walk->tag;
@@ -108,7 +108,7 @@ static long judge_watch(__u32 index, struct watch_walk *walk)
 	return 0;
 }
 
-/* For an open query. If not, that holds the denial. */
+/* The query must be open. If this returns false, the query holds the denial. */
 __noinline int are_watches_allowed(struct cf_tag *tag, __u64 file)
 {
 	const struct fsnotify_group *group = BPF_CORE_READ((struct file *)file, private_data);
@@ -124,7 +124,7 @@ __noinline int are_watches_allowed(struct cf_tag *tag, __u64 file)
 	state = (struct cf_file_state){tag->handle, READ_ONCE(account->reading_narrowed),
 				       READ_ONCE(account->brief_watches)};
 	if (binding && binding->suspended) {
-		walk.has_narrowed = true; /* Only while that lasts. */
+		walk.has_narrowed = true; /* A suspension leaves no mark in the account. */
 	} else if (known && known->handle == state.handle) {
 		walk.has_narrowed = known->reading_narrowed != state.reading_narrowed ||
 				    has_passed(known->until);
@@ -145,7 +145,7 @@ __noinline int are_watches_allowed(struct cf_tag *tag, __u64 file)
 		return false;
 	}
 	state.until = tag->query.until;
-	if (state.reading_narrowed > tag->query.fence) /* It is only staged. */
+	if (state.reading_narrowed > tag->query.fence) /* That commit is only staged. */
 		return true;
 	if (known)
 		bpf_map_update_elem(&cf_file_states, &file, &state, BPF_EXIST);

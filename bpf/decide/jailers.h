@@ -1,4 +1,6 @@
-/* A task that builds namespaces first is tagged at once, and enforced from one exec on. */
+/* A jailer has to set up namespaces before it runs its program. So it is tagged at once, but its
+ * enforcement is deferred until it executes that program.
+ */
 #pragma once
 
 #include "decide/files.h"
@@ -12,8 +14,8 @@ static __always_inline void describe_program(struct cf_awaited *program, const s
 	program->inode = identify(inode);
 }
 
-/* Nothing can load a stricter filter now, so what keeps the task from mounting is that it lacks the
- * privilege, and no_new_privs.
+/* A stricter seccomp filter can't be loaded at this point. All that keeps the task from mounting is
+ * no_new_privs and that it has dropped the privilege.
  */
 static __always_inline bool is_too_privileged(void)
 {
@@ -59,9 +61,10 @@ __noinline int is_awaited(const struct cf_tag *tag, __u64 file)
 		found.program.name[1] == tag->awaited.name[1]);
 }
 
-/* For a file that a dormant task opens. Returns 0 or a denial. In a jail any program counts, since
- * the awaited one may have another name there, or have been swapped by the sandbox. So it does in
- * other mounts than the host's, once the privileges are gone.
+/* For a file that a deferred task opens: starts enforcement if this executes the awaited program.
+ * Returns 0 or a negative errno. In a jail any program counts, since the awaited one may have
+ * another name there, or have been swapped by the sandbox. The same goes for a mount namespace
+ * other than the host's, once the task has dropped its privileges.
  */
 static __always_inline int enforce_if_awaited(struct cf_tag *tag, const struct file *file)
 {

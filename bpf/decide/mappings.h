@@ -3,10 +3,12 @@
 
 #include "decide/files.h"
 
-/* In cf_file_states. Where there is only the address of a file, its owner can't be looked up. */
+/* Marks, in cf_file_states, a mapped file in /dev/shm that the sandbox did not create. Later checks
+ * have only the file's address, with which they can't look up its owner.
+ */
 #define NOT_OWN_MEMORY CF_NEVER
 
-/* For a shared mapping that could be written. Returns false if there is no room to note it. */
+/* Notes a shared mapping that could be written. Returns false if the table is full. */
 static __always_inline bool note_mapping(struct cf_tag *tag, const struct file *file)
 {
 	struct cf_file_state state = {};
@@ -35,8 +37,8 @@ static __always_inline int refuse_mapping(struct cf_tag *tag, const struct file 
 	return refuse_place(tag, CF_FS_WRITE, CF_LIMIT);
 }
 
-/* Points an open query at a mapped file, unless that needs no capability. An overlay maps the real
- * file, which is judged under the path that the task opened.
+/* Sets the query's path to a mapped file's, and returns false if that needs no capability.
+ * overlayfs maps the real file, which is judged under the path that the task opened.
  */
 __noinline int set_path_to_mapped(struct cf_tag *tag, __u64 address)
 {

@@ -1,4 +1,4 @@
-/* Rename and link. Paths name places, so moving a file could change what may be done with it. */
+/* Rename and link. Rules go by path, so moving a file could change what may be done with it. */
 #pragma once
 
 #include "decide/paths.h"
@@ -22,8 +22,8 @@ static __always_inline const struct inode *inode_at_end(const struct cf_tag *tag
 	return BPF_CORE_READ(dentry, d_inode);
 }
 
-/* After a question about the destination of a directory. The trie is shared, so this may mistake
- * another sandbox's scope for one of ours, which errs on the side of refusing.
+/* Whether, after a decision on a directory's destination, a scope may lie beneath it. All sandboxes
+ * share the trie, so this may take another's scope for ours, which errs on the side of refusing.
  */
 static __always_inline bool may_have_scope_beneath(const struct cf_tag *tag, enum cf_class cls)
 {
@@ -52,8 +52,8 @@ static __always_inline bool would_expose(struct cf_tag *tag, __u32 from, enum cf
 	set_path_to_end(tag, from, WHOLE_TREE);
 	if (decide_path(tag, cls) == CF_ALLOWED && !(directory && tag->query.capability_names))
 		return false;
-	/* A capability that excludes names hides files that no hook can look for. They stay hidden
-	 * under one that excludes the same names.
+	/* A capability that excludes names may hide files anywhere in the tree, and a hook can't
+	 * search for them. They stay hidden only under a capability that excludes the same names.
 	 */
 	names = tag->query.reason == CF_ALLOWED ? tag->query.capability_names : 0;
 	set_path_to_end(tag, !from, ITSELF);
@@ -75,7 +75,7 @@ static __always_inline bool would_expose(struct cf_tag *tag, __u32 from, enum cf
 	return reachable || (tag->query.hidden && !stays_hidden);
 }
 
-/* Whether an end may be written, with all beneath it, and none of that is hidden from reading. */
+/* Whether one end's whole tree may be written, and has nothing that is hidden from reading. */
 __noinline int is_movable(struct cf_tag *tag, __u32 end)
 {
 	if (!tag)
@@ -90,8 +90,8 @@ __noinline int is_movable(struct cf_tag *tag, __u32 end)
 	       (decide_path(tag, CF_FS_READ) == CF_ALLOWED || !tag->query.hidden);
 }
 
-/* Whether the move would give the query's subject any access that it lacks. fs:exec has no say: a
- * program that can be read can be copied.
+/* Whether the move would give the query's subject any access that it lacks. fs:exec is left out,
+ * since a program that can be read can be copied.
  */
 __noinline int exposes(struct cf_tag *tag, __u32 from)
 {
@@ -108,7 +108,7 @@ __noinline int exposes(struct cf_tag *tag, __u32 from)
 		would_expose(tag, from, CF_UNIX_CONNECT, type == S_IFDIR));
 }
 
-/* Makes the query about the next sandbox above, if there is one that does not hold everything. */
+/* Makes the query about the subject's parent, unless there is none or that one is learning. */
 __noinline int ask_parent(struct cf_tag *tag)
 {
 	const struct cf_sandbox *parent;
@@ -124,7 +124,7 @@ __noinline int ask_parent(struct cf_tag *tag)
 	return true;
 }
 
-/* An agent must not get from a child of its own a move that it may not make itself. */
+/* An agent must not be able to have its child make a move that it may not make itself. */
 static __always_inline bool exposes_to_ancestor(struct cf_tag *tag, __u32 from)
 {
 	bool exposed = false;
@@ -137,7 +137,7 @@ static __always_inline bool exposes_to_ancestor(struct cf_tag *tag, __u32 from)
 	return exposed;
 }
 
-/* For the file at tag->ends[from] getting the name at the other end. */
+/* Judges giving the file at tag->ends[from] the name at the other end. */
 static __always_inline int judge_move(struct cf_tag *tag, __u32 from)
 {
 	if (!is_movable(tag, from) || !is_movable(tag, !from) || exposes(tag, from) ||

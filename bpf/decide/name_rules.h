@@ -1,5 +1,5 @@
-/* The keys of the rules that go by the text of a name: exact names and patterns, which exclude at
- * any depth, and prefixes, which allow in one folder.
+/* Produces the look-up keys for rules that go by the text of a name: exact names and patterns,
+ * which exclude at any depth, and prefixes, which allow within one folder.
  */
 #pragma once
 
@@ -20,7 +20,8 @@ static __always_inline enum next_key set_key(struct cf_cursor *cursor, __u16 lev
 	return KEY_SET;
 }
 
-/* The next lengths that fit the name, of a pattern or else of a prefix. Returns the level to try.
+/* Tries the next rule that gives the lengths of a pattern or a prefix. If those fit the name,
+ * returns the level of the key to look up, and otherwise 0.
  */
 static __always_inline __u16 next_lengths(struct cf_cursor *cursor, struct text *text)
 {
@@ -42,7 +43,8 @@ static __always_inline __u16 next_lengths(struct cf_cursor *cursor, struct text 
 	return is_prefix ? CF_LEVEL_PREFIX : CF_LEVEL_PATTERN;
 }
 
-/* Climbs one step, and returns a level if the owner might exclude the name there. */
+/* Steps up the path, and returns CF_LEVEL_NAME if the owner might exclude the name that it passed.
+ */
 static __always_inline __u16 next_excluded(struct cf_query *query, struct cf_cursor *cursor,
 					   struct text *text)
 {
@@ -66,7 +68,9 @@ static __always_inline __u16 next_excluded(struct cf_query *query, struct cf_cur
 	return CF_LEVEL_NAME;
 }
 
-/* Climbs the path and the trie together. An edge that leaves part of a name leads to no folder. */
+/* Steps up the path and the trie together, to find each folder that may hold a prefix rule. A node
+ * in the middle of a long name is not a folder.
+ */
 static __always_inline enum next_key next_folder(struct cf_cursor *cursor)
 {
 	const struct cf_rule *edge = rule_at(cursor->folder);
@@ -91,7 +95,7 @@ static __always_inline enum next_key next_folder(struct cf_cursor *cursor)
 	return KEY_NOT_YET;
 }
 
-/* Takes one step, after which the cursor may have a chain to search. */
+/* Takes one step of the search by name, after which the cursor may have a hash chain to follow. */
 __noinline int next_by_name(struct cf_query *query, struct cf_cursor *cursor)
 {
 	struct text text = {};

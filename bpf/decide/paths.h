@@ -1,14 +1,14 @@
-/* Asks the shared decision about a path. */
+/* Makes the shared decision for a path, and repeats it if a rename races with it. */
 #pragma once
 
 #include "decide/require.h"
 #include "decide/special_files.h"
 #include "path/trie.h"
 
-/* Only renames of the file or of a directory above it use up a try. */
+/* Only a rename of the file, or of a directory above it, uses up a try. */
 #define MAX_TRIES 64
 
-/* Points an open query at a path. */
+/* Makes the path at `start` the object of an open query. */
 static __always_inline void set_path(struct cf_tag *tag, struct cf_step start,
 				     enum cf_ownership ownership)
 {
@@ -48,7 +48,9 @@ static __always_inline bool is_in_shm(const struct cf_place *place)
 	return node == config->shm_node;
 }
 
-/* The answer for a located path, unless it takes the shared decision, which gives CF_LIMIT here. */
+/* The daemon's folders are refused, and a sandbox's own shared memory is allowed, whatever the
+ * rules say. For any other located path this returns CF_LIMIT, meaning that decide() must answer.
+ */
 __noinline enum cf_reason decide_without_rules(const struct cf_tag *tag, enum cf_class cls)
 {
 	const struct cf_place *place;
@@ -64,7 +66,7 @@ __noinline enum cf_reason decide_without_rules(const struct cf_tag *tag, enum cf
 	return CF_LIMIT;
 }
 
-/* Whether the path is still where it was located. */
+/* Whether no rename or mount has changed the path since locate_path. */
 __noinline int path_is_unchanged(struct cf_tag *tag)
 {
 	const struct cf_config *config = entry_at(&cf_config, 0);
@@ -82,7 +84,7 @@ __noinline int path_is_unchanged(struct cf_tag *tag)
 	return place->located;
 }
 
-/* Answers for the query's path, as decide() does. */
+/* As decide(), for the query's path, and with the rules for special files. */
 __noinline enum cf_reason decide_path(struct cf_tag *tag, enum cf_class cls)
 {
 	const enum treatment treatment = treatment_of(tag, cls);
@@ -121,7 +123,7 @@ static __always_inline int require_path(struct cf_tag *tag, enum cf_class cls)
 	return decide_path(tag, cls) == CF_ALLOWED ? 0 : deny_place(tag);
 }
 
-/* `classes` is a sum of CLASS_BIT(). */
+/* Returns 0 or a negative errno. `classes` is a mask of CLASS_BIT(). */
 __noinline int require_all(struct cf_tag *tag, __u32 classes)
 {
 	if (!tag)
@@ -133,8 +135,8 @@ __noinline int require_all(struct cf_tag *tag, __u32 classes)
 	return 0;
 }
 
-/* For a hook that allows a call because some other access is denied. That denial may have been only
- * for want of an answer.
+/* For a hook that allows a call because some other access is denied. If that denial was only a
+ * search that gave up, the call is refused with `limit`.
  */
 static __always_inline int allow_if_sure(struct cf_tag *tag)
 {

@@ -1,4 +1,4 @@
-/* Turns a decision into an errno and a record. The errno never depends on the record. */
+/* Decides on an object that is not a path, and turns the result into a hook's return value. */
 #pragma once
 
 #include "cache/endpoints.h"
@@ -7,8 +7,9 @@
 #include "report/deny.h"
 #include "report/learning.h"
 
-/* A call that can block leaves in the tag what it was allowed on, so that the daemon can interrupt
- * it if that is taken away. Its hook starts with begin_use, and ends with one of the other two.
+/* A call that can block leaves in the tag what it was allowed to use, so that the daemon can
+ * interrupt it if that is revoked. Its hook starts with begin_use, and ends with end_use or
+ * end_file_use.
  */
 static __always_inline void begin_use(struct cf_tag *tag)
 {
@@ -36,7 +37,7 @@ static __always_inline int end_file_use(struct cf_tag *tag, const struct file *f
 	return verdict;
 }
 
-/* For any object but a place. */
+/* Returns 0 or a negative errno. Not for a path or an abstract name. */
 __noinline int require(struct cf_tag *tag, enum cf_class cls)
 {
 	bool is_endpoint;

@@ -83,8 +83,8 @@ __noinline int judge_control_messages(struct cf_tag *tag, __u64 message)
 }
 
 /* Where a TCP connection to 0.0.0.0 or [::] leads depends on the socket's own address and device.
- * Another thread could set those between the hook and the handshake, so a socket may do one or the
- * other, and whichever comes second is refused.
+ * Another thread could set those between the hook and the handshake. So a socket may either choose
+ * its source or connect to such an address, and whichever comes second is refused.
  */
 enum route_choice {
 	CHOSE_SOURCE = 1,

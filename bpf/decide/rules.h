@@ -1,4 +1,6 @@
-/* Finds the rules of one owner that cover the object of a query. */
+/* Finds the rules that cover a query's object, among those of one owner: a sandbox's grants, a
+ * capability's exceptions, or a ceiling's allow and deny rules.
+ */
 #pragma once
 
 #include "decide/name_rules.h"
@@ -32,7 +34,9 @@ static __always_inline bool is_in_trie(const struct cf_query *query)
 	return query->object.kind == CF_OBJECT_PATH || query->object.kind == CF_OBJECT_ABSTRACT;
 }
 
-/* Where case is ignored, any exclusion might be another name for the object. */
+/* The node beneath which any exclusion counts as a match, or 0. That is so when the whole tree is
+ * asked about, and in a directory that ignores case, where it might be another name for the object.
+ */
 static __always_inline __u32 node_to_search_beneath(const struct cf_query *query)
 {
 	const struct cf_place *place = &query->place;
@@ -81,7 +85,7 @@ static __always_inline void start_search(const struct cf_query *query, struct cf
 	cursor->levels[2] = READ_ONCE(summary->levels[2]) & (ipv6 ^ ~1ULL);
 }
 
-/* Sets the key to the next node at or above the object, and after those to each of its names. */
+/* Sets the key to the next trie node at or above the object. After the last come the names. */
 static __always_inline enum next_key next_place(struct cf_cursor *cursor)
 {
 	const __u32 node = cursor->node;
@@ -121,10 +125,10 @@ static __always_inline enum next_key next_network(const struct cf_query *query,
 	return KEY_SET;
 }
 
-/* Looks at one more entry, and returns its index if it covers the object.
+/* Looks at one more rule, and returns its index if it covers the object.
  *
- * Like every function here that is not static, it is verified once for any arguments, not once
- * for each path that reaches it. That is also why it must check its pointers.
+ * Like every function here that is not static, it is verified once for any arguments, not once for
+ * each path that reaches it. That is also why it must check its pointers.
  */
 __noinline __u32 advance_cursor(struct cf_query *query, struct cf_cursor *cursor)
 {
@@ -153,7 +157,9 @@ __noinline __u32 advance_cursor(struct cf_query *query, struct cf_cursor *cursor
 	return port >= rule->first_port && port <= rule->last_port ? index : 0;
 }
 
-/* The same, with the steps that advance leaves out: a program can have only 8 frames. */
+/* As advance_cursor, with the search by name. That is called from here to save a stack frame, of
+ * which a program has only 8.
+ */
 static __always_inline __u32 next_rule(struct cf_query *query, struct cf_cursor *cursor)
 {
 	const __u32 index = advance_cursor(query, cursor);
@@ -175,7 +181,7 @@ static long collect_match(__u32 step, struct loop *loop)
 	return query->rules.done ? 1 : 0;
 }
 
-/* Which kinds of rule cover the object, among those of one owner. */
+/* Returns the MATCH_ bits of one owner's rules that cover the object. */
 static __always_inline __u32 match_rules(struct cf_tag *tag, enum cf_owner kind, __u32 owner,
 					 const struct cf_summary *summary)
 {

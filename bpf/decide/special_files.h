@@ -1,4 +1,4 @@
-/* The files that a path alone does not settle: the kernel's own, /proc, ptys and devices. */
+/* The files for which the path alone does not decide: the kernel's own, /proc, ptys and devices. */
 #pragma once
 
 #include "state/terminals.h"
@@ -48,10 +48,10 @@ static __always_inline const struct pid *pid_of_proc_entry(const struct dentry *
 	return inode ? BPF_CORE_READ(entry, pid) : NULL;
 }
 
-/* It sets the nice value of the whole session, which has tasks outside. */
+/* Writing /proc/PID/autogroup sets the nice value of the whole session, which has tasks outside. */
 static __always_inline bool is_autogroup(const struct dentry *dentry)
 {
-	const __u64 autogrou = 0x756f72676f747561; /* Its name's first word. */
+	const __u64 autogrou = 0x756f72676f747561; /* The name's first 8 bytes. */
 	__u64 word = 0;
 
 	bpf_probe_read_kernel(&word, sizeof(word), BPF_CORE_READ(dentry, d_name.name));

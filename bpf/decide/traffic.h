@@ -1,4 +1,4 @@
-/* Which class a socket needs, and the judging of traffic on one that is already open. */
+/* Says which class a socket needs, and judges reads and writes on one that is already open. */
 #pragma once
 
 #include "decide/endpoints.h"
@@ -10,8 +10,7 @@ enum socket_kind {
 	SOCKET_UDP,
 	SOCKET_RAW,
 	SOCKET_UNIX,
-	SOCKET_ROUTE, /* What libc needs of netlink. The launcher drops the right to change things.
-		       */
+	SOCKET_ROUTE, /* libc needs it. The launcher drops the right to change routes. */
 	SOCKET_OTHER,
 };
 
@@ -60,7 +59,7 @@ static __always_inline int judge_kind_of(struct cf_tag *tag, const struct sock *
 	return judge_kind(tag, sk->__sk_common.skc_family, sk->sk_type, sk->sk_protocol);
 }
 
-/* Starts a query about an endpoint, which the caller then fills in. require finds its binding. */
+/* Starts a query about an endpoint, which the caller fills in. require() finds the binding. */
 static __always_inline struct cf_endpoint *open_endpoint_query(struct cf_tag *tag,
 							       const struct sock *sk)
 {
@@ -83,7 +82,7 @@ static __always_inline int require_local_end(struct cf_tag *tag, const struct so
 	return require(tag, CF_NET_BIND);
 }
 
-/* An accepted connection lives by its listener's address, and any other by its peer's. */
+/* An accepted connection is judged by its listener's address, and any other by its peer's. */
 static __always_inline int judge_stream(struct cf_tag *tag, const struct socket *sock,
 					const struct sock *sk)
 {
@@ -108,8 +107,8 @@ static __always_inline int judge_stream(struct cf_tag *tag, const struct socket 
 	return require(tag, CF_NET_BIND);
 }
 
-/* With no peer, a socket on a port of its own choosing is a server. One on a port that the kernel
- * chose waits for answers, and lives by the last address that it sent to.
+/* A socket with no peer is judged as a server if it chose its own port. If the kernel chose the
+ * port, the socket is waiting for answers, and is judged by the last address that it sent to.
  */
 static __always_inline int judge_datagram_receive(struct cf_tag *tag, const struct socket *sock,
 						  const struct sock *sk)

@@ -31,7 +31,7 @@ enum daemon_socket {
 	AGENT_SOCKET,
 };
 
-/* Which of the daemon's sockets this is: its listener, or one accepted from it. */
+/* Which of the daemon's sockets `server` is, or was accepted from. */
 __noinline enum daemon_socket daemon_socket_of(__u64 server)
 {
 	const struct inode *inode =
@@ -70,8 +70,8 @@ static __always_inline bool has_chosen_name(const struct unix_sock *sk)
 	return name && !is_autobind_name((__u64)name);
 }
 
-/* What is left of a server that has closed no longer has a place. The data that it sent lives by
- * the capability that made the connection.
+/* A server that has closed no longer has a path. The data that it left unread is judged by the
+ * capability that allowed the connection.
  */
 __noinline int judge_closed_server(struct cf_tag *tag, __u32 slot, __u64 id, bool leased)
 {
@@ -85,7 +85,7 @@ __noinline int judge_closed_server(struct cf_tag *tag, __u32 slot, __u64 id, boo
 	set_object(tag, CF_OBJECT_UNIX_SOCKET, 0, 0, 0);
 	query->cls = CF_UNIX_CONNECT;
 	query->capability = id;
-	tag->used_classes &= UNDECIDED; /* Nothing more can come from it. */
+	tag->used_classes &= UNDECIDED; /* This call can't block. */
 	query->reason = id && capability && capability->id == id
 				? capability_reason(query, capability, leased)
 				: CF_NO_CAPABILITY;
@@ -99,7 +99,7 @@ __noinline int judge_closed_server(struct cf_tag *tag, __u32 slot, __u64 id, boo
 
 #define SERVER_CLOSED 1
 
-/* For a socket that has a name. Returns 0, a denial, or SERVER_CLOSED. */
+/* Judges reaching a socket that has a name. Returns 0, a negative errno, or SERVER_CLOSED. */
 __noinline int judge_server(struct cf_tag *tag, __u64 address)
 {
 	const struct unix_sock *server = (const struct unix_sock *)address;
@@ -139,7 +139,7 @@ static __always_inline int refuse_for_lack_of_room(struct cf_tag *tag)
 	return refuse_object(tag, CF_LIMIT, EPERM);
 }
 
-/* A socket becomes ours when we give it a name, or accept it from a listener of ours. */
+/* A sandbox owns a socket once it names it, or accepts it from one of its own listeners. */
 static __always_inline int judge_unix_bind(struct cf_tag *tag, const struct socket *sock,
 					   const struct sock *sk)
 {
@@ -169,7 +169,8 @@ static __always_inline int judge_unix_accept(struct cf_tag *tag, const struct so
 	return 0;
 }
 
-/* Free: our own connections, what was handed over, and pairs, which have no names. */
+/* No capability is needed for the sandbox's own connections, handed-over sockets or socket pairs.
+ */
 static __always_inline int judge_unix_traffic(struct cf_tag *tag, const struct socket *sock,
 					      const struct sock *sk)
 {
@@ -192,8 +193,8 @@ static __always_inline int judge_unix_traffic(struct cf_tag *tag, const struct s
 	if (!peer || (!has_chosen_name(peer) && !(state && state->connected_by))) {
 		if (!has_chosen_name(self) || has_made(tag, state))
 			return 0;
-		return refuse(tag, CF_OBJECT_UNIX_SOCKET, 0,
-			      0); /* The server's end, from outside. */
+		/* This is the server's end of a connection, passed in from outside. */
+		return refuse(tag, CF_OBJECT_UNIX_SOCKET, 0, 0);
 	}
 	verdict = judge_server(tag, (__u64)peer);
 	if (verdict != SERVER_CLOSED)

@@ -1,8 +1,8 @@
-/* A CID speaks for the sandbox that it is bound to, so a VMM may run a guest only under its own.
+/* The broker takes a guest's CID as proof of its sandbox, so a VMM may use only its own CID.
  *
- * The request that sets a CID has it in memory, where another thread could change it after any
- * check. So a device gets one such request, and the check that counts is of the CID that it really
- * has, when it is started.
+ * The ioctl that sets a CID passes it in user memory, where another thread could change it after
+ * any check. So a device gets only one such ioctl, and the check that counts comes when the device
+ * is started, on the CID that it really has.
  */
 #pragma once
 
@@ -23,7 +23,7 @@ static __always_inline __u32 cid_of_device(__u64 file)
 	return cid;
 }
 
-/* Stopping is the same request as starting, and a device that is closed stops too. */
+/* Stopping is the same ioctl as starting, so it can be refused too. Closing the device stops it. */
 __noinline int judge_vsock_request(struct cf_tag *tag, __u64 file, __u32 request, __u64 argument)
 {
 	const struct cf_sandbox *sandbox = tag ? sandbox_of(tag) : NULL;

@@ -4,7 +4,7 @@
 #include "decide/any_mount.h"
 #include "hooks/hook.h"
 
-/* An overlay makes the same change to its upper layer, with borrowed credentials. */
+/* overlayfs repeats the change on its upper layer, with borrowed credentials. */
 static __always_inline bool acts_for_overlay(void)
 {
 	const struct task_struct *task = (const struct task_struct *)bpf_get_current_task();
@@ -22,7 +22,7 @@ static __always_inline int judge_attributes(struct cf_tag *tag, struct dentry *d
 		       : deny_place(tag);
 }
 
-/* The path hooks judge every other change that comes here. */
+/* Only timestamps are judged here. The path hooks judge changes of mode, owner and size. */
 static __always_inline int judge_times(struct cf_tag *tag, struct dentry *dentry,
 				       const struct iattr *changes)
 {
@@ -31,7 +31,7 @@ static __always_inline int judge_times(struct cf_tag *tag, struct dentry *dentry
 	return judge_attributes(tag, dentry, false);
 }
 
-/* The loader takes the one that fits: the hook got its first argument in 6.9. */
+/* The hook gained its first argument in 6.9. The loader picks whichever of these two fits. */
 LSM_HOOK(inode_setattr, void *idmap, struct dentry *dentry, struct iattr *changes)
 {
 	return judge_times(tag, dentry, changes);
@@ -73,8 +73,9 @@ static __always_inline int judge_acl(struct cf_tag *tag, struct dentry *dentry)
 		       : refuse_place(tag, CF_FS_WRITE, CF_ISOLATION);
 }
 
-/* The other namespaces hold labels and privileges, and with a BPF program on this hook 6.1 skips
- * its own check of them. To a sandbox no file system supports those, which cp -a and tar accept.
+/* Only ACLs and user.* may be changed. The other namespaces hold labels and privileges, and with a
+ * BPF program on this hook 6.1 skips its own check of them. They fail as unsupported, which cp -a
+ * and tar accept.
  */
 static __always_inline int judge_named(struct cf_tag *tag, struct dentry *dentry, __u64 name)
 {

@@ -1,4 +1,4 @@
-/* What the kernel itself reports of a sandbox: the filter's refusals, and crashes. */
+/* Watches the kernel's own audit events for a sandbox: seccomp refusals, and crashes. */
 #pragma once
 
 #include "report/records.h"
@@ -11,7 +11,8 @@
 #define HOST_LOG_BURST (200 * SECOND)
 #define ALERT_INTERVAL (SECOND / 100)
 
-/* An earlier daemon's copies of these run too, for a moment, and must then keep quiet. */
+/* During a restart the earlier daemon's copies of these programs run too, and must record nothing.
+ */
 static __always_inline bool is_recorder(void *ctx)
 {
 	const struct cf_config *config = entry_at(&cf_config, 0);

@@ -1,4 +1,4 @@
-/* The programs that the daemon and launchers run by bpf(), and that are attached to nothing. */
+/* The programs that are attached to nothing. The daemon and launchers run them with bpf(). */
 #pragma once
 
 #include "decide/jailers.h"
@@ -66,7 +66,9 @@ int cf_enter(struct cf_launch *arguments)
 	return 0;
 }
 
-/* Returns 0 or an errno. A tagged task can't run it: it can't call bpf() at all. */
+/* Hands one of the caller's descriptors over to a sandbox. Returns 0 or an errno. A tagged task
+ * can't run this, since it can't call bpf() at all.
+ */
 SEC("syscall")
 int cf_hand_over(struct cf_launch *launch)
 {
@@ -88,7 +90,7 @@ int cf_hand_over(struct cf_launch *launch)
 	return error == -EEXIST ? 0 : -error;
 }
 
-/* Tells the daemon how the hooks will know one of its files. Returns 0 or an errno. */
+/* Tells the daemon the inode id and mount of one of its files. Returns 0 or an errno. */
 SEC("syscall")
 int cf_identify(struct cf_identify *request)
 {
@@ -101,7 +103,7 @@ int cf_identify(struct cf_identify *request)
 	return 0;
 }
 
-/* Returns 0 or an errno. */
+/* Finds rename_lock or mount_lock for the daemon, and reads its count. Returns 0 or an errno. */
 SEC("syscall")
 int cf_read_sequence(struct cf_sequence *request)
 {

@@ -37,7 +37,7 @@ int BPF_PROG(cf_file_free, struct file *file)
 	struct cf_file_hint *hint;
 	__u64 address = 0;
 
-	bpf_get_func_arg(ctx, 0, &address); /* As address_of, for less. */
+	bpf_get_func_arg(ctx, 0, &address); /* Cheaper than address_of. */
 	hint = hint_for(address);
 	if (!hint)
 		return 0;

@@ -41,7 +41,7 @@ LSM_HOOK(path_chown, const struct path *path)
 	return judge_entry(tag, path->mnt, path->dentry);
 }
 
-/* Outside the sandbox, such a file would run with its owner's rights. */
+/* A set-uid or set-gid file would run with its owner's rights outside the sandbox. */
 LSM_HOOK(path_chmod, const struct path *path, __u16 mode)
 {
 	open_entry_query(tag, path->mnt, path->dentry);
@@ -51,7 +51,8 @@ LSM_HOOK(path_chmod, const struct path *path, __u16 mode)
 	return require_path(tag, CF_FS_WRITE);
 }
 
-/* NFS and FUSE keep a file that is open under a new name, which no rule would hide. */
+/* When an open file is unlinked, NFS and FUSE keep it under a new name, which no rule would hide.
+ */
 LSM_HOOK_ELSE(keep_pins((struct dentry *)ctx[1]), path_unlink, const struct path *directory,
 	      struct dentry *dentry)
 {
@@ -87,7 +88,7 @@ LSM_HOOK(path_truncate, const struct path *path)
 	return is_exempt(tag, file) ? 0 : judge_entry(tag, path->mnt, path->dentry);
 }
 
-/* The kernel has checked that both ends are on one mount. A free name goes with the file. */
+/* The kernel has checked that both ends are on one mount. A new name gets the file's ownership. */
 static __always_inline void open_move_query(struct cf_tag *tag, const struct vfsmount *mount,
 					    struct dentry *from, struct dentry *to)
 {
@@ -100,7 +101,7 @@ static __always_inline void open_move_query(struct cf_tag *tag, const struct vfs
 
 LSM_HOOK(path_link, struct dentry *from, const struct path *directory, struct dentry *to)
 {
-	/* The link would keep it runnable after its package has replaced it. */
+	/* A link would keep a set-uid program runnable after its package has replaced it. */
 	if (is_set_id(BPF_CORE_READ(from, d_inode, i_mode))) {
 		open_entry_query(tag, directory->mnt, from);
 		return refuse_place(tag, CF_FS_WRITE, CF_ISOLATION);
@@ -124,8 +125,8 @@ LSM_HOOK_ELSE(keep_pins((struct dentry *)ctx[1]) ?: keep_pins((struct dentry *)c
 	return error || !(flags & RENAME_EXCHANGE) ? error : judge_move(tag, 1);
 }
 
-/* A symlink at or above a hidden place would lead its users to a file that is not hidden. So it
- * may go only where a move could put it.
+/* A symlink at or above a hidden path would lead that path's users to a file that is not hidden. So
+ * one may be created only where a rename could put it.
  */
 LSM_HOOK(path_symlink, const struct path *directory, struct dentry *dentry)
 {
@@ -141,8 +142,8 @@ static __always_inline __u32 classes_of_flags(__u64 flags)
 	       (flags & (O_ACCMODE | O_CREAT | O_TRUNC) ? CLASS_BIT(CF_FS_WRITE) : 0);
 }
 
-/* What the current call may do with the file that its path leads to. openat2 has its flags in
- * memory, where they could change.
+/* The classes that the current system call may need on the file that its path leads to. openat2 has
+ * its flags in user memory, where they could change, so it counts as reading and writing.
  */
 __noinline __u32 classes_of_lookup(void)
 {
@@ -162,8 +163,8 @@ __noinline __u32 classes_of_lookup(void)
 		       : 0;
 }
 
-/* A rule on a name also holds for a link of that name, whose target it would not cover. Following
- * one takes no grant, so only an exception or a deny rule stands in the way.
+/* A rule on a name also holds for a symlink of that name, although it does not cover the target.
+ * Following a link takes no grant, so only an exception or a deny rule can refuse it.
  */
 __noinline int is_link_hidden(struct cf_tag *tag, __u64 mount, __u64 dentry, enum cf_class cls)
 {
@@ -186,7 +187,7 @@ __noinline int is_link_hidden(struct cf_tag *tag, __u64 mount, __u64 dentry, enu
 	return decide_path(tag, cls) != CF_ALLOWED && (tag->query.hidden || tag->query.gave_up);
 }
 
-/* Until it has followed the link, the look-up stands in the link's folder. */
+/* At this point the kernel's path look-up is still in the link's folder, which gives the mount. */
 LSM_HOOK(inode_follow_link, struct dentry *dentry)
 {
 	const struct vfsmount *mount = bpf_get_current_task_btf()->nameidata->path.mnt;

@@ -18,7 +18,7 @@ static __always_inline int as_verdict(int result)
 	return wide > 0 ? -EPERM : wide;
 }
 
-/* A jailer that never executes its program must not leave what it runs unenforced for good. */
+/* Deferral has a deadline, or a jailer that never executes its program would stay unenforced. */
 __noinline int deferral_has_expired(const struct cf_tag *tag)
 {
 	const struct cf_account *account = tag ? account_of(tag) : NULL;
@@ -37,13 +37,15 @@ static __always_inline bool is_deferred(struct cf_tag *tag)
 	return false;
 }
 
-/* Defines an LSM program whose body runs only for tagged tasks, and gets their `tag`. */
+/* Defines the program cf_HOOK. Its body runs only for enforced tasks, gets their `tag` and the
+ * hook's first arguments, and returns 0 or a negative errno.
+ */
 #define LSM_HOOK(hook, args...) DEFINE_HOOK(is_deferred(tag), 0, hook, ##args)
-#define LSM_HOOK_UNLESS(skipped, hook, args...) DEFINE_HOOK(skipped, 0, hook, ##args)
-/* With a verdict for the tasks that are not enforced. */
+#define LSM_HOOK_EVEN_DEFERRED(hook, args...) DEFINE_HOOK(false, 0, hook, ##args)
+/* The same, where `otherwise` is the verdict for tasks that are not enforced. */
 #define LSM_HOOK_ELSE(otherwise, hook, args...)                                                    \
 	DEFINE_HOOK(is_deferred(tag), otherwise, hook, ##args)
-/* For a call that can block on a socket. */
+/* The same, for a call that can block on a socket, which the daemon may have to interrupt. */
 #define BLOCKING_LSM_HOOK(hook, args...)                                                           \
 	static __always_inline int body_of_##hook(struct cf_tag *tag, ##args);                     \
 	DEFINE_PROGRAM(hook, is_deferred(tag), 0,                                                  \

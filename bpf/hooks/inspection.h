@@ -1,8 +1,8 @@
-/* Lets the daemon find what a commit can't reach by itself: a call that is waiting after its hook
- * allowed it, and a shared mapping. Two iterators list them, and cf_inspect judges each afresh.
+/* Lets the daemon find what a commit can't stop by itself: a call that is blocked after its hook
+ * allowed it, and a shared mapping. Two iterators list them, and cf_inspect judges each again.
  *
- * The thread that asks has an entry in cf_inspections. The `batch` of that is a fence value: only
- * sandboxes that have changed since are listed, or whose ancestors have.
+ * The daemon's thread has a tag in cf_inspections, whose `batch` holds a fence value. Only the
+ * sandboxes that have changed since then, or whose ancestors have, are listed.
  */
 #pragma once
 
@@ -72,8 +72,8 @@ int cf_list_calls(struct bpf_iter__task *ctx)
 	return 0;
 }
 
-/* The daemon attaches this for one thread at a time. It first writes a use with no file, since a
- * thread that has gone would otherwise look like one with no such mapping.
+/* The daemon attaches this for one thread at a time. It first writes an entry with no file, since a
+ * thread that has gone would otherwise look like one with no writable mapping.
  */
 SEC("iter/task_vma")
 int cf_list_mappings(struct bpf_iter__task_vma *ctx)
@@ -94,7 +94,7 @@ int cf_list_mappings(struct bpf_iter__task_vma *ctx)
 	return 0;
 }
 
-/* A read or a write of an ordinary file ends by itself. */
+/* A read or a write of a regular file never blocks for long, so it is left to finish. */
 static __always_inline enum cf_reason inspect_file(struct cf_tag *tag, __u64 address, __u64 used)
 {
 	const struct file *file = (const struct file *)address;
@@ -122,7 +122,7 @@ static __always_inline enum cf_reason inspect_file(struct cf_tag *tag, __u64 add
 	return decide(tag, CF_NET_RAW);
 }
 
-/* Asks the other task's last question again. */
+/* Repeats the decision on the other task's last query. */
 static __always_inline enum cf_reason inspect_question(struct cf_tag *tag,
 						       const struct cf_tag *other, __u64 used)
 {
@@ -141,8 +141,8 @@ static __always_inline enum cf_reason inspect_question(struct cf_tag *tag,
 	return decide(tag, take_lowest_bit(&used));
 }
 
-/* Returns a cf_reason. Its arguments are the `task` and the `file` of a cf_use. It is no
- * tracepoint: that is the kind of program that the daemon can run and that can't sleep.
+/* Takes the `task` and `file` of a cf_use, and returns a cf_reason. It is attached to no
+ * tracepoint: raw_tp is just a type of program that the daemon can run and that can't sleep.
  */
 SEC("raw_tp")
 int cf_inspect(struct bpf_raw_tracepoint_args *ctx)

@@ -72,7 +72,7 @@ static __always_inline enum ioctl_kind kind_on_file(__u32 request)
 	return IOCTL_FORBIDDEN;
 }
 
-/* The first two aim SIGIO. The rest load the bridge or VLAN module, for anyone who asks. */
+/* The first two choose who gets SIGIO. The rest load the bridge or VLAN module, for any caller. */
 static __always_inline bool is_forbidden_on_socket(__u32 request)
 {
 	return request == FIOSETOWN || request == SIOCSPGRP || request == SIOCGIFBR ||
@@ -80,7 +80,7 @@ static __always_inline bool is_forbidden_on_socket(__u32 request)
 	       (request >= SIOCBRADDBR && request <= SIOCBRDELIF);
 }
 
-/* FIOASYNC on a terminal can aim SIGIO, as isolation.h says of fcntl. */
+/* FIOASYNC on a terminal sends SIGIO to its foreground group, as O_ASYNC does in file_fcntl. */
 static __always_inline enum ioctl_kind kind_of_ioctl(const struct file *file, __u32 request)
 {
 	const struct inode *inode = file->f_inode;
@@ -119,8 +119,8 @@ static __always_inline int judge_ioctl(struct cf_tag *tag, struct file *file, __
 			  true);
 }
 
-/* A dormant task gets an answer too, since its launcher proves with this that the hooks run. */
-LSM_HOOK_UNLESS(false, file_ioctl, struct file *file, unsigned int request, unsigned long argument)
+/* A deferred task gets an answer too, since its launcher uses it to prove that the hooks run. */
+LSM_HOOK_EVEN_DEFERRED(file_ioctl, struct file *file, unsigned int request, unsigned long argument)
 {
 	const bool deferred = is_deferred(tag);
 	int verdict;

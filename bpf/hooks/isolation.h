@@ -1,4 +1,4 @@
-/* What no capability can grant. */
+/* Hooks on what no capability can grant: bpf(), mounts, and other sandboxes' tasks and IPC. */
 #pragma once
 
 #include "hooks/hook.h"
@@ -17,8 +17,8 @@ LSM_HOOK(bpf)
 	return refuse(tag, CF_OBJECT_BPF, 0, 0);
 }
 
-/* The filter refuses these too, unless a policy allows the calls. The rest of their kind need
- * privileges that the launcher has dropped.
+/* The seccomp filter refuses these too, unless a policy allows the calls. The other calls on mounts
+ * and namespaces need privileges that the launcher has dropped.
  */
 LSM_HOOK(sb_mount)
 {
@@ -36,7 +36,7 @@ static __always_inline int require_inside(struct cf_tag *tag, const struct task_
 	return is_inside(tag, (__u64)task) ? 0 : refuse(tag, CF_OBJECT_TASK, access, task->tgid);
 }
 
-/* With `sender` it comes from a driver, which may have interrupted any task. */
+/* With a `sender` the signal comes from a driver, which may have interrupted any task. */
 LSM_HOOK(task_kill, struct task_struct *task, void *info, int signal, struct cred *sender)
 {
 	return address_of(sender) ? 0 : require_inside(tag, task, CF_TASK_SIGNAL);
@@ -49,7 +49,7 @@ LSM_HOOK(ptrace_access_check, struct task_struct *task, unsigned int mode)
 	return require_inside(tag, task, CF_TASK_TRACE);
 }
 
-/* Here it is the caller that must be inside the other's sandbox. */
+/* Here the caller is the one to be traced, so it must be inside the tracer's sandbox. */
 LSM_HOOK(ptrace_traceme, struct task_struct *parent)
 {
 	const struct cf_tag *tracer = tag_of((__u64)parent);
@@ -71,8 +71,8 @@ ADJUSTMENT_HOOK(task_setioprio)
 ADJUSTMENT_HOOK(task_setscheduler)
 ADJUSTMENT_HOOK(task_movememory)
 
-/* SIGIO is sent later, from wherever the I/O ends, so it is the aiming that is judged. F_SETOWN_EX
- * takes a pointer, whose target could change after the check. A terminal aims it at its
+/* SIGIO is sent later, from wherever the I/O ends, so this judges the choice of who gets it.
+ * F_SETOWN_EX takes a pointer, whose target could change after the check. A terminal chooses its
  * foreground group as soon as O_ASYNC is set.
  *
  * F_SETDELEG on a directory that is only open for reading would hold up every change to it.
@@ -95,7 +95,7 @@ LSM_HOOK(file_fcntl, struct file *file, unsigned int command, unsigned long argu
 	return aims_outside ? refuse(tag, CF_OBJECT_SIGNAL_OWNER, 0, 0) : 0;
 }
 
-/* The daemon asks from the probe's sandbox which objects have outlived their owners. */
+/* Whether a System V object has outlived its sandbox. The daemon asks from the probe's sandbox. */
 __noinline int is_orphan(__u64 object)
 {
 	const __u64 *owner = bpf_map_lookup_elem(&cf_owners, &object);
@@ -104,7 +104,7 @@ __noinline int is_orphan(__u64 object)
 	return owner && *owner && (!sandbox || READ_ONCE(sandbox->destroyed_at) < CF_STAGED);
 }
 
-/* IPC_INFO and its kin name no object. */
+/* `object` is null for IPC_INFO and similar commands. */
 static __always_inline int require_own_ipc(struct cf_tag *tag, const struct kern_ipc_perm *object)
 {
 	const __u64 address = address_of(object);
@@ -116,7 +116,7 @@ static __always_inline int require_own_ipc(struct cf_tag *tag, const struct kern
 
 LSM_HOOK(ipc_permission, struct kern_ipc_perm *object)
 {
-	/* Its errno would be lost, so the probe goes on to the hook on the command. */
+	/* The kernel would replace the errno, so the probe goes on to the shmctl-like hook. */
 	return tag->slot == CF_PROBE_SLOT && is_orphan(address_of(object))
 		       ? 0
 		       : require_own_ipc(tag, object);

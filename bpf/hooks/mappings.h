@@ -1,4 +1,4 @@
-/* A mapping can't be grown, or given more rights, without the class. */
+/* Hooks on memory mappings. Making, growing or adding rights to one takes the file's class. */
 #pragma once
 
 #include "cache/open_files.h"
@@ -18,7 +18,7 @@ LSM_HOOK(file_mprotect, struct vm_area_struct *area, unsigned long asked, unsign
 					     : 0));
 }
 
-/* A process's mappings are in a maple tree, whose pointers have the kind of their node in them. */
+/* A process's mappings are in a maple tree, whose pointers encode the kind of their node. */
 #define MAPLE_KIND(node) ((node) >> 3 & 15)
 #define MAPLE_LEAF 1
 #define MAPLE_WITH_GAPS 3
@@ -29,7 +29,8 @@ struct tree_walk {
 	__u64 address;
 };
 
-/* One slot at a time. A pivot is the last address of its slot, and the last slot in use has none.
+/* Looks at one slot of a node. A pivot is the last address that its slot covers, and the last slot
+ * in use has none.
  */
 static long step_in_tree(__u32 index, struct tree_walk *walk)
 {
@@ -52,8 +53,8 @@ static long step_in_tree(__u32 index, struct tree_walk *walk)
 	return MAPLE_KIND(node) == MAPLE_LEAF || !entry ? 1 : 0;
 }
 
-/* mremap passes no other hook, and this one is not told of the mapping. The caller holds the lock
- * on its mappings, so no helper would look it up, and the tree holds still.
+/* mremap reaches no other hook, and this one is not given the mapping. The caller holds the lock on
+ * its mappings, so no helper can look it up, but the tree can't change while we walk it.
  */
 LSM_HOOK(mmap_addr)
 {

@@ -1,4 +1,6 @@
-/* Judges the opening of a file. */
+/* The hook on open() and execve(). Most files go from judge_open to judge_plain_file, which tries
+ * the cache and then calls decide_path. deny_place records a denial and gives its errno.
+ */
 #pragma once
 
 #include "decide/cached_files.h"
@@ -18,14 +20,14 @@ static __always_inline __u32 classes_to_open(const struct file *file)
 	       (file->f_flags & __FMODE_EXEC ? CLASS_BIT(CF_FS_EXEC) : 0);
 }
 
-/* Whether the look-up may have ended in a link of /proc, and not in the file's own name. */
+/* Whether the path look-up may have ended in a magic link of /proc, such as /proc/self/fd/0. */
 static __always_inline bool has_jumped(void)
 {
 	return bpf_get_current_task_btf()->nameidata->state & ND_JUMPED;
 }
 
-/* After such a jump: whether this is /dev/stdin, stdout or stderr being opened, for no more than
- * the stream that was handed over allows.
+/* After such a link: whether this opens /dev/stdin, stdout or stderr, for no more access than the
+ * stream that was handed over has.
  */
 __noinline int reopens_standard_stream(struct cf_tag *tag, __u32 classes)
 {
@@ -44,12 +46,14 @@ __noinline int reopens_standard_stream(struct cf_tag *tag, __u32 classes)
 	return false;
 }
 
+/* A new pty master, or a reopened standard stream, needs no capability from now on. */
 static __always_inline int keep_as_own(struct cf_tag *tag, const struct file *file)
 {
 	return claim_object(tag, number_of(tag, file)) ? 0
 						       : refuse_place(tag, CF_FS_WRITE, CF_LIMIT);
 }
 
+/* A file that a sandbox creates in /dev/shm belongs to it. */
 static __always_inline int mark_shared_memory(struct cf_tag *tag, const struct file *file)
 {
 	struct cf_config *config = entry_at(&cf_config, 0);
@@ -62,12 +66,12 @@ static __always_inline int mark_shared_memory(struct cf_tag *tag, const struct f
 	if (!state || !config)
 		return refuse_place(tag, CF_FS_WRITE, CF_LIMIT);
 	state->owner = tag->handle;
-	/* Another sandbox may have opened it a moment ago, when it had no owner. */
+	/* Another sandbox may have cached it a moment ago, when it had no owner. */
 	__sync_fetch_and_add(&config->generation, 1);
 	return 0;
 }
 
-/* It is on no path, so no capability can cover it. */
+/* A memfd has no path, so no capability can cover it. */
 static __always_inline int refuse_to_run_memfd(struct cf_tag *tag)
 {
 	open_query(tag);
@@ -77,12 +81,13 @@ static __always_inline int refuse_to_run_memfd(struct cf_tag *tag)
 	return deny(tag, EPERM);
 }
 
+/* Returns 0 or a negative errno. */
 static __always_inline int judge_open(struct cf_tag *tag, const struct file *file)
 {
 	const bool created = file->f_mode & FMODE_CREATED || file->f_flags & __O_TMPFILE;
 	const __u32 classes = classes_to_open(file);
 	const bool jumped = has_jumped();
-	/* Neither root's writes nor those through a mapping clear the bits. */
+	/* Neither root's writes nor those through a mapping clear the set-uid and set-gid bits. */
 	const bool rewrites_set_id =
 		classes & CLASS_BIT(CF_FS_WRITE) && is_set_id(file->f_inode->i_mode);
 	int error;
@@ -106,7 +111,7 @@ static __always_inline int judge_open(struct cf_tag *tag, const struct file *fil
 	return error || !created ? error : mark_shared_memory(tag, file);
 }
 
-LSM_HOOK_UNLESS(false, file_open, struct file *file)
+LSM_HOOK_EVEN_DEFERRED(file_open, struct file *file)
 {
 	if (is_deferred(tag)) {
 		const int error = enforce_if_awaited(tag, file);

@@ -1,4 +1,4 @@
-/* What an untagged task may not do, since it would switch enforcement off. */
+/* Hooks that stop tasks outside any sandbox from switching enforcement off. */
 #pragma once
 
 #include "hooks/hook.h"
@@ -13,7 +13,7 @@ static long find_tasks(__u32 slot, void *unused)
 											       : 0;
 }
 
-/* Without their pins the hooks go with the daemon, and every sandbox's tasks would be free. */
+/* Without their pins the hooks would end with the daemon, and leave every sandbox unconfined. */
 static __always_inline bool are_pins_needed(void)
 {
 	const struct cf_config *config = entry_at(&cf_config, 0);
@@ -25,7 +25,7 @@ static __always_inline bool are_pins_needed(void)
 	return entry_at(&cf_sandboxes, bpf_loop(1 << CF_SLOT_BITS, find_tasks, NULL, 0) - 1);
 }
 
-/* The pin folder, what it holds, and the folders above it. */
+/* Whether this is the pin folder, in it or above it, while the pins are needed. */
 __noinline int is_needed_pin(__u64 address)
 {
 	const struct dentry *dentry = (const struct dentry *)address;

@@ -1,4 +1,4 @@
-/* The socket hooks: net:connect, net:bind and net:raw, and the way to unix.h. */
+/* The socket hooks, for net:connect, net:bind and net:raw. hooks/unix.h has unix:connect. */
 #pragma once
 
 #include "decide/routing.h"
@@ -11,7 +11,7 @@ LSM_HOOK(socket_create, int family, int type, int protocol, int by_kernel)
 {
 	if (by_kernel)
 		return 0;
-	/* Its subflows reach peers that no hook sees. This errno makes programs use TCP instead. */
+	/* MPTCP's subflows reach peers that no hook sees. This errno makes programs use TCP. */
 	if ((family == AF_INET || family == AF_INET6) && protocol == IPPROTO_MPTCP) {
 		set_object(tag, CF_OBJECT_SOCKET, family, type, protocol);
 		return refuse_object(tag, CF_ISOLATION, EPROTONOSUPPORT);
@@ -26,7 +26,9 @@ static __always_inline bool has_endpoints(const struct sock *sk)
 	return kind == SOCKET_TCP || kind == SOCKET_UDP;
 }
 
-/* Tells the daemon whose socket this is. One that has a peer already may be another's. */
+/* Tells the daemon which sandbox this socket is from, unless it is connected already: then it may
+ * be another sandbox's.
+ */
 static __always_inline int connect_to_proxy(struct cf_tag *tag, const struct socket *sock,
 					    struct sock *sk)
 {
@@ -49,9 +51,9 @@ static __always_inline int connect_to_proxy(struct cf_tag *tag, const struct soc
 	return 0;
 }
 
-/* For a new peer, already in the query. An accepted socket lives by its listener's address for
- * good, so it may get none, and one that has called the proxy may get no other. One that was handed
- * over is from then on like any other.
+/* Judges the new peer that is in the query. An accepted socket is always judged by its listener's
+ * address, so it may get no new peer. One that has connected to the proxy may get no other. One
+ * that was handed over loses its exemption.
  */
 static __always_inline int require_new_peer(struct cf_tag *tag, const struct socket *sock,
 					    struct sock *sk)
@@ -165,7 +167,7 @@ BLOCKING_LSM_HOOK(socket_accept, struct socket *sock, struct socket *accepted)
 	return exempt ? 0 : require_local_end(tag, sk);
 }
 
-/* For the address of a datagram or of a Fast Open, already in the query. Where an unspecified one
+/* For the address of a datagram or of a Fast Open, already in the query. Where 0.0.0.0 or [::]
  * leads depends on options that another thread could change after this check.
  */
 static __always_inline int refuse_if_unspecified(struct cf_tag *tag, enum address_form form)

@@ -1,5 +1,4 @@
-/* The life of a tag: set by a launcher, inherited at fork, narrowed to a child sandbox, dropped
- * with the task. */
+/* Hooks on a task's life: it inherits its tag at fork and loses it when it is freed. */
 #pragma once
 
 #include "hooks/hook.h"
@@ -40,7 +39,7 @@ int BPF_PROG(cf_task_free, struct task_struct *task)
 	return 0;
 }
 
-/* A launch is recorded once its command runs. */
+/* Ends a jailer's deferral, and tells the daemon that a launched command has started. */
 SEC("lsm/bprm_committed_creds")
 int BPF_PROG(cf_executed)
 {

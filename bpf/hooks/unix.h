@@ -32,7 +32,7 @@ static __always_inline int judge_unix_connect(struct cf_tag *tag, const struct s
 	return 0;
 }
 
-/* Stamps the daemon's end with the caller, which spares the daemon any race with a pid. */
+/* Stores the caller's sandbox on the daemon's end of the connection, so no pid can race. */
 static __always_inline int connect_to_daemon(struct cf_tag *tag, const struct socket *client,
 					     struct sock *accepted)
 {
@@ -68,7 +68,7 @@ LSM_HOOK(unix_stream_connect, struct sock *client, struct sock *listener, struct
 	return judge_unix_connect(tag, sock, listener->sk_socket, listener);
 }
 
-/* So that a server of ours can answer a sender that the kernel named. */
+/* Owns a sender that has an autobind name, so that the sandbox's own server can answer it. */
 static __always_inline int adopt_sender(struct cf_tag *tag, const struct socket *sock,
 					const struct sock *sk)
 {

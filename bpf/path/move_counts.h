@@ -1,4 +1,4 @@
-/* The kernel's own counts of renames and of changes to mounts. While neither moves, no path does.
+/* The kernel's own counts of renames and of mount changes. While both stand still, no path moves.
  */
 #pragma once
 
@@ -7,7 +7,7 @@
 /* Each count is odd while a change is under way. */
 #define MOVING (1ULL << 32 | 1)
 
-/* Both counts in one word. MOVING for good, if the kernel does not tell where they are. */
+/* Returns both counts in one word, or always MOVING if the daemon could not find them. */
 static __always_inline __u64 count_moves(const struct cf_config *config)
 {
 	const __u64 rename_lock = config->rename_lock, mount_lock = config->mount_lock;

@@ -3,9 +3,9 @@
 
 #include "path/walk.h"
 
-/* What to hash of a name: its start, and with it either nothing, its end, or a cf_mac's padding. */
+/* What to hash of a name: `start` bytes from its start, and `end` bytes from its end. */
 struct text {
-	struct cf_cursor *cursor; /* The chunks pass through its key. */
+	struct cf_cursor *cursor; /* Its key serves as the buffer. */
 	struct cf_mac *state;
 	__u64 name;
 	__u32 length;
@@ -37,8 +37,8 @@ static long hash_chunk(__u32 index, struct text *text)
 	return 0;
 }
 
-/* Leaves the state with RuleTable::MacOfName of the start, or else with RuleTable::HashOfName of
- * the start and of the end as its first two words.
+/* With `as_mac`, leaves RuleTable::MacOfName of the start in the state. Otherwise the state's first
+ * two words are RuleTable::HashOfName of the start and of the end.
  */
 static __always_inline void hash_text(struct text *text)
 {

@@ -1,4 +1,4 @@
-/* Follows a path or an abstract name down the trie, as far as any scope shares it. */
+/* Follows a path or an abstract name down the trie of all scopes, as far as the trie has it. */
 #pragma once
 
 #include "path/move_counts.h"
@@ -55,7 +55,7 @@ __noinline enum descent follow_chunk(struct cf_tag *tag)
 	return place->beyond ? DESCENT_ON : DESCENT_OVER;
 }
 
-/* The trail holds only the top of a deep path. Going further takes another climb. */
+/* The trail holds only TRAIL_LENGTH dentries, so a deeper path takes another walk to refill it. */
 static __always_inline bool take_next_name(struct cf_tag *tag)
 {
 	struct cf_place *place = &tag->query.place;
@@ -97,7 +97,9 @@ static __always_inline bool descend(struct cf_tag *tag, __u32 root, __u32 names)
 	return place->located;
 }
 
-/* Returns whether it found the place of the query's path. One that leads to no root has no node. */
+/* Finds the deepest trie node on the query's path. Returns false after a race, or if the path is
+ * too deep. A path that leads to no root gets no node.
+ */
 __noinline int locate_path(struct cf_tag *tag)
 {
 	const struct cf_config *config = entry_at(&cf_config, 0);
@@ -118,7 +120,7 @@ __noinline int locate_path(struct cf_tag *tag)
 	return place->located = true;
 }
 
-/* An abstract name never changes, and is kept in `start` as its length and its address. */
+/* The same for an abstract name, whose length and address are in `start`. It can't change. */
 __noinline int locate_abstract(struct cf_tag *tag)
 {
 	struct cf_place *place;

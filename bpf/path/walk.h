@@ -1,4 +1,4 @@
-/* Climbs from a file to the root of its mount namespace, taking no lock. */
+/* Walks up from a file to the root of its mount namespace, taking no lock. */
 #pragma once
 
 #include "state/tables.h"
@@ -10,12 +10,11 @@
 /* PATH_MAX holds 2,047 names. The rest is room for mounts, and for trees deeper than any path. */
 #define MAX_WALK_STEPS 8192
 
-/* What step_up returns when it passes no name. */
+/* What step_up returns in place of a dentry: it crossed a mount, it reached the root, or: */
 #define STEP_CROSSED 0
 #define STEP_TOP 1
-#define STEP_UNREACHABLE                                                                           \
-	2		/* Detached, outside its bind mount, or in a namespace of someone else's. */
-#define STEP_RENAMING 3 /* A rename is under way. */
+#define STEP_UNREACHABLE 2 /* Detached, outside its bind mount, or in a foreign namespace. */
+#define STEP_RENAMING 3	   /* A rename is under way. */
 
 static __always_inline bool is_dentry(__u64 passed)
 {
@@ -42,8 +41,9 @@ static __always_inline __u32 name_hash_of(__u64 dentry)
 	return BPF_CORE_READ((struct dentry *)dentry, d_name.hash);
 }
 
-/* With no branch, which in a loop would double the verifier's work each time round. The verifier
- * then wants 16 more bytes after the chunk, which are not written.
+/* Reads up to CF_CHUNK bytes of a name, padded with zeros. It has no branch, which in a loop would
+ * double the verifier's work each time round. So the verifier wants 16 spare bytes after the chunk,
+ * which are never written.
  */
 static __always_inline void read_chunk(__u64 chunk[2], __u64 name, __u32 length)
 {
@@ -58,7 +58,7 @@ static __always_inline void read_chunk(__u64 chunk[2], __u64 name, __u32 length)
 	bpf_probe_read_kernel(chunk, size % (2 * CF_CHUNK), (const void *)name);
 }
 
-/* Returns the dentry whose name it has passed. */
+/* Moves one step towards the root. Returns the dentry that it left, or a STEP_ value. */
 static __always_inline __u64 step_up(struct cf_step *step)
 {
 	const struct mount *mount = (const struct mount *)step->mount;
@@ -75,7 +75,7 @@ static __always_inline __u64 step_up(struct cf_step *step)
 	return step->dentry == dentry || !step->dentry ? STEP_UNREACHABLE : dentry;
 }
 
-/* Scopes are resolved among the host's names, so those count wherever the task is. */
+/* The task's own namespace counts, and always the host's, since scopes are resolved there. */
 static __always_inline bool is_known_namespace(const struct cf_tag *tag, __u64 mount)
 {
 	const struct task_struct *task = task_of_query(tag);
@@ -108,7 +108,7 @@ static __always_inline enum cf_guard guard_on(const struct inode *inode)
 	return guard ? *guard : 0;
 }
 
-/* By inode, so that no other name for one of the daemon's folders gets round it. */
+/* The daemon's folders are known by inode, so that no other path to one gets round this. */
 static __always_inline bool is_private(const struct cf_config *config, const struct inode *inode)
 {
 	return inode && config->private_bits >> BPF_CORE_READ(inode, i_ino) % 64 & 1 &&
@@ -151,10 +151,10 @@ static long walk_one(__u32 index, struct loop *loop)
 	return 0;
 }
 
-/* Returns how it ended: STEP_CROSSED means that the file is too deep.
+/* Returns the last STEP_ value, where STEP_CROSSED means that the file is too deep.
  *
- * The fingerprint is a keyed hash of each dentry and of the count of its renames. If two climbs
- * agree on it, the path held still between them, and what was read of it meanwhile is true. Unlike
+ * The fingerprint is a keyed hash of each dentry and of its count of renames. If two walks agree on
+ * it, the path did not change between them, and what was read of it meanwhile is true. Unlike
  * count_moves, it is not disturbed by renames elsewhere.
  */
 __noinline __u32 walk_to_root(struct cf_tag *tag, __u32 trail_end)

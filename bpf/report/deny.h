@@ -1,4 +1,4 @@
-/* Counts a denial, records it, and gives its errno. */
+/* Counts a denial, records it, and returns its errno, which never depends on the record. */
 #pragma once
 
 #include "report/records.h"
@@ -13,8 +13,8 @@ static __always_inline void count_loss(struct cf_sandbox *sandbox)
 		__sync_fetch_and_add(&config->lost, 1);
 }
 
-/* It is not pinned, so an earlier daemon's hooks can't answer the start-up probe for these. The
- * kernel runs the program that was attached last first.
+/* Counts denials of the start-up probe. It is not pinned, so an earlier daemon's hooks can't pass
+ * the probe on behalf of these. The kernel runs the program that was attached last first.
  */
 __u64 probe_denials;
 
@@ -43,7 +43,7 @@ static __always_inline __u32 errno_for(enum cf_reason reason)
 	return reason > CF_NO_CAPABILITY && reason < CF_ALLOWED ? EACCES : EPERM;
 }
 
-/* For a path or an abstract name, and the reason that the query holds. */
+/* Denies a path or an abstract name, for the reason that the query holds. */
 __noinline int deny_place(struct cf_tag *tag)
 {
 	return tag ? deny_with(tag, errno_for(tag->query.reason), write_record_with_text) : -EPERM;

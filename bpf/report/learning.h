@@ -1,4 +1,4 @@
-/* Records what a learning sandbox was let off, about once for each object. */
+/* Records what a learning sandbox used without a capability, about once for each object. */
 #pragma once
 
 #include "report/records.h"

@@ -1,10 +1,10 @@
-/* Keeps each sandbox to its share of the ring and of agent.sock. */
+/* Limits each sandbox's denial records, in rate and in ring space, and its calls to the daemon. */
 #pragma once
 
 #include "state/tables.h"
 
-/* A sandbox may have this fraction of the ring's free room waiting. However many flood, each leaves
- * some room, and one that has nothing waiting may take any of it.
+/* A sandbox's unread records may take 1 / RING_SHARE of the ring's free room, so some is left
+ * however many sandboxes flood it. A sandbox with no unread record may take any of it.
  */
 #define RING_SHARE 4
 #define FAMILY_RING_SHARE 2
@@ -60,7 +60,7 @@ __noinline int may_add_history(__u32 slot, __u32 family_slot)
 		take_turn(&family->family_history_due, interval / CF_FAMILY_SHARE, burst));
 }
 
-/* What a learning sandbox uses is of value only if it is complete, so that has no rate. */
+/* A learning sandbox's records are of value only if they are complete, so they have no rate. */
 __noinline int may_record(const struct cf_tag *tag, __u64 bytes, __u32 is_denial)
 {
 	const struct cf_config *config = entry_at(&cf_config, 0);

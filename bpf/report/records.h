@@ -1,4 +1,4 @@
-/* Writes the query of a tag to the ring, with the text of its path if it has one. */
+/* Writes a tag's query to the ring as a record, with the text of its path if it has one. */
 #pragma once
 
 #include "report/rate_limits.h"
@@ -93,7 +93,7 @@ static __always_inline bool submit(struct cf_tag *tag, __u32 error, const __u64 
 	return true;
 }
 
-/* Both return whether it was written or folded. */
+/* Both return whether the record was written, or counted as a repeat. */
 __noinline int write_record(struct cf_tag *tag, __u32 error)
 {
 	return tag && submit(tag, error, 0);

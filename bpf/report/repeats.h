@@ -3,7 +3,7 @@
 
 #include "path/name_hash.h"
 
-/* Of the sandbox, the class and the object. A path must have been climbed. */
+/* Hashes the sandbox, the class and the object. For a path, walk_to_root must have run. */
 __noinline __u64 hash_of_use(struct cf_tag *tag)
 {
 	const struct cf_config *config = entry_at(&cf_config, 0);
@@ -49,7 +49,7 @@ static __always_inline bool is_same_denial(__u64 word, __u64 hash)
 	return !((word ^ hash) & ~CF_REPEAT_COUNT_MASK);
 }
 
-/* Returns whether it was counted. */
+/* Counts the denial, and returns true, if its like has had CF_FOLD_AFTER records already. */
 __noinline int count_if_repeat(__u64 hash)
 {
 	struct cf_repeat *entry = entry_at(&cf_repeats, hash % CF_REPEAT_ENTRIES);
@@ -65,7 +65,7 @@ __noinline int count_if_repeat(__u64 hash)
 	return false;
 }
 
-/* For a denial that gets a record. Returns the word that ends that. */
+/* Counts a denial that gets a record. Returns the record's last word: see cf_denial. */
 __noinline __u64 count_recorded(__u64 hash, __u64 sandbox_id)
 {
 	struct cf_repeat *entry = entry_at(&cf_repeats, hash % CF_REPEAT_ENTRIES);

@@ -1,4 +1,5 @@
-/* A query's view of the tables: the fence, and the binding that is in force at it. */
+/* Opens a query: reads the fence, and finds the sandbox's binding that is in force at that value.
+ */
 #pragma once
 
 #include "state/tables.h"
@@ -43,7 +44,7 @@ __noinline int set_subject(struct cf_tag *tag, __u64 handle)
 	return 0;
 }
 
-/* Once, for all the questions of one hook. */
+/* A hook reads the fence once, and makes all its decisions at that value. */
 static __always_inline void read_fence(struct cf_tag *tag)
 {
 	const struct cf_config *config = entry_at(&cf_config, 0);
@@ -52,7 +53,8 @@ static __always_inline void read_fence(struct cf_tag *tag)
 	/* A lease vouches for the commits before it, so it must be no newer than the fence. */
 	tag->query.lease = config ? READ_ONCE(config->lease) : 0;
 	barrier();
-	/* The writer stores the fence last and this reads it first. x86 keeps both orders. */
+	/* The daemon stores the fence after the entries of a commit, and this reads it before them.
+	 */
 	tag->query.fence = fence ? READ_ONCE(fence->value) : 0;
 	barrier();
 	tag->query.gave_up = tag->query.own_name_only = false;

@@ -63,7 +63,7 @@ static __always_inline void release_object(__u64 object)
 		count_objects(slot_of(owner), -1);
 }
 
-/* A dormant task is not, or tracing it would be a way out. */
+/* A deferred task does not count as inside, or tracing it would be a way out of the sandbox. */
 static __always_inline bool is_inside(const struct cf_tag *tag, __u64 task)
 {
 	const struct cf_tag *other = tag_of(task);
@@ -72,7 +72,7 @@ static __always_inline bool is_inside(const struct cf_tag *tag, __u64 task)
 	       is_within(READ_ONCE(other->handle), tag->handle);
 }
 
-/* The daemon pauses a process in a frozen cgroup. No other may write to its memory for it. */
+/* The daemon pauses a process by freezing its cgroup. No other task may then write its memory. */
 static __always_inline bool is_paused(__u64 task)
 {
 	return BPF_CORE_READ((struct task_struct *)task, cgroups, dfl_cgrp, flags) >> CGRP_FREEZE &
@@ -86,7 +86,7 @@ static __always_inline __u64 task_of_pid(const struct pid *pid)
 	return link ? (__u64)CONTAINER_OF(link, struct task_struct, pid_links) : 0;
 }
 
-/* A pid whose task is gone leads nowhere. */
+/* A pid whose task is gone is not outside: nothing can be reached through it. */
 static __always_inline bool is_outside(const struct cf_tag *tag, const struct pid *pid)
 {
 	const __u64 task = task_of_pid(pid);
@@ -114,7 +114,7 @@ static __always_inline const struct fown_struct *owner_of(__u64 file)
 	return BPF_CORE_READ((struct file *)file, f_owner);
 }
 
-/* A file that came from outside may have its SIGIO aimed already, at a task or a group there. */
+/* Whether the file's SIGIO goes outside the sandbox, as it may if the file came from there. */
 __noinline int signals_outside(const struct cf_tag *tag, __u64 file)
 {
 	const struct fown_struct *owner = owner_of(file);

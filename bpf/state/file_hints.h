@@ -1,5 +1,5 @@
-/* A word or two about the object at a kernel address, for less than a look-up in a hash map.
- * Objects share these slots, so one can only say that there is nothing more to find out.
+/* Flags for an open file, in an array indexed by a hash of its address. It spares the read path a
+ * hash-map look-up. Files share entries, so a hint can only rule a look-up out.
  */
 #pragma once
 
@@ -18,7 +18,7 @@ static __always_inline bool may_have_entry(__u64 address)
 	return !hint || READ_ONCE(hint->listed);
 }
 
-/* The count rises first and falls last, so it is never too low. */
+/* Adds a key to one of those maps. `listed` rises first and falls last, so it is never too low. */
 static __always_inline long insert_by_address(void *map, __u64 address, const void *value,
 					      __u64 flags)
 {
@@ -34,8 +34,8 @@ static __always_inline long insert_by_address(void *map, __u64 address, const vo
 	return error;
 }
 
-/* Returns the first word of its value, or 0. A delete can fail, and the address will be another
- * object's, so that word is cleared first: an entry that starts with 0 means nothing.
+/* Removes a key, and returns the first word of its value, or 0. A delete can fail, and the address
+ * will be reused, so that word is cleared first: a value that starts with 0 counts as absent.
  */
 static __always_inline __u64 delete_by_address(void *map, __u64 address)
 {
@@ -51,7 +51,7 @@ static __always_inline __u64 delete_by_address(void *map, __u64 address)
 	return word;
 }
 
-/* For an open file that the caller holds. The slot keeps this value at most until that is freed. */
+/* For an open file that the caller holds: a number that will have changed once it is freed. */
 static __always_inline __u64 file_generation(struct cf_file_hint *hint)
 {
 	const __u64 life = READ_ONCE(hint->life);

@@ -15,7 +15,7 @@ static __always_inline struct file *file_at(__u64 fd)
 	return file;
 }
 
-/* It holds beneath the sandbox too, or a sub-agent could not write to its parent's terminal. */
+/* A handover also holds for the sandbox's descendants, so a sub-agent can use the same terminal. */
 __noinline int was_handed_to(__u64 handle, __u64 serial)
 {
 	for (int level = 0; level <= CF_MAX_NESTING && handle; level++) {
@@ -51,7 +51,7 @@ static __always_inline bool is_exempt(struct cf_tag *tag, const struct file *fil
 	return is_exempt_at(tag, number_of(tag, file));
 }
 
-/* The daemon sweeps up what this orphans in cf_handed_over. */
+/* The daemon removes the entries that this leaves behind in cf_handed_over. */
 static __always_inline void end_handover(struct cf_tag *tag, const struct file *file)
 {
 	delete_by_address(&cf_open_files, number_of(tag, file));

@@ -1,5 +1,5 @@
-/* Keeps each family to its share of the tables of tasks and of owned objects. It may add to what it
- * has while that is less than what is free, so however many fill up, each leaves some room.
+/* Limits each family's share of the tables of tasks and of owned objects. A family may add an entry
+ * while it has fewer than are free, so some room is left however many families fill up.
  */
 #pragma once
 

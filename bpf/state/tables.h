@@ -1,4 +1,4 @@
-/* The maps. The loader sets the sizes that depend on the daemon's limits. */
+/* The maps, and look-ups in them. The loader sets the sizes that depend on the daemon's limits. */
 #pragma once
 
 #include "arch.h"
@@ -35,7 +35,7 @@ CF_TABLE(cf_ceilings, struct cf_ceiling);
 CF_TABLE(cf_capabilities, struct cf_capability);
 CF_TABLE(cf_buckets, struct cf_bucket);
 
-/* Without it, the BTF would have only the name of this type. */
+/* Without a variable of this type, the BTF would have its name but not its fields. */
 const struct cf_rule blank_rule = {};
 
 /* The daemon adds pages as it needs them, and never takes one away. */
@@ -70,7 +70,9 @@ CF_HASH(cf_owners, __u64, __u64);
 /* By address of an open file. The first word is the handle of a sandbox, as in cf_owners. */
 struct cf_file_state {
 	__u64 handle;
-	/* For inotify: the watches were all allowed to that sandbox while these held. */
+	/* For inotify: all the watches were allowed to that sandbox while its cf_account had these
+	 * two values, and stay so until the boot time `until`.
+	 */
 	__u64 reading_narrowed;
 	__u64 brief_watches;
 	__u64 until;
@@ -81,7 +83,7 @@ CF_HASH(cf_terminals, __u64, struct cf_terminals);
 
 CF_HASH(cf_launches, __u32, struct cf_ticket);
 
-/* By the id of a thread of the daemon: working memory for questions about other tasks. */
+/* By the id of a thread of the daemon: a scratch tag, for its queries about other tasks. */
 CF_HASH(cf_inspections, __u64, struct cf_tag);
 
 CF_HASH(cf_guarded, struct cf_inode_id, enum cf_guard);
@@ -100,7 +102,7 @@ struct {
 	__type(value, struct cf_caller);
 } cf_callers SEC(".maps");
 
-/* The daemon takes each entry as it accepts the connection. One that is pushed out is refused. */
+/* The daemon removes an entry as it accepts the connection, and refuses one that has none. */
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
 	__uint(max_entries, 8192);
@@ -136,7 +138,7 @@ struct {
 	__uint(max_entries, 4096);
 } cf_log_floods SEC(".maps");
 
-/* Too large for the stack. */
+/* Zeros to start new entries from. They are too large for the stack. */
 static const union {
 	struct cf_tag tag;
 	struct cf_terminals terminals;
@@ -231,7 +233,7 @@ static __always_inline struct cf_sandbox *subject_of(const struct cf_tag *tag)
 	return sandbox_by_handle(tag->query.subject);
 }
 
-/* The same for less: the verifier forgets what was stored in a map. */
+/* As address_of, but cheaper: the verifier forgets the type of what is stored in a map. */
 static __always_inline __u64 number_of(struct cf_tag *tag, const void *pointer)
 {
 	*(const void *volatile *)&tag->pointer = pointer;

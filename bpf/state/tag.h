@@ -1,5 +1,5 @@
-/* A task's tag: the header that maps.h freezes, and then scratch space that a build may lay out as
- * it likes.
+/* A task's tag: the header that capfence/maps.h freezes, and then the cache and scratch space,
+ * which a build may lay out as it likes.
  */
 #pragma once
 
@@ -9,16 +9,15 @@
 struct cf_cursor {
 	union cf_key key;
 	union {
-		__u64 levels[3]; /* Of networks: those that are yet to be tried. */
+		__u64 levels[3]; /* For an endpoint: the prefix lengths that are yet to be tried. */
 		struct {
-			__u64 lengths; /* Of the names that may be excluded, until all are tried. */
-			__u64 name;    /* The dentry that the climb is at, */
-			__u32 lengths_rule; /* and the next rule that may give lengths to try on it.
-					     */
-			__u8 patterns;	    /* The owner has some, */
-			__u8 prefixes;	    /* as here, until all are tried. */
-			__u32 folder;	    /* The node that holds `name`, */
-			__u32 unplaced;	    /* once this many more names are passed. */
+			__u64 lengths; /* Of names that may be excluded. 0 once all are tried. */
+			__u64 name;    /* The dentry whose name is being tried. */
+			__u32 lengths_rule; /* The next rule that may give lengths to try on it. */
+			__u8 patterns;	    /* The owner excludes some pattern. */
+			__u8 prefixes;	    /* The owner allows some prefix. */
+			__u32 folder;	    /* The trie node that may have prefix rules. */
+			__u32 unplaced;	    /* How many more names lie beneath that node. */
 		};
 	};
 	struct cf_step step;
@@ -30,17 +29,16 @@ struct cf_cursor {
 
 #define TRAIL_LENGTH 16
 
-/* What one climb from a file to the root has seen. */
+/* What one walk from a file up to the root has seen. */
 struct cf_walk {
 	struct cf_step step;
 	__u64 fingerprint;
-	__u64 names; /* As cf_names.lengths. */
+	__u64 names; /* Their lengths, as in cf_names. */
 	__u32 depth;
 	__u32 bytes;
 	__u32 end;
 	__u32 is_private;
-	__u32 caseless_depth; /* How many names are beneath the highest directory that ignores case.
-			       */
+	__u32 caseless_depth; /* Names beneath the highest directory that ignores case. */
 	__u32 unused;
 };
 
@@ -50,44 +48,44 @@ enum cf_ownership {
 	THEIRS,
 };
 
-/* A path or an abstract name, and where it leads in the trie. */
+/* A place is a path or an abstract socket name. This says where one leads in the trie. */
 struct cf_place {
 	struct cf_step start;
 	enum cf_ownership ownership; /* Of a file in /dev/shm. */
 	__u32 located;
 	__u64 fingerprint;
-	__u64 moves; /* On the whole host, before the climb. */
-	__u64 name;  /* What is left of the name that the descent is at, */
+	__u64 moves; /* count_moves(), from before the walk. */
+	__u64 name;  /* What is left of the name that the descent is at. */
 	__u32 name_length;
 	union {
-		__u32 edge;	 /* and the node that its earlier chunks led to. */
-		__u32 candidate; /* Once the descent is over: see consider_grant. */
+		__u32 edge;	 /* The node that the name's earlier chunks led to. */
+		__u32 candidate; /* After the descent: see consider_grant. */
 	};
-	__u32 node;	     /* The deepest on the path, */
-	__u32 beyond;	     /* and how many names follow it. */
-	__u32 trail_end;     /* The trail holds the last dentries below this height. */
+	__u32 node;	     /* The deepest trie node on the path. */
+	__u32 beyond;	     /* How many names of the path lie beneath it. */
+	__u32 trail_end;     /* The trail has the last dentries fewer steps up than this. */
 	__u32 caseless_node; /* The highest directory that ignores case, if the trie has it. */
 	struct cf_walk walk;
 	union {
 		__u64 trail[TRAIL_LENGTH];
-		struct cf_mac hash; /* Once the descent is over. */
+		struct cf_mac hash; /* After the descent. */
 	};
 };
 
-/* Narrows the capabilities that count. All zero for an ordinary question. */
+/* Narrows the capabilities that count. All zero for an ordinary query. */
 struct cf_match_constraints {
 	__u8 whole_tree;    /* Nothing beneath the object may be excluded either. */
 	__u8 by_name;	    /* The scope must be the object itself. */
-	__u8 changes_entry; /* The question is about the directory entry or inode, not the data. */
+	__u8 changes_entry; /* It changes the directory entry or inode, not the data. */
 	__u8 undelegated;   /* The operator must have minted it. */
 	__u8 no_prefixes;
-	__u8 no_use;	       /* A sandbox that learns needs no grant for it. */
-	__u8 foreign_terminal; /* No launch that has it is running. */
-	__u8 no_names;	       /* It may exclude no names, */
-	__u32 other_names;     /* or not the names with this hash. */
+	__u8 no_use;	       /* A learning sandbox gets no record of it. */
+	__u8 foreign_terminal; /* It is a terminal that no running launch brought. */
+	__u8 no_names;	       /* The capability may exclude no names. */
+	__u32 other_names;     /* It may not exclude the names with this hash. */
 };
 
-/* One question and its answer so far. */
+/* One access that a hook asks about, and the state of the search for the answer. */
 struct cf_query {
 	struct cf_object object;
 	enum cf_class cls;
@@ -99,18 +97,18 @@ struct cf_query {
 	__u64 capability;
 	__u32 capability_slot;
 	__u32 capability_names;
-	__u64 position; /* Of a loop. On the stack, the verifier would follow each of its values. */
-	__u64 other_task; /* The one that the daemon asks about, or 0. */
-	__u64 cursor;	  /* Of a walk along a list of the kernel's. */
+	__u64 position;	  /* A loop's counter. On the stack, the verifier would try each value. */
+	__u64 other_task; /* The task that the daemon asks about, or 0. */
+	__u64 cursor;	  /* The position in one of the kernel's lists or trees. */
 	__u64 inner_cursor;
-	__u64 until; /* When the earliest of several answers runs out. */
+	__u64 until; /* When the earliest of several verdicts expires. */
 	__u32 binding;
 	__u16 matches;
 	__u8 hidden; /* An exception or a deny rule stands in the way. */
 	__u8 waived; /* It is allowed only because the sandbox is learning. */
 	struct cf_match_constraints constraints;
-	__u8 gave_up;	    /* On any question since the fence was read. */
-	__u8 own_name_only; /* Of all exclusions, only one of the object's last name counts. */
+	__u8 gave_up;	    /* Some search hit a limit since the fence was read. */
+	__u8 own_name_only; /* Only exclusions of the object's last name count. */
 	__u16 leased;	    /* The capability needs the lease. */
 	struct cf_cursor grants;
 	struct cf_cursor rules;
@@ -125,10 +123,10 @@ struct cf_query {
 #define TREE_WORDS 12
 #define TRACE_LENGTH 32
 
-/* For cf_tag.used_classes. */
+/* In cf_tag.used_classes while a hook is still deciding. */
 #define UNDECIDED (1ULL << 32)
 
-/* In these, `classes` is a sum of CLASS_BIT(). */
+/* In these, `classes` is a mask of CLASS_BIT(). */
 struct cf_cached_file {
 	__u64 file;
 	__u64 life;
@@ -159,14 +157,14 @@ struct cf_trace {
 };
 
 struct cf_verdict_cache {
-	/* All of it holds while these do, */
-	__u64 stamp; /* See cache_validate. */
+	/* The whole cache is valid while these three hold: see cache_validate. */
+	__u64 stamp;
 	__u64 changed;
 	__u64 until;
-	/* and the files and trees while these do too. */
+	/* The files and trees also need these two: see cache_validate_paths. */
 	__u64 moves;
 	__u64 era;
-	struct cf_names excluded; /* Beneath any of the trees. */
+	struct cf_names excluded; /* Names excluded beneath any of the trees. */
 	__u16 next_file;
 	__u16 next_tree;
 	__u32 next_endpoint;

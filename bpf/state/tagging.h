@@ -49,7 +49,7 @@ __noinline int enter_descendant(struct cf_tag *tag, __u64 handle)
 	from = tag ? sandbox_of(tag) : NULL;
 	if (!tag || !from || !to || !descends_from(handle, tag->handle))
 		return ESTALE;
-	/* The child's tasks could reach the other threads through this one. */
+	/* Otherwise the child's tasks could reach the other threads through this one. */
 	if (BPF_CORE_READ(task, signal, nr_threads) != 1)
 		return EINVAL;
 	/* As in cf_enter: either this sees the sandbox destroyed, or the daemon sees the task. */

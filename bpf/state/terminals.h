@@ -1,5 +1,5 @@
-/* A sandbox reads its launcher's terminal only while that launcher lives. Whatever it has left
- * running would otherwise get what is typed there next.
+/* A sandbox may read its launcher's terminal only while that launcher lives. Otherwise a task that
+ * it left running would get whatever is typed there next.
  */
 #pragma once
 
@@ -11,7 +11,7 @@
 #define MOST_DESCRIPTORS 1024
 #define BEING_FILLED 1
 
-/* The terminal behind a file, or 0. A master's input is what is written to the terminal. */
+/* The tty that a file reads input from, or 0. That is 0 for a pty's master too. */
 __noinline __u64 terminal_of(__u64 address)
 {
 	const struct file *file = (const struct file *)address;
@@ -85,7 +85,7 @@ __noinline enum entitlement entitlement_of(struct cf_tag *tag, __u64 handle, __u
 	return tag->query.position;
 }
 
-/* Whether the file is a terminal that no running launch has brought. */
+/* Whether the file is a terminal that no running launcher of the sandbox has brought with it. */
 __noinline int is_foreign_terminal(struct cf_tag *tag, __u64 file)
 {
 	const __u64 tty = terminal_of(file);
@@ -125,7 +125,7 @@ static long add_launch(__u32 index, struct terminal_search *search)
 	return 1;
 }
 
-/* With no room, the launch can't read the terminal by itself. */
+/* If the table is full, the sandbox can't read the terminal through this launch. */
 __noinline int note_terminal(__u64 sandbox_id, __u64 tty, __u64 from_inside)
 {
 	struct terminal_search search = {.tty = tty, .from_inside = from_inside};
@@ -150,7 +150,7 @@ static long note_descriptor(__u32 fd, struct launcher *launcher)
 	return 0;
 }
 
-/* For a process that is entering a sandbox. */
+/* Notes the terminals of a process that is entering a sandbox. */
 static __always_inline void note_terminals(__u64 sandbox_id, bool from_inside)
 {
 	const struct task_struct *task = (const struct task_struct *)bpf_get_current_task();

@@ -1,4 +1,4 @@
-/* How a tagged task, which can't call bpf(), speaks to the hooks: an ioctl on any socket. */
+/* A tagged task can't call bpf(), so it makes requests of the hooks by an ioctl on any socket. */
 #ifndef CAPFENCE_INSIDE_H
 #define CAPFENCE_INSIDE_H
 

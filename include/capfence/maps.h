@@ -23,7 +23,7 @@
 /* A fence value or a time that is never reached. */
 #define CF_NEVER (~0ULL)
 
-/* The stamp of what a commit has staged, until the commit gets its number. */
+/* Marks what a commit has staged, in place of a fence value, until the commit gets its number. */
 #define CF_STAGED (CF_NEVER - 1)
 
 /* The start-up probe runs in this sandbox, which holds nothing and is never recorded. */
@@ -44,7 +44,9 @@ enum cf_class : __u32 {
 /* One more than the highest class. */
 #define CF_CLASSES (CF_UNIX_CONNECT + 1)
 
-/* Up to CF_ALLOWED, in the order of the checks: a higher value got further. */
+/* Why an access is denied. Up to CF_ALLOWED they are in the order of the checks, so a higher value
+ * has passed more of them.
+ */
 enum cf_reason : __u32 {
 	CF_NO_CAPABILITY,
 	CF_REVOKED,
@@ -74,32 +76,33 @@ struct cf_inode_id {
 };
 CF_ASSERT_SIZE(cf_inode_id, 16);
 
-/* What the daemon is adding to the audit log, so that the next one neither repeats nor skips it.
- * With CF_NEVER for ring_position, it is one record of gap_lost denials that count as lost so far.
+/* What the daemon is adding to the audit log, so that after a crash the next daemon neither repeats
+ * nor skips it. If ring_position is CF_NEVER, it is one record that stands for gap_lost denials,
+ * which count as lost until it is written.
  */
 struct cf_log_cursor {
 	__u64 logged_fence; /* Every commit up to this one has its record. */
-	__u64 count;	    /* Of the records on their way, or 0. The rest describes them. */
+	__u64 count;	    /* Records being written, or 0. The rest describes them. */
 	__u64 seq_before;
 	__u64 ring_position; /* Where they start, if they are denials. */
-	__u64 gap_slot;	     /* Otherwise it is a gap record, for this sandbox, */
-	__u64 gap_lost;	     /* up to this count. */
+	__u64 gap_slot;	     /* For a gap record: the sandbox. */
+	__u64 gap_lost;	     /* For a gap record: its `lost`. */
 };
 CF_ASSERT_SIZE(cf_log_cursor, 48);
 
-/* How often something may happen: once in each interval, and ahead of that by up to `burst`. */
+/* A rate limit: one event in each `interval`, and up to `burst` ahead of that schedule. */
 struct cf_rate {
 	__u64 interval; /* Nanoseconds. */
 	__u64 burst;
 };
 CF_ASSERT_SIZE(cf_rate, 16);
 
-/* All the sandboxes beneath one that the operator made share this many times a sandbox's rate. */
+/* All the descendants of a top-level sandbox together get this many times one sandbox's rate. */
 #define CF_FAMILY_SHARE 4
 
 /* Where the broker's proxy listens: on 127.0.0.1, in the daemon's network namespace and in each
- * private one. The first counts only while its listener is open, as cf_open_files shows, since
- * anyone could take the port after that.
+ * private one. The daemon's counts only while cf_open_files has its listener, as `file` and
+ * `serial`, since anyone could take the port once that is closed.
  */
 struct cf_proxy {
 	__u64 port;
@@ -117,21 +120,21 @@ struct cf_config {
 	__u64 store_id; /* Of the state store that these maps mirror. */
 	struct cf_inode_id admin_socket;
 	struct cf_inode_id agent_socket;
-	struct cf_rate records;	 /* Of each sandbox's denials. */
-	struct cf_rate connects; /* To agent.sock. */
+	struct cf_rate records;	 /* For each sandbox's denial records. */
+	struct cf_rate connects; /* For connections to agent.sock and the proxy. */
 	__u64 lost;		 /* The sum of every sandbox's `lost`. */
-	__u64 last_serial;	 /* For cf_open_files. */
+	__u64 last_serial;	 /* The last serial number in cf_open_files. */
 	__u64 private_bits;   /* Bit (number % 64) of each CF_PRIVATE inode, to spare look-ups. */
 	__u32 host_namespace; /* The inode number of pid 1's mount namespace. */
 	__u32 shm_node;	      /* /dev/shm in the trie. */
 	__u64 unloading;      /* No launcher may enter. */
 	__u64 unlogged;	      /* Records, other than commits and denials, that the log lacks. */
 	__u64 rule_slots;     /* How far cf_rules may grow. */
-	__u64 rename_lock;    /* The addresses of the kernel's sequences, or 0. */
+	__u64 rename_lock;    /* The kernel addresses of these two, or 0. */
 	__u64 mount_lock;
-	__u64 generation; /* Raising it makes every task forget its paths. */
+	__u64 generation; /* Raising it drops every task's cached paths. */
 	__u64 recorder;	  /* The cookie of the link that records the filter's refusals. */
-	__u64 lease;	  /* Boot time at which what came from other hosts stops counting. */
+	__u64 lease;	  /* Boot time at which other hosts' capabilities lapse. */
 	struct cf_log_cursor log;
 	struct cf_proxy proxy;
 };
@@ -139,19 +142,19 @@ CF_ASSERT_SIZE(cf_config, 264);
 
 /* cf_host: what concerns the whole host, beside cf_config. */
 struct cf_host {
-	__u64 daemon_pid;	 /* It may replace the pins. */
-	__u64 pin_mount;	 /* The address of the mount that holds them. */
+	__u64 daemon_pid;	 /* Only this process may replace the pins. */
+	__u64 pin_mount;	 /* The address of the mount that holds the pins. */
 	struct cf_inode_id root; /* The daemon's root folder. */
 	__u64 cid_offset;	 /* Of guest_cid in the kernel's struct vhost_vsock, or 0. */
-	__u64 task_room;	 /* How many tasks can be tagged, */
-	__u64 object_room;	 /* and how many objects can have an owner. */
-	__s64 tasks;		 /* These two are for shares. They may be off by a few, */
-	__s64 objects;		 /* and the daemon corrects them. */
-	__u64 launched;		 /* How many entries of cf_launches have been marked. */
-	__u64 host_log_due;	 /* Boot times, as a cf_rate advances them. */
+	__u64 task_room;	 /* How many tasks can be tagged. */
+	__u64 object_room;	 /* How many objects can have an owner. */
+	__s64 tasks;	    /* How many are. Races can put this off, until the daemon recounts. */
+	__s64 objects;	    /* The same, for objects. */
+	__u64 launched;	    /* How many entries of cf_launches have got an executed_at. */
+	__u64 host_log_due; /* Boot times, as a cf_rate advances them. */
 	__u64 alert_due;
 	__u32 muted_uids[16]; /* One more than each uid that has a rule in Linux audit, or 0. */
-	__u64 fingerprint;    /* Of the build that made the pins, and of what they were. */
+	__u64 fingerprint;    /* A hash of the build and of the objects that it pinned. */
 	__u64 unused[7];
 };
 CF_ASSERT_SIZE(cf_host, 224);
@@ -168,18 +171,18 @@ struct cf_names {
 	__u64 starts;
 };
 
-/* What an owner's rules use, so that a look-up tries nothing else. Bits are only ever set. */
+/* Which kinds of key an owner's rules have, so that a search tries no others. Bits are only set. */
 struct cf_summary {
-	__u64 levels[3]; /* Of networks. */
+	__u64 levels[3]; /* A bit for each level of a network. */
 	struct cf_names names;
-	__u64 classes; /* Those with a rule on a node, and then the two sets below. */
+	__u64 classes; /* A bit for each class with a rule on a node, and the two sets below. */
 };
 CF_ASSERT_SIZE(cf_summary, 48);
 
-#define CF_PATTERN_CLASSES 16 /* The first bit of the classes that exclude a pattern, */
-#define CF_PREFIX_CLASSES 32  /* and of those that allow a prefix. */
+#define CF_PATTERN_CLASSES 16 /* The first bit of the classes that exclude a pattern. */
+#define CF_PREFIX_CLASSES 32  /* The first bit of the classes that allow a prefix. */
 
-/* A sandbox's id and its slot, in one word that names no other sandbox ever. */
+/* A handle is a sandbox's id and its slot in one word. No other sandbox ever has the same. */
 #define CF_SLOT_BITS 21
 
 static inline __u64 cf_handle(__u64 id, __u32 slot)
@@ -187,49 +190,50 @@ static inline __u64 cf_handle(__u64 id, __u32 slot)
 	return id << CF_SLOT_BITS | slot;
 }
 
-/* How many sandboxes one can have above it. */
+/* How many ancestors a sandbox can have. */
 #define CF_MAX_NESTING 16
 
-/* What keeps a sandbox or a family to its share. Racing hooks may blur these, which upsets no
- * count. */
+/* The state of a sandbox's or a family's rate limits. Racing hooks may make it inexact, which does
+ * not affect the counts of denials.
+ */
 struct cf_rate_state {
 	__u64 record_due; /* Boot times, as a cf_rate advances them. */
 	__u64 connect_due;
-	__u64 queued;	    /* At least the bytes that it has in the ring, */
-	__u64 queued_until; /* and the position where they end. */
+	__u64 queued;	    /* An upper bound on its unread bytes in the ring. */
+	__u64 queued_until; /* The ring position where those end. */
 };
 CF_ASSERT_SIZE(cf_rate_state, 32);
 
 /* cf_sandboxes */
 struct cf_sandbox {
 	__u64 id;	    /* 0 while the slot is free. */
-	__u64 destroyed_at; /* Fence. */
+	__u64 destroyed_at; /* A fence value, or CF_NEVER. */
 	__u64 launch_epoch; /* No launcher may enter with the filter of an earlier epoch. */
-	__u64 binding;	    /* The newest, which may be only staged. */
-	__u64 changed;	    /* The fence of the latest commit to it, which may be too. */
-	__u64 parent;	    /* Its handle, or 0. */
+	__u64 binding;	    /* Its newest entry in cf_bindings, which may be only staged. */
+	__u64 changed;	    /* The fence of the latest commit to it, which may be only staged. */
+	__u64 parent;	    /* The parent's handle, or 0. */
 	__u32 family;	    /* The slot of its topmost ancestor, or 0. */
 	__u32 learning;
 	__u64 reported; /* How many of `lost` the audit log accounts for. */
 	__u64 network;	/* The cookie of its private network namespace, or 0. */
-	__u64 cid;	/* The one that its VMM may give a guest, or 0. */
+	__u64 cid;	/* The vsock CID that its VMM may give a guest, or 0. */
 	struct cf_summary summary;
 	/* The programs write the rest. */
 	__u64 own_mounts; /* A task of it may have had other mounts than the host's. */
 	__u64 tasks;
 	__u64 denied;
 	__u64 lost;	  /* Denials that got no record. */
-	__u64 unobserved; /* Uses, while it learns, that got none. */
+	__u64 unobserved; /* Uses, while it is learning, that got no record. */
 	struct cf_rate_state pace;
-	struct cf_rate_state family_pace; /* Of all that are beneath it, if the operator made it. */
+	struct cf_rate_state family_pace; /* Shared by all its descendants, if it is top-level. */
 };
 CF_ASSERT_SIZE(cf_sandbox, 232);
 
 enum cf_account_flag {
 	CF_TRACKED = 1,	    /* It was made by a release that keeps these flags. */
-	CF_HAD_FIFO = 2,    /* A task of its family has held a named FIFO, */
-	CF_HAD_MAPPING = 4, /* or a shared mapping that it could write, */
-	CF_HAD_WATCH = 8    /* or an inotify watch. */
+	CF_HAD_FIFO = 2,    /* A task of its family has held a named FIFO. */
+	CF_HAD_MAPPING = 4, /* One has held a shared mapping that it could write. */
+	CF_HAD_WATCH = 8    /* One has set an inotify watch. */
 };
 
 /* cf_accounts: more about the sandbox in the same slot of cf_sandboxes. What is said of a family is
@@ -237,27 +241,26 @@ enum cf_account_flag {
  */
 struct cf_account {
 	__u64 flags;
-	__u64 reading_narrowed; /* The fence of the latest commit that took from its fs:read, */
-	__u64 writing_narrowed; /* and from its fs:write. */
-	__u64 brief_watches;	/* How many it has set under a capability that can run out. */
-	__u64 wake_by; /* While a jailer has no task that has woken: the boot time at which all do.
-			*/
+	__u64 reading_narrowed; /* The fence of the latest commit that narrowed its fs:read. */
+	__u64 writing_narrowed; /* The same for fs:write. */
+	__u64 brief_watches;	/* inotify watches set under a capability that can expire. */
+	__u64 wake_by;	   /* Boot time at which deferred tasks become enforced anyway, or 0. */
 	__u64 history_due; /* As in cf_rate_state, for the rate over hours. */
 	__u64 family_history_due;
 	__s32 objects; /* Its entries in cf_owners. */
 	__s32 family_objects;
 	__s32 family_tasks;
 	__u32 forks_held; /* Set while the daemon looks for its family's mappings. */
-	__s64 jailers;	  /* The launches that `wake_by` is waiting for. */
+	__s64 jailers;	  /* Deferred launches that have yet to execute their program. */
 };
 CF_ASSERT_SIZE(cf_account, 80);
 
-/* Over hours, a sandbox's records come this many times slower, after a longer burst. */
+/* A second rate limit on records, over hours, has this many times the interval and the burst. */
 #define CF_HISTORY_INTERVALS 500
 #define CF_HISTORY_BURSTS 2000
 
-/* cf_repeats, by a hash of a denial. Once one has been recorded CF_FOLD_AFTER times its entry is
- * taken, and further ones are only counted. The daemon reports those, and frees the entry.
+/* cf_repeats, by a hash of a denial. After CF_FOLD_AFTER records a denial keeps its entry, and
+ * further ones are only counted there. The daemon reports the count, and frees the entry.
  */
 #define CF_REPEAT_ENTRIES 1024
 #define CF_FOLD_AFTER 16
@@ -270,9 +273,7 @@ struct cf_repeat {
 };
 CF_ASSERT_SIZE(cf_repeat, 24);
 
-/* cf_terminals, by sandbox id: the terminals that its launchers have, and which processes those
- * are.
- */
+/* cf_terminals, by sandbox id: its launchers' processes, and the terminals that they brought. */
 #define CF_TERMINAL_LAUNCHES 32
 
 struct cf_terminal {
@@ -288,7 +289,7 @@ struct cf_terminals {
 };
 CF_ASSERT_SIZE(cf_terminals, 1024);
 
-/* cf_launches, by pid: the processes that have a ticket. */
+/* cf_launches, by pid: the processes that the daemon has permitted to launch a command. */
 struct cf_ticket {
 	__u64 sandbox_id;
 	__u64 caller_id;   /* The sandbox that asked for it, or 0. */
@@ -308,8 +309,9 @@ struct cf_pending {
 };
 CF_ASSERT_SIZE(cf_pending, 16 + CF_PENDING_BYTES);
 
-/* cf_callers, by the daemon's end of a Unix connection, or by a listener that is for one sandbox's
- * VMM. cf_proxied, by the cookie of a socket that connected to the proxy.
+/* Who made a connection. cf_callers has it by the daemon's end of a Unix connection, and by a
+ * listener that is reserved for one sandbox's VMM. cf_proxied has it by the cookie of a socket that
+ * connected to the proxy.
  */
 struct cf_caller {
 	__u64 sandbox_id;
@@ -320,18 +322,18 @@ struct cf_caller {
 CF_ASSERT_SIZE(cf_caller, 40);
 
 struct cf_class_terms {
-	__u64 prerequisites_until; /* Boot time at which a required class stops being usable, */
-	__u64 unleased_until;	   /* and the same without what came from other hosts. */
-	__u32 ceiling;		   /* 0: the epoch allows none of the class. */
+	__u64 prerequisites_until; /* Boot time at which a required class stops being usable. */
+	__u64 unleased_until;	   /* The same, without other hosts' capabilities. */
+	__u32 ceiling;		   /* In cf_ceilings, or 0 if the epoch allows none of the class. */
 	__u32 stale;
 };
 
-/* cf_bindings: a sandbox's epoch and standing, from one fence value on. Never changed. */
+/* cf_bindings: a sandbox's epoch and suspension, from one fence value on. It never changes. */
 struct cf_binding {
 	__u64 sandbox_id;
 	__u64 epoch;
 	__u64 from;
-	__u32 previous; /* In force before `from`. */
+	__u32 previous; /* The binding in force before `from`. */
 	__u32 suspended;
 	struct cf_class_terms classes[CF_CLASSES];
 };
@@ -343,7 +345,7 @@ struct cf_ceiling {
 };
 CF_ASSERT_SIZE(cf_ceiling, 48);
 
-/* cf_capabilities. Each has stamps of its own, so a hook never looks at an ancestor. */
+/* cf_capabilities. A revoke marks each descendant too, so a hook never looks at an ancestor. */
 struct cf_capability {
 	__u64 id; /* 0 while the slot is free. */
 	__u64 from;
@@ -381,7 +383,7 @@ enum cf_owner {
 #define CF_LEVEL_PATTERN_LENGTHS 203
 #define CF_LEVEL_PATTERN 204
 
-/* So is a prefix of the names in a node. Both keys have that node, and the second a cf_mac. */
+/* So is a prefix of the names in a folder. Both keys have its node, and the second a cf_mac. */
 #define CF_LEVEL_PREFIX_LENGTH 205
 #define CF_LEVEL_PREFIX 206
 
@@ -418,7 +420,7 @@ struct cf_rule {
 	};
 	__u8 excludes;
 	__u8 has_exceptions;
-	__u8 names_file; /* It counts as a grant by name. */
+	__u8 names_file; /* It counts for a file that must be granted by name. */
 	enum cf_origin origin;
 };
 CF_ASSERT_SIZE(cf_rule, 40);
@@ -482,7 +484,7 @@ static inline __u64 cf_mac_value(const struct cf_mac *mac)
 	return mac->v[0] ^ mac->v[1] ^ mac->v[2] ^ mac->v[3];
 }
 
-/* For a name's first eight bytes, padded with zeros. */
+/* Hashes a name's first eight bytes, padded with zeros, to a bit of cf_names.starts. */
 static inline __u32 cf_start_bit(__u64 start)
 {
 	return start * 0x9e3779b97f4a7c15ULL >> 58;
@@ -510,20 +512,22 @@ struct cf_endpoint {
 };
 CF_ASSERT_SIZE(cf_endpoint, 24);
 
-/* A position on the way from a file up to the root. These are addresses, read with care. */
+/* A position on the way from a file up to the root: the addresses of a mount and a dentry. */
 struct cf_step {
 	__u64 mount;
 	__u64 dentry;
 };
 
-/* A task that is waking is enforced, but may still share its memory with a dormant one. */
+/* A jailer is deferred until it executes its program. During that exec it is enforced, but may
+ * still share its memory with a deferred task.
+ */
 enum cf_enforcement_state : __u32 {
 	CF_ENFORCED,
 	CF_DEFERRED,
 	CF_ENFORCED_IN_EXEC,
 };
 
-/* The program whose execution wakes a dormant task. A jailer runs a copy, which keeps the name. */
+/* The program whose execution ends a deferral. A jailer runs a copy of it, with the same name. */
 struct cf_awaited {
 	struct cf_inode_id inode;
 	__u64 name[2];
@@ -539,15 +543,15 @@ struct cf_tag_header {
 	__u64 sandbox_id;
 	__u64 epoch;
 	__u64 slot;
-	__u64 handle; /* Other tasks read this and not the above, so they never see half a move. */
-	__u64 batch;  /* The msghdr of a sendmmsg that has entries to come. */
+	__u64 handle;	  /* Other tasks read only this, so they never see half a change. */
+	__u64 batch;	  /* The msghdr of a sendmmsg that has entries to come. */
 	__u32 connecting; /* Tells a datagram socket's connect from its sends, in their one hook. */
 	enum cf_enforcement_state enforcement_state;
 	union {
 		struct cf_step ends[2]; /* Of a rename or a link. */
 		struct {
-			__u64 socket; /* Whose endpoint the query is about. */
-			/* What the call in progress was allowed on: the file, or else the query. */
+			__u64 socket; /* The one whose endpoint the query is about. */
+			/* What the call in progress may use: a file, or the query's object. */
 			__u64 used_file;
 			__u64 used_classes;
 		};
@@ -560,27 +564,27 @@ CF_ASSERT_SIZE(cf_tag_header, 80);
 #define CF_TAG_CACHE_END 992
 #define CF_TAG_BYTES 1896 /* With its hash element, a tag fits 2 KiB. */
 
-/* cf_notes: what the kernel does not remember about a socket, or about a file in /dev/shm. */
+/* cf_notes: what the hooks need to know about a socket, or about a file in /dev/shm. */
 struct cf_inode_state {
-	struct cf_endpoint endpoint; /* Accepted: the listener's. Otherwise the last one sent to. */
+	struct cf_endpoint endpoint; /* The listener's if accepted, or the last one sent to. */
 	__u64 owner;		     /* The handle of the sandbox that made it. */
-	__u64 exempt_sandbox;	     /* Its traffic needs no capability of this one. */
-	__u64 connected_by;	     /* The sandbox that connected a Unix socket, */
-	__u64 capability;	     /* and what let it. */
+	__u64 exempt_sandbox;	     /* This sandbox needs no capability to use it. */
+	__u64 connected_by;	     /* The sandbox that connected a Unix socket. */
+	__u64 capability;	     /* The capability that allowed that. */
 	__u32 capability_slot;
 	__u8 accepted;
 	__u8 sent;
-	__u8 leased;	/* That capability needs the lease. */
-	__u8 to_daemon; /* To the daemon or the broker, for exempt_sandbox, so no other may use it.
-			 */
-	__u64 route_choices; /* enum steering */
+	__u8 leased; /* That capability needs the lease. */
+	/* It leads to the daemon or the proxy, so only exempt_sandbox may use it. */
+	__u8 to_daemon;
+	__u64 route_choices; /* A mask of enum route_choice. */
 };
 CF_ASSERT_SIZE(cf_inode_state, 72);
 
-/* cf_watches */
+/* cf_watches: hints about open files, by a hash of their address. Nothing to do with inotify. */
 struct cf_file_hint {
-	__u64 life;   /* Odd while a task may remember an open file here. It only rises. */
-	__u64 listed; /* At least how many keys of cf_open_files and cf_owners lead here. */
+	__u64 life;   /* Odd while a task may have such a file cached. It only rises. */
+	__u64 listed; /* An upper bound on the hash-map keys that have this hash. */
 };
 CF_ASSERT_SIZE(cf_file_hint, 16);
 
@@ -628,9 +632,9 @@ struct cf_object {
 };
 CF_ASSERT_SIZE(cf_object, 40);
 
-/* A record in cf_denials. With CF_ALLOWED it is a use by a sandbox that learns. Text may follow it,
- * in a multiple of 16 bytes, and then one word: 0, or one more than the entry of cf_repeats that
- * this record has taken.
+/* A record in cf_denials. With CF_ALLOWED it is a use by a learning sandbox. Text may follow it, in
+ * a multiple of 16 bytes, and then one word: 0, or 1 + the index in cf_repeats that counts this
+ * denial from now on.
  */
 struct cf_denial {
 	__u64 time; /* Boot time. */
@@ -653,7 +657,7 @@ struct cf_launch {
 	__u64 epoch; /* Of the filter that the launcher is about to load. */
 	__u32 slot;
 	__u32 fd;     /* What cf_hand_over hands over, or the program that cf_enter awaits. */
-	__u64 awaits; /* Enforcement begins only when that is executed. */
+	__u64 awaits; /* Defer enforcement until that program is executed. */
 };
 CF_ASSERT_SIZE(cf_launch, 32);
 
@@ -670,11 +674,10 @@ struct cf_identify {
 };
 CF_ASSERT_SIZE(cf_identify, 32);
 
-/* What the iterators cf_list_calls and cf_list_mappings write, for each use that may have to end.
- */
+/* A blocked call or a writable mapping, as cf_list_calls and cf_list_mappings report it. */
 struct cf_use {
-	__u64 task;  /* Its address, */
-	__u64 file;  /* and that of a file that it has mapped, or 0 for the call that it is in. */
+	__u64 task;  /* Its address. */
+	__u64 file;  /* The address of the mapped file, or 0 for a call. */
 	__u64 start; /* Of the mapping. */
 	__u64 end;
 	__u64 handle;

@@ -14,7 +14,7 @@
 #define CF_NFSD_MAGIC 0x6e667364
 #define CF_RPC_PIPEFS_MAGIC 0x67596969
 
-/* No sandbox writes to these. */
+/* File systems of kernel settings. No sandbox writes to these. */
 static inline int cf_holds_settings(__u32 magic)
 {
 	return magic == SYSFS_MAGIC || magic == CGROUP_SUPER_MAGIC ||
@@ -25,7 +25,7 @@ static inline int cf_holds_settings(__u32 magic)
 	       magic == CF_FUSE_CTL_MAGIC || magic == CF_NFSD_MAGIC || magic == CF_RPC_PIPEFS_MAGIC;
 }
 
-/* Even reading these reaches into other tasks. */
+/* No sandbox even reads these, since that reaches into other tasks. */
 static inline int cf_is_closed(__u32 magic)
 {
 	return magic == BPF_FS_MAGIC || magic == DEBUGFS_MAGIC || magic == TRACEFS_MAGIC ||
