@@ -367,14 +367,6 @@ struct task_struct {
 	unsigned int in_execve : 1;
 };
 
-struct pt_regs {
-	unsigned long ax;
-	unsigned long orig_ax;
-	unsigned long di;
-	unsigned long si;
-	unsigned long dx;
-};
-
 struct seq_file;
 
 struct bpf_iter_meta {
@@ -498,5 +490,3 @@ struct sockaddr;
 
 #define CONTAINER_OF(pointer, type, field)                                                         \
 	((type *)((__u64)(pointer) - bpf_core_field_offset(type, field)))
-
-#define READ_ONCE(x) (*(const volatile typeof(x) *)&(x))

@@ -32,6 +32,6 @@ static __always_inline bool cache_lookup_file(struct cf_tag *tag, const struct f
 	const __u64 address = number_of(tag, file);
 	const struct cf_file_hint *hint = hint_for(address);
 
-	return hint && cache_has_file(&tag->cache, address, READ_ONCE(hint->life), classes) &&
+	return hint && cache_has_file(&tag->cache, address, load_acquire(hint->life), classes) &&
 	       cache_validate_paths(tag);
 }

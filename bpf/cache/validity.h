@@ -30,7 +30,7 @@ static __always_inline void cache_clear_paths(struct cf_verdict_cache *cache)
 static __always_inline bool cache_validate(struct cf_tag *tag)
 {
 	const struct cf_sandbox *sandbox = sandbox_of(tag);
-	const __u64 changed = sandbox ? READ_ONCE(sandbox->changed) : CF_NEVER;
+	const __u64 changed = sandbox ? load_acquire(sandbox->changed) : CF_NEVER;
 	const __u64 stamp = tag->handle ^ load_stamp;
 	struct cf_verdict_cache *cache = &tag->cache;
 
@@ -56,7 +56,7 @@ static __always_inline bool cache_validate_paths(struct cf_tag *tag)
 	if (!config)
 		return false;
 	moves = count_moves(config);
-	era = READ_ONCE(config->generation) + (bpf_jiffies64() >> ERA_BITS);
+	era = load_acquire(config->generation) + (bpf_jiffies64() >> ERA_BITS);
 	same = cache_validate(tag);
 	if (cache->moves == moves && cache->era == era)
 		return same && !(moves & MOVING);

@@ -30,10 +30,10 @@ __noinline int may_splice_fifo(void)
 	const struct task_struct *task = (const struct task_struct *)bpf_get_current_task();
 	const struct pt_regs *registers = own_registers();
 
-	if (registers->orig_ax != NR_SENDFILE)
-		return registers->orig_ax == NR_SPLICE;
+	if (SYSCALL_NUMBER(registers) != NR_SENDFILE)
+		return SYSCALL_NUMBER(registers) == NR_SPLICE;
 	return BPF_CORE_READ(task, files, count.counter) != 1 ||
-	       is_named_fifo(file_at((__u32)registers->di));
+	       is_named_fifo(file_at((__u32)SYSCALL_ARG1(registers)));
 }
 
 static __always_inline bool may_reach_fifo_unjudged(const struct cf_tag *tag)

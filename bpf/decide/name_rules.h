@@ -28,7 +28,7 @@ static __always_inline __u16 next_lengths(struct cf_cursor *cursor, struct text 
 	const struct cf_rule *rule = rule_at(cursor->lengths_rule);
 	const bool is_prefix = !cursor->lengths;
 
-	cursor->lengths_rule = rule ? READ_ONCE(rule->next) : 0;
+	cursor->lengths_rule = rule ? load_acquire(rule->next) : 0;
 	if (is_prefix)
 		set_key(cursor, CF_LEVEL_PREFIX_LENGTH, cursor->folder);
 	else

@@ -13,7 +13,7 @@
  */
 static __always_inline void begin_use(struct cf_tag *tag)
 {
-	*(volatile __u64 *)&tag->used_classes = UNDECIDED;
+	store_before_loads(tag->used_classes, UNDECIDED);
 	tag->used_file = 0;
 }
 
@@ -24,8 +24,7 @@ static __always_inline void note_use_of_class(struct cf_tag *tag, enum cf_class 
 
 static __always_inline int end_use(struct cf_tag *tag, int verdict)
 {
-	barrier();
-	tag->used_classes = verdict ? 0 : tag->used_classes & ~UNDECIDED;
+	store_release(tag->used_classes, verdict ? 0 : tag->used_classes & ~UNDECIDED);
 	return verdict;
 }
 
@@ -33,7 +32,7 @@ static __always_inline int end_file_use(struct cf_tag *tag, const struct file *f
 					int verdict)
 {
 	*(const void *volatile *)&tag->used_file = file;
-	*(volatile __u64 *)&tag->used_classes = classes;
+	store_release(tag->used_classes, classes);
 	return verdict;
 }
 

@@ -148,7 +148,7 @@ __noinline __u32 advance_cursor(struct cf_query *query, struct cf_cursor *cursor
 		index = first_in_chain(&cursor->key);
 	}
 	rule = rule_at(index);
-	cursor->rule = rule ? READ_ONCE(rule->next) : 0;
+	cursor->rule = rule ? load_acquire(rule->next) : 0;
 	if (!rule || !same_key(&rule->key, &cursor->key))
 		return 0;
 	if (is_in_trie(query))

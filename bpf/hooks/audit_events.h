@@ -42,7 +42,7 @@ int BPF_PROG(cf_filter_refusal, unsigned long number, long signal, int action)
 	if (!tag || !is_recorder(ctx))
 		return 0;
 	limit_host_log();
-	if (action != SECCOMP_RET_ERRNO || own_registers()->ax != -EPERM)
+	if (action != SECCOMP_RET_ERRNO || SYSCALL_RESULT(own_registers()) != -EPERM)
 		return 0;
 	open_query(tag);
 	set_object(tag, CF_OBJECT_SYSCALL, number, 0, 0);

@@ -22,7 +22,7 @@ static __always_inline int tag_self(const struct cf_launch *launch, struct cf_sa
 	tag->enforcement_state = launch->awaits ? CF_DEFERRED : CF_ENFORCED;
 	if (launch->awaits)
 		describe_program(&tag->awaited, file_at(launch->fd));
-	tag->handle = cf_handle(launch->sandbox_id, launch->slot);
+	store_release(tag->handle, cf_handle(launch->sandbox_id, launch->slot));
 	return 0;
 }
 
@@ -51,14 +51,14 @@ int cf_enter(struct cf_launch *arguments)
 	 * and then reads them. With a full barrier on each side, one of them sees the other.
 	 */
 	if (__sync_fetch_and_add(&sandbox->launch_epoch, 0) > launch.epoch ||
-	    READ_ONCE(sandbox->id) != launch.sandbox_id || READ_ONCE(config->unloading)) {
+	    load_acquire(sandbox->id) != launch.sandbox_id || READ_ONCE(config->unloading)) {
 		drop_tag(bpf_get_current_task());
 		return ESTALE;
 	}
 	if (launch.awaits) {
 		if (has_passed(account->wake_by) || READ_ONCE(sandbox->tasks) == 1)
 			account->jailers = 0;
-		__sync_fetch_and_add(&account->jailers, 1);
+		atomic_add_ordered(account->jailers, 1);
 		account->wake_by = bpf_ktime_get_boot_ns() + LONGEST_DEFERRAL;
 	}
 	if (launch.slot != CF_PROBE_SLOT)

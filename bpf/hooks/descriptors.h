@@ -42,7 +42,7 @@ int BPF_PROG(cf_file_free, struct file *file)
 	if (!hint)
 		return 0;
 	end_file_generation(hint);
-	if (READ_ONCE(hint->listed)) {
+	if (load_acquire(hint->listed)) {
 		delete_by_address(&cf_open_files, address);
 		delete_by_address(&cf_file_states, address);
 		release_object(address);

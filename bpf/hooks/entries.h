@@ -148,12 +148,12 @@ static __always_inline __u32 classes_of_flags(__u64 flags)
 __noinline __u32 classes_of_lookup(void)
 {
 	const struct pt_regs *registers = own_registers();
-	const __u64 call = registers->orig_ax;
+	const __u64 call = SYSCALL_NUMBER(registers);
 
 	if (call == NR_OPEN)
-		return classes_of_flags(registers->si);
+		return classes_of_flags(SYSCALL_ARG2(registers));
 	if (call == NR_OPENAT)
-		return classes_of_flags(registers->dx);
+		return classes_of_flags(SYSCALL_ARG3(registers));
 	if (call == NR_OPENAT2)
 		return CLASS_BIT(CF_FS_READ) | CLASS_BIT(CF_FS_WRITE);
 	if (call == NR_CREAT || call == NR_TRUNCATE)

@@ -21,7 +21,7 @@ __noinline int has_changed_since(__u64 handle, __u64 fence)
 	for (int level = 0; level <= CF_MAX_NESTING && handle; level++) {
 		const struct cf_sandbox *sandbox = sandbox_by_handle(handle);
 
-		if (!sandbox || READ_ONCE(sandbox->changed) >= fence)
+		if (!sandbox || load_acquire(sandbox->changed) >= fence)
 			return sandbox != NULL;
 		handle = sandbox->parent;
 	}
@@ -35,7 +35,7 @@ static __always_inline const struct cf_tag *tag_to_inspect(const struct task_str
 	const struct cf_tag *inspection = tag ? own_inspection() : NULL;
 
 	return inspection && tag->enforcement_state != CF_DEFERRED &&
-			       has_changed_since(READ_ONCE(tag->handle), inspection->batch)
+			       has_changed_since(load_acquire(tag->handle), inspection->batch)
 		       ? tag
 		       : NULL;
 }
@@ -44,7 +44,7 @@ static __always_inline void write_use(struct seq_file *seq, const struct task_st
 				      const struct cf_tag *tag, struct cf_use use)
 {
 	use.task = address_of(task);
-	use.handle = READ_ONCE(tag->handle);
+	use.handle = load_acquire(tag->handle);
 	use.pid = task->tgid;
 	use.tid = task->pid;
 	use.tracer = task->ptrace ? task->parent->tgid : 0;
@@ -63,10 +63,10 @@ int cf_list_calls(struct bpf_iter__task *ctx)
 	if (!task || !tag)
 		return 0;
 	registers = registers_of(task);
-	used = READ_ONCE(tag->used_classes);
-	if (is_in_call(registers) && makes_mappings(registers->orig_ax))
+	used = load_acquire(tag->used_classes);
+	if (is_in_call(registers) && makes_mappings(SYSCALL_NUMBER(registers)))
 		call = CF_CALL_MAPS;
-	else if (is_in_call(registers) && moves_data(registers->orig_ax) && used)
+	else if (is_in_call(registers) && moves_data(SYSCALL_NUMBER(registers)) && used)
 		call = used & UNDECIDED ? CF_CALL_UNDECIDED : CF_CALL_ALLOWED;
 	write_use(ctx->meta->seq, task, tag, (struct cf_use){.call = call});
 	return 0;
@@ -154,7 +154,7 @@ int cf_inspect(struct bpf_raw_tracepoint_args *ctx)
 
 	if (!tag || !other)
 		return tag ? CF_ALLOWED : CF_LIMIT;
-	tag->handle = READ_ONCE(other->handle);
+	tag->handle = load_acquire(other->handle);
 	tag->sandbox_id = tag->handle >> CF_SLOT_BITS;
 	tag->slot = slot_of(tag->handle);
 	open_query(tag);
@@ -165,7 +165,7 @@ int cf_inspect(struct bpf_raw_tracepoint_args *ctx)
 		tag->query.constraints.no_use = true;
 		return decide_path(tag, CF_FS_WRITE);
 	}
-	used = READ_ONCE(other->used_classes);
+	used = load_acquire(other->used_classes);
 	file = READ_ONCE(other->used_file);
 	if (!used || used & UNDECIDED)
 		return used ? CF_LIMIT : CF_ALLOWED;

@@ -54,7 +54,7 @@ LSM_HOOK(ptrace_traceme, struct task_struct *parent)
 {
 	const struct cf_tag *tracer = tag_of((__u64)parent);
 
-	if (tracer && is_within(tag->handle, READ_ONCE(tracer->handle)))
+	if (tracer && is_within(tag->handle, load_acquire(tracer->handle)))
 		return 0;
 	return refuse(tag, CF_OBJECT_TASK, CF_TASK_TRACE, parent->tgid);
 }

@@ -59,12 +59,12 @@ static long step_in_tree(__u32 index, struct tree_walk *walk)
 LSM_HOOK(mmap_addr)
 {
 	const struct pt_regs *registers = own_registers();
-	struct tree_walk walk = {tag, registers->di};
+	struct tree_walk walk = {tag, SYSCALL_ARG1(registers)};
 	const struct cf_account *family = family_account_at(tag->slot);
 	const struct vm_area_struct *area;
 	__u64 end;
 
-	if (registers->orig_ax != NR_MREMAP)
+	if (SYSCALL_NUMBER(registers) != NR_MREMAP)
 		return 0;
 	tag->query.cursor = (__u64)BPF_CORE_READ((struct task_struct *)bpf_get_current_task(), mm,
 						 mm_mt.ma_root);
@@ -75,13 +75,15 @@ LSM_HOOK(mmap_addr)
 	/* Since 6.17 one call can move several mappings, and so hide one from the daemon's search.
 	 */
 	if (BPF_CORE_READ(area, vm_start) > walk.address || end <= walk.address ||
-	    (registers->dx == registers->si && registers->si > end - walk.address))
-		return family && !(family->flags & CF_HAD_MAPPING) && registers->dx == registers->si
+	    (SYSCALL_ARG3(registers) == SYSCALL_ARG2(registers) &&
+	     SYSCALL_ARG2(registers) > end - walk.address))
+		return family && !(family->flags & CF_HAD_MAPPING) &&
+				       SYSCALL_ARG3(registers) == SYSCALL_ARG2(registers)
 			       ? 0
 			       : -EFAULT;
 	return judge_mapped(
 		tag, (__u64)BPF_CORE_READ(area, vm_file),
-		(registers->dx > registers->si ? CLASS_BIT(CF_FS_READ) : 0) |
+		(SYSCALL_ARG3(registers) > SYSCALL_ARG2(registers) ? CLASS_BIT(CF_FS_READ) : 0) |
 			(writes_file(BPF_CORE_READ(area, vm_flags)) ? CLASS_BIT(CF_FS_WRITE) : 0));
 }
 

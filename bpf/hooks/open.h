@@ -67,7 +67,7 @@ static __always_inline int mark_shared_memory(struct cf_tag *tag, const struct f
 		return refuse_place(tag, CF_FS_WRITE, CF_LIMIT);
 	state->owner = tag->handle;
 	/* Another sandbox may have cached it a moment ago, when it had no owner. */
-	__sync_fetch_and_add(&config->generation, 1);
+	atomic_add_ordered(config->generation, 1);
 	return 0;
 }
 

@@ -13,7 +13,7 @@ static __always_inline int inherit_tag(struct cf_tag *tag, __u64 child)
 	if (family && READ_ONCE(family->forks_held))
 		return -EAGAIN;
 	/* A destroyed sandbox can't fork, so it can't outrun the killing of its tasks. */
-	if (fence && sandbox && READ_ONCE(sandbox->destroyed_at) > READ_ONCE(fence->value) &&
+	if (fence && sandbox && READ_ONCE(sandbox->destroyed_at) > load_acquire(fence->value) &&
 	    may_add_task(tag->slot) && !add_tag(child, sandbox, tag->slot, tag))
 		return 0;
 	set_object(tag, CF_OBJECT_FORK, 0, 0, 0);
@@ -59,7 +59,7 @@ int BPF_PROG(cf_executed)
 	ticket = bpf_map_lookup_elem(&cf_launches, &pid);
 	if (ticket && ticket->sandbox_id == tag->sandbox_id && !ticket->executed_at) {
 		ticket->executed_at = bpf_ktime_get_boot_ns();
-		__sync_fetch_and_add(&host->launched, 1);
+		atomic_add_ordered(host->launched, 1);
 	}
 	return 0;
 }
@@ -70,8 +70,8 @@ static __always_inline __u64 epoch_in_force(const struct cf_tag *tag)
 	const struct cf_sandbox *sandbox = sandbox_of(tag);
 	const struct cf_binding *binding;
 
-	binding = sandbox ? entry_at(&cf_bindings, READ_ONCE(sandbox->binding)) : NULL;
-	if (binding && fence && binding->from > READ_ONCE(fence->value))
+	binding = sandbox ? entry_at(&cf_bindings, load_acquire(sandbox->binding)) : NULL;
+	if (binding && fence && binding->from > load_acquire(fence->value))
 		binding = entry_at(&cf_bindings, binding->previous);
 	return binding ? binding->epoch : 0;
 }

@@ -15,9 +15,9 @@ static __always_inline __u64 count_moves(const struct cf_config *config)
 
 	if (!rename_lock || !mount_lock)
 		return MOVING;
-	barrier();
+	read_barrier();
 	read_kernel(&renames, sizeof(renames), (const void *)rename_lock);
 	read_kernel(&mounts, sizeof(mounts), (const void *)mount_lock);
-	barrier();
+	read_barrier();
 	return (__u64)renames << 32 | mounts;
 }

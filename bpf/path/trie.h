@@ -12,7 +12,7 @@ static long seek_edge(__u32 index, struct loop *loop)
 	cursor->done = !rule || same_key(&rule->key, &cursor->key);
 	if (!rule || cursor->done)
 		return 1;
-	cursor->rule = READ_ONCE(rule->next);
+	cursor->rule = load_acquire(rule->next);
 	return 0;
 }
 

@@ -121,11 +121,15 @@ static long walk_one(__u32 index, struct loop *loop)
 	struct cf_walk *walk = &place->walk;
 	const struct cf_config *config = entry_at(&cf_config, 0);
 	const __u64 dentry = walk->step.dentry;
-	const __u32 sequence = BPF_CORE_READ((struct dentry *)dentry, d_seq.seqcount.sequence);
-	const struct inode *inode = BPF_CORE_READ((struct dentry *)dentry, d_inode);
+	const struct inode *inode;
+	__u32 sequence, length;
 	__u64 passed;
-	__u32 length;
 
+	/* The count is read after all that an earlier walk read, and before this one reads. */
+	read_barrier();
+	sequence = BPF_CORE_READ((struct dentry *)dentry, d_seq.seqcount.sequence);
+	read_barrier();
+	inode = BPF_CORE_READ((struct dentry *)dentry, d_inode);
 	if (!config || sequence & 1) {
 		walk->end = STEP_RENAMING;
 		return 1;

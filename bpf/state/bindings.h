@@ -31,7 +31,7 @@ __noinline int set_subject(struct cf_tag *tag, __u64 handle)
 	if (!tag)
 		return 0;
 	tag->query.subject = handle;
-	tag->query.binding = sandbox ? READ_ONCE(sandbox->binding) : 0;
+	tag->query.binding = sandbox ? load_acquire(sandbox->binding) : 0;
 	bpf_loop(MAX_STEPS, skip_newer_binding, &loop, 0);
 	binding = entry_at(&cf_bindings, tag->query.binding);
 	if (binding && cf_handle(binding->sandbox_id, slot_of(handle)) == handle &&
@@ -51,12 +51,10 @@ static __always_inline void read_fence(struct cf_tag *tag)
 	const struct cf_fence *fence = entry_at(&cf_fence, 0);
 
 	/* A lease vouches for the commits before it, so it must be no newer than the fence. */
-	tag->query.lease = config ? READ_ONCE(config->lease) : 0;
-	barrier();
+	tag->query.lease = config ? load_acquire(config->lease) : 0;
 	/* The daemon stores the fence after the entries of a commit, and this reads it before them.
 	 */
-	tag->query.fence = fence ? READ_ONCE(fence->value) : 0;
-	barrier();
+	tag->query.fence = fence ? load_acquire(fence->value) : 0;
 	tag->query.gave_up = tag->query.own_name_only = false;
 	tag->query.other_task = 0;
 }

@@ -15,7 +15,7 @@ static __always_inline bool may_have_entry(__u64 address)
 {
 	const struct cf_file_hint *hint = hint_for(address);
 
-	return !hint || READ_ONCE(hint->listed);
+	return !hint || load_acquire(hint->listed);
 }
 
 /* Adds a key to one of those maps. `listed` rises first and falls last, so it is never too low. */
@@ -27,10 +27,10 @@ static __always_inline long insert_by_address(void *map, __u64 address, const vo
 
 	if (!hint)
 		return -ENOENT;
-	__sync_fetch_and_add(&hint->listed, 1);
+	atomic_add_ordered(hint->listed, 1);
 	error = bpf_map_update_elem(map, &address, value, flags);
 	if (error)
-		__sync_fetch_and_sub(&hint->listed, 1);
+		atomic_sub_ordered(hint->listed, 1);
 	return error;
 }
 
@@ -40,27 +40,28 @@ static __always_inline long insert_by_address(void *map, __u64 address, const vo
 static __always_inline __u64 delete_by_address(void *map, __u64 address)
 {
 	struct cf_file_hint *hint = hint_for(address);
-	__u64 *value = hint && READ_ONCE(hint->listed) ? bpf_map_lookup_elem(map, &address) : NULL;
+	__u64 *value =
+		hint && load_acquire(hint->listed) ? bpf_map_lookup_elem(map, &address) : NULL;
 	__u64 word;
 
 	if (!hint || !value)
 		return 0;
 	word = __sync_lock_test_and_set(value, 0);
 	if (!bpf_map_delete_elem(map, &address))
-		__sync_fetch_and_sub(&hint->listed, 1);
+		atomic_sub_ordered(hint->listed, 1);
 	return word;
 }
 
 /* For an open file that the caller holds: a number that will have changed once it is freed. */
 static __always_inline __u64 file_generation(struct cf_file_hint *hint)
 {
-	const __u64 life = READ_ONCE(hint->life);
+	const __u64 life = load_acquire(hint->life);
 
 	return life & 1 ? life : __sync_fetch_and_or(&hint->life, 1) | 1;
 }
 
 static __always_inline void end_file_generation(struct cf_file_hint *hint)
 {
-	if (READ_ONCE(hint->life) & 1)
-		__sync_fetch_and_add(&hint->life, 1);
+	if (load_acquire(hint->life) & 1)
+		atomic_add_ordered(hint->life, 1);
 }

@@ -163,7 +163,7 @@ static __always_inline __u32 first_in_chain(const union cf_key *key)
 	const struct cf_bucket *bucket;
 
 	bucket = config ? entry_at(&cf_buckets, cf_bucket_of(config, key)) : NULL;
-	return bucket ? READ_ONCE(bucket->head) : 0;
+	return bucket ? load_acquire(bucket->head) : 0;
 }
 
 static __always_inline bool same_key(const union cf_key *a, const union cf_key *b)
@@ -186,7 +186,7 @@ static __always_inline struct cf_sandbox *sandbox_of(const struct cf_tag *tag)
 {
 	struct cf_sandbox *sandbox = entry_at(&cf_sandboxes, tag->slot);
 
-	return sandbox && READ_ONCE(sandbox->id) == tag->sandbox_id ? sandbox : NULL;
+	return sandbox && load_acquire(sandbox->id) == tag->sandbox_id ? sandbox : NULL;
 }
 
 static __always_inline struct cf_account *account_of(const struct cf_tag *tag)
@@ -206,7 +206,7 @@ static __always_inline void flag_family(const struct cf_tag *tag, enum cf_accoun
 	struct cf_account *family = family_account_at(tag->slot);
 
 	if (family && !(READ_ONCE(family->flags) & flag))
-		__sync_fetch_and_or(&family->flags, flag);
+		atomic_or_ordered(family->flags, flag);
 }
 
 /* The task that an open query is about. */
@@ -224,8 +224,8 @@ static __always_inline struct cf_sandbox *sandbox_by_handle(__u64 handle)
 {
 	struct cf_sandbox *sandbox = entry_at(&cf_sandboxes, slot_of(handle));
 
-	return sandbox && cf_handle(READ_ONCE(sandbox->id), slot_of(handle)) == handle ? sandbox
-										       : NULL;
+	return sandbox && cf_handle(load_acquire(sandbox->id), slot_of(handle)) == handle ? sandbox
+											  : NULL;
 }
 
 static __always_inline struct cf_sandbox *subject_of(const struct cf_tag *tag)

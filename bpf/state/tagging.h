@@ -11,10 +11,10 @@ static __always_inline int add_tag(__u64 task, struct cf_sandbox *sandbox, __u32
 {
 	long error;
 
-	__sync_fetch_and_add(&sandbox->tasks, 1);
+	atomic_add_ordered(sandbox->tasks, 1);
 	error = bpf_map_update_elem(&cf_tags, &task, value, BPF_NOEXIST);
 	if (error)
-		__sync_fetch_and_sub(&sandbox->tasks, 1);
+		atomic_sub_ordered(sandbox->tasks, 1);
 	else
 		count_tasks(slot, 1);
 	return error;
@@ -33,7 +33,7 @@ static __always_inline void drop_tag(__u64 task)
 	if (bpf_map_delete_elem(&cf_tags, &task) || !sandbox)
 		return;
 	count_tasks(slot, -1);
-	__sync_fetch_and_sub(&sandbox->tasks, 1);
+	atomic_sub_ordered(sandbox->tasks, 1);
 }
 
 /* Moves the caller into a sandbox beneath its own, and returns an errno as inside.h has it. The tag
@@ -53,17 +53,17 @@ __noinline int enter_descendant(struct cf_tag *tag, __u64 handle)
 	if (BPF_CORE_READ(task, signal, nr_threads) != 1)
 		return EINVAL;
 	/* As in cf_enter: either this sees the sandbox destroyed, or the daemon sees the task. */
-	__sync_fetch_and_add(&to->tasks, 1);
+	atomic_add_ordered(to->tasks, 1);
 	if (__sync_fetch_and_add(&to->launch_epoch, 0) == CF_NEVER) {
-		__sync_fetch_and_sub(&to->tasks, 1);
+		atomic_sub_ordered(to->tasks, 1);
 		return ESTALE;
 	}
 	if (from->own_mounts)
 		to->own_mounts = true;
 	tag->sandbox_id = handle >> CF_SLOT_BITS;
 	tag->slot = slot_of(handle);
-	tag->handle = handle;
-	__sync_fetch_and_sub(&from->tasks, 1);
+	store_release(tag->handle, handle);
+	atomic_sub_ordered(from->tasks, 1);
 	note_terminals(tag->sandbox_id, true);
 	return CF_IOCTL_DONE;
 }

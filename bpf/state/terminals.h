@@ -61,9 +61,10 @@ static long find_launch(__u32 index, struct terminal_search *search)
 {
 	const struct cf_terminal *launch =
 		&search->terminals->launches[index % CF_TERMINAL_LAUNCHES];
+	const __u64 process = load_acquire(launch->process);
 	__u64 *found = &search->tag->query.position;
 
-	if (launch->tty == search->tty && is_running(launch->process, launch->start_time))
+	if (launch->tty == search->tty && is_running(process, launch->start_time))
 		*found = launch->from_inside ? ENTITLED_IF_PARENT_IS : ENTITLED;
 	return *found == ENTITLED ? 1 : 0;
 }
@@ -109,7 +110,7 @@ static long add_launch(__u32 index, struct terminal_search *search)
 	const struct task_struct *task = (const struct task_struct *)bpf_get_current_task();
 	struct cf_terminal *launch = &search->terminals->launches[index % CF_TERMINAL_LAUNCHES];
 	const __u64 own = (__u64)BPF_CORE_READ(task, group_leader, thread_pid);
-	const __u64 pid = READ_ONCE(launch->process);
+	const __u64 pid = load_acquire(launch->process);
 
 	if (pid == BEING_FILLED)
 		return 0;
@@ -121,7 +122,7 @@ static long add_launch(__u32 index, struct terminal_search *search)
 	launch->tty = search->tty;
 	launch->pid = BPF_CORE_READ(task, tgid);
 	launch->from_inside = search->from_inside;
-	__sync_lock_test_and_set(&launch->process, own);
+	store_release(launch->process, own);
 	return 1;
 }
 
