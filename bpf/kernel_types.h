@@ -8,6 +8,7 @@
 #include <linux/bpf.h>
 #include <linux/errno.h>
 #include <linux/magic.h>
+#include <linux/stat.h>
 #include <linux/types.h>
 
 #include <bpf/bpf_core_read.h>
@@ -39,16 +40,6 @@
 #define MSG_BATCH 0x40000
 #define MSG_FASTOPEN 0x20000000
 
-#define S_IFMT 0170000
-#define S_IFSOCK 0140000
-#define S_IFREG 0100000
-#define S_IFBLK 0060000
-#define S_IFDIR 0040000
-#define S_IFCHR 0020000
-#define S_IFIFO 0010000
-#define S_ISUID 04000
-#define S_ISGID 02000
-#define S_IXGRP 010
 #define S_CASEFOLD (1 << 15)
 #define MAY_WRITE 2
 #define FMODE_READ 0x1

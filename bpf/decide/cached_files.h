@@ -13,8 +13,8 @@ static __always_inline bool is_plain(const struct cf_tag *tag, const struct file
 {
 	struct inode *inode = file->f_inode;
 
-	if (is_device(inode->i_mode) &&
-	    ((inode->i_mode & S_IFMT) != S_IFCHR || !cf_is_harmless_device(inode->i_rdev) ||
+	if (cf_is_device(inode->i_mode) &&
+	    (!S_ISCHR(inode->i_mode) || !cf_is_harmless_device(inode->i_rdev) ||
 	     inode->i_rdev == CF_TTY_DEVICE || is_tun_or_tap(file)))
 		return false;
 	return ownership_of(tag, inode) == UNOWNED;
@@ -35,7 +35,7 @@ __noinline int is_cacheable(const struct cf_tag *tag, enum cf_class cls)
 	return place->located && place->walk.end == STEP_TOP && !place->walk.caseless_depth &&
 	       !place->walk.is_private && place->ownership == UNOWNED &&
 	       magic != PROC_SUPER_MAGIC && !cf_ignores_case(magic) &&
-	       treatment_of(tag, cls) == BY_PLACE;
+	       treatment_of(tag, cls) == CF_BY_PATH;
 }
 
 /* Call this after decide_path has allowed the traced path. It caches the largest tree that is known

@@ -11,11 +11,11 @@ capability_reason(const struct cf_query *query, const struct cf_capability *capa
 {
 	if (capability->from > query->fence)
 		return CF_NO_CAPABILITY;
-	if (READ_ONCE(capability->revoked_at) <= query->fence)
-		return CF_REVOKED;
-	if (has_passed(capability->expires))
-		return CF_EXPIRED;
-	return leased && has_passed(query->lease) ? CF_LEASE_LAPSED : CF_ALLOWED;
+	return cf_capability_reason((struct cf_capability_facts){
+		.revoked = READ_ONCE(capability->revoked_at) <= query->fence,
+		.expired = has_passed(capability->expires),
+		.lease_lapsed = leased && has_passed(query->lease),
+	});
 }
 
 static __always_inline bool meets_constraints(const struct cf_query *query,
@@ -98,27 +98,25 @@ static __always_inline enum cf_reason policy_reason(const struct cf_tag *tag, __
 
 	if (!binding || !terms)
 		return CF_LIMIT;
-	if (binding->suspended)
-		return CF_SUSPENDED;
-	if (terms->stale)
-		return CF_STALE_EPOCH;
-	if (matches != MATCH_ALLOW)
-		return CF_OUT_OF_POLICY;
-	return has_passed(end_of_prerequisites(&tag->query, terms)) ? CF_PREREQUISITE_MISSING
-								    : CF_ALLOWED;
+	return cf_policy_reason((struct cf_policy_facts){
+		.prerequisite_missing = has_passed(end_of_prerequisites(&tag->query, terms)),
+		.suspended = binding->suspended,
+		.stale_epoch = terms->stale,
+		.out_of_policy = matches != MATCH_ALLOW,
+	});
 }
 
-/* A learning sandbox counts as holding all that its epoch allows, bar what is granted only by name
- * and what its own exceptions hide.
- */
-static __always_inline void waive(struct cf_query *query)
+/* After the search through the grants. */
+static __always_inline struct cf_access_facts
+access_facts(const struct cf_query *query, const struct cf_sandbox *sandbox, enum cf_reason policy)
 {
-	if (query->reason != CF_NO_CAPABILITY || query->hidden || query->constraints.by_name)
-		return;
-	query->waived = true;
-	query->reason = CF_ALLOWED;
-	query->capability = query->capability_slot = query->capability_names = 0;
-	query->leased = false;
+	return (struct cf_access_facts){
+		.capability = query->reason,
+		.policy = policy,
+		.by_name = query->constraints.by_name,
+		.learning = sandbox->learning,
+		.excepted = query->hidden,
+	};
 }
 
 /* Decides on the query's object, and leaves the class, reason and capability in the query. */
@@ -126,6 +124,7 @@ __noinline enum cf_reason decide(struct cf_tag *tag, enum cf_class cls)
 {
 	const struct cf_sandbox *sandbox;
 	struct loop loop = {tag};
+	struct cf_access_facts facts;
 	struct cf_query *query;
 	__u32 matches;
 
@@ -145,20 +144,18 @@ __noinline enum cf_reason decide(struct cf_tag *tag, enum cf_class cls)
 	bpf_loop(MAX_STEPS, consider_grant, &loop, 0);
 	if (!query->grants.done)
 		return query->reason = CF_LIMIT;
-	if (sandbox->learning)
-		waive(query);
-	/* A rename must learn of a deny rule even on a path that no capability covers. */
-	if (query->reason != CF_ALLOWED && !query->constraints.changes_entry)
-		return query->reason;
+	facts = access_facts(query, sandbox, CF_ALLOWED);
+	/* The policy can't lift a denial. But a rename must learn of a deny rule even so. */
+	if (cf_access_reason(facts) != CF_ALLOWED && !query->constraints.changes_entry)
+		return query->reason = cf_access_reason(facts);
 	matches = match_ceiling(tag);
-	if (query->reason == CF_ALLOWED) {
-		query->hidden = false;
-		query->reason = policy_reason(tag, matches);
+	facts = access_facts(query, sandbox, policy_reason(tag, matches));
+	query->reason = cf_access_reason(facts);
+	query->hidden = (facts.excepted && facts.capability != CF_ALLOWED) || matches > MATCH_ALLOW;
+	if (cf_is_waived(facts)) {
+		query->waived = query->reason == CF_ALLOWED;
+		query->capability = query->capability_slot = query->capability_names = 0;
+		query->leased = false;
 	}
-	if (query->waived && query->reason != CF_ALLOWED) {
-		query->waived = false;
-		query->reason = CF_NO_CAPABILITY;
-	}
-	query->hidden |= matches > MATCH_ALLOW;
 	return query->reason;
 }

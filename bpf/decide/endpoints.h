@@ -1,7 +1,7 @@
 /* Reads addresses as the kernel's own protocols will, into the endpoint of a query. */
 #pragma once
 
-#include "decide/free_endpoints.h"
+#include "state/tables.h"
 
 /* The parts of sockaddr_in and sockaddr_in6 that name a peer. */
 struct ip_sockaddr {
@@ -124,5 +124,5 @@ static __always_inline void resolve_unspecified(struct cf_endpoint *peer, const 
 	else if (!peer->ipv6 && own)
 		set_ipv4(peer, own, peer->port);
 	else
-		set_ipv4(peer, bpf_htonl(IPV4_LOOPBACK), peer->port);
+		set_ipv4(peer, bpf_htonl(CF_IPV4_LOOPBACK), peer->port);
 }

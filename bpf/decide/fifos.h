@@ -11,14 +11,13 @@ static __always_inline bool is_named_fifo(const struct file *file)
 {
 	const struct inode *inode = BPF_CORE_READ(file, f_inode);
 
-	return (BPF_CORE_READ(inode, i_mode) & S_IFMT) == S_IFIFO &&
+	return S_ISFIFO(BPF_CORE_READ(inode, i_mode)) &&
 	       BPF_CORE_READ(inode, i_sb, s_magic) != PIPEFS_MAGIC;
 }
 
 static __always_inline void note_if_fifo(const struct cf_tag *tag, const struct file *file)
 {
-	if ((file->f_inode->i_mode & S_IFMT) == S_IFIFO &&
-	    file->f_inode->i_sb->s_magic != PIPEFS_MAGIC)
+	if (S_ISFIFO(file->f_inode->i_mode) && file->f_inode->i_sb->s_magic != PIPEFS_MAGIC)
 		flag_family(tag, CF_HAD_FIFO);
 }
 

@@ -6,7 +6,7 @@
 
 static __always_inline bool is_character_device(const struct file *file, __u32 device)
 {
-	return (file->f_inode->i_mode & S_IFMT) == S_IFCHR && file->f_inode->i_rdev == device;
+	return S_ISCHR(file->f_inode->i_mode) && file->f_inode->i_rdev == device;
 }
 
 /* macvtap and ipvtap devices have no fixed number, but share the file operations of one module. */
@@ -14,7 +14,7 @@ static __always_inline bool is_tun_or_tap(const struct file *file)
 {
 	const struct module *driver;
 
-	if ((file->f_inode->i_mode & S_IFMT) != S_IFCHR)
+	if (!S_ISCHR(file->f_inode->i_mode))
 		return false;
 	if (file->f_inode->i_rdev == CF_TUN_DEVICE)
 		return true;
@@ -80,7 +80,7 @@ static __always_inline int judge_opened(struct cf_tag *tag, const struct file *f
 static __always_inline int judge_file(struct cf_tag *tag, const struct file *file, __u32 classes,
 				      bool reads)
 {
-	const bool foreign = reads && is_device(file->f_inode->i_mode) &&
+	const bool foreign = reads && cf_is_device(file->f_inode->i_mode) &&
 			     is_foreign_terminal(tag, number_of(tag, file));
 
 	if (is_overlay_real_file(tag, file) || (!foreign && is_exempt(tag, file)))

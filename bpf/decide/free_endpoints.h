@@ -3,19 +3,6 @@
 
 #include "state/tables.h"
 
-#define IPV4_LOOPBACK 0x7f000001ULL
-
-static __always_inline bool is_unspecified(const struct cf_endpoint *endpoint)
-{
-	return !(endpoint->address[0] | endpoint->address[1]);
-}
-
-static __always_inline bool is_loopback(const struct cf_endpoint *endpoint)
-{
-	return endpoint->ipv6 ? !endpoint->address[0] && endpoint->address[1] == 1
-			      : endpoint->address[0] >> 56 == 127;
-}
-
 static __always_inline __u64 network_of(__u64 socket)
 {
 	return BPF_CORE_READ((struct sock *)socket, __sk_common.skc_net.net, net_cookie);
@@ -27,12 +14,10 @@ static __always_inline __u64 network_of(__u64 socket)
 __noinline int is_own_loopback(const struct cf_tag *tag)
 {
 	const struct cf_sandbox *sandbox = tag ? sandbox_of(tag) : NULL;
-	const struct cf_endpoint *endpoint;
 
 	if (!tag || !sandbox || !sandbox->network)
 		return false;
-	endpoint = &tag->query.object.endpoint;
-	return (is_loopback(endpoint) || is_unspecified(endpoint)) &&
+	return cf_is_local(&tag->query.object.endpoint) &&
 	       network_of(tag->socket) == sandbox->network;
 }
 
@@ -40,15 +25,10 @@ __noinline int is_proxy(const struct cf_tag *tag)
 {
 	const struct cf_config *config = entry_at(&cf_config, 0);
 	const struct cf_sandbox *top = tag ? sandbox_of(tag) : NULL;
-	const struct cf_endpoint *peer;
 	const __u64 *serial;
 	__u64 file;
 
-	if (!tag || !top || !config)
-		return false;
-	peer = &tag->query.object.endpoint;
-	if (!peer->port || peer->port != config->proxy.port || peer->ipv6 ||
-	    peer->address[0] != IPV4_LOOPBACK << 32)
+	if (!tag || !top || !config || !cf_is_proxy(&tag->query.object.endpoint, &config->proxy))
 		return false;
 	if (top->family)
 		top = entry_at(&cf_sandboxes, top->family);

@@ -87,7 +87,7 @@ __noinline int path_is_unchanged(struct cf_tag *tag)
 /* As decide(), for the query's path, and with the rules for special files. */
 __noinline enum cf_reason decide_path(struct cf_tag *tag, enum cf_class cls)
 {
-	const enum treatment treatment = treatment_of(tag, cls);
+	const enum cf_treatment treatment = treatment_of(tag, cls);
 	struct cf_query *query;
 
 	if (!tag)
@@ -96,17 +96,16 @@ __noinline enum cf_reason decide_path(struct cf_tag *tag, enum cf_class cls)
 	query->cls = cls;
 	query->hidden = false;
 	query->capability_names = 0;
-	query->constraints.by_name = treatment == BY_NAME;
-	if (treatment >= FREE)
-		return query->reason = treatment == FREE ? CF_ALLOWED : CF_ISOLATION;
+	query->constraints.by_name = treatment == CF_BY_NAME;
+	if (treatment == CF_FREE || treatment == CF_FORBIDDEN)
+		return query->reason = treatment == CF_FREE ? CF_ALLOWED : CF_ISOLATION;
 	for (int try = 0; try < MAX_TRIES; try++) {
 		if (!query->place.located && !locate_path(tag))
 			continue;
 		query->waived = false;
 		query->reason = decide_without_rules(tag, cls);
-		if (query->reason == CF_LIMIT && decide(tag, cls) == CF_NO_CAPABILITY &&
-		    query->constraints.by_name)
-			query->reason = CF_ISOLATION;
+		if (query->reason == CF_LIMIT)
+			decide(tag, cls);
 		if (!path_is_unchanged(tag))
 			continue;
 		if (query->waived && !query->constraints.no_use)

@@ -49,7 +49,7 @@ __noinline int require(struct cf_tag *tag, enum cf_class cls)
 		return 0;
 	set_subject(tag, tag->handle);
 	if (decide(tag, cls) != CF_ALLOWED)
-		return deny(tag, errno_for(tag->query.reason));
+		return deny(tag, cf_errno_for(tag->query.reason));
 	if (is_endpoint)
 		cache_store_endpoint(tag);
 	return tag->query.waived ? record_use(tag) : 0;

@@ -79,7 +79,7 @@ __noinline int judge_control_messages(struct cf_tag *tag, __u64 message)
 	tag->query.position = 0;
 	tag->query.reason = CF_ISOLATION;
 	bpf_loop(MAX_STEPS, scan_control_message, &scan, 0);
-	return tag->query.reason == CF_ALLOWED ? 0 : refuse_object(tag, CF_ISOLATION, EPERM);
+	return tag->query.reason == CF_ALLOWED ? 0 : refuse_object(tag, CF_ISOLATION);
 }
 
 /* Where a TCP connection to 0.0.0.0 or [::] leads depends on the socket's own address and device.

@@ -1,43 +1,17 @@
-/* The files for which the path alone does not decide: the kernel's own, /proc, ptys and devices. */
+/* Gathers the facts with which capfence/verdict.h decides how a file is treated. */
 #pragma once
 
 #include "state/terminals.h"
 
 #define PROC_ROOT_INO 1
 
-enum treatment {
-	BY_PLACE,
-	BY_NAME, /* Only a capability whose scope is this very file counts. */
-	FREE,
-	FORBIDDEN,
-};
-
-/* Without the group's right to execute, the set-gid bit means nothing. */
-static __always_inline bool is_set_id(__u32 mode)
-{
-	return (mode & S_IFMT) == S_IFREG &&
-	       (mode & S_ISUID || (mode & (S_ISGID | S_IXGRP)) == (S_ISGID | S_IXGRP));
-}
-
-static __always_inline bool is_device(__u32 mode)
-{
-	return (mode & S_IFMT) == S_IFCHR || (mode & S_IFMT) == S_IFBLK;
-}
-
-/* A pty belongs to whoever opened its master. One whose master has closed carries nothing. */
-static __always_inline enum treatment treat_pty(const struct cf_tag *tag,
-						const struct dentry *dentry)
+static __always_inline enum cf_treatment
+treat_pty(const struct cf_tag *tag, const struct dentry *dentry, struct cf_file_facts file)
 {
 	const struct tty_struct *slave = BPF_CORE_READ(dentry, d_fsdata);
 
-	if (!slave || owns(tag, master_of(slave)))
-		return FREE;
-	if (tag->query.constraints.changes_entry)
-		return FORBIDDEN;
-	return slave == BPF_CORE_READ(task_of_query(tag), signal, tty) &&
-			       !tag->query.constraints.foreign_terminal
-		       ? FREE
-		       : BY_NAME;
+	return cf_treat_pty(file, !slave || owns(tag, master_of(slave)),
+			    slave == BPF_CORE_READ(task_of_query(tag), signal, tty));
 }
 
 static __always_inline const struct pid *pid_of_proc_entry(const struct dentry *dentry)
@@ -58,23 +32,26 @@ static __always_inline bool is_autogroup(const struct dentry *dentry)
 	return word == autogrou;
 }
 
-/* What is beneath /proc/PID/net names no task itself, and writing there changes the network. */
-static __always_inline enum treatment treat_proc(const struct cf_tag *tag,
-						 const struct dentry *dentry, bool writing)
+/* What is beneath /proc/PID/net has no pid of its own, so this looks for one further up. */
+static __always_inline enum cf_treatment treat_proc(const struct cf_tag *tag,
+						    const struct dentry *dentry, bool writing)
 {
 	const struct pid *pid = pid_of_proc_entry(dentry);
+	struct cf_proc_facts proc = {CF_PROC_TASK_SHARED, writing};
 
-	if (writing && (!pid || is_autogroup(dentry)))
-		return FORBIDDEN;
+	if (pid && !(writing && is_autogroup(dentry)))
+		proc.entry = CF_PROC_TASK;
 	if (!pid && BPF_CORE_READ(dentry, d_inode, i_ino) == PROC_ROOT_INO)
-		return FREE;
+		return cf_treat_proc((struct cf_proc_facts){CF_PROC_ROOT, writing});
 	for (int height = 0; height < 4 && !pid; height++) {
 		dentry = BPF_CORE_READ(dentry, d_parent);
 		pid = pid_of_proc_entry(dentry);
 	}
 	if (!pid)
-		return BY_PLACE;
-	return is_outside(tag, pid) || (writing && is_paused(task_of_pid(pid))) ? FORBIDDEN : FREE;
+		return cf_treat_proc((struct cf_proc_facts){CF_PROC_HOST, writing});
+	proc.task_paused = writing && is_paused(task_of_pid(pid));
+	proc.task_outside = is_outside(tag, pid);
+	return cf_treat_proc(proc);
 }
 
 /* Pipes, memfds and the like are on mounts inside the kernel. So are the layers of an overlay,
@@ -86,32 +63,32 @@ static __always_inline bool is_internal(const struct mount *mount)
 	       BPF_CORE_READ(mount, mnt.mnt_flags) & MNT_INTERNAL;
 }
 
-__noinline enum treatment treatment_of(const struct cf_tag *tag, enum cf_class cls)
+__noinline enum cf_treatment treatment_of(const struct cf_tag *tag, enum cf_class cls)
 {
+	enum cf_treatment treatment;
+	const struct cf_query *query;
 	const struct dentry *dentry;
 	const struct inode *inode;
-	__u32 magic, mode;
+	struct cf_file_facts file;
 
 	if (!tag)
-		return FORBIDDEN;
-	dentry = (const struct dentry *)tag->query.place.start.dentry;
-	magic = BPF_CORE_READ(dentry, d_sb, s_magic);
-	if (cf_is_closed(magic) || (cls == CF_FS_WRITE && cf_holds_settings(magic)))
-		return FORBIDDEN;
-	if (is_internal((const struct mount *)tag->query.place.start.mount))
-		return FREE;
-	if (magic == PROC_SUPER_MAGIC)
-		return treat_proc(tag, dentry, cls == CF_FS_WRITE);
+		return CF_FORBIDDEN;
+	query = &tag->query;
+	dentry = (const struct dentry *)query->place.start.dentry;
 	inode = BPF_CORE_READ(dentry, d_inode);
-	mode = BPF_CORE_READ(inode, i_mode);
-	if (!is_device(mode))
-		return tag->query.place.ownership == THEIRS ? BY_NAME : BY_PLACE;
-	if (magic == DEVPTS_SUPER_MAGIC && BPF_CORE_READ(inode, i_rdev) != CF_PTMX_DEVICE)
-		return treat_pty(tag, dentry);
-	if (tag->query.constraints.changes_entry || (tag->query.constraints.foreign_terminal &&
-						     BPF_CORE_READ(inode, i_rdev) == CF_TTY_DEVICE))
-		return FORBIDDEN;
-	return (mode & S_IFMT) == S_IFCHR && cf_is_harmless_device(BPF_CORE_READ(inode, i_rdev))
-		       ? BY_PLACE
-		       : BY_NAME;
+	file = (struct cf_file_facts){
+		.magic = BPF_CORE_READ(dentry, d_sb, s_magic),
+		.mode = BPF_CORE_READ(inode, i_mode),
+		.writing = cls == CF_FS_WRITE,
+		.changes_entry = query->constraints.changes_entry,
+		.internal = is_internal((const struct mount *)query->place.start.mount),
+		.others_memory = query->place.ownership == THEIRS,
+		.foreign_terminal = query->constraints.foreign_terminal,
+	};
+	if (cf_is_device(file.mode))
+		file.device = BPF_CORE_READ(inode, i_rdev);
+	treatment = cf_treat_file(file);
+	if (treatment == CF_AS_PROC)
+		return treat_proc(tag, dentry, file.writing);
+	return treatment == CF_AS_PTY ? treat_pty(tag, dentry, file) : treatment;
 }

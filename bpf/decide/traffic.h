@@ -47,7 +47,7 @@ __noinline int judge_kind(struct cf_tag *tag, int family, int type, int protocol
 		return -EPERM;
 	set_object(tag, CF_OBJECT_SOCKET, family, type, protocol);
 	if (kind == SOCKET_OTHER)
-		return refuse_object(tag, CF_ISOLATION, EPERM);
+		return refuse_object(tag, CF_ISOLATION);
 	if (kind != SOCKET_RAW)
 		return 0;
 	read_fence(tag);
@@ -75,7 +75,7 @@ static __always_inline int require_local_end(struct cf_tag *tag, const struct so
 	struct cf_endpoint *local = &tag->query.object.endpoint;
 	const int error = require(tag, CF_NET_BIND);
 
-	if (error || !local->ipv6 || !is_unspecified(local) ||
+	if (error || !local->ipv6 || !cf_is_unspecified(local) ||
 	    BPF_CORE_READ_BITFIELD_PROBED(&sk->__sk_common, skc_ipv6only))
 		return error;
 	local->ipv6 = false;
@@ -94,9 +94,8 @@ static __always_inline int judge_stream(struct cf_tag *tag, const struct socket 
 		return 0;
 	state = socket_state_of(sock, 0);
 	if (state && state->to_daemon && same_endpoint(endpoint, &state->endpoint))
-		return state->exempt_sandbox == tag->sandbox_id
-			       ? 0
-			       : refuse_object(tag, CF_ISOLATION, EPERM);
+		return state->exempt_sandbox == tag->sandbox_id ? 0
+								: refuse_object(tag, CF_ISOLATION);
 	if (!state || !state->accepted)
 		return require(tag, CF_NET_CONNECT);
 	if (state->exempt_sandbox == tag->sandbox_id)

@@ -94,7 +94,7 @@ __noinline int judge_closed_server(struct cf_tag *tag, __u32 slot, __u64 id, boo
 		return 0;
 	if (query->reason == CF_ALLOWED)
 		query->reason = policy_reason(tag, MATCH_ALLOW);
-	return query->reason == CF_ALLOWED ? 0 : deny(tag, errno_for(query->reason));
+	return query->reason == CF_ALLOWED ? 0 : deny(tag, cf_errno_for(query->reason));
 }
 
 #define SERVER_CLOSED 1
@@ -136,7 +136,7 @@ static __always_inline bool is_own_socket(const struct cf_tag *tag, const struct
 static __always_inline int refuse_for_lack_of_room(struct cf_tag *tag)
 {
 	set_object(tag, CF_OBJECT_UNIX_SOCKET, 0, 0, 0);
-	return refuse_object(tag, CF_LIMIT, EPERM);
+	return refuse_object(tag, CF_LIMIT);
 }
 
 /* A sandbox owns a socket once it names it, or accepts it from one of its own listeners. */

@@ -68,7 +68,7 @@ static __always_inline int judge_acl(struct cf_tag *tag, struct dentry *dentry)
 {
 	const int error = judge_attributes(tag, dentry, true);
 
-	return error || !is_set_id(BPF_CORE_READ(dentry, d_inode, i_mode))
+	return error || !cf_is_set_id(BPF_CORE_READ(dentry, d_inode, i_mode))
 		       ? error
 		       : refuse_place(tag, CF_FS_WRITE, CF_ISOLATION);
 }

@@ -7,9 +7,8 @@
 #define SECCOMP_RET_ERRNO 0x00050000U
 
 #define SECOND 1000000000ULL
-#define HOST_LOG_INTERVAL SECOND
-#define HOST_LOG_BURST (200 * SECOND)
-#define ALERT_INTERVAL (SECOND / 100)
+#define HOST_LOG_RATE ((struct cf_rate){SECOND, 200 * SECOND})
+#define ALERT_RATE ((struct cf_rate){SECOND / 100, 0})
 
 /* During a restart the earlier daemon's copies of these programs run too, and must record nothing.
  */
@@ -28,8 +27,8 @@ static __always_inline void limit_host_log(void)
 	struct cf_host *host = entry_at(&cf_host, 0);
 	__u32 uid = bpf_get_current_uid_gid();
 
-	if (host && !take_turn(&host->host_log_due, HOST_LOG_INTERVAL, HOST_LOG_BURST) &&
-	    take_turn(&host->alert_due, ALERT_INTERVAL, 0))
+	if (host && !within_rate(HOST_LOG_RATE, &host->host_log_due) &&
+	    within_rate(ALERT_RATE, &host->alert_due))
 		bpf_ringbuf_output(&cf_log_floods, &uid, sizeof(uid), 0);
 }
 
@@ -48,7 +47,7 @@ int BPF_PROG(cf_filter_refusal, unsigned long number, long signal, int action)
 	set_object(tag, CF_OBJECT_SYSCALL, number, 0, 0);
 	tag->query.cls = CF_NO_CLASS;
 	tag->query.reason = CF_SYSCALL_NOT_ALLOWED;
-	write_record(tag, EPERM);
+	write_record(tag, cf_errno_for(CF_SYSCALL_NOT_ALLOWED));
 	return 0;
 }
 

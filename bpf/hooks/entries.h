@@ -45,8 +45,7 @@ LSM_HOOK(path_chown, const struct path *path)
 LSM_HOOK(path_chmod, const struct path *path, __u16 mode)
 {
 	open_entry_query(tag, path->mnt, path->dentry);
-	if (mode & (S_ISUID | S_ISGID) &&
-	    (BPF_CORE_READ(path, dentry, d_inode, i_mode) & S_IFMT) != S_IFDIR)
+	if (mode & (S_ISUID | S_ISGID) && !S_ISDIR(BPF_CORE_READ(path, dentry, d_inode, i_mode)))
 		return refuse_place(tag, CF_FS_WRITE, CF_ISOLATION);
 	return require_path(tag, CF_FS_WRITE);
 }
@@ -73,9 +72,9 @@ LSM_HOOK(path_mknod, const struct path *directory, struct dentry *dentry, __u16 
 	if (dentry->d_sb->s_magic == PROC_SUPER_MAGIC)
 		return 0;
 	open_entry_query(tag, directory->mnt, dentry);
-	if (is_device(mode) || mode & (S_ISUID | S_ISGID))
+	if (cf_is_device(mode) || mode & (S_ISUID | S_ISGID))
 		return refuse_place(tag, CF_FS_WRITE, CF_ISOLATION);
-	if (!(mode & S_IFMT) || (mode & S_IFMT) == S_IFREG)
+	if (!(mode & S_IFMT) || S_ISREG(mode))
 		tag->query.place.ownership = OURS;
 	return require_path(tag, CF_FS_WRITE);
 }
@@ -102,7 +101,7 @@ static __always_inline void open_move_query(struct cf_tag *tag, const struct vfs
 LSM_HOOK(path_link, struct dentry *from, const struct path *directory, struct dentry *to)
 {
 	/* A link would keep a set-uid program runnable after its package has replaced it. */
-	if (is_set_id(BPF_CORE_READ(from, d_inode, i_mode))) {
+	if (cf_is_set_id(BPF_CORE_READ(from, d_inode, i_mode))) {
 		open_entry_query(tag, directory->mnt, from);
 		return refuse_place(tag, CF_FS_WRITE, CF_ISOLATION);
 	}

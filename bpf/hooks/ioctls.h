@@ -88,9 +88,9 @@ static __always_inline enum ioctl_kind kind_of_ioctl(const struct file *file, __
 	if (request == FIONREAD || request == FIONBIO || request == FIOCLEX ||
 	    request == FIONCLEX || request == TCGETS || request == TCGETS2 || request == TIOCGWINSZ)
 		return IOCTL_FREE;
-	if ((inode->i_mode & S_IFMT) == S_IFSOCK)
+	if (S_ISSOCK(inode->i_mode))
 		return is_forbidden_on_socket(request) ? IOCTL_FORBIDDEN : IOCTL_FREE;
-	if (is_device(inode->i_mode))
+	if (cf_is_device(inode->i_mode))
 		return request == FIOASYNC || subverts_terminal(request, inode->i_rdev)
 			       ? IOCTL_FORBIDDEN
 			       : IOCTL_WRITES;
@@ -110,7 +110,7 @@ static __always_inline int judge_ioctl(struct cf_tag *tag, struct file *file, __
 	if (judge_vsock_request(tag, number_of(tag, file), request, argument))
 		return -EPERM;
 	/* A file that was handed over for reading may not have its flags changed. */
-	if (kind == IOCTL_WRITES && !is_device(file->f_inode->i_mode) &&
+	if (kind == IOCTL_WRITES && !cf_is_device(file->f_inode->i_mode) &&
 	    !(file->f_mode & FMODE_WRITE)) {
 		open_file_query(tag, file, ownership_of(tag, file->f_inode));
 		return require_all(tag, CLASS_BIT(CF_FS_WRITE));
@@ -125,7 +125,7 @@ LSM_HOOK_EVEN_DEFERRED(file_ioctl, struct file *file, unsigned int request, unsi
 	const bool deferred = is_deferred(tag);
 	int verdict;
 
-	if (request == CF_IOCTL_ENTER && (file->f_inode->i_mode & S_IFMT) == S_IFSOCK)
+	if (request == CF_IOCTL_ENTER && S_ISSOCK(file->f_inode->i_mode))
 		return -enter_descendant(tag, deferred ? 0 : argument);
 	if (deferred)
 		return 0;

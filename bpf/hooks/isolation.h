@@ -88,8 +88,8 @@ LSM_HOOK(file_fcntl, struct file *file, unsigned int command, unsigned long argu
 		aims_outside = owner &&
 			       owner != number_for_reader(bpf_get_current_task_btf()->group_leader);
 	else if (command == F_SETFL && argument & ~file->f_flags & O_ASYNC)
-		aims_outside = (file->f_inode->i_mode & S_IFMT) == S_IFCHR ||
-			       signals_outside(tag, address_of(file));
+		aims_outside =
+			S_ISCHR(file->f_inode->i_mode) || signals_outside(tag, address_of(file));
 	else if (command == F_SETSIG || command == F_SETLEASE || command == F_NOTIFY)
 		aims_outside = signals_outside(tag, address_of(file));
 	return aims_outside ? refuse(tag, CF_OBJECT_SIGNAL_OWNER, 0, 0) : 0;
@@ -126,9 +126,7 @@ LSM_HOOK(ipc_permission, struct kern_ipc_perm *object)
 	LSM_HOOK(kind##_alloc_security, struct kern_ipc_perm *object)                              \
 	{                                                                                          \
 		set_object(tag, CF_OBJECT_IPC, 0, 0, 0);                                           \
-		return claim_object(tag, address_of(object))                                       \
-			       ? 0                                                                 \
-			       : refuse_object(tag, CF_LIMIT, EPERM);                              \
+		return claim_object(tag, address_of(object)) ? 0 : refuse_object(tag, CF_LIMIT);   \
 	}                                                                                          \
 	LSM_HOOK(kind##_##control, struct kern_ipc_perm *object)                                   \
 	{                                                                                          \

@@ -12,8 +12,7 @@
 static __always_inline __u32 classes_to_open(const struct file *file)
 {
 	const __u32 mode = file->f_mode & (FMODE_READ | FMODE_WRITE);
-	const bool truncates =
-		file->f_flags & O_TRUNC && (file->f_inode->i_mode & S_IFMT) == S_IFREG;
+	const bool truncates = file->f_flags & O_TRUNC && S_ISREG(file->f_inode->i_mode);
 
 	return (mode != FMODE_WRITE ? CLASS_BIT(CF_FS_READ) : 0) |
 	       (mode != FMODE_READ || truncates ? CLASS_BIT(CF_FS_WRITE) : 0) |
@@ -78,7 +77,7 @@ static __always_inline int refuse_to_run_memfd(struct cf_tag *tag)
 	set_object(tag, CF_OBJECT_MEMFD, 0, 0, 0);
 	tag->query.cls = CF_FS_EXEC;
 	tag->query.reason = CF_NO_CAPABILITY;
-	return deny(tag, EPERM);
+	return deny(tag, cf_errno_for(CF_NO_CAPABILITY));
 }
 
 /* Returns 0 or a negative errno. */
@@ -89,7 +88,7 @@ static __always_inline int judge_open(struct cf_tag *tag, const struct file *fil
 	const bool jumped = has_jumped();
 	/* Neither root's writes nor those through a mapping clear the set-uid and set-gid bits. */
 	const bool rewrites_set_id =
-		classes & CLASS_BIT(CF_FS_WRITE) && is_set_id(file->f_inode->i_mode);
+		classes & CLASS_BIT(CF_FS_WRITE) && cf_is_set_id(file->f_inode->i_mode);
 	int error;
 
 	if (is_overlay_real_file(tag, file) || opens_backing_file(tag, file))

@@ -14,7 +14,7 @@ LSM_HOOK(socket_create, int family, int type, int protocol, int by_kernel)
 	/* MPTCP's subflows reach peers that no hook sees. This errno makes programs use TCP. */
 	if ((family == AF_INET || family == AF_INET6) && protocol == IPPROTO_MPTCP) {
 		set_object(tag, CF_OBJECT_SOCKET, family, type, protocol);
-		return refuse_object(tag, CF_ISOLATION, EPROTONOSUPPORT);
+		return refuse_with_errno(tag, CF_ISOLATION, EPROTONOSUPPORT);
 	}
 	return judge_kind(tag, family, type, protocol);
 }
@@ -43,7 +43,7 @@ static __always_inline int connect_to_proxy(struct cf_tag *tag, const struct soc
 	describe_caller(tag, &caller);
 	state = socket_state_of(sock, BPF_LOCAL_STORAGE_GET_F_CREATE);
 	if (!state || bpf_map_update_elem(&cf_proxied, &cookie, &caller, BPF_ANY))
-		return refuse_object(tag, CF_LIMIT, EPERM);
+		return refuse_object(tag, CF_LIMIT);
 	state->endpoint = tag->query.object.endpoint;
 	state->exempt_sandbox = tag->sandbox_id;
 	state->to_daemon = true;
@@ -64,7 +64,7 @@ static __always_inline int require_new_peer(struct cf_tag *tag, const struct soc
 
 	if (state && (state->accepted ||
 		      (state->to_daemon && (!proxied || state->exempt_sandbox != tag->sandbox_id))))
-		return refuse_object(tag, CF_ISOLATION, EPERM);
+		return refuse_object(tag, CF_ISOLATION);
 	if (proxied)
 		return connect_to_proxy(tag, sock, sk);
 	error = require(tag, CF_NET_CONNECT);
@@ -85,14 +85,14 @@ BLOCKING_LSM_HOOK(socket_connect, struct socket *sock, struct sockaddr *address,
 	peer = open_endpoint_query(tag, sk);
 	form = read_address(peer, address, length, false);
 	if (form == ADDRESS_UNREADABLE)
-		return refuse_object(tag, CF_LIMIT, EPERM);
+		return refuse_object(tag, CF_LIMIT);
 	if (form == ADDRESS_NONE)
 		return 0;
-	if (is_unspecified(peer)) {
+	if (cf_is_unspecified(peer)) {
 		if (sk->sk_type == SOCK_STREAM &&
 		    (!may_choose_route(sock, CHOSE_UNSPECIFIED_PEER) ||
 		     sk->__sk_common.skc_bound_dev_if))
-			return refuse_object(tag, CF_ISOLATION, EPERM);
+			return refuse_object(tag, CF_ISOLATION);
 		resolve_unspecified(peer, sk);
 	}
 	return require_new_peer(tag, sock, sk);
@@ -112,10 +112,10 @@ LSM_HOOK(socket_bind, struct socket *sock, struct sockaddr *address, int length)
 	local = open_endpoint_query(tag, sk);
 	form = read_address(local, address, length, !is_ipv6(sk));
 	if (form == ADDRESS_UNREADABLE)
-		return refuse_object(tag, CF_LIMIT, EPERM);
-	if (form == ADDRESS_READ && !is_unspecified(local) && sk->sk_type == SOCK_STREAM &&
+		return refuse_object(tag, CF_LIMIT);
+	if (form == ADDRESS_READ && !cf_is_unspecified(local) && sk->sk_type == SOCK_STREAM &&
 	    !may_choose_route(sock, CHOSE_SOURCE))
-		return refuse_object(tag, CF_ISOLATION, EPERM);
+		return refuse_object(tag, CF_ISOLATION);
 	error = form == ADDRESS_READ && local->port ? require_local_end(tag, sk) : 0;
 	if (!error)
 		end_handover(tag, sock->file);
@@ -160,7 +160,7 @@ BLOCKING_LSM_HOOK(socket_accept, struct socket *sock, struct socket *accepted)
 	read_local_end(open_endpoint_query(tag, sk), sk);
 	state = socket_state_of(accepted, BPF_LOCAL_STORAGE_GET_F_CREATE);
 	if (!state)
-		return refuse_object(tag, CF_LIMIT, EPERM);
+		return refuse_object(tag, CF_LIMIT);
 	*state = (struct cf_inode_state){.endpoint = tag->query.object.endpoint,
 					 .exempt_sandbox = exempt ? tag->sandbox_id : 0,
 					 .accepted = true};
@@ -173,9 +173,9 @@ BLOCKING_LSM_HOOK(socket_accept, struct socket *sock, struct socket *accepted)
 static __always_inline int refuse_if_unspecified(struct cf_tag *tag, enum address_form form)
 {
 	if (form == ADDRESS_UNREADABLE)
-		return refuse_object(tag, CF_LIMIT, EPERM);
-	return is_unspecified(&tag->query.object.endpoint) ? refuse_object(tag, CF_ISOLATION, EPERM)
-							   : 0;
+		return refuse_object(tag, CF_LIMIT);
+	return cf_is_unspecified(&tag->query.object.endpoint) ? refuse_object(tag, CF_ISOLATION)
+							      : 0;
 }
 
 static __always_inline int judge_sendto(struct cf_tag *tag, const struct socket *sock,

@@ -17,7 +17,7 @@ static __always_inline int inherit_tag(struct cf_tag *tag, __u64 child)
 	    may_add_task(tag->slot) && !add_tag(child, sandbox, tag->slot, tag))
 		return 0;
 	set_object(tag, CF_OBJECT_FORK, 0, 0, 0);
-	return refuse_object(tag, CF_LIMIT, EPERM);
+	return refuse_object(tag, CF_LIMIT);
 }
 
 SEC("lsm/task_alloc")

@@ -3,8 +3,6 @@
 
 #include "state/tables.h"
 
-#include <capfence/special.h>
-
 #define NAME_MAX 255
 
 /* PATH_MAX holds 2,047 names. The rest is room for mounts, and for trees deeper than any path. */

@@ -38,19 +38,15 @@ __noinline int deny(struct cf_tag *tag, __u32 error)
 	return tag ? deny_with(tag, error, write_record) : -EPERM;
 }
 
-static __always_inline __u32 errno_for(enum cf_reason reason)
-{
-	return reason > CF_NO_CAPABILITY && reason < CF_ALLOWED ? EACCES : EPERM;
-}
-
 /* Denies a path or an abstract name, for the reason that the query holds. */
 __noinline int deny_place(struct cf_tag *tag)
 {
-	return tag ? deny_with(tag, errno_for(tag->query.reason), write_record_with_text) : -EPERM;
+	return tag ? deny_with(tag, cf_errno_for(tag->query.reason), write_record_with_text)
+		   : -EPERM;
 }
 
 /* Refuses the query's object, whatever the sandbox holds. */
-static __always_inline int refuse_object(struct cf_tag *tag, enum cf_reason reason, __u32 error)
+static __always_inline int refuse_with_errno(struct cf_tag *tag, enum cf_reason reason, __u32 error)
 {
 	open_query(tag);
 	tag->query.cls = CF_NO_CLASS;
@@ -58,11 +54,16 @@ static __always_inline int refuse_object(struct cf_tag *tag, enum cf_reason reas
 	return deny(tag, error);
 }
 
+static __always_inline int refuse_object(struct cf_tag *tag, enum cf_reason reason)
+{
+	return refuse_with_errno(tag, reason, cf_errno_for(reason));
+}
+
 static __always_inline int refuse(struct cf_tag *tag, enum cf_object_kind kind, __u32 first,
 				  __u32 second)
 {
 	set_object(tag, kind, first, second, 0);
-	return refuse_object(tag, CF_ISOLATION, EPERM);
+	return refuse_object(tag, CF_ISOLATION);
 }
 
 /* Refuses the query's path, whatever the sandbox holds. */

@@ -9,18 +9,9 @@
 #define RING_SHARE 4
 #define FAMILY_RING_SHARE 2
 
-static __always_inline bool take_turn(__u64 *due, __u64 interval, __u64 burst)
+static __always_inline bool within_rate(struct cf_rate rate, __u64 *due)
 {
-	const __u64 now = bpf_ktime_get_boot_ns();
-	const __u64 then = READ_ONCE(*due);
-
-	if (then > now + burst)
-		return false;
-	if (then < now)
-		*due = now + interval;
-	else
-		__sync_fetch_and_add(due, interval);
-	return true;
+	return cf_rate_admit(rate, due, bpf_ktime_get_boot_ns());
 }
 
 static __always_inline struct cf_rate_state *family_rates_of(const struct cf_sandbox *sandbox)
@@ -43,21 +34,18 @@ static __always_inline bool fits(__u64 queued, __u64 bytes, __u64 share)
 	return !queued || queued + bytes <= share;
 }
 
-/* The rate over hours, which keeps a flood from rotating the log's history away. */
 __noinline int may_add_history(__u32 slot, __u32 family_slot)
 {
 	const struct cf_config *config = entry_at(&cf_config, 0);
 	struct cf_account *own = entry_at(&cf_accounts, slot);
 	struct cf_account *family = entry_at(&cf_accounts, family_slot);
-	__u64 interval, burst;
+	struct cf_rate rate;
 
 	if (!config || !own || !family)
 		return true;
-	interval = config->records.interval * CF_HISTORY_INTERVALS;
-	burst = config->records.burst * CF_HISTORY_BURSTS;
-	return take_turn(&own->history_due, interval, burst) &&
-	       (!family_slot ||
-		take_turn(&family->family_history_due, interval / CF_FAMILY_SHARE, burst));
+	rate = cf_history_rate(config->records);
+	return within_rate(rate, &own->history_due) &&
+	       (!family_slot || within_rate(cf_family_rate(rate), &family->family_history_due));
 }
 
 /* A learning sandbox's records are of value only if they are complete, so they have no rate. */
@@ -77,15 +65,13 @@ __noinline int may_record(const struct cf_tag *tag, __u64 bytes, __u32 is_denial
 	bytes += BPF_RINGBUF_HDR_SZ;
 	queued = queued_by(&sandbox->pace, consumed);
 	if (bytes > room || !fits(queued, bytes, is_denial ? room / RING_SHARE : room) ||
-	    (is_denial && !take_turn(&sandbox->pace.record_due, config->records.interval,
-				     config->records.burst)) ||
+	    (is_denial && !within_rate(config->records, &sandbox->pace.record_due)) ||
 	    (is_denial && !may_add_history(tag->slot, sandbox->family)))
 		return false;
 	family = family_rates_of(sandbox);
 	if (family) {
 		if (!fits(queued_by(family, consumed), bytes, room / FAMILY_RING_SHARE) ||
-		    !take_turn(&family->record_due, config->records.interval / CF_FAMILY_SHARE,
-			       config->records.burst))
+		    !within_rate(cf_family_rate(config->records), &family->record_due))
 			return false;
 		family->queued = queued_by(family, consumed) + bytes;
 		family->queued_until = produced + bytes;
@@ -102,12 +88,8 @@ __noinline int may_connect_to_daemon(const struct cf_tag *tag)
 	struct cf_sandbox *sandbox = tag ? sandbox_of(tag) : NULL;
 	struct cf_rate_state *family;
 
-	if (!sandbox || !config ||
-	    !take_turn(&sandbox->pace.connect_due, config->connects.interval,
-		       config->connects.burst))
+	if (!sandbox || !config || !within_rate(config->connects, &sandbox->pace.connect_due))
 		return false;
 	family = family_rates_of(sandbox);
-	return !family ||
-	       take_turn(&family->connect_due, config->connects.interval / CF_FAMILY_SHARE,
-			 config->connects.burst);
+	return !family || within_rate(cf_family_rate(config->connects), &family->connect_due);
 }

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include <capfence/maps.h>
+#include <capfence/verdict.h>
 
 /* A position in the search for the rules of one owner that cover the object. */
 struct cf_cursor {

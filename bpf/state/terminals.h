@@ -5,8 +5,6 @@
 
 #include "state/handover.h"
 
-#include <capfence/special.h>
-
 /* The launcher's descriptors are searched this far. */
 #define MOST_DESCRIPTORS 1024
 #define BEING_FILLED 1
@@ -18,7 +16,7 @@ __noinline __u64 terminal_of(__u64 address)
 	const struct inode *inode = BPF_CORE_READ(file, f_inode);
 	const struct tty_file_private *opening = BPF_CORE_READ(file, private_data);
 
-	if (!file || (BPF_CORE_READ(inode, i_mode) & S_IFMT) != S_IFCHR ||
+	if (!file || !S_ISCHR(BPF_CORE_READ(inode, i_mode)) ||
 	    BPF_CORE_READ(inode, i_rdev) == CF_PTMX_DEVICE || BPF_CORE_READ(opening, file) != file)
 		return 0;
 	return (__u64)BPF_CORE_READ(opening, tty);

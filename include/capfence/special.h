@@ -1,9 +1,19 @@
-/* The file systems and devices that get special treatment, for the hooks and `capfence check`. */
+/* The file systems and devices that get special treatment. verdict.h says what that is. */
 #ifndef CAPFENCE_SPECIAL_H
 #define CAPFENCE_SPECIAL_H
 
 #include <linux/magic.h>
 #include <linux/types.h>
+
+#ifdef __cplusplus
+#include <sys/stat.h>
+#else
+#include <linux/stat.h>
+#include <stdbool.h>
+#endif
+
+/* A BPF function that is not inlined can't take a struct by value, and costs a stack frame. */
+#define CF_INLINE static inline __attribute__((always_inline))
 
 #define CF_CONFIGFS_MAGIC 0x62656570
 #define CF_FUSE_CTL_MAGIC 0x65735543
@@ -15,7 +25,7 @@
 #define CF_RPC_PIPEFS_MAGIC 0x67596969
 
 /* File systems of kernel settings. No sandbox writes to these. */
-static inline int cf_holds_settings(__u32 magic)
+static inline bool cf_holds_settings(__u32 magic)
 {
 	return magic == SYSFS_MAGIC || magic == CGROUP_SUPER_MAGIC ||
 	       magic == CGROUP2_SUPER_MAGIC || magic == SECURITYFS_MAGIC ||
@@ -26,18 +36,30 @@ static inline int cf_holds_settings(__u32 magic)
 }
 
 /* No sandbox even reads these, since that reaches into other tasks. */
-static inline int cf_is_closed(__u32 magic)
+static inline bool cf_is_closed(__u32 magic)
 {
 	return magic == BPF_FS_MAGIC || magic == DEBUGFS_MAGIC || magic == TRACEFS_MAGIC ||
 	       magic == CF_MQUEUE_MAGIC;
 }
 
 /* On these, and in a directory with the casefold attribute, a file answers to several names. */
-static inline int cf_ignores_case(__u32 magic)
+static inline bool cf_ignores_case(__u32 magic)
 {
 	return magic == MSDOS_SUPER_MAGIC || magic == EXFAT_SUPER_MAGIC ||
 	       magic == CIFS_SUPER_MAGIC || magic == SMB2_SUPER_MAGIC || magic == CF_NTFS_MAGIC ||
 	       magic == CF_NTFS3_MAGIC || magic == CF_HFSPLUS_MAGIC;
+}
+
+/* Without the group's right to execute, the set-gid bit means nothing. */
+CF_INLINE bool cf_is_set_id(__u32 mode)
+{
+	return S_ISREG(mode) &&
+	       (mode & S_ISUID || (mode & (S_ISGID | S_IXGRP)) == (S_ISGID | S_IXGRP));
+}
+
+CF_INLINE bool cf_is_device(__u32 mode)
+{
+	return S_ISCHR(mode) || S_ISBLK(mode);
 }
 
 /* Device numbers, as the kernel keeps them. */
@@ -55,7 +77,7 @@ static inline int cf_ignores_case(__u32 magic)
  * of the machine. It reaches these character devices: null, zero, full, random, urandom, one's own
  * terminal, and what VMMs and GPU work open. Any other needs a grant that names it.
  */
-static inline int cf_is_harmless_device(__u32 device)
+static inline bool cf_is_harmless_device(__u32 device)
 {
 	return device == CF_DEVICE(1, 3) || device == CF_DEVICE(1, 5) ||
 	       (device >= CF_DEVICE(1, 7) && device <= CF_DEVICE(1, 9)) ||
