@@ -5,7 +5,7 @@
 
 #include <ranges>
 
-#include "api/fleet_routes.h"
+#include "api/routes/fleet.h"
 #include "base/encoding.h"
 #include "base/problem.h"
 #include "base/text.h"

@@ -10,7 +10,7 @@
 #include "audit/options.h"
 #include "audit/reader.h"
 #include "audit/writer.h"
-#include "controller/events.h"
+#include "graph/events.h"
 
 namespace capfence {
 

@@ -4,9 +4,9 @@
 
 #include "base/deadline.h"
 #include "base/paths.h"
-#include "controller/base_profile.h"
-#include "controller/protected_paths.h"
-#include "controller/same_files.h"
+#include "controller/host/base_profile.h"
+#include "controller/host/protected_paths.h"
+#include "controller/host/same_files.h"
 #include "graph/keys.h"
 #include "kernel/probe.h"
 #include "kernel/tasks.h"

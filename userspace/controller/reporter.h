@@ -4,7 +4,7 @@
 
 #include <capfence/maps.h>
 
-#include "controller/events.h"
+#include "graph/events.h"
 #include "graph/family.h"
 
 namespace capfence {

@@ -13,7 +13,7 @@
 #include "base/encoding.h"
 #include "broker/heads.h"
 #include "broker/protocol.h"
-#include "controller/same_files.h"
+#include "controller/host/same_files.h"
 #include "policy/destination.h"
 #include "policy/filter.h"
 

@@ -15,7 +15,7 @@
 #include "api/request_queue.h"
 #include "api/server.h"
 #include "daemon/api_socket.h"
-#include "daemon/membership.h"
+#include "daemon/fleet_runner.h"
 #include "daemon/sandbox_listeners.h"
 
 namespace capfence {

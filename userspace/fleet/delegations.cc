@@ -2,7 +2,7 @@
 // token, and that one its own sandbox, with the code that a delegation on one host runs.
 #include "base/encoding.h"
 #include "base/paths.h"
-#include "controller/same_files.h"
+#include "controller/host/same_files.h"
 #include "fleet/fleet.h"
 #include "policy/place_algebra.h"
 

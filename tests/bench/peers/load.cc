@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "controller/base_profile.h"
+#include "controller/host/base_profile.h"
 
 namespace capfence::test {
 namespace {

@@ -1,4 +1,4 @@
-#include "controller/networks.h"
+#include "controller/host/networks.h"
 
 #include <fcntl.h>
 #include <net/if.h>

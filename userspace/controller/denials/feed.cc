@@ -1,4 +1,4 @@
-#include "controller/denial_feed.h"
+#include "controller/denials/feed.h"
 
 #include <algorithm>
 

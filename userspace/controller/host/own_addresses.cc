@@ -1,4 +1,4 @@
-#include "controller/own_addresses.h"
+#include "controller/host/own_addresses.h"
 
 #include <ifaddrs.h>
 #include <netinet/in.h>

@@ -2,7 +2,7 @@
 #include "api/router.h"
 #include "api/views.h"
 #include "base/text.h"
-#include "controller/advice.h"
+#include "controller/denials/advice.h"
 #include "kernel/kernel_btf.h"
 
 namespace capfence {

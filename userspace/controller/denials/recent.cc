@@ -1,4 +1,4 @@
-#include "controller/recent.h"
+#include "controller/denials/recent.h"
 
 #include <algorithm>
 #include <ranges>

@@ -1,4 +1,4 @@
-#include "controller/protected_paths.h"
+#include "controller/host/protected_paths.h"
 
 #include <capfence/special.h>
 #include <dirent.h>
@@ -14,7 +14,7 @@
 #include <span>
 
 #include "base/text.h"
-#include "controller/git_files.h"
+#include "controller/host/git_files.h"
 
 namespace capfence {
 namespace {

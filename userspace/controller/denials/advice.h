@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "controller/recent.h"
+#include "controller/denials/recent.h"
 
 namespace capfence {
 

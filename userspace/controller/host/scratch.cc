@@ -1,4 +1,4 @@
-#include "controller/scratch.h"
+#include "controller/host/scratch.h"
 
 #include <fcntl.h>
 #include <spdlog/spdlog.h>

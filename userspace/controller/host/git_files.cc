@@ -1,4 +1,4 @@
-#include "controller/git_files.h"
+#include "controller/host/git_files.h"
 
 #include <fcntl.h>
 #include <pwd.h>

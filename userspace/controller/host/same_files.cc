@@ -1,4 +1,4 @@
-#include "controller/same_files.h"
+#include "controller/host/same_files.h"
 
 #include <sys/stat.h>
 

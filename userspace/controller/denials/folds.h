@@ -9,7 +9,7 @@
 #include <map>
 #include <span>
 
-#include "controller/recent.h"
+#include "controller/denials/recent.h"
 
 namespace capfence {
 

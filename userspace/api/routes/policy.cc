@@ -2,7 +2,7 @@
 #include <boost/json/serialize.hpp>
 #include <set>
 
-#include "api/fleet_routes.h"
+#include "api/routes/fleet.h"
 #include "api/views.h"
 #include "base/text.h"
 #include "policy/diff.h"

@@ -1,4 +1,4 @@
-#include "controller/sweeper.h"
+#include "controller/host/sweeper.h"
 
 #include <spdlog/spdlog.h>
 

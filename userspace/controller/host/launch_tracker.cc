@@ -1,4 +1,4 @@
-#include "controller/launches.h"
+#include "controller/host/launch_tracker.h"
 
 #include <bpf/bpf.h>
 #include <poll.h>

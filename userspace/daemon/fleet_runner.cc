@@ -1,4 +1,4 @@
-#include "daemon/membership.h"
+#include "daemon/fleet_runner.h"
 
 #include <boost/asio/post.hpp>
 #include <boost/json/serialize.hpp>

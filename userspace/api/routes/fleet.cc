@@ -1,4 +1,4 @@
-#include "api/fleet_routes.h"
+#include "api/routes/fleet.h"
 
 #include <boost/json/parse.hpp>
 

@@ -1,4 +1,4 @@
-#include "controller/lifetimes.h"
+#include "controller/host/process_watcher.h"
 
 #include <sys/epoll.h>
 

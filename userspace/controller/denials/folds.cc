@@ -1,4 +1,4 @@
-#include "controller/folds.h"
+#include "controller/denials/folds.h"
 
 #include "kernel/maps.h"
 

@@ -6,10 +6,10 @@
 
 #include <optional>
 
-#include "controller/events.h"
-#include "controller/folds.h"
-#include "controller/recent.h"
+#include "controller/denials/folds.h"
+#include "controller/denials/recent.h"
 #include "controller/reporter.h"
+#include "graph/events.h"
 #include "graph/graph.h"
 #include "kernel/denials.h"
 #include "kernel/mirror.h"

@@ -1,6 +1,6 @@
 #include <boost/json/serialize.hpp>
 
-#include "api/fleet_routes.h"
+#include "api/routes/fleet.h"
 #include "api/views.h"
 
 namespace capfence {

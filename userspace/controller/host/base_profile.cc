@@ -1,4 +1,4 @@
-#include "controller/base_profile.h"
+#include "controller/host/base_profile.h"
 
 #include <glob.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "controller/advice.h"
+#include "controller/denials/advice.h"
 
 #include <algorithm>
 
