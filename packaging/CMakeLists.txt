@@ -1,5 +1,11 @@
 add_subdirectory(manual)
 
+add_executable(capfence-openapi openapi.cc)
+target_link_libraries(capfence-openapi PRIVATE capfence_api)
+add_custom_command(OUTPUT openapi.json COMMAND capfence-openapi >openapi.json DEPENDS capfence-openapi)
+add_custom_target(openapi ALL DEPENDS openapi.json)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/openapi.json DESTINATION ${CMAKE_INSTALL_DOCDIR}/docs OPTIONAL)
+
 install(FILES capfenced.service DESTINATION lib/systemd/system)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md TYPE DOC)
 add_custom_command(OUTPUT changelog.gz

@@ -3,7 +3,10 @@
 #include <sys/stat.h>
 
 #include "api/router.h"
+#include "controller/housekeeping.h"
+#include "controller/startup.h"
 #include "tests/fuzz/target.h"
+#include "tests/unit/api/no_listeners.h"
 
 namespace capfence {
 namespace {
@@ -16,23 +19,27 @@ struct Target {
     mkdir(pins.c_str(), 0700);
     log = AuditLog::Open(folder + "/audit.jsonl").value();
     const Limits limits{.sandboxes = 8, .scopes = 1024};
-    controller = Controller::Start({folder, pins, limits, {.tasks = 16}, folder}, metrics).value();
+    plane = StartControlPlane({folder, pins, limits, {.tasks = 16}, folder}, metrics).value();
+    controller = plane.controller.get();
   }
 
   // The first sandbox that lives, which is made if there is none.
   Peer Agent() {
-    if (controller->graph().live_sandbox_count() == 0) {
-      std::ignore = controller->Create(
-          {.name = "agent", .grants = {{Class::kNetRaw, WholeScope{}}}}, {.base = false});
+    if (controller->state.graph.live_sandbox_count() == 0) {
+      std::ignore = controller->sandboxes.Create(
+          {Principal::Operator()}, {.name = "agent", .grants = {{Class::kNetRaw, WholeScope{}}}},
+          {.base = false});
     }
-    const auto live = ListSandboxes(controller->graph(), nullptr);
+    const auto live = controller->state.graph.LiveSandboxes();
     const SandboxId id = live.empty() ? 0 : live.front()->id;
     return {.is_agent = true, .sandbox = id, .family = id, .filter_epoch = 1};
   }
 
   AuditLog log;
   Metrics metrics{log};
-  std::unique_ptr<Controller> controller;
+  ControlPlane plane;
+  Controller* controller = nullptr;
+  NoListeners listeners;
 };
 
 }  // namespace
@@ -46,8 +53,9 @@ void Fuzz(std::string_view input) {
   const HttpRequest request{std::string(input.substr(0, space)),
                             std::string(input.substr(space, line_end - space)).erase(0, 1),
                             std::string(input.substr(line_end)).erase(0, 1), peer};
-  const Fence before = target.controller->graph().fence();
-  Backend backend{*target.controller, target.log, target.metrics, RateLimiter({})};
+  const Fence before = target.controller->state.graph.fence();
+  Backend backend{*target.controller, target.log, target.metrics, RateLimiter({}),
+                  &target.listeners};
   const HttpReply reply = Dispatch(backend, request);
 
   boost::json::error_code error;
@@ -55,9 +63,9 @@ void Fuzz(std::string_view input) {
              boost::json::parse(reply.body, error).is_object(),
          "a reply is a JSON object");
   Insist(reply.status < 500, "no input makes the daemon fail");
-  const Fence commits = target.controller->graph().fence() - before;
+  const Fence commits = target.controller->state.graph.fence() - before;
   Insist(commits <= (reply.status == 200 ? 1 : 0), "a refused request changes nothing");
-  target.controller->Tidy();
+  Housekeeping(*target.controller).Tick();
 }
 
 }  // namespace capfence

@@ -11,12 +11,12 @@ namespace capfence {
 namespace json = boost::json;
 
 Result<Fields> Fields::FromBody(std::string_view body) {
-  if (body.empty()) return Fields({});
+  if (body.empty()) return Fields({}, false);
   json::error_code error;
   json::value value = json::parse(body, error);
   if (error) return Fail(Code::kBadRequest, "the body is not JSON: {}", error.message());
   if (!value.is_object()) return Fail(Code::kBadRequest, "the body must be a JSON object");
-  return Fields(std::move(value.get_object()));
+  return Fields(std::move(value.get_object()), false);
 }
 
 Result<Fields> Fields::FromQuery(std::string_view query) {
@@ -32,71 +32,80 @@ Result<Fields> Fields::FromQuery(std::string_view query) {
       return Fail(Code::kBadRequest, "the query has {} twice", Quote(name));
     }
   }
-  return Fields(std::move(object));
+  return Fields(std::move(object), true);
 }
 
-const json::value* Fields::Find(const char* name) {
-  asked_.emplace(name);
+const json::value* Fields::Find(std::string_view name) {
+  known_.insert(name);
   const json::value* value = object_.if_contains(name);
   return value == nullptr || value->is_null() ? nullptr : value;
 }
 
-void Fields::Complain(const char* name, std::string_view problem) {
+void Fields::Complain(std::string_view name, std::string_view problem) {
   if (!error_) error_ = Error{Code::kBadRequest, fmt::format("\"{}\" {}", name, problem)};
 }
 
-std::string Fields::Required(const char* name) {
-  const std::optional<std::string> text = Text(name);
+void Fields::Read(std::string_view name, std::string& field) {
+  std::optional<std::string> text;
+  if (name == in_path_.first) text = in_path_.second;
+  if (!text) Read(name, text);
   if (!text) Complain(name, "is missing");
-  return text.value_or("");
+  field = std::move(text).value_or("");
 }
 
-std::optional<std::string> Fields::Text(const char* name) {
+void Fields::Read(std::string_view name, std::optional<std::string>& field) {
   const json::value* value = Find(name);
-  if (value != nullptr && value->is_string()) return std::string(value->get_string());
-  if (value != nullptr) Complain(name, "must be a string");
-  return std::nullopt;
+  if (value == nullptr) return;
+  if (!value->is_string()) return Complain(name, "must be a string");
+  field.emplace(value->get_string());
 }
 
-std::vector<std::string> Fields::Texts(const char* name) {
-  std::vector<std::string> texts;
+void Fields::Read(std::string_view name, protocol::Strings& field) {
+  std::optional<protocol::Strings> texts;
+  Read(name, texts);
+  if (texts) field = std::move(*texts);
+}
+
+void Fields::Read(std::string_view name, std::optional<protocol::Strings>& field) {
   const json::value* value = Find(name);
-  if (value == nullptr) return texts;
+  if (value == nullptr) return;
   if (!value->is_array() || !std::ranges::all_of(value->get_array(), &json::value::is_string)) {
-    Complain(name, "must be a list of strings");
-    return texts;
+    return Complain(name, "must be a list of strings");
   }
   if (value->get_array().size() > longest_list_) {
     error_ = Error{Code::kLimit, fmt::format("\"{}\" has at most {} entries", name, longest_list_)};
-    return texts;
+    return;
   }
-  for (const json::value& text : value->get_array()) texts.emplace_back(text.get_string());
-  return texts;
+  protocol::ReadInto(field, *value);
 }
 
-std::optional<uint64_t> Fields::Number(const char* name) {
+void Fields::Read(std::string_view name, std::optional<uint64_t>& field) {
   const json::value* value = Find(name);
-  if (value == nullptr) return std::nullopt;
-  if (value->is_uint64()) return value->get_uint64();
-  if (value->is_int64() && value->get_int64() >= 0) return value->get_int64();
-  Complain(name, "must be a whole number, and not negative");
-  return std::nullopt;
+  if (value == nullptr) return;
+  if (from_query_) field = ParseUnsigned(value->get_string());
+  if (value->is_uint64() || (value->is_int64() && value->get_int64() >= 0))
+    field = value->to_number<uint64_t>();
+  if (!field)
+    Complain(name,
+             from_query_ ? "must be a whole number" : "must be a whole number, and not negative");
 }
 
-bool Fields::Flag(const char* name, bool otherwise) {
+void Fields::Read(std::string_view name, bool& field) {
   const json::value* value = Find(name);
-  if (value != nullptr && value->is_bool()) return value->get_bool();
-  if (value != nullptr) Complain(name, "must be true or false");
-  return otherwise;
+  if (value == nullptr) return;
+  const bool is_word = from_query_ && (*value == "true" || *value == "false");
+  if (!is_word && !value->is_bool()) return Complain(name, "must be true or false");
+  field = is_word ? *value == "true" : value->get_bool();
 }
 
 // An unknown field comes first: it is usually a misspelling of the one that is missing.
 Result<> Fields::Finish() const {
   for (const auto& field : object_) {
-    if (asked_.contains(field.key())) continue;
+    if (known_.contains(field.key())) continue;
     return Fail(Code::kBadRequest, "{} is not a field of this request, which takes {}",
                 Quote(field.key()),
-                asked_.empty() ? "none" : ListNames({asked_.begin(), asked_.end()}));
+                known_.empty() ? "none"
+                               : ListNames(std::vector<std::string>(known_.begin(), known_.end())));
   }
   if (error_) return Failure(*error_);
   return {};

@@ -19,7 +19,7 @@ Result<> RateLimiter::CheckRate(const Peer& peer, BootTime now) {
   const std::lock_guard lock(mutex_);
   if (now >= next_sweep_) {
     next_sweep_ = now + 10 * kSecond;
-    for (Dues* dues : {&sandboxes_, &families_, &receipts_}) {
+    for (Dues* dues : {&sandboxes_, &families_, &idempotency_keys_}) {
       std::erase_if(*dues, [&](const auto& entry) { return entry.second <= now; });
     }
   }
@@ -38,7 +38,7 @@ void RateLimiter::Charge(const HttpRequest& request, BootTime start, BootTime en
   const Peer& peer = request.peer;
   const uint64_t blocks = kept_bytes / 8192;
   const BootTime cost = rate_.interval * std::max({(end - start) / kMillisecond, blocks, 1UL});
-  if (request.idempotency_key) Advance(receipts_[peer.family], start, blocks * kSecond);
+  if (request.idempotency_key) Advance(idempotency_keys_[peer.family], start, blocks * kSecond);
   Advance(sandboxes_[peer.sandbox], start, cost);
   if (SharesWithFamily(peer)) Advance(families_[peer.family], start, cost / CF_FAMILY_SHARE);
 }
@@ -46,7 +46,7 @@ void RateLimiter::Charge(const HttpRequest& request, BootTime start, BootTime en
 Result<> RateLimiter::CheckIdempotencyQuota(const Peer& peer, BootTime now) {
   const std::lock_guard lock(mutex_);
   constexpr uint64_t kEachHour = 3600;
-  BootTime& due = receipts_[peer.family];
+  BootTime& due = idempotency_keys_[peer.family];
   if (due >= now + kEachHour * kSecond) {
     return Fail(Code::kLimit, "a family of sandboxes may use {} Idempotency-Keys in an hour",
                 kEachHour);

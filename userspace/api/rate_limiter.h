@@ -28,7 +28,7 @@ class RateLimiter {
 
   std::mutex mutex_;
   cf_rate rate_;
-  Dues sandboxes_, families_, receipts_;
+  Dues sandboxes_, families_, idempotency_keys_;
   BootTime next_sweep_ = 0;
 };
 

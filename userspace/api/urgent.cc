@@ -1,12 +1,15 @@
 #include "api/urgent.h"
 
 #include <boost/asio/steady_timer.hpp>
-#include <boost/json/parse.hpp>
+#include <boost/json/serialize.hpp>
+
+#include "api/routes/fleet.h"
 
 namespace capfence {
 
 struct UrgentRequests::Pending {
-  HttpRequest request;
+  Call call;
+  RestrictionRequest request;
   SendReply send;
   UrgentCommit commit;
   boost::json::object reply;
@@ -15,40 +18,46 @@ struct UrgentRequests::Pending {
   std::optional<std::chrono::nanoseconds> cpu_deadline;  // On the main thread's clock.
 };
 
-// An agent that is over its rate is told so in its turn.
-bool UrgentRequests::CheckRate(const HttpRequest& request, bool with_receipt) {
-  const Peer& peer = request.peer;
-  if (!peer.is_agent) return peer.uid == 0;
+// An agent that is over its rate is told so by the main thread.
+bool UrgentRequests::CheckRate(const Call& call) {
+  if (!call.actor.is_agent()) return true;
   const BootTime now = BootNow();
-  return peer.sandbox != 0 && backend_.rate_limiter.CheckRate(peer, now) &&
-         (!with_receipt || backend_.rate_limiter.CheckIdempotencyQuota(peer, now));
+  return backend_.rate_limiter.CheckRate(call.peer, now) &&
+         (!call.idempotency || backend_.rate_limiter.CheckIdempotencyQuota(call.peer, now));
 }
 
 bool UrgentRequests::Take(const HttpRequest& request, const SendReply& send) {
   constexpr size_t kLargestOfAgent = 4096;
-  if (!MayBeUrgent(request) || (request.peer.is_agent && request.body.size() > kLargestOfAgent))
-    return false;
+  const Result<const Route*> route = FindRoute(request);
+  if (!route || !(*route)->restrict) return false;
+  if (request.peer.is_agent && request.body.size() > kLargestOfAgent) return false;
   const BootTime start = BootNow();
-  Result<Routed> routed = FindRoute(request);
-  if (!routed || !CheckRate(request, routed->receipt.has_value())) return false;
-  Result<UrgentRequest> urgent = routed->route->as_urgent(routed->fields, routed->subject);
-  if (!urgent) return false;
-  urgent->caller = request.peer.sandbox;
-  urgent->receipt = std::move(routed->receipt);
-  std::optional<UrgentCommit> commit = backend_.controller.CommitUrgent(*urgent);
+  Result<Routed> routed = Accept(backend_, request);
+  if (!routed || !CheckRate(routed->call)) return false;
+  const auto restricting = (*route)->restrict(routed->fields);
+  if (!restricting) return false;
+  Requester by{routed->call.actor, routed->call.idempotency};
+  if (by.idempotency) {
+    by.idempotency->render = [&](const Change& change) {
+      return boost::json::serialize(restricting->render(change));
+    };
+  }
+  std::optional<UrgentCommit> commit =
+      backend_.controller.restrictions.CommitAhead(by, restricting->request);
   if (!commit) return false;
   if (request.peer.is_agent) backend_.rate_limiter.Charge(request, start, BootNow(), 0);
 
-  boost::json::object reply = boost::json::parse(urgent->render(commit->change)).as_object();
-  const std::shared_ptr<Pending> pending(new Pending{
-      request, send, std::move(*commit), std::move(reply), boost::asio::steady_timer(server_)});
+  boost::json::object reply = restricting->render(commit->change);
+  const std::shared_ptr<Pending> pending(new Pending{std::move(routed->call), restricting->request,
+                                                     send, std::move(*commit), std::move(reply),
+                                                     boost::asio::steady_timer(server_)});
   if (!pending->commit.has_tasks) {
     Finish(pending);
     return true;
   }
-  boost::asio::post(queue_.io(), [this] { backend_.controller.CatchUp(); });
+  boost::asio::post(queue_.io(), [this] { backend_.controller.committer.CatchUp(); });
   boost::asio::post(pool_, [this, pending] {
-    backend_.controller.Enforce(pending->commit);
+    backend_.controller.restrictions.Enforce(pending->commit);
     pending->reply = WithPaused(std::move(pending->reply), pending->commit.change);
     Finish(pending);
   });
@@ -60,12 +69,18 @@ void UrgentRequests::Finish(const std::shared_ptr<Pending>& pending) {
   BootTime answered = kNever;
   unanswered_since_.compare_exchange_strong(answered, BootNow());
   boost::asio::post(queue_.io(), [this, pending] {
-    backend_.controller.CatchUp();
+    const Call& call = pending->call;
+    call.controller.committer.CatchUp();
     unanswered_since_ = kNever;
-    HttpReply reply = FinishUrgent(backend_, pending->request, pending->commit, pending->reply);
+    if (call.idempotency && !pending->commit.change.paused.empty()) {
+      call.controller.idempotency.Keep(
+          call.idempotency->RecordOf(boost::json::serialize(pending->reply)));
+    }
+    HttpReply reply = ToHttp(
+        call, AwaitOtherHosts(call, pending->request, pending->commit.ended, pending->reply));
     if (!pending->answered.exchange(true)) pending->send(std::move(reply));
   });
-  if (in_fleet_ && pending->commit.change.event != "suspend") return;
+  if (in_fleet_ && pending->request.kind != Restriction::Kind::kSuspend) return;
   boost::asio::dispatch(server_, [this, pending] { ReplyUnlessRecordedSoon(pending); });
 }
 
@@ -76,12 +91,13 @@ void UrgentRequests::ReplyUnlessRecordedSoon(const std::shared_ptr<Pending>& pen
   const BootTime now = BootNow();
   if (pending->answered) return;
   const std::chrono::nanoseconds cpu_time = queue_.CpuTime();
-  if (!pending->cpu_deadline || backend_.controller.recording() == pending->commit.change.fence)
+  if (!pending->cpu_deadline ||
+      backend_.controller.committer.recording() == pending->commit.change.fence)
     pending->cpu_deadline = cpu_time + std::chrono::milliseconds(1);
   if (cpu_time > pending->cpu_deadline || queue_.busy_since() < now - kMillisecond / 2 ||
       queue_.long_transfer_at() > now - kMillisecond ||
       unanswered_since_ < now - 250 * kMillisecond) {
-    if (!pending->answered.exchange(true)) pending->send(ReplyOf(pending->reply));
+    if (!pending->answered.exchange(true)) pending->send(ToHttp(pending->call, {pending->reply}));
     return;
   }
   pending->timer.expires_after(std::chrono::microseconds(500));

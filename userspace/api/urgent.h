@@ -21,7 +21,7 @@ class UrgentRequests {
 
  private:
   struct Pending;
-  bool CheckRate(const HttpRequest& request, bool with_receipt);
+  bool CheckRate(const Call& call);
   void Finish(const std::shared_ptr<Pending>& pending);
   void ReplyUnlessRecordedSoon(const std::shared_ptr<Pending>& pending);
 

@@ -1,39 +1,40 @@
-// Sandboxes and capabilities as the API shows them.
+// Sandboxes and capabilities as the API shows them, and the parts that several requests share.
 #pragma once
 
-#include <boost/json/object.hpp>
 #include <map>
-#include <string>
-#include <vector>
 
-#include "controller/controller.h"
+#include "controller/state.h"
+#include "graph/grants.h"
+#include "protocol/sandboxes.h"
 
 namespace capfence {
 
-boost::json::array ViewOf(const std::vector<std::string>& texts);
+Result<Terms> TermsOf(const protocol::Terms& terms);
 
-boost::json::value OrNull(std::string_view text);  // Null if it is empty.
+std::optional<std::string> OrNull(std::string_view text);  // Null if it is empty.
+std::optional<std::string> IdOrNull(CapabilityId id);      // Null if it is 0.
 
-std::string_view ModeOf(const Sandbox& sandbox);
+std::string ModeOf(const Sandbox& sandbox);
 
 void SortOldestFirst(std::vector<const Capability*>& capabilities);
 
 class Viewer {
  public:
   // With `change`, what it creates can be shown whether or not it has been applied.
-  explicit Viewer(const Controller& controller, const Change* change = nullptr)
-      : controller_(&controller), change_(change), now_(BootNow()) {}
+  explicit Viewer(const State& state, const Change* change = nullptr)
+      : state_(state), change_(change), now_(BootNow()) {}
 
-  boost::json::object View(const Sandbox& sandbox) const;
-  boost::json::object View(const Capability& capability);
+  protocol::Sandbox View(const Sandbox& sandbox) const;
+  protocol::Capability View(const Capability& capability);
   // As it stands under the epoch and group of `sandbox`, which need not hold it.
-  boost::json::object View(const Capability& capability, const Sandbox& sandbox);
-  boost::json::array View(std::vector<const Capability*> capabilities);  // Oldest first.
+  protocol::Capability View(const Capability& capability, const Sandbox& sandbox);
+  std::vector<protocol::Capability> View(
+      std::vector<const Capability*> capabilities);  // Oldest first.
 
  private:
   const Sandbox& HolderOf(const Capability& capability) const;
 
-  const Controller* controller_;
+  const State& state_;
   const Change* change_;
   BootTime now_;
   std::map<std::pair<SandboxId, EpochNumber>, EffectivePolicy> policies_;

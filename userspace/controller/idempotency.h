@@ -1,37 +1,56 @@
-// Which Idempotency-Keys may have a receipt, for a thread that must not wait for the store. Use it
-// under the graph's mutex.
+// The replies to requests that had an Idempotency-Key.
 #pragma once
 
 #include <set>
 #include <string_view>
 
-#include "store/store.h"
+#include "controller/state.h"
 
 namespace capfence {
 
-class IdempotencyKeys {
- public:
-  using Hashes = std::set<size_t>;
+// The commit that such a request makes stores its reply, in the same transaction.
+struct IdempotentRequest {
+  std::string key;
+  Digest digest{};
+  std::function<std::string(const Change&)> render;  // Called before the change is applied.
 
-  void Add(std::string_view key) { newer_.insert(HashOf(key)); }
-  void SetCurrent(std::string_view key) { current_ = HashOf(key); }  // Of the request being served.
-  bool MayHave(std::string_view key) const {
-    const size_t hash = HashOf(key);
-    return hash == current_ || newer_.contains(hash) || older_.contains(hash);
+  IdempotencyRecord RecordOf(std::string reply) const {
+    return {key, digest, std::move(reply), BootNow() + Store::kIdempotencyLifetime};
   }
-  // Returns those whose receipts have expired, to be freed outside the mutex.
-  Hashes Age(BootTime now) {
-    if (now < aged_at_ + Store::kIdempotencyLifetime) return {};
-    aged_at_ = now;
-    return std::exchange(older_, std::exchange(newer_, {}));
+};
+
+// Who asks a service for a change.
+struct Requester {
+  Principal actor;
+  std::optional<IdempotentRequest> idempotency;
+};
+
+class IdempotencyLog {
+ public:
+  explicit IdempotencyLog(State& state) : state_(state) {}
+
+  Result<> Load();
+  Result<std::optional<IdempotencyRecord>> Find(std::string_view key) {
+    return state_.store.FindIdempotencyRecord(key, BootNow());
   }
+  // For a reply that is complete only after its commit, or that has no commit on this host.
+  void Keep(const IdempotencyRecord& record);
+  void DropExpired();
+
+  // A thread that commits a restriction must not wait for the store, so the hashes of the keys are
+  // in memory too. Call these three under the graph's mutex.
+  void NoteKey(std::string_view key) { newer_.insert(HashOf(key)); }
+  void NoteServing(std::string_view key) { serving_ = HashOf(key); }  // By the main thread, now.
+  bool MayHave(std::string_view key) const;
 
  private:
   static size_t HashOf(std::string_view key) { return std::hash<std::string_view>()(key); }
 
-  Hashes newer_, older_;
-  size_t current_ = 0;
-  BootTime aged_at_ = BootNow();
+  State& state_;
+  std::set<size_t> newer_, older_;  // Each holds the keys of one lifetime.
+  size_t serving_ = 0;
+  BootTime newer_since_ = BootNow();
+  BootTime next_drop_ = 0;
 };
 
 }  // namespace capfence

@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "kernel/maps.h"
 #include "store/facts.h"
-#include "store/store.h"
 
 namespace capfence {
 namespace {
@@ -19,28 +18,29 @@ constexpr size_t kSmallestEntry = 64;  // Less than the names of those take.
 static_assert(CF_PENDING_BYTES / kSmallestEntry <= Store::kMostUnrecorded);
 
 std::string EncodeEntry(const Journal::Entry& entry) {
-  const Change& change = entry.change;
-  const IdempotencyRecord record = change.idempotency.value_or(IdempotencyRecord());
+  const IdempotencyRecord record = entry.idempotency.value_or(IdempotencyRecord());
   std::vector<std::string> targets;
   targets.reserve(entry.restriction.targets.size());
   for (const uint64_t target : entry.restriction.targets) targets.push_back(std::to_string(target));
   return EncodeFacts({{"kind", static_cast<uint64_t>(entry.restriction.kind)},
                       {"targets", std::move(targets)},
-                      {"fence", change.fence},
-                      {"event", change.event},
+                      {"fence", entry.fence},
+                      {"event", std::string(TraitsOf(ChangeKindOf(entry.restriction.kind)).first)},
                       {"receipt_key", EncodeBase64Url(record.key)},
                       {"request", EncodeBase64Url(BytesOf(record.request))},
                       {"reply", record.reply},
                       {"receipt_expires", record.expires}}) +
-         EncodeFacts(change.facts);
+         EncodeFacts(entry.facts);
 }
 
 Journal::Entry DecodeEntry(std::string_view blob) {
   const std::vector<Fact> facts = DecodeFacts(blob);
   const auto number = std::bind_front(ValueOf<uint64_t>, std::cref(facts));
   const auto text = std::bind_front(ValueOf<std::string>, std::cref(facts));
-  Journal::Entry entry{{static_cast<Restriction::Kind>(number("kind"))},
-                       {number("fence"), text("event"), {facts.begin() + kOwnFacts, facts.end()}}};
+  // Who asked for it is in its facts. It is the daemon that finishes it.
+  Journal::Entry entry{{static_cast<Restriction::Kind>(number("kind")), Principal::Daemon()},
+                       number("fence"),
+                       {facts.begin() + kOwnFacts, facts.end()}};
   for (const std::string& target : ValueOf<std::vector<std::string>>(facts, "targets")) {
     entry.restriction.targets.push_back(ParseUnsigned(target).value_or(0));
   }
@@ -48,7 +48,7 @@ Journal::Entry DecodeEntry(std::string_view blob) {
                            .reply = text("reply"),
                            .expires = number("receipt_expires")};
   DecodeBase64Url(text("request")).value_or("").copy(record.request.data(), record.request.size());
-  if (!record.key.empty()) entry.change.idempotency = std::move(record);
+  if (!record.key.empty()) entry.idempotency = std::move(record);
   return entry;
 }
 
@@ -84,5 +84,13 @@ bool Journal::Append(Entry entry) {
 }
 
 void Journal::Release(uint64_t end) { std::atomic_ref(ring_->head).store(end); }
+
+Result<> RenumberIfOvertaken(Store& store, cf_pending& ring) {
+  const Journal journal(ring);
+  Fence fence =
+      store.planned_fence() == Store::kUnnumbered ? store.fence() + 1 : store.planned_fence();
+  for (const Journal::Entry& entry : journal.waiting()) fence += entry.fence == fence ? 1 : 0;
+  return fence != store.planned_fence() ? store.Renumber(fence) : Result<>();
+}
 
 }  // namespace capfence

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "graph/restriction.h"
+#include "store/store.h"
 
 namespace capfence {
 
@@ -14,7 +15,9 @@ class Journal {
  public:
   struct Entry {
     Restriction restriction;
-    Change change;             // Its fence, event, facts and receipt.
+    Fence fence = 0;
+    std::vector<Fact> facts;  // Of its audit record.
+    std::optional<IdempotencyRecord> idempotency;
     uint64_t nanoseconds = 0;  // That it took, if this daemon made it.
     uint64_t end = 0;
   };
@@ -35,5 +38,9 @@ class Journal {
   cf_pending* ring_;
   std::vector<Entry> waiting_;
 };
+
+// For a start, before the store is loaded. If the daemon died while restrictions were overtaking a
+// commit, that gets the first number that they have left.
+Result<> RenumberIfOvertaken(Store& store, cf_pending& ring);
 
 }  // namespace capfence

@@ -1,33 +1,15 @@
-// The part of Controller that starts it. Whatever fails, the old hooks or the new go on enforcing.
+#include "controller/startup.h"
+
 #include <fmt/ranges.h>
 #include <spdlog/spdlog.h>
 
 #include "base/paths.h"
-#include "controller/controller.h"
 #include "kernel/doctor.h"
 #include "kernel/guard.h"
 #include "kernel/probe.h"
 #include "kernel/sequences.h"
 
 namespace capfence {
-
-struct Controller::Parts {
-  Store store;
-  Graph graph;
-  Keyring keys;
-  Pins pins;
-  Programs programs;
-  Maps maps;
-  GracePeriod grace;
-  DenialRing ring;
-  Lifetimes lifetimes;
-  Cgroups cgroups;
-  std::unique_ptr<HostLogGuard> host_log;
-  EventSink* sink;
-  ScratchFolders scratch;
-  Networks networks;
-  std::vector<std::string> private_folders;
-};
 
 namespace {
 
@@ -59,22 +41,11 @@ Result<> CheckSameHistory(const Pins& pins, const Maps& maps, Fence store) {
   const Fence kernel = maps.fence->value;
   const Journal journal(*maps.pending);
   const auto& entries = journal.waiting();
-  const Fence oldest = entries.empty() ? kernel : entries.front().change.fence - 1;
-  const Fence newest = entries.empty() ? kernel : std::max(kernel, entries.back().change.fence);
+  const Fence oldest = entries.empty() ? kernel : entries.front().fence - 1;
+  const Fence newest = entries.empty() ? kernel : std::max(kernel, entries.back().fence);
   if (store >= oldest && store <= newest + 1) return {};
   return Unrelated(pins,
                    fmt::format("are at fence {}, but the state store is at {}", kernel, store));
-}
-
-// The daemon died while restrictions were overtaking a commit. That gets the first number that they
-// have left.
-Result<> RenumberIfOvertaken(Store& store, const Maps& maps) {
-  const Journal journal(*maps.pending);
-  Fence fence =
-      store.planned_fence() == Store::kUnnumbered ? store.fence() + 1 : store.planned_fence();
-  for (const Journal::Entry& entry : journal.waiting())
-    fence += entry.change.fence == fence ? 1 : 0;
-  return fence != store.planned_fence() ? store.Renumber(fence) : Result<>();
 }
 
 Result<std::vector<std::string>> ResolveAll(std::vector<std::string> paths) {
@@ -127,29 +98,34 @@ void WarnOfSmallMaps(const Programs& programs, const MapSizes& wanted) {
   }
 }
 
+// For when no maps are pinned, as after a reboot. Returns what StartAfresh does.
+Result<std::vector<Fact>> StartWithNewMaps(Store& store, Maps& maps, const Pins& pins,
+                                           const Limits& limits) {
+  CF_TRY(CheckNotPinnedElsewhere(store));
+  CF_TRY(store.SetPinFolder(pins.dir()));
+  CF_ASSIGN(std::vector<Fact> raised, store.StartAfresh());
+  maps.Format(store.id(), store.fence(), limits);
+  return raised;
+}
+
+// All that the hooks must find in the maps before they run.
+Result<> Configure(const Programs& programs, const Pins& pins, const Maps& maps,
+                   const KernelLimits& limits, const std::vector<std::string>& private_folders) {
+  CF_TRY(maps.DescribeHost(programs));
+  CF_ASSIGN(const cf_identify pin_folder, programs.Describe(pins.dir()));
+  maps.host->pin_mount = pin_folder.mount;
+  SetRates(*maps.config, limits);
+  Publish(maps.config->unloading, 0);
+  CF_TRY(GuardFolders(programs, *maps.config, private_folders, Earlier::kKept));
+  if (const Result<> found = FindSequences(programs, *maps.config, pins.dir()); !found) {
+    spdlog::warn("uses of files may be slower, since {}", found.error().detail);
+  }
+  return {};
+}
+
 }  // namespace
 
-Controller::Controller(Parts parts)
-    : store_(std::move(parts.store)),
-      graph_(std::move(parts.graph)),
-      keys_(std::move(parts.keys)),
-      pins_(std::move(parts.pins)),
-      programs_(std::move(parts.programs)),
-      mirror_(std::move(parts.maps), std::move(parts.grace), graph_.mutex()),
-      journal_(*mirror_.maps().pending),
-      reporter_(graph_, mirror_.config(), *parts.sink),
-      feed_(std::move(parts.ring), graph_, mirror_, *parts.sink, reporter_),
-      lifetimes_(std::move(parts.lifetimes)),
-      cgroups_(std::move(parts.cgroups)),
-      sweeper_(graph_, programs_, mirror_.maps(), cgroups_),
-      launches_(programs_, *mirror_.maps().host),
-      host_log_(std::move(parts.host_log)),
-      scratch_(std::move(parts.scratch)),
-      networks_(std::move(parts.networks)),
-      private_folders_(std::move(parts.private_folders)) {}
-
-Result<std::unique_ptr<Controller>> Controller::Start(const ControllerOptions& options,
-                                                      EventSink& sink) {
+Result<ControlPlane> StartControlPlane(const StartOptions& options, EventSink& sink) {
   Pins pins(options.pin_dir);
   CF_ASSIGN(const std::optional<cf_config> pinned, pins.ReadConfig());
   const std::string store_path = options.state_dir + "/state.db";
@@ -169,13 +145,10 @@ Result<std::unique_ptr<Controller>> Controller::Start(const ControllerOptions& o
   std::vector<std::string> orphaned_scratch;
   std::vector<Fact> raised;
   if (!pinned) {
-    CF_TRY(CheckNotPinnedElsewhere(store));
-    CF_TRY(store.SetPinFolder(pins.dir()));
     CF_ASSIGN(orphaned_scratch, store.ListScratchFolders());
-    CF_ASSIGN(raised, store.StartAfresh());
-    maps.Format(store.id(), store.fence(), options.limits);
+    CF_ASSIGN(raised, StartWithNewMaps(store, maps, pins, options.limits));
   }
-  CF_TRY(RenumberIfOvertaken(store, maps));
+  CF_TRY(RenumberIfOvertaken(store, *maps.pending));
   CF_TRY(CheckSameHistory(pins, maps, store.fence()));
   CF_ASSIGN(Snapshot snapshot, store.Load());
   if (!pinned && snapshot.next_sandbox_id > 1) {
@@ -185,96 +158,30 @@ Result<std::unique_ptr<Controller>> Controller::Start(const ControllerOptions& o
         snapshot.fence);
   }
   CF_ASSIGN(Keyring keys, store.LoadKeys());
-  CF_TRY(maps.DescribeHost(programs));
-  CF_ASSIGN(const cf_identify pin_folder, programs.Describe(pins.dir()));
-  maps.host->pin_mount = pin_folder.mount;
-  SetRates(*maps.config, options.kernel_limits);
-  Publish(maps.config->unloading, 0);
-
   CF_ASSIGN(std::vector<std::string> private_folders, ResolveAll(options.private_folders));
-  CF_TRY(GuardFolders(programs, *maps.config, private_folders, Earlier::kKept));
-  if (const Result<> found = FindSequences(programs, *maps.config, pins.dir()); !found) {
-    spdlog::warn("uses of files may be slower, since {}", found.error().detail);
-  }
+  CF_TRY(Configure(programs, pins, maps, options.kernel_limits, private_folders));
   CF_TRY(StartEnforcing(programs, pins, maps));
 
-  ScratchFolders scratch(options.scratch_dir);
-  for (const std::string& folder : orphaned_scratch) scratch.Remove(folder);
   CF_ASSIGN(GracePeriod grace, GracePeriod::Create());
   CF_ASSIGN(DenialRing ring, DenialRing::Open(programs));
-  CF_ASSIGN(Lifetimes lifetimes, Lifetimes::Create());
+  CF_ASSIGN(ProcessWatcher processes, ProcessWatcher::Create());
   CF_ASSIGN(Cgroups cgroups, Cgroups::Open(store.id()));
-  CF_ASSIGN(auto host_log, HostLogGuard::Open(programs, *maps.host));
-  std::unique_ptr<Controller> controller(new Controller(
-      {std::move(store), Graph(options.limits, std::move(snapshot)), std::move(keys),
-       std::move(pins), std::move(programs), std::move(maps), std::move(grace), std::move(ring),
-       std::move(lifetimes), std::move(cgroups), std::move(host_log), &sink, std::move(scratch),
-       Networks(options.network_dir), std::move(private_folders)}));
-  CF_TRY(controller->Resume(raised));
-  return controller;
-}
-
-// Returns the commits that may lack their records. An entry that the store has already adds
-// nothing.
-Result<std::vector<Change>> Controller::ReplayJournal() {
-  std::vector<Change> commits(1);
-  CF_ASSIGN(commits.front(), store_.LastEvent());
-  for (Journal::Entry& entry : journal_.Take()) {
-    Change change = Replan(entry);
-    StoreSoon([this, change] { return store_.RecordUrgent(change); });
-    graph_.Apply(change);
-    if (change.idempotency) receipt_keys_.Add(change.idempotency->key);
-    const auto later = std::ranges::upper_bound(commits, change.fence, {}, &Change::fence);
-    commits.insert(later, std::move(change));
-  }
-  return commits;
-}
-
-Result<> Controller::Resume(const std::vector<Fact>& raised) {
-  graph_.SetLease(Observe(mirror_.config().lease));
-  graph_.SetEpochLoader([this](EpochNumber number) { return store_.LoadEpoch(number); });
-  CF_TRY(store_.ListIdempotencyKeys([&](const std::string& key) { receipt_keys_.Add(key); }));
-  CF_ASSIGN(const std::vector<Change> last, ReplayJournal());
-  CF_TRY(mirror_.Recover(graph_));
-  for (const auto& [id, sandbox] : graph_.sandboxes()) {
-    if (sandbox.destroyed()) {
-      doomed_.insert(id);
-    } else if (sandbox.ends_with) {
-      CF_TRY(lifetimes_.Watch(id, *sandbox.ends_with));
-    }
-  }
-  networks_.RemoveUnused(graph_);
-  SweepHandovers(programs_, graph_.sandboxes());
-  cgroups_.RemoveUnless([&](SandboxId id) { return graph_.sandboxes().contains(id); });
-  reporter_.Resume(last);
-  StoreSoon([this, end = mirror_.maps().pending->tail]() -> Result<> {
-    journal_.Release(end);
-    return {};
-  });
-  CatchUpOnDenials();
-  feed_.ReleaseFolds();
-  feed_.ReportCounts(true);
-  if (!raised.empty()) {
-    spdlog::warn(
-        "the state store was older than its high-water mark, and has been brought up to it");
-    reporter_.Report("store_restored", raised);
-  }
-  reporter_.Report("start", {{"daemon_version", CAPFENCE_VERSION},
-                             {"epoch", graph_.epochs().Latest().number},
-                             {"live_sandboxes", graph_.live_sandbox_count()}});
-  sweeper_.SweepAll();
-  Tidy();
-  return {};
-}
-
-Result<> Controller::MarkSockets(const std::string& admin_path, const std::string& agent_path) {
-  CF_ASSIGN(mirror_.config().admin_socket, programs_.Identify(admin_path));
-  CF_ASSIGN(mirror_.config().agent_socket, programs_.Identify(agent_path));
-  CF_ASSIGN(admin_socket_, ResolvePath(admin_path));
-  CF_ASSIGN(agent_socket_, ResolvePath(agent_path));
-  std::vector<std::string> present = private_folders_;
-  std::erase_if(present, [](const std::string& path) { return IdOfFile(path) == FileId(); });
-  return GuardFolders(programs_, mirror_.config(), present, Earlier::kDropped);
+  ControlPlane plane;
+  plane.resources.reset(new HostResources{ScratchFolders(options.scratch_dir),
+                                          Networks(options.network_dir), std::move(cgroups),
+                                          std::move(processes)});
+  for (const std::string& folder : orphaned_scratch) plane.resources->scratch.Remove(folder);
+  plane.state =
+      std::make_unique<State>(std::move(store), Graph(options.limits, std::move(snapshot)),
+                              std::move(keys), std::move(maps), std::move(grace));
+  plane.state->paths.private_folders = std::move(private_folders);
+  plane.kernel = std::make_unique<BpfKernel>(std::move(pins), std::move(programs), *plane.state,
+                                             plane.resources->cgroups);
+  plane.controller = std::make_unique<Controller>(*plane.state, *plane.kernel, *plane.resources,
+                                                  std::move(ring), sink);
+  CF_TRY(plane.controller->Recover(raised));
+  plane.kernel->SweepAll();
+  return plane;
 }
 
 }  // namespace capfence

@@ -3,10 +3,10 @@
 namespace capfence {
 
 ApiSocket::ApiSocket(boost::asio::io_context& io, RequestQueue& queue, Backend& backend,
-                     Service service, bool for_agents, bool in_fleet)
+                     Service service, const Callers* agents, bool in_fleet)
     : io_(io),
-      controller_(backend.controller),
-      for_agents_(for_agents),
+      graph_(backend.controller.state.graph),
+      agents_(agents),
       urgent_(backend, io, queue, in_fleet) {
   service.handler = std::bind_front(Dispatch, std::ref(backend));
   service.urgent = std::bind_front(&UrgentRequests::Take, &urgent_);
@@ -24,9 +24,8 @@ ApiSocket::~ApiSocket() {
 
 void ApiSocket::Listen(Fd listener) {
   const auto serve = [this](Fd connection) {
-    const Peer peer = for_agents_ ? IdentifyAgent(controller_.graph(),
-                                                  controller_.callers().OnUnix(connection.get()))
-                                  : Peer();
+    const Peer peer =
+        agents_ != nullptr ? IdentifyAgent(graph_, agents_->OnUnix(connection.get())) : Peer();
     server_(std::move(connection), peer);
   };
   boost::asio::post(io_, [this, serve, listener = std::move(listener)]() mutable {

@@ -10,14 +10,16 @@
 #include "api/server.h"
 #include "api/urgent.h"
 #include "daemon/watch.h"
+#include "kernel/callers.h"
 
 namespace capfence {
 
 class ApiSocket {
  public:
-  // `io` is for it alone, and must outlive the loop of `queue`.
+  // `io` is for it alone, and must outlive the loop of `queue`. `agents` tells which sandbox
+  // connects, and is null for admin.sock.
   ApiSocket(boost::asio::io_context& io, RequestQueue& queue, Backend& backend, Service service,
-            bool for_agents, bool in_fleet);
+            const Callers* agents, bool in_fleet);
   ApiSocket(const ApiSocket&) = delete;
   ApiSocket& operator=(const ApiSocket&) = delete;
   ~ApiSocket();
@@ -28,8 +30,8 @@ class ApiSocket {
 
  private:
   boost::asio::io_context& io_;
-  Controller& controller_;
-  bool for_agents_;
+  const Graph& graph_;
+  const Callers* agents_;
   UrgentRequests urgent_;
   Server server_;
   Watch listener_;

@@ -14,6 +14,7 @@
 #include "broker/heads.h"
 #include "broker/protocol.h"
 #include "controller/host/same_files.h"
+#include "kernel/callers.h"
 #include "policy/destination.h"
 #include "policy/filter.h"
 
@@ -55,9 +56,8 @@ ConnectQuery QueryOf(const broker::Question& question) {
   return query;
 }
 
-// It counts as a request to the API.
-Result<> TakeTurn(Backend& backend, const cf_caller& caller) {
-  const HttpRequest request{.peer = IdentifyAgent(backend.controller.graph(), caller)};
+Result<> ChargeAsRequest(Backend& backend, const cf_caller& caller) {
+  const HttpRequest request{.peer = IdentifyAgent(backend.controller.state.graph, caller)};
   const BootTime now = BootNow();
   CF_TRY(backend.rate_limiter.CheckRate(request.peer, now));
   backend.rate_limiter.Charge(request, now, now, 0);
@@ -113,7 +113,7 @@ Result<pid_t> Brokers::Spawn(std::vector<std::string> words, const std::vector<i
 }
 
 Result<> Brokers::StartProxy() {
-  const std::string path = backend_.controller.pin_dir() + "/cf_sandboxes";
+  const std::string path = backend_.controller.kernel.pin_dir() + "/cf_sandboxes";
   const Fd map(bpf_obj_get(path.c_str()));
   if (!map) return FailErrno("open {}", path);
   CF_ASSIGN(const uint32_t slots, MaxEntries(map.get()));
@@ -148,10 +148,10 @@ void Brokers::Answer(int questions) {
     return StopProxy();
   }
   const ConnectVerdict decision =
-      backend_.controller.JudgeConnect(question.caller, QueryOf(question));
+      backend_.controller.connections.JudgeConnect(question.caller, QueryOf(question));
   broker::Answer answer{.capability = decision.verdict.capability,
                         .until = decision.verdict.until,
-                        .fence = backend_.controller.graph().fence()};
+                        .fence = backend_.controller.state.graph.fence()};
   answer.reason.Set(decision.verdict.reason);
   for (size_t i = 0; i < decision.reachable.size(); ++i)
     answer.reachable |= uint64_t{decision.reachable[i]} << i;
@@ -160,22 +160,23 @@ void Brokers::Answer(int questions) {
 
 void Brokers::Proxy(const Fd& connection, const cf_caller& caller) {
   Controller& controller = backend_.controller;
-  const Sandbox* sandbox = controller.graph().LiveSandbox(caller.sandbox_id);
+  const Sandbox* sandbox = controller.state.graph.LiveSandbox(caller.sandbox_id);
   if (caller.sandbox_id == 0 && !HasTcpDiagnostics()) {
     return Refuse(connection, {Code::kUnsupportedHost,
                                fmt::format("{}: {}", kNoTcpDiagnostics, kTcpDiagnosticsFix)});
   }
   if (sandbox == nullptr)
     return Refuse(connection, {Code::kForbidden, "this proxy is only for sandboxes"});
-  // No hook has paced a guest on AF_VSOCK.
-  if (const Result<> turn = caller.pid == 0 ? TakeTurn(backend_, caller) : Result<>(); !turn) {
-    return Refuse(connection, turn.error());
+  // No hook has limited the rate of a guest on AF_VSOCK.
+  if (const Result<> charged = caller.pid == 0 ? ChargeAsRequest(backend_, caller) : Result<>();
+      !charged) {
+    return Refuse(connection, charged.error());
   }
-  const broker::AcceptedConnection accepted{caller, RootOf(controller.graph(), *sandbox).id,
-                                            controller.SlotOf(*sandbox)};
+  const broker::AcceptedConnection accepted{caller, RootOf(controller.state.graph, *sandbox).id,
+                                            controller.state.mirror.SlotOf(sandbox->id)};
   if (proxy_ != 0 && Pass(connections_, accepted, connection.get())) return;
   if (proxy_ != 0 && errno != EPIPE && errno != ECONNRESET) {
-    controller.JudgeConnect(caller, {});
+    controller.connections.JudgeConnect(caller, {});
     return Refuse(connection, {Code::kRateLimited, "the proxy is busy: try again"});
   }
   StopProxy();
@@ -191,7 +192,7 @@ Result<> Brokers::StartFileWorker(const Fd& connection, const cf_caller& caller,
   constexpr ptrdiff_t kMostWorkers = 8;
   Controller& controller = backend_.controller;
   // Its grants name the files of its jail, and the same paths on the host are others.
-  if (HasOwnMounts(controller, sandbox)) {
+  if (HasOwnMounts(controller.state, sandbox)) {
     return Fail(Code::kPathDiffers,
                 "sandbox {} has mounts of its own, so its guest gets no host files", sandbox.name);
   }
@@ -200,8 +201,8 @@ Result<> Brokers::StartFileWorker(const Fd& connection, const cf_caller& caller,
       kMostWorkers) {
     return Fail(Code::kRateLimited, "a guest has at most {} file requests at once", kMostWorkers);
   }
-  CF_TRY(TakeTurn(backend_, caller));
-  CF_ASSIGN(const Launch launch, controller.MakeLaunchPlan(sandbox));
+  CF_TRY(ChargeAsRequest(backend_, caller));
+  CF_ASSIGN(const Launch launch, controller.launches.MakeLaunchPlan(sandbox));
   const auto& [pin_dir, id, slot, epoch] = launch.ticket;
   using std::to_string;
   CF_ASSIGN(const pid_t worker,
@@ -210,13 +211,14 @@ Result<> Brokers::StartFileWorker(const Fd& connection, const cf_caller& caller,
                    to_string(epoch), agent_socket_},
                   {connection.get()}));
   children_.emplace(worker, sandbox.id);
-  std::ignore = controller.ApplyLimits(sandbox, worker);  // It fails if that has ended already.
+  std::ignore =
+      controller.launches.ApplyQuotas(sandbox, worker);  // It fails if that has ended already.
   return {};
 }
 
 void Brokers::ServeFile(const Fd& connection, const cf_caller& caller) {
-  backend_.controller.CatchUp();
-  const Sandbox* sandbox = backend_.controller.graph().LiveSandbox(caller.sandbox_id);
+  backend_.controller.committer.CatchUp();
+  const Sandbox* sandbox = backend_.controller.state.graph.LiveSandbox(caller.sandbox_id);
   const Result<> started = sandbox != nullptr && sandbox->vsock.bound()
                                ? StartFileWorker(connection, caller, *sandbox)
                                : Fail(Code::kForbidden, "this guest is not bound to a sandbox");

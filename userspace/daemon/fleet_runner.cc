@@ -8,24 +8,23 @@
 
 namespace capfence {
 
-Membership::Membership(boost::asio::io_context& io, Backend& backend)
+FleetRunner::FleetRunner(boost::asio::io_context& io, Backend& backend)
     : io_(io), backend_(backend), timer_(io) {}
 
-Membership::~Membership() {
+FleetRunner::~FleetRunner() {
   backend_.fleet = nullptr;
   backend_.metrics.Include(nullptr);
 }
 
-Result<> Membership::Join(const DaemonOptions& options) {
+Result<> FleetRunner::Join(const DaemonOptions& options) {
   constexpr std::chrono::seconds kLongestStart(3);
   Controller& controller = backend_.controller;
   const auto describe = [&controller](const Capability& capability) {
-    boost::json::object view = Viewer(controller).View(capability);
-    view["fence"] = capability.created_at;
-    return boost::json::serialize(view);
+    return boost::json::serialize(protocol::ToJson(protocol::CapabilityAtFence{
+        Viewer(controller.state).View(capability), capability.created_at}));
   };
-  CF_ASSIGN(fleet_, fleet::Fleet::Open(io_, options.fleet, options.state_dir, controller, describe,
-                                       [this] { Wake(); }));
+  CF_ASSIGN(fleet_, fleet::Fleet::Open(io_, options.fleet, options.state_dir, controller.fleet,
+                                       describe, [this] { Wake(); }));
   backend_.fleet = fleet_.get();
   backend_.metrics.Include(
       [this](prometheus::Registry& registry) { AddMetrics(fleet_->Survey(), registry); });
@@ -36,7 +35,7 @@ Result<> Membership::Join(const DaemonOptions& options) {
   return {};
 }
 
-void Membership::Wake() {
+void FleetRunner::Wake() {
   if (std::exchange(woken_, true)) return;
   boost::asio::post(io_, [this] {
     woken_ = false;
@@ -44,7 +43,7 @@ void Membership::Wake() {
   });
 }
 
-void Membership::Tick() {
+void FleetRunner::Tick() {
   fleet_->Step();
   timer_.expires_after(fleet_->Pause());
   timer_.async_wait([this](const boost::system::error_code& cancelled) {

@@ -10,12 +10,12 @@
 
 namespace capfence {
 
-class Membership {
+class FleetRunner {
  public:
-  Membership(boost::asio::io_context& io, Backend& backend);
-  Membership(const Membership&) = delete;
-  Membership& operator=(const Membership&) = delete;
-  ~Membership();
+  FleetRunner(boost::asio::io_context& io, Backend& backend);
+  FleetRunner(const FleetRunner&) = delete;
+  FleetRunner& operator=(const FleetRunner&) = delete;
+  ~FleetRunner();
 
   // Runs the loop for a moment, so that the first request finds a healthy host with its lease.
   Result<> Join(const DaemonOptions& options);

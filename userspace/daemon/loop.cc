@@ -14,9 +14,11 @@
 
 #include "api/request_queue.h"
 #include "api/server.h"
+#include "controller/housekeeping.h"
 #include "daemon/api_socket.h"
 #include "daemon/fleet_runner.h"
 #include "daemon/sandbox_listeners.h"
+#include "kernel/host_log.h"
 
 namespace capfence {
 namespace {
@@ -27,14 +29,18 @@ using Watched = asio::posix::stream_descriptor;
 
 constexpr std::chrono::milliseconds kTick(100);
 
-class Chores {
+// What the main thread does when no request asks for it.
+class BackgroundWork {
  public:
-  Chores(asio::io_context& io, Controller& controller, SandboxListeners& listeners)
-      : controller_(&controller),
-        listeners_(&listeners),
-        denials_(io, dup(controller.denials_fd())),
-        exits_(io, dup(controller.exits_fd())),
-        floods_(io, dup(controller.floods_fd())),
+  BackgroundWork(asio::io_context& io, Controller& controller, Housekeeping& housekeeping,
+                 SandboxListeners& listeners, HostLogGuard& host_log)
+      : controller_(controller),
+        housekeeping_(housekeeping),
+        listeners_(listeners),
+        host_log_(host_log),
+        denials_(io, dup(controller.denials.ring().fd())),
+        exits_(io, dup(controller.resources.processes.fd())),
+        floods_(io, dup(host_log.fd())),
         timer_(io) {
     AwaitExits();
     AwaitFloods();
@@ -46,7 +52,7 @@ class Chores {
   // stuck or a record is unfinished, and waiting again would spin: the next tick takes over.
   void MoveDenials(bool woken = false) {
     resting_ = false;
-    if (controller_->MoveDenials()) {
+    if (housekeeping_.MoveDenials()) {
       asio::post(denials_.get_executor(), [this] { MoveDenials(); });
     } else if (woken) {
       resting_ = true;
@@ -57,29 +63,39 @@ class Chores {
 
   void AwaitExits() {
     exits_.async_wait(Watched::wait_read, [this](const error_code&) {
-      controller_->CatchUp();
-      controller_->DestroyEnded();
+      controller_.committer.CatchUp();
+      controller_.sandboxes.DestroyEnded();
       AwaitExits();
     });
   }
 
   void AwaitFloods() {
     floods_.async_wait(Watched::wait_read, [this](const error_code&) {
-      controller_->GuardHostLog();
+      GuardHostLog();
       AwaitFloods();
     });
   }
 
+  void GuardHostLog() {
+    const Result<std::vector<uint32_t>> muted = host_log_.Step();
+    if (!muted) return housekeeping_.Warn(Failure(muted.error()));
+    for (const uint32_t uid : *muted)
+      controller_.reporter.Report(Principal::Daemon(), "host_log_muted", {{"uid", uid}});
+  }
+
   void Tick() {
-    controller_->Tidy();
-    listeners_->Tidy();
+    housekeeping_.Tick();
+    GuardHostLog();
+    listeners_.Tidy();
     if (resting_) MoveDenials();
     timer_.expires_after(kTick);
     timer_.async_wait([this](const error_code&) { Tick(); });
   }
 
-  Controller* controller_;
-  SandboxListeners* listeners_;
+  Controller& controller_;
+  Housekeeping& housekeeping_;
+  SandboxListeners& listeners_;
+  HostLogGuard& host_log_;
   Watched denials_;
   Watched exits_;
   Watched floods_;
@@ -90,16 +106,16 @@ class Chores {
 // admin.sock and agent.sock, which are made again if they or the daemon's folders are removed.
 class Sockets {
  public:
-  Sockets(Controller& controller, Folders& folders, const std::string& run_dir, ApiSocket& admin,
+  Sockets(ControlPlane& plane, Folders& folders, const std::string& run_dir, ApiSocket& admin,
           ApiSocket& agent)
-      : controller_(controller),
+      : plane_(plane),
         folders_(folders),
         sockets_{
             {{run_dir + "/admin.sock", 0600, &admin}, {run_dir + "/agent.sock", 0666, &agent}}} {}
   Sockets(const Sockets&) = delete;
   Sockets& operator=(const Sockets&) = delete;
   ~Sockets() {
-    controller_.SetFolderKeeper(nullptr);
+    plane_.state->remake_folders = [] { return Result<>(); };
     for (const Socket& socket : sockets_) {
       if (socket.IsInPlace()) unlink(socket.path.c_str());
     }
@@ -115,7 +131,7 @@ class Sockets {
       CF_ASSIGN(Fd listener, BindSocket(socket.path, socket.mode));
       bound.emplace_back(&socket, std::move(listener));
     }
-    CF_TRY(controller_.MarkSockets(sockets_[0].path, sockets_[1].path));
+    CF_TRY(plane_.kernel->MarkSockets(sockets_[0].path, sockets_[1].path));
     for (auto& [socket, listener] : std::views::reverse(bound)) {
       if (listen(listener.get(), SOMAXCONN) != 0) return FailErrno("listen on {}", socket->path);
       socket->id = IdOfFile(socket->path);
@@ -133,16 +149,21 @@ class Sockets {
     bool IsInPlace() const { return id != FileId() && id == IdOfFile(path); }
   };
 
-  Controller& controller_;
+  ControlPlane& plane_;
   Folders& folders_;
   std::array<Socket, 2> sockets_;
 };
 
 }  // namespace
 
-Result<> RunLoop(Backend& backend, Folders& folders, Fd metrics, const DaemonOptions& options) {
+Result<> RunLoop(ControlPlane& plane, Backend& backend, Folders& folders, Fd metrics,
+                 const DaemonOptions& options) {
   constexpr size_t kLargestOfAgent = size_t{256} << 10;
   Controller& controller = backend.controller;
+  CF_ASSIGN(const auto host_log,
+            HostLogGuard::Open(plane.kernel->programs(), *controller.state.mirror.maps().host));
+  Housekeeping housekeeping(controller);
+  housekeeping.Tick();
   asio::io_context admin_io(1), agent_io(1), io(1);
   RequestQueue queue(io);
   asio::signal_set stop(io, SIGTERM, SIGINT);
@@ -153,20 +174,21 @@ Result<> RunLoop(Backend& backend, Folders& folders, Fd metrics, const DaemonOpt
   getrlimit(RLIMIT_NOFILE, &files);
   const size_t connections = std::clamp<size_t>(files.rlim_cur / 4, 16, 8192);
   const bool in_fleet = !options.fleet.urls.empty();
-  ApiSocket admin(admin_io, queue, backend, {options.max_request_bytes, connections}, false,
+  const Callers callers = plane.kernel->callers();
+  ApiSocket admin(admin_io, queue, backend, {options.max_request_bytes, connections}, nullptr,
                   in_fleet);
   ApiSocket agent(agent_io, queue, backend,
-                  {std::min(options.max_request_bytes, kLargestOfAgent), connections}, true,
+                  {std::min(options.max_request_bytes, kLargestOfAgent), connections}, &callers,
                   in_fleet);
-  SandboxListeners listeners(io, backend, options, agent.server());
+  SandboxListeners listeners(io, backend, callers, options, agent.server());
   backend.listeners = &listeners;
-  Chores chores(io, controller, listeners);
-  Membership membership(io, backend);
-  if (in_fleet) CF_TRY(membership.Join(options));
+  BackgroundWork background(io, controller, housekeeping, listeners, *host_log);
+  FleetRunner fleet(io, backend);
+  if (in_fleet) CF_TRY(fleet.Join(options));
 
-  Sockets sockets(controller, folders, options.run_dir, admin, agent);
+  Sockets sockets(plane, folders, options.run_dir, admin, agent);
   CF_TRY(sockets.Keep());
-  controller.SetFolderKeeper([&sockets] { return sockets.Keep(); });
+  controller.state.remake_folders = [&sockets] { return sockets.Keep(); };
   Watch scrapes;
   if (metrics) {
     const Server server =
@@ -174,7 +196,7 @@ Result<> RunLoop(Backend& backend, Folders& folders, Fd metrics, const DaemonOpt
     scrapes = WatchListener(io, std::move(metrics),
                             [server](Fd connection) { server(std::move(connection), {}); });
   }
-  const Graph& graph = controller.graph();
+  const Graph& graph = controller.state.graph;
   spdlog::info("enforcing at fence {}, epoch {}, with {} sandboxes; serving {}/admin.sock",
                graph.fence(), graph.epochs().Latest().number, graph.live_sandbox_count(),
                options.run_dir);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "api/router.h"
+#include "controller/startup.h"
 #include "daemon/folders.h"
 #include "daemon/options.h"
 
@@ -8,6 +9,7 @@ namespace capfence {
 
 // Serves requests, moves denials and tidies up, until SIGTERM or SIGINT. `metrics` is a listener,
 // if there is one.
-Result<> RunLoop(Backend& backend, Folders& folders, Fd metrics, const DaemonOptions& options);
+Result<> RunLoop(ControlPlane& plane, Backend& backend, Folders& folders, Fd metrics,
+                 const DaemonOptions& options);
 
 }  // namespace capfence

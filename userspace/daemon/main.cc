@@ -6,6 +6,7 @@
 #include <csignal>
 #include <filesystem>
 
+#include "controller/housekeeping.h"
 #include "daemon/folders.h"
 #include "daemon/loop.h"
 #include "daemon/options.h"
@@ -50,14 +51,14 @@ Result<> RunDaemon(const DaemonOptions& options) {
   }
   CF_ASSIGN(AuditLog log, AuditLog::Open(options.log_dir + "/audit.jsonl", options.audit));
   Metrics metrics(log);
-  CF_ASSIGN(const auto controller,
-            Controller::Start({options.state_dir, options.pin_dir, options.limits,
+  CF_ASSIGN(ControlPlane plane,
+            StartControlPlane({options.state_dir, options.pin_dir, options.limits,
                                options.kernel_limits, options.scratch_dir, PrivatePaths(options),
                                options.run_dir + "/networks", options.log_dir + "/.high-water"},
                               metrics));
-  Backend backend{*controller, log, metrics, RateLimiter(RequestRate(options.kernel_limits))};
-  CF_TRY(RunLoop(backend, folders, std::move(scrapes), options));
-  controller->Stop();
+  Backend backend{*plane.controller, log, metrics, RateLimiter(RequestRate(options.kernel_limits))};
+  CF_TRY(RunLoop(plane, backend, folders, std::move(scrapes), options));
+  Housekeeping(*plane.controller).Stop();
   spdlog::info("stopped; the hooks in {} go on enforcing", options.pin_dir);
   return {};
 }

@@ -82,17 +82,19 @@ class SocketFile {
 }  // namespace
 
 SandboxListeners::SandboxListeners(boost::asio::io_context& io, Backend& backend,
-                                   const DaemonOptions& options, Server agent_api)
+                                   const Callers& callers, const DaemonOptions& options,
+                                   Server agent_api)
     : io_(io),
       controller_(backend.controller),
+      callers_(callers),
       brokers_(io, backend, options),
       agent_api_(std::move(agent_api)),
       proxy_port_(static_cast<uint16_t>(options.proxy_port.value_or(kFirstProxyPort))),
       port_is_fixed_(options.proxy_port.has_value()),
       vsock_port_(static_cast<uint32_t>(options.vsock_port)) {
   const auto warn = [](const Error& error) { spdlog::warn("{}", error.detail); };
-  if (controller_.callers().proxy().port != 0) OpenHostProxy().map_error(warn);
-  for (const Sandbox* sandbox : ListSandboxes(controller_.graph(), nullptr)) {
+  if (callers_.proxy().port != 0) OpenHostProxy().map_error(warn);
+  for (const Sandbox* sandbox : controller_.state.graph.LiveSandboxes()) {
     if (sandbox->network != 0) OpenProxy(*sandbox).map_error(warn);
     OpenVsock(*sandbox).map_error(warn);
   }
@@ -100,23 +102,22 @@ SandboxListeners::SandboxListeners(boost::asio::io_context& io, Backend& backend
 
 Result<Watch> SandboxListeners::WatchProxy(Fd listener, Result<Fd> diagnostics) {
   CF_ASSIGN(Fd opened, std::move(diagnostics));
-  return WatchListener(
-      io_, std::move(listener),
-      [this, asker = std::make_shared<Fd>(std::move(opened))](Fd connection) {
-        brokers_.Proxy(connection, controller_.callers().OnProxy(connection.get(), asker->get()));
-      });
+  return WatchListener(io_, std::move(listener),
+                       [this, asker = std::make_shared<Fd>(std::move(opened))](Fd connection) {
+                         brokers_.Proxy(connection,
+                                        callers_.OnProxy(connection.get(), asker->get()));
+                       });
 }
 
 // The default ports are below the ephemeral ones, so no client takes one while the daemon is down.
 Result<Fd> SandboxListeners::ListenForProxy() const {
-  const auto last_port = static_cast<uint16_t>(controller_.callers().proxy().port);
+  const auto last_port = static_cast<uint16_t>(callers_.proxy().port);
   const auto has_tasks = [&](const Sandbox* one) {
-    return Observe(controller_.CountersOf(*one).tasks) > 0;
+    return Observe(controller_.state.CountersOf(*one).tasks) > 0;
   };
   if (port_is_fixed_ && proxy_port_ != 0) return ListenOnLoopback(proxy_port_);
   // Running tasks have it in their environment.
-  if (last_port != 0 &&
-      std::ranges::any_of(ListSandboxes(controller_.graph(), nullptr), has_tasks)) {
+  if (last_port != 0 && std::ranges::any_of(controller_.state.graph.LiveSandboxes(), has_tasks)) {
     return ListenOnLoopback(last_port);
   }
   Result<Fd> listener = ListenOnLoopback(proxy_port_);
@@ -130,18 +131,18 @@ Result<> SandboxListeners::OpenHostProxy() {
   if (host_proxy_) return {};
   CF_ASSIGN(Fd opened, ListenForProxy());
   proxy_port_ = PortOf(opened.get());
-  CF_TRY(controller_.callers().AnnounceProxy(opened.get(), proxy_port_));
+  CF_TRY(callers_.AnnounceProxy(opened.get(), proxy_port_));
   CF_ASSIGN(host_proxy_, WatchProxy(std::move(opened), OpenDiagnostics()));
   return {};
 }
 
 Result<uint16_t> SandboxListeners::OpenProxy(const Sandbox& sandbox) {
   CF_TRY(OpenHostProxy());
-  const Sandbox& root = RootOf(controller_.graph(), sandbox);
+  const Sandbox& root = RootOf(controller_.state.graph, sandbox);
   if (root.network == 0 || private_proxies_.contains(root.id)) return proxy_port_;
   Fd listener;
   Result<Fd> diagnostics;
-  CF_TRY(controller_.networks().Within(root, [&]() -> Result<> {
+  CF_TRY(controller_.resources.networks.Within(root, [&]() -> Result<> {
     diagnostics = OpenDiagnostics();
     CF_ASSIGN(listener, ListenOnLoopback(proxy_port_));
     return {};
@@ -154,7 +155,7 @@ cf_caller SandboxListeners::CallerOn(int connection) const {
   sockaddr_vm peer{};
   socklen_t size = sizeof(peer);
   getpeername(connection, reinterpret_cast<sockaddr*>(&peer), &size);
-  if (peer.svm_family != AF_VSOCK) return controller_.callers().OnUnix(connection);
+  if (peer.svm_family != AF_VSOCK) return callers_.OnUnix(connection);
   const auto bound = cids_.find(peer.svm_cid);
   const Sandbox* sandbox = bound != cids_.end() ? Live(bound->second) : nullptr;
   if (sandbox == nullptr || sandbox->vsock.cid != peer.svm_cid) return {};
@@ -165,7 +166,7 @@ Watch SandboxListeners::WatchGuests(Fd listener, GuestService service) {
   return WatchListener(io_, std::move(listener), [this, service](Fd connection) {
     const cf_caller caller = CallerOn(connection.get());
     if (service == GuestService::kApi)
-      return agent_api_(std::move(connection), IdentifyAgent(controller_.graph(), caller));
+      return agent_api_(std::move(connection), IdentifyAgent(controller_.state.graph, caller));
     service == GuestService::kProxy ? brokers_.Proxy(connection, caller)
                                     : brokers_.ServeFile(connection, caller);
   });
@@ -198,7 +199,7 @@ Result<> SandboxListeners::OpenForPath(const Sandbox& sandbox) {
               SocketFile::At(fmt::format("{}_{}", sandbox.vsock.path,
                                          vsock_port_ + static_cast<uint32_t>(service))));
     Fd listener(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
-    CF_TRY(controller_.callers().Reserve(listener.get(), sandbox.id));
+    CF_TRY(callers_.Reserve(listener.get(), sandbox.id));
     CF_TRY(file.Bind(listener));
     watches.push_back(WatchGuests(std::move(listener), service));
   }
@@ -210,7 +211,7 @@ Result<> SandboxListeners::OpenVsock(const Sandbox& sandbox) {
   if (!sandbox.vsock.path.empty()) return OpenForPath(sandbox);
   if (sandbox.vsock.cid == 0) return {};
   if (Live(sandbox.id)->vsock.cid != sandbox.vsock.cid) CF_TRY(CheckUnused(sandbox.vsock.cid));
-  CF_TRY(controller_.PrepareVsock());
+  CF_TRY(controller_.state.mirror.maps().DescribeVsock());
   cids_[sandbox.vsock.cid] = sandbox.id;
   return OpenForCids();
 }
@@ -218,11 +219,12 @@ Result<> SandboxListeners::OpenVsock(const Sandbox& sandbox) {
 void SandboxListeners::Tidy() {
   brokers_.Reap();
   // Something had taken its port while the daemon was down.
-  if (!host_proxy_ && controller_.callers().proxy().port != 0 && OpenHostProxy()) {
-    for (const Sandbox* sandbox : ListSandboxes(controller_.graph(), nullptr))
+  if (!host_proxy_ && callers_.proxy().port != 0 && OpenHostProxy()) {
+    for (const Sandbox* sandbox : controller_.state.graph.LiveSandboxes())
       std::ignore = OpenProxy(*sandbox);
   }
-  if (std::exchange(tidied_at_, controller_.graph().fence()) == controller_.graph().fence()) return;
+  if (std::exchange(tidied_at_, controller_.state.graph.fence()) == controller_.state.graph.fence())
+    return;
   std::erase_if(private_proxies_, [&](const auto& entry) { return Live(entry.first) == nullptr; });
   std::erase_if(cids_, [&](const auto& entry) {
     return Live(entry.second) == nullptr || Live(entry.second)->vsock.cid != entry.first;

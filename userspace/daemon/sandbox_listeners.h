@@ -6,14 +6,15 @@
 #include "api/server.h"
 #include "base/sockets.h"
 #include "daemon/brokers.h"
+#include "kernel/callers.h"
 
 namespace capfence {
 
 class SandboxListeners : public Listeners {
  public:
   // Opens again what the sandboxes had under an earlier daemon.
-  SandboxListeners(boost::asio::io_context& io, Backend& backend, const DaemonOptions& options,
-                   Server agent_api);
+  SandboxListeners(boost::asio::io_context& io, Backend& backend, const Callers& callers,
+                   const DaemonOptions& options, Server agent_api);
 
   Result<uint16_t> OpenProxy(const Sandbox& sandbox) override;
   Result<> OpenVsock(const Sandbox& sandbox) override;
@@ -30,10 +31,11 @@ class SandboxListeners : public Listeners {
   Watch WatchGuests(Fd listener, GuestService service);
   Result<> OpenForCids();
   Result<> OpenForPath(const Sandbox& sandbox);
-  const Sandbox* Live(SandboxId id) const { return controller_.graph().LiveSandbox(id); }
+  const Sandbox* Live(SandboxId id) const { return controller_.state.graph.LiveSandbox(id); }
 
   boost::asio::io_context& io_;
   Controller& controller_;
+  Callers callers_;
   Brokers brokers_;
   Server agent_api_;
   uint16_t proxy_port_;

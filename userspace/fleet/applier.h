@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "controller/controller.h"
+#include "controller/services/fleet.h"
 #include "fleet/peers.h"
 
 namespace capfence::fleet {
@@ -17,7 +17,7 @@ Result<> CheckAnswer(const Answer& answer, std::string_view host);
 
 class Applier {
  public:
-  Applier(Controller& controller, Replica& replica, Describe describe)
+  Applier(FleetService& controller, Replica& replica, Describe describe)
       : controller_(controller),
         graph_(controller.graph()),
         replica_(replica),
@@ -57,7 +57,7 @@ class Applier {
   Result<Answer> Accept(const Offer& offer);
   Result<Answer> Inform(const Inquiry& inquiry) const;
 
-  Controller& controller_;
+  FleetService& controller_;
   const Graph& graph_;
   Replica& replica_;
   Describe describe_;

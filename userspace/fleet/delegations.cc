@@ -2,7 +2,6 @@
 // token, and that one its own sandbox, with the code that a delegation on one host runs.
 #include "base/encoding.h"
 #include "base/paths.h"
-#include "controller/host/same_files.h"
 #include "fleet/fleet.h"
 #include "policy/place_algebra.h"
 
@@ -20,15 +19,14 @@ struct Fleet::RemoteDelegation {
 };
 
 Result<> Fleet::Prepare(RemoteDelegation& remote, const Delegation& delegation) const {
-  CF_ASSIGN(const AuthenticToken token,
-            AuthenticateToken(graph_, controller_.keys(), remote.token));
+  CF_ASSIGN(const AuthenticToken token, controller_.Authenticate(remote.token));
   const Capability& parent = *token.capability;
   const Sandbox& giver = graph_.HolderOf(parent);
   CF_TRY(CheckDelegable(graph_, parent, BootNow()));
   CF_TRY(CheckLease());
   Offer& offer = remote.offer;
   CF_ASSIGN(offer.grant.holder, FindHost(remote.to.host));
-  if (HasPaths(parent.scopes.allow) && HasOwnMounts(controller_, giver)) {
+  if (HasPaths(parent.scopes.allow) && controller_.HasOwnMounts(giver)) {
     return Fail(Code::kPathDiffers,
                 "sandbox {} has mounts of its own, so its paths mean nothing on another host",
                 giver.name);
@@ -99,8 +97,7 @@ Fleet::Plan Fleet::PlanOffer(RemoteDelegation& remote) const {
       return Inquiry{grant.holder, "", remote.earlier = id};
     }
   }
-  CF_ASSIGN(const AuthenticToken token,
-            AuthenticateToken(graph_, controller_.keys(), remote.token));
+  CF_ASSIGN(const AuthenticToken token, controller_.Authenticate(remote.token));
   CF_TRY(CheckDelegable(graph_, *token.capability, BootNow()));
   grant.ancestors = LineageOf(graph_, *token.capability);
   if (token.capability->leased()) {
@@ -152,10 +149,10 @@ void Fleet::Withdraw(const std::shared_ptr<RemoteDelegation>& remote, const Erro
 }
 
 void Fleet::Conclude(const RemoteDelegation& remote, const Result<Answer>& answer) {
-  const Result<AuthenticToken> token = AuthenticateToken(graph_, controller_.keys(), remote.token);
+  const Result<AuthenticToken> token = controller_.Authenticate(remote.token);
   const Offer& offer = remote.offer;
   if (!answer) {
-    controller_.ReportRefusal(answer.error(), nullptr, token ? &*token : nullptr, nullptr);
+    controller_.ReportRefusal(answer.error(), token ? &*token : nullptr);
     return remote.done(Failure(answer.error()));
   }
   if (remote.earlier == 0) {
@@ -173,14 +170,14 @@ void Fleet::Conclude(const RemoteDelegation& remote, const Result<Answer>& answe
 
 void Fleet::Remint(const std::string& token, const Receiver& to, const Done<Reminted>& done) {
   const auto find = [&]() -> Result<MemberId> {
-    CF_TRY(AuthenticateToken(graph_, controller_.keys(), token));
+    CF_TRY(controller_.Authenticate(token));
     CF_TRY(CheckLease());
     return FindHost(to.host);
   };
   const Result<MemberId> member = find();
   if (!member) return done(Failure(member.error()));
   const auto remint = [this, token, to](const Answer& answer) -> Result<Reminted> {
-    CF_ASSIGN(const AuthenticToken old, AuthenticateToken(graph_, controller_.keys(), token));
+    CF_ASSIGN(const AuthenticToken old, controller_.Authenticate(token));
     CF_TRY(graph_.epochs().Find(answer.epoch));
     const Sandbox receiver{
         .name = to.host + ":" + to.sandbox, .group = answer.group, .epoch = answer.epoch};

@@ -47,7 +47,7 @@ Result<> CheckOptions(const FleetOptions& options, const std::string& state_dir)
 
 struct Fleet::Parts {
   FleetOptions options;
-  Controller* controller;
+  FleetService* controller;
   Replica replica;
   Describe describe;
   Dialer dial;
@@ -56,7 +56,7 @@ struct Fleet::Parts {
 };
 
 Result<std::unique_ptr<Fleet>> Fleet::Open(boost::asio::io_context& io, const FleetOptions& options,
-                                           const std::string& state_dir, Controller& controller,
+                                           const std::string& state_dir, FleetService& controller,
                                            Describe describe, std::function<void()> wake) {
   CF_ASSIGN(const std::string key, ReadFleetKey(options.key_file));
   CF_ASSIGN(std::vector<Endpoint> endpoints, EndpointsOf(options));
@@ -130,16 +130,24 @@ Result<> Fleet::CheckLease() const {
 }
 
 Result<> Fleet::CheckCommit(const Change& change) {
-  const bool creates = change.event == "create";
-  const bool by_agent = std::ranges::count(change.facts, "caller", &Fact::name) != 0;
-  if (creates || change.event == "delegate") {
-    if (by_agent && !HoldsLease())
-      return Fail(Code::kLeaseLapsed, "this host is out of touch with the fleet");
-    CF_TRY(CheckLease());
+  const FleetNeeds needs = change.fleet_needs();
+  // An agent learns nothing of the fleet, and its child takes an epoch that is bound already.
+  if (change.actor.is_agent()) {
+    if (needs == FleetNeeds::kNothing || HoldsLease()) return {};
+    return Fail(Code::kLeaseLapsed, "this host is out of touch with the fleet");
   }
-  if (change.event == "rebind" || (creates && !by_agent))
-    return CheckBinding(change.sandboxes.front().epoch);
-  return {};
+  switch (needs) {
+    case FleetNeeds::kNothing:
+      return {};
+    case FleetNeeds::kLease:
+      return CheckLease();
+    case FleetNeeds::kLeaseAndBinding:
+      CF_TRY(CheckLease());
+      break;
+    case FleetNeeds::kBinding:
+      break;
+  }
+  return CheckBinding(change.sandboxes.front().epoch);
 }
 
 void Fleet::Await(std::function<Members()> pending, BootTime patience, Done<> done, bool scan_now) {

@@ -61,7 +61,7 @@ class Fleet {
   // `wake` has Step called soon.
   static Result<std::unique_ptr<Fleet>> Open(boost::asio::io_context& io,
                                              const FleetOptions& options,
-                                             const std::string& state_dir, Controller& controller,
+                                             const std::string& state_dir, FleetService& controller,
                                              Describe describe, std::function<void()> wake);
   Fleet(const Fleet&) = delete;
   Fleet& operator=(const Fleet&) = delete;
@@ -155,7 +155,7 @@ class Fleet {
   void Tidy();
 
   FleetOptions options_;
-  Controller& controller_;
+  FleetService& controller_;
   const Graph& graph_;
   std::function<void()> wake_;
   Replica replica_;

@@ -12,7 +12,7 @@ constexpr size_t kLargestRecord = size_t{1400} << 10;  // etcd takes 1.5 MiB in 
 
 }  // namespace
 
-Session::Session(const FleetOptions& options, Controller& controller, Replica& replica,
+Session::Session(const FleetOptions& options, FleetService& controller, Replica& replica,
                  Applier& applier, Etcd& etcd, Hooks hooks)
     : options_(options),
       controller_(controller),

@@ -31,7 +31,7 @@ class Session {
     std::function<void(const Message&)> answered;
   };
 
-  Session(const FleetOptions& options, Controller& controller, Replica& replica, Applier& applier,
+  Session(const FleetOptions& options, FleetService& controller, Replica& replica, Applier& applier,
           Etcd& etcd, Hooks hooks);
 
   // Starts the next transaction, if one is due and none is under way.
@@ -135,7 +135,7 @@ class Session {
   void Reload();
 
   const FleetOptions& options_;
-  Controller& controller_;
+  FleetService& controller_;
   Replica& replica_;
   Applier& applier_;
   Etcd& etcd_;

@@ -59,23 +59,21 @@ bool MayCover(const Capability& capability, const Scope& wanted) {
   return std::ranges::any_of(capability.scopes.allow, std::bind_front(Overlap, std::cref(wanted)));
 }
 
-Result<> CheckHolder(Caller caller, SandboxId holder) {
-  if (caller == nullptr || caller->id == holder) return {};
-  return Fail(Code::kNotHolder, "sandbox {} does not hold that capability", caller->name);
-}
-
 }  // namespace
 
 Result<AuthenticToken> AuthenticateToken(const Graph& graph, const Keyring& keys,
-                                         std::string_view token_or_id, Caller caller) {
+                                         const Principal& actor, std::string_view token_or_id) {
+  const auto check_holder = [&](SandboxId holder) {
+    return Authorize(actor, Action::kUseTokenOf, ActionTarget::Of(graph, holder));
+  };
   if (const auto id = ParseCapabilityId(token_or_id)) {
     const Result<const Capability*> found = graph.FindCapability(*id);
-    CF_TRY(CheckHolder(caller, found ? (*found)->holder : 0));
+    CF_TRY(check_holder(found ? (*found)->holder : 0));
     CF_ASSIGN(const Capability* capability, found);
     return AuthenticToken{capability, graph.HolderOf(*capability).epoch};
   }
   CF_ASSIGN(const Claims claims, keys.Verify(token_or_id));
-  CF_TRY(CheckHolder(caller, claims.holder));
+  CF_TRY(check_holder(claims.holder));
   const auto capability = graph.FindCapability(claims.capability);
   if (!capability || ClaimsOf(**capability, claims.epoch) != claims ||
       !graph.epochs().all().contains(claims.epoch)) {
@@ -106,14 +104,16 @@ Result<> CheckDelegable(const Graph& graph, const Capability& capability, BootTi
   return Fail(Code::kNotDelegable, "{} may not be passed on", FormatCapabilityId(capability.id));
 }
 
-Result<Change> PlanDelegate(const Graph& graph, const AuthenticToken& token,
+Result<Change> PlanDelegate(const Graph& graph, const Principal& actor, const AuthenticToken& token,
                             const Sandbox& receiver, const Delegation& request, BootTime now) {
   CF_TRY(CheckDelegable(graph, *token.capability, now));
-  return PlanReceive(graph, token, graph.HolderOf(*token.capability), receiver, request, now);
+  return PlanReceive(graph, actor, token, graph.HolderOf(*token.capability), receiver, request,
+                     now);
 }
 
-Result<Change> PlanReceive(const Graph& graph, const AuthenticToken& token, const Sandbox& giver,
-                           const Sandbox& receiver, const Delegation& request, BootTime now) {
+Result<Change> PlanReceive(const Graph& graph, const Principal& actor, const AuthenticToken& token,
+                           const Sandbox& giver, const Sandbox& receiver, const Delegation& request,
+                           BootTime now) {
   const Capability& parent = *token.capability;
   if (!request.remint) CF_TRY(CheckSameEpoch(token, receiver));
   CF_TRY(CheckFreshFor(graph, parent.cls, giver, receiver));
@@ -126,7 +126,7 @@ Result<Change> PlanReceive(const Graph& graph, const AuthenticToken& token, cons
                                           allow.empty() ? parent.scopes.allow : allow));
   CF_ASSIGN(ScopeSet scopes, ChildScopes(parent, std::move(allow), std::move(exclude)));
 
-  Change change = graph.NewChange("delegate");
+  Change change = graph.NewChange(ChangeKind::kDelegate, actor);
   change.minted.push_back(
       NewCapability(graph, receiver, &parent, parent.cls, std::move(scopes), request.terms, now));
   CF_TRY(CheckGrantable(graph, receiver, change.minted, now));

@@ -1,11 +1,12 @@
-// The boundary: what may be done with a token, and the typed refusal when it may not.
+// What may be done with a token, and the typed refusal when it may not. A delegation is refused in
+// AuthenticateToken or PlanDelegate, whose checks come in the order of the codes in base/error.h.
 #pragma once
 
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "graph/family.h"
+#include "graph/authorize.h"
 #include "graph/grants.h"
 #include "graph/token.h"
 
@@ -19,7 +20,7 @@ struct AuthenticToken {
 
 // A capability's id stands for its holder's current token. An agent presents only its own.
 Result<AuthenticToken> AuthenticateToken(const Graph& graph, const Keyring& keys,
-                                         std::string_view token_or_id, Caller caller = nullptr);
+                                         const Principal& actor, std::string_view token_or_id);
 
 // Whether the token is good under its own epoch.
 Result<> CheckValid(const Graph& graph, const AuthenticToken& token, BootTime now);
@@ -34,13 +35,15 @@ struct Delegation {
   bool remint = false;
 };
 
-Result<Change> PlanDelegate(const Graph& graph, const AuthenticToken& token,
+Result<Change> PlanDelegate(const Graph& graph, const Principal& actor, const AuthenticToken& token,
                             const Sandbox& receiver, const Delegation& request, BootTime now);
 
-// Its two halves: what only the giver's host knows, and what only the receiver's does.
+// The two halves of PlanDelegate. In a fleet the giver's host runs the first, and the receiver's
+// the second.
 Result<> CheckDelegable(const Graph& graph, const Capability& capability, BootTime now);
-Result<Change> PlanReceive(const Graph& graph, const AuthenticToken& token, const Sandbox& giver,
-                           const Sandbox& receiver, const Delegation& request, BootTime now);
+Result<Change> PlanReceive(const Graph& graph, const Principal& actor, const AuthenticToken& token,
+                           const Sandbox& giver, const Sandbox& receiver, const Delegation& request,
+                           BootTime now);
 
 // Bounds the set algebra of one request, which runs on the daemon's only thread.
 class SearchBudget {
@@ -52,7 +55,7 @@ class SearchBudget {
   size_t spent_ = 0;
 };
 
-// A capability for a new child sandbox, cut from whichever of its parent's serves best.
+// A capability for a new child sandbox, delegated from whichever of its parent's serves best.
 Result<Capability> DeriveFromParent(const Graph& graph, const Sandbox& child, Class cls,
                                     const ScopeSet& wanted, const Terms& terms, BootTime now,
                                     SearchBudget& budget);

@@ -1,4 +1,4 @@
-// What the controller reports, and to whom.
+// What goes into the audit log, and the interface that takes it there.
 #pragma once
 
 #include <string>

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "base/text.h"
-
 namespace capfence {
 namespace {
 
@@ -33,61 +31,10 @@ size_t EntriesOf(const Capability& capability) {
 
 }  // namespace
 
-bool IsBeneath(const Graph& graph, const Sandbox& sandbox, const Sandbox& ancestor) {
-  for (const Sandbox* above = &sandbox; above != nullptr; above = graph.ParentOf(*above)) {
-    if (above->parent == ancestor.id) return true;
-  }
-  return false;
-}
-
-bool Reaches(const Graph& graph, Caller caller, const Sandbox& sandbox) {
-  return caller == nullptr || caller->id == sandbox.id || IsBeneath(graph, sandbox, *caller);
-}
-
 const Sandbox& RootOf(const Graph& graph, const Sandbox& sandbox) {
   const Sandbox* root = &sandbox;
   while (const Sandbox* parent = graph.ParentOf(*root)) root = parent;
   return *root;
-}
-
-std::string FullName(Caller caller, std::string_view name) {
-  if (caller == nullptr || IsWithin(name, caller->name)) return std::string(name);
-  return fmt::format("{}/{}", caller->name, name);
-}
-
-Result<const Sandbox*> FindSandbox(const Graph& graph, Caller caller, std::string_view name) {
-  const std::string full_name = FullName(caller, name);
-  const Result<const Sandbox*> found = graph.FindSandbox(full_name);
-  if (found && Reaches(graph, caller, **found)) return *found;
-  return Fail(Code::kNotFound, "there is no sandbox {}", Quote(full_name));
-}
-
-Result<const Capability*> FindCapability(const Graph& graph, Caller caller, CapabilityId id) {
-  const Result<const Capability*> found = graph.FindCapability(id);
-  if (found && Reaches(graph, caller, graph.HolderOf(**found))) return *found;
-  return Fail(Code::kNotFound, "there is no capability {}", FormatCapabilityId(id));
-}
-
-std::vector<const Sandbox*> ListSandboxes(const Graph& graph, Caller caller) {
-  if (caller != nullptr) return graph.WithDescendants({caller});
-  std::vector<const Sandbox*> live;
-  for (const auto& [id, sandbox] : graph.sandboxes()) {
-    if (!sandbox.destroyed()) live.push_back(&sandbox);
-  }
-  return live;
-}
-
-Result<> CheckRevocable(const Graph& graph, Caller caller, const Capability& capability) {
-  if (caller == nullptr) return {};
-  // A parent that was forgotten is dead, and so is this.
-  const bool orphaned =
-      capability.parent != 0 && !capability.imported && !graph.FindCapability(capability.parent);
-  if (IsBeneath(graph, graph.HolderOf(capability), *caller) &&
-      (orphaned || FindCapability(graph, caller, capability.parent))) {
-    return {};
-  }
-  return Fail(Code::kForbidden, "sandbox {} did not delegate {}, so it cannot revoke it",
-              caller->name, FormatCapabilityId(capability.id));
 }
 
 Result<> CheckRoomForChild(const Graph& graph, const Sandbox& parent) {

@@ -171,8 +171,9 @@ std::vector<Fact> FactsOf(const Capability& capability, const Sandbox& holder, b
   return facts;
 }
 
-Result<Change> PlanMint(const Graph& graph, const Sandbox& holder, Class cls,
-                        const std::vector<std::string>& scopes, const Terms& terms, BootTime now) {
+Result<Change> PlanMint(const Graph& graph, const Principal& actor, const Sandbox& holder,
+                        Class cls, const std::vector<std::string>& scopes, const Terms& terms,
+                        BootTime now) {
   if (TakesScope(cls) && scopes.empty()) {
     return Fail(Code::kBadScope, "{} needs at least one scope", NameOf(cls));
   }
@@ -182,15 +183,15 @@ Result<Change> PlanMint(const Graph& graph, const Sandbox& holder, Class cls,
   ScopeSet set =
       TakesScope(cls) ? MakeScopeSet(cls, std::move(allow), std::move(exclude)) : Everything(cls);
 
-  Change change = graph.NewChange("mint");
+  Change change = graph.NewChange(ChangeKind::kMint, actor);
   change.minted.push_back(NewCapability(graph, holder, nullptr, cls, std::move(set), terms, now));
   CF_TRY(CheckGrantable(graph, holder, change.minted, now));
   change.facts = FactsOf(change.minted.front(), holder);
   return change;
 }
 
-Change PlanRevoke(const Graph& graph, const Capability& capability) {
-  Change change = graph.NewChange("revoke");
+Change PlanRevoke(const Graph& graph, const Principal& actor, const Capability& capability) {
+  Change change = graph.NewChange(ChangeKind::kRevoke, actor);
   change.only_restricts = true;
   change.revoked = graph.Unrevoked({capability.id});
   change.facts = FactsOf(capability, graph.HolderOf(capability));

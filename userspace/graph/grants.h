@@ -20,10 +20,11 @@ struct Terms {
   LinkFollower resolve;  // The graph itself never looks at files. Unset: each path names itself.
 };
 
-Result<Change> PlanMint(const Graph& graph, const Sandbox& holder, Class cls,
-                        const std::vector<std::string>& scopes, const Terms& terms, BootTime now);
+Result<Change> PlanMint(const Graph& graph, const Principal& actor, const Sandbox& holder,
+                        Class cls, const std::vector<std::string>& scopes, const Terms& terms,
+                        BootTime now);
 
-Change PlanRevoke(const Graph& graph, const Capability& capability);
+Change PlanRevoke(const Graph& graph, const Principal& actor, const Capability& capability);
 
 // The steps that minting, delegating and creating a sandbox share.
 

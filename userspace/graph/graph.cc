@@ -21,14 +21,22 @@ Result<const Sandbox*> Graph::FindSandbox(std::string_view name) const {
   return &sandboxes_.at(found->second);
 }
 
-const Sandbox* Graph::LiveSandbox(SandboxId id) const {
+const Sandbox* Graph::KnownSandbox(SandboxId id) const {
   const auto found = sandboxes_.find(id);
-  return found == sandboxes_.end() || found->second.destroyed() ? nullptr : &found->second;
+  return found == sandboxes_.end() ? nullptr : &found->second;
 }
 
-const Sandbox* Graph::ParentOf(const Sandbox& sandbox) const {
-  const auto found = sandboxes_.find(sandbox.parent);
-  return found == sandboxes_.end() ? nullptr : &found->second;
+const Sandbox* Graph::LiveSandbox(SandboxId id) const {
+  const Sandbox* known = KnownSandbox(id);
+  return known == nullptr || known->destroyed() ? nullptr : known;
+}
+
+std::vector<const Sandbox*> Graph::LiveSandboxes() const {
+  std::vector<const Sandbox*> live;
+  for (const auto& [id, sandbox] : sandboxes_) {
+    if (!sandbox.destroyed()) live.push_back(&sandbox);
+  }
+  return live;
 }
 
 std::vector<const Sandbox*> Graph::WithDescendants(std::vector<const Sandbox*> roots) const {

@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "base/fair_mutex.h"
+#include "graph/change.h"
 #include "graph/epochs.h"
-#include "graph/model.h"
 
 namespace capfence {
 
@@ -43,9 +43,11 @@ class Graph {
   const std::map<SandboxId, Sandbox>& sandboxes() const { return sandboxes_; }
   size_t live_sandbox_count() const { return by_name_.size(); }
   Result<const Sandbox*> FindSandbox(std::string_view name) const;
-  const Sandbox* LiveSandbox(SandboxId id) const;  // Null if it is unknown or destroyed.
+  const Sandbox* KnownSandbox(SandboxId id) const;  // Null if it is unknown.
+  const Sandbox* LiveSandbox(SandboxId id) const;   // Null if it is unknown or destroyed.
+  std::vector<const Sandbox*> LiveSandboxes() const;
   // Null if it has none.
-  const Sandbox* ParentOf(const Sandbox& sandbox) const;
+  const Sandbox* ParentOf(const Sandbox& sandbox) const { return KnownSandbox(sandbox.parent); }
   // The live ones among `roots` and beneath them, each once, and parents first.
   std::vector<const Sandbox*> WithDescendants(std::vector<const Sandbox*> roots) const;
   // The same, with the destroyed ones that are not yet forgotten.
@@ -72,7 +74,9 @@ class Graph {
                                      const std::function<bool(CapabilityId)>& counts,
                                      size_t most = SIZE_MAX) const;
 
-  Change NewChange(std::string event) const { return {fence_ + 1, std::move(event)}; }
+  Change NewChange(ChangeKind kind, const Principal& actor) const {
+    return {kind, actor, fence_ + 1};
+  }
   // The sandboxes whose effective policy `change` could alter.
   std::vector<SandboxId> Touched(const Change& change) const;
   void Apply(const Change& change);

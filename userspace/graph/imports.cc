@@ -13,14 +13,15 @@ Result<Change> PlanImport(const Graph& graph, const Import& import, BootTime now
     return Fail(Code::kExpired, "{} has expired", FormatCapabilityId(import.parent.id));
   }
   CF_ASSIGN(const Sandbox* receiver, graph.FindSandbox(import.receiver));
-  CF_ASSIGN(Change change, PlanReceive(graph, {&import.parent, import.token_epoch}, import.giver,
-                                       *receiver, import.request, now));
+  CF_ASSIGN(Change change,
+            PlanReceive(graph, Principal::Daemon(), {&import.parent, import.token_epoch},
+                        import.giver, *receiver, import.request, now));
   change.minted.front().imported = true;
   return change;
 }
 
 Change PlanRevokeImports(const Graph& graph, const std::vector<CapabilityId>& imports) {
-  Change change = graph.NewChange("revoke");
+  Change change = graph.NewChange(ChangeKind::kRevoke, Principal::Daemon());
   change.only_restricts = true;
   change.revoked = graph.Unrevoked(imports);
   std::vector<std::string> ids;

@@ -1,4 +1,4 @@
-// The things that capfence keeps track of, and a commit's changes to them.
+// The things that capfence keeps track of.
 #pragma once
 
 #include <cstdint>
@@ -101,41 +101,6 @@ struct Capability {
   bool revoked() const { return revoked_at != kNever; }
   bool expired(BootTime now) const { return now >= expires; }
   size_t scope_count() const { return scopes.allow.size() + scopes.exclude.size(); }
-};
-
-struct SigningKey {
-  uint32_t id = 0;
-  std::string secret;
-};
-
-// The reply to a request that had an Idempotency-Key, to be given again if it is repeated.
-struct IdempotencyRecord {
-  std::string key;
-  Digest request{};
-  std::string reply;
-  BootTime expires = 0;
-};
-
-struct PausedProcess {
-  int pid = 0;
-  std::string sandbox;
-};
-
-// One commit. Planning it changes nothing, and applying it cannot fail.
-struct Change {
-  Fence fence = 0;
-  std::string event;        // For the audit log,
-  std::vector<Fact> facts;  // with these fields.
-  std::shared_ptr<const Epoch> published;
-  std::optional<EpochNumber> first_binding;
-  std::vector<Sandbox> sandboxes;  // New, or as they will be.
-  std::vector<Capability> minted;
-  std::vector<CapabilityId> revoked;
-  std::optional<SigningKey> added_key;
-  std::optional<uint32_t> retired_key;
-  std::optional<IdempotencyRecord> idempotency;
-  bool only_restricts = false;        // It may use the room that is kept for a full disk.
-  std::vector<PausedProcess> paused;  // Known once it is committed.
 };
 
 struct Limits {

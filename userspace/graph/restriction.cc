@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "graph/sandboxes.h"
-
 namespace capfence {
 namespace {
 
@@ -19,27 +17,55 @@ Selected Named(const Graph& graph, const Restriction& restriction) {
 
 }  // namespace
 
+ChangeKind ChangeKindOf(Kind kind) {
+  switch (kind) {
+    case Kind::kSuspend:
+      return ChangeKind::kSuspend;
+    case Kind::kDestroy:
+      return ChangeKind::kDestroy;
+    case Kind::kRevoke:
+      break;
+  }
+  return ChangeKind::kRevoke;
+}
+
+Result<Restriction> Resolve(const Graph& graph, const Principal& actor,
+                            const RestrictionRequest& request) {
+  Restriction restriction{request.kind, actor};
+  if (request.kind == Kind::kRevoke) {
+    CF_ASSIGN(const Capability* capability, graph.FindCapability(request.capability));
+    CF_TRY(Authorize(actor, Action::kRevoke, ActionTarget::Of(graph, *capability)));
+    restriction.targets = {capability->id};
+    return restriction;
+  }
+  if (request.kind == Kind::kSuspend)
+    CF_TRY(Authorize(actor, Action::kAdminister, ActionTarget::Any()));
+  CF_ASSIGN(const Selected selected, Select(graph, actor, request.selection));
+  for (const Sandbox* sandbox : selected) restriction.targets.push_back(sandbox->id);
+  return restriction;
+}
+
 Change PlanRestriction(const Graph& graph, const Restriction& restriction) {
+  const Principal& actor = restriction.actor;
   switch (restriction.kind) {
     case Kind::kSuspend:
-      return PlanSuspension(graph, Named(graph, restriction), true).value();
+      return PlanSuspension(graph, actor, Named(graph, restriction), true).value();
     case Kind::kDestroy:
-      return PlanDestroy(graph, Named(graph, restriction));
+      return PlanDestroy(graph, actor, Named(graph, restriction));
     case Kind::kRevoke:
       break;
   }
   const auto capability = graph.FindCapability(restriction.targets.front());
-  return capability ? PlanRevoke(graph, **capability)
-                    : Change{.event = "revoke", .only_restricts = true};
+  return capability ? PlanRevoke(graph, actor, **capability)
+                    : Change{.kind = ChangeKind::kRevoke, .actor = actor, .only_restricts = true};
 }
 
 std::optional<Change> PlanAhead(const Graph& graph, const InForce& in_force,
                                 const Restriction& restriction, size_t most) {
-  Change change;
+  Change change{ChangeKindOf(restriction.kind), restriction.actor};
   std::vector<CapabilityId> roots;
   if (restriction.kind == Kind::kRevoke) {
     const Capability& capability = graph.capabilities().at(restriction.targets.front());
-    change.event = "revoke";
     change.facts = FactsOf(capability, graph.HolderOf(capability), /*with_scopes=*/false);
     roots = {capability.id};
   } else {
@@ -48,7 +74,6 @@ std::optional<Change> PlanAhead(const Graph& graph, const InForce& in_force,
       return std::nullopt;
     }
     const bool destroys = restriction.kind == Kind::kDestroy;
-    change.event = destroys ? "destroy" : "suspend";
     for (const Sandbox* sandbox : graph.WithKnownDescendants(Named(graph, restriction))) {
       if (!in_force.sandbox(sandbox->id)) continue;
       change.sandboxes.push_back(*sandbox);

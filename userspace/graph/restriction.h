@@ -5,16 +5,30 @@
 #include <optional>
 #include <vector>
 
-#include "graph/graph.h"
+#include "graph/sandboxes.h"
 
 namespace capfence {
 
 struct Restriction {
-  enum class Kind : uint8_t { kRevoke, kSuspend, kDestroy };
+  enum class Kind : uint8_t { kRevoke, kSuspend, kDestroy };  // cf_pending has these numbers.
 
-  Kind kind = Kind::kRevoke;
+  Kind kind;
+  Principal actor;
   std::vector<uint64_t> targets;  // One capability, or the sandboxes that were named.
 };
+
+ChangeKind ChangeKindOf(Restriction::Kind kind);
+
+// The same as it is asked for.
+struct RestrictionRequest {
+  Restriction::Kind kind;
+  CapabilityId capability = 0;  // To revoke.
+  Selection selection;          // To suspend or destroy.
+};
+
+// Finds its targets, and checks that the actor may do this to them.
+Result<Restriction> Resolve(const Graph& graph, const Principal& actor,
+                            const RestrictionRequest& request);
 
 // A target that is gone is left out, so that this can be planned again on a later graph.
 Change PlanRestriction(const Graph& graph, const Restriction& restriction);

@@ -62,7 +62,7 @@ Result<> CheckCanStart(const Epoch& epoch) {
 std::vector<std::string> WouldGoStale(const Graph& graph, const Policy& policy) {
   std::map<std::pair<EpochNumber, std::string>, bool> goes_stale;
   std::vector<std::string> names;
-  for (const Sandbox* sandbox : ListSandboxes(graph, nullptr)) {
+  for (const Sandbox* sandbox : graph.LiveSandboxes()) {
     const auto& [epoch, group] = std::tie(sandbox->epoch, sandbox->group);
     const auto [known, is_new] = goes_stale.try_emplace({epoch, group});
     if (is_new) {
@@ -93,12 +93,13 @@ Result<EpochNumber> ChooseNumber(EpochNumber latest, const Publication& request)
   return number;
 }
 
-Result<Change> PlanPublish(const Graph& graph, Epoch epoch, const Publication& request) {
+Result<Change> PlanPublish(const Graph& graph, const Principal& actor, Epoch epoch,
+                           const Publication& request) {
   CF_ASSIGN(epoch.number, ChooseNumber(graph.epochs().Latest().number, request));
   if (!request.force) CF_TRY(CheckCanStart(epoch));
   if (!request.apply && !request.force) CF_TRY(CheckNoneGoStale(graph, epoch));
-  Change change = graph.NewChange(request.apply ? "apply" : "publish");
-  const Selected moved = request.apply ? ListSandboxes(graph, nullptr) : Selected();
+  Change change = graph.NewChange(request.apply ? ChangeKind::kApply : ChangeKind::kPublish, actor);
+  const Selected moved = request.apply ? graph.LiveSandboxes() : Selected();
   Move(graph, moved, epoch.number, change);
   change.only_restricts = GivesNothing(graph, moved, epoch.policy);
   change.published = std::make_shared<const Epoch>(std::move(epoch));
@@ -106,8 +107,9 @@ Result<Change> PlanPublish(const Graph& graph, Epoch epoch, const Publication& r
 }
 
 Change PlanAdopt(const Graph& graph, Epoch epoch, bool apply) {
-  Change change = graph.NewChange(apply ? "apply" : "publish");
-  Selected earlier = apply ? ListSandboxes(graph, nullptr) : Selected();
+  Change change =
+      graph.NewChange(apply ? ChangeKind::kApply : ChangeKind::kPublish, Principal::Daemon());
+  Selected earlier = apply ? graph.LiveSandboxes() : Selected();
   std::erase_if(earlier, [&](const Sandbox* one) { return one->epoch > epoch.number; });
   Move(graph, earlier, epoch.number, change);
   if (apply) change.first_binding = epoch.number;
@@ -117,14 +119,14 @@ Change PlanAdopt(const Graph& graph, Epoch epoch, bool apply) {
 }
 
 Change PlanBinding(const Graph& graph, EpochNumber number) {
-  Change change = graph.NewChange("bind");
+  Change change = graph.NewChange(ChangeKind::kMarkBound, Principal::Daemon());
   change.only_restricts = true;
   change.first_binding = number;
   change.facts = {{"epoch", number}};
   return change;
 }
 
-Result<Change> PlanRebind(const Graph& graph, const Selected& sandboxes,
+Result<Change> PlanRebind(const Graph& graph, const Principal& actor, const Selected& sandboxes,
                           std::optional<EpochNumber> target) {
   const EpochNumber number = target.value_or(graph.epochs().Latest().number);
   CF_TRY(graph.epochs().Find(number));
@@ -134,7 +136,7 @@ Result<Change> PlanRebind(const Graph& graph, const Selected& sandboxes,
                   sandbox->name, sandbox->epoch, number);
     }
   }
-  Change change = graph.NewChange("rebind");
+  Change change = graph.NewChange(ChangeKind::kRebind, actor);
   Move(graph, sandboxes, number, change);
   change.only_restricts = GivesNothing(graph, sandboxes, graph.epochs().At(number).policy);
   return change;

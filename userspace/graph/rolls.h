@@ -20,14 +20,15 @@ struct Publication {
 Result<EpochNumber> ChooseNumber(EpochNumber latest, const Publication& request);
 
 // `epoch` has everything but its number.
-Result<Change> PlanPublish(const Graph& graph, Epoch epoch, const Publication& request);
+Result<Change> PlanPublish(const Graph& graph, const Principal& actor, Epoch epoch,
+                           const Publication& request);
 
 // For an epoch that the fleet has numbered, and so that no host can refuse.
 Change PlanAdopt(const Graph& graph, Epoch epoch, bool apply);
 // Makes stale what an epoch narrows, since a sandbox of another host is about to be bound to it.
 Change PlanBinding(const Graph& graph, EpochNumber number);
 
-Result<Change> PlanRebind(const Graph& graph, const Selected& sandboxes,
+Result<Change> PlanRebind(const Graph& graph, const Principal& actor, const Selected& sandboxes,
                           std::optional<EpochNumber> target);
 
 // The sandboxes that a first binding to `policy` would leave with a newly stale class.

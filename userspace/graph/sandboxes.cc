@@ -27,11 +27,6 @@ Result<std::string> ChooseName(const Graph& graph, const NewSandbox& request) {
 }
 
 Result<> CheckParent(const Graph& graph, const Sandbox& parent, const NewSandbox& request) {
-  if (parent.suspended) return Fail(Code::kSuspended, "sandbox {} is suspended", parent.name);
-  if (request.learning) return Fail(Code::kForbidden, "only the operator can learn a profile");
-  if (request.resources.any()) {
-    return Fail(Code::kForbidden, "only the operator can set limits; a child shares its parent's");
-  }
   if (request.group != parent.group || request.epoch != parent.epoch) {
     return Fail(Code::kForbidden, "a child sandbox takes its parent's group, {}, and epoch, {}",
                 parent.group, parent.epoch);
@@ -239,7 +234,13 @@ std::vector<Grant> BaseFrom(const Graph& graph, const Sandbox& parent, BootTime 
   return grants;
 }
 
-Result<Change> PlanCreate(const Graph& graph, const NewSandbox& request, BootTime now) {
+Result<Change> PlanCreate(const Graph& graph, const Principal& actor, const NewSandbox& request,
+                          BootTime now) {
+  if (request.parent != nullptr && request.parent->suspended) {
+    return Fail(Code::kSuspended, "sandbox {} is suspended", request.parent->name);
+  }
+  if (request.learning) CF_TRY(Authorize(actor, Action::kLearn, ActionTarget::Any()));
+  if (request.resources.any()) CF_TRY(Authorize(actor, Action::kSetQuotas, ActionTarget::Any()));
   if (request.parent != nullptr) CF_TRY(CheckParent(graph, *request.parent, request));
   CF_ASSIGN(std::string name, ChooseName(graph, request));
   CF_TRY(CheckName("group", request.group));
@@ -249,7 +250,7 @@ Result<Change> PlanCreate(const Graph& graph, const NewSandbox& request, BootTim
     return Fail(Code::kLimit, "there are already {} sandboxes", graph.live_sandbox_count());
   }
 
-  Change change = graph.NewChange("create");
+  Change change = graph.NewChange(ChangeKind::kCreate, actor);
   change.sandboxes.push_back({.id = graph.next_sandbox_id(),
                               .name = std::move(name),
                               .group = request.group,
@@ -274,23 +275,20 @@ Result<Change> PlanCreate(const Graph& graph, const NewSandbox& request, BootTim
   return change;
 }
 
-Result<Selected> Select(const Graph& graph, const Selection& selection, Caller caller) {
+Result<Selected> Select(const Graph& graph, const Principal& actor, const Selection& selection) {
   if (selection.names.empty() == !selection.group) {
     return Fail(Code::kBadRequest, "name either some sandboxes or a group");
   }
-  if (caller != nullptr && selection.group) {
-    return Fail(Code::kForbidden, "only the operator can act on a group");
-  }
+  if (selection.group) CF_TRY(Authorize(actor, Action::kSelectGroup, ActionTarget::Any()));
   Selected selected;
   for (const std::string& name : std::set(selection.names.begin(), selection.names.end())) {
-    CF_ASSIGN(const Sandbox* sandbox, FindSandbox(graph, caller, name));
-    if (sandbox == caller) return Fail(Code::kForbidden, "a sandbox acts only on those beneath it");
+    CF_ASSIGN(const Sandbox* sandbox, FindSandbox(graph, actor, name));
+    CF_TRY(Authorize(actor, Action::kControl, ActionTarget::Of(graph, sandbox->id)));
     selected.push_back(sandbox);
   }
   if (!selection.group) return selected;
-  for (const auto& [id, sandbox] : graph.sandboxes()) {
-    if (!sandbox.destroyed() && sandbox.group == *selection.group) selected.push_back(&sandbox);
-  }
+  selected = ListSandboxes(graph, actor);
+  std::erase_if(selected, [&](const Sandbox* one) { return one->group != *selection.group; });
   // Success would hide a misspelt group from someone who is trying to stop it.
   if (selected.empty()) {
     return Fail(Code::kNotFound, "there is no sandbox in group {}", Quote(*selection.group));
@@ -298,8 +296,8 @@ Result<Selected> Select(const Graph& graph, const Selection& selection, Caller c
   return selected;
 }
 
-Change PlanDestroy(const Graph& graph, const Selected& sandboxes) {
-  Change change = graph.NewChange("destroy");
+Change PlanDestroy(const Graph& graph, const Principal& actor, const Selected& sandboxes) {
+  Change change = graph.NewChange(ChangeKind::kDestroy, actor);
   change.only_restricts = true;
   std::vector<CapabilityId> held;
   for (const Sandbox* sandbox : graph.WithDescendants(sandboxes)) {
@@ -313,8 +311,9 @@ Change PlanDestroy(const Graph& graph, const Selected& sandboxes) {
   return change;
 }
 
-Result<Change> PlanSuspension(const Graph& graph, const Selected& sandboxes, bool suspended) {
-  Change change = graph.NewChange(suspended ? "suspend" : "resume");
+Result<Change> PlanSuspension(const Graph& graph, const Principal& actor, const Selected& sandboxes,
+                              bool suspended) {
+  Change change = graph.NewChange(suspended ? ChangeKind::kSuspend : ChangeKind::kResume, actor);
   change.only_restricts = suspended;
   const std::set named(sandboxes.begin(), sandboxes.end());
   std::map<SandboxId, bool> will_be_suspended;
@@ -332,25 +331,6 @@ Result<Change> PlanSuspension(const Graph& graph, const Selected& sandboxes, boo
     will_be_suspended[next.id] = next.suspended = next.suspended_by_name || inherited;
   }
   change.facts = FactsOf(change.sandboxes);
-  return change;
-}
-
-Result<Change> PlanVsock(const Graph& graph, const Sandbox& sandbox, const Vsock& vsock) {
-  for (const auto& [id, other] : graph.sandboxes()) {
-    if (vsock.bound() && id != sandbox.id && !other.destroyed() && other.vsock.cid == vsock.cid &&
-        other.vsock.path == vsock.path) {
-      return Fail(Code::kNameTaken, "that {} is bound to sandbox {}",
-                  vsock.cid != 0 ? "CID" : "path", other.name);
-    }
-  }
-  Change change = graph.NewChange("vsock");
-  change.only_restricts = !vsock.bound();
-  change.sandboxes.push_back(sandbox);
-  change.sandboxes.back().vsock = vsock;
-  change.facts = FactsOf(sandbox);
-  if (vsock.cid != 0) change.facts.push_back({"cid", vsock.cid});
-  if (!vsock.path.empty()) change.facts.push_back({"path", Escape(vsock.path)});
-  if (vsock.bound()) change.facts.push_back({"uid", vsock.uid});
   return change;
 }
 

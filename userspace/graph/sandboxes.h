@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "graph/authorize.h"
 #include "graph/family.h"
 #include "graph/grants.h"
 
@@ -20,9 +21,9 @@ struct NewSandbox {
   std::optional<ProcessId> ends_with;
   std::string scratch;
   // These two are given even where the epoch allows none of them, and serve if a later one does.
-  std::vector<Grant> implied;  // Such as the fs:exec that comes with --ro.
-  std::vector<Grant> base;     // Already resolved. They never expire.
-  Caller parent = nullptr;     // If set, every grant is delegated from what it holds.
+  std::vector<Grant> implied;       // Such as the fs:exec that comes with --ro.
+  std::vector<Grant> base;          // Already resolved. They never expire.
+  const Sandbox* parent = nullptr;  // If set, every grant is delegated from what it holds.
   bool learning = false;
   uint64_t network = 0;
   std::vector<Scope> read_only;   // Resolved paths that no grant of a tree above them may write.
@@ -38,7 +39,8 @@ Result<> CheckGrantCount(const Limits& limits, size_t grants, const Terms& terms
 std::vector<Grant> BaseFrom(const Graph& graph, const Sandbox& parent, BootTime now);
 
 // Each grant becomes a capability of its own, so that it can be revoked alone.
-Result<Change> PlanCreate(const Graph& graph, const NewSandbox& request, BootTime now);
+Result<Change> PlanCreate(const Graph& graph, const Principal& actor, const NewSandbox& request,
+                          BootTime now);
 
 // Sandboxes by name, or all of one group.
 struct Selection {
@@ -48,14 +50,12 @@ struct Selection {
 using Selected = std::vector<const Sandbox*>;
 
 // An agent selects only by name, and never itself.
-Result<Selected> Select(const Graph& graph, const Selection& selection, Caller caller = nullptr);
+Result<Selected> Select(const Graph& graph, const Principal& actor, const Selection& selection);
 
 // Both take along the sandboxes beneath, whose tasks a parent could otherwise go on using.
-Change PlanDestroy(const Graph& graph, const Selected& sandboxes);
-Result<Change> PlanSuspension(const Graph& graph, const Selected& sandboxes, bool suspended);
-
-// Replaces the sandbox's binding. No two sandboxes can have the same CID or path.
-Result<Change> PlanVsock(const Graph& graph, const Sandbox& sandbox, const Vsock& vsock);
+Change PlanDestroy(const Graph& graph, const Principal& actor, const Selected& sandboxes);
+Result<Change> PlanSuspension(const Graph& graph, const Principal& actor, const Selected& sandboxes,
+                              bool suspended);
 
 // The fields that name the sandboxes of a change in the audit log.
 std::vector<Fact> FactsOf(const std::vector<Sandbox>& sandboxes);

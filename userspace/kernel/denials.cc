@@ -80,14 +80,20 @@ Denial DecodeDenial(std::string_view record) {
 }
 
 Result<DenialRing> DenialRing::Open(const Programs& programs) {
-  DenialRing ring;
-  ring.fd_ = programs.MapFd("cf_denials");
-  ring.page_ = static_cast<size_t>(getpagesize());
-  CF_ASSIGN(ring.size_, MaxEntries(ring.fd_));
-  CF_ASSIGN(ring.consumer_, MapMemory(ring.fd_, ring.page_, 0, true));
-  CF_ASSIGN(ring.producer_, MapMemory(ring.fd_, ring.page_ + 2 * ring.size_, ring.page_, false));
-  return ring;
+  const int fd = programs.MapFd("cf_denials");
+  const size_t page = getpagesize();
+  CF_ASSIGN(const size_t size, MaxEntries(fd));
+  CF_ASSIGN(Mapping consumer, MapMemory(fd, page, 0, true));
+  CF_ASSIGN(Mapping producer, MapMemory(fd, page + 2 * size, page, false));
+  return DenialRing(fd, size, std::move(consumer), std::move(producer));
 }
+
+DenialRing::DenialRing(int fd, size_t size, Mapping consumer, Mapping producer)
+    : fd_(fd),
+      size_(size),
+      page_(getpagesize()),
+      consumer_(std::move(consumer)),
+      producer_(std::move(producer)) {}
 
 uint64_t DenialRing::Produced() const { return Observe(PositionIn(producer_)); }
 uint64_t DenialRing::Consumed() const { return Observe(PositionIn(consumer_)); }

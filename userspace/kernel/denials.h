@@ -22,6 +22,8 @@ Denial DecodeDenial(std::string_view record);
 class DenialRing {
  public:
   static Result<DenialRing> Open(const Programs& programs);
+  // `consumer` is one page. `producer` is one page, and then the `size` bytes of data twice over.
+  DenialRing(int fd, size_t size, Mapping consumer, Mapping producer);
 
   int fd() const { return fd_; }  // Readable while there are records.
 
@@ -42,7 +44,7 @@ class DenialRing {
   size_t size_ = 0;
   size_t page_ = 0;
   Mapping consumer_;
-  Mapping producer_;  // Then the data, twice over, so that no record is split.
+  Mapping producer_;  // It has the data twice so that no record is split.
 };
 
 std::string_view ReasonOf(const cf_denial& denial);

@@ -5,6 +5,8 @@
 
 #include <memory>
 
+#include "base/fd.h"
+
 namespace capfence {
 
 Result<GracePeriod> GracePeriod::Create() {
@@ -15,25 +17,19 @@ Result<GracePeriod> GracePeriod::Create() {
                               .btf_fd = static_cast<uint32_t>(btf__fd(types.get())),
                               .btf_key_type_id = static_cast<uint32_t>(word),
                               .btf_value_type_id = static_cast<uint32_t>(word)};
-  GracePeriod grace;
-  grace.inner_.Reset(bpf_map_create(BPF_MAP_TYPE_ARRAY, "cf_grace_inner", 4, 4, 1, &options));
-  if (!grace.inner_) return FailErrno("create the map cf_grace_inner");
+  const auto inner =
+      std::make_shared<Fd>(bpf_map_create(BPF_MAP_TYPE_ARRAY, "cf_grace_inner", 4, 4, 1, &options));
+  if (!*inner) return FailErrno("create the map cf_grace_inner");
   // A map of maps can have no BTF.
-  options = {.sz = sizeof(options), .inner_map_fd = static_cast<uint32_t>(grace.inner_.get())};
-  grace.outer_.Reset(bpf_map_create(BPF_MAP_TYPE_ARRAY_OF_MAPS, "cf_grace", 4, 4, 1, &options));
-  if (!grace.outer_) return FailErrno("create the map cf_grace");
-  return grace;
-}
-
-void GracePeriod::Start() {
-  wait_ = std::async(std::launch::async, [outer = outer_.get(), inner = inner_.get()] {
+  options = {.sz = sizeof(options), .inner_map_fd = static_cast<uint32_t>(inner->get())};
+  const auto outer = std::make_shared<Fd>(
+      bpf_map_create(BPF_MAP_TYPE_ARRAY_OF_MAPS, "cf_grace", 4, 4, 1, &options));
+  if (!*outer) return FailErrno("create the map cf_grace");
+  return GracePeriod([outer, inner] {
     const uint32_t key = 0;
-    return bpf_map_update_elem(outer, &key, &inner, BPF_ANY) == 0;
+    const int fd = inner->get();
+    return bpf_map_update_elem(outer->get(), &key, &fd, BPF_ANY) == 0;
   });
-}
-
-bool GracePeriod::HasEnded() const {
-  return wait_.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
 }
 
 }  // namespace capfence

@@ -1,9 +1,9 @@
 #pragma once
 
+#include <functional>
 #include <future>
 
 #include "base/error.h"
-#include "base/fd.h"
 
 namespace capfence {
 
@@ -14,18 +14,21 @@ namespace capfence {
 class GracePeriod {
  public:
   static Result<GracePeriod> Create();
+  // `wait` blocks for one grace period, and returns false if it could not.
+  explicit GracePeriod(std::function<bool()> wait) : wait_(std::move(wait)) {}
 
   // The wait takes milliseconds, on a thread of its own.
-  void Start();
-  bool started() const { return wait_.valid(); }
-  bool HasEnded() const;
+  void Start() { waiting_ = std::async(std::launch::async, wait_); }
+  bool started() const { return waiting_.valid(); }
+  bool HasEnded() const {
+    return waiting_.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+  }
   // Blocks if it has not ended. False if the kernel failed to wait.
-  bool Finish() { return wait_.get(); }
+  bool Finish() { return waiting_.get(); }
 
  private:
-  Fd inner_;
-  Fd outer_;
-  std::future<bool> wait_;  // Last, so that it is joined before the maps are closed.
+  std::function<bool()> wait_;
+  std::future<bool> waiting_;
 };
 
 }  // namespace capfence

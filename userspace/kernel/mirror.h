@@ -101,7 +101,7 @@ class Mirror {
   void StageBinding(const Graph& graph, const Sandbox& sandbox, CeilingCache& cache);
   Slot StageCeiling(Class cls, const ClassRule& rule, CeilingCache& cache);
 
-  // In ahead.cc.
+  // In restrict.cc.
   cf_binding Restricted(const Graph& graph, const Sandbox& sandbox, bool suspended,
                         const std::unordered_set<CapabilityId>& revoked) const;
   void ReplaceBinding(cf_sandbox& entry, const cf_binding& binding);

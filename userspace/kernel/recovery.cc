@@ -22,7 +22,8 @@ Result<> Mirror::Recover(const Graph& graph) {
   }
   binding_slots_.Adopt(in_force);
 
-  Change missing{graph.fence()};
+  // As if one commit created everything.
+  Change missing{ChangeKind::kCreate, Principal::Daemon(), graph.fence()};
   std::vector<SandboxId> all;
   for (const auto& [id, sandbox] : graph.sandboxes()) {
     missing.sandboxes.push_back(sandbox);

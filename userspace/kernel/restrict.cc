@@ -55,7 +55,7 @@ void Mirror::ReplaceBinding(cf_sandbox& entry, const cf_binding& binding) {
 
 bool Mirror::CommitAhead(const Graph& graph, const Change& change,
                          const std::function<bool()>& journal) {
-  const bool suspends = change.event == "suspend";
+  const bool suspends = change.kind == ChangeKind::kSuspend;
   const std::unordered_set<CapabilityId> revoked(change.revoked.begin(), change.revoked.end());
   const std::vector<SandboxId> touched = graph.Touched(change);
   std::vector<cf_binding> bindings;

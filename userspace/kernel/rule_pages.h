@@ -21,6 +21,10 @@ class RulePages {
  public:
   // Maps the pages that there are. For Grow, `map_fd` and the types must stay open.
   static Result<RulePages> Open(int map_fd, PageTypes types = {});
+  RulePages() = default;
+  // Over memory that has all its pages already, and no map behind it.
+  explicit RulePages(Mapping memory)
+      : range_(std::move(memory)), pages_(capacity() / CF_PAGE_RULES) {}
 
   // Makes sure that the first `count` entries exist. Adding a page waits for the running hooks.
   Result<> Grow(size_t count);

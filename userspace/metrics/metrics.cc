@@ -24,8 +24,18 @@ auto& Gauge(Registry& registry, const std::string& name, const std::string& help
   return prometheus::BuildGauge().Name("capfence_" + name).Help(help).Register(registry);
 }
 
+std::vector<MapUse> UseOfMaps(const Controller& controller) {
+  std::vector<MapUse> use = controller.state.mirror.Use();
+  const DenialRing& ring = controller.denials.ring();
+  use.push_back(
+      {"cf_tags", controller.state.CountTasks(), controller.kernel.CapacityOf("cf_tags")});
+  use.push_back({"cf_denials", ring.Produced() - ring.Consumed(),
+                 controller.kernel.CapacityOf("cf_denials")});
+  return use;
+}
+
 void AddState(const Controller& controller, Registry& registry) {
-  const Graph& graph = controller.graph();
+  const Graph& graph = controller.state.graph;
   const auto set = [&](const char* name, const char* help, uint64_t value) {
     Gauge(registry, name, help).Add({}).Set(static_cast<double>(value));
   };
@@ -34,11 +44,11 @@ void AddState(const Controller& controller, Registry& registry) {
   set("capabilities", "Live capabilities.", graph.live_capability_count());
   Counter(registry, "lost_records_total", "Denials that were counted but got no record.")
       .Add({})
-      .Increment(static_cast<double>(controller.lost_records()));
+      .Increment(static_cast<double>(Observe(controller.state.mirror.config().lost)));
 
   std::map<std::pair<EpochNumber, bool>, size_t> counts = {
       {{graph.epochs().Latest().number, false}, 0}};
-  for (const Sandbox* sandbox : ListSandboxes(graph, nullptr))
+  for (const Sandbox* sandbox : graph.LiveSandboxes())
     ++counts[{sandbox->epoch, sandbox->learning}];
   auto& sandboxes = Gauge(registry, "sandboxes", "Live sandboxes.");
   for (const auto& [key, count] : counts) {
@@ -49,7 +59,7 @@ void AddState(const Controller& controller, Registry& registry) {
 
   auto& used = Gauge(registry, "map_used", "Entries in use, or bytes for cf_denials.");
   auto& size = Gauge(registry, "map_size", "Entries in all, or bytes for cf_denials.");
-  for (const MapUse& use : controller.UseOfMaps()) {
+  for (const MapUse& use : UseOfMaps(controller)) {
     used.Add({{"map", std::string(use.map)}}).Set(static_cast<double>(use.used));
     size.Add({{"map", std::string(use.map)}}).Set(static_cast<double>(use.size));
   }

@@ -79,7 +79,7 @@ struct DelegateRequest : Terms {
 CF_DESCRIBE(DelegateRequest, (Terms), (token, to, scopes, remint),
             {"token", "Or an id, which stands for its holder's current token."},
             {"to", "A sandbox, or on admin.sock in a fleet, HOST:NAME."},
-            {"scopes", "The default is all of them. An empty list is refused."},
+            {"scopes", "The default is all of them.", {.least = 1}},
             {"remint", "First re-mint it under the receiver's epoch."})
 
 struct Delegated : CapabilityAtFence {

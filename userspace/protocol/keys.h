@@ -19,7 +19,7 @@ CF_DESCRIBE(KeyList, (), (keys))
 struct KeyNumber {
   std::string key;
 };
-CF_DESCRIBE(KeyNumber, (), (key), {"key", "The key's number.", {.pattern = "^[0-9]+$"}})
+CF_DESCRIBE(KeyNumber, (), (key), {"key", "", {.is_number = true}})
 
 struct KeyChange {
   uint64_t key = 0;

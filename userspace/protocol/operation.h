@@ -37,8 +37,9 @@ struct Values {
   std::string_view pattern;
   std::string_view format;
   std::string_view shared_schema;  // One that api/openapi.cc defines.
-  uint64_t least = 0;
-  uint64_t most = 0;  // 0 for no bound.
+  bool is_number = false;          // For a field of the path that the handler parses itself.
+  uint64_t least = 0;              // For a list, its length.
+  uint64_t most = 0;               // 0 for no bound.
 };
 inline constexpr Values kClassName{.shared_schema = "Class"};
 inline constexpr Values kModeName{.shared_schema = "Mode"};

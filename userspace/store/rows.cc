@@ -243,7 +243,7 @@ Result<> WriteRows(Database& database, const Change& change, const Positions& po
     CF_TRY(WriteIdempotencyRecord(database, *change.idempotency, OutlivesReboot(change)));
   return database.Run(
       "UPDATE meta SET event_fence = ?1, event_name = ?2, event_facts = ?3 WHERE event_fence <= ?1",
-      {change.fence, change.event, Blob{EncodeFacts(change.facts)}});
+      {change.fence, change.event(), Blob{EncodeFacts(change.facts)}});
 }
 
 Result<> RenumberRows(Database& database, Fence from, Fence to) {

@@ -165,15 +165,16 @@ Result<> Store::Insist(const std::function<Result<>()>& write) {
   return written;
 }
 
-Result<Change> Store::LastEvent() {
-  Change change;
+Result<Event> Store::LastEvent() {
+  Event event;
   CF_TRY(database_.Run("SELECT event_fence, event_name, event_facts FROM meta", {},
                        [&](Row& row) -> Result<> {
-                         change = {row.Number("event_fence"), row.Bytes("event_name"),
-                                   DecodeFacts(row.Bytes("event_facts"))};
+                         event = {.name = row.Bytes("event_name"),
+                                  .fence = row.Number("event_fence"),
+                                  .facts = DecodeFacts(row.Bytes("event_facts"))};
                          return {};
                        }));
-  return change;
+  return event;
 }
 
 Result<std::optional<IdempotencyRecord>> Store::FindIdempotencyRecord(std::string_view key,

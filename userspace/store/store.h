@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 
+#include "graph/events.h"
 #include "graph/graph.h"
 #include "graph/token.h"
 #include "store/database.h"
@@ -40,8 +41,8 @@ class Store {
   // Gives the former a later number, or none for now, since urgent commits have taken its own.
   static constexpr Fence kUnnumbered = Fence{1} << 62;
   Result<> Renumber(Fence fence);
-  // The fence, event and facts of the latest commit.
-  Result<Change> LastEvent();
+  // The audit event of the latest commit, without its time.
+  Result<Event> LastEvent();
 
   Result<std::optional<IdempotencyRecord>> FindIdempotencyRecord(std::string_view key,
                                                                  BootTime now);

@@ -21,4 +21,6 @@ target_sources(guest_test PRIVATE
 target_link_libraries(guest_test PRIVATE libcapfence)
 set_source_files_properties(examples_test.cc openapi_test.cc TARGET_DIRECTORY guest_test PROPERTIES
   COMPILE_DEFINITIONS "CAPFENCE_CHECKOUT=\"${PROJECT_SOURCE_DIR}\";CAPFENCE_EXAMPLES=\"${examples}\"")
-add_dependencies(guest_test installed_examples)
+set_property(SOURCE openapi_test.cc TARGET_DIRECTORY guest_test APPEND PROPERTY
+  COMPILE_DEFINITIONS CAPFENCE_OPENAPI_FILE="${PROJECT_BINARY_DIR}/packaging/openapi.json")
+add_dependencies(guest_test installed_examples openapi)

@@ -30,12 +30,6 @@ class Contract:
         """A copy with no reference left. Adds the names of its fields to `fields`."""
         name = node.get("$ref", name).removeprefix("#/components/schemas/")
         schema = dict(self.resolve(node))
-        if "allOf" in schema:
-            parts = [self.strict(part, name, fields) for part in schema["allOf"]]
-            return {"type": "object", "additionalProperties": False,
-                    "required": [key for part in parts for key in part.get("required", [])],
-                    "properties": {key: value for part in parts
-                                   for key, value in part["properties"].items()}}
         if "x-extensible-enum" in schema:
             schema["enum"] = schema["x-extensible-enum"] + [None]  # The type decides on null.
         if "object" in schema["type"]:

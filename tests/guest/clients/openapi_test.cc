@@ -9,7 +9,7 @@ TEST(OpenApi, DescribesEveryRouteAndField) {
   capfenced.Apply(kOpenNetwork);
   const Finished tour =
       Process({"/usr/bin/python3", "-B", CAPFENCE_CHECKOUT "/tests/guest/clients/openapi_tour.py",
-               ProgramPath("capfence")},
+               ProgramPath("capfence"), CAPFENCE_OPENAPI_FILE},
               {.environment = {"CAPFENCE_RUN_DIR=" + capfenced.directory() + "/run"}})
           .Wait();
   EXPECT_EQ(tour.status, 0) << tour.out << tour.err;

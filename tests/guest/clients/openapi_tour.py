@@ -1,6 +1,6 @@
 """Takes a daemon through every route, on both sockets, and holds each reply against its OpenAPI.
 
-    CAPFENCE_RUN_DIR=DIR openapi_tour.py CAPFENCE
+    CAPFENCE_RUN_DIR=DIR openapi_tour.py CAPFENCE OPENAPI_FILE
 
 For the fleet's routes it starts etcd and two more daemons, and checks their audit records too.
 """
@@ -24,7 +24,7 @@ from relay import exchange
 HERE = pathlib.Path(__file__).resolve().parent
 CHECKOUT = HERE.parents[2]
 RUN_DIR = os.environ["CAPFENCE_RUN_DIR"]
-DOCUMENT = json.loads((CHECKOUT / "docs/openapi.json").read_text())
+DOCUMENT = json.loads(pathlib.Path(sys.argv[2]).read_text())
 FILES = "".join(f'[classes."fs:{verb}"]\nallow = ["/"]\n' for verb in ("read", "write", "exec"))
 WIDE = FILES + '[classes."net:raw"]\n[classes."net:connect"]\nallow = ["127.0.0.0/8"]\n'
 NARROW = WIDE.replace("127.0.0.0/8", "127.0.0.1") + 'requires = ["net:raw"]\n'
@@ -90,14 +90,13 @@ def some_target(route):
 
 def check_against_source():
     """No reply can show that a route or a code is missing, so these come from the tables."""
-    source = "".join(path.read_text() for path in (CHECKOUT / "userspace/api").glob("*.cc"))
-    served = set(re.findall(r'\{"(GET|POST|PUT|PATCH|DELETE)",\s*"(/[^"]*)"', source))
-    documented = {(method, re.sub(r"\{\w+\}", "{}", path)) for method, path in contract.operations}
-    assert served == documented, served ^ documented
+    source = "".join(path.read_text() for path in (CHECKOUT / "userspace/protocol").glob("*.h"))
+    declared = set(re.findall(r'\{\s*"(GET|POST|PUT|PATCH|DELETE)",\s*"(/[^"]*)"', source))
+    assert declared == set(contract.operations), declared ^ set(contract.operations)
     table = (CHECKOUT / "userspace/base/error.cc").read_text()
     codes = set(re.findall(r'\{Code::k\w+, "(\w+)"', table))
     problem = DOCUMENT["components"]["schemas"]["Problem"]
-    assert codes == set(problem["properties"]["code"]["x-extensible-enum"])
+    assert codes == set(contract.resolve(problem["properties"]["code"])["x-extensible-enum"])
     header = (CHECKOUT / "include/capfence/v1/error.h").read_text()
     assert codes == set(re.findall(r'string_view k\w+ = "(\w+)"', header))
 

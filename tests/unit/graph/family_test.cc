@@ -101,7 +101,7 @@ TEST_F(Family, ResumingAParentLeavesAChildThatWasSuspendedByName) {
   Suspend("top/a");
   Suspend("top");
   EXPECT_TRUE(Named("top/b").suspended);
-  EXPECT_EQ(CodeOf(PlanSuspension(graph, {&Named("top/b")}, false)), "suspended");
+  EXPECT_EQ(CodeOf(PlanSuspension(graph, kOperator, {&Named("top/b")}, false)), "suspended");
   Suspend("top", false);
   EXPECT_TRUE(Named("top/a").suspended);
   EXPECT_FALSE(Named("top/b").suspended);
@@ -111,10 +111,10 @@ TEST_F(Family, ANameThatOnlyStartsLikeTheCallersIsNotBeneathIt) {
   Create("top2");
   Must(TryCreateChild("top2", "child"));
   Must(TryCreateChild("top", "top"));
-  const Caller caller = &Named("top");
+  const Principal caller = Principal::Agent(Named("top"));
   EXPECT_EQ(CodeOf(FindSandbox(graph, caller, "top2/child")), "not_found");
-  EXPECT_EQ(Must(FindSandbox(graph, caller, "top")), caller);
-  EXPECT_EQ(Must(FindSandbox(graph, caller, "top/top"))->parent, caller->id);
+  EXPECT_EQ(Must(FindSandbox(graph, caller, "top")), &Named("top"));
+  EXPECT_EQ(Must(FindSandbox(graph, caller, "top/top"))->parent, caller.sandbox());
 }
 
 }  // namespace

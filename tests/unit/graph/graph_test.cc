@@ -246,12 +246,12 @@ TEST_F(Revoking, TakesTheSubtreeInOneCommitAndNothingElse) {
   const CapabilityId earlier = Delegate(branch, "child");
   const CapabilityId leaf = Delegate(Delegate(branch, "parent"), "child");
   Revoke(earlier);
-  EXPECT_EQ(Commit(PlanRevoke(graph, At(branch))).revoked.size(), 3);
+  EXPECT_EQ(Commit(PlanRevoke(graph, kOperator, At(branch))).revoked.size(), 3);
   EXPECT_EQ(At(leaf).revoked_at, graph.fence());
   EXPECT_EQ(At(earlier).revoked_at, graph.fence() - 1);
   EXPECT_EQ(State(sibling), "live");
   EXPECT_EQ(State(root), "live");
-  EXPECT_TRUE(PlanRevoke(graph, At(branch)).revoked.empty());
+  EXPECT_TRUE(PlanRevoke(graph, kOperator, At(branch)).revoked.empty());
 }
 
 TEST_F(Revoking, FollowsFromDestroyingTheHolderEvenOnceItIsForgotten) {
@@ -287,7 +287,7 @@ TEST_F(Rolling, AClassGoesStaleAtTheFirstBindingAndForGood) {
   const CapabilityId files = Mint("parent", kRead, {"/srv"});
   Publish(Narrow());
   EXPECT_EQ(State(root), "live");
-  const Change first = Must(PlanCreate(graph, {"first"}, now));
+  const Change first = Must(PlanCreate(graph, kOperator, {"first"}, now));
   EXPECT_EQ(graph.Touched(first).size(), 2);
   Commit(first);
   EXPECT_EQ(State(root), "stale_epoch");
@@ -379,10 +379,10 @@ TEST_F(Rolling, AShorterListOutdatesOnlyTheFiltersThatAllowMore) {
   const std::string shorter = Wide(R"(syscalls.deny = ["ptrace"])");
   const SandboxId id = Named("parent").id;
   Apply(shorter);
-  const Change move = Must(PlanPublish(graph, EpochOf(shorter), {.apply = true}));
+  const Change move = Must(PlanPublish(graph, kOperator, EpochOf(shorter), {.apply = true}));
   EXPECT_EQ(CodeOf(CheckFilters(graph, move, {{id, {3}}})), "ok");
   const Result<Change> refused =
-      CheckFilters(graph, move, {{id, {2, 3}}}).map([] { return Change(); });
+      CheckFilters(graph, move, {{id, {2, 3}}}).map([&] { return move; });
   ASSERT_EQ(CodeOf(refused), "filter_outdated");
   EXPECT_EQ(FactOf<Texts>(refused, "sandboxes"), Texts{"parent"});
   EXPECT_EQ(FactOf<Texts>(refused, "syscalls"), Texts{"ptrace"});
@@ -421,7 +421,7 @@ TEST_F(Creating, ABadRequestNamesItsCause) {
   EXPECT_EQ(CodeOf(TryCreate({.terms = {{"/srv"}}})), "bad_scope");
   EXPECT_EQ(CodeOf(TryMint("parent", kNet, {})), "bad_scope");
   EXPECT_EQ(CodeOf(TryMint("parent", kRaw, {"10.0.0.1"})), "bad_scope");
-  EXPECT_EQ(CodeOf(Select(graph, {.group = "misspelt"})), "not_found");
+  EXPECT_EQ(CodeOf(Select(graph, kOperator, {.group = "misspelt"})), "not_found");
 }
 
 TEST(Limits, SandboxesCountUntilDestroyed) {

@@ -64,7 +64,7 @@ TEST_F(Imports, HaveTheFleetsIdAndNoMoreThanTheirParent) {
   import.parent.scopes = SetOf(kConnect, {"10.0.0.0/8"}, {"10.1.1.0/24"});
   import.request = {{"10.1.0.0/16"}, {.ttl = 1h, .id = 7}};
   const Change change = Commit(PlanImport(graph, import, now));
-  EXPECT_EQ(change.event, "delegate");
+  EXPECT_EQ(change.event(), "delegate");
   EXPECT_EQ(std::get<std::string>(FactOf(change, "from")), "east:giver");
   EXPECT_EQ(std::get<std::string>(FactOf(change, "origin")), "east");
   EXPECT_EQ(graph.imports(), Ids{7});
@@ -195,7 +195,7 @@ TEST_F(Imports, AreRevokedWithTheirDescendantsInOneCommit) {
   Receive(Offer(9, "b"));
   const Fence fence = graph.fence() + 1;
   const Change change = Commit(PlanRevokeImports(graph, {7, 8}));
-  EXPECT_EQ(change.event, "revoke");
+  EXPECT_EQ(change.event(), "revoke");
   EXPECT_TRUE(change.only_restricts);
   EXPECT_EQ(std::get<uint64_t>(FactOf(change, "revoked")), 3);
   EXPECT_EQ(std::get<Texts>(FactOf(change, "imports")),
@@ -209,16 +209,20 @@ TEST_F(Imports, AnAgentCannotRevokeWhatAnotherHostGaveItsChild) {
   Must(TryCreateChild("a", "b"));
   Receive(Offer(7, "a/b"));
   const CapabilityId passed = Delegate(Receive(Offer(8, "a")), "a/b");
-  EXPECT_EQ(CodeOf(CheckRevocable(graph, &Named("a"), At(7))), "forbidden");
-  EXPECT_EQ(CodeOf(CheckRevocable(graph, &Named("a"), At(passed))), "ok");
-  EXPECT_EQ(CodeOf(CheckRevocable(graph, nullptr, At(7))), "ok");
+  EXPECT_EQ(CodeOf(Authorize(Principal::Agent(Named("a")), Action::kRevoke,
+                             ActionTarget::Of(graph, At(7)))),
+            "forbidden");
+  EXPECT_EQ(CodeOf(Authorize(Principal::Agent(Named("a")), Action::kRevoke,
+                             ActionTarget::Of(graph, At(passed)))),
+            "ok");
+  EXPECT_EQ(CodeOf(Authorize(kOperator, Action::kRevoke, ActionTarget::Of(graph, At(7)))), "ok");
 }
 
 struct Adoption : Imports {};
 
 TEST_F(Adoption, OfAPublishedEpochNeedsNoForceAndMakesNothingStaleUntilItIsBound) {
   const CapabilityId held = Mint("a", kConnect, {"10.0.0.1"});
-  EXPECT_EQ(Commit(PlanAdopt(graph, EpochOf(kGated, 42), false)).event, "publish");
+  EXPECT_EQ(Commit(PlanAdopt(graph, EpochOf(kGated, 42), false)).event(), "publish");
   EXPECT_EQ(graph.epochs().Latest().number, 42);
   EXPECT_EQ(State(held), "live");
   EXPECT_TRUE(Commit(PlanBinding(graph, 42)).only_restricts);
@@ -230,7 +234,7 @@ TEST_F(Adoption, OfAnAppliedEpochMovesOnlyEarlierSandboxes) {
   Commit(PlanAdopt(graph, EpochOf(kWide, 50), false));
   Create("later");
   const Change change = Commit(PlanAdopt(graph, EpochOf(kGated, 42), true));
-  EXPECT_EQ(change.event, "apply");
+  EXPECT_EQ(change.event(), "apply");
   EXPECT_EQ(change.sandboxes.size(), 1);
   EXPECT_EQ(Named("a").epoch, 42);
   EXPECT_EQ(Named("later").epoch, 50);

@@ -126,7 +126,7 @@ class History {
     }
     if (dice < 32) {
       CF_ASSIGN(const Capability* capability, world_.graph.FindCapability(chosen.capability.id));
-      return world_.TryCommit(PlanRevoke(world_.graph, *capability));
+      return world_.TryCommit(PlanRevoke(world_.graph, kOperator, *capability));
     }
     if (dice < 34) {
       return world_.TryPublish(OneOf(Policies()), {.apply = dice == 33, .force = Below(2) == 1});
@@ -136,7 +136,7 @@ class History {
     if (dice == 36) world_.Suspend(name, Below(3) == 2);
     if (dice == 37 || dice == 38) world_.now += kSecond * (1 + Below(3));
     if (dice >= 38) Tidy();
-    return Change();
+    return world_.graph.NewChange(ChangeKind::kResume, kOperator);  // It has nothing in it.
   }
 
   void Tidy() {

@@ -13,6 +13,8 @@ namespace capfence {
 
 inline constexpr BootTime kSecond = 1'000'000'000;
 
+inline const Principal kOperator = Principal::Operator();
+
 template <typename T>
 std::string CodeOf(const Result<T>& result) {
   return result ? "ok" : std::string(TraitsOf(result.error().code).name);
@@ -70,17 +72,19 @@ struct World {
   const Capability& At(CapabilityId id) const { return *Must(graph.FindCapability(id)); }
 
   Result<Change> TryPublish(std::string_view policy, const Publication& request = {}) {
-    return TryCommit(PlanPublish(graph, EpochOf(policy), request));
+    return TryCommit(PlanPublish(graph, kOperator, EpochOf(policy), request));
   }
   void Publish(std::string_view policy) { Must(TryPublish(policy, {.force = true})); }
   void Apply(std::string_view policy) { Must(TryPublish(policy, {.apply = true, .force = true})); }
 
   Result<Change> TryRebind(std::string_view name, std::optional<EpochNumber> epoch = {}) {
-    return TryCommit(PlanRebind(graph, {&Named(name)}, epoch));
+    return TryCommit(PlanRebind(graph, kOperator, {&Named(name)}, epoch));
   }
 
   Result<Change> TryCreate(const NewSandbox& request) {
-    return TryCommit(PlanCreate(graph, request, now));
+    const Principal actor =
+        request.parent != nullptr ? Principal::Agent(*request.parent) : kOperator;
+    return TryCommit(PlanCreate(graph, actor, request, now));
   }
   void Create(std::string name, std::string group = "default",
               std::optional<EpochNumber> epoch = {}) {
@@ -96,37 +100,37 @@ struct World {
     request.parent = &above;
     return TryCreate(request);
   }
-  void Destroy(std::string_view name) { Commit(PlanDestroy(graph, {&Named(name)})); }
+  void Destroy(std::string_view name) { Commit(PlanDestroy(graph, kOperator, {&Named(name)})); }
   void Suspend(std::string_view name, bool suspended = true) {
-    Commit(PlanSuspension(graph, {&Named(name)}, suspended));
+    Commit(PlanSuspension(graph, kOperator, {&Named(name)}, suspended));
   }
 
   Result<Change> TryMint(std::string_view holder, Class cls, const Texts& scopes,
                          const Terms& terms = {}) {
-    return TryCommit(PlanMint(graph, Named(holder), cls, scopes, terms, now));
+    return TryCommit(PlanMint(graph, kOperator, Named(holder), cls, scopes, terms, now));
   }
   CapabilityId Mint(std::string_view holder, Class cls, const Texts& scopes,
                     const Terms& terms = {}) {
     return Must(TryMint(holder, cls, scopes, terms)).minted.front().id;
   }
-  void Revoke(CapabilityId id) { Commit(PlanRevoke(graph, At(id))); }
+  void Revoke(CapabilityId id) { Commit(PlanRevoke(graph, kOperator, At(id))); }
 
   std::string TokenOf(CapabilityId id) const {
     return keys.Sign(ClaimsOf(At(id), graph.HolderOf(At(id)).epoch));
   }
   Result<> TryVerify(std::string_view token) const {
-    CF_ASSIGN(const AuthenticToken presented, AuthenticateToken(graph, keys, token));
+    CF_ASSIGN(const AuthenticToken presented, AuthenticateToken(graph, keys, kOperator, token));
     return CheckValid(graph, presented, now);
   }
   Result<std::string> TryRemint(std::string_view token, std::string_view receiver) const {
-    CF_ASSIGN(const AuthenticToken presented, AuthenticateToken(graph, keys, token));
+    CF_ASSIGN(const AuthenticToken presented, AuthenticateToken(graph, keys, kOperator, token));
     CF_TRY(CheckRemintable(graph, presented, Named(receiver), now));
     return keys.Sign(ClaimsOf(*presented.capability, Named(receiver).epoch));
   }
   Result<Change> TryDelegate(std::string_view token, std::string_view receiver,
                              const Delegation& request = {}) {
-    CF_ASSIGN(const AuthenticToken presented, AuthenticateToken(graph, keys, token));
-    return TryCommit(PlanDelegate(graph, presented, Named(receiver), request, now));
+    CF_ASSIGN(const AuthenticToken presented, AuthenticateToken(graph, keys, kOperator, token));
+    return TryCommit(PlanDelegate(graph, kOperator, presented, Named(receiver), request, now));
   }
   CapabilityId Delegate(CapabilityId id, std::string_view receiver,
                         const Delegation& request = {}) {

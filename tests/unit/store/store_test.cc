@@ -7,7 +7,6 @@
 
 #include "base/files.h"
 #include "graph/imports.h"
-#include "graph/keys.h"
 #include "store/schema.h"
 #include "tests/unit/graph/world.h"
 #include "tests/unit/store/scratch.h"
@@ -66,7 +65,7 @@ TEST_F(StoreTest, KeepsFamiliesAndLearners) {
 
 TEST_F(StoreTest, KeepsAnIdempotencyRecordForAnHour) {
   constexpr BootTime kHour = std::chrono::nanoseconds(1h).count();
-  Change change = graph.NewChange("revoke");
+  Change change = graph.NewChange(ChangeKind::kRevoke, kOperator);
   change.idempotency = {.key = "key", .reply = "{}", .expires = Store::kIdempotencyLifetime};
   ASSERT_TRUE(store->Record(change));
   Restart();
@@ -116,7 +115,7 @@ TEST_F(StoreTest, GivesBackEverything) {
   Must(TryRebind("b"));
   ExpectARestartChangesNothing();
   EXPECT_EQ(CodeOf(TryVerify(token)), "ok");
-  EXPECT_EQ(Commit(PlanRevoke(graph, At(root))).revoked.size(), 2);
+  EXPECT_EQ(Commit(PlanRevoke(graph, kOperator, At(root))).revoked.size(), 2);
   ExpectARestartChangesNothing();
 }
 
@@ -164,7 +163,7 @@ TEST_F(StoreTest, AnEpochKeepsWhereItsLinksLedAndOutlivesTodaysLimits) {
   Epoch epoch = EpochOf(R"(classes."fs:read".allow = ["/link"])");
   epoch.text += "\n#" + std::string(Limits().policy_bytes, 'x');
   epoch.resolved_paths = {{"/link", "/target\xff"}};
-  Commit(PlanPublish(graph, epoch, {.force = true}));
+  Commit(PlanPublish(graph, kOperator, epoch, {.force = true}));
   Restart();
   EXPECT_EQ(graph.epochs().Latest().resolved_paths, epoch.resolved_paths);
   EXPECT_EQ(graph.epochs().CeilingOf(2, "default")[Class::kFsRead].scopes,
@@ -197,7 +196,7 @@ TEST_F(StoreTest, AForgottenSandboxKeepsItsIdAndItsEpochsStaleness) {
 TEST_F(StoreTest, ATransactionThatFailsHalfWayLeavesNothing) {
   Create("a");
   const CapabilityId id = Mint("a", kRaw, {});
-  Change change = Must(PlanPublish(graph, EpochOf(""), {.apply = true, .force = true}));
+  Change change = Must(PlanPublish(graph, kOperator, EpochOf(""), {.apply = true, .force = true}));
   change.minted.push_back(At(id));  // Written last, and its id is taken.
   EXPECT_EQ(CodeOf(TryCommit(change)), "system");
   EXPECT_EQ(Describe(Graph({}, Must(store->Load()))), Describe(graph));
@@ -283,9 +282,13 @@ TEST_F(StoreTest, AnOlderCopyRevivesNoKeyAndNoEpoch) {
   Restart();
   Apply("# narrower");
   Apply("# narrowest");
-  Commit(PlanRotation(graph, keys));
+  Change rotation = graph.NewChange(ChangeKind::kRotateKey, kOperator);
+  rotation.added_key = {2, RandomBytes(Keyring::kKeyBytes)};
+  Commit(rotation);
   Restart();
-  Commit(PlanRetirement(graph, keys, 1));
+  Change retirement = graph.NewChange(ChangeKind::kRetireKey, kOperator);
+  retirement.retired_key = 1;
+  Commit(retirement);
   const Fence last_fence = graph.fence();
 
   store.reset();

@@ -1,10 +1,11 @@
-#include "api/router.h"
-#include "base/text.h"
+#include "protocol/audit.h"
+
+#include "api/route.h"
+#include "api/views.h"
+#include "controller/denials/advice.h"
 
 namespace capfence {
 namespace {
-
-namespace json = boost::json;
 
 // Looks through only a few pages for a match, since the daemon serves nobody else meanwhile.
 Result<std::string> NextLines(const AuditLog& log, AuditQuery& query) {
@@ -13,7 +14,7 @@ Result<std::string> NextLines(const AuditLog& log, AuditQuery& query) {
   for (int pages = 0; pages < kMostPages && lines.empty(); ++pages) {
     CF_ASSIGN(const AuditPage page, log.Read(query));
     query.after = page.next;
-    for (const json::value& record : page.records) {
+    for (const boost::json::value& record : page.records) {
       lines += audit::InertJson(record.get_object()) + '\n';
     }
   }
@@ -21,44 +22,74 @@ Result<std::string> NextLines(const AuditLog& log, AuditQuery& query) {
 }
 
 // A follower that is ahead of the log would miss records without knowing.
-Reply Follow(Call& call, AuditQuery query) {
-  if (query.after > call.log.written().seq) {
+Result<AnyReply> Follow(const AuditLog& log, AuditQuery query) {
+  if (query.after > log.written().seq) {
     return Fail(Code::kNotFound, "there is no record {}: the log ends at {}", query.after,
-                call.log.written().seq);
+                log.written().seq);
   }
-  call.raw = HttpReply{.content_type = "application/x-ndjson"};
-  call.raw->stream = [log = &call.log, position = std::move(query)]() mutable {
-    return NextLines(*log, position);
-  };
-  return json::object();
+  auto stream = [&log, position = std::move(query)]() mutable { return NextLines(log, position); };
+  return AnyReply{
+      .raw = HttpReply{.content_type = "application/x-ndjson", .stream = std::move(stream)}};
 }
 
-Reply GetAudit(Call& call) {
-  const auto after = ParseUnsigned(call.fields.Text("after").value_or("0"));
-  const std::string follow = call.fields.Text("follow").value_or("false");
-  const AuditQuery query{after.value_or(0), call.fields.Text("sandbox"), call.fields.Text("group")};
-  CF_TRY(call.fields.Finish());
-  if (!after) return Fail(Code::kBadRequest, "\"after\" must be a whole number");
-  if (follow != "true" && follow != "false") {
-    return Fail(Code::kBadRequest, "\"follow\" must be true or false");
+Reply<protocol::AuditPage> ReadAudit(const Call& call, const protocol::AuditQuery& request) {
+  const AuditLog& log = call.backend.log;
+  const AuditQuery query{request.after.value_or(0), request.sandbox, request.group};
+  call.controller.denials.BringLogUpToDate(true);
+  if (request.follow) return Follow(log, query);
+  CF_ASSIGN(AuditPage page, log.Read(query));
+  return protocol::AuditPage{
+      {std::move_iterator(page.records.begin()), std::move_iterator(page.records.end())},
+      page.next,
+      page.more,
+      log.written().seq,
+      log.written().hash};
+}
+
+// One that has lately ended will do too.
+Result<std::optional<SandboxId>> FindDenied(const Call& call,
+                                            const std::optional<std::string>& name) {
+  if (!name) return std::nullopt;
+  const Result<const Sandbox*> live = FindSandbox(call.graph, call.actor, *name);
+  if (live) return (*live)->id;
+  const auto ended =
+      call.controller.denials.recent().FindEnded(call.actor, FullName(call.actor, *name));
+  if (!ended) return Failure(live.error());
+  return ended;
+}
+
+Reply<protocol::DenialList> ListDenials(const Call& call, const protocol::DenialQuery& query) {
+  call.controller.denials.BringLogUpToDate(false);
+  CF_ASSIGN(const std::optional<SandboxId> only, FindDenied(call, query.sandbox));
+  protocol::DenialList list{.audit_stuck = call.backend.log.stuck()};
+  for (const auto& [sandbox, denial] : call.controller.denials.recent().Latest(call.actor, only)) {
+    const Advice advice = Advise(call.graph, call.actor, *sandbox, *denial, BootNow());
+    list.denials.push_back({.sandbox = sandbox->name,
+                            .sandbox_id = sandbox->id,
+                            .mode = ModeOf(*sandbox),
+                            .cls = denial->cls,
+                            .object = denial->object,
+                            .errno_name = denial->error,
+                            .reason = denial->reason,
+                            .capability = IdOrNull(denial->capability),
+                            .pid = denial->pid,
+                            .comm = denial->comm,
+                            .count = denial->count,
+                            .time = FormatTime(denial->time),
+                            .explanation = advice.explanation,
+                            .retry = advice.retry,
+                            .command = OrNull(advice.command),
+                            .run_by = OrNull(advice.run_by),
+                            .flags = OrNull(advice.flags)});
   }
-  call.controller.CatchUpOnDenials();
-  if (follow == "true") return Follow(call, query);
-  CF_ASSIGN(AuditPage page, call.log.Read(query));
-  return json::object{{"records", std::move(page.records)},
-                      {"next", page.next},
-                      {"more", page.more},
-                      {"last", call.log.written().seq},
-                      {"head", call.log.written().hash}};
+  return list;
 }
 
 }  // namespace
 
-std::span<const Route> AuditRoutes() {
-  static constexpr auto kRoutes = std::to_array<Route>({
-      {"GET", "/v1/audit", GetAudit},
-  });
-  return kRoutes;
+Routes AuditRoutes() {
+  return {Query(protocol::kReadAudit, Action::kAdminister, ReadAudit),
+          Query(protocol::kListDenials, Action::kSee, ListDenials)};
 }
 
 }  // namespace capfence

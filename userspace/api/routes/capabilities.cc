@@ -6,160 +6,133 @@
 namespace capfence {
 namespace {
 
-namespace json = boost::json;
-
-json::object WithFence(const Call& call, json::object view) {
-  view["fence"] = call.graph.fence();
-  return view;
+template <typename T>
+Reply<T> CommitGrant(const Call& call, const Committing& commit) {
+  const auto render = [&](const Change& change) {
+    return T{protocol::CapabilityAtFence{
+        Viewer(call.controller.state, &change).View(change.minted.front()), change.fence}};
+  };
+  return Commit(call, render, commit);
 }
 
-Render Minted(const Controller& controller) {
-  return [&controller](const Change& change) {
-    json::object view = Viewer(controller, &change).View(change.minted.front());
-    view["fence"] = change.fence;
-    return view;
-  };
+Reply<protocol::CapabilityAtFence> Mint(const Call& call, const protocol::MintRequest& request) {
+  CF_ASSIGN(const Terms terms, TermsOf(request));
+  CF_ASSIGN(const Class cls, ParseClass(request.cls));
+  return CommitGrant<protocol::CapabilityAtFence>(call, [&](const Requester& by) {
+    return call.controller.capabilities.Mint(by, request.sandbox, cls, request.scopes, terms);
+  });
+}
+
+Reply<protocol::Delegated> Delegate(const Call& call, const protocol::DelegateRequest& request) {
+  CF_ASSIGN(Terms terms, TermsOf(request));
+  // A list that came out empty by mistake must not give everything away.
+  if (request.scopes && request.scopes->empty()) {
+    return Fail(Code::kBadScope, "scopes is empty: leave it out to delegate all of them");
+  }
+  const Delegation delegation{request.scopes.value_or(protocol::Strings()), std::move(terms),
+                              request.remint};
+  std::string to = request.to;
+  if (IsElsewhere(call, to)) return DelegateElsewhere(call, request.token, to, delegation);
+  return CommitGrant<protocol::Delegated>(call, [&](const Requester& by) {
+    return call.controller.capabilities.Delegate(by, request.token, to, delegation);
+  });
+}
+
+Reply<protocol::CapabilityAtFence> Remint(const Call& call,
+                                          const protocol::RemintRequest& request) {
+  std::string name = request.for_sandbox;
+  if (IsElsewhere(call, name)) return RemintForElsewhere(call, request.token, name);
+  CF_ASSIGN(const auto fresh, call.controller.capabilities.Remint(call.actor, request.token, name));
+  return protocol::CapabilityAtFence{
+      Viewer(call.controller.state).View(*fresh.capability, *fresh.receiver), call.graph.fence()};
+}
+
+Reply<protocol::Verified> Verify(const Call& call, const protocol::VerifyRequest& request) {
+  const State& state = call.controller.state;
+  CF_ASSIGN(const AuthenticToken token,
+            AuthenticateToken(call.graph, state.keys, call.actor, request.token));
+  CF_TRY(CheckValid(call.graph, token, BootNow()));
+  Sandbox under_its_epoch = call.graph.HolderOf(*token.capability);
+  under_its_epoch.epoch = token.epoch;
+  return protocol::Verified{
+      {Viewer(state).View(*token.capability, under_its_epoch), call.graph.fence()}};
 }
 
 // The message doesn't quote the text, which is often a token.
-Result<CapabilityId> SubjectId(const Fields& fields, const std::string& subject) {
-  CF_TRY(fields.Finish());
-  const std::optional<CapabilityId> id = ParseCapabilityId(subject);
+Result<CapabilityId> IdOf(const protocol::ById& request) {
+  const std::optional<CapabilityId> id = ParseCapabilityId(request.id);
   if (!id) return Fail(Code::kBadRequest, "this is not a capability id: cap_ and 16 hex digits");
   return *id;
 }
 
-Reply PostCapability(Call& call) {
-  const std::string sandbox = call.fields.Required("sandbox");
-  const std::string class_name = call.fields.Required("class");
-  const std::vector<std::string> scopes = call.fields.Texts("scopes");
-  CF_ASSIGN(const Terms terms, FinishWithTerms(call.fields));
-  CF_ASSIGN(const Class cls, ParseClass(class_name));
-  return Commit(call, Minted(call.controller),
-                [&] { return call.controller.Mint(sandbox, cls, scopes, terms); });
+Result<Restricting<protocol::Revocation>> Revoke(const protocol::ById& request) {
+  CF_ASSIGN(const CapabilityId id, IdOf(request));
+  return {{{Restriction::Kind::kRevoke, id}, [request](const Change& change) {
+             return protocol::Revocation{{{change.fence}}, request.id, change.revoked.size()};
+           }}};
 }
 
-constexpr size_t kViewsPerTurn = 512;
-constexpr size_t kBytesPerTurn = size_t{256} << 10;
+Reply<protocol::Capability> GetCapability(const Call& call, const protocol::ById& request) {
+  CF_ASSIGN(const CapabilityId id, IdOf(request));
+  CF_ASSIGN(const Capability* capability, FindCapability(call.graph, call.actor, id));
+  return Viewer(call.controller.state).View(*capability);
+}
 
-// The same JSON, a part in each turn, so that it holds up nothing and waits in no buffer.
-HttpReply StreamOf(const Controller& controller,
-                   const std::vector<const Capability*>& capabilities) {
+constexpr size_t kViewsPerChunk = 512;
+constexpr size_t kBytesPerChunk = size_t{256} << 10;
+
+// The same JSON in chunks, so that it holds up no other request and waits in no buffer.
+HttpReply StreamOf(const State& state, const std::vector<const Capability*>& capabilities) {
   std::vector<CapabilityId> ids;
   ids.reserve(capabilities.size());
   for (const Capability* capability : capabilities) ids.push_back(capability->id);
-  auto stream = [&controller, ids = std::move(ids), next = size_t{0},
+  auto stream = [&state, ids = std::move(ids), next = size_t{0},
                  any = false]() mutable -> Result<std::string> {
     if (next == ids.size()) return "";
     std::string text = next == 0 ? R"({"capabilities":[)" : " ";
-    Viewer viewer(controller);
-    for (const size_t end = std::min(next + kViewsPerTurn, ids.size());
-         next < end && text.size() < kBytesPerTurn; ++next) {
-      const auto capability = controller.graph().FindCapability(ids[next]);
+    Viewer viewer(state);
+    for (const size_t end = std::min(next + kViewsPerChunk, ids.size());
+         next < end && text.size() < kBytesPerChunk; ++next) {
+      const auto capability = state.graph.FindCapability(ids[next]);
       if (!capability) continue;
-      text += (std::exchange(any, true) ? "," : "") + json::serialize(viewer.View(**capability));
+      text += std::exchange(any, true) ? "," : "";
+      text += boost::json::serialize(protocol::ToJson(viewer.View(**capability)));
     }
     return next == ids.size() ? text + "]}\n" : text;
   };
   return {200, "application/json", "", std::move(stream), true};
 }
 
-Reply ListCapabilities(Call& call) {
-  const std::optional<std::string> name = call.fields.Text("sandbox");
-  CF_TRY(call.fields.Finish());
+Reply<protocol::CapabilityList> ListCapabilities(const Call& call,
+                                                 const protocol::CapabilityQuery& query) {
   Selected holders(1);
-  if (name) {
-    CF_ASSIGN(holders[0], FindSandbox(call.graph, call.caller, *name));
+  if (query.sandbox) {
+    CF_ASSIGN(holders[0], FindSandbox(call.graph, call.actor, *query.sandbox));
   } else {
-    holders = ListSandboxes(call.graph, call.caller);
+    holders = ListSandboxes(call.graph, call.actor);
   }
   std::vector<const Capability*> capabilities;
   for (const Sandbox* holder : holders) {
     std::ranges::copy(call.graph.HeldBy(holder->id), std::back_inserter(capabilities));
   }
-  const bool is_short = call.caller != nullptr || capabilities.size() <= kViewsPerTurn;
-  Viewer viewer(call.controller);
-  if (is_short) return json::object{{"capabilities", viewer.View(std::move(capabilities))}};
-  SortOldestFirst(capabilities);
-  call.raw = StreamOf(call.controller, capabilities);
-  return json::object();
-}
-
-Reply GetCapability(Call& call) {
-  CF_ASSIGN(const CapabilityId id, SubjectId(call.fields, call.subject));
-  CF_ASSIGN(const Capability* capability, FindCapability(call.graph, call.caller, id));
-  return Viewer(call.controller).View(*capability);
-}
-
-json::object Revoked(const std::string& id, const Change& change) {
-  return {{"id", id}, {"revoked", change.revoked.size()}, {"fence", change.fence}};
-}
-
-Reply DeleteCapability(Call& call) {
-  CF_ASSIGN(const CapabilityId id, SubjectId(call.fields, call.subject));
-  if (IsKnownOnlyToFleet(call, id)) return Revoked(call.subject, {call.graph.fence()});
-  return Commit(call, std::bind_front(Revoked, call.subject),
-                [&] { return call.controller.Revoke(id, call.caller); });
-}
-
-Result<UrgentRequest> RevokeUrgently(Fields& fields, const std::string& subject) {
-  CF_ASSIGN(const CapabilityId id, SubjectId(fields, subject));
-  return UrgentRequest{.capability = id, .render = [subject](const Change& change) {
-                         return json::serialize(Revoked(subject, change));
-                       }};
-}
-
-Reply PostDelegation(Call& call) {
-  const std::string token = call.fields.Required("token");
-  std::string receiver = call.fields.Required("to");
-  Delegation request{.scopes = call.fields.Texts("scopes"), .remint = call.fields.Flag("remint")};
-  CF_ASSIGN(request.terms, FinishWithTerms(call.fields));
-  // A list that came out empty by mistake must not give everything away.
-  if (request.scopes.empty() && call.fields.Has("scopes")) {
-    return Fail(Code::kBadScope, "scopes is empty: leave it out to delegate all of them");
+  // An agent's list is bounded by its family's quota, and is charged to its rate.
+  if (call.actor.is_agent() || capabilities.size() <= kViewsPerChunk) {
+    return protocol::CapabilityList{Viewer(call.controller.state).View(std::move(capabilities))};
   }
-  if (IsElsewhere(call, receiver)) return DelegateElsewhere(call, token, receiver, request);
-  return Commit(call, Minted(call.controller),
-                [&] { return call.controller.Delegate(token, receiver, request, call.caller); });
-}
-
-Reply PostRemint(Call& call) {
-  const std::string token = call.fields.Required("token");
-  std::string name = call.fields.Required("for");
-  CF_TRY(call.fields.Finish());
-  if (IsElsewhere(call, name)) return RemintForElsewhere(call, token, name);
-  CF_ASSIGN(const AuthenticToken fresh, call.controller.Remint(token, name, call.caller));
-  CF_ASSIGN(const Sandbox* receiver, FindSandbox(call.graph, call.caller, name));
-  return WithFence(call, Viewer(call.controller).View(*fresh.capability, *receiver));
-}
-
-Reply PostVerification(Call& call) {
-  const std::string token = call.fields.Required("token");
-  CF_TRY(call.fields.Finish());
-  CF_ASSIGN(const AuthenticToken presented,
-            AuthenticateToken(call.graph, call.controller.keys(), token, call.caller));
-  CF_TRY(CheckValid(call.graph, presented, BootNow()));
-  Sandbox under_its_epoch = call.graph.HolderOf(*presented.capability);
-  under_its_epoch.epoch = presented.epoch;
-  json::object view = Viewer(call.controller).View(*presented.capability, under_its_epoch);
-  view["valid"] = true;
-  return WithFence(call, std::move(view));
+  SortOldestFirst(capabilities);
+  return AnyReply{.raw = StreamOf(call.controller.state, capabilities)};
 }
 
 }  // namespace
 
-std::span<const Route> CapabilityRoutes() {
-  static constexpr auto kRoutes = std::to_array<Route>({
-      {"GET", "/v1/capabilities", ListCapabilities, Audience::kAgentsToo},
-      {"POST", "/v1/capabilities", PostCapability},
-      {"GET", "/v1/capabilities/{}", GetCapability, Audience::kAgentsToo},
-      {"DELETE", "/v1/capabilities/{}", DeleteCapability, Audience::kAgentsToo, Ends::kItsSubject,
-       RevokeUrgently},
-      {"POST", "/v1/tokens/delegate", PostDelegation, Audience::kAgentsToo},
-      {"POST", "/v1/tokens/remint", PostRemint, Audience::kAgentsToo},
-      {"POST", "/v1/tokens/verify", PostVerification, Audience::kAgentsToo},
-  });
-  return kRoutes;
+Routes CapabilityRoutes() {
+  return {Query(protocol::kListCapabilities, Action::kSee, ListCapabilities),
+          Command(protocol::kMint, Action::kAdminister, Mint),
+          Query(protocol::kGetCapability, Action::kSee, GetCapability),
+          UrgentCommand(protocol::kRevoke, Action::kRevoke, Revoke),
+          Command(protocol::kDelegate, Action::kDelegateTo, Delegate),
+          Query(protocol::kRemint, Action::kRemintFor, Remint),
+          Query(protocol::kVerify, Action::kUseTokenOf, Verify)};
 }
 
 }  // namespace capfence

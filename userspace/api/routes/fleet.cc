@@ -4,25 +4,27 @@
 
 #include "api/views.h"
 #include "base/encoding.h"
-#include "base/text.h"
 #include "fleet/fleet.h"
+#include "protocol/fleet.h"
+#include "protocol/policy.h"
 
 namespace capfence {
 namespace {
 
 namespace json = boost::json;
-using Send = std::function<void(Reply)>;
+using Send = AnyReply::Send;
 
-Result<> CheckInFleet(const Call& call) {
-  if (call.fleet != nullptr) return {};
+Result<fleet::Fleet*> FleetOf(const Call& call) {
+  if (call.backend.fleet != nullptr) return call.backend.fleet;
   return Fail(Code::kNotFound, "this host is in no fleet: capfenced joins one with --etcd");
 }
 
 // By this the fleet's log shows that a request was made, even if the daemon died before it replied.
 std::string RequestOf(const Call& call) {
-  if (!call.receipt) return "";
-  return EncodeBase64Url(BytesOf(Sha256(fmt::format(
-      "{}\n{}\n{}", call.fleet->name(), call.receipt->key, BytesOf(call.receipt->request)))));
+  if (!call.idempotency) return "";
+  return EncodeBase64Url(
+      BytesOf(Sha256(fmt::format("{}\n{}\n{}", call.backend.fleet->name(), call.idempotency->key,
+                                 BytesOf(call.idempotency->digest)))));
 }
 
 fleet::Receiver ReceiverOf(const std::string& name) {
@@ -31,55 +33,46 @@ fleet::Receiver ReceiverOf(const std::string& name) {
 }
 
 json::object WithSpread(json::object reply, const fleet::Spread& spread) {
-  reply["hosts"] = ViewOf(spread.hosts);
-  reply["lapsed"] = ViewOf(spread.lapsed);
+  reply["hosts"] = protocol::ValueOf(spread.hosts);
+  reply["lapsed"] = protocol::ValueOf(spread.lapsed);
   return reply;
 }
 
-json::object ViewOfHost(const fleet::Overview::Host& host) {
-  const std::optional<fleet::Status>& status = host.status;
-  return {{"name", host.name},
-          {"lease", host.lease},
-          {"epoch", status ? json::value(status->epoch) : json::value()},
-          {"position", status ? json::value(status->committed.position) : json::value()},
-          {"problem", OrNull(status ? status->problem : "")}};
+protocol::Fleet ViewOf(const fleet::Overview& overview) {
+  protocol::Fleet view{.host = overview.host,
+                       .lease = overview.lease_left > 0 ? "held" : "lapsed",
+                       .lease_left_ms = overview.lease_left / 1'000'000,
+                       .epoch = overview.epoch,
+                       .position = overview.position,
+                       .delegations = overview.delegations,
+                       .unconfirmed = overview.unconfirmed,
+                       .etcd = overview.etcd,
+                       .problem = OrNull(overview.problem),
+                       .waiting_for = overview.waiting_for};
+  for (const auto& [name, lease, status] : overview.hosts) {
+    view.hosts.push_back(status
+                             ? protocol::Host{name, std::string(lease), status->epoch,
+                                              status->committed.position, OrNull(status->problem)}
+                             : protocol::Host{name, std::string(lease)});
+  }
+  return view;
 }
 
-json::object ViewOfFleet(const fleet::Overview& overview) {
-  json::array hosts;
-  for (const auto& host : overview.hosts) hosts.push_back(ViewOfHost(host));
-  return {{"host", overview.host},
-          {"lease", overview.lease_left > 0 ? "held" : "lapsed"},
-          {"lease_left_ms", overview.lease_left / 1'000'000},
-          {"epoch", overview.epoch},
-          {"position", overview.position},
-          {"delegations", overview.delegations},
-          {"unconfirmed", overview.unconfirmed},
-          {"etcd", overview.etcd},
-          {"problem", OrNull(overview.problem)},
-          {"waiting_for", ViewOf(overview.waiting_for)},
-          {"hosts", std::move(hosts)}};
+Reply<protocol::Fleet> GetFleet(const Call& call, const protocol::Empty&) {
+  CF_ASSIGN(fleet::Fleet * fleet, FleetOf(call));
+  return AnyReply{.later = [fleet](const Send& send) {
+    fleet->Refresh([fleet, send] { send(protocol::ToJson(ViewOf(fleet->Survey()))); });
+  }};
 }
 
-Reply GetFleet(Call& call) {
-  CF_TRY(call.fields.Finish());
-  CF_TRY(CheckInFleet(call));
-  call.later = [fleet = call.fleet](const Send& send) {
-    fleet->Refresh([fleet, send] { send(ViewOfFleet(fleet->Survey())); });
-  };
-  return json::object();
-}
-
-Reply DeleteHost(Call& call) {
-  CF_TRY(call.fields.Finish());
-  CF_TRY(CheckInFleet(call));
-  call.later = [fleet = call.fleet, host = call.subject](const Send& send) {
+Reply<protocol::HostRemoval> RemoveHost(const Call& call, const protocol::ByHostName& request) {
+  CF_ASSIGN(fleet::Fleet * fleet, FleetOf(call));
+  return AnyReply{.later = [fleet, host = request.name](const Send& send) {
     fleet->Remove(host, [host, send](const Result<fleet::Position>& removed) {
       send(removed.map(
-          [&](fleet::Position at) { return json::object{{"host", host}, {"position", at}}; }));
+          [&](fleet::Position at) { return protocol::ToJson(protocol::HostRemoval{host, at}); }));
     });
-  };
-  return json::object();
+  }};
 }
 
 // An agent learns nothing of the fleet's state.
@@ -92,113 +85,113 @@ Error Unconfirmed(const Error& cause, bool made_here, bool for_agent) {
   return {error.code, error.detail + ": " + cause.detail, cause.facts};
 }
 
+// Only the operator can name what is on another host.
+bool ReachesFleet(const Call& call) {
+  return call.backend.fleet != nullptr && May(call.actor, Action::kAdminister);
+}
+
 }  // namespace
 
 bool IsElsewhere(const Call& call, std::string& name) {
-  if (call.caller != nullptr || call.fleet == nullptr || name.find(':') == std::string::npos) {
-    return false;
-  }
+  if (!ReachesFleet(call) || name.find(':') == std::string::npos) return false;
   const fleet::Receiver receiver = ReceiverOf(name);
-  if (receiver.host != call.fleet->name()) return true;
+  if (receiver.host != call.backend.fleet->name()) return true;
   name = receiver.sandbox;
   return false;
 }
 
-bool IsKnownOnlyToFleet(const Call& call, CapabilityId id) {
-  return call.caller == nullptr && call.fleet != nullptr && !call.graph.FindCapability(id) &&
-         call.fleet->IsExport(id);
+bool IsKnownOnlyToFleet(const Call& call, const RestrictionRequest& request) {
+  return request.kind == Restriction::Kind::kRevoke && ReachesFleet(call) &&
+         !call.graph.FindCapability(request.capability) &&
+         call.backend.fleet->IsExport(request.capability);
 }
 
-Reply PublishToFleet(Call& call, PolicyFile file, const Publication& request, bool keep_filters) {
-  call.later = [=, fleet = call.fleet, file = std::move(file),
-                tag = RequestOf(call)](const Send& send) {
-    fleet->Publish(file, request, keep_filters, tag, [send](const Result<fleet::Rolled>& rolled) {
-      send(rolled.map([](const fleet::Rolled& one) {
-        return WithSpread({{"epoch", one.epoch}, {"fence", one.fence}, {"moved", one.moved}},
-                          one.spread);
-      }));
+AnyReply PublishToFleet(const Call& call, PolicyFile file, const Publication& request,
+                        bool keep_filters) {
+  const auto render = [](const fleet::Rolled& rolled) {
+    return WithSpread(
+        protocol::ToJson(protocol::Published{{{rolled.fence}}, rolled.epoch, rolled.moved}),
+        rolled.spread);
+  };
+  return {.later = [=, fleet = call.backend.fleet, file = std::move(file),
+                    tag = RequestOf(call)](const Send& send) {
+    fleet->Publish(
+        file, request, keep_filters, tag,
+        [send, render](const Result<fleet::Rolled>& rolled) { send(rolled.map(render)); });
+  }};
+}
+
+// The other host writes the reply, and may be of a version that has more fields.
+AnyReply DelegateElsewhere(const Call& call, const std::string& token, const std::string& receiver,
+                           const Delegation& request) {
+  const fleet::Receiver to = ReceiverOf(receiver);
+  const auto render = [host = to.host](const std::string& text) -> Result<json::object> {
+    json::error_code ignored;
+    json::value view = json::parse(text, ignored);
+    if (!view.is_object()) return Fail(Code::kSystem, "the answer of host {} is damaged", host);
+    view.get_object()["host"] = host;
+    return std::move(view.get_object());
+  };
+  return {.later = [=, fleet = call.backend.fleet, tag = RequestOf(call)](const Send& send) {
+    fleet->Delegate(token, to, request, tag, [send, render](const Result<std::string>& text) {
+      send(text.and_then(render));
     });
-  };
-  return json::object();
+  }};
 }
 
-Reply DelegateElsewhere(Call& call, const std::string& token, const std::string& receiver,
-                        const Delegation& request) {
-  call.later = [=, fleet = call.fleet, to = ReceiverOf(receiver),
-                tag = RequestOf(call)](const Send& send) {
-    fleet->Delegate(token, to, request, tag,
-                    [send, host = to.host](const Result<std::string>& text) {
-                      if (!text) return send(Failure(text.error()));
-                      json::error_code ignored;
-                      json::value view = json::parse(*text, ignored);
-                      if (!view.is_object())
-                        return send(Fail(Code::kSystem, "the answer of host {} is damaged", host));
-                      view.get_object()["host"] = host;
-                      send(std::move(view.get_object()));
-                    });
+AnyReply RemintForElsewhere(const Call& call, const std::string& token,
+                            const std::string& receiver) {
+  const auto render = [&state = call.controller.state](const fleet::Reminted& fresh) {
+    protocol::CapabilityAtFence view{
+        Viewer(state).View(state.graph.capabilities().at(fresh.capability), fresh.receiver),
+        state.graph.fence()};
+    if (fresh.has_prerequisites && view.state == "prerequisite_missing") view.state = "live";
+    return protocol::ToJson(view);
   };
-  return json::object();
-}
-
-Reply RemintForElsewhere(Call& call, const std::string& token, const std::string& receiver) {
-  const auto render = [&controller = call.controller](const fleet::Reminted& fresh) {
-    const Graph& graph = controller.graph();
-    json::object view =
-        Viewer(controller).View(graph.capabilities().at(fresh.capability), fresh.receiver);
-    if (fresh.has_prerequisites && view["state"] == "prerequisite_missing") view["state"] = "live";
-    view["fence"] = graph.fence();
-    return view;
-  };
-  call.later = [=, fleet = call.fleet](const Send& send) {
+  return {.later = [=, fleet = call.backend.fleet](const Send& send) {
     fleet->Remint(
         token, ReceiverOf(receiver),
         [send, render](const Result<fleet::Reminted>& fresh) { send(fresh.map(render)); });
-  };
-  return json::object();
+  }};
 }
 
-// A repeat of a destroy no longer knows what that revoked, so it waits for all that has ended.
-void AwaitOtherHosts(Call& call, Ends ends, const json::object& reply) {
-  if (call.fleet == nullptr || ends == Ends::kNothing) return;
-  fleet::Ids ids;
-  if (ends == Ends::kItsSubject) {
-    ids = {ParseCapabilityId(call.subject).value_or(0)};
-  } else {
-    ids = call.revoked ? fleet::Ids(call.revoked->begin(), call.revoked->end())
-                       : call.fleet->DeadEnds();
-  }
-  if (!call.fleet->Concerns(ids)) return;
-  json::object counted = reply;
-  const bool for_agent = call.caller != nullptr;
-  const bool made_here = ends == Ends::kSandboxes || call.graph.FindCapability(*ids.begin());
+// A repeat of a destroy waits for all that has ended on this host.
+AnyReply AwaitOtherHosts(const Call& call, const RestrictionRequest& request,
+                         const std::optional<std::vector<CapabilityId>>& ended,
+                         json::object reply) {
+  fleet::Fleet* fleet = call.backend.fleet;
+  if (fleet == nullptr || request.kind == Restriction::Kind::kSuspend) return {std::move(reply)};
+  const bool destroys = request.kind == Restriction::Kind::kDestroy;
+  fleet::Ids ids = {request.capability};
+  if (destroys) ids = ended ? fleet::Ids(ended->begin(), ended->end()) : fleet->DeadEnds();
+  if (!fleet->Concerns(ids)) return {std::move(reply)};
+  const bool for_agent = !ReachesFleet(call);
+  const bool made_here = destroys || call.graph.FindCapability(request.capability);
   if (!for_agent)
-    counted["revoked"] = reply.at("revoked").to_number<uint64_t>() + call.fleet->CountLive(ids);
-  call.later = [=, fleet = call.fleet](const Send& send) {
+    reply["revoked"] = reply.at("revoked").to_number<uint64_t>() + fleet->CountLive(ids);
+  return {.later = [=](const Send& send) {
     fleet->Revoke(ids, [=](const Result<fleet::Spread>& spread) {
       if (!spread) return send(Failure(Unconfirmed(spread.error(), made_here, for_agent)));
-      send(for_agent ? counted : WithSpread(counted, *spread));
+      send(for_agent ? reply : WithSpread(reply, *spread));
     });
-  };
+  }};
 }
 
-std::optional<HttpReply> RetryAfterBinding(Backend& backend, const HttpRequest& request,
-                                           const Error& error) {
-  const std::optional<EpochNumber> epoch = fleet::Fleet::AwaitedBinding(error);
-  if (!epoch) return std::nullopt;
-  return HttpReply{
-      .later = [&backend, request, epoch = *epoch](const std::function<void(HttpReply)>& send) {
-        backend.fleet->Bind(epoch, [&backend, request, send](const Result<>& cleared) {
-          send(cleared ? Dispatch(backend, request) : ProblemOf(cleared.error()));
-        });
-      }};
+bool AwaitsBinding(const Error& error) { return fleet::Fleet::AwaitedBinding(error).has_value(); }
+
+HttpReply RetryAfterBinding(const Backend& backend, const Error& error,
+                            std::function<HttpReply()> retry) {
+  return {.later = [fleet = backend.fleet, epoch = *fleet::Fleet::AwaitedBinding(error),
+                    retry = std::move(retry)](const SendReply& send) {
+    fleet->Bind(epoch, [retry, send](const Result<>& cleared) {
+      send(cleared ? retry() : ProblemOf(cleared.error()));
+    });
+  }};
 }
 
-std::span<const Route> FleetRoutes() {
-  static constexpr auto kRoutes = std::to_array<Route>({
-      {"GET", "/v1/fleet", GetFleet},
-      {"DELETE", "/v1/fleet/hosts/{}", DeleteHost},
-  });
-  return kRoutes;
+Routes FleetRoutes() {
+  return {Query(protocol::kGetFleet, Action::kAdminister, GetFleet),
+          Command(protocol::kRemoveHost, Action::kAdminister, RemoveHost)};
 }
 
 }  // namespace capfence

@@ -54,7 +54,7 @@ std::string Cause(const RecentDenial& denial) {
 
 class Adviser {
  public:
-  Adviser(const Graph& graph, Caller caller, const Sandbox& denied, BootTime now)
+  Adviser(const Graph& graph, const Principal& caller, const Sandbox& denied, BootTime now)
       : graph_(graph), caller_(caller), now_(now) {
     const auto known = graph.sandboxes().find(denied.id);
     live_ = known != graph.sandboxes().end() && !known->second.destroyed();
@@ -162,7 +162,9 @@ class Adviser {
   // Empty unless its parent could give it, and the caller may know what that holds.
   std::string FromParent(const Grant& grant) const {
     const Sandbox* parent = graph_.ParentOf(sandbox_);
-    if (parent == nullptr || !Reaches(graph_, caller_, *parent)) return "";
+    if (parent == nullptr ||
+        !Authorize(caller_, Action::kSee, ActionTarget::Of(graph_, parent->id)))
+      return "";
     for (const Capability* held : graph_.HeldBy(parent->id)) {
       if (held->cls != grant.cls || held->revoked() || held->expired(now_) || !held->delegable ||
           !Contains(held->scopes, grant.scope)) {
@@ -204,7 +206,7 @@ class Adviser {
   }
 
   const Graph& graph_;
-  Caller caller_;
+  const Principal& caller_;
   BootTime now_;
   bool live_ = false;
   Sandbox sandbox_;
@@ -212,8 +214,8 @@ class Adviser {
 
 }  // namespace
 
-Advice Advise(const Graph& graph, Caller caller, const Sandbox& denied, const RecentDenial& denial,
-              BootTime now) {
+Advice Advise(const Graph& graph, const Principal& caller, const Sandbox& denied,
+              const RecentDenial& denial, BootTime now) {
   Advice advice = Adviser(graph, caller, denied, now).Mend(denial);
   advice.explanation =
       fmt::format("{}, but {}. {}", Attempt(denial), Cause(denial), advice.explanation);

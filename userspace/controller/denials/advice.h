@@ -17,7 +17,7 @@ struct Advice {
 };
 
 // `denied` may have ended since. The advice tells `caller` nothing that it could not list.
-Advice Advise(const Graph& graph, Caller caller, const Sandbox& denied, const RecentDenial& denial,
-              BootTime now);
+Advice Advise(const Graph& graph, const Principal& caller, const Sandbox& denied,
+              const RecentDenial& denial, BootTime now);
 
 }  // namespace capfence

@@ -1,4 +1,5 @@
-// The part of Controller that predicts a verdict, with the rules that bpf/special.h has for files.
+#include "controller/denials/check.h"
+
 #include <capfence/special.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -10,8 +11,7 @@
 #include "base/deadline.h"
 #include "base/paths.h"
 #include "base/text.h"
-#include "controller/controller.h"
-#include "kernel/tasks.h"
+#include "graph/grants.h"
 #include "policy/destination.h"
 
 namespace capfence {
@@ -116,28 +116,30 @@ Result<std::optional<Prediction>> CheckLinks(const Graph& graph, const Sandbox& 
 
 }  // namespace
 
-Result<Prediction> Controller::Check(const Sandbox& sandbox, Class cls,
-                                     const std::optional<std::string>& text) const {
+Result<Prediction> PredictVerdict(const State& state, const Kernel& kernel, const Sandbox& sandbox,
+                                  Class cls, const std::optional<std::string>& text) {
   CF_ASSIGN(const Scope object, ParseObject(cls, text));
   Treatment treatment = Treatment::kByPlace;
   if (const auto* place = std::get_if<PathScope>(&object)) {
     if (place->prefix) return Fail(Code::kBadScope, "{} is not one file", Quote(*text));
     if (cls != Class::kUnixConnect) {
-      CF_ASSIGN(const std::optional<Prediction> hidden, CheckLinks(graph_, sandbox, cls, *text));
+      CF_ASSIGN(const std::optional<Prediction> hidden,
+                CheckLinks(state.graph, sandbox, cls, *text));
       if (hidden) return *hidden;
     }
-    CF_ASSIGN(auto tasks, Tasks());
+    CF_ASSIGN(auto tasks, kernel.ListTasks());
     CF_ASSIGN(treatment,
               WithDeadline("look at " + Quote(place->path),
                            [path = place->path, cls, id = sandbox.id, tasks = std::move(tasks)] {
                              return Treat(path, cls, id, tasks);
                            }));
     const auto holds = [&](const std::string& folder) { return IsWithin(place->path, folder); };
-    if (cls == Class::kUnixConnect ? place->path == admin_socket_
-                                   : std::ranges::any_of(private_folders_, holds)) {
+    if (cls == Class::kUnixConnect ? place->path == state.paths.admin_socket
+                                   : std::ranges::any_of(state.paths.private_folders, holds)) {
       treatment = Treatment::kForbidden;
     }
-    if (cls == Class::kUnixConnect && place->path == agent_socket_) treatment = Treatment::kFree;
+    if (cls == Class::kUnixConnect && place->path == state.paths.agent_socket)
+      treatment = Treatment::kFree;
   }
   if (sandbox.network != 0 && Contains(Loopback(), object)) treatment = Treatment::kFree;
   if (treatment == Treatment::kFree) return Prediction{object, {cls}};
@@ -145,9 +147,9 @@ Result<Prediction> Controller::Check(const Sandbox& sandbox, Class cls,
 
   const bool by_name = treatment == Treatment::kByName;
   const BootTime now = BootNow();
-  Verdict verdict = Judge(graph_, sandbox, cls, object, by_name, now);
+  Verdict verdict = Judge(state.graph, sandbox, cls, object, by_name, now);
   if (cls == Class::kFsExec) {  // A program must be readable too.
-    const Verdict reading = Judge(graph_, sandbox, Class::kFsRead, object, by_name, now);
+    const Verdict reading = Judge(state.graph, sandbox, Class::kFsRead, object, by_name, now);
     if (verdict.allowed() && !reading.allowed()) verdict = reading;
     verdict.grantable = verdict.grantable && (reading.allowed() || reading.grantable);
   }

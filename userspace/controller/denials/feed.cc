@@ -35,14 +35,13 @@ void ChangeLost(cf_sandbox& sandbox, cf_config& config, int64_t change) {
 
 }  // namespace
 
-DenialFeed::DenialFeed(DenialRing ring, const Graph& graph, const Mirror& mirror, EventSink& sink,
-                       const Reporter& reporter)
+DenialFeed::DenialFeed(DenialRing ring, const State& state, EventSink& sink, Reporter& reporter)
     : ring_(std::move(ring)),
-      graph_(graph),
-      mirror_(mirror),
+      graph_(state.graph),
+      mirror_(state.mirror),
       sink_(sink),
       reporter_(reporter),
-      folds_(mirror.maps().repeats) {
+      folds_(mirror_.maps().repeats) {
   const uint64_t since =
       sink_.last_seq() - std::min<uint64_t>(sink_.last_seq(), cursor().seq_before);
   Release(std::min<uint64_t>(since, cursor().count));
@@ -203,9 +202,17 @@ void DenialFeed::ReportCounts(bool forced) {
   if (all) lost_seen_ = lost;
 }
 
-void DenialFeed::ReleaseFolds() {
+void DenialFeed::BringLogUpToDate(bool forced) {
+  reporter_.ReportLaunches();
+  CatchUp();
+  ReportCounts(forced);
+}
+
+void DenialFeed::ReportEverything() {
+  BringLogUpToDate(true);
   folds_.ReleaseAll(std::bind_front(&DenialFeed::AddFolded, this),
                     std::bind_front(&DenialFeed::Lose, this));
+  ReportCounts(true);
 }
 
 bool DenialFeed::ReportGap(SandboxId sandbox) {

@@ -10,17 +10,14 @@
 #include "controller/denials/recent.h"
 #include "controller/reporter.h"
 #include "graph/events.h"
-#include "graph/graph.h"
 #include "kernel/denials.h"
-#include "kernel/mirror.h"
 
 namespace capfence {
 
 class DenialFeed {
  public:
   // Takes up where an earlier daemon stopped.
-  DenialFeed(DenialRing ring, const Graph& graph, const Mirror& mirror, EventSink& sink,
-             const Reporter& reporter);
+  DenialFeed(DenialRing ring, const State& state, EventSink& sink, Reporter& reporter);
 
   const DenialRing& ring() const { return ring_; }
   RecentDenials& recent();
@@ -39,8 +36,10 @@ class DenialFeed {
   // Writes the counts of denials that were folded, and a `gap` event for each sandbox that has lost
   // some. Unless it is `forced`, only for those that have not had one lately.
   void ReportCounts(bool forced);
-  // For a start or a stop: accounts for all that was folded, and has the hooks start afresh.
-  void ReleaseFolds();
+  // For whoever is about to read the log: reports launches, moves all of the ring, and does that.
+  void BringLogUpToDate(bool forced);
+  // For a start or a stop: also accounts for all that was folded, and has the hooks start afresh.
+  void ReportEverything();
   bool ReportGap(SandboxId sandbox);  // Whether the log now accounts for all its losses.
 
  private:
@@ -61,7 +60,7 @@ class DenialFeed {
   const Graph& graph_;
   const Mirror& mirror_;
   EventSink& sink_;
-  const Reporter& reporter_;
+  Reporter& reporter_;
   RecentDenials recent_;
   Folds folds_;
   std::map<SandboxId, Backoff> gaps_;

@@ -17,8 +17,8 @@ size_t ObjectBytes(const std::vector<RecentDenial>& denials) {
 
 }  // namespace
 
-bool RecentDenials::History::IsVisibleTo(Caller caller) const {
-  return caller == nullptr || std::ranges::count(lineage, caller->id) > 0;
+bool RecentDenials::History::IsVisibleTo(const Principal& caller) const {
+  return May(caller, Action::kAdminister) || std::ranges::count(lineage, caller.sandbox()) > 0;
 }
 
 void RecentDenials::Add(const Graph& graph, const Sandbox& sandbox, RecentDenial denial) {
@@ -50,7 +50,7 @@ void RecentDenials::NoteEnded(SandboxId id) {
   ended_.pop_front();
 }
 
-std::vector<RecentDenials::Entry> RecentDenials::Latest(Caller caller,
+std::vector<RecentDenials::Entry> RecentDenials::Latest(const Principal& caller,
                                                         std::optional<SandboxId> only) const {
   std::vector<Entry> entries;
   const auto end = only ? histories_.upper_bound(*only) : histories_.end();
@@ -67,7 +67,8 @@ std::vector<RecentDenials::Entry> RecentDenials::Latest(Caller caller,
   return entries;
 }
 
-std::optional<SandboxId> RecentDenials::FindEnded(Caller caller, std::string_view full_name) const {
+std::optional<SandboxId> RecentDenials::FindEnded(const Principal& caller,
+                                                  std::string_view full_name) const {
   for (const auto& [id, history] : std::views::reverse(histories_)) {
     if (history.sandbox.name == full_name && history.IsVisibleTo(caller)) return id;
   }

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/family.h"
+#include "graph/authorize.h"
 
 namespace capfence {
 
@@ -42,8 +42,8 @@ class RecentDenials {
   void NoteEnded(SandboxId id);
 
   // Newest first, among the sandboxes that the caller reaches.
-  std::vector<Entry> Latest(Caller caller, std::optional<SandboxId> only) const;
-  std::optional<SandboxId> FindEnded(Caller caller, std::string_view full_name) const;
+  std::vector<Entry> Latest(const Principal& caller, std::optional<SandboxId> only) const;
+  std::optional<SandboxId> FindEnded(const Principal& caller, std::string_view full_name) const;
 
  private:
   struct History {
@@ -51,7 +51,7 @@ class RecentDenials {
     std::vector<SandboxId> lineage;
     std::vector<RecentDenial> denials;  // Oldest first.
 
-    bool IsVisibleTo(Caller caller) const;
+    bool IsVisibleTo(const Principal& caller) const;
   };
 
   std::map<SandboxId, History> histories_;

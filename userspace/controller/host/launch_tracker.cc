@@ -17,7 +17,7 @@ bool HasExited(uint32_t pid) {
 
 }  // namespace
 
-bool Launches::Expect(const Launched& launch) {
+bool LaunchTracker::Expect(const PendingLaunch& launch) {
   if (bpf_map_update_elem(programs_.MapFd("cf_launches"), &launch.pid, &launch.ticket, BPF_ANY) !=
       0)
     return false;
@@ -26,24 +26,25 @@ bool Launches::Expect(const Launched& launch) {
   return true;
 }
 
-std::vector<Launches::Launched> Launches::TakeExecuted() {
+std::vector<PendingLaunch> LaunchTracker::TakeExecuted() {
   const uint64_t count = Observe(host_.launched);
   if (std::exchange(seen_, count) == count) return {};
   const int map = programs_.MapFd("cf_launches");
-  std::vector<Launched> executed;
+  std::vector<PendingLaunch> executed;
   for (const uint32_t pid : KeysOf<uint32_t>(map)) {
-    Launched launch{pid};
+    PendingLaunch launch{pid};
     if (bpf_map_lookup_elem(map, &pid, &launch.ticket) != 0 || launch.ticket.executed_at == 0)
       continue;
     bpf_map_delete_elem(map, &pid);
     if (auto program = enforce_at_.extract(pid)) launch.enforce_at = std::move(program.mapped());
     executed.push_back(std::move(launch));
   }
-  std::ranges::sort(executed, {}, [](const Launched& launch) { return launch.ticket.executed_at; });
+  std::ranges::sort(executed, {},
+                    [](const PendingLaunch& launch) { return launch.ticket.executed_at; });
   return executed;
 }
 
-void Launches::Tidy(const std::function<bool(SandboxId)>& is_known) {
+void LaunchTracker::DropEnded(const Graph& graph) {
   const int launches = programs_.MapFd("cf_launches");
   for (const uint32_t pid : KeysOf<uint32_t>(launches)) {
     cf_ticket ticket{};
@@ -55,11 +56,11 @@ void Launches::Tidy(const std::function<bool(SandboxId)>& is_known) {
   }
   const int terminals = programs_.MapFd("cf_terminals");
   for (const SandboxId id : KeysOf<SandboxId>(terminals)) {
-    if (!is_known(id)) bpf_map_delete_elem(terminals, &id);
+    if (graph.KnownSandbox(id) == nullptr) bpf_map_delete_elem(terminals, &id);
   }
 }
 
-std::set<SandboxId> Launches::TakeDetached() {
+std::set<SandboxId> LaunchTracker::TakeDetached() {
   const int map = programs_.MapFd("cf_terminals");
   const auto earlier = std::exchange(detached_, {});
   std::set<SandboxId> sandboxes;

@@ -8,24 +8,20 @@
 #include <string>
 #include <vector>
 
+#include "controller/kernel.h"
+#include "graph/graph.h"
 #include "kernel/maps.h"
 
 namespace capfence {
 
-class Launches {
+class LaunchTracker {
  public:
-  struct Launched {
-    uint32_t pid = 0;
-    cf_ticket ticket{};
-    std::optional<std::string> enforce_at;
-  };
+  LaunchTracker(const Programs& programs, cf_host& host) : programs_(programs), host_(host) {}
 
-  Launches(const Programs& programs, cf_host& host) : programs_(programs), host_(host) {}
-
-  bool Expect(const Launched& launch);  // False if there is no room.
-  std::vector<Launched> TakeExecuted();
+  bool Expect(const PendingLaunch& launch);  // False if there is no room.
+  std::vector<PendingLaunch> TakeExecuted();
   // Forgets those that have gone without running anything, and the sandboxes that have ended.
-  void Tidy(const std::function<bool(SandboxId)>& is_known);
+  void DropEnded(const Graph& graph);
   // The sandboxes that have lost a terminal since the last call.
   std::set<SandboxId> TakeDetached();
 

@@ -8,14 +8,14 @@
 
 namespace capfence {
 
-Result<Lifetimes> Lifetimes::Create() {
-  Lifetimes lifetimes;
-  lifetimes.poller_.Reset(epoll_create1(EPOLL_CLOEXEC));
-  if (!lifetimes.poller_) return FailErrno("create an epoll instance");
-  return lifetimes;
+Result<ProcessWatcher> ProcessWatcher::Create() {
+  ProcessWatcher watcher;
+  watcher.poller_.Reset(epoll_create1(EPOLL_CLOEXEC));
+  if (!watcher.poller_) return FailErrno("create an epoll instance");
+  return watcher;
 }
 
-Result<> Lifetimes::Watch(SandboxId sandbox, const ProcessId& process) {
+Result<> ProcessWatcher::Watch(SandboxId sandbox, const ProcessId& process) {
   CF_ASSIGN(Fd pidfd, WatchProcess(process));
   if (!pidfd) {
     ended_.push_back(sandbox);
@@ -29,12 +29,12 @@ Result<> Lifetimes::Watch(SandboxId sandbox, const ProcessId& process) {
   return {};
 }
 
-void Lifetimes::Unwatch(SandboxId sandbox) {
+void ProcessWatcher::Unwatch(SandboxId sandbox) {
   running_.erase(sandbox);
   std::erase(ended_, sandbox);
 }
 
-std::vector<SandboxId> Lifetimes::Ended() {
+std::vector<SandboxId> ProcessWatcher::Ended() {
   std::array<epoll_event, 64> events;
   while (!running_.empty()) {
     const int count = epoll_wait(poller_.get(), events.data(), events.size(), 0);

@@ -9,9 +9,9 @@
 namespace capfence {
 
 // Watches the processes that sandboxes end with.
-class Lifetimes {
+class ProcessWatcher {
  public:
-  static Result<Lifetimes> Create();
+  static Result<ProcessWatcher> Create();
 
   int fd() const { return poller_.get(); }  // Readable when one has exited.
 

@@ -21,9 +21,9 @@ Result<View> ViewOfProcess(int pid) {
 
 // A table for each namespace that the sandbox has an enforced task in. A child's first task comes
 // from its parent.
-Result<View> ViewOf(const Controller& controller, const Sandbox& sandbox,
+Result<View> ViewOf(const State& state, const Sandbox& sandbox,
                     const std::vector<TaggedTask>& tasks) {
-  if (!HasOwnMounts(controller, sandbox)) return ViewOfProcess(getpid());
+  if (!HasOwnMounts(state, sandbox)) return ViewOfProcess(getpid());
   std::set<ino_t> seen;
   View view;
   for (const TaggedTask& task : tasks) {
@@ -39,9 +39,8 @@ Result<View> ViewOf(const Controller& controller, const Sandbox& sandbox,
     }
   }
   if (!view.empty()) return view;
-  const Sandbox* parent = controller.graph().ParentOf(sandbox);
-  if (parent != nullptr && HasOwnMounts(controller, *parent))
-    return ViewOf(controller, *parent, tasks);
+  const Sandbox* parent = state.graph.ParentOf(sandbox);
+  if (parent != nullptr && HasOwnMounts(state, *parent)) return ViewOf(state, *parent, tasks);
   return Fail(Code::kPathDiffers,
               "sandbox {} had mounts of its own, and has no task to show what a path means there",
               sandbox.name);
@@ -67,35 +66,36 @@ Result<> Compare(const View& one, const View& other, const ScopeSet& scopes,
 
 }  // namespace
 
-bool HasOwnMounts(const Controller& controller, const Sandbox& sandbox) {
-  const Sandbox* parent = controller.graph().ParentOf(sandbox);
-  return Observe(controller.CountersOf(sandbox).own_mounts) != 0 ||
-         (parent != nullptr && HasOwnMounts(controller, *parent));
+bool HasOwnMounts(const State& state, const Sandbox& sandbox) {
+  const Sandbox* parent = state.graph.ParentOf(sandbox);
+  return Observe(state.CountersOf(sandbox).own_mounts) != 0 ||
+         (parent != nullptr && HasOwnMounts(state, *parent));
 }
 
-Result<> CheckSameFiles(const Controller& controller, const Sandbox& giver, const Sandbox& receiver,
-                        const ScopeSet& scopes) {
+Result<> CheckSameFiles(const State& state, const Kernel& kernel, const Sandbox& giver,
+                        const Sandbox& receiver, const ScopeSet& scopes) {
   if (!HasPaths(scopes.allow) || giver.id == receiver.id ||
-      (!HasOwnMounts(controller, giver) && !HasOwnMounts(controller, receiver))) {
+      (!HasOwnMounts(state, giver) && !HasOwnMounts(state, receiver))) {
     return {};
   }
-  CF_ASSIGN(const auto tasks, controller.Tasks());
-  CF_ASSIGN(const View from, ViewOf(controller, giver, tasks));
-  CF_ASSIGN(const View to, ViewOf(controller, receiver, tasks));
+  CF_ASSIGN(const auto tasks, kernel.ListTasks());
+  CF_ASSIGN(const View from, ViewOf(state, giver, tasks));
+  CF_ASSIGN(const View to, ViewOf(state, receiver, tasks));
   return Compare(from, to, scopes, fmt::format("sandboxes {} and {}", giver.name, receiver.name));
 }
 
-Result<> CheckSameFiles(const Controller& controller, const Sandbox& sandbox, int launcher_pid) {
-  const Sandbox* parent = controller.graph().ParentOf(sandbox);
-  if (parent == nullptr || !HasOwnMounts(controller, *parent)) return {};
+Result<> CheckSameFiles(const State& state, const Kernel& kernel, const Sandbox& sandbox,
+                        int launcher_pid) {
+  const Sandbox* parent = state.graph.ParentOf(sandbox);
+  if (parent == nullptr || !HasOwnMounts(state, *parent)) return {};
   ScopeSet given;
-  for (const Capability* held : controller.graph().HeldBy(sandbox.id)) {
+  for (const Capability* held : state.graph.HeldBy(sandbox.id)) {
     if (held->parent == 0 || held->from_base || held->revoked()) continue;
     given.allow.insert(given.allow.end(), held->scopes.allow.begin(), held->scopes.allow.end());
   }
   if (!HasPaths(given.allow)) return {};
-  CF_ASSIGN(const auto tasks, controller.Tasks());
-  CF_ASSIGN(const View from, ViewOf(controller, *parent, tasks));
+  CF_ASSIGN(const auto tasks, kernel.ListTasks());
+  CF_ASSIGN(const View from, ViewOf(state, *parent, tasks));
   CF_ASSIGN(const View to, ViewOfProcess(launcher_pid));
   return Compare(from, to, given, fmt::format("sandbox {} and this launcher", parent->name));
 }

@@ -2,17 +2,19 @@
 // namespaces. Both checks fail with `path_differs`.
 #pragma once
 
-#include "controller/controller.h"
+#include "controller/kernel.h"
+#include "controller/state.h"
 
 namespace capfence {
 
 // Whether it, or a sandbox that its grants came from, has had other mounts than the host's.
-bool HasOwnMounts(const Controller& controller, const Sandbox& sandbox);
+bool HasOwnMounts(const State& state, const Sandbox& sandbox);
 
-Result<> CheckSameFiles(const Controller& controller, const Sandbox& giver, const Sandbox& receiver,
-                        const ScopeSet& scopes);
+Result<> CheckSameFiles(const State& state, const Kernel& kernel, const Sandbox& giver,
+                        const Sandbox& receiver, const ScopeSet& scopes);
 
 // For the operator's launcher, which brings its own mounts to what a parent gave its child.
-Result<> CheckSameFiles(const Controller& controller, const Sandbox& sandbox, int launcher_pid);
+Result<> CheckSameFiles(const State& state, const Kernel& kernel, const Sandbox& sandbox,
+                        int launcher_pid);
 
 }  // namespace capfence

@@ -181,16 +181,17 @@ class Sweeper::Pass {
     progress.done = std::exchange(progress.examined, true);
     if (denied && !*denied) return progress.done && !had_to_wait;
     // One whose threads keep ending before they can be asked is paused unseen.
-    PauseWithTracers(threads, all,
-                     denied ? Notice{.reason = std::string(ReasonOf({.reason = (*denied)->reason})),
-                                     .object = PathOfMapping((*denied)->mapping)}
-                            : Notice{.reason = "limit", .object = "its mappings"});
+    PauseWithTracers(
+        threads, all,
+        denied ? PauseNotice{.reason = std::string(ReasonOf({.reason = (*denied)->reason})),
+                             .object = PathOfMapping((*denied)->mapping)}
+               : PauseNotice{.reason = "limit", .object = "its mappings"});
     return false;
   }
 
   // A tracer could write to the memory of a paused process.
   void PauseWithTracers(const Threads& threads, const std::map<uint32_t, Threads>& all,
-                        const Notice& notice) {
+                        const PauseNotice& notice) {
     for (std::vector<const Threads*> waiting = {&threads}; !waiting.empty();) {
       const Threads& next = *waiting.back();
       waiting.pop_back();
@@ -244,7 +245,7 @@ void Sweeper::Adopt(uint32_t pid, SandboxId sandbox) {
   }
 }
 
-void Sweeper::Pause(uint32_t pid, SandboxId sandbox, Notice notice, Deadline deadline) {
+void Sweeper::Pause(uint32_t pid, SandboxId sandbox, PauseNotice notice, Deadline deadline) {
   notice.paused = true;
   notice.pid = static_cast<int>(pid);
   notice.sandbox = sandbox;
@@ -262,7 +263,7 @@ void Sweeper::Pause(uint32_t pid, SandboxId sandbox, Notice notice, Deadline dea
 }
 
 // The mutex spans the judging and the letting go, so a sweep that comes between pauses it anew.
-void Sweeper::Review() {
+void Sweeper::UnpauseAllowed() {
   const std::lock_guard lock(mutex_);
   if (held_.empty()) return;
   const Inspector inspector(programs_, 0);
@@ -294,7 +295,7 @@ void Sweeper::Review() {
   });
 }
 
-std::vector<Sweeper::Notice> Sweeper::TakeNotices() {
+std::vector<PauseNotice> Sweeper::TakeNotices() {
   const std::lock_guard lock(notices_mutex_);
   return std::exchange(notices_, {});
 }

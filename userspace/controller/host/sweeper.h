@@ -8,6 +8,7 @@
 #include <set>
 #include <vector>
 
+#include "controller/kernel.h"
 #include "graph/graph.h"
 #include "kernel/cgroups.h"
 #include "kernel/inspector.h"
@@ -16,26 +17,17 @@ namespace capfence {
 
 class Sweeper {
  public:
-  // A process was paused or let go.
-  struct Notice {
-    bool paused = false;
-    int pid = 0;
-    SandboxId sandbox = 0;
-    std::string reason;
-    std::string object;
-  };
-
   Sweeper(const Graph& graph, const Programs& programs, const Maps& maps, const Cgroups& cgroups)
       : graph_(graph), programs_(programs), maps_(maps), cgroups_(cgroups) {}
 
   // For these and those beneath them, after the commit `since`, or with 0 after a loss that took no
   // commit. Returns the processes that it found in need of a pause.
-  std::vector<PausedProcess> Sweep(const std::set<SandboxId>& sandboxes, Fence since = 0);
+  std::vector<PausedProcess> Sweep(const std::set<SandboxId>& sandboxes, Fence since);
   // It also finds what an earlier daemon paused.
   void SweepAll();
   // Lets go of those that may write again.
-  void Review();
-  std::vector<Notice> TakeNotices();
+  void UnpauseAllowed();
+  std::vector<PauseNotice> TakeNotices();
 
  private:
   using Deadline = std::chrono::steady_clock::time_point;
@@ -46,7 +38,7 @@ class Sweeper {
   };
 
   std::vector<PausedProcess> Run(Fence since, const std::set<SandboxId>* only);
-  void Pause(uint32_t pid, SandboxId sandbox, Notice notice, Deadline deadline);
+  void Pause(uint32_t pid, SandboxId sandbox, PauseNotice notice, Deadline deadline);
   void Adopt(uint32_t pid, SandboxId sandbox);
 
   const Graph& graph_;
@@ -56,7 +48,7 @@ class Sweeper {
   std::mutex mutex_;
   std::map<uint32_t, Held> held_;
   std::mutex notices_mutex_;
-  std::vector<Notice> notices_;
+  std::vector<PauseNotice> notices_;
 };
 
 }  // namespace capfence

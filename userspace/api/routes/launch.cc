@@ -1,0 +1,68 @@
+#include "protocol/launch.h"
+
+#include "api/route.h"
+#include "api/views.h"
+#include "base/encoding.h"
+#include "base/text.h"
+#include "policy/host_algebra.h"
+
+namespace capfence {
+namespace {
+
+bool NeedsProxy(const Graph& graph, const Sandbox& sandbox) {
+  return RootOf(graph, sandbox).network != 0 ||
+         std::ranges::any_of(graph.HeldBy(sandbox.id), [](const Capability* held) {
+           return held->cls == Class::kNetConnect && !held->revoked() &&
+                  HasHosts(held->scopes.allow);
+         });
+}
+
+bool HasReadOnlyGitConfig(const Graph& graph, const Sandbox& sandbox) {
+  for (const Capability* held : graph.HeldBy(sandbox.id)) {
+    if (held->cls != Class::kFsWrite || held->revoked()) continue;
+    const auto config = std::ranges::find_if(held->scopes.exclude, [](const Scope& scope) {
+      const auto* place = std::get_if<PathScope>(&scope);
+      return place != nullptr && place->path.ends_with(".git/config");
+    });
+    if (config != held->scopes.exclude.end())
+      return !Judge(graph, sandbox, Class::kFsWrite, *config, false, BootNow()).allowed();
+  }
+  return false;
+}
+
+Reply<protocol::LaunchTicket> PrepareLaunch(const Call& call,
+                                            const protocol::LaunchRequest& request) {
+  CF_ASSIGN(const Launch launch, call.controller.launches.Prepare(
+                                     call.actor, request.name, call.peer.pid, request.enforce_at));
+  const Sandbox& sandbox = call.graph.sandboxes().at(launch.ticket.sandbox_id);
+  const uint64_t own_network = RootOf(call.graph, sandbox).network;
+  protocol::LaunchTicket reply{sandbox.id,
+                               launch.ticket.slot,
+                               launch.ticket.epoch,
+                               EncodeBase64Url(launch.filter),
+                               OrNull(Escape(launch.scratch)),
+                               own_network != 0};
+  if (HasReadOnlyGitConfig(call.graph, sandbox)) reply.read_only_git_config = true;
+  if (NeedsProxy(call.graph, sandbox)) {
+    CF_ASSIGN(reply.proxy_port, call.backend.listeners->OpenProxy(sandbox));
+    reply.proxy_network =
+        own_network != 0 ? own_network : call.controller.state.mirror.config().proxy.network;
+  }
+  if (May(call.actor, Action::kAdminister)) {
+    reply.pin_dir = Escape(launch.ticket.pin_dir);
+    if (own_network != 0) reply.network_file = Escape(launch.network);
+  }
+  // An agent's task has a filter already, and needs a second only if that refuses more.
+  const Epochs& epochs = call.graph.epochs();
+  if (call.actor.is_agent() && epochs.all().contains(call.peer.filter_epoch) &&
+      Dropped(epochs.SyscallsOf(call.peer.filter_epoch), epochs.SyscallsOf(reply.epoch)).empty()) {
+    reply.filter.reset();
+  }
+  return reply;
+}
+
+}  // namespace
+
+Routes LaunchRoutes() { return {Query(protocol::kLaunch, Action::kControl, PrepareLaunch)}; }
+
+}  // namespace capfence

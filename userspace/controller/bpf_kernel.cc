@@ -1,0 +1,56 @@
+#include "controller/bpf_kernel.h"
+
+#include <spdlog/spdlog.h>
+
+#include "base/files.h"
+#include "base/paths.h"
+#include "kernel/guard.h"
+#include "kernel/leftovers.h"
+#include "kernel/probe.h"
+
+namespace capfence {
+
+BpfKernel::BpfKernel(Pins pins, Programs programs, State& state, const Cgroups& cgroups)
+    : pins_(std::move(pins)),
+      programs_(std::move(programs)),
+      state_(state),
+      sweeper_(state.graph, programs_, state.mirror.maps(), cgroups),
+      launches_(programs_, *state.mirror.maps().host) {}
+
+Result<> BpfKernel::MarkSockets(const std::string& admin_path, const std::string& agent_path) {
+  cf_config& config = state_.mirror.config();
+  CF_ASSIGN(config.admin_socket, programs_.Identify(admin_path));
+  CF_ASSIGN(config.agent_socket, programs_.Identify(agent_path));
+  CF_ASSIGN(state_.paths.admin_socket, ResolvePath(admin_path));
+  CF_ASSIGN(state_.paths.agent_socket, ResolvePath(agent_path));
+  std::vector<std::string> present = state_.paths.private_folders;
+  std::erase_if(present, [](const std::string& path) { return IdOfFile(path) == FileId(); });
+  return GuardFolders(programs_, config, present, Earlier::kDropped);
+}
+
+// The hooks refuse to have them removed only while a sandbox has tasks.
+Result<> BpfKernel::RestorePins() {
+  if (pins_.AreWhole(programs_)) return {};
+  CF_TRY(state_.remake_folders());
+  CF_TRY(pins_.PinAgain(programs_));
+  CF_ASSIGN(const cf_identify folder, programs_.Describe(pins_.dir()));
+  state_.mirror.maps().host->pin_mount = folder.mount;
+  spdlog::warn("pins were removed from {}; they are made again", pins_.dir());
+  return {};
+}
+
+Result<> BpfKernel::ProveEnforcement() const { return capfence::ProveEnforcement(programs_); }
+
+Result<std::vector<TaggedTask>> BpfKernel::ListTasks() const {
+  return capfence::ListTasks(programs_.LinkFd("cf_list_tasks"));
+}
+
+void BpfKernel::KillTasks(const std::set<SandboxId>& sandboxes) const {
+  const Result<> killed = capfence::KillTasks(programs_.LinkFd("cf_list_tasks"),
+                                              [&](SandboxId id) { return sandboxes.contains(id); });
+  if (!killed) spdlog::error("cannot kill a destroyed sandbox yet: {}", killed.error().detail);
+}
+
+void BpfKernel::RemoveOrphanedIpc() { capfence::RemoveOrphanedIpc(programs_); }
+
+}  // namespace capfence

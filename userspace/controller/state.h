@@ -1,0 +1,52 @@
+// What a host knows, in the three places that a commit keeps equal: the store on disk, the graph in
+// memory and the kernel's maps. Only the main thread changes the first two.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "controller/journal.h"
+#include "graph/token.h"
+#include "kernel/mirror.h"
+#include "store/store.h"
+
+namespace capfence {
+
+// Resolved. No sandbox reaches any but agent_socket, whatever it holds.
+struct DaemonPaths {
+  std::vector<std::string> private_folders;
+  std::string admin_socket;
+  std::string agent_socket;
+};
+
+struct State {
+  State(Store opened, Graph loaded, Keyring keyring, Maps maps, GracePeriod grace)
+      : store(std::move(opened)),
+        graph(std::move(loaded)),
+        keys(std::move(keyring)),
+        mirror(std::move(maps), std::move(grace), graph.mutex()),
+        journal(*mirror.maps().pending) {}
+
+  cf_sandbox& CountersOf(const Sandbox& sandbox) const { return mirror.EntryOf(sandbox.id); }
+  uint64_t CountTasks() const {
+    uint64_t tasks = 0;
+    for (const auto& [id, sandbox] : graph.sandboxes()) tasks += Observe(CountersOf(sandbox).tasks);
+    return tasks;
+  }
+  // Whether it, or a sandbox beneath it, may have a task.
+  bool MayHaveTasks(SandboxId id) const {
+    return Observe(mirror.EntryOf(id).tasks) > 0 || graph.HasKnownChildren(id);
+  }
+
+  Store store;
+  Graph graph;
+  Keyring keys;
+  Mirror mirror;
+  Journal journal;
+  DaemonPaths paths;
+  // Makes the daemon's folders again if they have been removed.
+  std::function<Result<>()> remake_folders = [] { return Result<>(); };
+};
+
+}  // namespace capfence

@@ -1,0 +1,63 @@
+// What a principal may see and do. An agent has the sandboxes beneath its own, and learns nothing
+// of any other: not even whether it exists.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace capfence {
+
+enum class Action : uint8_t {
+  // On a sandbox.
+  kSee,         // Or on a capability.
+  kControl,     // Destroy it, or launch a command in it.
+  kUseTokenOf,  // Delegate, re-mint or verify a token that it holds.
+  kDelegateTo,
+  kRemintFor,
+  // On a capability.
+  kRevoke,
+  // On nothing in particular.
+  kUseApi,
+  kCreateSandbox,
+  kAdminister,  // Whatever has no action of its own.
+  kSelectGroup,
+  kLearn,
+  kSetQuotas,
+  kMakeNetwork,
+  kDeferEnforcement,
+  kFollowLinks,  // Have the daemon, which is root, look at the files that a request names.
+};
+
+struct ActionTarget {
+  // Asks only whether the principal could ever do this. That needs no lock on the graph.
+  static ActionTarget Any() { return {}; }
+  // The sandbox need not exist.
+  static ActionTarget Of(const Graph& graph, SandboxId sandbox) { return {&graph, sandbox}; }
+  static ActionTarget Of(const Graph& graph, const Capability& capability) {
+    return {&graph, capability.holder, &capability};
+  }
+
+  const Graph* graph;
+  SandboxId sandbox;
+  const Capability* capability;
+};
+
+// Every question of permission is answered here. It fails with the error for the caller.
+Result<> Authorize(const Principal& principal, Action action, const ActionTarget& target);
+inline bool May(const Principal& principal, Action action) {
+  return Authorize(principal, action, ActionTarget::Any()).has_value();
+}
+
+// An agent may leave its own name off the front of a child's.
+std::string FullName(const Principal& principal, std::string_view name);
+
+// These find only what the principal may see.
+Result<const Sandbox*> FindSandbox(const Graph& graph, const Principal& principal,
+                                   std::string_view name);
+Result<const Capability*> FindCapability(const Graph& graph, const Principal& principal,
+                                         CapabilityId id);
+std::vector<const Sandbox*> ListSandboxes(const Graph& graph, const Principal& principal);
+
+}  // namespace capfence
