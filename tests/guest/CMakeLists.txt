@@ -10,7 +10,8 @@ add_executable(guest_test
   verdict_test.cc isolation_test.cc programs_test.cc unix_test.cc)
 target_sources(guest_test PRIVATE
   files/churn_test.cc files/differential_test.cc files/memory_test.cc files/moves_test.cc
-  files/open_files_test.cc files/paths_test.cc files/side_doors_test.cc files/tree.cc)
+  files/open_files_test.cc files/paths_test.cc files/rare_calls_test.cc files/side_doors_test.cc
+  files/tree.cc)
 target_sources(guest_test PRIVATE races/commits_test.cc races/hitless_test.cc races/model.cc)
 target_link_libraries(guest_test PRIVATE guest_harness)
 use_test_headers(guest_test)

@@ -1,4 +1,4 @@
-// NFS opens and truncates in one request to its server, before the hook on opening runs.
+// What NFS does differently from a local file system.
 #include <sys/mount.h>
 
 #include "base/files.h"
@@ -48,26 +48,34 @@ class OwnNfs {
 
 using Nfs = TreeTest;
 
-TEST_F(Nfs, ADeniedOpenTruncatesNothing) {
+// NFS opens and truncates in one request to its server, before the hook on opening runs. It also
+// keeps an unlinked file that is still open under a new name, which no rule would hide. One case
+// covers both, because the server is slow to start.
+TEST_F(Nfs, ADeniedOpenTruncatesNothingAndAHiddenFileIsNotUnlinked) {
   const std::array kFlags = {O_RDONLY | O_TRUNC, O_WRONLY | O_TRUNC, O_RDONLY | O_TRUNC | O_CREAT,
                              O_WRONLY | O_TRUNC | O_CREAT};
-  Plant({"served/", "mounted/"});
+  Plant({"served/", "mounted/", "in/.env"});
   Mount("none", At("served"), "tmpfs");
   // Each is new to the client, so that it takes the one request.
-  for (const std::string name : {"0", "1", "2", "3", "granted"})
+  for (const std::string name : {"0", "1", "2", "3", "granted", ".env"})
     WriteFile(At("served/" + name), kData);
   const OwnNfs nfs(At("served"), At("mounted"));
   Puppet agent = StartBare();
-  Grant("fs:read", {"mounted"});
+  Grant("fs:read", {"in", "mounted"}, {"**/.env"});
   for (size_t i = 0; i < kFlags.size(); ++i) {
     const std::string name = fmt::format("mounted/{}", i);
     EXPECT_THAT(agent.Try(file::Touch, At(name), kFlags[i]), ::testing::StartsWith(NoWrite(name)))
         << i;
     EXPECT_EQ(ContentOf(At(fmt::format("served/{}", i))), kData) << i;
   }
-  Grant("fs:write", {"mounted"});
+  Grant("fs:write", {"in", "mounted"});
   EXPECT_EQ(agent.Try(file::Touch, At("mounted/granted"), kFlags.back()), kAllowed);
   EXPECT_EQ(ContentOf(At("served/granted")), "");
+
+  EXPECT_EQ(agent.Try(file::Remove, At("in/.env")), kAllowed);
+  EXPECT_EQ(agent.Try(file::Remove, At("mounted/granted")), kAllowed);
+  EXPECT_EQ(agent.Try(file::Remove, At("mounted/.env")), NoRead("mounted/.env"));
+  EXPECT_EQ(ContentOf(At("served/.env")), kData);
 }
 
 }  // namespace
