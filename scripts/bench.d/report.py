@@ -1,6 +1,7 @@
 #!/usr/bin/python3
-"""Turns the output of a `scripts/bench peers` run into Markdown tables and a chart."""
+"""Turns the figures of a `scripts/bench` run into Markdown tables, and checks their targets."""
 
+import argparse
 import json
 import math
 import sys
@@ -67,9 +68,12 @@ MEMORY = [("The daemon, with 4,000 sandboxes", "daemon_memory", "crowded", 64),
           ("The maps, with 4,000 sandboxes", "map_memory", "crowded", 128),
           ("The maps, idle", "map_memory", "idle", 48)]
 MOST_ADDED_TO_UNTAGGED = 350
+MOST_FLEET_REVOKE_RATIO = 4
+MOST_HOLDUP = 5_000_000
+KNOWN_GAP = "(a known gap)"
 
 
-def read_guest(path: Path) -> Figures:
+def read_figures(path: Path) -> Figures:
     lines = (line.split("\t") for line in path.read_text().splitlines())
     return {(line[1], line[2]): float(line[3]) for line in lines if line[0] == "figure"}
 
@@ -92,7 +96,12 @@ def ratio(row: Row, figures: Figures) -> float:
 
 
 def mark(text: str, value: float, target: float | None) -> str:
+    """A figure that misses its target is bold, and nothing else in a report is."""
     return f"**{text}**" if target is not None and value > target else text
+
+
+def missed_rows(report: str) -> list[str]:
+    return [line for line in report.splitlines() if "**" in line]
 
 
 def ratio_cell(row: Row, figures: Figures) -> str:
@@ -140,12 +149,11 @@ def added_cell(work: str, figures: Figures) -> str:
 
 
 def native_table(figures: Figures) -> str:
-    added = (figures["remint_p99", "capfence"] - figures["remint_p99", "same_epoch"]) / 1000
     return table(
         "Time in user space", ["Work", "µs", "Beside", "µs", "Ratio", "Target"],
         [[row.title, f"{figures[row.work, row.ours] / 1000:,.2f}", row.beside,
           f"{figures[row.work, row.peer] / 1000:,.2f}", ratio_cell(row, figures), target_cell(row)]
-         for row in NATIVE_ROWS]) + f"A re-mint adds {added:.1f} µs at p99.\n\n"
+         for row in NATIVE_ROWS])
 
 
 def verifier_table(kernels: dict[str, Figures]) -> str:
@@ -190,8 +198,8 @@ def chart(bars: list[tuple[Row, float]]) -> str:
     return "\n".join([*parts, "</svg>\n"])
 
 
-def main(folder: Path) -> None:
-    kernels = {path.stem.removeprefix("guest-"): read_guest(path)
+def peers_report(folder: Path) -> str:
+    kernels = {path.stem.removeprefix("guest-"): read_figures(path)
                for path in sorted(folder.glob("guest-*.tsv"), key=lambda path: len(path.name))}
     bars = [(row, ratio(row, [*kernels.values()][-1])) for row in KERNEL_ROWS]
     text = kernel_tables(kernels)
@@ -199,11 +207,64 @@ def main(folder: Path) -> None:
         native = read_native(folder / "native.json")
         bars += [(row, ratio(row, native)) for row in NATIVE_ROWS]
         text += native_table(native)
-    text += verifier_table(kernels)
+    else:
+        text += "Time in user space was **not measured**.\n"
     (folder / "peers.md").write_text(text)
     (folder / "peers.svg").write_text(chart(bars))
-    print(text, end="")
+    (folder / "verifier.md").write_text(verifier_table(kernels))
+    return text
+
+
+def fleet_report(folder: Path) -> str:
+    figures = read_figures(folder / "figures.tsv")
+
+    def milliseconds(work: str, hosts: str) -> str:
+        return f"{figures[work, hosts] / 1e6:.1f}"
+
+    def beside_put(work: str, hosts: str, target: float | None = None) -> str:
+        times = figures[work, hosts] / figures["put_all", hosts]
+        return mark(f"{milliseconds(work, hosts)} ({times:.1f}×)", times, target)
+
+    return table(
+        "Milliseconds, and the ratio to a put that all watch",
+        ["Hosts", "Put, one watch", "Put, all watch", "Revoke, one holder", "Revoke, all hold",
+         "Roll", "Delegate", "Idle etcd, % of a core"],
+        [[hosts, milliseconds("put_one", hosts), milliseconds("put_all", hosts),
+          beside_put("revoke_one", hosts, MOST_FLEET_REVOKE_RATIO),
+          beside_put("revoke_all", hosts, MOST_FLEET_REVOKE_RATIO),
+          beside_put("roll", hosts), beside_put("delegate", hosts),
+          f"{figures['idle_etcd_ppm', hosts] / 1e4:.1f}"]
+         for work, hosts in figures if work == "put_all"])
+
+
+def holdups_report(folder: Path) -> str:
+    figures = read_figures(folder / "figures.tsv")
+    alone = figures["a suspend", "alone"] / 1e6
+    return table(
+        f"Millions of instructions. A suspend alone takes {alone:.1f}",
+        ["Request", "Takes", "Delays a suspend by", "Target"],
+        [[request, f"{figures[request, 'took'] / 1e6:,.1f}",
+          mark(f"{delay / 1e6:.1f}", delay, MOST_HOLDUP), f"≤ {MOST_HOLDUP / 1e6:g}"]
+         for (request, name), delay in figures.items() if name == "delay"])
+
+
+def main() -> None:
+    reports = {"peers": peers_report, "fleet": fleet_report, "holdups": holdups_report}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--check", action="store_true", help="exit with 1 if a target is missed")
+    parser.add_argument("benchmark", choices=reports)
+    parser.add_argument("folder", type=Path, help="where the run left its figures")
+    options = parser.parse_args()
+
+    text = reports[options.benchmark](options.folder)
+    print(text, end="", flush=True)
+    missed = missed_rows(text)
+    if not options.check:
+        # Hold-ups are counted in instructions, so that bound holds on a machine of any speed.
+        missed = [row for row in missed if options.benchmark == "holdups" and KNOWN_GAP not in row]
+    if missed:
+        sys.exit("\n".join(["bench: these miss their targets:", *missed]))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main()

@@ -24,6 +24,7 @@ set_source_files_properties(peers/probes.cc peers/tokens.cc PROPERTIES
 add_dependencies(capfence-bench-native capfenced_hookless)
 add_dependencies(capfence-bench capfenced_hookless)
 
+add_test(NAME bench.report COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/report_test.py)
 add_test(NAME bench.incident CONFIGURATIONS Long
   COMMAND ${PROJECT_SOURCE_DIR}/scripts/bench incident --sandboxes 80 --delegations 300)
 add_test(NAME bench.churn CONFIGURATIONS Long

@@ -1,4 +1,4 @@
-// Each prints its figures, and returns whether capfence met the bar. scripts/bench describes them.
+// The benchmarks. scripts/bench describes them.
 #pragma once
 
 #include <cstddef>
@@ -7,13 +7,13 @@
 
 namespace capfence::test {
 
+// These print their results, and return whether capfence behaved correctly.
 bool ReplayIncident(const Daemon& daemon, size_t sandboxes, size_t delegations);
 bool Churn(const Daemon& daemon, size_t sandboxes);
 
-bool MeasureHoldups(size_t sandboxes);  // In a guest that counts instructions.
-// This one only prints figures, and starts a daemon of its own once it has measured without one.
-void CompareInTheKernel(size_t sandboxes, size_t files);
-
+// These only print figures. scripts/bench.d/report.py compares them with their targets.
+void MeasureHoldups(size_t sandboxes);                    // In a guest that counts instructions.
+void CompareInTheKernel(size_t sandboxes, size_t files);  // Likewise.
 void TimeFleet(size_t most_hosts, size_t rounds);
 
 }  // namespace capfence::test

@@ -9,12 +9,12 @@
 #include "graph/crypto.h"
 #include "tests/bench/benchmarks.h"
 #include "tests/bench/native.h"
+#include "tests/bench/peers/probes.h"
 
 namespace capfence::test {
 namespace {
 
 constexpr size_t kMembers = 3;
-constexpr double kMillisecond = 1e6;
 
 std::string UrlOf(size_t member, int base) {
   return fmt::format("http://127.0.0.1:{}", base + member);
@@ -177,11 +177,6 @@ class Hosts {
 void TimeFleet(size_t most_hosts, size_t rounds) {
   const Cluster cluster;
   Hosts hosts(cluster);
-  std::puts("Medians in ms, with the ratio to a put that every other host watches.\n");
-  std::puts(
-      "| Hosts | Put, one watch | Put, all watch | Revoke, one holder | Revoke, all hold | Roll | "
-      "Delegate | Idle etcd, % of a core |");
-  std::puts("|---:|---:|---:|---:|---:|---:|---:|---:|");
   for (size_t count = 2; count <= most_hosts; count *= 2) {
     hosts.GrowTo(count);
     Bare one("/one", 1);
@@ -201,16 +196,16 @@ void TimeFleet(size_t most_hosts, size_t rounds) {
     const BootTime since = BootNow();
     const BootTime used = cluster.CpuTime();
     usleep(rounds * 100'000);
-    const double idle = 100.0 * static_cast<double>(cluster.CpuTime() - used) /
-                        static_cast<double>(BootNow() - since);
-    const double floor = put_all.Percentile(50);
-    const auto cell = [&](Samples& samples) {
-      return fmt::format("{:.1f} ({:.1f}×)", samples.Percentile(50) / kMillisecond,
-                         samples.Percentile(50) / floor);
-    };
-    fmt::print("| {} | {:.1f} | {:.1f} | {} | {} | {} | {} | {:.1f} |\n", count,
-               put_one.Percentile(50) / kMillisecond, floor / kMillisecond, cell(revoke_one),
-               cell(revoke_all), cell(roll), cell(delegate), idle);
+    const double busy =
+        static_cast<double>(cluster.CpuTime() - used) / static_cast<double>(BootNow() - since);
+    const std::string size = std::to_string(count);
+    PrintFigure("put_one", size, put_one.Percentile(50));
+    PrintFigure("put_all", size, put_all.Percentile(50));
+    PrintFigure("revoke_one", size, revoke_one.Percentile(50));
+    PrintFigure("revoke_all", size, revoke_all.Percentile(50));
+    PrintFigure("roll", size, roll.Percentile(50));
+    PrintFigure("delegate", size, delegate.Percentile(50));
+    PrintFigure("idle_etcd_ppm", size, busy * 1e6);
   }
 }
 

@@ -9,12 +9,12 @@
 #include "base/files.h"
 #include "tests/bench/api.h"
 #include "tests/bench/benchmarks.h"
+#include "tests/bench/peers/probes.h"
 #include "tests/guest/agents/agent.h"
 
 namespace capfence::test {
 namespace {
 
-constexpr BootTime kMostDelay = 5'000'000;
 constexpr size_t kNames = 4000;
 
 Strings Numbered(size_t count, fmt::format_string<size_t&> pattern) {
@@ -65,8 +65,7 @@ class Holdups {
     SetPriority(0, 2);
     idle_ = kNever;
     for (int i = 0; i < 20; ++i) idle_ = std::min(idle_, Restrict());
-    fmt::print("A suspend alone takes {} instructions.\n\n{:<58} {:>12} {:>10}\n", idle_, "REQUEST",
-               "IT TOOK", "DELAY");
+    PrintFigure("a suspend", "alone", static_cast<double>(idle_));
   }
 
   // Returns the reply's body.
@@ -88,25 +87,24 @@ class Holdups {
       probing += api_.took();
     }
     const std::string text = reply.get();
-    fmt::print("{:<58} {:>12} {:>10}\n", fmt::format("{} {}", text.substr(9, 3), title),
-               BootNow() - start - probing, worst - idle_);
-    worst_ = std::max(worst_, worst - idle_);
+    // The number keeps two requests with one title apart.
+    const std::string request_title =
+        fmt::format("{}. {}: HTTP {}", ++requests_, title, text.substr(9, 3));
+    PrintFigure(request_title, "took", static_cast<double>(BootNow() - start - probing));
+    PrintFigure(request_title, "delay", static_cast<double>(worst - idle_));
     const std::string_view json = std::string_view(text).substr(text.find("\r\n\r\n") + 4);
     return json.starts_with('{') && json.size() < 1'000'000 ? Json::Parse(json) : Json();
   }
 
-  // It goes ahead too, in one commit, so it is a known gap and doesn't count towards worst().
+  // The report recognises a known gap by these words in the title.
   void MeasureLargeRestriction(const std::string& action) {
-    const BootTime others = worst_;
     Measure(action + " every sandbox (a known gap)", "POST", "/v1/actions/" + action,
             {{"group", "crowd"}});
-    worst_ = others;
   }
 
   void Publish(size_t version) {
     api_.Post("/v1/epochs", {{"text", WidePolicy(version)}, {"apply", true}}).Ok();
   }
-  BootTime worst() const { return worst_; }
 
  private:
   BootTime Restrict() {
@@ -119,7 +117,7 @@ class Holdups {
   std::optional<Puppet> victim_;
   std::optional<Agent> agent_;
   BootTime idle_ = 0;
-  BootTime worst_ = 0;
+  size_t requests_ = 0;
 };
 
 void MeasureCapabilities(Holdups& bench) {
@@ -183,7 +181,7 @@ void MeasureEpochs(Holdups& bench) {
 
 }  // namespace
 
-bool MeasureHoldups(size_t sandboxes) {
+void MeasureHoldups(size_t sandboxes) {
   Daemon daemon({"--agent-rate=100000"});
   Holdups bench(daemon, sandboxes);
   MeasureCapabilities(bench);
@@ -192,9 +190,6 @@ bool MeasureHoldups(size_t sandboxes) {
   bench.Measure("destroy the one with 4,000 names", "DELETE", "/v1/sandboxes/large");
   bench.MeasureLargeRestriction("destroy");
   SetPriority(0, 0);
-  fmt::print("\nThe longest other delay is {} instructions, and the most allowed is {}.\n",
-             bench.worst(), kMostDelay);
-  return bench.worst() <= kMostDelay;
 }
 
 }  // namespace capfence::test
