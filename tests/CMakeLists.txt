@@ -25,6 +25,7 @@ endfunction()
 add_test(NAME alerts COMMAND ${PROJECT_SOURCE_DIR}/scripts/lib/with-tools promtool test rules
                              ${CMAKE_CURRENT_SOURCE_DIR}/alerts.yml)
 
+add_subdirectory(docs)
 add_subdirectory(unit)
 add_subdirectory(fuzz)
 add_subdirectory(model)

@@ -1,0 +1,1 @@
+add_test(NAME docs.references COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/references_test.py)
