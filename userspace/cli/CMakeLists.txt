@@ -1,28 +1,28 @@
 add_library(capfence_cli STATIC
   amounts.cc
-  arguments.cc
-  audit_commands.cc
-  cap_commands.cc
+  parser.cc
+  commands/audit.cc
+  commands/cap.cc
   cap_views.cc
   diff_view.cc
   environment.cc
-  fleet_commands.cc
+  commands/fleet.cc
   grammar.cc
-  host_commands.cc
-  launch.cc
-  network.cc
+  commands/status.cc
+  ../launch/launch.cc
+  ../launch/network.cc
   output.cc
-  policy_commands.cc
+  commands/policy.cc
   policy_imports.cc
   progress.cc
-  sandbox_commands.cc
+  commands/sandbox.cc
   scopes.cc
   screen.cc
   table.cc
-  user.cc
-  vm_commands.cc
-  why.cc)
-target_sources(capfence_cli PRIVATE learn.cc profile.cc supervisor.cc)
+  ../launch/user.cc
+  commands/guest.cc
+  commands/why.cc)
+target_sources(capfence_cli PRIVATE profile_recorder.cc profile.cc ../launch/supervisor.cc)
 target_link_libraries(capfence_cli PUBLIC capfence_client capfence_policy
                                    PRIVATE capfence_entry capfence_kernel CLI11::CLI11)
 

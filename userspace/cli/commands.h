@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "base/error.h"
-#include "cli/arguments.h"
 #include "cli/output.h"
+#include "cli/parser.h"
 #include "client/client.h"
 #include "client/internals.h"
 #include "policy/class.h"

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "cli/arguments.h"
+#include "cli/parser.h"
 
 namespace capfence::cli {
 

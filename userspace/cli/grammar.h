@@ -6,7 +6,7 @@
 #include <variant>
 #include <vector>
 
-#include "cli/arguments.h"
+#include "cli/parser.h"
 
 namespace capfence::cli {
 

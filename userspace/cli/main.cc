@@ -1,11 +1,11 @@
 // capfence: the command line of capfenced. docs/cli.md is its manual.
 #include <unistd.h>
 
-#include "cli/arguments.h"
 #include "cli/commands.h"
-#include "cli/launch.h"
 #include "cli/output.h"
+#include "cli/parser.h"
 #include "cli/progress.h"
+#include "launch/launch.h"
 
 namespace capfence::cli {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <capfence/v1/client.h>
 
-#include "cli/arguments.h"
+#include "cli/parser.h"
 
 namespace capfence::cli {
 

@@ -7,7 +7,7 @@
 
 #include "base/inside.h"
 #include "base/text.h"
-#include "cli/user.h"
+#include "launch/user.h"
 #include "policy/scope.h"
 
 namespace capfence::cli {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "cli/arguments.h"
+#include "cli/parser.h"
 #include "policy/class.h"
 
 namespace capfence::cli {

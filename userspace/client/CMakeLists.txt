@@ -1,4 +1,4 @@
-add_library(capfence_client STATIC client.cc http.cc object.cc options.cc routes.cc)
+add_library(capfence_client STATIC client.cc http.cc object.cc options.cc v1_client.cc)
 target_link_libraries(capfence_client PUBLIC capfence_base capfence_json)
 
 # The same objects for other programs, with only the public names exported.

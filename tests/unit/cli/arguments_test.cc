@@ -1,10 +1,10 @@
-#include "cli/arguments.h"
+#include "cli/parser.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include "cli/grammar.h"
-#include "cli/user.h"
+#include "launch/user.h"
 #include "tests/unit/cli/inside.h"
 
 namespace capfence::cli {

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "broker/wire.h"
 #include "cli/commands.h"
-#include "cli/user.h"
+#include "launch/user.h"
 
 namespace capfence::cli {
 namespace {

@@ -1,6 +1,6 @@
 // CLI11 finds the command and its options, and prints the help. Values and operands are read here,
 // because CLI11 takes 010 for octal, wraps -1 around, and splits "[::1]" as a list.
-#include "cli/arguments.h"
+#include "cli/parser.h"
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>

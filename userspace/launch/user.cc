@@ -1,4 +1,4 @@
-#include "cli/user.h"
+#include "launch/user.h"
 
 #include <fcntl.h>
 #include <grp.h>

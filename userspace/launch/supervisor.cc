@@ -1,4 +1,4 @@
-#include "cli/supervisor.h"
+#include "launch/supervisor.h"
 
 #include <sys/prctl.h>
 #include <sys/wait.h>

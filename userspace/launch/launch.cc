@@ -1,4 +1,4 @@
-#include "cli/launch.h"
+#include "launch/launch.h"
 
 #include <fcntl.h>
 #include <sys/prctl.h>
@@ -14,12 +14,12 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/environment.h"
-#include "cli/learn.h"
-#include "cli/network.h"
-#include "cli/supervisor.h"
-#include "cli/user.h"
+#include "cli/profile_recorder.h"
 #include "cli/why.h"
 #include "kernel/entry.h"
+#include "launch/network.h"
+#include "launch/supervisor.h"
+#include "launch/user.h"
 
 namespace capfence::cli {
 namespace {

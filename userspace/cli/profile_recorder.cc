@@ -1,4 +1,4 @@
-#include "cli/learn.h"
+#include "cli/profile_recorder.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

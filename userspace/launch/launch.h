@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "cli/arguments.h"
+#include "cli/parser.h"
 #include "client/client.h"
 
 namespace capfence::cli {

@@ -1,4 +1,4 @@
-#include "cli/network.h"
+#include "launch/network.h"
 
 #include <fcntl.h>
 #include <sched.h>

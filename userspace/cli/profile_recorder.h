@@ -4,7 +4,7 @@
 #include <ctime>
 
 #include "base/fd.h"
-#include "cli/arguments.h"
+#include "cli/parser.h"
 #include "client/client.h"
 
 namespace capfence::cli {
