@@ -1,24 +1,24 @@
 add_library(capfence_cli STATIC
-  amounts.cc
+  flags/amounts.cc
   parser.cc
   commands/audit.cc
   commands/cap.cc
-  cap_views.cc
-  diff_view.cc
-  environment.cc
+  output/cap_views.cc
+  output/diff_view.cc
+  flags/env.cc
   commands/fleet.cc
   grammar.cc
   commands/status.cc
   ../launch/launch.cc
   ../launch/network.cc
-  output.cc
+  output/report.cc
   commands/policy.cc
   policy_imports.cc
-  progress.cc
+  output/progress.cc
   commands/sandbox.cc
-  scopes.cc
-  screen.cc
-  table.cc
+  flags/scopes.cc
+  output/screen.cc
+  output/table.cc
   ../launch/user.cc
   commands/guest.cc
   commands/why.cc)

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "cli/output.h"
+#include "cli/output/report.h"
 #include "cli/parser.h"
 #include "client/client.h"
 #include "client/internals.h"

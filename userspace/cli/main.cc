@@ -2,9 +2,9 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
-#include "cli/output.h"
+#include "cli/output/progress.h"
+#include "cli/output/report.h"
 #include "cli/parser.h"
-#include "cli/progress.h"
 #include "launch/launch.h"
 
 namespace capfence::cli {

@@ -3,7 +3,7 @@
 #include <sys/utsname.h>
 
 #include "base/files.h"
-#include "cli/output.h"
+#include "cli/output/report.h"
 #include "policy/imports.h"
 
 namespace capfence::cli {

@@ -7,7 +7,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
-#include "cli/output.h"
+#include "cli/output/report.h"
 #include "cli/profile.h"
 #include "policy/object.h"
 #include "policy/policy.h"

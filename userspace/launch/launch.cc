@@ -13,7 +13,7 @@
 #include "base/inside.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/environment.h"
+#include "cli/flags/env.h"
 #include "cli/profile_recorder.h"
 #include "cli/why.h"
 #include "kernel/entry.h"

@@ -1,4 +1,4 @@
-#include "cli/environment.h"
+#include "cli/flags/env.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

@@ -4,8 +4,8 @@
 
 #include <filesystem>
 
-#include "cli/output.h"
-#include "cli/scopes.h"
+#include "cli/flags/scopes.h"
+#include "cli/output/report.h"
 #include "tests/unit/cli/inside.h"
 
 namespace capfence::cli {

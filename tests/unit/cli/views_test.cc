@@ -8,8 +8,8 @@
 
 #include "base/fd.h"
 #include "base/files.h"
-#include "cli/cap_views.h"
-#include "cli/table.h"
+#include "cli/output/cap_views.h"
+#include "cli/output/table.h"
 #include "client/client.h"
 #include "client/internals.h"
 

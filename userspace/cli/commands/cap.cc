@@ -4,9 +4,9 @@
 
 #include "base/files.h"
 #include "base/text.h"
-#include "cli/cap_views.h"
 #include "cli/commands.h"
-#include "cli/scopes.h"
+#include "cli/flags/scopes.h"
+#include "cli/output/cap_views.h"
 
 namespace capfence::cli {
 namespace {

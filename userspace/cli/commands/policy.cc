@@ -3,7 +3,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/diff_view.h"
+#include "cli/output/diff_view.h"
 #include "cli/policy_imports.h"
 #include "policy/parser.h"
 #include "policy/startable.h"

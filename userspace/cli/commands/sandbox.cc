@@ -1,8 +1,8 @@
 #include "base/text.h"
-#include "cli/amounts.h"
-#include "cli/cap_views.h"
 #include "cli/commands.h"
-#include "cli/scopes.h"
+#include "cli/flags/amounts.h"
+#include "cli/flags/scopes.h"
+#include "cli/output/cap_views.h"
 
 namespace capfence::cli {
 namespace {

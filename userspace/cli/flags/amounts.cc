@@ -1,4 +1,4 @@
-#include "cli/amounts.h"
+#include "cli/flags/amounts.h"
 
 #include <charconv>
 #include <cmath>

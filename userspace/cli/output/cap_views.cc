@@ -1,10 +1,10 @@
-#include "cli/cap_views.h"
+#include "cli/output/cap_views.h"
 
 #include <map>
 #include <set>
 
 #include "base/text.h"
-#include "cli/output.h"
+#include "cli/output/report.h"
 
 namespace capfence::cli {
 namespace {

@@ -1,4 +1,4 @@
-#include "cli/output.h"
+#include "cli/output/report.h"
 
 #include <unistd.h>
 

@@ -1,4 +1,4 @@
-#include "cli/environment.h"
+#include "cli/flags/env.h"
 
 #include <unistd.h>
 
@@ -8,7 +8,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
-#include "cli/scopes.h"
+#include "cli/flags/scopes.h"
 
 namespace capfence::cli {
 namespace {

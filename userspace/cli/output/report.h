@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "cli/table.h"
+#include "cli/output/table.h"
 
 namespace capfence::cli {
 

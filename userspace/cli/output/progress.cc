@@ -1,11 +1,11 @@
-#include "cli/progress.h"
+#include "cli/output/progress.h"
 
 #include <unistd.h>
 
 #include "base/files.h"
 #include "base/text.h"
-#include "cli/output.h"
-#include "cli/screen.h"
+#include "cli/output/report.h"
+#include "cli/output/screen.h"
 
 namespace capfence::cli {
 namespace {

@@ -1,4 +1,4 @@
-#include "cli/scopes.h"
+#include "cli/flags/scopes.h"
 
 #include <pwd.h>
 #include <sys/stat.h>

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/screen.h"
+#include "cli/output/screen.h"
 
 namespace capfence::cli {
 

@@ -1,7 +1,7 @@
-#include "cli/diff_view.h"
+#include "cli/output/diff_view.h"
 
 #include "base/text.h"
-#include "cli/output.h"
+#include "cli/output/report.h"
 #include "client/internals.h"
 
 namespace capfence::cli {
