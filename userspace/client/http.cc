@@ -27,54 +27,56 @@ constexpr milliseconds kFirstPause{10};
 constexpr milliseconds kLongestPause{320};
 
 // A line break in any of these would start a header, or a request, of the caller's choosing.
-Result<> CheckHead(const Question& question) {
+Result<> CheckHead(const HttpRequest& request) {
   const auto visible = [](char c) { return c > ' ' && c < 0x7f; };
-  for (const std::string_view word : {question.method, question.target}) {
+  for (const std::string_view word : {request.method, request.target}) {
     if (word.empty() || !std::ranges::all_of(word, visible)) {
       return Fail(Code::kBadRequest, "a method and a target are visible ASCII, with no spaces");
     }
   }
-  if (!std::ranges::all_of(question.idempotency_key.value_or(""), visible)) {
+  if (!std::ranges::all_of(request.idempotency_key.value_or(""), visible)) {
     return Fail(Code::kBadRequest, "an idempotency key is visible ASCII, with no spaces");
   }
   return {};
 }
 
-std::string Serialize(const Question& question) {
-  std::string headers = question.body.empty() ? "" : "Content-Type: application/json\r\n";
-  if (question.idempotency_key) {
-    headers += fmt::format("Idempotency-Key: {}\r\n", *question.idempotency_key);
+std::string Serialize(const HttpRequest& request) {
+  std::string headers = request.body.empty() ? "" : "Content-Type: application/json\r\n";
+  if (request.idempotency_key) {
+    headers += fmt::format("Idempotency-Key: {}\r\n", *request.idempotency_key);
   }
   return fmt::format(
       "{} {} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n{}Content-Length: {}\r\n\r\n{}",
-      question.method, question.target, headers, question.body.size(), question.body);
+      request.method, request.target, headers, request.body.size(), request.body);
 }
 
-bool IsRateLimited(const Result<Answer>& answer) {
-  return answer ? answer->status == TraitsOf(Code::kRateLimited).http_status
-                : answer.error().code == Code::kRateLimited;
+bool IsRateLimited(const Result<HttpResponse>& response) {
+  return response ? response->status == TraitsOf(Code::kRateLimited).http_status
+                  : response.error().code == Code::kRateLimited;
 }
 
-// One call, over all its attempts. Every wait is cut into ticks, for the observer and the timeout.
-class Conversation {
+// One request, with its retries. It never blocks for longer than kTick at a time, so that it can
+// call the observer and check the timeout.
+class HttpCall {
  public:
-  explicit Conversation(const Settings& settings)
+  explicit HttpCall(const Settings& settings)
       : settings_(&settings), inside_(IsInSandbox()), path_(settings.socket) {
     if (path_.empty()) path_ = settings.run_dir + (inside_ ? "/agent.sock" : "/admin.sock");
   }
-  Conversation(const Conversation&) = delete;
-  Conversation& operator=(const Conversation&) = delete;
-  ~Conversation() {
+  HttpCall(const HttpCall&) = delete;
+  HttpCall& operator=(const HttpCall&) = delete;
+  ~HttpCall() {
     if (ticked_ && settings_->observer) settings_->observer(Waited(), true);
   }
 
-  // What was rate-limited was not performed, so even a change is safe to send again.
-  Result<Answer> Run(std::string_view bytes) {
+  // The daemon does not act on a request that it rate-limits, so even a change is safe to send
+  // again.
+  Result<HttpResponse> Run(std::string_view bytes) {
     for (milliseconds pause = kFirstPause;; pause = std::min(2 * pause, kLongestPause)) {
-      Result<Answer> answer = Attempt(bytes);
-      if (!IsRateLimited(answer) || Waited() + pause > settings_->patience) return answer;
+      Result<HttpResponse> response = Attempt(bytes);
+      if (!IsRateLimited(response) || Waited() + pause > settings_->patience) return response;
       std::this_thread::sleep_for(pause);
-      if (!Tick()) return answer;
+      if (!Tick()) return response;
     }
   }
 
@@ -84,13 +86,13 @@ class Conversation {
   }
 
   Result<> Tick() {
-    if (settings_->timeout && Waited() >= *settings_->timeout) return Unanswered("timed out");
+    if (settings_->timeout && Waited() >= *settings_->timeout) return NoResponse("timed out");
     ticked_ = true;
     if (settings_->observer) settings_->observer(Waited(), false);
     return {};
   }
 
-  Failure Unanswered(std::string_view how) const {
+  Failure NoResponse(std::string_view how) const {
     return Fail(Code::kNoDaemon,
                 "capfenced at {} {} before it answered, so a change may or may not have been made",
                 path_, how);
@@ -113,7 +115,7 @@ class Conversation {
                 inside_ ? "" : ". If it does not start, `capfence doctor` says why");
   }
 
-  Result<Answer> Attempt(std::string_view bytes) {
+  Result<HttpResponse> Attempt(std::string_view bytes) {
     CF_ASSIGN(const Fd connection, Connect());
     CF_TRY(Send(connection.get(), bytes));
     return Receive(connection.get());
@@ -145,7 +147,7 @@ class Conversation {
     return connection;
   }
 
-  // Gives the events that came.
+  // Returns the events that occurred.
   Result<int> Await(int fd, short events) {
     pollfd wanted{.fd = fd, .events = events};
     while (true) {
@@ -180,12 +182,12 @@ class Conversation {
       CF_TRY(Await(fd, POLLIN));
       const ssize_t got = recv(fd, block.data(), block.size(), MSG_DONTWAIT);
       if (got > 0) return std::string(block.data(), static_cast<size_t>(got));
-      if (got == 0 || errno == ECONNRESET) return Unanswered("went away");
+      if (got == 0 || errno == ECONNRESET) return NoResponse("went away");
       if (errno != EAGAIN && errno != EINTR) return Unreachable(errno);
     }
   }
 
-  Result<Answer> Receive(int fd) {
+  Result<HttpResponse> Receive(int fd) {
     http::response_parser<http::string_body> parser;
     parser.eager(true);
     parser.body_limit(uint64_t{4} << 30);
@@ -199,11 +201,11 @@ class Conversation {
         return Fail(Code::kSystem, "the answer from {} is not HTTP: {}", path_, error.message());
       }
     }
-    return Answer{parser.get().result_int(), std::move(parser.get().body())};
+    return HttpResponse{parser.get().result_int(), std::move(parser.get().body())};
   }
 
   const Settings* settings_;
-  bool inside_;  // Asked for each call, since a process can enter a sandbox between two.
+  bool inside_;  // Checked for each call, since a process can enter a sandbox between two.
   std::string path_;
   Clock::time_point start_ = Clock::now();
   bool ticked_ = false;
@@ -211,9 +213,9 @@ class Conversation {
 
 }  // namespace
 
-Result<Answer> Ask(const Settings& settings, const Question& question) {
-  CF_TRY(CheckHead(question));
-  return Conversation(settings).Run(Serialize(question));
+Result<HttpResponse> SendHttp(const Settings& settings, const HttpRequest& request) {
+  CF_TRY(CheckHead(request));
+  return HttpCall(settings).Run(Serialize(request));
 }
 
 }  // namespace capfence

@@ -1,5 +1,5 @@
 // HTTP on the daemon's Unix sockets. It leaves no descriptor, thread or signal disposition behind,
-// since the caller may go on to become a workload.
+// since the caller may go on to execute a sandboxed command.
 #pragma once
 
 #include <optional>
@@ -11,20 +11,21 @@
 
 namespace capfence {
 
-struct Question {
+struct HttpRequest {
   std::string_view method;
   std::string_view target;  // Already percent-encoded.
   std::string_view body;    // JSON, or empty.
   std::optional<std::string> idempotency_key;
 };
 
-struct Answer {
+struct HttpResponse {
   unsigned status = 0;
   std::string body;
 };
 
-// Asks on the socket that is for this caller, and again for as long as the settings allow if it is
-// rate-limited. Fails with `no_daemon` if nothing answers, and `forbidden` if it may not ask.
-Result<Answer> Ask(const Settings& settings, const Question& question);
+// Uses admin.sock, or agent.sock inside a sandbox, unless the settings name a socket. A
+// rate-limited request is sent again for as long as the settings allow. Fails with `no_daemon` if
+// nothing responds, and with `forbidden` if this process may not use the socket.
+Result<HttpResponse> SendHttp(const Settings& settings, const HttpRequest& request);
 
 }  // namespace capfence

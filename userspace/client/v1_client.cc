@@ -23,15 +23,15 @@ std::optional<Object> ParseObject(std::string_view text) {
   return Internals::Wrap(std::move(value.get_object()));
 }
 
-Result<std::string> Perform(const Options& options, const Question& question) {
-  capfence::Result<Answer> answer = Ask(Internals::SettingsOf(options), question);
-  if (!answer) return Result<std::string>(ErrorOf(answer.error()));
-  if (answer->status / 100 == 2) return Result<std::string>(std::move(answer->body));
-  const std::optional<Object> problem = ParseObject(answer->body);
+Result<std::string> Perform(const Options& options, const HttpRequest& request) {
+  capfence::Result<HttpResponse> response = SendHttp(Internals::SettingsOf(options), request);
+  if (!response) return Result<std::string>(ErrorOf(response.error()));
+  if (response->status / 100 == 2) return Result<std::string>(std::move(response->body));
+  const std::optional<Object> problem = ParseObject(response->body);
   if (problem && problem->Has("code")) return Result<std::string>(Error{*problem});
-  const bool limited = answer->status == TraitsOf(Code::kRateLimited).http_status;
+  const bool limited = response->status == TraitsOf(Code::kRateLimited).http_status;
   return Result<std::string>(ErrorOf({limited ? Code::kRateLimited : Code::kSystem,
-                                      fmt::format("HTTP {}, with no code", answer->status)}));
+                                      fmt::format("HTTP {}, with no code", response->status)}));
 }
 
 template <typename T>
