@@ -11,28 +11,30 @@ std::string_view KindOf(std::string_view value_name) {
   return "other";
 }
 
-std::string Arms(const Syntax& syntax, const std::string& path) {
+std::string CaseBranches(const Command& command, const std::string& path) {
   std::string commands;
   std::string operands;
   std::string options;
   std::string inner;
-  for (const Syntax& sub : syntax.subcommands) {
-    commands += " " + sub.name;
-    inner += Arms(sub, path + " " + sub.name);
+  for (const Command& sub : command.subcommands) {
+    commands += fmt::format(" {}", sub.name);
+    inner += CaseBranches(sub, fmt::format("{} {}", path, sub.name));
   }
-  for (const Operand& operand : syntax.operands) {
+  for (const Operand& operand : command.operands) {
     operands += fmt::format(" {}", KindOf(operand.name));
   }
-  for (const Option& option : syntax.options) {
+  for (const Option& option : command.options) {
     const std::string_view kind = option.value_name.empty() ? "flag" : KindOf(option.value_name);
     options += fmt::format(" [{}]={}", option.name, kind);
   }
   return fmt::format("    '{}') commands=({} ) operands=({} ) options=({} ) launches={} ;;\n{}",
-                     path, commands, operands, options, TakesCommandLine(syntax), inner);
+                     path, commands, operands, options, command.command_line != nullptr, inner);
 }
 
 }  // namespace
 
-std::string CompletionTable(const Syntax& grammar) { return Arms(grammar, grammar.name); }
+std::string CompletionTable(const Command& root) {
+  return CaseBranches(root, std::string(root.name));
+}
 
 }  // namespace capfence::cli

@@ -4,17 +4,18 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <span>
 
 #include "base/files.h"
+#include "cli/commands/root.h"
 #include "manual.h"
 
 namespace capfence::cli {
 namespace {
 
 Result<std::string> Generate(std::string_view kind) {
-  Arguments unused;
-  if (kind == "man") return ManCommands(Grammar(unused));
-  if (kind == "bash") return CompletionTable(Grammar(unused));
+  if (kind == "man") return ManCommands(RootCommand());
+  if (kind == "bash") return CompletionTable(RootCommand());
   if (kind == "help") return ReadAll(STDIN_FILENO, "standard input").map(ManOptions);
   return Fail(Code::kBadRequest, "unknown kind {}", kind);
 }

@@ -24,11 +24,7 @@ std::string Roff(std::string_view text) {
 std::string Bold(std::string_view text) { return "\\fB" + Roff(text) + "\\fR"; }
 std::string Italic(std::string_view text) { return "\\fI" + Roff(text) + "\\fR"; }
 
-std::string_view Ellipsis(const Slot& slot) {
-  const bool many = std::holds_alternative<std::vector<std::string>*>(slot) ||
-                    std::holds_alternative<std::vector<uint64_t>*>(slot);
-  return many ? "..." : "";
-}
+std::string_view Ellipsis(const Slot& slot) { return TakesMany(slot) ? "..." : ""; }
 
 std::string Spell(const Option& option) {
   if (option.value_name.empty()) return Bold(option.name);
@@ -36,39 +32,40 @@ std::string Spell(const Option& option) {
                      Ellipsis(option.slot));
 }
 
-std::string Synopsis(const Syntax& syntax, const std::string& path) {
+std::string Synopsis(const Command& command, const std::string& path) {
   std::string line = Bold(path);
-  for (const Operand& operand : syntax.operands) {
+  for (const Operand& operand : command.operands) {
     const std::string name = fmt::format("{}{}", Italic(operand.name), Ellipsis(operand.slot));
     line += operand.required ? " " + name : " [" + name + "]";
   }
-  for (const Option& option : syntax.options) {
+  for (const Option& option : command.options) {
     if (option.required) line += " " + Spell(option);
   }
-  if (!syntax.options.empty()) line += fmt::format(" [{}]...", Italic("OPTION"));
-  if (TakesCommandLine(syntax)) line += fmt::format(" {} {}...", Bold("--"), Italic("CMD"));
+  if (!command.options.empty()) line += fmt::format(" [{}]...", Italic("OPTION"));
+  if (command.command_line != nullptr) line += fmt::format(" {} {}...", Bold("--"), Italic("CMD"));
   return line;
 }
 
-std::string Describe(const Syntax& syntax, const std::string& path) {
+std::string Describe(const Command& command, const std::string& path) {
   std::string text;
-  if (syntax.command) {
-    text = fmt::format(".SS \"{}\"\n{}\n.PP\n{}.\n", Roff(path), Synopsis(syntax, path),
-                       Roff(syntax.summary));
-    for (const Option& option : syntax.options) {
+  if (command.run) {
+    text = fmt::format(".SS \"{}\"\n{}\n.PP\n{}.\n", Roff(path), Synopsis(command, path),
+                       Roff(command.summary));
+    for (const Option& option : command.options) {
       text += fmt::format(".TP\n{}\n{}\n", Spell(option), Roff(option.help));
     }
-    if (!syntax.example.empty()) {
-      text += fmt::format(".PP\nExample: {}\n", Bold(path + " " + syntax.example));
+    if (!command.example.empty()) {
+      text += fmt::format(".PP\nExample: {}\n", Bold(fmt::format("{} {}", path, command.example)));
     }
   }
-  for (const Syntax& sub : syntax.subcommands) text += Describe(sub, path + " " + sub.name);
+  for (const Command& sub : command.subcommands)
+    text += Describe(sub, fmt::format("{} {}", path, sub.name));
   return text;
 }
 
 }  // namespace
 
-std::string ManCommands(const Syntax& grammar) { return Describe(grammar, grammar.name); }
+std::string ManCommands(const Command& root) { return Describe(root, std::string(root.name)); }
 
 std::string ManOptions(std::string_view help) {
   const size_t start = help.find("  -");

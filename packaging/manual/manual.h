@@ -4,22 +4,17 @@
 #include <string>
 #include <string_view>
 
-#include "cli/grammar.h"
+#include "cli/command.h"
 
 namespace capfence::cli {
 
-inline bool TakesCommandLine(const Syntax& syntax) {
-  return syntax.command == Command::kRun || syntax.command == Command::kExec ||
-         syntax.command == Command::kLearn;
-}
-
 // In roff: a subsection for each command.
-std::string ManCommands(const Syntax& grammar);
+std::string ManCommands(const Command& root);
 
 // In roff: the options in a program's --help, as they are laid out there.
 std::string ManOptions(std::string_view help);
 
-// In bash: the arms of the `case` in capfence.bash.in.
-std::string CompletionTable(const Syntax& grammar);
+// In bash: the branches of the `case` in capfence.bash.in.
+std::string CompletionTable(const Command& root);
 
 }  // namespace capfence::cli

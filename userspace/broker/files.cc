@@ -1,5 +1,6 @@
 #include "broker/files.h"
 
+#include <capfence/v1/client.h>
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <linux/openat2.h>
@@ -12,7 +13,6 @@
 #include "base/text.h"
 #include "broker/heads.h"
 #include "broker/wire.h"
-#include "client/client.h"
 
 namespace capfence::broker {
 namespace {

@@ -17,21 +17,21 @@ std::string FolderOf(const std::string& path) {
   return path.substr(0, std::max<size_t>(path.rfind('/'), 1));
 }
 
-// Too much lives in these to grant one for the sake of a shorter profile.
-bool IsWide(const std::string& folder) {
+// These folders hold too much to be granted whole just to shorten a profile.
+bool IsTooBroad(const std::string& folder) {
   const std::string above = FolderOf(folder);
   return above == "/" || above == "/home" || above == "/var" || above == "/run/user";
 }
 
-// What the command made may have another name next time.
-std::string LastingPlace(std::string path, const Surroundings& surroundings) {
-  if (path == "/" || surroundings.age_of(path) == Age::kOlder) return path;
-  while (FolderOf(path) != "/" && surroundings.age_of(FolderOf(path)) != Age::kOlder) {
+// A file that the command made may have another name next time, so this gives the folder instead.
+std::string StablePath(std::string path, const HostFacts& host) {
+  if (path == "/" || host.age_of(path) == Age::kOlder) return path;
+  while (FolderOf(path) != "/" && host.age_of(FolderOf(path)) != Age::kOlder) {
     path = FolderOf(path);
   }
   std::string folder = FolderOf(path);
   const bool temporary = folder == "/tmp" || folder == "/var/tmp";
-  const bool stays = IsWide(folder) && !temporary && surroundings.age_of(path) == Age::kNew;
+  const bool stays = IsTooBroad(folder) && !temporary && host.age_of(path) == Age::kNew;
   return stays || folder == "/" ? path : folder;
 }
 
@@ -53,16 +53,16 @@ Paths Merge(Paths paths) {
   std::map<std::string, size_t, std::greater<>> grants_beneath;
   for (const std::string& path : paths) ++grants_beneath[FolderOf(path)];
   for (const auto& [folder, count] : grants_beneath) {
-    if (IsWide(folder)) continue;
+    if (IsTooBroad(folder)) continue;
     if (count > kMostSiblings) paths.insert(folder);
     grants_beneath[FolderOf(folder)] += count > kMostSiblings ? 1 : count;
   }
   return Outermost(paths);
 }
 
-// The kernel will choose another port for a server of the command's own.
-NetScope AnyChosenPort(NetScope endpoint, const Uses& uses, const Surroundings& surroundings) {
-  const auto [first, last] = surroundings.ephemeral_ports;
+// If the command served on a port that the kernel chose, the next run will get another.
+NetScope WidenEphemeralPort(NetScope endpoint, const Uses& uses, const HostFacts& host) {
+  const auto [first, last] = host.ephemeral_ports;
   const bool served = std::ranges::any_of(uses, [&](const auto& use) {
     return use.first == Class::kNetBind &&
            std::get<NetScope>(use.second).first_port == endpoint.first_port;
@@ -76,14 +76,14 @@ NetScope AnyChosenPort(NetScope endpoint, const Uses& uses, const Surroundings& 
 
 }  // namespace
 
-std::vector<Grant> Generalise(const Uses& uses, const Surroundings& surroundings) {
+std::vector<Grant> Generalise(const Uses& uses, const HostFacts& host) {
   Uses kept;
   std::map<Class, Paths> places;
   for (const auto& [cls, scope] : uses) {
     if (const auto* place = std::get_if<PathScope>(&scope)) {
-      places[cls].insert(LastingPlace(place->path, surroundings));
+      places[cls].insert(StablePath(place->path, host));
     } else if (const auto* endpoint = std::get_if<NetScope>(&scope)) {
-      kept.emplace(cls, AnyChosenPort(*endpoint, uses, surroundings));
+      kept.emplace(cls, WidenEphemeralPort(*endpoint, uses, host));
     } else {
       kept.emplace(cls, scope);
     }

@@ -13,18 +13,19 @@
 
 namespace capfence::cli {
 
-enum class Age : uint8_t { kOlder, kNew, kGone };  // Than the command, now that it has ended.
+// Whether a file is older than the command, was made while it ran, or no longer exists.
+enum class Age : uint8_t { kOlder, kNew, kGone };
 
-struct Surroundings {
+struct HostFacts {
   std::function<Age(const std::string& path)> age_of;
   std::pair<uint16_t, uint16_t> ephemeral_ports;
 };
 
 using Uses = std::set<std::pair<Class, Scope>>;
 
-std::vector<Grant> Generalise(const Uses& uses, const Surroundings& surroundings);
+std::vector<Grant> Generalise(const Uses& uses, const HostFacts& host);
 
-// A table for a policy file.
+// A [profiles.NAME] table for a policy file.
 std::string ProfileText(std::string_view name, const std::vector<Grant>& grants);
 
 }  // namespace capfence::cli

@@ -9,40 +9,42 @@
 #include "base/text.h"
 #include "cli/output/report.h"
 #include "cli/profile.h"
+#include "client/call.h"
 #include "policy/object.h"
 #include "policy/policy.h"
+#include "protocol/audit.h"
+#include "protocol/sandboxes.h"
+#include "protocol/status.h"
 
 namespace capfence::cli {
 namespace {
 
 namespace json = boost::json;
 
-struct Seen {
+struct RecordedUses {
   Uses uses;
   uint64_t missed = 0;
 };
 
-Result<Seen> ReadUses(const Client& client, const std::string& sandbox, uint64_t after) {
-  Seen seen;
+Result<RecordedUses> ReadUses(const v1::Client& client, const std::string& sandbox,
+                              uint64_t after) {
+  RecordedUses seen;
   for (bool more = true; more;) {
-    CF_ASSIGN(
-        const json::object page,
-        client.Get(
-            Target("/v1/audit").Query("after", std::to_string(after)).Query("sandbox", sandbox)));
-    for (const json::object* record : ObjectsAt(page, "records")) {
-      const std::string_view event = StringAt(*record, "event");
+    CF_ASSIGN(const auto page, Call(client, protocol::kReadAudit, {after, sandbox}));
+    for (const v1::Object& record : v1::Internals::Wrap(page.json).Children("records")) {
+      const std::string event = record.Text("event");
       if (event != "waived" && event != "retention_gap") continue;
-      const auto grant = GrantFor(StringAt(*record, "class"), StringAt(*record, "object"));
+      const auto grant = GrantFor(record.Text("class"), record.Text("object"));
       if (grant) seen.uses.emplace(grant->cls, grant->scope);
       seen.missed += grant ? 0 : 1;
     }
-    after = NumberAt(page, "next");
-    more = FlagAt(page, "more");
+    after = page.next;
+    more = page.more;
   }
   return seen;
 }
 
-// Where a file system keeps no birth times, the last change has to do.
+// Where a file system keeps no birth times, the time of the last change stands in.
 Age AgeOf(const std::string& path, const timespec& start) {
   struct statx file{};
   if (statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, STATX_BTIME | STATX_CTIME | STATX_TYPE,
@@ -67,15 +69,16 @@ Result<std::pair<uint16_t, uint16_t>> EphemeralPorts() {
 
 }  // namespace
 
-Result<ProfileRecorder> ProfileRecorder::Prepare(const Client& client, const Arguments& arguments) {
-  CF_TRY(CheckName("profile", arguments.profile));
-  CF_ASSIGN(const json::object status, client.Get(Target("/v1/status")));
-  if (!status.contains("audit_seq"))
-    return Fail(Code::kForbidden, "only the operator can learn a profile");
+Result<ProfileRecorder> ProfileRecorder::Prepare(const v1::Client& client,
+                                                 const std::string& profile,
+                                                 const std::string& path) {
+  CF_TRY(CheckName("profile", profile));
+  CF_ASSIGN(const auto status, Call(client, protocol::kGetStatus));
+  if (!status.audit_seq) return Fail(Code::kForbidden, "only the operator can learn a profile");
   ProfileRecorder recorder;
-  recorder.profile_ = arguments.profile;
-  recorder.path_ = arguments.file;
-  recorder.first_seq_ = NumberAt(status, "audit_seq");
+  recorder.profile_ = profile;
+  recorder.path_ = path;
+  recorder.first_seq_ = *status.audit_seq;
   if (!recorder.path_.empty()) {
     recorder.file_.Reset(open(recorder.path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0644));
     if (!recorder.file_) return FailErrno("open {}", recorder.path_);
@@ -87,18 +90,18 @@ Result<ProfileRecorder> ProfileRecorder::Prepare(const Client& client, const Arg
   return recorder;
 }
 
-Result<> ProfileRecorder::Write(const Client& client, const std::string& sandbox,
+Result<> ProfileRecorder::Write(const v1::Client& client, const std::string& sandbox,
                                 bool as_json) const {
-  CF_ASSIGN(const json::object view, client.Get(Target("/v1/sandboxes").Segment(sandbox)));
-  CF_ASSIGN(const Seen seen, ReadUses(client, sandbox, first_seq_));
-  CF_ASSIGN(const json::object status, client.Get(Target("/v1/status")));
-  if (FlagAt(status, "audit_stuck")) {
+  CF_ASSIGN(const auto view, Call(client, protocol::kGetSandbox, {sandbox}));
+  CF_ASSIGN(const RecordedUses seen, ReadUses(client, sandbox, first_seq_));
+  CF_ASSIGN(const auto status, Call(client, protocol::kGetStatus));
+  if (status.audit_stuck.value_or(false)) {
     return Fail(Code::kSystem, "the audit log can't be written, so what was used is not known");
   }
   CF_ASSIGN(const auto ports, EphemeralPorts());
   const std::vector<Grant> grants = Generalise(
       seen.uses, {[this](const std::string& path) { return AgeOf(path, start_); }, ports});
-  const uint64_t missed = seen.missed + NumberAt(view, "lost_observations");
+  const uint64_t missed = seen.missed + view.lost_observations;
   if (missed != 0) {
     PrintToStderr(fmt::format("capfence: {} went unrecorded, so the profile may lack something\n",
                               Count(missed, "use", "uses")));

@@ -1,21 +1,25 @@
-// What `learn` does around the launch of its command.
+// For `learn`: reads what a command has used from the audit log, and writes it as a profile.
 #pragma once
 
-#include <ctime>
+#include <capfence/v1/client.h>
 
+#include <ctime>
+#include <string>
+
+#include "base/error.h"
 #include "base/fd.h"
-#include "cli/parser.h"
-#include "client/client.h"
 
 namespace capfence::cli {
 
 class ProfileRecorder {
  public:
-  // Fails now if the profile would have nowhere to go.
-  static Result<ProfileRecorder> Prepare(const Client& client, const Arguments& arguments);
+  // Call it before the launch. It opens `path` at once, so that a bad one fails before the command
+  // runs. An empty `path` stands for standard output.
+  static Result<ProfileRecorder> Prepare(const v1::Client& client, const std::string& profile,
+                                         const std::string& path);
 
-  // Once the command has ended, and while its sandbox still lives.
-  Result<> Write(const Client& client, const std::string& sandbox, bool as_json) const;
+  // Call it after the command has ended, while its sandbox still exists.
+  Result<> Write(const v1::Client& client, const std::string& sandbox, bool as_json) const;
 
  private:
   std::string profile_;

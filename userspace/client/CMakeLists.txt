@@ -1,5 +1,5 @@
-add_library(capfence_client STATIC client.cc http.cc object.cc options.cc v1_client.cc)
-target_link_libraries(capfence_client PUBLIC capfence_base capfence_json)
+add_library(capfence_client STATIC call.cc http.cc object.cc options.cc v1_client.cc)
+target_link_libraries(capfence_client PUBLIC capfence_protocol)
 
 # The same objects for other programs, with only the public names exported.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

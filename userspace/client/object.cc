@@ -1,31 +1,35 @@
+// v1::Object and v1::Request, on top of Boost.JSON.
 #include <boost/json/serialize.hpp>
 
-#include "client/client.h"
 #include "client/internals.h"
 
-namespace capfence {
+namespace capfence::v1 {
 namespace {
 
 namespace json = boost::json;
+
+const json::value& ValueAt(const Object& object, std::string_view key) {
+  static const json::value kNull;
+  const json::value* value = Internals::JsonOf(object).if_contains(key);
+  return value != nullptr ? *value : kNull;
+}
+
+const json::array& ArrayAt(const Object& object, std::string_view key) {
+  static const json::array kEmpty;
+  const json::array* array = ValueAt(object, key).if_array();
+  return array != nullptr ? *array : kEmpty;
+}
 
 struct ValueToJson {
   json::value operator()(bool flag) const { return flag; }
   json::value operator()(uint64_t number) const { return number; }
   json::value operator()(const std::string& text) const { return json::string(text); }
-  json::value operator()(const v1::Strings& texts) const {
+  json::value operator()(const Strings& texts) const {
     return json::array(texts.begin(), texts.end());
   }
 };
 
 }  // namespace
-
-json::object JsonOf(const v1::Request& request) {
-  json::object object;
-  for (const auto& [key, value] : request.fields()) object[key] = std::visit(ValueToJson{}, value);
-  return object;
-}
-
-namespace v1 {
 
 const json::object& Internals::JsonOf(const Object& object) {
   static const json::object kEmpty;
@@ -38,38 +42,51 @@ Object Internals::Wrap(json::object fields) {
   return object;
 }
 
-bool Object::Has(std::string_view key) const {
-  const json::value* value = JsonOf(*this).if_contains(key);
-  return value != nullptr && !value->is_null();
-}
+bool Object::Has(std::string_view key) const { return !ValueAt(*this, key).is_null(); }
 
 std::string Object::Text(std::string_view key) const {
-  return std::string(StringAt(JsonOf(*this), key));
+  const json::string* text = ValueAt(*this, key).if_string();
+  return text != nullptr ? std::string(*text) : std::string();
 }
 
-uint64_t Object::Number(std::string_view key) const { return NumberAt(JsonOf(*this), key); }
+uint64_t Object::Number(std::string_view key) const {
+  json::error_code ignored;
+  return ValueAt(*this, key).to_number<uint64_t>(ignored);
+}
 
-bool Object::Flag(std::string_view key) const { return FlagAt(JsonOf(*this), key); }
+bool Object::Flag(std::string_view key) const {
+  const bool* flag = ValueAt(*this, key).if_bool();
+  return flag != nullptr && *flag;
+}
 
-Strings Object::Texts(std::string_view key) const { return StringsAt(JsonOf(*this), key); }
+Strings Object::Texts(std::string_view key) const {
+  Strings texts;
+  for (const json::value& item : ArrayAt(*this, key)) {
+    if (item.is_string()) texts.emplace_back(item.get_string());
+  }
+  return texts;
+}
 
 Object Object::Child(std::string_view key) const {
   Object child;
-  child.fields_ = {fields_, &ObjectAt(JsonOf(*this), key)};
+  child.fields_ = {fields_, ValueAt(*this, key).if_object()};
   return child;
 }
 
 std::vector<Object> Object::Children(std::string_view key) const {
   std::vector<Object> children;
-  for (const json::object* item : ObjectsAt(JsonOf(*this), key)) {
-    children.emplace_back().fields_ = {fields_, item};
+  for (const json::value& item : ArrayAt(*this, key)) {
+    if (item.is_object()) children.emplace_back().fields_ = {fields_, &item.get_object()};
   }
   return children;
 }
 
-std::string Object::ToJson() const { return json::serialize(JsonOf(*this)); }
+std::string Object::ToJson() const { return json::serialize(Internals::JsonOf(*this)); }
 
-std::string Request::ToJson() const { return json::serialize(JsonOf(*this)); }
+std::string Request::ToJson() const {
+  json::object object;
+  for (const auto& [key, value] : fields_) object[key] = std::visit(ValueToJson{}, value);
+  return json::serialize(object);
+}
 
-}  // namespace v1
-}  // namespace capfence
+}  // namespace capfence::v1

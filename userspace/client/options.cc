@@ -48,3 +48,7 @@ Options& Options::OnWait(Observer observer) {
 }
 
 }  // namespace capfence::v1
+
+std::optional<capfence::VsockAddress> capfence::HostOfGuest() {
+  return ParseVsock(v1::Internals::SettingsOf(v1::Options()).socket);
+}

@@ -6,6 +6,8 @@
 #include <optional>
 #include <string>
 
+#include "base/sockets.h"
+
 namespace capfence {
 
 // What v1::Options hold.
@@ -16,5 +18,8 @@ struct Settings {
   std::optional<std::chrono::milliseconds> timeout;
   v1::Options::Observer observer;
 };
+
+// Where the daemon is, if CAPFENCE_SOCKET says that this process runs in a microVM.
+std::optional<VsockAddress> HostOfGuest();
 
 }  // namespace capfence

@@ -1,9 +1,10 @@
-// The calls of v1::Client.
+// The methods of v1::Client, which are libcapfence's API. A new operation needs none: Send reaches
+// it.
 #include <boost/json/parse.hpp>
 
-#include "client/client.h"
 #include "client/http.h"
 #include "client/internals.h"
+#include "client/target.h"
 
 namespace capfence::v1 {
 namespace {
@@ -23,8 +24,8 @@ std::optional<Object> ParseObject(std::string_view text) {
   return Internals::Wrap(std::move(value.get_object()));
 }
 
-Result<std::string> Perform(const Options& options, const HttpRequest& request) {
-  capfence::Result<HttpResponse> response = SendHttp(Internals::SettingsOf(options), request);
+// The body of a 2xx response, or else the error.
+Result<std::string> BodyOf(capfence::Result<HttpResponse> response) {
   if (!response) return Result<std::string>(ErrorOf(response.error()));
   if (response->status / 100 == 2) return Result<std::string>(std::move(response->body));
   const std::optional<Object> problem = ParseObject(response->body);
@@ -54,14 +55,15 @@ Result<T> Post(const Client& client, std::string_view target, const Request& req
 
 Result<Object> Client::Send(std::string_view method, std::string_view target, std::string_view body,
                             const IdempotencyKey& key) const {
-  const Result<std::string> text = Perform(options_, {method, target, body, key.text});
+  const Result<std::string> text =
+      BodyOf(SendHttp(Internals::SettingsOf(options_), {method, target, body, key.text}));
   if (!text) return Result<Object>(text.error());
   if (std::optional<Object> reply = ParseObject(text.value())) return Result<Object>(*reply);
   return Result<Object>(ErrorOf({Code::kSystem, "the daemon's answer is not a JSON object"}));
 }
 
 Result<std::string> Client::Fetch(std::string_view target) const {
-  return Perform(options_, {"GET", target});
+  return BodyOf(SendHttp(Internals::SettingsOf(options_), {"GET", target}));
 }
 
 Result<Status> Client::GetStatus() const { return Get<Status>(*this, Target("/v1/status")); }

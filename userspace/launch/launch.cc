@@ -1,187 +1,119 @@
+// The order of the steps in Confine and Prepare is part of the sandbox's security.
 #include "launch/launch.h"
 
 #include <fcntl.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include <climits>
-#include <filesystem>
-#include <set>
-#include <sstream>
-
 #include "base/encoding.h"
+#include "base/fd.h"
 #include "base/inside.h"
 #include "base/text.h"
-#include "cli/commands.h"
-#include "cli/flags/env.h"
-#include "cli/profile_recorder.h"
-#include "cli/why.h"
+#include "client/call.h"
 #include "kernel/entry.h"
+#include "launch/descriptors.h"
 #include "launch/network.h"
 #include "launch/supervisor.h"
-#include "launch/user.h"
+#include "protocol/launch.h"
 
-namespace capfence::cli {
+namespace capfence::launch {
 namespace {
 
-namespace json = boost::json;
-
-// All that we open is close-on-exec, and nothing that came through an exec can be.
-bool IsInherited(int fd) { return fcntl(fd, F_GETFD) == 0; }
-
-// In rising order.
-Result<std::vector<int>> DescriptorsToKeep(const std::vector<uint64_t>& requested) {
-  std::set<int> kept;
-  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    if (IsInherited(fd)) kept.insert(fd);
-  }
-  for (const uint64_t fd : requested) {
-    if (fd > INT_MAX || !IsInherited(static_cast<int>(fd))) {
-      return Fail(Code::kBadRequest,
-                  "--keep-fd {}: that descriptor is not open (sudo closes all above 2)", fd);
-    }
-    kept.insert(static_cast<int>(fd));
-  }
-  return std::vector<int>(kept.begin(), kept.end());
-}
-
-Result<> CloseAllBut(const std::vector<int>& kept) {
-  unsigned first = 0;
-  for (const unsigned fd : kept) {
-    if (first < fd && close_range(first, fd - 1, 0) != 0) return FailErrno("close descriptors");
-    first = fd + 1;
-  }
-  if (close_range(first, UINT_MAX, 0) != 0) return FailErrno("close descriptors");
-  return {};
-}
-
-struct Plan {
-  bool inside = false;  // We are tagged already, and only move into a child sandbox.
-  std::vector<int> kept;
-  std::optional<User> user;
+// What Prepare finds out before it changes this process.
+struct Destination {
   std::string sandbox;
-  std::string enforce_at;  // Absolute.
-  bool in_existing = false;
+  std::vector<int> descriptors;
+  bool nested = false;  // We are in a sandbox already, and only move into one beneath it.
 };
 
-// As the shell would find it.
-Result<std::string> FindProgram(const std::string& name) {
-  const char* path = std::getenv("PATH");
-  std::istringstream folders(name.find('/') != std::string::npos || path == nullptr ? "." : path);
-  for (std::string folder; std::getline(folders, folder, ':');) {
-    std::error_code error;
-    const std::filesystem::path file =
-        std::filesystem::canonical(std::filesystem::path(folder) / name, error);
-    if (!error && is_regular_file(file, error) && access(file.c_str(), X_OK) == 0)
-      return file.string();
-  }
-  return Fail(Code::kBadRequest, "--enforce-at: there is no program {}", Quote(name));
-}
-
-struct Admission {
-  std::string filter;  // Empty if the one that we have will do.
+// What is left to set up once this process is in the sandbox.
+struct Setup {
+  std::string filter;  // Empty if the seccomp filter that we have will do.
   std::string scratch;
 };
 
-// Tags this process, and returns what it must now set up. A ticket goes out of date when the
-// sandbox moves to another epoch between the reply and the entry.
-Result<Admission> Enter(const Client& client, const Plan& plan) {
+// Tags this process as one of the sandbox's. It tries again if the ticket is out of date, which
+// happens when the sandbox moves to another epoch between the daemon's reply and the entry.
+Result<Setup> Enter(const v1::Client& client, const Plan& plan, const Destination& to) {
   constexpr int kAttempts = 20;
-  const auto& [inside, kept, user, sandbox, enforce_at, in_existing] = plan;
-  const Fd awaited(enforce_at.empty() ? -1 : open(enforce_at.c_str(), O_PATH | O_CLOEXEC));
-  if (!enforce_at.empty() && !awaited) return FailErrno("open {}", Quote(enforce_at));
-  json::object request;
-  if (awaited) request["enforce_at"] = Escape(enforce_at);
-  const Target target = Target("/v1/sandboxes").Segment(sandbox).Segment("launch");
+  protocol::LaunchRequest request{{to.sandbox}};
+  Fd awaited;
+  if (plan.enforce_at) {
+    awaited.Reset(open(plan.enforce_at->c_str(), O_PATH | O_CLOEXEC));
+    if (!awaited) return FailErrno("open {}", Quote(*plan.enforce_at));
+    request.enforce_at = Escape(*plan.enforce_at);
+  }
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
-    CF_ASSIGN(const json::object reply, client.Post(target, request));
+    CF_ASSIGN(const auto reply, Call(client, protocol::kLaunch, request));
     CF_TRY(SetUpNetwork(reply));
-    if (reply.contains("read_only_git_config")) CF_TRY(StopGitTracking());
-    Admission admission{DecodeBase64Url(StringAt(reply, "filter")).value_or(""),
-                        Unescape(StringAt(reply, "scratch"))};
-    if (admission.filter.empty() && !inside)
+    if (reply.read_only_git_config.value_or(false)) CF_TRY(StopGitTracking());
+    Setup setup{DecodeBase64Url(reply.filter.value_or("")).value_or(""),
+                Unescape(reply.scratch.value_or(""))};
+    if (setup.filter.empty() && !to.nested)
       return Fail(Code::kSystem, "the daemon sent no usable filter");
-    if (user && !admission.scratch.empty()) CF_TRY(GiveScratch(admission.scratch, *user));
-    const Ticket ticket{.pin_dir = Unescape(StringAt(reply, "pin_dir")),
-                        .sandbox_id = NumberAt(reply, "sandbox_id"),
-                        .slot = static_cast<uint32_t>(NumberAt(reply, "slot")),
-                        .epoch = NumberAt(reply, "epoch")};
-    CF_ASSIGN(const bool entered,
-              inside ? EnterDescendant(ticket) : EnterSandbox(ticket, kept, awaited.get()));
-    if (entered) return admission;
+    if (plan.user && !setup.scratch.empty()) CF_TRY(GiveScratch(setup.scratch, *plan.user));
+    const Ticket ticket{.pin_dir = Unescape(reply.pin_dir.value_or("")),
+                        .sandbox_id = reply.sandbox_id,
+                        .slot = static_cast<uint32_t>(reply.slot),
+                        .epoch = reply.epoch};
+    CF_ASSIGN(const bool entered, to.nested ? EnterDescendant(ticket)
+                                            : EnterSandbox(ticket, to.descriptors, awaited.get()));
+    if (entered) return setup;
   }
-  return Fail(Code::kSystem, "sandbox {} changed during each of {} attempts to enter it", sandbox,
-              kAttempts);
+  return Fail(Code::kSystem, "sandbox {} changed during each of {} attempts to enter it",
+              to.sandbox, kAttempts);
 }
 
-Result<std::string> ChooseSandbox(const Client& client, const Arguments& arguments) {
-  if (arguments.command == Command::kExec) return arguments.sandbox;
-  CF_ASSIGN(const Report created, CreateSandbox(client, arguments));
-  return std::string(StringAt(created.object, "name"));
-}
-
-Result<> Confine(const Client& client, const Plan& plan) {
-  // Once tagged, we are within reach of the sandbox's other tasks, and still have no filter. The
-  // exec undoes this.
+Result<> Confine(const v1::Client& client, const Plan& plan, const Destination& to) {
+  // Between the tag and the filter, the sandbox's other tasks could otherwise trace this process.
+  // The exec makes it dumpable again.
   if (prctl(PR_SET_DUMPABLE, 0) != 0) return FailErrno("forbid tracing");
-  CF_ASSIGN(const Admission admission, Enter(client, plan));
-  CF_TRY(CloseAllBut(plan.kept));
-  // A jailer needs them. The hooks see that it gives them up.
-  if (!plan.inside && plan.enforce_at.empty()) CF_TRY(DropPrivileges());
+  CF_ASSIGN(const Setup setup, Enter(client, plan, to));
+  CF_TRY(CloseAllBut(to.descriptors));
+  // A jailer needs its privileges. The hooks check that it gives them up.
+  if (!to.nested && !plan.enforce_at) CF_TRY(DropPrivileges());
   if (plan.user) CF_TRY(BecomeUser(*plan.user));
-  if (!admission.scratch.empty()) CF_TRY(UseScratch(admission.scratch));
+  if (!setup.scratch.empty()) CF_TRY(UseScratch(setup.scratch));
   // Last, since a policy may deny the calls above.
-  return admission.filter.empty() ? Result<>() : LoadFilter(admission.filter);
+  return setup.filter.empty() ? Result<>() : LoadFilter(setup.filter);
 }
 
-// Returns only in the child. The parent ends as the child did, and the sandbox of a `run` with it.
-Result<> StayBehind(const Client& client, const Plan& plan,
-                    const std::optional<ProfileRecorder>& recorder, bool as_json) {
-  std::vector<int> given = plan.kept;
-  std::erase(given, STDERR_FILENO);
-  if (recorder) std::erase(given, STDOUT_FILENO);
-  CF_ASSIGN(const std::optional<int> status, ForkAndWait(given));
+Result<std::string> FindOrCreateSandbox(const v1::Client& client, const Plan& plan) {
+  if (const auto* existing = std::get_if<ExistingSandbox>(&plan.sandbox)) return existing->name;
+  const auto& request = std::get<protocol::CreateRequest>(plan.sandbox);
+  CF_ASSIGN(const auto created, Call(client, protocol::kCreateSandbox, request));
+  return created.name;
+}
+
+// Forks if there is work to do after the command, and then succeeds only in the child.
+Result<> Supervise(const v1::Client& client, const Plan& plan, const Destination& to) {
+  // An existing sandbox outlives the command, and so may a task that the command has started.
+  const bool reclaims_terminal =
+      std::holds_alternative<ExistingSandbox>(plan.sandbox) && isatty(STDIN_FILENO) != 0;
+  if (!plan.after_exit && !reclaims_terminal) return {};
+  std::vector<int> to_close = to.descriptors;
+  std::erase(to_close, STDERR_FILENO);
+  if (plan.after_exit && plan.after_exit->needs_stdout) std::erase(to_close, STDOUT_FILENO);
+  CF_ASSIGN(const std::optional<int> status, ForkAndWait(to_close));
   if (!status) return {};
-  if (recorder) CF_TRY(recorder->Write(client, plan.sandbox, as_json));
-  if (plan.in_existing) {
-    // By its answer, nothing that the command has left behind is still reading the terminal.
-    std::ignore = client.typed().GetSandbox(plan.sandbox);
-  } else {
-    PrintToStderr(DenialSummary(client, plan.sandbox));
-  }
-  EndAs(*status);
+  // Before it replies to this, the daemon stops every such task from reading the terminal.
+  if (reclaims_terminal) std::ignore = Call(client, protocol::kGetSandbox, {to.sandbox});
+  if (plan.after_exit) CF_TRY(plan.after_exit->run(to.sandbox));
+  ExitLike(*status);
 }
 
-Result<> Prepare(const Client& client, const Arguments& arguments, bool as_json) {
-  if (Client::HostOfGuest())
-    return Fail(Code::kBadRequest, "a microVM's guest cannot start tasks on its host");
-  Plan plan{.inside = IsInSandbox(), .in_existing = arguments.command == Command::kExec};
-  CF_ASSIGN(const Variables variables, ReadVariables(arguments.launch));
-  if (!arguments.launch.enforce_at.empty()) {
-    CF_ASSIGN(plan.enforce_at, FindProgram(arguments.launch.enforce_at));
-  }
-  CF_ASSIGN(plan.kept, DescriptorsToKeep(arguments.launch.keep_fds));
-  // Inside, SUDO_UID is only left over from the launch of our own sandbox.
-  if (!plan.inside || !arguments.launch.user.empty()) {
-    CF_ASSIGN(plan.user, ChooseUser(arguments.launch.user));
-  }
-  std::optional<ProfileRecorder> recorder;
-  if (arguments.command == Command::kLearn) {
-    CF_ASSIGN(recorder, ProfileRecorder::Prepare(client, arguments));
-  }
-  CF_ASSIGN(plan.sandbox, ChooseSandbox(client, arguments));
-  if (recorder || isatty(plan.in_existing ? STDIN_FILENO : STDERR_FILENO) != 0) {
-    CF_TRY(StayBehind(client, plan, recorder, as_json));
-  }
-  // Standard output is for the profile.
-  if (recorder && (arguments.file.empty() || as_json)) dup2(STDERR_FILENO, STDOUT_FILENO);
-  recorder.reset();
-  if (!arguments.launch.keep_env) ClearEnvironment();
-  CF_TRY(Confine(client, plan));
-  return SetVariables(variables);
+Result<> Prepare(const v1::Client& client, Plan& plan) {
+  Destination to{.descriptors = DescriptorsToKeep(plan.extra_descriptors), .nested = IsInSandbox()};
+  CF_ASSIGN(to.sandbox, FindOrCreateSandbox(client, plan));
+  CF_TRY(Supervise(client, plan, to));
+  if (plan.stdout_to_stderr) dup2(STDERR_FILENO, STDOUT_FILENO);
+  plan.after_exit.reset();  // Closes any file that it owns, before we enter the sandbox.
+  if (!plan.keep_environment) ClearEnvironment();
+  CF_TRY(Confine(client, plan, to));
+  return SetVariables(plan.variables);
 }
 
-LaunchFailure Execute(std::vector<std::string> command) {
+Error Execute(std::vector<std::string>& command) {
   std::vector<char*> argv;
   argv.reserve(command.size() + 1);
   for (std::string& word : command) argv.push_back(word.data());
@@ -189,24 +121,15 @@ LaunchFailure Execute(std::vector<std::string> command) {
   execvp(argv[0], argv.data());
   const int error_number = errno;
   Error error = MakeSystemFailure(error_number, "run " + Quote(command[0])).value();
-  if (error_number != ENOENT) return {std::move(error), kCannotExecute};
-  error.code = Code::kNotFound;
-  return {std::move(error), kCommandNotFound};
+  if (error_number == ENOENT) error.code = Code::kNotFound;
+  return error;
 }
 
 }  // namespace
 
-LaunchFailure Launch(const Client& client, const Arguments& arguments, bool as_json) {
-  if (Result<> confined = Prepare(client, arguments, as_json); !confined) {
-    return {std::move(confined.error())};
-  }
-  return Execute(arguments.launch.command);
+LaunchFailure Launch(const v1::Client& client, Plan plan) {
+  if (Result<> confined = Prepare(client, plan); !confined) return {std::move(confined.error())};
+  return {.error = Execute(plan.command), .at_exec = true};
 }
 
-void ReserveStandardDescriptors() {
-  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    if (fcntl(fd, F_GETFD) < 0) open("/", O_PATH | O_CLOEXEC);  // Takes the lowest free number.
-  }
-}
-
-}  // namespace capfence::cli
+}  // namespace capfence::launch

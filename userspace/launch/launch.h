@@ -1,29 +1,56 @@
-// `run`, `exec` and `learn`. This process becomes CMD, with no fork, so the pid, the signals, the
-// terminal and the exit status that the caller sees are CMD's own. Only `learn`, and a launch on a
-// terminal, stay behind, since they have something to do at the end.
+// Turns this process into a command that runs in a sandbox. There is no fork unless something has
+// to happen after the command, so the pid, the signals, the terminal and the exit status that the
+// caller sees are the command's own.
 #pragma once
 
+#include <capfence/v1/client.h>
+
+#include <functional>
+#include <optional>
+#include <set>
+#include <string>
+#include <variant>
+#include <vector>
+
 #include "base/error.h"
-#include "cli/parser.h"
-#include "client/client.h"
+#include "launch/environment.h"
+#include "launch/user.h"
+#include "protocol/sandboxes.h"
 
-namespace capfence::cli {
+namespace capfence::launch {
 
-// As env(1) uses them.
-inline constexpr int kLaunchFailed = 125;
-inline constexpr int kCannotExecute = 126;
-inline constexpr int kCommandNotFound = 127;
+struct ExistingSandbox {
+  std::string name;
+};
+
+// Work for a parent process, which stays outside the sandbox and then ends as the command did.
+struct AfterExit {
+  std::function<Result<>(const std::string& sandbox)> run;
+  // The parent closes its copies of the command's descriptors, except standard error and, if this
+  // is set, standard output.
+  bool needs_stdout = false;
+};
+
+struct Plan {
+  std::variant<ExistingSandbox, protocol::CreateRequest> sandbox;
+  std::vector<std::string> command;  // Not empty. The first word is looked up in PATH.
+  std::optional<User> user;          // Without one, the command has our ids.
+  std::set<int> extra_descriptors;   // To hand over besides 0, 1 and 2. Each must be inherited.
+  bool stdout_to_stderr = false;
+  bool keep_environment = false;
+  Variables variables;  // They override all others.
+  // For a jailer: the absolute path of a program. Nothing is enforced until a task executes it.
+  std::optional<std::string> enforce_at;
+  std::optional<AfterExit> after_exit;
+};
 
 struct LaunchFailure {
   Error error;
-  int exit_status = kLaunchFailed;
+  bool at_exec =
+      false;  // Only the exec failed. The code is `not_found` if there is no such program.
 };
 
-// Returns only if it fails. The process may be confined by then.
-LaunchFailure Launch(const Client& client, const Arguments& arguments, bool as_json);
+// Returns only if it fails, and the process may be confined by then. It must have one thread.
+LaunchFailure Launch(const v1::Client& client, Plan plan);
 
-// Fills whichever of 0, 1 and 2 is closed, so that nothing we open is taken for a standard stream.
-// The fillers cannot be read or written, and CMD does not get them.
-void ReserveStandardDescriptors();
-
-}  // namespace capfence::cli
+}  // namespace capfence::launch

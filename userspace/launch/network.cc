@@ -3,41 +3,37 @@
 #include <fcntl.h>
 #include <sched.h>
 
-#include <cstdlib>
-
+#include "base/sockets.h"
 #include "base/text.h"
-#include "client/client.h"
+#include "launch/environment.h"
 
-namespace capfence::cli {
-namespace {
+namespace capfence::launch {
 
-// Programs differ in which case they read.
-Result<> SetBoth(std::string name, const std::string& value) {
-  const bool set = setenv(name.c_str(), value.c_str(), 1) == 0;
-  for (char& c : name) c = static_cast<char>(std::toupper(c));
-  if (!set || setenv(name.c_str(), value.c_str(), 1) != 0) return FailErrno("set the environment");
-  return {};
-}
-
-}  // namespace
-
-Result<> SetUpNetwork(const boost::json::object& launch) {
-  if (const std::string path = Unescape(StringAt(launch, "network_file")); !path.empty()) {
+Result<> SetUpNetwork(const protocol::LaunchTicket& ticket) {
+  if (const std::string path = Unescape(ticket.network_file.value_or("")); !path.empty()) {
     const Fd network(open(path.c_str(), O_RDONLY | O_CLOEXEC));
     if (!network || setns(network.get(), CLONE_NEWNET) != 0)
       return FailErrno("join the private network at {}", path);
   }
-  const uint64_t port = NumberAt(launch, "proxy_port");
+  const uint64_t port = ticket.proxy_port.value_or(0);
   if (port == 0) return {};
-  if (NumberAt(launch, "proxy_network") != CurrentNetwork()) {
+  if (ticket.proxy_network.value_or(0) != CurrentNetwork()) {
     return Fail(Code::kBadRequest,
                 "the sandbox needs the proxy, which is not in this network namespace: launch from "
                 "the daemon's, or use --private-net");
   }
-  for (const char* name : {"http_proxy", "https_proxy"})
-    CF_TRY(SetBoth(name, fmt::format("http://127.0.0.1:{}", port)));
-  CF_TRY(SetBoth("all_proxy", fmt::format("socks5h://127.0.0.1:{}", port)));
-  return SetBoth("no_proxy", FlagAt(launch, "private_net") ? "localhost,127.0.0.1,::1" : "");
+  const std::string http = fmt::format("http://127.0.0.1:{}", port);
+  const std::string socks = fmt::format("socks5h://127.0.0.1:{}", port);
+  const std::string direct = ticket.private_net ? "localhost,127.0.0.1,::1" : "";
+  // Some programs read the names in lower case, and others in upper case.
+  return SetVariables({{"http_proxy", http},
+                       {"HTTP_PROXY", http},
+                       {"https_proxy", http},
+                       {"HTTPS_PROXY", http},
+                       {"all_proxy", socks},
+                       {"ALL_PROXY", socks},
+                       {"no_proxy", direct},
+                       {"NO_PROXY", direct}});
 }
 
-}  // namespace capfence::cli
+}  // namespace capfence::launch

@@ -1,14 +1,12 @@
 // A launcher's part in private networks and the proxy.
 #pragma once
 
-#include <boost/json/object.hpp>
-
 #include "base/error.h"
+#include "protocol/launch.h"
 
-namespace capfence::cli {
+namespace capfence::launch {
 
-// Joins the namespace and sets the proxy variables, if the daemon's reply to a launch calls for
-// them.
-Result<> SetUpNetwork(const boost::json::object& launch);
+// Joins the sandbox's network namespace and sets the proxy variables, if the ticket has them.
+Result<> SetUpNetwork(const protocol::LaunchTicket& ticket);
 
-}  // namespace capfence::cli
+}  // namespace capfence::launch

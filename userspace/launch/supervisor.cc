@@ -6,10 +6,11 @@
 
 #include <csignal>
 
-namespace capfence::cli {
+namespace capfence::launch {
 namespace {
 
-void Suffer(int number) {
+// Takes the default action for a signal, which stops or ends this process.
+void RaiseWithDefaultAction(int number) {
   sigset_t one;
   sigemptyset(&one);
   sigaddset(&one, number);
@@ -19,8 +20,8 @@ void Suffer(int number) {
   sigprocmask(SIG_BLOCK, &one, nullptr);
 }
 
-// A terminal signals the whole group, so the child has these already. A hang-up goes only to the
-// leader of the session.
+// Whether the child has had this signal already, or sent it. A terminal signals the whole process
+// group, except that a hang-up goes only to the leader of the session.
 bool ReachedTheChild(const siginfo_t& info, pid_t child) {
   if (info.si_code != SI_KERNEL) return info.si_pid == child;
   const int number = info.si_signo;
@@ -42,13 +43,13 @@ Result<std::optional<int>> Wait(pid_t child, const sigset_t& all) {
     if (changed < 0) return FailErrno("wait for the command");
     if (changed == 0) continue;
     if (!WIFSTOPPED(status)) return status;
-    Suffer(WSTOPSIG(status));
+    RaiseWithDefaultAction(WSTOPSIG(status));
   }
 }
 
 }  // namespace
 
-Result<std::optional<int>> ForkAndWait(const std::vector<int>& given) {
+Result<std::optional<int>> ForkAndWait(const std::vector<int>& to_close) {
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
@@ -61,15 +62,15 @@ Result<std::optional<int>> ForkAndWait(const std::vector<int>& given) {
     sigprocmask(SIG_SETMASK, &before, nullptr);
     return std::nullopt;
   }
-  for (const int fd : given) close(fd);
+  for (const int fd : to_close) close(fd);
   return Wait(child, all);
 }
 
-void EndAs(int status) {
+void ExitLike(int status) {
   if (WIFEXITED(status)) _exit(WEXITSTATUS(status));
-  prctl(PR_SET_DUMPABLE, 0);  // The core that matters is the command's.
-  Suffer(WTERMSIG(status));
+  prctl(PR_SET_DUMPABLE, 0);  // Our core dump must not replace the command's.
+  RaiseWithDefaultAction(WTERMSIG(status));
   _exit(128 + WTERMSIG(status));
 }
 
-}  // namespace capfence::cli
+}  // namespace capfence::launch

@@ -1,4 +1,5 @@
-// Stays behind while a child runs the command, and passes for that command to whoever started us.
+// A parent that waits for the command. To whoever started it, it behaves as the command does: it
+// takes the command's signals, stops when it stops, and ends with its status.
 #pragma once
 
 #include <optional>
@@ -6,13 +7,13 @@
 
 #include "base/error.h"
 
-namespace capfence::cli {
+namespace capfence::launch {
 
-// Forks. In the child it returns nothing. The parent closes `given`, passes on signals and stops,
-// and returns the child's wait status, with every signal still blocked.
-Result<std::optional<int>> ForkAndWait(const std::vector<int>& given);
+// Forks, and returns nullopt in the child. The parent closes `to_close`, forwards signals until the
+// child ends, and returns the child's wait status with every signal still blocked.
+Result<std::optional<int>> ForkAndWait(const std::vector<int>& to_close);
 
-// Exits, or dies of the signal, as a wait status says.
-[[noreturn]] void EndAs(int status);
+// Exits with the code of a wait status, or dies of its signal.
+[[noreturn]] void ExitLike(int status);
 
-}  // namespace capfence::cli
+}  // namespace capfence::launch

@@ -5,22 +5,14 @@
 #include <pwd.h>
 #include <unistd.h>
 
-#include <cstdlib>
-
 #include "base/paths.h"
 #include "base/text.h"
+#include "launch/environment.h"
 
-namespace capfence::cli {
+namespace capfence::launch {
 namespace {
 
 constexpr gid_t kNoGroup = 65534;
-
-// To setresuid the highest id means "no change", which would leave the command running as root.
-std::optional<uint32_t> ParseId(std::string_view text) {
-  const std::optional<uint64_t> id = ParseUnsigned(text);
-  if (!id || *id >= UINT32_MAX) return std::nullopt;
-  return static_cast<uint32_t>(*id);
-}
 
 Result<gid_t> FindGroup(const std::string& text) {
   if (const auto gid = ParseId(text)) return *gid;
@@ -38,7 +30,7 @@ std::vector<gid_t> GroupsOf(const User& user) {
   return groups;
 }
 
-Result<User> FindUser(const std::string& text, std::optional<gid_t> gid) {
+Result<User> FindAccount(const std::string& text, std::optional<gid_t> gid) {
   const std::optional<uid_t> uid = ParseId(text);
   const passwd* entry = uid ? getpwuid(*uid) : getpwnam(text.c_str());
   if (entry == nullptr) {
@@ -53,26 +45,22 @@ Result<User> FindUser(const std::string& text, std::optional<gid_t> gid) {
   return user;
 }
 
-Result<std::optional<User>> CallerOfSudo() {
-  const char* uid = std::getenv("SUDO_UID");
-  const char* gid = std::getenv("SUDO_GID");
-  if (uid == nullptr) return std::nullopt;
-  if (!ParseId(uid) || (gid != nullptr && !ParseId(gid))) {
-    return Fail(Code::kBadRequest, "SUDO_UID or SUDO_GID is not an id; unset it, or give --user");
-  }
-  return FindUser(uid, gid != nullptr ? ParseId(gid) : std::nullopt);
-}
-
 }  // namespace
 
-Result<std::optional<User>> ChooseUser(std::string_view requested) {
-  if (requested.empty()) return CallerOfSudo();
+// To setresuid the highest id means "no change", which would leave the command running as root.
+std::optional<uint32_t> ParseId(std::string_view text) {
+  const std::optional<uint64_t> id = ParseUnsigned(text);
+  if (!id || *id >= UINT32_MAX) return std::nullopt;
+  return static_cast<uint32_t>(*id);
+}
+
+Result<User> FindUser(std::string_view requested) {
   const size_t colon = requested.find(':');
   std::optional<gid_t> gid;
   if (colon != std::string_view::npos) {
     CF_ASSIGN(gid, FindGroup(std::string(requested.substr(colon + 1))));
   }
-  return FindUser(std::string(requested.substr(0, colon)), gid);
+  return FindAccount(std::string(requested.substr(0, colon)), gid);
 }
 
 Result<> BecomeUser(const User& user) {
@@ -81,11 +69,7 @@ Result<> BecomeUser(const User& user) {
       setresuid(user.uid, user.uid, user.uid) != 0) {
     return FailErrno("become user {}", user.name);
   }
-  if (setenv("HOME", user.home.c_str(), 1) != 0 || setenv("USER", user.name.c_str(), 1) != 0 ||
-      setenv("LOGNAME", user.name.c_str(), 1) != 0) {
-    return FailErrno("set the environment");
-  }
-  return {};
+  return SetVariables({{"HOME", user.home}, {"USER", user.name}, {"LOGNAME", user.name}});
 }
 
 // The sandbox may already be running, and may have left a symlink in the way or removed a folder.
@@ -102,12 +86,9 @@ Result<> GiveScratch(const std::string& folder, const User& user) {
 }
 
 Result<> UseScratch(const std::string& folder) {
-  if (setenv("HOME", (folder + "/home").c_str(), 1) != 0 ||
-      setenv("TMPDIR", (folder + "/tmp").c_str(), 1) != 0 ||
-      setenv("TMUX_TMPDIR", (folder + "/tmp").c_str(), 1) != 0) {  // tmux ignores TMPDIR.
-    return FailErrno("set the environment");
-  }
-  return {};
+  // tmux ignores TMPDIR.
+  return SetVariables(
+      {{"HOME", folder + "/home"}, {"TMPDIR", folder + "/tmp"}, {"TMUX_TMPDIR", folder + "/tmp"}});
 }
 
-}  // namespace capfence::cli
+}  // namespace capfence::launch

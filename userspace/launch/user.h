@@ -1,8 +1,9 @@
-// Whom a launched command runs as.
+// The user that a launched command runs as.
 #pragma once
 
 #include <sys/types.h>
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -10,7 +11,7 @@
 
 #include "base/error.h"
 
-namespace capfence::cli {
+namespace capfence::launch {
 
 struct User {
   uid_t uid = 0;
@@ -20,9 +21,12 @@ struct User {
   std::string home;
 };
 
-// `requested` is USER[:GROUP], by name or number. If it is empty: the caller of sudo, or nobody to
-// switch to. Every look-up happens here, since a sandbox may not be able to make them.
-Result<std::optional<User>> ChooseUser(std::string_view requested);
+// A uid or a gid, in decimal.
+std::optional<uint32_t> ParseId(std::string_view text);
+
+// `requested` is USER[:GROUP], by name or number. Every look-up happens here, before the launch,
+// since a sandbox may not be able to read the user database.
+Result<User> FindUser(std::string_view requested);
 
 // Also sets HOME, USER and LOGNAME.
 Result<> BecomeUser(const User& user);
@@ -32,4 +36,4 @@ Result<> BecomeUser(const User& user);
 Result<> GiveScratch(const std::string& folder, const User& user);
 Result<> UseScratch(const std::string& folder);
 
-}  // namespace capfence::cli
+}  // namespace capfence::launch

@@ -1,10 +1,10 @@
-#include "cli/parser.h"
-
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "cli/grammar.h"
-#include "launch/user.h"
+#include "cli/commands/root.h"
+#include "cli/flags/user.h"
+#include "cli/help.h"
+#include "cli/parser.h"
 #include "tests/unit/cli/inside.h"
 
 namespace capfence::cli {
@@ -12,35 +12,74 @@ namespace {
 
 using testing::ElementsAre;
 using testing::HasSubstr;
-using Words = std::vector<std::string>;
 
-Arguments Parse(const Words& words) { return ParseArguments(words).value(); }
+// A line that has been parsed against the real commands.
+class Parsed {
+ public:
+  explicit Parsed(const Words& words) : invocation_(ParseCommandLine(root_, words).value()) {}
+
+  // The value of the option or operand `name`.
+  template <typename T>
+  T Get(std::string_view name) const {
+    for (const Option& option : invocation_.command->options) {
+      if (option.name == name) return *std::get<T*>(option.slot);
+    }
+    for (const Operand& operand : invocation_.command->operands) {
+      if (operand.name == name) return *std::get<T*>(operand.slot);
+    }
+    throw std::invalid_argument(std::string(name));
+  }
+
+  Words CommandLine() const { return *invocation_.command->command_line; }
+
+  std::string Help() const {
+    EXPECT_EQ(invocation_.action, Invocation::Action::kPrintHelp);
+    return HelpText(*invocation_.command, invocation_.path);
+  }
+
+ private:
+  Command root_ = RootCommand();
+  Invocation invocation_;
+};
 
 TEST(ArgumentsTest, NothingAfterTheDashesIsOurs) {
   const Words words = {"exec", "a", "--keep-fd", "7", "--", "jq", "--json", "--", "[x,y]", ""};
-  const Arguments arguments = Parse(words);
-  EXPECT_EQ(arguments.sandbox, "a");
-  EXPECT_THAT(arguments.launch.keep_fds, ElementsAre(7));
-  EXPECT_THAT(arguments.launch.command, ElementsAre("jq", "--json", "--", "[x,y]", ""));
+  const Parsed parsed(words);
+  EXPECT_EQ(parsed.Get<std::string>("NAME"), "a");
+  EXPECT_THAT(parsed.Get<std::vector<uint64_t>>("--keep-fd"), ElementsAre(7));
+  EXPECT_THAT(parsed.CommandLine(), ElementsAre("jq", "--json", "--", "[x,y]", ""));
   EXPECT_FALSE(WantsJson(words));
-  EXPECT_TRUE(IsLaunch(words));
+  EXPECT_TRUE(IsLaunch(RootCommand(), words));
 }
 
 TEST(ArgumentsTest, TheDashesMayBeLeftOut) {
-  EXPECT_THAT(Parse({"run", "--connect", "[::1]", "df", "-h"}).launch.command,
+  EXPECT_THAT(Parsed({"run", "--connect", "[::1]", "df", "-h"}).CommandLine(),
               ElementsAre("df", "-h"));
-  EXPECT_THAT(Parse({"exec", "run", "--user", "u", "status", "++"}).launch.command,
+  EXPECT_THAT(Parsed({"exec", "run", "--user", "u", "status", "++"}).CommandLine(),
               ElementsAre("status", "++"));
 }
 
 TEST(ArgumentsTest, BracketsAreNotAList) {
-  EXPECT_THAT(Parse({"cap", "mint", "list", "net:connect", "[::1]", "[a,b]"}).scopes,
+  EXPECT_THAT(Parsed({"cap", "mint", "list", "net:connect", "[::1]", "[a,b]"}).Get<Words>("SCOPE"),
               ElementsAre("[::1]", "[a,b]"));
-  EXPECT_THAT(Parse({"run", "--connect", "[::1]", "--connect=[::2]", "id"}).grants.connect,
-              ElementsAre("[::1]", "[::2]"));
+  EXPECT_THAT(
+      Parsed({"run", "--connect", "[::1]", "--connect=[::2]", "id"}).Get<Words>("--connect"),
+      ElementsAre("[::1]", "[::2]"));
 }
 
-TEST(ArgumentsTest, NumbersAreDecimal) { EXPECT_EQ(Parse({"policy", "show", "010"}).epoch, 10); }
+TEST(ArgumentsTest, NumbersAreDecimal) {
+  EXPECT_EQ(Parsed({"policy", "show", "010"}).Get<std::optional<uint64_t>>("N"), 10);
+}
+
+TEST(ArgumentsTest, NoOperandIsDropped) {
+  EXPECT_THAT(Parsed({"cap", "mint", "a", "fs:read", "++", "--", "--ttl"}).Get<Words>("SCOPE"),
+              ElementsAre("++", "--ttl"));
+}
+
+TEST(ArgumentsTest, HelpWorksOnALineThatIsWrong) {
+  EXPECT_THAT(Parsed({"cap", "delegate", "--jsno", "-h"}).Help(),
+              HasSubstr("Usage: capfence cap delegate"));
+}
 
 TEST(ArgumentsTest, BadUsageNamesItsCause) {
   const std::vector<std::pair<Words, std::string>> cases = {
@@ -58,6 +97,8 @@ TEST(ArgumentsTest, BadUsageNamesItsCause) {
       {{"audit", "--group=", "--follow"}, "--group is empty"},
       {{"audit", "--group", "a", "--group", "b"}, "more than once"},
       {{"policy", "apply", "f", "--force=no"}, "takes no value"},
+      {{"audit", "--follow", "verify"}, "--follow is out of place"},
+      {{"cap", "--to", "a", "delegate", "-"}, "unknown option \"--to\"; see `capfence cap --help`"},
       {{"run", "--"}, "CMD is missing"},
       {{"run", "--conect", "x", "--", "id"}, "unknown option \"--conect\""},
       {{"run", "git", "log", "--", "file"}, "before --"},
@@ -65,7 +106,7 @@ TEST(ArgumentsTest, BadUsageNamesItsCause) {
       {{"exec", "a", "id", "--user", "nobody"}, "put -- before CMD"},
   };
   for (const auto& [words, cause] : cases) {
-    const Result<Arguments> parsed = ParseArguments(words);
+    const Result<Invocation> parsed = ParseCommandLine(RootCommand(), words);
     ASSERT_FALSE(parsed) << cause;
     EXPECT_EQ(parsed.error().code, Code::kBadRequest);
     EXPECT_THAT(parsed.error().detail, HasSubstr(cause));
@@ -82,37 +123,36 @@ Words ExampleIn(const std::string& help, const std::string& program) {
   return {std::istream_iterator<std::string>(line), {}};
 }
 
-void ExpectExamples(const Syntax& syntax, const Words& path, bool inside) {
-  SCOPED_TRACE(syntax.name);
+void ExpectExamples(const Command& command, const Words& path, bool inside) {
+  SCOPED_TRACE(command.name);
   Words asking = path;
   asking.emplace_back("--help");
-  const std::string help = Parse(asking).help;
+  const std::string help = Parsed(asking).Help();
   EXPECT_EQ(help.find("sudo") == std::string::npos, inside);
   const Words example = ExampleIn(help, inside ? "capfence" : "sudo capfence");
-  const Result<Arguments> parsed = ParseArguments(example);
+  const Command root = RootCommand();
+  const Result<Invocation> parsed = ParseCommandLine(root, example);
   ASSERT_TRUE(parsed) << parsed.error().detail;
-  EXPECT_EQ(parsed->command, syntax.command.value_or(parsed->command));
-  EXPECT_NE(parsed->command, Command::kHelp);
-  for (const Syntax& sub : syntax.subcommands) {
+  if (command.run) {
+    EXPECT_EQ(parsed->path, "capfence " + Join(path, " "));
+  }
+  EXPECT_EQ(parsed->action, Invocation::Action::kRun);
+  for (const Command& sub : command.subcommands) {
     Words below = path;
-    below.push_back(sub.name);
+    below.emplace_back(sub.name);
     ExpectExamples(sub, below, inside);
   }
 }
 
-TEST(ArgumentsTest, EveryHelpHasAnExampleThatParses) {
-  Arguments unused;
-  ExpectExamples(Grammar(unused), {}, false);
-}
+TEST(ArgumentsTest, EveryHelpHasAnExampleThatParses) { ExpectExamples(RootCommand(), {}, false); }
 
 TEST(ArgumentsTest, NoHelpSaysSudoInsideASandbox) {
   const PretendInside inside;
-  Arguments unused;
-  ExpectExamples(Grammar(unused), {}, true);
+  ExpectExamples(RootCommand(), {}, true);
 }
 
 TEST(UserTest, ANumberNeedsNoAccount) {
-  const User user = ChooseUser("54321:54322").value().value();
+  const launch::User user = ChooseUser("54321:54322").value().value();
   EXPECT_EQ(user.uid, 54321);
   EXPECT_EQ(user.gid, 54322);
   EXPECT_EQ(ChooseUser("54321").value()->gid, 65534);

@@ -1,16 +1,20 @@
-#include "client/client.h"
-
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include <boost/json/serialize.hpp>
 #include <climits>
 #include <filesystem>
 #include <thread>
 
 #include "base/fd.h"
 #include "base/files.h"
+#include "client/call.h"
+#include "client/target.h"
+#include "protocol/policy.h"
+#include "protocol/sandboxes.h"
+#include "protocol/status.h"
 #include "tests/unit/cli/inside.h"
 
 namespace capfence {
@@ -45,11 +49,11 @@ class ClientTest : public testing::Test {
     });
   }
 
-  std::jthread AnswerOnce(std::string bytes) { return Serve("admin.sock", {std::move(bytes)}); }
+  std::jthread ServeOnce(std::string bytes) { return Serve("admin.sock", {std::move(bytes)}); }
 
   v1::Options Here() const { return v1::Options().RunDir(run_dir); }
 
-  static std::string Reply(int status, const std::string& body) {
+  static std::string Response(int status, const std::string& body) {
     return fmt::format("HTTP/1.1 {} X\r\nContent-Length: {}\r\n\r\n{}", status, body.size(), body);
   }
 
@@ -63,23 +67,22 @@ TEST(TargetTest, EncodesWhatIsAdded) {
 }
 
 TEST_F(ClientTest, NoDaemonNamesTheSocket) {
-  const Error error = Client(run_dir).Get(Target("/")).error();
+  const Error error = Call(v1::Client(Here()), protocol::kGetStatus).error();
   EXPECT_EQ(error.code, Code::kNoDaemon);
   EXPECT_THAT(error.detail, HasSubstr(run_dir + "/admin.sock"));
 }
 
 TEST_F(ClientTest, ReadsALargeReply) {
   const std::string text(20 << 20, 'x');
-  const std::jthread server = AnswerOnce(Reply(200, R"({"text":")" + text + "\"}"));
-  EXPECT_EQ(StringAt(Client(run_dir).Get(Target("/")).value(), "text").size(), text.size());
+  const std::jthread server = ServeOnce(Response(200, R"({"text":")" + text + "\"}"));
+  EXPECT_EQ(Call(v1::Client(Here()), protocol::kGetEpoch, {"1"}).value().text.size(), text.size());
 }
 
 TEST_F(ClientTest, ARefusalBeforeTheEndOfTheRequestKeepsItsType) {
   const std::jthread server =
-      AnswerOnce(Reply(422, R"({"status":422,"code":"limit","detail":"too large","most":2})"));
-  boost::json::object request;
-  request["text"] = std::string(8 << 20, 'x');
-  const Error error = Client(run_dir).Post(Target("/"), request).error();
+      ServeOnce(Response(422, R"({"status":422,"code":"limit","detail":"too large","most":2})"));
+  const protocol::PublishRequest request{{std::string(8 << 20, 'x')}};
+  const Error error = Call(v1::Client(Here()), protocol::kPublish, request).error();
   EXPECT_EQ(error.code, Code::kLimit);
   EXPECT_EQ(error.detail, "too large");
   ASSERT_EQ(error.facts.size(), 1);
@@ -87,13 +90,14 @@ TEST_F(ClientTest, ARefusalBeforeTheEndOfTheRequestKeepsItsType) {
 }
 
 TEST_F(ClientTest, HalfAReplyIsNoDaemon) {
-  const std::jthread server = AnswerOnce("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n{}");
-  EXPECT_EQ(Client(run_dir).Get(Target("/")).error().code, Code::kNoDaemon);
+  const std::jthread server = ServeOnce("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n{}");
+  EXPECT_EQ(Call(v1::Client(Here()), protocol::kGetStatus).error().code, Code::kNoDaemon);
 }
 
 TEST_F(ClientTest, InsideItWaitsOutTheRateLimitOfAgentSock) {
-  const std::string limited = Reply(429, R"({"code":"rate_limited","retryable":true})");
-  const std::jthread server = Serve("agent.sock", {limited, limited, Reply(200, R"({"fence":7})")});
+  const std::string limited = Response(429, R"({"code":"rate_limited","retryable":true})");
+  const std::jthread server =
+      Serve("agent.sock", {limited, limited, Response(200, R"({"fence":7})")});
   const PretendInside inside(2);
   EXPECT_EQ(v1::Client(Here().Patience(std::chrono::hours(1))).GetStatus()->fence(), 7);
 }
@@ -118,8 +122,8 @@ TEST_F(ClientTest, ASilentDaemonTimesOut) {
 
 TEST_F(ClientTest, CodesAndFieldsOfALaterDaemonGetThrough) {
   const std::jthread server =
-      Serve("admin.sock", {Reply(409, R"({"code":"novel","retryable":true,"wait":3})"),
-                           Reply(200, R"({"sandboxes":[{"name":"a","colour":"red"}]})")});
+      Serve("admin.sock", {Response(409, R"({"code":"novel","retryable":true,"wait":3})"),
+                           Response(200, R"({"sandboxes":[{"name":"a","colour":"red"}]})")});
   const v1::Client client(Here());
   const v1::Error error = client.GetStatus().error();
   EXPECT_EQ(error.code(), "novel");
@@ -129,6 +133,14 @@ TEST_F(ClientTest, CodesAndFieldsOfALaterDaemonGetThrough) {
   const v1::Sandbox sandbox = client.ListSandboxes()->sandboxes().at(0);
   EXPECT_EQ(sandbox.Text("colour"), "red");
   EXPECT_EQ(sandbox.ToJson(), R"({"name":"a","colour":"red"})");
+}
+
+TEST_F(ClientTest, ACallGivesTheTypedReplyAndTheJsonAsItCame) {
+  const std::string body = R"({"novel":1,"sandboxes":[{"colour":"red","name":"a"}]})";
+  const std::jthread server = ServeOnce(Response(200, body));
+  const auto reply = Call(v1::Client(Here()), protocol::kListSandboxes).value();
+  EXPECT_EQ(reply.sandboxes.at(0).name, "a");
+  EXPECT_EQ(boost::json::serialize(reply.json), body);
 }
 
 TEST_F(ClientTest, NothingCanAddAHeader) {

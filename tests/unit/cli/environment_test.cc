@@ -8,6 +8,7 @@
 namespace capfence::cli {
 namespace {
 
+using launch::Variables;
 using ::testing::AllOf;
 using ::testing::HasSubstr;
 using ::testing::Not;

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "cli/flags/grants.h"
 #include "cli/flags/scopes.h"
 #include "cli/output/report.h"
 #include "tests/unit/cli/inside.h"

@@ -10,7 +10,6 @@
 #include "base/files.h"
 #include "cli/output/cap_views.h"
 #include "cli/output/table.h"
-#include "client/client.h"
 #include "client/internals.h"
 
 namespace capfence::cli {
@@ -52,40 +51,43 @@ TEST(TableTest, ColourTakesNoRoomAndATokenStaysWhole) {
             "\x1b[32ma\x1b[0m   cf1_0123456789abcdefghij\nbb  \\x1b[31m\n");
 }
 
-v1::Capability Node(std::string_view id, std::string_view parent, std::string_view scope,
-                    std::string_view mode = "enforce") {
-  json::object fields = {
-      {"id", id},           {"parent", parent}, {"holder", "a/b"}, {"holder_mode", mode},
-      {"class", "fs:read"}, {"epoch", 7},       {"state", "live"}};
-  fields["scopes"].emplace_array().emplace_back(scope);
-  return {v1::Internals::Wrap(std::move(fields))};
+protocol::Capability Node(std::string id, std::string parent, const std::string& scope,
+                          std::string mode = "enforce") {
+  return {.id = std::move(id),
+          .parent = std::move(parent),
+          .holder = "a/b",
+          .holder_mode = std::move(mode),
+          .cls = "fs:read",
+          .scopes = {scope},
+          .epoch = 7,
+          .state = "live"};
 }
 
-json::object LayOut(const Capabilities& capabilities) {
+v1::Object LayOut(const Capabilities& capabilities) {
   const Fd input(memfd_create("graph", 0));
   EXPECT_TRUE(WriteAll(input.get(), "the graph", DotOf(capabilities)));
   FILE* dot = popen(fmt::format("dot -Tjson /dev/fd/{}", input.get()).c_str(), "r");
   const std::string output = ReadAll(fileno(dot), "dot").value();
   EXPECT_EQ(pclose(dot), 0);
-  return json::parse(output).as_object();
+  return v1::Internals::Wrap(json::parse(output).as_object());
 }
 
-std::vector<std::string> DrawnText(const json::object& node) {
+std::vector<std::string> DrawnText(const v1::Object& node) {
   std::vector<std::string> lines;
-  for (const json::object* step : ObjectsAt(node, "_ldraw_")) {
-    if (StringAt(*step, "op") == "T") lines.emplace_back(StringAt(*step, "text"));
+  for (const v1::Object& step : node.Children("_ldraw_")) {
+    if (step.Text("op") == "T") lines.emplace_back(step.Text("text"));
   }
   return lines;
 }
 
 TEST(GraphTest, GraphvizDrawsEachDelegation) {
-  const json::object graph =
+  const v1::Object graph =
       LayOut({Node("cap_1", "cap_unseen", "/"), Node("cap_2", "cap_1", "/srv")});
-  const auto nodes = ObjectsAt(graph, "objects");
-  const auto edges = ObjectsAt(graph, "edges");
+  const auto nodes = graph.Children("objects");
+  const auto edges = graph.Children("edges");
   ASSERT_EQ(nodes.size(), 2);
   ASSERT_EQ(edges.size(), 1);
-  EXPECT_THAT(DrawnText(*nodes.at(NumberAt(*edges[0], "head"))),
+  EXPECT_THAT(DrawnText(nodes.at(edges[0].Number("head"))),
               ElementsAre("cap_2", "a/b", "fs:read, epoch 7, live", "/srv"));
 }
 
@@ -101,11 +103,11 @@ TEST(GraphTest, WhatASandboxNamesStaysText) {
   for (const auto& one : cases) {
     capabilities.push_back(Node(fmt::format("cap_{}", capabilities.size()), "", one.first));
   }
-  const json::object graph = LayOut(capabilities);
-  const auto nodes = ObjectsAt(graph, "objects");
+  const v1::Object graph = LayOut(capabilities);
+  const auto nodes = graph.Children("objects");
   ASSERT_EQ(nodes.size(), cases.size());
   for (size_t i = 0; i < cases.size(); ++i)
-    EXPECT_THAT(DrawnText(*nodes[i]), Contains(cases[i].second));
+    EXPECT_THAT(DrawnText(nodes[i]), Contains(cases[i].second));
 }
 
 TEST(GraphTest, EveryViewMarksAHolderThatLearns) {

@@ -1,3 +1,6 @@
+// capfence audit
+#include "protocol/audit.h"
+
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
@@ -10,7 +13,9 @@
 #include "audit/verify.h"
 #include "audit/wording.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/commands/root.h"
+#include "client/call.h"
+#include "protocol/status.h"
 
 namespace capfence::cli {
 namespace {
@@ -19,6 +24,12 @@ namespace json = boost::json;
 
 constexpr std::chrono::milliseconds kFollowInterval{100};
 constexpr const char* kDefaultLogFolder = "/var/log/capfence";
+
+struct AuditFlags {
+  std::string sandbox, group, format, path;
+  std::optional<uint64_t> after;
+  bool follow = false;
+};
 
 using RecordFormat = std::function<std::string(const json::object&)>;
 
@@ -38,13 +49,14 @@ Result<RecordFormat> ChooseFormat(const std::string& name, bool as_json) {
   return RecordFormat(audit::TextLine);
 }
 
-// Once the daemon has answered, a follower waits for it to come back.
-Result<json::object> FetchPage(const Client& client, const Target& target, bool patient) {
-  Result<json::object> page = client.Get(target);
-  for (bool told = false; patient && !page && page.error().code == Code::kNoDaemon; told = true) {
+// With `waits`, it tries again until a daemon that has stopped comes back.
+Result<Reply<protocol::AuditPage>> FetchPage(const v1::Client& client,
+                                             const protocol::AuditQuery& query, bool waits) {
+  auto page = Call(client, protocol::kReadAudit, query);
+  for (bool told = false; waits && !page && page.error().code == Code::kNoDaemon; told = true) {
     if (!told) PrintToStderr("capfence: the daemon has gone; waiting for it\n");
     std::this_thread::sleep_for(kFollowInterval);
-    page = client.Get(target);
+    page = Call(client, protocol::kReadAudit, query);
   }
   return page;
 }
@@ -56,15 +68,14 @@ Result<audit::Verification> VerifyPath(const std::string& path) {
   return audit::VerifyLog(path + (path.ends_with('/') ? "" : "/") + "audit.jsonl");
 }
 
-// A daemon that is running knows where its log is, and how it must end.
-Result<audit::Verification> VerifyOwnLog(const Client& client) {
-  const Result<json::object> status = client.Get(Target("/v1/status"));
+// A running daemon says where its log is and what the last record is, so a cut-off end is noticed.
+Result<audit::Verification> VerifyOwnLog(const v1::Client& client) {
+  const auto status = Call(client, protocol::kGetStatus);
   if (!status && status.error().code == Code::kNoDaemon) return VerifyPath(kDefaultLogFolder);
   if (!status) return Failure(status.error());
-  CF_ASSIGN(const json::object end,
-            client.Get(Target("/v1/audit").Query("after", std::to_string(UINT64_MAX))));
-  return audit::VerifyLog(Unescape(StringAt(*status, "audit_log")),
-                          audit::Head{NumberAt(end, "last"), std::string(StringAt(end, "head"))});
+  CF_ASSIGN(const auto end, Call(client, protocol::kReadAudit, {.after = UINT64_MAX}));
+  return audit::VerifyLog(Unescape(status->audit_log.value_or("")),
+                          audit::Head{end.last, end.head});
 }
 
 Report ReportFlaw(const audit::Flaw& flaw) {
@@ -96,35 +107,59 @@ Report ReportIntact(const audit::Verification& chain) {
           fmt::format("{}Head: {}\n", text, chain.head.hash)};
 }
 
-}  // namespace
-
-Result<> StreamAudit(const Client& client, const Arguments& arguments, bool as_json) {
-  CF_ASSIGN(const RecordFormat format, ChooseFormat(arguments.format, as_json));
-  uint64_t after = arguments.after.value_or(0);
-  // Without --follow it stops where the log ended at first, even if the log outruns it.
-  for (std::optional<uint64_t> end; arguments.follow || !end || after < *end;) {
-    Target target("/v1/audit");
-    target.Query("after", std::to_string(after));
-    target.Query("sandbox", arguments.sandbox).Query("group", arguments.group);
-    CF_ASSIGN(const json::object page, FetchPage(client, target, arguments.follow && end));
-    const uint64_t last = NumberAt(page, "last");
-    if (after > last) {
-      return Fail(Code::kNotFound, "there is no record {}: the log ends at {}", after, last);
+Result<Report> PrintAudit(const Context& context, const AuditFlags& flags) {
+  CF_ASSIGN(const RecordFormat format, ChooseFormat(flags.format, context.as_json));
+  uint64_t after = flags.after.value_or(0);
+  // Without --follow it stops where the log ended at the first reply, even if the log keeps
+  // growing.
+  for (std::optional<uint64_t> end; flags.follow || !end || after < *end;) {
+    const protocol::AuditQuery query{after, IfGiven(flags.sandbox), IfGiven(flags.group)};
+    CF_ASSIGN(const auto page, FetchPage(context.client, query, flags.follow && end));
+    if (after > page.last) {
+      return Fail(Code::kNotFound, "there is no record {}: the log ends at {}", after, page.last);
     }
     std::string lines;
-    for (const json::object* record : ObjectsAt(page, "records")) lines += format(*record) + '\n';
+    for (const json::value& record : page.records) {
+      if (record.is_object()) lines += format(record.get_object()) + '\n';
+    }
     CF_TRY(Print(lines));
-    after = NumberAt(page, "next");
-    end = end.value_or(last);
-    if (arguments.follow && after == last) std::this_thread::sleep_for(kFollowInterval);
+    after = page.next;
+    end = end.value_or(page.last);
+    if (flags.follow && after == page.last) std::this_thread::sleep_for(kFollowInterval);
   }
-  return {};
+  return Report{.printed = true};
 }
 
-Result<Report> VerifyAudit(const Client& client, const Arguments& arguments) {
+Result<Report> VerifyAudit(const Context& context, const AuditFlags& flags) {
   CF_ASSIGN(const audit::Verification chain,
-            arguments.file.empty() ? VerifyOwnLog(client) : VerifyPath(arguments.file));
+            flags.path.empty() ? VerifyOwnLog(context.client) : VerifyPath(flags.path));
   return chain.flaw ? ReportFlaw(*chain.flaw) : ReportIntact(chain);
+}
+
+}  // namespace
+
+Command AuditCommand() {
+  const auto flags = std::make_shared<AuditFlags>();
+  const Options options = {
+      {"--follow", "", &flags->follow, "Keep printing records as they come"},
+      {"--sandbox", "NAME", &flags->sandbox, "Only this sandbox"},
+      {"--group", "GROUP", &flags->group, "Only this group"},
+      {"--after", "SEQ", &flags->after, "Only records after this one"},
+      {"--format", "FORMAT", &flags->format, "text, json or ocsf (default: text)"},
+  };
+  std::vector<Command> commands = {
+      {"verify",
+       "Check the log's hash chain, with no daemon",
+       "/var/log/capfence",
+       Bind(VerifyAudit, flags),
+       {{"PATH", &flags->path, false}}},
+  };
+  return {.name = "audit",
+          .summary = "Print the audit log",
+          .example = "--follow --sandbox agent",
+          .run = Bind(PrintAudit, flags),
+          .options = options,
+          .subcommands = std::move(commands)};
 }
 
 }  // namespace capfence::cli

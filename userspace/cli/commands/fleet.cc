@@ -1,38 +1,49 @@
+// capfence fleet
+#include "protocol/fleet.h"
+
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/commands/root.h"
+#include "client/call.h"
 
 namespace capfence::cli {
+namespace {
 
-Result<Report> FleetStatus(const Client& client) {
-  CF_ASSIGN(const v1::Fleet fleet, Unwrap(client.typed().GetFleet()));
-  const boost::json::object& fields = JsonOf(fleet);
-  return Report{fields,
-                ShowFields(fields, {"host", "lease", "epoch", "position", "delegations",
-                                    "unconfirmed", "etcd", "waiting_for", "problem"}) +
-                    "\n" +
-                    ShowList(fields, "hosts", {"name", "epoch", "position", "lease", "problem"})};
+struct FleetFlags {
+  std::string host;
+};
+
+Result<Report> ShowFleet(const Context& context) {
+  CF_ASSIGN(const auto fleet, Call(context.client, protocol::kGetFleet));
+  const std::string own =
+      ShowFields(fleet.json, {"host", "lease", "epoch", "position", "delegations", "unconfirmed",
+                              "etcd", "waiting_for", "problem"});
+  const std::string hosts =
+      ShowList(fleet.json, "hosts", {"name", "epoch", "position", "lease", "problem"});
+  return Report{fleet.json, own + "\n" + hosts};
 }
 
-Result<Report> RemoveHost(const Client& client, const Arguments& arguments) {
-  CF_ASSIGN(const v1::HostRemoval reply, Unwrap(client.typed().RemoveHost(arguments.host)));
-  return Report{JsonOf(reply), fmt::format("Removed {} at position {}.\n", Printable(reply.host()),
-                                           reply.position())};
+Result<Report> RemoveHost(const Context& context, const FleetFlags& flags) {
+  CF_ASSIGN(const auto reply, Call(context.client, protocol::kRemoveHost, {flags.host}));
+  return Report{reply.json,
+                fmt::format("Removed {} at position {}.\n", Printable(reply.host), reply.position)};
 }
 
-std::string SpreadText(const v1::Spread& reply) {
-  std::string text;
-  for (const v1::PausedProcess& process : reply.paused()) {
-    text += fmt::format("Paused process {} of {}, which could still write through a mapped file.\n",
-                        process.pid(), Printable(process.sandbox()));
-  }
-  if (!reply.hosts().empty()) {
-    text += fmt::format("Committed on {}.\n", Count(reply.hosts().size(), "host", "hosts"));
-  }
-  if (!reply.lapsed().empty()) {
-    text += fmt::format("Out of touch, with no lease until it is committed there too: {}.\n",
-                        Printable(Join(reply.lapsed())));
-  }
-  return text;
+}  // namespace
+
+Command FleetCommand() {
+  const auto flags = std::make_shared<FleetFlags>();
+  std::vector<Command> commands = {
+      {"status", "Show each host's epoch, position and lease", "--json", ShowFleet},
+      {"remove",
+       "Forget a host that is gone, and revoke what it delegated",
+       "worker-7",
+       Bind(RemoveHost, flags),
+       {{"HOST", &flags->host}}},
+  };
+  return {.name = "fleet",
+          .summary = "See the hosts that share epochs and revocations",
+          .example = "status",
+          .subcommands = std::move(commands)};
 }
 
 }  // namespace capfence::cli

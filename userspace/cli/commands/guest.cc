@@ -1,19 +1,28 @@
-// `sandbox vsock` on the host, and the commands for a microVM's guest.
+// capfence file and proxy: the commands for a microVM's guest.
 #include <sys/socket.h>
 
-#include <filesystem>
 #include <thread>
 
-#include "base/text.h"
+#include "base/sockets.h"
 #include "broker/wire.h"
-#include "cli/commands.h"
-#include "launch/user.h"
+#include "cli/commands/root.h"
+#include "client/call.h"
+#include "client/target.h"
 
 namespace capfence::cli {
 namespace {
 
+struct FileFlags {
+  std::string path;
+  bool append = false;
+};
+
+struct ProxyFlags {
+  std::optional<uint64_t> port;
+};
+
 Result<VsockAddress> AddressOf(GuestService service) {
-  const std::optional<VsockAddress> host = Client::HostOfGuest();
+  const std::optional<VsockAddress> host = HostOfGuest();
   if (host) return VsockAddress{host->cid, host->port + static_cast<uint32_t>(service)};
   return Fail(Code::kBadRequest,
               "this is for a microVM's guest; there, set CAPFENCE_SOCKET=vsock:2:{}",
@@ -25,65 +34,40 @@ Result<v1::Client> FileClient() {
   return v1::Client(v1::Options().Socket(FormatVsock(address)));
 }
 
-}  // namespace
-
-Result<Report> BindVsock(const Client& client, const Arguments& arguments) {
-  if (int{arguments.cid.has_value()} + int{!arguments.file.empty()} + int{arguments.unbind} != 1) {
-    return Fail(Code::kBadRequest, "give one of --cid, --path and --none");
-  }
-  CF_ASSIGN(const std::optional<User> user, ChooseUser(arguments.launch.user));
-  v1::VsockBinding request;
-  if (user) request.User(user->uid, user->gid);
-  if (!user && !arguments.unbind) {
-    return Fail(Code::kBadRequest,
-                "give --user, as whom the guest uses host files: the one that the VMM runs as");
-  }
-  if (arguments.cid) request.Cid(*arguments.cid);
-  if (!arguments.file.empty())
-    request.Path(Escape(std::filesystem::absolute(arguments.file).string()));
-  CF_ASSIGN(const v1::Sandbox sandbox,
-            Unwrap(client.typed().BindVsock(arguments.sandbox, request)));
-  std::string text = fmt::format("{} {} at fence {}.\n", arguments.unbind ? "Unbound" : "Bound",
-                                 Printable(sandbox.name()), sandbox.fence().value_or(0));
-  if (!arguments.unbind) {
-    text += fmt::format("In its guest: export CAPFENCE_SOCKET=vsock:2:{}\n",
-                        sandbox.vsock_port().value_or(0));
-  }
-  return Report{JsonOf(sandbox), text};
-}
-
-Result<> ReadHostFile(const Arguments& arguments) {
+Result<Report> ReadHostFile(const Context&, const FileFlags& flags) {
   CF_ASSIGN(const v1::Client files, FileClient());
   for (size_t offset = 0;;) {
     const Target target =
-        Target("/v1/files").Segment(arguments.file).Query("offset", std::to_string(offset));
-    CF_ASSIGN(const std::string part, Unwrap(files.Fetch(target.text())));
+        Target("/v1/files").Segment(flags.path).Query("offset", std::to_string(offset));
+    CF_ASSIGN(const std::string part, FetchText(files, target.text()));
     CF_TRY(Print(part));
-    if (part.empty()) return {};
+    if (part.empty()) return Report{.printed = true};
     offset += part.size();
   }
 }
 
-// What comes down a pipe goes out as it comes.
-Result<Report> WriteHostFile(const Arguments& arguments) {
+// Each block is sent as soon as it is read, so the host sees the output of a slow pipe as it comes.
+Result<Report> WriteHostFile(const Context&, const FileFlags& flags) {
   CF_ASSIGN(const v1::Client files, FileClient());
-  const std::string target = Target("/v1/files").Segment(arguments.file).text();
+  const std::string target = Target("/v1/files").Segment(flags.path).text();
   std::string block(size_t{1} << 20, '\0');
   for (uint64_t written = 0;;) {
     const ssize_t got = TEMP_FAILURE_RETRY(read(STDIN_FILENO, block.data(), block.size()));
     if (got < 0) return FailErrno("read standard input");
     const std::string_view part(block.data(), static_cast<size_t>(got));
     if (written == 0 || !part.empty()) {
-      CF_TRY(Unwrap(files.Send(written == 0 && !arguments.append ? "PUT" : "POST", target, part)));
+      const auto sent = files.Send(written == 0 && !flags.append ? "PUT" : "POST", target, part);
+      if (!sent) return FailureOf(sent.error());
     }
     if (part.empty()) return Report{{{"written", written}}};
     written += part.size();
   }
 }
 
-Result<Report> OfferProxy(const Arguments& arguments) {
+// Returns only if it fails.
+Result<Report> OfferProxy(const Context&, const ProxyFlags& flags) {
   CF_ASSIGN(const VsockAddress host, AddressOf(GuestService::kProxy));
-  const uint64_t port = arguments.port.value_or(3128);
+  const uint64_t port = flags.port.value_or(3128);
   if (port > UINT16_MAX) return Fail(Code::kBadRequest, "--port is at most {}", UINT16_MAX);
   CF_ASSIGN(const Fd listener, ListenOnLoopback(static_cast<uint16_t>(port)));
   PrintToStderr(fmt::format("The proxy is at http://127.0.0.1:{0} and socks5h://127.0.0.1:{0}\n",
@@ -99,6 +83,39 @@ Result<Report> OfferProxy(const Arguments& arguments) {
       broker::Relay(client.get(), server.get(), {}, {}, [](bool) { return true; });
     }).detach();
   }
+}
+
+}  // namespace
+
+Command FileCommand() {
+  const auto flags = std::make_shared<FileFlags>();
+  const Operand path = {"PATH", &flags->path};
+  std::vector<Command> commands = {
+      {"read",
+       "Copy a host file to standard output",
+       "/srv/task/input.txt",
+       Bind(ReadHostFile, flags),
+       {path}},
+      {"write",
+       "Copy standard input to a host file",
+       "/srv/task/result.txt <result.txt",
+       Bind(WriteHostFile, flags),
+       {path},
+       {{"--append", "", &flags->append, "Keep what the file has"}}},
+  };
+  return {.name = "file",
+          .summary = "In a microVM, use the host files that it was granted",
+          .example = "read /srv/task/input.txt",
+          .subcommands = std::move(commands)};
+}
+
+Command ProxyCommand() {
+  const auto flags = std::make_shared<ProxyFlags>();
+  return {.name = "proxy",
+          .summary = "In a microVM, offer the host's proxy on 127.0.0.1",
+          .example = "--port 3128",
+          .run = Bind(OfferProxy, flags),
+          .options = {{"--port", "N", &flags->port, "The port (default: 3128)"}}};
 }
 
 }  // namespace capfence::cli

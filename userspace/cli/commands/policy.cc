@@ -1,10 +1,16 @@
+// capfence policy
+#include "protocol/policy.h"
+
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "base/files.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/commands/root.h"
+#include "cli/output/commit_view.h"
 #include "cli/output/diff_view.h"
-#include "cli/policy_imports.h"
+#include "client/call.h"
+#include "policy/imports.h"
 #include "policy/parser.h"
 #include "policy/startable.h"
 
@@ -13,30 +19,50 @@ namespace {
 
 namespace json = boost::json;
 
-struct PolicyFile {
-  std::string name;
-  std::string text;
+struct PolicyFlags {
+  std::string file;
+  std::optional<uint64_t> epoch, if_epoch;
+  bool force = false, keep_filters = false;
 };
 
-Result<PolicyFile> ReadPolicyFile(const std::string& path) {
+// Inlines the files that a policy imports, since the daemon never opens them. `text` was read from
+// `path`, and errors call it `name`.
+Result<std::string> WithImports(std::string_view text, const std::string& path,
+                                const std::string& name) {
+  constexpr size_t kMostProfileBytes = size_t{1} << 20;
+  utsname system{};
+  if (uname(&system) != 0) return FailErrno("read the kernel's version");
+  CF_ASSIGN(const KernelVersion kernel, ParseKernelVersion(system.release));
+  const std::string folder = path.substr(0, path.rfind('/') + 1);
+  const auto read = [&](const std::string& profile) {
+    return ReadFile(profile.starts_with('/') ? profile : folder + profile, kMostProfileBytes);
+  };
+  CF_ASSIGN(WholePolicy whole, ResolveImports(text, {name, kernel, read}));
+  for (const std::string& note : whole.notes) {
+    PrintToStderr(fmt::format("capfence: seccomp profile: {}\n", note));
+  }
+  return std::move(whole.text);
+}
+
+Result<protocol::PolicyFile> ReadPolicyFile(const std::string& path) {
   constexpr size_t kMostBytes = size_t{64} << 20;  // Only so that /dev/zero comes to an end.
   const std::string name = path == "-" ? "standard input" : Escape(path);
   Result<std::string> text =
       path == "-" ? ReadAll(STDIN_FILENO, name, kMostBytes) : ReadFile(path, kMostBytes);
   if (text) text = WithImports(*text, path, name);
-  if (text) return PolicyFile{name, std::move(*text)};
+  if (text) return protocol::PolicyFile{std::move(*text), name};
   // A file that can't be read is the caller's mistake, not the machine's.
   if (text.error().code == Code::kSystem) text.error().code = Code::kBadRequest;
   return Failure(std::move(text.error()));
 }
 
-// JSON cannot carry a file that is not UTF-8, so its error has to be found here. The limits are
-// the daemon's to apply, since its flags set them.
-Result<v1::PolicyFile> PolicyToSend(const Arguments& arguments) {
-  CF_ASSIGN(const PolicyFile file, ReadPolicyFile(arguments.file));
-  CF_TRY(ParsePolicy(file.text,
-                     {.file_name = file.name, .max_bytes = SIZE_MAX, .max_rules = SIZE_MAX}));
-  return v1::PolicyFile(file.text).Name(file.name);
+// Parses the file first, because JSON can't carry one that is not UTF-8 to the daemon. The limits
+// are left to the daemon, whose flags set them.
+Result<protocol::PolicyFile> PolicyToSend(const std::string& path) {
+  CF_ASSIGN(protocol::PolicyFile policy, ReadPolicyFile(path));
+  CF_TRY(ParsePolicy(policy.text,
+                     {.file_name = *policy.file, .max_bytes = SIZE_MAX, .max_rules = SIZE_MAX}));
+  return policy;
 }
 
 template <typename Map>
@@ -46,22 +72,21 @@ json::array KeysOf(const Map& map) {
   return keys;
 }
 
-}  // namespace
-
-Result<Report> CheckPolicy(const Arguments& arguments) {
-  CF_ASSIGN(const PolicyFile file, ReadPolicyFile(arguments.file));
-  CF_ASSIGN(const Policy policy, ParsePolicy(file.text, {.file_name = file.name}));
+Result<Report> CheckPolicy(const Context&, const PolicyFlags& flags) {
+  CF_ASSIGN(const protocol::PolicyFile source, ReadPolicyFile(flags.file));
+  const std::string& name = *source.file;
+  CF_ASSIGN(const Policy policy, ParsePolicy(source.text, {.file_name = name}));
   json::array classes;
   for (const Class cls : kAllClasses) {
     if (policy.base[cls].allowed) classes.emplace_back(NameOf(cls));
   }
   json::object summary;
   summary["ok"] = true;
-  summary["file"] = file.name;
+  summary["file"] = name;
   summary["classes"] = std::move(classes);
   summary["groups"] = KeysOf(policy.groups);
   summary["profiles"] = KeysOf(policy.profiles);
-  std::string text = fmt::format("{} is valid.\n{}", Printable(file.name),
+  std::string text = fmt::format("{} is valid.\n{}", Printable(name),
                                  ShowFields(summary, {"classes", "groups", "profiles"}));
   if (const std::optional<std::string> missing = WhyNothingStarts(policy)) {
     summary["nothing_starts"] = *missing;
@@ -71,39 +96,92 @@ Result<Report> CheckPolicy(const Arguments& arguments) {
   return Report{std::move(summary), std::move(text)};
 }
 
-Result<Report> DiffPolicy(const Client& client, const Arguments& arguments) {
-  CF_ASSIGN(const v1::PolicyFile policy, PolicyToSend(arguments));
-  v1::Comparison request(policy);
-  if (arguments.epoch) request.Epoch(*arguments.epoch);
-  CF_ASSIGN(const v1::Diff diff, Unwrap(client.typed().Compare(request)));
-  return Report{JsonOf(diff), DiffText(diff)};
+Result<Report> DiffPolicy(const Context& context, const PolicyFlags& flags) {
+  CF_ASSIGN(const protocol::PolicyFile policy, PolicyToSend(flags.file));
+  CF_ASSIGN(const auto diff, Call(context.client, protocol::kDiff, {policy, flags.epoch}));
+  return Report{diff.json, DiffText(diff)};
 }
 
-Result<Report> PublishPolicy(const Client& client, const Arguments& arguments) {
-  const bool apply = arguments.command == Command::kPolicyApply;
-  CF_ASSIGN(const v1::PolicyFile policy, PolicyToSend(arguments));
-  v1::Publication request(policy);
-  request.Apply(apply).Force(arguments.force).KeepFilters(arguments.keep_filters);
-  if (arguments.epoch) request.Epoch(*arguments.epoch);
-  if (arguments.if_epoch) request.IfEpoch(*arguments.if_epoch);
-  CF_ASSIGN(const v1::Published reply, Unwrap(client.typed().Publish(request)));
-  const std::string moved = Count(reply.moved(), "sandbox", "sandboxes");
-  return Report{JsonOf(reply),
-                fmt::format("{} epoch {} at fence {}{}.\n", apply ? "Applied" : "Published",
-                            reply.epoch(), reply.fence(), apply ? ", moving " + moved : "") +
-                    SpreadText(reply)};
+template <bool kApply>
+Result<Report> PublishPolicy(const Context& context, const PolicyFlags& flags) {
+  CF_ASSIGN(const protocol::PolicyFile policy, PolicyToSend(flags.file));
+  protocol::PublishRequest request{policy};
+  request.epoch = flags.epoch;
+  request.if_epoch = flags.if_epoch;
+  request.apply = kApply;
+  request.force = flags.force;
+  request.keep_filters = flags.keep_filters;
+  CF_ASSIGN(const auto reply, Call(context.client, protocol::kPublish, request));
+  const std::string moving = kApply ? ", moving " + Count(reply.moved, "sandbox", "sandboxes") : "";
+  return Report{reply.json,
+                fmt::format("{} epoch {} at fence {}{}.\n{}", kApply ? "Applied" : "Published",
+                            reply.epoch, reply.fence, moving, CommitText(reply))};
 }
 
-Result<Report> ListEpochs(const Client& client) {
-  CF_ASSIGN(const v1::EpochList list, Unwrap(client.typed().ListEpochs()));
-  return Report{JsonOf(list),
-                ShowList(JsonOf(list), "epochs", {"epoch", "latest", "sandboxes", "published_at"})};
+Result<Report> ListEpochs(const Context& context) {
+  CF_ASSIGN(const auto list, Call(context.client, protocol::kListEpochs));
+  return Report{list.json,
+                ShowList(list.json, "epochs", {"epoch", "latest", "sandboxes", "published_at"})};
 }
 
 // The text is a policy file, so that it can be edited and applied again.
-Result<Report> ShowEpoch(const Client& client, const Arguments& arguments) {
-  CF_ASSIGN(const v1::Epoch epoch, Unwrap(client.typed().GetEpoch(arguments.epoch)));
-  return Report{JsonOf(epoch), ShowDocument(epoch.text())};
+Result<Report> ShowEpoch(const Context& context, const PolicyFlags& flags) {
+  const std::string which = flags.epoch ? std::to_string(*flags.epoch) : "latest";
+  CF_ASSIGN(const auto epoch, Call(context.client, protocol::kGetEpoch, {which}));
+  return Report{epoch.json, ShowDocument(epoch.text)};
+}
+
+}  // namespace
+
+Command PolicyCommand() {
+  const auto flags = std::make_shared<PolicyFlags>();
+  const Operand file = {"FILE", &flags->file};
+  const Options publishing = {
+      {"--epoch", "N", &flags->epoch, "The new epoch's number (default: the next)"},
+      {"--if-epoch", "N", &flags->if_epoch, "Refuse unless this is the latest epoch"},
+      {"--force", "", &flags->force,
+       "Go on even if sandboxes would go stale, or no command could start"},
+      {"--keep-filters", "", &flags->keep_filters,
+       "Move sandboxes even if their seccomp filters allow more"},
+  };
+  std::vector<Command> commands = {
+      {"check",
+       "Check a policy file, with no daemon",
+       "policy.toml",
+       Bind(CheckPolicy, flags),
+       {file}},
+      {"diff",
+       "Show what a policy file would change, and who would lose what",
+       "policy.toml",
+       Bind(DiffPolicy, flags),
+       {file},
+       {{"--epoch", "N", &flags->epoch, "Compare with this epoch (default: the latest)"}},
+       "comparing the policy"},
+      {"publish",
+       "Publish an epoch for new sandboxes only",
+       "policy.toml --force",
+       Bind(PublishPolicy<false>, flags),
+       {file},
+       publishing,
+       "publishing the policy"},
+      {"apply",
+       "Publish an epoch and move every sandbox to it",
+       "policy.toml --if-epoch 41",
+       Bind(PublishPolicy<true>, flags),
+       {file},
+       publishing,
+       "applying the policy"},
+      {"list", "List the epochs", "", ListEpochs},
+      {"show",
+       "Print the policy of an epoch, or of the latest",
+       "41",
+       Bind(ShowEpoch, flags),
+       {{"N", &flags->epoch, false}}},
+  };
+  return {.name = "policy",
+          .summary = "Check, publish and apply policies",
+          .example = "apply policy.toml",
+          .subcommands = std::move(commands)};
 }
 
 }  // namespace capfence::cli

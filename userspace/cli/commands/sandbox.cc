@@ -1,155 +1,207 @@
+// capfence sandbox
+#include <filesystem>
+
 #include "base/text.h"
-#include "cli/commands.h"
-#include "cli/flags/amounts.h"
-#include "cli/flags/scopes.h"
+#include "cli/commands/root.h"
+#include "cli/flags/grants.h"
+#include "cli/flags/user.h"
 #include "cli/output/cap_views.h"
+#include "cli/output/commit_view.h"
+#include "client/call.h"
+#include "protocol/sandboxes.h"
 
 namespace capfence::cli {
 namespace {
 
-v1::Strings Escaped(v1::Strings names) {
-  for (std::string& name : names) name = Escape(name);
-  return names;
+struct SandboxFlags {
+  std::string name;
+  Words names;
+  std::string group;
+  std::optional<uint64_t> epoch;
+  bool keep_filters = false;
+  GrantsFlags grants;
+};
+
+struct VsockFlags {
+  std::string name, path, user;
+  std::optional<uint64_t> cid;
+  bool unbind = false;
+};
+
+std::string HeldText(const Capabilities& held) { return held.empty() ? "" : "\n" + TableOf(held); }
+
+Result<Report> CreateSandbox(const Context& context, const SandboxFlags& flags) {
+  CF_ASSIGN(protocol::CreateRequest request, MakeCreateRequest(flags.name, flags.grants));
+  request.epoch = flags.epoch;
+  CF_ASSIGN(const auto sandbox, Call(context.client, protocol::kCreateSandbox, request));
+  return Report{sandbox.json, fmt::format("Created {} (id {}) under epoch {} at fence {}.\n{}",
+                                          Printable(sandbox.name), sandbox.id, sandbox.epoch,
+                                          sandbox.fence, HeldText(sandbox.capabilities))};
 }
 
-std::string HeldText(const v1::Sandbox& sandbox) {
-  const Capabilities held = sandbox.capabilities();
-  return held.empty() ? "" : "\n" + TableOf(held);
+Result<Report> ListSandboxes(const Context& context, const SandboxFlags& flags) {
+  CF_ASSIGN(const auto list,
+            Call(context.client, protocol::kListSandboxes, {IfGiven(flags.group)}));
+  return Report{list.json, ShowList(list.json, "sandboxes",
+                                    {"name", "id", "group", "epoch", "state", "mode", "tasks",
+                                     "denials", "stale"})};
 }
 
-Result<v1::NewSandbox> ReadNewSandbox(const Arguments& arguments) {
-  const GrantsFlags& flags = arguments.grants;
-  const ClassSet paths = Only(Class::kFsRead);
-  CF_ASSIGN(const GrantTexts texts, ExpandGrants(flags));
-  CF_ASSIGN(const v1::Strings read_write, ScopeTexts(paths, flags.read_write));
-  CF_ASSIGN(const v1::Strings read_only, ReadOnlyTexts(flags.read_only, read_write));
-  v1::Strings trees;
-  if (flags.profiles.empty()) {
-    for (const std::string& grant : texts.grants)
-      trees.push_back(grant.substr(grant.find('=') + 1));
-    for (const v1::Strings* some : {&read_only, &read_write})
-      trees.insert(trees.end(), some->begin(), some->end());
-  }
-  CF_ASSIGN(const v1::Terms terms, ReadTerms(arguments.terms, texts.classes | paths, trees));
-  v1::NewSandbox request;
-  request.Profiles(Escaped(flags.profiles)).Grants(texts.grants).On(terms);
-  request.ReadOnly(read_only).ReadWrite(read_write).Scratch(flags.scratch).Base(!flags.no_base);
-  if (flags.private_net) request.PrivateNet();
-  if (flags.tasks == 0U) return Fail(Code::kBadRequest, "--tasks takes a number from 1 up");
-  if (flags.tasks) request.MaxTasks(*flags.tasks);
-  if (!flags.memory.empty())
-    CF_TRY(ParseMemory(flags.memory).map([&](uint64_t bytes) { request.MaxMemoryBytes(bytes); }));
-  if (!flags.cpus.empty())
-    CF_TRY(ParseCpus(flags.cpus).map([&](uint64_t share) { request.MaxMillicpus(share); }));
-  if (!arguments.sandbox.empty()) request.Name(Escape(arguments.sandbox));
-  if (!arguments.group.empty()) request.Group(Escape(arguments.group));
-  if (arguments.epoch) request.Epoch(*arguments.epoch);
-  if (arguments.command == Command::kRun) request.EndsWithCaller();
-  if (arguments.command == Command::kLearn) request.EndsWithCaller().Learn();
-  return request;
+Result<Report> ShowSandbox(const Context& context, const SandboxFlags& flags) {
+  CF_ASSIGN(const auto sandbox, Call(context.client, protocol::kGetSandbox, {flags.name}));
+  const std::string fields = ShowFields(sandbox.json, {"name",
+                                                       "id",
+                                                       "parent",
+                                                       "group",
+                                                       "epoch",
+                                                       "state",
+                                                       "mode",
+                                                       "stale",
+                                                       "private_net",
+                                                       "vsock_cid",
+                                                       "vsock_path",
+                                                       "max_tasks",
+                                                       "max_memory_bytes",
+                                                       "max_millicpus",
+                                                       "tasks",
+                                                       "unenforced_tasks",
+                                                       "filter_epoch",
+                                                       "denials",
+                                                       "lost_records",
+                                                       "lost_observations"});
+  return Report{sandbox.json, fields + HeldText(sandbox.capabilities)};
 }
 
-Result<v1::Outcome> Act(const v1::Client& client, const Arguments& arguments,
-                        std::string_view action) {
-  if (arguments.sandboxes.empty() == arguments.group.empty()) {
+Result<protocol::Selection> ReadSelection(const SandboxFlags& flags) {
+  if (flags.names.empty() == flags.group.empty()) {
     return Fail(Code::kBadRequest, "give either the names of sandboxes or --group");
   }
-  const auto selection = arguments.group.empty()
-                             ? v1::Selection::Named(Escaped(arguments.sandboxes))
-                             : v1::Selection::OfGroup(Escape(arguments.group));
-  if (action == "destroy") return Unwrap(client.Destroy(selection));
-  if (action == "suspend") return Unwrap(client.Suspend(selection));
-  if (action == "resume") return Unwrap(client.Resume(selection));
-  v1::Rebinding request(selection);
-  if (arguments.epoch) request.Epoch(*arguments.epoch);
-  return Unwrap(client.Rebind(request.KeepFilters(arguments.keep_filters)));
+  protocol::Selection selection{.group = IfGiven(Escape(flags.group))};
+  for (const std::string& name : flags.names) selection.names.push_back(Escape(name));
+  return selection;
 }
 
-std::string ActionText(const v1::Outcome& outcome, std::string_view done) {
+std::string NamesOrCount(const Words& names) {
   constexpr size_t kMostNames = 5;
-  const v1::Strings names = outcome.sandboxes();
-  const bool by_name = !names.empty() && names.size() <= kMostNames;
-  std::string text = fmt::format(
-      "{} {}", done, by_name ? Join(names) : Count(names.size(), "sandbox", "sandboxes"));
-  if (outcome.epoch()) text += fmt::format(" to epoch {}", *outcome.epoch());
-  text += fmt::format(" at fence {}", outcome.fence());
-  if (outcome.revoked() != 0) {
-    text += ", revoking " + Count(outcome.revoked(), "capability", "capabilities");
-  }
-  return text + ".\n";
+  if (!names.empty() && names.size() <= kMostNames) return Join(names);
+  return Count(names.size(), "sandbox", "sandboxes");
 }
 
-std::string VerdictText(const v1::Verdict& verdict) {
-  const Screen& screen = Screen::Standard();
-  std::string subject = Printable(verdict.class_name());
-  if (verdict.object()) subject += " " + Printable(*verdict.object());
-  const std::string capability = Printable(verdict.capability().value_or(""));
-  if (verdict.allowed()) {
-    return fmt::format("{}: {}, {}\n", screen.Paint("allowed", Tone::kGood), subject,
-                       capability.empty() ? "with no capability" : "by " + capability);
+// The handler of destroy, suspend or resume. `verb` starts its report.
+Handler ActOnSandboxes(const protocol::Operation<protocol::Selection, protocol::Outcome>& operation,
+                       std::string_view verb, const std::shared_ptr<SandboxFlags>& flags) {
+  return [operation, verb, flags](const Context& context) -> Result<Report> {
+    CF_ASSIGN(const protocol::Selection selection, ReadSelection(*flags));
+    CF_ASSIGN(const auto reply, Call(context.client, operation, selection));
+    const std::string revoking =
+        reply.revoked == 0 ? ""
+                           : ", revoking " + Count(reply.revoked, "capability", "capabilities");
+    return Report{reply.json,
+                  fmt::format("{} {} at fence {}{}.\n{}", verb, NamesOrCount(reply.sandboxes),
+                              reply.fence, revoking, CommitText(reply))};
+  };
+}
+
+Result<Report> RebindSandboxes(const Context& context, const SandboxFlags& flags) {
+  CF_ASSIGN(const protocol::Selection selection, ReadSelection(flags));
+  CF_ASSIGN(const auto reply,
+            Call(context.client, protocol::kRebind, {selection, flags.epoch, flags.keep_filters}));
+  return Report{reply.json,
+                fmt::format("Moved {} to epoch {} at fence {}.\n{}", NamesOrCount(reply.sandboxes),
+                            reply.epoch, reply.fence, CommitText(reply))};
+}
+
+Result<Report> BindVsock(const Context& context, const VsockFlags& flags) {
+  if (int{flags.cid.has_value()} + int{!flags.path.empty()} + int{flags.unbind} != 1) {
+    return Fail(Code::kBadRequest, "give one of --cid, --path and --none");
   }
-  return fmt::format(
-      "{}: {}, with {} ({}{})\n{}\n", screen.Paint("denied", Tone::kBad), subject,
-      Printable(verdict.errno_name().value_or("")), Printable(verdict.reason().value_or("")),
-      capability.empty() ? "" : ": " + capability,
-      verdict.grantable() ? "A grant could change that." : "No grant can change that.");
+  protocol::VsockRequest request{{flags.name}, flags.cid};
+  CF_ASSIGN(const std::optional<launch::User> user, ChooseUser(flags.user));
+  if (user) {
+    request.uid = user->uid;
+    request.gid = user->gid;
+  } else if (!flags.unbind) {
+    return Fail(Code::kBadRequest,
+                "give --user, as whom the guest uses host files: the one that the VMM runs as");
+  }
+  if (!flags.path.empty()) request.path = Escape(std::filesystem::absolute(flags.path).string());
+  CF_ASSIGN(const auto reply, Call(context.client, protocol::kBindVsock, request));
+  std::string text = fmt::format("{} {} at fence {}.\n", flags.unbind ? "Unbound" : "Bound",
+                                 Printable(reply.name), reply.fence);
+  if (!flags.unbind) {
+    text += fmt::format("In its guest: export CAPFENCE_SOCKET=vsock:2:{}\n", reply.vsock_port);
+  }
+  return Report{reply.json, text};
 }
 
 }  // namespace
 
-Result<Report> Check(const Client& client, const Arguments& arguments) {
-  CF_ASSIGN(const Class cls, ParseClass(arguments.cls));
-  CF_ASSIGN(const std::string object, ScopeText(Only(cls), arguments.object));
-  CF_ASSIGN(const v1::Verdict verdict,
-            Unwrap(client.typed().Check(arguments.sandbox, NameOf(cls), object)));
-  return Report{JsonOf(verdict), VerdictText(verdict), verdict.allowed() ? 0 : 1};
-}
-
-Result<Report> CreateSandbox(const Client& client, const Arguments& arguments) {
-  CF_ASSIGN(const v1::NewSandbox request, ReadNewSandbox(arguments));
-  CF_ASSIGN(const v1::Sandbox sandbox, Unwrap(client.typed().CreateSandbox(request)));
-  return Report{
-      JsonOf(sandbox),
-      fmt::format("Created {} (id {}) under epoch {} at fence {}.\n{}", Printable(sandbox.name()),
-                  sandbox.id(), sandbox.epoch(), sandbox.fence().value_or(0), HeldText(sandbox))};
-}
-
-Result<Report> ListSandboxes(const Client& client, const Arguments& arguments) {
-  CF_ASSIGN(const auto list, Unwrap(client.typed().ListSandboxes(arguments.group)));
-  return Report{JsonOf(list), ShowList(JsonOf(list), "sandboxes",
-                                       {"name", "id", "group", "epoch", "state", "mode", "tasks",
-                                        "denials", "stale"})};
-}
-
-Result<Report> ShowSandbox(const Client& client, const Arguments& arguments) {
-  CF_ASSIGN(const v1::Sandbox sandbox, Unwrap(client.typed().GetSandbox(arguments.sandbox)));
-  const std::string fields = ShowFields(JsonOf(sandbox), {"name",
-                                                          "id",
-                                                          "parent",
-                                                          "group",
-                                                          "epoch",
-                                                          "state",
-                                                          "mode",
-                                                          "stale",
-                                                          "private_net",
-                                                          "vsock_cid",
-                                                          "vsock_path",
-                                                          "max_tasks",
-                                                          "max_memory_bytes",
-                                                          "max_millicpus",
-                                                          "tasks",
-                                                          "unenforced_tasks",
-                                                          "filter_epoch",
-                                                          "denials",
-                                                          "lost_records",
-                                                          "lost_observations"});
-  return Report{JsonOf(sandbox), fields + HeldText(sandbox)};
-}
-
-Result<Report> ActOnSandboxes(const Client& client, const Arguments& arguments,
-                              std::string_view action, std::string_view done) {
-  CF_ASSIGN(const v1::Outcome outcome, Act(client.typed(), arguments, action));
-  return Report{JsonOf(outcome), ActionText(outcome, done) + SpreadText(outcome)};
+Command SandboxCommand() {
+  const auto flags = std::make_shared<SandboxFlags>();
+  const auto vsock = std::make_shared<VsockFlags>();
+  const Operand name = {"NAME", &flags->name};
+  const Operand names = {"NAME", &flags->names, false};
+  const Option group = {"--group", "GROUP", &flags->group,
+                        "Every sandbox of this group, not NAMEs"};
+  const Option epoch = {"--epoch", "N", &flags->epoch, "Bind to this epoch (default: the latest)"};
+  std::vector<Command> commands = {
+      {"create",
+       "Create a sandbox that lives until it is destroyed",
+       "agent --connect 127.0.0.1:8080",
+       Bind(CreateSandbox, flags),
+       {name},
+       Options{epoch} + GrantsOptions(flags->grants)},
+      {"list",
+       "List the sandboxes",
+       "--group canary",
+       Bind(ListSandboxes, flags),
+       {},
+       {{"--group", "GROUP", &flags->group, "Only this group"}}},
+      {"show", "Show a sandbox and what it holds", "agent", Bind(ShowSandbox, flags), {name}},
+      {"destroy",
+       "Revoke all that sandboxes hold, and kill their tasks",
+       "agent helper",
+       ActOnSandboxes(protocol::kDestroy, "Destroyed", flags),
+       {names},
+       {group},
+       "destroying sandboxes"},
+      {"suspend",
+       "Deny every capability of sandboxes, killing nothing",
+       "--group canary",
+       ActOnSandboxes(protocol::kSuspend, "Suspended", flags),
+       {names},
+       {group}},
+      {"resume",
+       "End a suspension",
+       "agent",
+       ActOnSandboxes(protocol::kResume, "Resumed", flags),
+       {names},
+       {group}},
+      {"rebind",
+       "Move sandboxes to a later epoch, in one commit",
+       "agent --epoch 42",
+       Bind(RebindSandboxes, flags),
+       {names},
+       {group,
+        epoch,
+        {"--keep-filters", "", &flags->keep_filters,
+         "Move sandboxes even if their seccomp filters allow more"}},
+       "moving sandboxes"},
+      {"vsock",
+       "Let a microVM's guest act as a sandbox",
+       "vm --cid 3",
+       Bind(BindVsock, vsock),
+       {{"NAME", &vsock->name}},
+       {{"--cid", "N", &vsock->cid, "The guest's CID, with vhost-vsock as in QEMU"},
+        {"--path", "PATH", &vsock->path, "The VMM's vsock socket, as in Firecracker"},
+        {"--none", "", &vsock->unbind, "End the binding"},
+        {"--user", "USER[:GROUP]", &vsock->user,
+         "Use host files as this one (default: the invoking user)"}}},
+  };
+  return {.name = "sandbox",
+          .summary = "Create, inspect and end sandboxes",
+          .example = "create agent --connect 127.0.0.1:8080",
+          .subcommands = std::move(commands)};
 }
 
 }  // namespace capfence::cli

@@ -1,12 +1,34 @@
-// status, doctor and key.
+// capfence status, metrics and doctor: the health of the daemon and of this machine.
+#include "protocol/status.h"
+
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/commands/root.h"
+#include "client/call.h"
 #include "kernel/doctor.h"
 
 namespace capfence::cli {
 namespace {
 
 namespace json = boost::json;
+
+struct DoctorFlags {
+  std::string pin_dir = "/sys/fs/bpf/capfence";
+};
+
+Result<Report> ShowStatus(const Context& context) {
+  CF_ASSIGN(const auto status, Call(context.client, protocol::kGetStatus));
+  const bool enforcing = status.enforcing.value_or(true);  // A sandbox is not told.
+  return Report{status.json,
+                ShowFields(status.json, {"version", "kernel", "enforcing", "sandbox", "epoch",
+                                         "fence", "sandboxes", "capabilities", "scopes", "tasks",
+                                         "lost_records", "path_caches", "pin_dir", "audit_log"}),
+                enforcing ? 0 : TraitsOf(Code::kUnsupportedHost).exit_status};
+}
+
+Result<Report> ShowMetrics(const Context& context) {
+  CF_ASSIGN(const std::string text, FetchText(context.client, protocol::kGetMetrics.path));
+  return Report{{{"metrics", text}}, text};
+}
 
 json::object FindingObject(const Finding& finding) {
   json::object object;
@@ -17,21 +39,8 @@ json::object FindingObject(const Finding& finding) {
   return object;
 }
 
-}  // namespace
-
-Result<Report> Status(const Client& client) {
-  CF_ASSIGN(const v1::Status status, Unwrap(client.typed().GetStatus()));
-  const bool broken =
-      !status.sandbox() && JsonOf(status).contains("enforcing") && !status.enforcing();
-  return Report{JsonOf(status),
-                ShowFields(JsonOf(status), {"version", "kernel", "enforcing", "sandbox", "epoch",
-                                            "fence", "sandboxes", "capabilities", "scopes", "tasks",
-                                            "lost_records", "path_caches", "pin_dir", "audit_log"}),
-                broken ? TraitsOf(Code::kUnsupportedHost).exit_status : 0};
-}
-
-Report Doctor(const Arguments& arguments) {
-  const std::vector<Finding> findings = Diagnose(arguments.pin_dir);
+Result<Report> CheckMachine(const Context&, const DoctorFlags& flags) {
+  const std::vector<Finding> findings = Diagnose(flags.pin_dir);
   const Result<> verdict = RequireAll(findings);
   Report report;
   if (!verdict) {
@@ -52,18 +61,22 @@ Report Doctor(const Arguments& arguments) {
   return report;
 }
 
-Result<Report> ListKeys(const Client& client) {
-  CF_ASSIGN(const v1::KeyList list, Unwrap(client.typed().ListKeys()));
-  return Report{JsonOf(list), ShowList(JsonOf(list), "keys", {"key", "signs"})};
+}  // namespace
+
+Command StatusCommand() {
+  return {"status", "Show the daemon's epoch, fence and counts", "--json", ShowStatus};
 }
 
-Result<Report> ChangeKeys(const Client& client, const Arguments& arguments) {
-  CF_ASSIGN(const v1::KeyChange reply,
-            Unwrap(arguments.key ? client.typed().RetireKey(*arguments.key)
-                                 : client.typed().RotateKey()));
-  return Report{JsonOf(reply), fmt::format("{} key {} at fence {}.\n",
-                                           arguments.key ? "Retired" : "Now signing with",
-                                           reply.key(), reply.fence())};
+Command MetricsCommand() {
+  return {"metrics", "Print the daemon's metrics, for Prometheus", "", ShowMetrics};
+}
+
+Command DoctorCommand() {
+  const auto flags = std::make_shared<DoctorFlags>();
+  return {.name = "doctor",
+          .summary = "Check that this machine can enforce, with no daemon",
+          .run = Bind(CheckMachine, flags),
+          .options = {{"--pin-dir", "DIR", &flags->pin_dir, "The daemon's --pin-dir"}}};
 }
 
 }  // namespace capfence::cli

@@ -1,9 +1,6 @@
 #include "cli/flags/env.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <array>
 #include <cstdlib>
 
 #include "base/files.h"
@@ -13,12 +10,9 @@
 namespace capfence::cli {
 namespace {
 
-constexpr std::string_view kBlanks = " \t";
+using launch::Variables;
 
-// The last three are capfence's own.
-constexpr auto kHarmless = std::to_array<std::string_view>(
-    {"PATH", "TERM", "COLORTERM", "NO_COLOR", "LANG", "LANGUAGE", "TZ", "HOME", "USER", "LOGNAME",
-     "SHELL", "TMPDIR", "TMUX_TMPDIR", "CAPFENCE_RUN_DIR", "CAPFENCE_SOCKET"});
+constexpr std::string_view kBlanks = " \t";
 
 bool IsVariableName(std::string_view name) {
   const auto fits = [](unsigned char c) {
@@ -38,7 +32,8 @@ std::string_view WithoutBlanks(std::string_view text) {
   return text.substr(0, text.find_last_not_of(kBlanks) + 1);
 }
 
-// It can span lines. `text` starts at the quote, and is left at the end of the value's last line.
+// A quoted value can span lines. `text` starts at the quote, and is left at the end of the value's
+// last line.
 Result<std::string> TakeQuoted(std::string_view& text) {
   const char quote = text.front();
   std::string value;
@@ -110,17 +105,18 @@ Result<Variables> ParseEnvFile(std::string_view text, std::string_view file_name
   return variables;
 }
 
-Result<Variables> ReadVariables(const LaunchFlags& flags) {
+Result<Variables> ReadVariables(const std::vector<std::string>& env_files,
+                                const std::vector<std::string>& env) {
   constexpr size_t kMostBytes = size_t{1} << 20;
   Variables variables;
-  for (const std::string& typed : flags.env_files) {
+  for (const std::string& typed : env_files) {
     CF_ASSIGN(const std::string path, ExpandTilde(typed));
     const Result<std::string> text = ReadFile(path, kMostBytes);
     if (!text) return Fail(Code::kBadRequest, "--env-file: {}", text.error().detail);
     CF_ASSIGN(const Variables read, ParseEnvFile(*text, path));
     variables.insert(variables.end(), read.begin(), read.end());
   }
-  for (const std::string& word : flags.env) {
+  for (const std::string& word : env) {
     const size_t equals = word.find('=');
     const std::string name = word.substr(0, equals);
     if (!IsVariableName(name))
@@ -131,30 +127,6 @@ Result<Variables> ReadVariables(const LaunchFlags& flags) {
     variables.emplace_back(name, std::move(value));
   }
   return variables;
-}
-
-void ClearEnvironment() {
-  char** kept = environ;
-  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
-    const std::string_view name =
-        std::string_view(*entry).substr(0, std::string_view(*entry).find('='));
-    if (name.starts_with("LC_") || std::ranges::count(kHarmless, name) > 0) *kept++ = *entry;
-  }
-  if (kept != nullptr) *kept = nullptr;
-}
-
-Result<> SetVariables(const Variables& variables) {
-  for (const auto& [name, value] : variables) {
-    if (setenv(name.c_str(), value.c_str(), 1) != 0) return FailErrno("set {}", name);
-  }
-  return {};
-}
-
-Result<> StopGitTracking() {
-  if (std::getenv("GIT_CONFIG_COUNT") != nullptr) return {};
-  return SetVariables({{"GIT_CONFIG_COUNT", "1"},
-                       {"GIT_CONFIG_KEY_0", "branch.autoSetupMerge"},
-                       {"GIT_CONFIG_VALUE_0", "false"}});
 }
 
 }  // namespace capfence::cli

@@ -1,25 +1,17 @@
-// What a launched command gets of the caller's environment, which is where people keep their keys.
+// The values of --env and --env-file. No error message quotes a value, since it may be a secret.
 #pragma once
 
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
-#include "cli/parser.h"
+#include "launch/environment.h"
 
 namespace capfence::cli {
 
-using Variables = std::vector<std::pair<std::string, std::string>>;
-
-// Those of --env-file and then those of --env. No message quotes a value.
-Result<Variables> ReadVariables(const LaunchFlags& flags);
-Result<Variables> ParseEnvFile(std::string_view text, std::string_view file_name);
-
-// Leaves this process only the variables that hold no secret.
-void ClearEnvironment();
-Result<> SetVariables(const Variables& variables);
-// `git checkout` of a remote's branch would stop half way, when it can't note that in .git/config.
-Result<> StopGitTracking();
+// The variables of the files come first, so that those of --env override them.
+Result<launch::Variables> ReadVariables(const std::vector<std::string>& env_files,
+                                        const std::vector<std::string>& env);
+Result<launch::Variables> ParseEnvFile(std::string_view text, std::string_view file_name);
 
 }  // namespace capfence::cli

@@ -7,7 +7,7 @@
 
 #include "base/inside.h"
 #include "base/text.h"
-#include "launch/user.h"
+#include "cli/flags/user.h"
 #include "policy/scope.h"
 
 namespace capfence::cli {
@@ -33,7 +33,7 @@ bool Exists(std::string_view path) {
   return lstat(std::string(path).c_str(), &ignored) == 0;
 }
 
-// A bare name could as well be a file's, so it needs a port, a wildcard or a last dot.
+// A bare host name could as well be a file's name, so it needs a port, a wildcard or a final dot.
 Result<Scope> ParseAddress(std::string_view typed) {
   CF_ASSIGN(Scope scope, ParseScope(Class::kNetConnect, typed, Use::kAllow));
   if (!std::holds_alternative<HostScope>(scope) || typed.find_first_of(":*") != kNone ||
@@ -56,7 +56,8 @@ Result<std::string> Absolute(std::string_view typed) {
   return path.string();
 }
 
-// Several paths in one word would be taken for one that is yet to be made, and exclude nothing.
+// Several paths in one word, such as "a,b", would be read as one path that does not exist yet, and
+// would exclude nothing.
 Result<> CheckNotAList(std::string_view typed) {
   constexpr std::string_view kSeparators = ",;: \t\n";
   const bool is_name = typed.starts_with("**/");
@@ -72,8 +73,9 @@ Result<> CheckNotAList(std::string_view typed) {
   return {};
 }
 
-// What is not a file's very name is read as a policy's would be, so that a pattern is refused
-// alike. Only an exclusion that misses is a hole, so a grant may hold brackets and braces.
+// Unless a file has exactly this name, it is checked as a policy's path is, so that the same globs
+// are refused. An exclusion that matches nothing leaves access open, and a grant that matches
+// nothing does not. So only a grant may contain brackets and braces.
 Result<> CheckLiteral(std::string_view typed, Use use) {
   if (Exists(typed)) return {};
   if (use == Use::kExclude) CF_TRY(CheckUnexpanded(typed));
@@ -111,7 +113,7 @@ Result<Texts> PathTexts(std::string_view written, Use use) {
   Texts texts;
   for (const Scope& place : places) {
     std::string& text = texts.emplace_back(FormatScope(place));
-    while (use == Use::kExclude && !CheckUnexpanded(text)) {  // It is a file's very name.
+    while (use == Use::kExclude && !CheckUnexpanded(text)) {  // A file really has this name.
       const size_t at = text.find_first_of("$~");
       text.replace(at, 1, fmt::format("\\x{:02x}", text[at]));
     }
@@ -148,13 +150,6 @@ Result<Texts> TextsOfAll(ClassSet classes, const Texts& typed, Use use) {
     all.insert(all.end(), texts.begin(), texts.end());
   }
   return all;
-}
-
-Result<> AddGrant(Class cls, std::string_view typed, GrantTexts& texts) {
-  CF_ASSIGN(const std::string scope, ScopeText(Only(cls), typed));
-  texts.grants.push_back(fmt::format("{}={}", NameOf(cls), scope));
-  texts.classes |= Only(cls);
-  return {};
 }
 
 }  // namespace
@@ -214,21 +209,6 @@ Result<Texts> ExceptionTexts(ClassSet classes, const Texts& typed, const Texts& 
 bool NeedsClass(std::string_view typed) {
   return !typed.starts_with('/') && !typed.starts_with("**/") &&
          !ParseScope(Class::kNetBind, typed, Use::kAllow);
-}
-
-Result<GrantTexts> ExpandGrants(const GrantsFlags& flags) {
-  GrantTexts texts{.classes = flags.profiles.empty() ? ClassSet() : AnyClass()};
-  for (const std::string_view grant : flags.grants) {
-    const size_t equals = grant.find('=');
-    CF_ASSIGN(const Class cls, ParseClass(grant.substr(0, equals)));
-    if (equals == kNone) {
-      texts.grants.emplace_back(NameOf(cls));
-    } else {
-      CF_TRY(AddGrant(cls, grant.substr(equals + 1), texts));
-    }
-  }
-  for (const std::string& scope : flags.connect) CF_TRY(AddGrant(Class::kNetConnect, scope, texts));
-  return texts;
 }
 
 }  // namespace capfence::cli

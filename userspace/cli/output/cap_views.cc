@@ -9,37 +9,37 @@
 namespace capfence::cli {
 namespace {
 
-bool Learns(const v1::Capability& capability) { return capability.holder_mode() == "learn"; }
+bool Learns(const protocol::Capability& capability) { return capability.holder_mode == "learn"; }
 
-// No name has a space, so none can pass for this mark.
-std::string HolderText(const v1::Capability& capability) {
-  return capability.holder() + (Learns(capability) ? " (learning)" : "");
+// A sandbox's name can't contain a space, so none can imitate this mark.
+std::string HolderText(const protocol::Capability& capability) {
+  return capability.holder + (Learns(capability) ? " (learning)" : "");
 }
 
 // A tree that may be written has dozens of exceptions, which `cap show` lists.
-std::string ScopesText(const v1::Capability& capability) {
+std::string ScopesText(const protocol::Capability& capability) {
   constexpr size_t kMostShown = 8;
-  std::string text = capability.base() ? "(base)" : Join(capability.scopes());
-  const v1::Strings except = capability.except();
+  std::string text = capability.base ? "(base)" : Join(capability.scopes);
+  const protocol::Strings& except = capability.except;
   if (except.empty()) return text;
-  if (except.size() > kMostShown && capability.class_name() == "fs:write")
+  if (except.size() > kMostShown && capability.cls == "fs:write")
     return fmt::format("{} except {} paths and names", text, except.size());
   return text + " except " + Join(except);
 }
 
-Table Headed() {
+Table TableWithHeadings() {
   Table table;
   table.Add({"ID", "HOLDER", "CLASS", "EPOCH", "STATE", "SCOPES"}, Tone::kStrong);
   return table;
 }
 
-std::vector<Cell> Row(const v1::Capability& capability, const std::string& branch = "") {
+std::vector<Cell> Row(const protocol::Capability& capability, const std::string& branch = "") {
   const std::string scopes = ScopesText(capability);
-  return {{branch + capability.id()},
+  return {{branch + capability.id},
           {HolderText(capability), Learns(capability) ? Tone::kWarning : Tone::kPlain},
-          {capability.class_name()},
-          {std::to_string(capability.epoch())},
-          {capability.state(), ToneOf("state", capability.state())},
+          {capability.cls},
+          {std::to_string(capability.epoch)},
+          {capability.state, ToneOf("state", capability.state)},
           {scopes.empty() ? "-" : scopes}};
 }
 
@@ -48,20 +48,20 @@ using Forest = std::map<std::string, Capabilities>;
 
 Forest ForestOf(const Capabilities& capabilities) {
   std::set<std::string> ids;
-  for (const v1::Capability& capability : capabilities) ids.insert(capability.id());
+  for (const protocol::Capability& capability : capabilities) ids.insert(capability.id);
   Forest forest;
-  for (const v1::Capability& capability : capabilities) {
-    const std::string parent = capability.parent().value_or("");
+  for (const protocol::Capability& capability : capabilities) {
+    const std::string parent = capability.parent.value_or("");
     forest[ids.contains(parent) ? parent : ""].push_back(capability);
   }
   return forest;
 }
 
-void DrawChildren(const Forest& forest, const v1::Capability& parent, const std::string& indent,
-                  Table& table) {
-  const auto children = forest.find(parent.id());
+void DrawChildren(const Forest& forest, const protocol::Capability& parent,
+                  const std::string& indent, Table& table) {
+  const auto children = forest.find(parent.id);
   if (children == forest.end()) return;
-  for (const v1::Capability& child : children->second) {
+  for (const protocol::Capability& child : children->second) {
     const bool last = &child == &children->second.back();
     table.AddCells(Row(child, indent + (last ? "└─ " : "├─ ")));
     DrawChildren(forest, child, indent + (last ? "   " : "│  "), table);
@@ -80,14 +80,14 @@ std::string DotText(std::string_view text) {
 }
 
 // Graphviz refuses a string of more than 16 KiB, and a node that is too large to lay out.
-std::string Label(const v1::Capability& capability) {
+std::string Label(const protocol::Capability& capability) {
   constexpr size_t kColumns = 48;
   constexpr size_t kMostBytes = 1024;
   std::string label;
-  for (const std::string& text : {capability.id(), Printable(HolderText(capability)),
-                                  fmt::format("{}, epoch {}, {}", capability.class_name(),
-                                              capability.epoch(), capability.state()),
-                                  ScopesText(capability)}) {
+  for (const std::string& text :
+       {capability.id, Printable(HolderText(capability)),
+        fmt::format("{}, epoch {}, {}", capability.cls, capability.epoch, capability.state),
+        ScopesText(capability)}) {
     for (const std::string_view line : Wrap(text, kColumns)) {
       if (label.size() + line.size() > kMostBytes) return label + "(cut: see capfence cap show)\\l";
       if (!line.empty()) label += DotText(line) + "\\l";
@@ -99,8 +99,8 @@ std::string Label(const v1::Capability& capability) {
 }  // namespace
 
 std::string TableOf(const Capabilities& capabilities) {
-  Table table = Headed();
-  for (const v1::Capability& capability : capabilities) table.AddCells(Row(capability));
+  Table table = TableWithHeadings();
+  for (const protocol::Capability& capability : capabilities) table.AddCells(Row(capability));
   return table.Render();
 }
 
@@ -108,8 +108,8 @@ std::string TreeOf(const Capabilities& capabilities) {
   Forest forest = ForestOf(capabilities);
   const Capabilities roots = std::move(forest[""]);
   forest.erase("");
-  Table table = Headed();
-  for (const v1::Capability& root : roots) {
+  Table table = TableWithHeadings();
+  for (const protocol::Capability& root : roots) {
     table.AddCells(Row(root));
     DrawChildren(forest, root, "", table);
   }
@@ -119,15 +119,15 @@ std::string TreeOf(const Capabilities& capabilities) {
 std::string DotOf(const Capabilities& capabilities) {
   std::string dot =
       "digraph capabilities {\n  rankdir=LR;\n  node [shape=box, fontname=monospace];\n";
-  for (const v1::Capability& capability : capabilities) {
-    dot += fmt::format("  \"{}\" [label=\"{}\"{}{}];\n", DotText(capability.id()),
-                       Label(capability), capability.state() == "live" ? "" : ", style=dashed",
+  for (const protocol::Capability& capability : capabilities) {
+    dot += fmt::format("  \"{}\" [label=\"{}\"{}{}];\n", DotText(capability.id), Label(capability),
+                       capability.state == "live" ? "" : ", style=dashed",
                        Learns(capability) ? ", color=orange" : "");
   }
   for (const auto& [parent, children] : ForestOf(capabilities)) {
     if (parent.empty()) continue;
-    for (const v1::Capability& child : children) {
-      dot += fmt::format("  \"{}\" -> \"{}\";\n", DotText(parent), DotText(child.id()));
+    for (const protocol::Capability& child : children) {
+      dot += fmt::format("  \"{}\" -> \"{}\";\n", DotText(parent), DotText(child.id));
     }
   }
   return dot + "}\n";

@@ -1,14 +1,14 @@
 // Many capabilities at once: as a table, as a tree, and as a graph for Graphviz.
 #pragma once
 
-#include <capfence/v1/replies.h>
-
 #include <string>
 #include <vector>
 
+#include "protocol/capabilities.h"
+
 namespace capfence::cli {
 
-using Capabilities = std::vector<v1::Capability>;
+using Capabilities = std::vector<protocol::Capability>;
 
 std::string TableOf(const Capabilities& capabilities);
 std::string TreeOf(const Capabilities& capabilities);

@@ -1,12 +1,13 @@
 #pragma once
 
-#include <capfence/v1/replies.h>
-
 #include <string>
+
+#include "client/call.h"
+#include "protocol/policy.h"
 
 namespace capfence::cli {
 
 // What `policy diff` prints.
-std::string DiffText(const v1::Diff& diff);
+std::string DiffText(const Reply<protocol::Diff>& diff);
 
 }  // namespace capfence::cli

@@ -6,31 +6,14 @@
 #include "base/text.h"
 #include "cli/output/report.h"
 #include "cli/output/screen.h"
+#include "client/call.h"
+#include "protocol/fleet.h"
 
 namespace capfence::cli {
 namespace {
 
 constexpr std::chrono::seconds kLong{1};
 constexpr std::string_view kClearLine = "\r\x1b[K";
-
-std::string_view Activity(Command command) {
-  switch (command) {
-    case Command::kPolicyDiff:
-      return "comparing the policy";
-    case Command::kPolicyPublish:
-      return "publishing the policy";
-    case Command::kPolicyApply:
-      return "applying the policy";
-    case Command::kSandboxRebind:
-      return "moving sandboxes";
-    case Command::kSandboxDestroy:
-      return "destroying sandboxes";
-    case Command::kCapRevoke:
-      return "revoking";
-    default:
-      return "waiting for the daemon";
-  }
-}
 
 // A background job would draw over the shell's prompt, or be stopped for writing.
 bool IsInBackground(int fd) {
@@ -41,18 +24,19 @@ bool IsInBackground(int fd) {
 // Empty unless the daemon is in a fleet, and waits for other hosts.
 std::string AwaitedHosts() {
   constexpr size_t kNamed = 3;
-  const auto fleet = v1::Client(v1::Options().Timeout(std::chrono::milliseconds(500))).GetFleet();
-  v1::Strings names = fleet ? fleet->waiting_for() : v1::Strings();
+  const v1::Client client(v1::Options().Timeout(std::chrono::milliseconds(500)));
+  const auto fleet = Call(client, protocol::kGetFleet);
+  protocol::Strings names = fleet ? fleet->waiting_for : protocol::Strings();
   if (names.empty()) return "";
   const size_t count = names.size();
   names.resize(std::min(count, kNamed));
-  return fmt::format(", waiting for {} of {} hosts: {}{}", count, fleet->hosts().size(),
+  return fmt::format(", waiting for {} of {} hosts: {}{}", count, fleet->hosts.size(),
                      Printable(Join(names)), count > kNamed ? ", ..." : "");
 }
 
-std::string Line(Command command, std::chrono::milliseconds waited, std::string_view hosts,
-                 size_t width) {
-  std::string line = fmt::format("capfence: {} ({:.1f} s){}", Activity(command),
+std::string ProgressLine(std::string_view activity, std::chrono::milliseconds waited,
+                         std::string_view hosts, size_t width) {
+  std::string line = fmt::format("capfence: {} ({:.1f} s){}", activity,
                                  std::chrono::duration<double>(waited).count(), hosts);
   // A line that wrapped could not be cleared.
   if (width != 0 && line.size() >= width) line.resize(width - 1);
@@ -61,8 +45,8 @@ std::string Line(Command command, std::chrono::milliseconds waited, std::string_
 
 }  // namespace
 
-v1::Options::Observer ShowProgress(int fd, Command command) {
-  return [fd, command, shown = false, hosts = std::string(),
+v1::Options::Observer ShowProgress(int fd, std::string_view activity) {
+  return [fd, activity, shown = false, hosts = std::string(),
           next_look = std::chrono::milliseconds(kLong)](std::chrono::milliseconds waited,
                                                         bool done) mutable {
     if (done ? !std::exchange(shown, false) : waited < kLong) return;
@@ -73,7 +57,7 @@ v1::Options::Observer ShowProgress(int fd, Command command) {
       hosts = AwaitedHosts();
       next_look = waited + kLong;
     }
-    const std::string line = done ? "" : Line(command, waited, hosts, screen.width);
+    const std::string line = done ? "" : ProgressLine(activity, waited, hosts, screen.width);
     std::ignore = WriteAll(fd, "the terminal", fmt::format("{}{}", kClearLine, line));
   };
 }

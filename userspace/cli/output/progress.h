@@ -2,11 +2,12 @@
 
 #include <capfence/v1/client.h>
 
-#include "cli/parser.h"
+#include <string_view>
 
 namespace capfence::cli {
 
 // Shows on `fd`, if that is a terminal, that a request is taking long, and then clears the line.
-v1::Options::Observer ShowProgress(int fd, Command command);
+// `activity` must outlive the observer.
+v1::Options::Observer ShowProgress(int fd, std::string_view activity);
 
 }  // namespace capfence::cli

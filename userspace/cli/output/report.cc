@@ -8,7 +8,6 @@
 #include "audit/record.h"
 #include "base/files.h"
 #include "base/text.h"
-#include "client/client.h"
 
 namespace capfence::cli {
 namespace {
@@ -24,6 +23,22 @@ std::string Heading(std::string_view key) {
 }
 
 std::string WithoutTokens(std::string_view raw) { return RedactTokens(Printable(raw)); }
+
+// A value with no JSON punctuation. "-" stands for null and for an empty list.
+std::string Show(const json::value& value) {
+  if (value.is_null()) return std::string(kNothing);
+  if (value.is_bool()) return value.get_bool() ? "yes" : "no";
+  if (value.is_string()) return Printable(value.get_string());
+  if (!value.is_array()) return Printable(json::serialize(value));
+  std::vector<std::string> items;
+  for (const json::value& item : value.get_array()) items.push_back(Show(item));
+  return items.empty() ? std::string(kNothing) : Join(items);
+}
+
+std::string Show(const json::object& object, std::string_view key) {
+  const json::value* value = object.if_contains(key);
+  return value != nullptr ? Show(*value) : std::string(kNothing);
+}
 
 struct FactToJson {
   json::value operator()(uint64_t number) const { return number; }
@@ -52,21 +67,6 @@ std::string Count(uint64_t count, std::string_view one, std::string_view many) {
   return fmt::format("{} {}", count, count == 1 ? one : many);
 }
 
-std::string Show(const json::value& value) {
-  if (value.is_null()) return std::string(kNothing);
-  if (value.is_bool()) return value.get_bool() ? "yes" : "no";
-  if (value.is_string()) return Printable(value.get_string());
-  if (!value.is_array()) return Printable(json::serialize(value));
-  std::vector<std::string> items;
-  for (const json::value& item : value.get_array()) items.push_back(Show(item));
-  return items.empty() ? std::string(kNothing) : Join(items);
-}
-
-std::string Show(const json::object& object, std::string_view key) {
-  const json::value* value = object.if_contains(key);
-  return value != nullptr ? Show(*value) : std::string(kNothing);
-}
-
 Tone ToneOf(std::string_view key, std::string_view value) {
   if (key == "mode" || key == "holder_mode")
     return value == "enforce" ? Tone::kPlain : Tone::kWarning;
@@ -92,10 +92,13 @@ std::string ShowList(const json::object& reply, std::string_view list,
   std::vector<std::string> headings;
   for (const std::string_view key : keys) headings.push_back(Heading(key));
   table.Add(headings, Tone::kStrong);
-  for (const json::object* item : ObjectsAt(reply, list)) {
+  const json::value* items = reply.if_contains(list);
+  if (items == nullptr || !items->is_array()) return table.Render();
+  for (const json::value& item : items->get_array()) {
+    if (!item.is_object()) continue;
     std::vector<Cell> row;
     for (const std::string_view key : keys) {
-      const std::string value = Show(*item, key);
+      const std::string value = Show(item.get_object(), key);
       row.push_back({value, ToneOf(key, value)});
     }
     table.AddCells(std::move(row));
@@ -136,7 +139,11 @@ std::string ErrorLine(const Error& error) {
 Result<> Print(std::string_view text) { return WriteAll(STDOUT_FILENO, "standard output", text); }
 
 void PrintToStderr(std::string_view text) {
-  std::ignore = WriteAll(STDERR_FILENO, "standard error", text);  // There is nowhere left to say.
+  std::ignore = WriteAll(STDERR_FILENO, "standard error", text);  // Nowhere is left to report it.
+}
+
+void PrintError(const Error& error, bool as_json) {
+  if (!as_json || !Print(JsonLine(ErrorObject(error)))) PrintToStderr(ErrorLine(error));
 }
 
 }  // namespace capfence::cli

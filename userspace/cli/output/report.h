@@ -1,4 +1,4 @@
-// Text for people, and errors in both forms. Whatever comes in here is made safe for a terminal.
+// Text for people, and errors as text and as JSON. What is formatted here is safe for a terminal.
 #pragma once
 
 #include <boost/json/object.hpp>
@@ -12,21 +12,18 @@
 
 namespace capfence::cli {
 
-// What a command has to say, in both forms.
+// A command's result: `object` is printed with --json, and `text` without.
 struct Report {
   boost::json::object object;
   std::string text;
   int exit_status = 0;
+  bool printed = false;  // The command has written its own output, so neither is printed.
 };
 
 std::string Join(const std::vector<std::string>& items, std::string_view separator = ", ");
 
 // "1 sandbox", "2 sandboxes".
 std::string Count(uint64_t count, std::string_view one, std::string_view many);
-
-// A value with no JSON punctuation. "-" stands for null and for an empty list.
-std::string Show(const boost::json::value& value);
-std::string Show(const boost::json::object& object, std::string_view key);
 
 // The colour for a value of the field `key`.
 Tone ToneOf(std::string_view key, std::string_view value);
@@ -51,5 +48,8 @@ std::string ErrorLine(const Error& error);
 // Unbuffered, so that a failed write is seen and a reader of `audit --follow` never waits.
 Result<> Print(std::string_view text);
 void PrintToStderr(std::string_view text);
+
+// As JSON on standard output, or as a line on standard error.
+void PrintError(const Error& error, bool as_json);
 
 }  // namespace capfence::cli

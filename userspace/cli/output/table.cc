@@ -12,7 +12,7 @@ namespace {
 
 constexpr size_t kGap = 2;
 
-// Takes up to `excess` from the widest columns, leaving each at least `least`. Gives the rest.
+// Takes up to `excess` from the widest columns, leaving each at least `least`. Returns the rest.
 size_t Shrink(std::span<size_t> widths, size_t least, size_t excess) {
   for (; excess > 0 && !widths.empty(); --excess) {
     size_t& widest = *std::ranges::max_element(widths);
@@ -22,7 +22,7 @@ size_t Shrink(std::span<size_t> widths, size_t least, size_t excess) {
   return excess;
 }
 
-// The first column is the last to give way: it has the name or id that people copy.
+// The first column shrinks last: it has the name or id that people copy.
 void Fit(std::span<size_t> widths, size_t room) {
   constexpr size_t kReadable = 12;
   constexpr size_t kWidestGlyph = 2;

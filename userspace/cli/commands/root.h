@@ -1,0 +1,36 @@
+// The tree of commands. Each file in this folder has the flags, help and handlers of one noun.
+#pragma once
+
+#include "cli/command.h"
+
+namespace capfence::cli {
+
+// The exit status of `run`, `exec` and `learn` when capfence itself fails, as env(1) has it.
+inline constexpr int kLaunchFailed = 125;
+
+Command RootCommand();
+
+Command AuditCommand();
+Command CapCommand();
+Command CheckCommand();
+Command FleetCommand();
+Command KeyCommand();
+Command PolicyCommand();
+Command SandboxCommand();
+Command WhyCommand();
+
+// guest.cc
+Command FileCommand();
+Command ProxyCommand();
+
+// run.cc
+Command RunCommand();
+Command ExecCommand();
+Command LearnCommand();
+
+// status.cc
+Command StatusCommand();
+Command MetricsCommand();
+Command DoctorCommand();
+
+}  // namespace capfence::cli

@@ -1,0 +1,108 @@
+#include "cli/flags/grants.h"
+
+#include "base/text.h"
+#include "cli/flags/amounts.h"
+#include "cli/flags/scopes.h"
+
+namespace capfence::cli {
+namespace {
+
+Result<> AddGrant(Class cls, std::string_view typed, GrantTexts& texts) {
+  CF_ASSIGN(const std::string scope, ScopeText(Only(cls), typed));
+  texts.grants.push_back(fmt::format("{}={}", NameOf(cls), scope));
+  texts.classes |= Only(cls);
+  return {};
+}
+
+// Every scope that the request grants. Empty if that is not known, because it names a profile.
+Words GrantedScopes(const protocol::CreateRequest& request) {
+  if (!request.profiles.empty()) return {};
+  Words scopes = request.read_only;
+  scopes.insert(scopes.end(), request.read_write.begin(), request.read_write.end());
+  for (const std::string& grant : request.grants)
+    scopes.push_back(grant.substr(grant.find('=') + 1));
+  return scopes;
+}
+
+Result<> ReadQuotas(const GrantsFlags& flags, protocol::CreateRequest& request) {
+  if (flags.tasks == 0U) return Fail(Code::kBadRequest, "--tasks takes a number from 1 up");
+  request.max_tasks = flags.tasks;
+  if (!flags.memory.empty()) {
+    CF_ASSIGN(request.max_memory_bytes, ParseMemory(flags.memory));
+  }
+  if (!flags.cpus.empty()) {
+    CF_ASSIGN(request.max_millicpus, ParseCpus(flags.cpus));
+  }
+  return {};
+}
+
+}  // namespace
+
+Options TermsOptions(TermsFlags& flags) {
+  return {
+      {"--except", "SCOPE", &flags.except, "Leave this out of what is granted"},
+      {"--ttl", "TIME", &flags.ttl, "Expire after this long, such as 90s, 10m or 1h30m"},
+      {"--no-delegate", "", &flags.no_delegate, "Forbid passing it on"},
+  };
+}
+
+Result<protocol::Terms> ReadTerms(const TermsFlags& flags, ClassSet classes, const Words& trees) {
+  CF_ASSIGN(Words except, ExceptionTexts(classes, flags.except, trees));
+  return protocol::Terms{std::move(except), IfGiven(Escape(flags.ttl)), !flags.no_delegate};
+}
+
+Options GrantsOptions(GrantsFlags& flags) {
+  const Options own = {
+      {"--group", "GROUP", &flags.group, "The sandbox's group, for life (default: default)"},
+      {"--profile", "NAME", &flags.profiles, "Grant a profile of the policy"},
+      {"--grant", "CLASS[=SCOPE]", &flags.grants, "Grant a capability"},
+      {"--ro", "PATH", &flags.read_only, "Let it read and run all beneath PATH"},
+      {"--rw", "PATH", &flags.read_write, "The same, and write, but not git hooks and their like"},
+      {"--connect", "SCOPE", &flags.connect, "Short for --grant net:connect=SCOPE"},
+      {"--scratch", "", &flags.scratch, "Give it a HOME and a TMPDIR that end with it"},
+      {"--private-net", "", &flags.private_net,
+       "Give it a loopback of its own, and the proxy as its way out"},
+      {"--no-base", "", &flags.no_base, "Leave out the system's programs and libraries"},
+      {"--tasks", "N", &flags.tasks, "Allow at most this many threads"},
+      {"--memory", "SIZE", &flags.memory, "Allow at most this much memory, such as 2G"},
+      {"--cpus", "N", &flags.cpus, "Allow at most this many CPUs' time, such as 0.5"},
+  };
+  return own + TermsOptions(flags.terms);
+}
+
+Result<GrantTexts> ExpandGrants(const GrantsFlags& flags) {
+  GrantTexts texts{.classes = flags.profiles.empty() ? ClassSet() : AnyClass()};
+  for (const std::string_view grant : flags.grants) {
+    const size_t equals = grant.find('=');
+    CF_ASSIGN(const Class cls, ParseClass(grant.substr(0, equals)));
+    if (equals == std::string_view::npos) {
+      texts.grants.emplace_back(NameOf(cls));
+    } else {
+      CF_TRY(AddGrant(cls, grant.substr(equals + 1), texts));
+    }
+  }
+  for (const std::string& scope : flags.connect) CF_TRY(AddGrant(Class::kNetConnect, scope, texts));
+  return texts;
+}
+
+Result<protocol::CreateRequest> MakeCreateRequest(const std::string& name,
+                                                  const GrantsFlags& flags) {
+  const ClassSet paths = Only(Class::kFsRead);
+  protocol::CreateRequest request;
+  request.name = IfGiven(Escape(name));
+  request.group = IfGiven(Escape(flags.group));
+  for (const std::string& profile : flags.profiles) request.profiles.push_back(Escape(profile));
+  request.scratch = flags.scratch;
+  request.base = !flags.no_base;
+  request.private_net = flags.private_net;
+  CF_ASSIGN(const GrantTexts texts, ExpandGrants(flags));
+  request.grants = texts.grants;
+  CF_ASSIGN(request.read_write, ScopeTexts(paths, flags.read_write));
+  CF_ASSIGN(request.read_only, ReadOnlyTexts(flags.read_only, request.read_write));
+  CF_ASSIGN(static_cast<protocol::Terms&>(request),
+            ReadTerms(flags.terms, texts.classes | paths, GrantedScopes(request)));
+  CF_TRY(ReadQuotas(flags, request));
+  return request;
+}
+
+}  // namespace capfence::cli

@@ -1,0 +1,43 @@
+// The options that say what to grant, which several commands share. docs/cli.md calls them GRANTS
+// and TERMS.
+#pragma once
+
+#include "cli/command.h"
+#include "policy/class.h"
+#include "protocol/sandboxes.h"
+
+namespace capfence::cli {
+
+struct TermsFlags {
+  Words except;
+  std::string ttl;
+  bool no_delegate = false;
+};
+Options TermsOptions(TermsFlags& flags);
+
+// `classes` are those being granted. ExceptionTexts, in scopes.h, explains `trees`.
+Result<protocol::Terms> ReadTerms(const TermsFlags& flags, ClassSet classes,
+                                  const Words& trees = {});
+
+struct GrantsFlags {
+  std::string group;
+  Words profiles, grants, connect, read_only, read_write;
+  std::optional<uint64_t> tasks;
+  std::string memory, cpus;
+  bool scratch = false, no_base = false, private_net = false;
+  TermsFlags terms;
+};
+Options GrantsOptions(GrantsFlags& flags);
+
+// --grant and --connect, as the API takes them.
+struct GrantTexts {
+  Words grants;      // Each CLASS=SCOPE.
+  ClassSet classes;  // Every class, if a profile is named.
+};
+Result<GrantTexts> ExpandGrants(const GrantsFlags& flags);
+
+// If `name` is empty, the daemon chooses one.
+Result<protocol::CreateRequest> MakeCreateRequest(const std::string& name,
+                                                  const GrantsFlags& flags);
+
+}  // namespace capfence::cli
