@@ -27,8 +27,8 @@ constexpr std::chrono::milliseconds kTimeToStop(1000);
 // The number of the last record that a sink took. It is overwritten in place, which needs no room.
 class Cursor {
  public:
-  // A cursor that makes no sense gives repeats rather than a hole. One that is ahead belongs to a
-  // log that has lost its end.
+  // With a damaged cursor it starts again, since repeating records is safer than skipping them. A
+  // cursor that is ahead of the log means that the log has lost its end.
   Cursor(std::string path, uint64_t written) : path_(std::move(path)) {
     const bool is_new = access(path_.c_str(), F_OK) != 0;
     const std::string text = ReadFile(path_).value_or("");

@@ -14,8 +14,8 @@ namespace json = boost::json;
 
 constexpr size_t kPageBytes = size_t{256} << 10;
 
-// A commit over several sandboxes lists them in the plural field. A child is named beneath its
-// parent, and no group has a slash.
+// A commit over several sandboxes lists them in the plural field. A filter on a sandbox also
+// matches its children, whose names start with its own and a slash. No group's name has a slash.
 bool Names(const json::object& record, const char* field, std::string_view wanted) {
   const auto is_wanted = [&](const json::value& name) {
     return name.is_string() && wanted != "/" && IsWithin(name.get_string(), wanted);

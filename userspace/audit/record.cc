@@ -68,7 +68,8 @@ std::string InertJson(const json::object& object) {
 }
 
 std::string Seal(const json::object& record, Head& head) {
-  // Only what could be a whole token, or a sandbox could hide its name and those of its files.
+  // Only text that is long enough to be a whole token is redacted. Otherwise a sandbox could hide
+  // its name, or those of its files, by starting them like a token.
   constexpr ptrdiff_t kTokenDigits = 128;
   std::string line = RedactTokens(InertJson(record), kTokenDigits - 1);
   line.pop_back();

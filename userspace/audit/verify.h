@@ -24,7 +24,8 @@ struct Verification {
   std::optional<Flaw> flaw;
 };
 
-// `known` is a head that the log once had. Without one, a log that was cut short passes.
+// `known` is the number and hash of a record that the log once ended with. Without it, a log that
+// was cut short would pass.
 Result<Verification> VerifyLog(const std::string& log, const std::optional<Head>& known = {});
 Result<Verification> VerifyFile(const std::string& path);
 

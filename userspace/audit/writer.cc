@@ -20,7 +20,8 @@ Result<Ending> EndingOf(const std::string& path) {
   CF_ASSIGN(const LogFile file, LogFile::Open(path));
   const uint64_t size = file.Size();
   Ending ending;
-  // A denial can be older than the commit before it, so it takes another record to be sure.
+  // A denial can carry an older fence than the commit before it, so the latest fence must come from
+  // a record of another kind.
   bool sure = false;
   for (uint64_t span = LogFile::kBlockBytes; !sure; span *= 2) {
     CF_ASSIGN(const std::string tail, file.ReadLines(size - std::min(span, size), span));
@@ -56,8 +57,8 @@ Result<LogWriter> LogWriter::Open(const std::string& path, const AuditOptions& o
   return writer;
 }
 
-// Just after a rotation the current file is empty. An archive's name outranks its content, whose
-// end a power cut can take.
+// Just after a rotation the current file is empty. Then the number in the archive's name counts,
+// rather than its last line, which a power cut can lose.
 Result<> LogWriter::FindHead() {
   CF_ASSIGN(Ending ending, EndingOf(path_));
   CF_ASSIGN(const std::vector<uint64_t> archives, ListArchives(path_));

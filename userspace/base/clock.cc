@@ -39,7 +39,8 @@ std::string_view Take(std::string_view& text, size_t length) {
 BootTime BootNow() { return Read(CLOCK_BOOTTIME); }
 
 std::string FormatTime(BootTime time) {
-  // The clocks can't be read at one instant, and a time must not come out differently twice.
+  // The two clocks can't be read at one instant, so their offset is kept. Otherwise the same time
+  // could be formatted differently twice.
   static std::atomic<uint64_t> boot_date = 0;
   const uint64_t measured = Read(CLOCK_REALTIME) - BootNow();
   if (std::abs(static_cast<int64_t>(measured - boot_date)) > kClockStep) boot_date = measured;

@@ -70,7 +70,7 @@ Result<std::string> FollowLink(const std::string& path) {
   return resolved.empty() ? "/" : resolved;
 }
 
-// Most paths are settled by what the kernel has cached, which takes no thread.
+// Most paths can be resolved from the kernel's cache, which can't hang and so needs no thread.
 Result<std::string> FollowLinkInTime(const std::string& path) {
   const open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS | RESOLVE_CACHED};
   const Fd file(static_cast<int>(syscall(SYS_openat2, AT_FDCWD, path.c_str(), &how, sizeof(how))));

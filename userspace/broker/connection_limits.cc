@@ -6,7 +6,8 @@ namespace {
 constexpr size_t kMostOfSandbox = 256;
 constexpr size_t kMostOfFamily = CF_FAMILY_SHARE * kMostOfSandbox;
 constexpr size_t kMostInAll = 4096;
-// These are kept for families that have few, so that a handful can't shut out the rest.
+// This many are kept for families that have few connections, so that a few busy families can't shut
+// out the rest.
 constexpr size_t kReserved = 1024;
 constexpr size_t kFew = 4;
 

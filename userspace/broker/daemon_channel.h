@@ -8,17 +8,18 @@
 
 namespace capfence::broker {
 
-// The way to the daemon, which all streams share.
+// The socket on which all streams ask the daemon for verdicts.
 class DaemonChannel {
  public:
   explicit DaemonChannel(std::span<const cf_sandbox> sandboxes) : sandboxes_(sandboxes) {}
 
   Result<Answer> Ask(const Question& question);
-  // It records a denial, and returns it.
+  // Has the daemon record that a quota was met, and returns the error for the client.
   Error ReportLimit(const AcceptedConnection& accepted, std::string detail);
 
   bool IsGone(const AcceptedConnection& accepted) const;
-  // The test by which a task keeps what it remembers: see docs/caches.md.
+  // Whether an earlier answer is still good. The hooks' verdict caches use the same test: see
+  // docs/caches.md.
   bool Holds(const AcceptedConnection& accepted, const Answer& answer) const;
 
  private:

@@ -55,7 +55,7 @@ struct Answer {
   Text<32> reason;  // Empty if it is allowed.
   uint64_t capability = 0;
   uint64_t reachable = 0;  // A bit for each address.
-  // It holds until then, or until a commit after this fence value touches the sandbox.
+  // The answer is good until this time, or until a commit after `fence` touches the sandbox.
   BootTime until = 0;
   uint64_t fence = 0;
 };

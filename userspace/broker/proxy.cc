@@ -29,7 +29,8 @@ bool Receive(AcceptedConnection& accepted, Fd& client) {
   return true;
 }
 
-// With no thread to spare there is no waiting to hear which protocol it speaks.
+// There is no thread to wait for the client's first byte, so the refusal is in HTTP whichever
+// protocol it speaks.
 void TurnAway(const Fd& client, const Error& error) {
   const std::string reply = ProblemResponse(error);
   std::array<char, 4096> unread;

@@ -38,7 +38,7 @@ Result<std::vector<NetScope>> Resolve(const HostScope& host) {
       std::memcpy(address.address.data(),
                   &reinterpret_cast<const sockaddr_in*>(one->ai_addr)->sin_addr, 4);
     }
-    // So that the address that is judged is the one that the kernel will reach.
+    // The address that is judged must be the one that the kernel will really connect to.
     CF_ASSIGN(const Scope reached,
               ParseDestination(Class::kNetConnect, FormatNet(Unmapped(address))));
     addresses.push_back(std::get<NetScope>(reached));

@@ -24,7 +24,8 @@ class Wire {
   std::string TakeBuffered() { return std::exchange(buffer_, {}); }
 
   Result<> Send(std::string_view bytes);
-  // Sends last words. Closing with input unread would reset the connection, and lose them.
+  // Sends a final reply and drains the input. Closing with input unread would reset the connection,
+  // and the reply could be lost.
   void SignOff(std::string_view bytes);
 
  private:

@@ -50,7 +50,8 @@ uint64_t CookieOfPeer(int connection, int diagnostics) {
 
 }  // namespace
 
-// Asks for the sockets in no state. A look-up would answer ENOENT with or without tcp_diag.
+// Asks for a list of sockets that matches none. A look-up of one socket would answer ENOENT with or
+// without tcp_diag.
 bool HasTcpDiagnostics() {
   const Fd diagnostics(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
   const DiagRequest request{{sizeof(request), SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST | NLM_F_DUMP},

@@ -19,7 +19,8 @@ class Callers {
 
   // For a connection to agent.sock, or to a listener that was reserved.
   cf_caller OnUnix(int connection) const;
-  // The hooks then let this sandbox connect with no capability, and no other at all.
+  // Reserves a listener for one sandbox: the hooks let it connect with no capability, and refuse
+  // every other sandbox.
   Result<> Reserve(int listener, SandboxId sandbox) const;
 
   // For a connection to the proxy, once. `diagnostics` is a sock_diag socket in its namespace.

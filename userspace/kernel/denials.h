@@ -13,7 +13,8 @@ namespace capfence {
 
 struct Denial : cf_denial {
   std::string text;
-  uint64_t repeat = 0;  // One more than the entry of cf_repeats that counts its like from now on.
+  // 0, or 1 + the index in cf_repeats where the hooks count repeats of this denial.
+  uint64_t repeat = 0;
 };
 
 Denial DecodeDenial(std::string_view record);

@@ -47,7 +47,7 @@ Finding CheckCgroup() {
                      "run it on the host, or in a container that shares the host's cgroups");
 }
 
-// From any other, some tagged tasks could be neither listed nor killed.
+// From any other pid namespace, some tagged tasks could be neither listed nor killed.
 Finding CheckPidNamespace() {
   constexpr ino_t kInitial = 0xEFFFFFFC;
   struct stat ours{};

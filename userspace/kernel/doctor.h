@@ -18,11 +18,11 @@ inline constexpr std::string_view kEnforcementFix =
 // Whether this process can reach the pinned maps and the tagged tasks, as unloading must.
 std::vector<Finding> InspectAccess(const std::string& pin_dir);
 
-// That, and all else that can be seen without loading anything.
+// InspectAccess, and every other check that needs nothing loaded.
 std::vector<Finding> InspectHost(const std::string& pin_dir);
 
-// The same and, if all of that is well, a load of the real programs and one real denial. It pins
-// nothing and leaves nothing behind.
+// InspectHost and, if that finds nothing wrong, a load of the real programs and one real denial. It
+// pins nothing and leaves nothing behind.
 std::vector<Finding> Diagnose(const std::string& pin_dir);
 
 // The first finding that failed, as `unsupported_host` if it has a fix.

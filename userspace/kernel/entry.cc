@@ -135,8 +135,9 @@ Result<> LoadFilter(const std::string& filter) {
   }
   std::memcpy(code.data(), filter.data(), filter.size());
   if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) return FailErrno("set no_new_privs");
-  // Only a logged refusal gets a record, and each also goes to the host's audit log. Those that
-  // just tell a program to fall back, as each new thread meets, need neither.
+  // Only a refusal that seccomp logs gets an audit record, and each also goes to the host's own
+  // audit log. Refusals that just make a program fall back, such as that of clone3 for each new
+  // thread, are not logged.
   CF_TRY(LoadPart(code, false));
   return LoadPart(code, true);
 }

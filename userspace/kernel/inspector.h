@@ -16,9 +16,9 @@ class Inspector {
   Inspector& operator=(const Inspector&) = delete;
   ~Inspector();
 
-  // One for each of their tasks.
+  // The call that each task of those sandboxes is in.
   Result<std::vector<cf_use>> ListCalls() const;
-  // Those through which a task can write to a file. None if it has exited.
+  // The mappings through which a task can write to a file. None if it has exited.
   Result<std::vector<cf_use>> ListMappings(uint32_t tid) const;
   // What the hooks would say now.
   cf_reason Judge(const cf_use& use) const;

@@ -10,7 +10,8 @@
 namespace capfence {
 namespace {
 
-// Lets it go if it has stopped, with any signal that it stopped for. False if it has yet to.
+// Detaches from a task that has stopped, and passes on any signal that it stopped for. False if it
+// has not stopped yet.
 bool Release(pid_t tid) {
   siginfo_t stop{};
   if (waitid(P_PID, tid, &stop, WSTOPPED | WNOHANG | WNOWAIT | __WALL) != 0) return true;
@@ -42,7 +43,8 @@ void Interrupt(const std::vector<cf_use>& calls, std::chrono::steady_clock::time
 
 }  // namespace
 
-// On a thread of its own, whose end lets go of any that have not stopped, or have exited.
+// It runs on a thread of its own. When a tracing thread ends, the kernel detaches it from every
+// task that is left.
 void InterruptCalls(const std::vector<cf_use>& calls,
                     std::chrono::steady_clock::time_point deadline) {
   if (!calls.empty()) std::thread(Interrupt, std::cref(calls), deadline).join();

@@ -69,7 +69,8 @@ std::string HowToBootWith(const std::string& argument) {
   return step + " in your boot loader's settings, and reboot";
 }
 
-// Without securityfs there is no list to read, and the real denial has to tell.
+// Without securityfs there is no list of LSMs to read, and only the probe's denial can show that
+// BPF-LSM is on.
 Finding CheckLsm() {
   const auto active = ReadFile("/sys/kernel/security/lsm");
   if (!active) return {"lsm", true, "securityfs is not mounted, so the list is unknown"};

@@ -40,7 +40,8 @@ std::vector<int> ListIds(const IpcKind& kind) {
 
 }  // namespace
 
-// Only the hooks know who made each. They tell a task of the probe's sandbox, by their errno.
+// Only the hooks know which sandbox made each object. So a task of the probe's sandbox tries each,
+// and the errno says whether its maker is destroyed.
 void RemoveOrphanedIpc(const Programs& programs) {
   for (const IpcKind& kind : kIpcKinds) {
     const std::vector<int> ids = ListIds(kind);

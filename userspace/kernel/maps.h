@@ -63,9 +63,9 @@ class Maps {
   Result<> DescribeHost(const Programs& programs) const;
   // Once the module vhost_vsock is loaded. Until then no VMM can start a guest with a CID.
   Result<> DescribeVsock() const;
-  // Corrects the totals from which the hooks work out each family's share. One is also off while a
-  // hook is between its two counters, so given `earlier`, only what was as far off then is
-  // corrected. Returns the rest.
+  // Recounts the totals from which the hooks work out each family's share. A total is also wrong
+  // for a moment while a hook is between updating two counters. So if `earlier` is given, a total
+  // is corrected only if it was wrong by the same amount then. Returns the errors that it left.
   using Drift = std::set<std::pair<const void*, int64_t>>;
   Drift Recount(const Drift* earlier) const;
 

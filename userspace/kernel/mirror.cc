@@ -127,7 +127,7 @@ void Mirror::Stage(const Graph& graph, const Change& change, std::span<const San
   CeilingCache cache;
   for (const SandboxId id : touched) {
     StageBinding(graph, graph.sandboxes().at(id), cache);
-    staged_.starts.push_back(&EntryOf(id).changed);  // Its tasks forget what they remember.
+    staged_.starts.push_back(&EntryOf(id).changed);  // This invalidates its tasks' verdict caches.
   }
 }
 
@@ -215,8 +215,9 @@ Slot Mirror::BindingInForce(const cf_sandbox& entry) const {
   return newest.from == CF_STAGED ? newest.previous : static_cast<Slot>(entry.binding);
 }
 
-// A watch whose name the kernel has forgotten can't be judged again, and ends at any narrowing. So
-// for a family with watches, a new ceiling counts only if it takes from what the sandbox holds.
+// An inotify watch whose path the kernel no longer has can't be judged again, so any narrowing of
+// fs:read ends it. To spare such watches, a new ceiling counts as a narrowing for a family that has
+// some only if it takes from what the sandbox holds.
 bool Mirror::KeepsWhatItWatches(const Graph& graph, const Sandbox& sandbox,
                                 EpochNumber before) const {
   const Slot top = EntryOf(sandbox.id).family;

@@ -18,7 +18,7 @@
 
 namespace capfence {
 
-// For the bindings of a sandbox.
+// What a sandbox's cf_binding says of one class.
 cf_class_terms TermsOf(const EffectivePolicy& effective, Class cls, Slot ceiling);
 bool SameTerms(const cf_binding& a, const cf_binding& b);
 // Whether `next` could deny a use of the class that `current` allows.
@@ -46,7 +46,8 @@ class Mirror {
   // Writes what the graph has just applied, where it counts for nothing yet. Another call before
   // the commit adds to that.
   void Stage(const Graph& graph, const Change& change, std::span<const SandboxId> touched);
-  // Under the mutex, both: gives all that is staged this number, and then puts it in force.
+  // Call these two under the mutex. Stamp gives all that is staged this number, and Commit puts it
+  // in force.
   void Stamp(Fence fence);
   void Commit(Fence fence) { Publish(maps_.fence->value, fence); }
   Fence fence() const { return Observe(maps_.fence->value); }
@@ -90,7 +91,7 @@ class Mirror {
   static CeilingKey KeyOf(Class cls, const ClassRule& rule);
   Result<> TakeRoom(const Graph& graph, const Change& change, size_t touched,
                     size_t spare_bindings);
-  // Under the mutex, both.
+  // Call these two under the mutex.
   Slot AddBinding(const cf_binding& binding);
   Slot BindingInForce(const cf_sandbox& entry) const;
 
@@ -137,7 +138,7 @@ class Mirror {
     std::vector<Slot> bindings;
   };
   Staged staged_;
-  size_t promised_bindings_ = 0;  // To the commit that is under way.
+  size_t promised_bindings_ = 0;  // Reserved for the commit that is under way.
 
   // Garbage moves one step with each grace period. After the first no hook has a fence value at
   // which it mattered, so it can be unlinked. After the second no hook is on it.

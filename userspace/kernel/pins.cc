@@ -57,9 +57,10 @@ bool IsLoaded(uint32_t program) {
   return bpf_prog_get_next_id(program - 1, &next) == 0 && next == program;
 }
 
-// The kernel detaches a hook some time after its pin has gone. Until then, one that reads a map
-// which was rebuilt would deny what a later commit grants. Whoever holds one open can't keep the
-// daemon down, though. Returns those that are left.
+// Waits for the old hooks to go, and returns those that are left. The kernel detaches a hook some
+// time after its pin is removed, and until then one that reads a replaced map would deny what a
+// later commit grants. The wait is bounded, so that a process which holds a hook open can't keep
+// the daemon from starting.
 std::vector<uint32_t> AwaitUnloaded(std::vector<uint32_t> programs) {
   using namespace std::chrono_literals;
   const auto deadline = std::chrono::steady_clock::now() + 10s;
@@ -219,7 +220,8 @@ Result<> Pins::SetUnloading(bool unloading) const {
   return {};
 }
 
-// The way in goes first, then the hooks, then what marks the maps as whole.
+// The programs that launchers run go first, then the hooks, then cf_config, which marks the maps as
+// complete.
 Result<> Pins::RemoveAll() const {
   for (const std::string_view prefix : std::initializer_list<std::string_view>{
            kEnterPin, kHandOverPin, kLinksPrefix, "tasks", "cf_config", "cf_"}) {

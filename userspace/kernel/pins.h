@@ -40,8 +40,9 @@ class Pins {
   bool AreWhole(const Programs& programs) const;
   Result<> PinAgain(const Programs& programs) const;
 
-  // A launcher that holds a ticket could otherwise enter between the last look and the unloading,
-  // and run with no hooks. It does nothing to a layout that it can't read.
+  // Stops launchers from entering. One that has a ticket could otherwise enter between the check
+  // for tasks and the unloading, and run with no hooks. It does nothing to maps whose layout it
+  // can't read.
   Result<> SetUnloading(bool unloading) const;
 
   // Ends enforcement. The folder goes too, unless it holds something that isn't ours.

@@ -44,7 +44,7 @@ class Programs {
 
   // From here on the hooks run, beside those of any earlier daemon.
   Result<> Attach();
-  uint64_t cookie() const { return cookie_; }  // Tells these hooks from those.
+  uint64_t cookie() const { return cookie_; }  // Tells these hooks from an earlier daemon's.
 
   int MapFd(const char* name) const;
   int ProgramFd(const char* name) const;

@@ -42,7 +42,7 @@ cf_binding Mirror::Restricted(const Graph& graph, const Sandbox& sandbox, bool s
   return next;
 }
 
-// It goes beneath one that is staged.
+// If a commit has staged a binding, the new one goes behind it in the chain, as the one in force.
 void Mirror::ReplaceBinding(cf_sandbox& entry, const cf_binding& binding) {
   const Slot slot = AddBinding(binding);
   retired_.bindings.push_back(binding.previous);

@@ -21,7 +21,8 @@ class RuleTable {
   size_t available(bool for_move) const {
     return for_move ? pool_.available() : size() - std::min(size(), used());
   }
-  // For no more than are available. After it, linking that many entries cannot fail.
+  // `entries` must be no more than are available. Once this has passed, linking that many cannot
+  // fail.
   Result<> Reserve(size_t entries);
   static size_t EntriesFor(const ScopeSet& scopes);  // At most.
 

@@ -52,7 +52,9 @@ Result<std::vector<TaggedTask>> ListTasks(const std::string& pinned_path) {
   return ReadFile(pinned_path).and_then(ParseTasks);
 }
 
-// A pidfd that was opened between two sightings of its pid is of the second process, or a dead one.
+// The tasks are listed before and after the pidfds are opened. If a pid is in both lists, its pidfd
+// is of the process in the second list or of a dead one, and never of a stranger that reused the
+// pid.
 Result<> KillTasks(int lister, const std::function<bool(SandboxId)>& doomed) {
   CF_ASSIGN(const auto first, ListTasks(lister));
   std::map<int, Fd> processes;

@@ -82,7 +82,7 @@ Result<WrittenClasses> ReadClasses(Reader& reader, const Item* classes, bool in_
   return written;
 }
 
-// Extends `chain` along `direct` until it is back at its start, if it can be.
+// Looks for a cycle of prerequisites: extends `chain` along `direct` until it is back at its start.
 bool CloseCycle(const Requirements& direct, std::vector<Class>& chain) {
   for (const Class next : kAllClasses) {
     if (!direct[IndexOf(chain.back())][IndexOf(next)]) continue;

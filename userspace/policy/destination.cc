@@ -19,8 +19,8 @@ constexpr std::array kInternal = {
     "[3fff::]/20",      "[fc00::]/7",      "[fe80::]/10",     "[fec0::]/10",
     "[ff00::]/8"};
 
-// All of IPv6 that is not for global unicast. NAT64's prefix is in here, and goes by what it
-// carries.
+// Every IPv6 range that is not global unicast. That includes NAT64's prefix, but such an address is
+// judged by the IPv4 address that it carries.
 constexpr std::array kUnassigned = {"[::]/3", "[4000::]/2", "[8000::]/1"};
 
 // NAT64 and 6to4 carry an IPv4 address after their prefix.

@@ -1,5 +1,6 @@
-// A pattern is one name, or all beneath one. Patterns nest, and beneath any name there is one that
-// no scope mentions. So two sets that differ do so at a pattern that one of them has.
+// A pattern is one host name, or all the names beneath one. Two patterns are disjoint or one holds
+// the other, and beneath any name there is another that no scope mentions. So to compare two sets
+// it is enough to test the patterns that they name.
 #include "policy/host_algebra.h"
 
 #include <algorithm>
@@ -66,8 +67,8 @@ struct Layers {
   NameLayer excluded;
 };
 
-// Meets each need with the widest pattern that is `offered` its port. It keeps whole ranges, since
-// a part of one may have no spelling: port 0 exists only as part of "every port".
+// Covers each wanted port with the widest pattern in `offered` that has it. It keeps whole port
+// ranges, since a part of one may have no text: port 0 can be written only as "every port".
 template <typename Offer>
 NameLayer Choose(NameLayer needs, const Offer& offered) {
   NameLayer kept;
@@ -95,7 +96,7 @@ void Append(const NameLayer& layer, std::vector<Scope>& out) {
   }
 }
 
-// Whatever the ports.
+// This looks only at the names, and not at the ports.
 bool HoldsNames(const HostScope& outer, const HostScope& inner) {
   if (outer.name == inner.name) return outer.beneath == inner.beneath;
   const size_t before = inner.name.size() - outer.name.size();

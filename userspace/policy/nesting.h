@@ -1,5 +1,6 @@
-// Keeps from toml++ the files that it cannot survive. It recurses once for each part of a dotted
-// key, without a limit, and searches a list of all earlier tables for each new key.
+// Refuses, before parsing, the files that would crash or stall toml++. It recurses once for each
+// part of a dotted key, without a limit, and searches a list of all earlier tables for each new
+// key.
 #pragma once
 
 #include <string_view>

@@ -159,8 +159,8 @@ bool ACoversB(const Node& node, const Side& a_above, const Side& b_above) {
   return std::ranges::all_of(node.children, [&](auto& child) { return ACoversB(child, a, b); });
 }
 
-// Keeps each run of `here` that has a port which `needed` still wants and no ancestor can supply,
-// and takes it off `needed`. Children choose first, so each kept run has an object all its own.
+// Keeps each run of ports in `here` that is still in `needed` and that no ancestor covers, and
+// removes it from `needed`. Children choose first, so no kept run is redundant.
 void KeepRuns(const SliceSet& here, const SliceSet& above, SliceSet& needed,
               std::vector<Run>& kept) {
   SliceSet last_chance = needed;

@@ -80,7 +80,8 @@ Result<SyscallSet> ReadSyscalls(const Reader& reader, const Item* table, bool ch
       return reader.FailAt(call, fmt::format("{} is in both allow and deny", Quote(call.text)));
     }
     calls.erase(call.text);
-    // Most libseccomps refused these newer forms unasked, so few policies think to name them.
+    // Denying a call also denies its newer forms. Most versions of libseccomp refused those anyway,
+    // so few policies name them.
     if (call.text.ends_with("xattr")) calls.erase(call.text + "at");
   }
   calls.merge(added);
@@ -114,7 +115,8 @@ Result<Policy> ParsePolicy(std::string_view text, const ParseOptions& options) {
   }
   CF_ASSIGN(const Item root, ParseDocument(options.file_name, text));
   Reader reader(options);
-  // First, since a later version's keys would otherwise read as misspellings.
+  // The version is checked first. Otherwise the keys of a later version would be reported as
+  // misspellings.
   CF_TRY(CheckVersion(reader, root.Find("version")));
   CF_TRY(reader.CheckKeys(root, {"version", "classes", "groups", "syscalls", "profiles"}));
 

@@ -1,6 +1,7 @@
-// A place is a path, an abstract socket, "@*" or a whole class. Places nest, and no list of the
-// places within one fills it: a path is an object itself, and "@*" stands for a name that no scope
-// mentions. So two sets that differ do so at a place that one of them names, or in a "**/name".
+// A place is a path, an abstract socket, "@*" or a whole class. Two places are disjoint or one
+// holds the other. No list of the places within one adds up to it, since a path is an object
+// itself, and "@*" also stands for the names that no scope mentions. So to compare two sets it is
+// enough to test the places and the "**/name" rules that they name.
 #include "policy/place_algebra.h"
 
 #include <algorithm>
@@ -72,7 +73,8 @@ Names NamesIn(Lists lists) {
   return names;
 }
 
-// Whether `names` exclude all that `name` does. It would take hundreds of patterns to fill another.
+// Whether `names` exclude all that `name` does. It ignores that hundreds of patterns could add up
+// to another.
 bool Excludes(const Names& names, const NameScope& name) {
   if (std::ranges::binary_search(names, &name, NamePrecedes)) return true;
   for (auto at = names.rbegin(); at != names.rend() && (*at)->is_pattern(); ++at) {
@@ -114,7 +116,7 @@ bool HasAnyName(const Scope& place, const Names& names) {
   return false;
 }
 
-// A set made ready for many questions. It points into the set.
+// A set, sorted so that many look-ups are quick. It points into the original.
 struct Index {
   explicit Index(const ScopeSet& set)
       : allowed(Outermost(PlacesOf({&set.allow}))),

@@ -51,7 +51,7 @@ ScopeSet ClassRule::Within(const ScopeSet& wanted) const {
   return index ? Intersect(wanted, Near(wanted.allow)) : Intersect(wanted, scopes);
 }
 
-// For a wide scope, the first rule within it mostly settles this.
+// A shortcut: for a wide scope, the first rule within it usually gives the answer.
 bool ClassRule::AllowsSome(const ScopeSet& wanted) const {
   if (!index) return !IsEmpty(Intersect(wanted, scopes));
   for (const size_t position : index->AllowsNear(wanted.allow)) {

@@ -26,8 +26,8 @@ struct ClassRule {
 
   static ClassRule Of(ScopeSet scopes, ClassSet prerequisites = {});
 
-  // As Intersect with `scopes`, and as !IsEmpty of that. Rules that don't overlap `wanted` cost
-  // nothing.
+  // Within is Intersect with `scopes`, and AllowsSome says whether that has anything in it. Both
+  // skip the rules that don't overlap `wanted`.
   ScopeSet Within(const ScopeSet& wanted) const;
   bool AllowsSome(const ScopeSet& wanted) const;
   // The rules that have any bearing on `wanted`.

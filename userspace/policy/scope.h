@@ -50,8 +50,8 @@ struct PathScope {
   auto operator<=>(const PathScope&) const = default;
 };
 
-// "**/name": every path that has this component. It can only exclude. In a pattern, such as
-// "**/id_*.pem", a slash holds the star's place, since no name has one.
+// "**/name": every path that has this component. It can only exclude. A star in the name, as in
+// "**/id_*.pem", is stored as a slash, which no real name can contain.
 struct NameScope {
   std::string name;
   bool is_pattern() const { return name.find('/') != std::string::npos; }
@@ -75,7 +75,7 @@ enum class Use : uint8_t { kAllow, kExclude };
 // Fails with `bad_scope`. Paths and names may hold \xNN (base/text.h).
 Result<Scope> ParseScope(Class cls, std::string_view text, Use use);
 
-// For an exclusion that is new. Taken as it stands, "$HOME" or "~" would hide nothing.
+// Refuses a new exclusion that still has "$HOME" or "~" in it, since that would hide nothing.
 Result<> CheckUnexpanded(std::string_view text);
 
 // The canonical text, which parses back to `scope`, in valid UTF-8. Empty for WholeScope.
@@ -88,8 +88,9 @@ std::string PathScopeText(std::string_view path);
 // ParseScope for the raw bytes of a path. Fails with `bad_scope`.
 Result<PathScope> MakePathScope(std::string_view path);
 
-// Appends the place that `scope` names. An exclusion also keeps each spelling on the way there, so
-// that none of those symlinks can be replaced. With no `follow`, each path names itself.
+// Resolves the symlinks of `scope`, and appends the result. For an exclusion it also appends the
+// path as it reads at each link on the way, so that a sandbox can't replace one of those links.
+// With no `follow`, the path is taken as written.
 Result<> AddResolved(Scope scope, Use use, const LinkFollower& follow, std::vector<Scope>& scopes);
 
 // "CLASS=SCOPE", or "CLASS" alone for a class that takes no scope.

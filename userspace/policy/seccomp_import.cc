@@ -17,7 +17,8 @@ using Condition = SeccompProfile::Condition;
 using Rule = SeccompProfile::Rule;
 using Rules = std::vector<const Rule*>;
 
-// In the order of the notes: first where the filter lets through more than one might think.
+// The notes come in this order, starting with the cases where the filter allows more than the
+// profile suggests.
 enum class Note : uint8_t {
   kAlwaysAllowed,
   kBeyondBuiltIn,

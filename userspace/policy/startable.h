@@ -7,7 +7,8 @@
 
 namespace capfence {
 
-// What is missing, if no sandbox of any group could start a command. It reads after "since".
+// Why no sandbox of any group could start a command, or nothing if one could. The text is a clause
+// to follow "since".
 std::optional<std::string> WhyNothingStarts(const Policy& policy);
 
 }  // namespace capfence

@@ -25,8 +25,8 @@ std::vector<std::string> Dropped(const SyscallSet& earlier, const SyscallSet& la
 // Whether the call passes every filter, or fails with ENOSYS in every filter, whatever the list.
 bool IsAlwaysAllowed(std::string_view name);
 bool IsNeverAllowed(std::string_view name);
-// Between pipes these pass no hook, and a named FIFO is a pipe. So they are absent, though a policy
-// may name them. bpf/decide/fifos.h has the rest.
+// These calls pass no hook when they copy between pipes, and a named FIFO is a pipe. So they fail
+// with ENOSYS even if a policy allows them. See bpf/decide/fifos.h.
 inline bool PassesNoHook(std::string_view name) { return name == "tee" || name == "vmsplice"; }
 
 }  // namespace capfence

@@ -50,8 +50,8 @@ class Row {
 class Database {
  public:
   using RowReader = std::function<Result<>(Row&)>;
-  // The nth takes a file from version n - 1 to version n, and version 0 is an empty file. One that
-  // a release has run is never edited.
+  // Migration n takes a file from version n - 1 to version n, and version 0 is an empty file. A
+  // migration that a release has run is never edited.
   using Migration = Result<> (*)(Database&);
 
   static Result<Database> Open(const std::string& path);
@@ -77,7 +77,7 @@ class Database {
   // Whether a file of the database has been removed or replaced. SQLite would go on writing to the
   // one that it has open, which nobody will read again.
   bool IsDetached() const { return IdsOfFiles() != ids_; }
-  // If so, makes the files again from what is open. Transact does that first.
+  // If IsDetached, writes the files again from the open connection. Transact does this first.
   Result<> Reattach();
 
   const std::string& path() const { return path_; }

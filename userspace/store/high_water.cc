@@ -15,7 +15,7 @@ using Strings = std::vector<std::string>;
 
 uint64_t KeyNumber(const std::string& id) { return ParseUnsigned(id).value_or(0); }
 
-// The keys of another store only share their numbers with those of the mark.
+// If the mark is of another store, a key here with the same number is a different key.
 Result<> RaiseKeys(Database& database, const HighWater& now, const HighWater& mark,
                    std::vector<Fact>& facts) {
   const uint64_t highest = KeyNumber(mark.key_ids.back());
@@ -111,7 +111,8 @@ Result<std::vector<Fact>> RaiseTo(Database& database, const HighWater& mark) {
     CF_TRY(WriteEpoch(database, mark.latest));
     facts.push_back({"epoch", mark.latest.number});
   }
-  // If the epoch that made others stale is lost, the next one stands in for it.
+  // If the restored copy lacks the epoch that made classes stale, the next epoch is marked bound in
+  // its place.
   if (now.last_bound < mark.last_bound) {
     CF_TRY(
         database.Run("UPDATE epochs SET was_bound = 1 WHERE number = "

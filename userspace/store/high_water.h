@@ -16,7 +16,7 @@ struct HighWater {
   uint64_t store_id = 0;
   Fence fence_mark = 0;
   SandboxId sandbox_id_mark = 0;
-  Epoch latest;  // Of its policy, only the system calls.
+  Epoch latest;  // Its `policy` has only the system calls.
   EpochNumber last_bound = 0;
   std::vector<std::string> key_ids;  // Of those that are not retired, rising.
 };

@@ -19,7 +19,7 @@ Result<> WriteIdempotencyRecord(Database& database, const IdempotencyRecord& rec
                                 bool outlives_reboot);
 Result<> WriteRows(Database& database, const Change& change, const Positions& positions);
 
-// Sandboxes and their capabilities do not.
+// Epochs and keys outlive a reboot. Sandboxes and their capabilities do not.
 bool OutlivesReboot(const Change& change);
 
 // Fills in all of `snapshot` but its counters.

@@ -12,7 +12,8 @@
 namespace capfence {
 namespace {
 
-// How far ahead the synced marks run: one sync in this many commits.
+// The fence and sandbox id that are synced to disk run this far ahead of the real ones, so only one
+// commit in this many needs a sync.
 constexpr uint64_t kMarkStride = 1000;
 constexpr uint64_t kPageBytes = 4096;  // SQLite's default.
 
@@ -154,8 +155,8 @@ Result<> Store::Write(const Change& change, Fence planned_fence) {
 Result<> Store::Insist(const std::function<Result<>()>& write) {
   Result<> written = write();
   if (written) return written;
-  // Whatever filled the disk may take what is left of each part, so the parts must not be the only
-  // way. A checkpoint lets the journal start again in the room that it has.
+  // Whatever filled the disk may also take each part of the reserve as we free it. So this also
+  // checkpoints, which lets SQLite's journal start again in the room that it has.
   if (reserve_.IsWhole()) reserve_.Spend();
   size_t parts = 1;
   do {
@@ -244,7 +245,8 @@ Result<std::vector<std::string>> Store::ListScratchFolders() {
   return folders;
 }
 
-// A mark of another store counts only beside a store that is new, in place of one that was removed.
+// A mark from another store is used only if this store is new, and so replaces one that was
+// removed.
 Result<std::vector<Fact>> Store::StartAfresh() {
   std::vector<Fact> raised;
   for (const std::string& path : mark_paths_) {
@@ -264,7 +266,7 @@ Result<std::vector<Fact>> Store::StartAfresh() {
     CF_TRY(
         database_.RunScript("DELETE FROM capabilities; DELETE FROM sandboxes; "
                             "DELETE FROM receipts WHERE NOT outlives_reboot"));
-    // The boot clock may have started again, so their hour does too.
+    // The boot clock may have started again, so the idempotency records get a new hour.
     return database_.Run("UPDATE receipts SET expires = ?", {BootNow() + kIdempotencyLifetime});
   };
   CF_TRY(Transact(meta, true, drop));

@@ -33,12 +33,13 @@ class Store {
 
   // On a full disk, only a change that restricts is recorded.
   Result<> Record(const Change& change);
-  // For one that the kernel has had first.
+  // For a restriction that is in the kernel already.
   Result<> RecordUrgent(const Change& change);
-  // Of the latest commit that Record took, and of the latest of all.
+  // The number of the latest commit that Record took, and that of the latest commit of any kind.
   Fence planned_fence() const { return meta_.planned_fence; }
   Fence fence() const { return meta_.fence; }
-  // Gives the former a later number, or none for now, since urgent commits have taken its own.
+  // Gives the commit at planned_fence a later number, because restrictions have overtaken it.
+  // kUnnumbered marks it as waiting for one.
   static constexpr Fence kUnnumbered = Fence{1} << 62;
   Result<> Renumber(Fence fence);
   // The audit event of the latest commit, without its time.
@@ -59,9 +60,9 @@ class Store {
   Result<> SetPinFolder(const std::string& folder);
   Result<std::vector<std::string>> ListScratchFolders();
 
-  // For when the kernel has lost its maps, as in a reboot. Drops every sandbox, and skips the
-  // fence values and ids that a power loss may have left unrecorded.
-  // First it is brought up to its high-water mark. The result says what that took.
+  // For when the kernel has lost its maps, as in a reboot. Drops every sandbox, and skips the fence
+  // values and ids that a power loss may have left unrecorded. First it brings the store up to its
+  // high-water mark, and it returns what that changed, for the audit log.
   Result<std::vector<Fact>> StartAfresh();
 
   bool IsDetached() const { return database_.IsDetached(); }
