@@ -92,7 +92,7 @@ static __always_inline enum next_key next_place(struct cf_cursor *cursor)
 	const struct cf_rule *edge;
 
 	if (cursor->searched_beneath) {
-		set_key(cursor, CF_LEVEL_SHIELD, cursor->searched_beneath);
+		set_key(cursor, CF_LEVEL_EXCLUDES_BENEATH, cursor->searched_beneath);
 		cursor->searched_beneath = 0;
 		return KEY_SET;
 	}

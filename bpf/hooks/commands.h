@@ -56,10 +56,10 @@ int cf_enter(struct cf_launch *arguments)
 		return ESTALE;
 	}
 	if (launch.awaits) {
-		if (has_passed(account->wake_by) || READ_ONCE(sandbox->tasks) == 1)
+		if (has_passed(account->enforce_by) || READ_ONCE(sandbox->tasks) == 1)
 			account->jailers = 0;
 		atomic_add_ordered(account->jailers, 1);
-		account->wake_by = bpf_ktime_get_boot_ns() + LONGEST_DEFERRAL;
+		account->enforce_by = bpf_ktime_get_boot_ns() + LONGEST_DEFERRAL;
 	}
 	if (launch.slot != CF_PROBE_SLOT)
 		note_terminals(launch.sandbox_id, false);

@@ -22,9 +22,9 @@ static __always_inline int as_verdict(int result)
 __noinline int deferral_has_expired(const struct cf_tag *tag)
 {
 	const struct cf_account *account = tag ? account_of(tag) : NULL;
-	const __u64 wake_by = account ? READ_ONCE(account->wake_by) : 0;
+	const __u64 enforce_by = account ? READ_ONCE(account->enforce_by) : 0;
 
-	return wake_by && has_passed(wake_by);
+	return enforce_by && has_passed(enforce_by);
 }
 
 static __always_inline bool is_deferred(struct cf_tag *tag)

@@ -54,7 +54,7 @@ int BPF_PROG(cf_executed)
 	if (tag->enforcement_state == CF_ENFORCED_IN_EXEC) {
 		tag->enforcement_state = CF_ENFORCED;
 		if (__sync_fetch_and_sub(&account->jailers, 1) <= 1)
-			account->wake_by = 0;
+			account->enforce_by = 0;
 	}
 	ticket = bpf_map_lookup_elem(&cf_launches, &pid);
 	if (ticket && ticket->sandbox_id == tag->sandbox_id && !ticket->executed_at) {

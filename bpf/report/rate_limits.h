@@ -18,7 +18,7 @@ static __always_inline struct cf_rate_state *family_rates_of(const struct cf_san
 {
 	struct cf_sandbox *top = sandbox->family ? entry_at(&cf_sandboxes, sandbox->family) : NULL;
 
-	return top ? &top->family_pace : NULL;
+	return top ? &top->family_rates : NULL;
 }
 
 static __always_inline __u64 queued_by(const struct cf_rate_state *rates, __u64 consumed)
@@ -63,9 +63,9 @@ __noinline int may_record(const struct cf_tag *tag, __u64 bytes, __u32 is_denial
 	if (!tag || !sandbox || !config)
 		return true;
 	bytes += BPF_RINGBUF_HDR_SZ;
-	queued = queued_by(&sandbox->pace, consumed);
+	queued = queued_by(&sandbox->rates, consumed);
 	if (bytes > room || !fits(queued, bytes, is_denial ? room / RING_SHARE : room) ||
-	    (is_denial && !within_rate(config->records, &sandbox->pace.record_due)) ||
+	    (is_denial && !within_rate(config->records, &sandbox->rates.record_due)) ||
 	    (is_denial && !may_add_history(tag->slot, sandbox->family)))
 		return false;
 	family = family_rates_of(sandbox);
@@ -76,8 +76,8 @@ __noinline int may_record(const struct cf_tag *tag, __u64 bytes, __u32 is_denial
 		family->queued = queued_by(family, consumed) + bytes;
 		family->queued_until = produced + bytes;
 	}
-	sandbox->pace.queued = queued + bytes;
-	sandbox->pace.queued_until = produced + bytes;
+	sandbox->rates.queued = queued + bytes;
+	sandbox->rates.queued_until = produced + bytes;
 	return true;
 }
 
@@ -88,7 +88,7 @@ __noinline int may_connect_to_daemon(const struct cf_tag *tag)
 	struct cf_sandbox *sandbox = tag ? sandbox_of(tag) : NULL;
 	struct cf_rate_state *family;
 
-	if (!sandbox || !config || !within_rate(config->connects, &sandbox->pace.connect_due))
+	if (!sandbox || !config || !within_rate(config->connects, &sandbox->rates.connect_due))
 		return false;
 	family = family_rates_of(sandbox);
 	return !family || within_rate(cf_family_rate(config->connects), &family->connect_due);

@@ -224,8 +224,8 @@ struct cf_sandbox {
 	__u64 denied;
 	__u64 lost;	  /* Denials that got no record. */
 	__u64 unobserved; /* Uses, while it is learning, that got no record. */
-	struct cf_rate_state pace;
-	struct cf_rate_state family_pace; /* Shared by all its descendants, if it is top-level. */
+	struct cf_rate_state rates;
+	struct cf_rate_state family_rates; /* Shared by all its descendants, if it is top-level. */
 };
 CF_ASSERT_SIZE(cf_sandbox, 232);
 
@@ -244,7 +244,7 @@ struct cf_account {
 	__u64 reading_narrowed; /* The fence of the latest commit that narrowed its fs:read. */
 	__u64 writing_narrowed; /* The same for fs:write. */
 	__u64 brief_watches;	/* inotify watches set under a capability that can expire. */
-	__u64 wake_by;	   /* Boot time at which deferred tasks become enforced anyway, or 0. */
+	__u64 enforce_by;  /* Boot time at which deferred tasks become enforced anyway, or 0. */
 	__u64 history_due; /* As in cf_rate_state, for the rate over hours. */
 	__u64 family_history_due;
 	__s32 objects; /* Its entries in cf_owners. */
@@ -373,9 +373,9 @@ enum cf_owner {
  * number in which IPv4 fills the top 32 bits: IPv6 /n is level n, and IPv4 /n is CF_IPV4_LEVEL + n.
  */
 #define CF_IPV4_LEVEL 129
-#define CF_LEVEL_NODE 200   /* A node, and all beneath it. */
-#define CF_LEVEL_SHIELD 201 /* A node that has an exclusion somewhere beneath it. */
-#define CF_LEVEL_NAME 202   /* The hash of a name. It only excludes, so a collision fails closed. */
+#define CF_LEVEL_NODE 200	      /* A node, and all beneath it. */
+#define CF_LEVEL_EXCLUDES_BENEATH 201 /* A node that has an exclusion somewhere beneath it. */
+#define CF_LEVEL_NAME 202 /* The hash of a name. It only excludes, so a collision fails closed. */
 
 /* A pattern is found in two steps. A rule of the first level gives the lengths of its two ends, as
  * its ports. Then the key of the second has the hashes of those parts of a name.

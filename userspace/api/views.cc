@@ -42,7 +42,7 @@ protocol::Sandbox Viewer::View(const Sandbox& sandbox) const {
   cf_sandbox& counters = exists ? state_.CountersOf(sandbox) : no_counts;
   // A jailer has entered it, and has yet to execute what is to be enforced.
   const bool pending =
-      Observe(counters.tasks) > 0 && Observe(state_.mirror.AccountOf(sandbox.id).wake_by) > now_;
+      Observe(counters.tasks) > 0 && Observe(state_.mirror.AccountOf(sandbox.id).enforce_by) > now_;
   const Sandbox* parent = state_.graph.ParentOf(sandbox);
   const auto unless_zero = [](uint64_t number) {
     return number != 0 ? std::optional(number) : std::nullopt;

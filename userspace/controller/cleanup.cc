@@ -78,7 +78,7 @@ std::vector<SandboxId> Cleanup::EmptyAndReported() {
   reporter_.ReportLaunches();
   const bool caught_up = denials_.CatchUp();
   std::erase_if(empty, [&](SandboxId id) {
-    const bool has_recorded = Observe(state_.mirror.EntryOf(id).pace.queued_until) != 0;
+    const bool has_recorded = Observe(state_.mirror.EntryOf(id).rates.queued_until) != 0;
     return (has_recorded && !caught_up) || !denials_.ReportGap(id);
   });
   return empty;

@@ -159,7 +159,7 @@ void Mirror::StageSandbox(const Sandbox& sandbox) {
     entry.summary = {};
     entry.destroyed_at = kNever;
     maps_.accounts[known->second] = {.flags = CF_TRACKED};
-    entry.pace = entry.family_pace = {};
+    entry.rates = entry.family_rates = {};
     entry.learning = sandbox.learning ? 1 : 0;
     entry.network = sandbox.network;
     entry.own_mounts = entry.parent = entry.family = 0;

@@ -40,7 +40,7 @@ cf_rule Lengths(cf_rule rule, size_t of_start, size_t of_end) {
 Slot NodeUsedBy(const cf_rule& rule) {
   if (rule.key.owner_kind == CF_OWNER_NODE) return rule.key.owner;
   const uint16_t level = rule.key.level;
-  const bool on_node = level == CF_LEVEL_NODE || level == CF_LEVEL_SHIELD ||
+  const bool on_node = level == CF_LEVEL_NODE || level == CF_LEVEL_EXCLUDES_BENEATH ||
                        level == CF_LEVEL_PREFIX_LENGTH || level == CF_LEVEL_PREFIX;
   return on_node ? static_cast<Slot>(rule.key.place[0]) : 0;
 }
@@ -208,7 +208,7 @@ void RuleTable::Link(const cf_rule& pattern, const std::vector<Scope>& scopes, c
       }
     }
   };
-  std::set<Slot> shielded;
+  std::set<Slot> above_exclusions;
   for (const Scope& scope : scopes) {
     if (const auto* place = std::get_if<PathScope>(&scope)) {
       const std::vector<Slot> nodes = NodesTo(place->path);
@@ -219,7 +219,7 @@ void RuleTable::Link(const cf_rule& pattern, const std::vector<Scope>& scopes, c
         link_all(RulesForPrefix(nodes.end()[-2], place->path.substr(place->path.rfind('/') + 1),
                                 pattern));
       }
-      if (pattern.excludes != 0) shielded.insert(nodes.begin(), nodes.end() - 1);
+      if (pattern.excludes != 0) above_exclusions.insert(nodes.begin(), nodes.end() - 1);
     } else if (const auto* name = std::get_if<NameScope>(&scope)) {
       link_all(RulesFor(*name, pattern, summary));
     } else if (const auto* socket = std::get_if<AbstractScope>(&scope)) {
@@ -233,7 +233,7 @@ void RuleTable::Link(const cf_rule& pattern, const std::vector<Scope>& scopes, c
       linked.push_back(Insert(rule));
     }
   }
-  for (const Slot node : shielded) link_at(CF_LEVEL_SHIELD, node);
+  for (const Slot node : above_exclusions) link_at(CF_LEVEL_EXCLUDES_BENEATH, node);
 }
 
 void RuleTable::Release(Slot node, std::vector<Slot>& unlinked) {

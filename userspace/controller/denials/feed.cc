@@ -115,10 +115,10 @@ bool DenialFeed::TakeTurn(const Sandbox& sandbox, BootTime now) {
   const auto shared = [](cf_rate own) {
     return cf_rate{own.interval / CF_FAMILY_SHARE, own.burst};
   };
-  return TakeTurnAt(entry.pace.record_due, rate, now) &&
+  return TakeTurnAt(entry.rates.record_due, rate, now) &&
          TakeTurnAt(mirror_.AccountOf(sandbox.id).history_due, history, now) &&
          (entry.family == 0 ||
-          (TakeTurnAt(mirror_.EntryAt(entry.family).family_pace.record_due, shared(rate), now) &&
+          (TakeTurnAt(mirror_.EntryAt(entry.family).family_rates.record_due, shared(rate), now) &&
            TakeTurnAt(mirror_.maps().accounts[entry.family].family_history_due, shared(history),
                       now)));
 }
