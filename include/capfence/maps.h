@@ -255,10 +255,6 @@ struct cf_account {
 };
 CF_ASSERT_SIZE(cf_account, 80);
 
-/* A second rate limit on records, over hours, has this many times the interval and the burst. */
-#define CF_HISTORY_INTERVALS 500
-#define CF_HISTORY_BURSTS 2000
-
 /* cf_repeats, by a hash of a denial. After CF_FOLD_AFTER records a denial keeps its entry, and
  * further ones are only counted there. The daemon reports the count, and frees the entry.
  */

@@ -8,8 +8,6 @@ namespace {
 constexpr BootTime kMillisecond = 1'000'000;
 constexpr BootTime kSecond = 1000 * kMillisecond;
 
-void Advance(BootTime& due, BootTime now, BootTime cost) { due = std::max(due, now) + cost; }
-
 // The sandbox at the top is no part of its family's share, so it can always rein the others in.
 bool SharesWithFamily(const Peer& peer) { return peer.family != peer.sandbox; }
 
@@ -25,8 +23,8 @@ Result<> RateLimiter::CheckRate(const Peer& peer, BootTime now) {
   }
   const BootTime due =
       std::max(sandboxes_[peer.sandbox], SharesWithFamily(peer) ? families_[peer.family] : 0);
-  if (due <= now + rate_.burst) return {};
-  const uint64_t wait = (due - now - rate_.burst) / kMillisecond + 1;
+  if (cf_rate_wait(rate_, due, now) == 0) return {};
+  const uint64_t wait = cf_rate_wait(rate_, due, now) / kMillisecond + 1;
   return MakeFailure(Code::kRateLimited,
                      fmt::format("this sandbox asks too often: try again in {} ms", wait),
                      {{"retry_after_ms", wait}});
@@ -38,20 +36,22 @@ void RateLimiter::Charge(const HttpRequest& request, BootTime start, BootTime en
   const Peer& peer = request.peer;
   const uint64_t blocks = kept_bytes / 8192;
   const BootTime cost = rate_.interval * std::max({(end - start) / kMillisecond, blocks, 1UL});
-  if (request.idempotency_key) Advance(idempotency_keys_[peer.family], start, blocks * kSecond);
-  Advance(sandboxes_[peer.sandbox], start, cost);
-  if (SharesWithFamily(peer)) Advance(families_[peer.family], start, cost / CF_FAMILY_SHARE);
+  if (request.idempotency_key)
+    cf_rate_charge(&idempotency_keys_[peer.family], blocks * kSecond, start);
+  cf_rate_charge(&sandboxes_[peer.sandbox], cost, start);
+  if (SharesWithFamily(peer))
+    cf_rate_charge(&families_[peer.family], cost / CF_FAMILY_SHARE, start);
 }
 
 Result<> RateLimiter::CheckIdempotencyQuota(const Peer& peer, BootTime now) {
   const std::lock_guard lock(mutex_);
   constexpr uint64_t kEachHour = 3600;
-  BootTime& due = idempotency_keys_[peer.family];
+  __u64& due = idempotency_keys_[peer.family];
   if (due >= now + kEachHour * kSecond) {
     return Fail(Code::kLimit, "a family of sandboxes may use {} Idempotency-Keys in an hour",
                 kEachHour);
   }
-  Advance(due, now, kSecond);
+  cf_rate_charge(&due, kSecond, now);
   return {};
 }
 

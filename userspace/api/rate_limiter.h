@@ -2,7 +2,7 @@
 // thread may call it.
 #pragma once
 
-#include <capfence/maps.h>
+#include <capfence/verdict.h>
 
 #include <mutex>
 #include <unordered_map>
@@ -24,7 +24,7 @@ class RateLimiter {
   Result<> CheckIdempotencyQuota(const Peer& peer, BootTime now);
 
  private:
-  using Dues = std::unordered_map<uint64_t, BootTime>;
+  using Dues = std::unordered_map<uint64_t, __u64>;
 
   std::mutex mutex_;
   cf_rate rate_;

@@ -98,7 +98,7 @@ protocol::Capability Viewer::View(const Capability& capability, const Sandbox& s
           .usable_except = FormatScopes(usable.exclude),
           .epoch = sandbox.epoch,
           .token = OrNull(has_token ? state_.keys.Sign(ClaimsOf(capability, sandbox.epoch)) : ""),
-          .state = std::string(StateOf(capability, holder, effective, now_)),
+          .state = std::string(StateName(StateOf(capability, holder, effective, now_))),
           .expires = OrNull(capability.expires != kNever ? FormatTime(capability.expires) : ""),
           .delegable = capability.delegable,
           .base = capability.from_base,

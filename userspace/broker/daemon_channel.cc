@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include "broker/heads.h"
+#include "policy/reason.h"
 
 namespace capfence::broker {
 namespace {
@@ -23,7 +24,7 @@ Result<Answer> DaemonChannel::Ask(const Question& question) {
 
 Error DaemonChannel::ReportLimit(const AcceptedConnection& accepted, std::string detail) {
   std::ignore = Ask({accepted.caller});
-  Error error = Denial("limit", "EPERM", "", "");
+  Error error = Denial(NameOf(CF_LIMIT), ErrnoNameFor(CF_LIMIT), "", "");
   error.detail = std::move(detail);
   return error;
 }
@@ -35,7 +36,7 @@ bool DaemonChannel::IsGone(const AcceptedConnection& accepted) const {
 
 bool DaemonChannel::Holds(const AcceptedConnection& accepted, const Answer& answer) const {
   const cf_sandbox& entry = sandboxes_[accepted.slot];
-  return answer.reason.Get().empty() && BootNow() < answer.until &&
+  return answer.reason == CF_ALLOWED && BootNow() < answer.until &&
          Load(entry.changed) <= answer.fence && Load(entry.id) == accepted.caller.sandbox_id;
 }
 
@@ -47,9 +48,9 @@ Permit::Permit(DaemonChannel& daemon, const AcceptedConnection& accepted, const 
 Result<> Permit::Check() {
   if (daemon_.Holds(accepted_, answer_)) return {};
   CF_ASSIGN(answer_, daemon_.Ask(question_));
-  if (answer_.reason.Get().empty()) return {};
+  if (answer_.reason == CF_ALLOWED) return {};
   const bool named = answer_.capability != 0;
-  return Failure(Denial(answer_.reason.Get(), named ? "EACCES" : "EPERM",
+  return Failure(Denial(NameOf(answer_.reason), ErrnoNameFor(answer_.reason),
                         named ? fmt::format("cap_{:016x}", answer_.capability) : "",
                         question_.destination.Get()));
 }

@@ -52,7 +52,8 @@ struct Question {
 };
 
 struct Answer {
-  Text<32> reason;  // Empty if it is allowed.
+  cf_reason reason = CF_LIMIT;
+  uint32_t unused = 0;  // So that no padding is sent.
   uint64_t capability = 0;
   uint64_t reachable = 0;  // A bit for each address.
   // The answer is good until this time, or until a commit after `fence` touches the sandbox.

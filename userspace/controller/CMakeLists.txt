@@ -1,7 +1,8 @@
 add_library(capfence_controller STATIC
   bpf_kernel.cc cleanup.cc committer.cc controller.cc housekeeping.cc idempotency.cc journal.cc
   reporter.cc startup.cc store_queue.cc
-  denials/advice.cc denials/check.cc denials/feed.cc denials/folds.cc denials/recent.cc
+  denials/advice.cc denials/advice_text.cc denials/check.cc denials/feed.cc denials/folds.cc
+  denials/recent.cc denials/special_files.cc
   host/base_profile.cc host/git_files.cc host/launch_tracker.cc host/networks.cc
   host/own_addresses.cc host/process_watcher.cc host/protected_paths.cc host/same_files.cc
   host/scratch.cc host/sweeper.cc

@@ -26,7 +26,7 @@ struct PauseNotice {
   bool paused = false;
   int pid = 0;
   SandboxId sandbox = 0;
-  std::string reason;
+  cf_reason reason = CF_LIMIT;
   std::string object;
 };
 

@@ -1,5 +1,7 @@
 #include "controller/reporter.h"
 
+#include "policy/reason.h"
+
 namespace capfence {
 namespace {
 
@@ -88,7 +90,9 @@ void Reporter::ReportPauses() {
     std::vector<Fact> facts = FactsOf(*sandbox);
     facts.push_back({"pid", static_cast<uint64_t>(notice.pid)});
     if (notice.paused)
-      Extend(facts, {{"class", "fs:write"}, {"object", notice.object}, {"reason", notice.reason}});
+      Extend(facts, {{"class", "fs:write"},
+                     {"object", notice.object},
+                     {"reason", std::string(NameOf(notice.reason))}});
     Report(Principal::Daemon(), notice.paused ? "paused" : "unpaused", std::move(facts));
   }
 }

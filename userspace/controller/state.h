@@ -20,6 +20,12 @@ struct DaemonPaths {
   std::string agent_socket;
 };
 
+// The daemon's listeners that a sandbox reaches with no capability, besides agent_socket.
+struct OpenListeners {
+  bool proxy_is_open = false;         // In the host's network. cf_config has its port.
+  std::vector<uint32_t> guest_ports;  // A VMM connects to PATH_PORT, for its Vsock's path.
+};
+
 struct State {
   State(Store opened, Graph loaded, Keyring keyring, Maps maps, GracePeriod grace)
       : store(std::move(opened)),
@@ -45,6 +51,7 @@ struct State {
   Mirror mirror;
   Journal journal;
   DaemonPaths paths;
+  OpenListeners listeners;
   // Makes the daemon's folders again if they have been removed.
   std::function<Result<>()> remake_folders = [] { return Result<>(); };
 };

@@ -149,10 +149,10 @@ void Brokers::Answer(int questions) {
   }
   const ConnectVerdict decision =
       backend_.controller.connections.JudgeConnect(question.caller, QueryOf(question));
-  broker::Answer answer{.capability = decision.verdict.capability,
+  broker::Answer answer{.reason = decision.verdict.reason,
+                        .capability = decision.verdict.capability,
                         .until = decision.verdict.until,
                         .fence = backend_.controller.state.graph.fence()};
-  answer.reason.Set(decision.verdict.reason);
   for (size_t i = 0; i < decision.reachable.size(); ++i)
     answer.reachable |= uint64_t{decision.reachable[i]} << i;
   if (send(questions, &answer, sizeof(answer), MSG_NOSIGNAL) < 0) StopProxy();

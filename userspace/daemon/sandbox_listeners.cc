@@ -92,6 +92,8 @@ SandboxListeners::SandboxListeners(boost::asio::io_context& io, Backend& backend
       proxy_port_(static_cast<uint16_t>(options.proxy_port.value_or(kFirstProxyPort))),
       port_is_fixed_(options.proxy_port.has_value()),
       vsock_port_(static_cast<uint32_t>(options.vsock_port)) {
+  for (const GuestService service : kServices)
+    controller_.state.listeners.guest_ports.push_back(vsock_port_ + static_cast<uint32_t>(service));
   const auto warn = [](const Error& error) { spdlog::warn("{}", error.detail); };
   if (callers_.proxy().port != 0) OpenHostProxy().map_error(warn);
   for (const Sandbox* sandbox : controller_.state.graph.LiveSandboxes()) {
@@ -133,6 +135,7 @@ Result<> SandboxListeners::OpenHostProxy() {
   proxy_port_ = PortOf(opened.get());
   CF_TRY(callers_.AnnounceProxy(opened.get(), proxy_port_));
   CF_ASSIGN(host_proxy_, WatchProxy(std::move(opened), OpenDiagnostics()));
+  controller_.state.listeners.proxy_is_open = true;
   return {};
 }
 

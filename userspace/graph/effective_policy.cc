@@ -33,6 +33,14 @@ bool EffectivePolicy::AllowsSome(Class cls, const ScopeSet& scopes) const {
   return (*ceiling)[cls].AllowsSome(scopes);
 }
 
+cf_reason EffectivePolicy::ReasonFor(const Sandbox& sandbox, Class cls, bool in_ceiling,
+                                     BootTime now) const {
+  return cf_policy_reason({.suspended = sandbox.suspended,
+                           .stale_epoch = stale[IndexOf(cls)],
+                           .out_of_policy = !in_ceiling,
+                           .prerequisite_missing = PrerequisitesUntil(cls) <= now});
+}
+
 ClassSet EffectivePolicy::Required() const {
   ClassSet required;
   for (const ClassRule& rule : ceiling->rules) required |= rule.prerequisites;
@@ -64,16 +72,18 @@ EffectivePolicy EffectivePolicyOf(const Graph& graph, const Sandbox& sandbox,
   return effective;
 }
 
-std::string_view StateOf(const Capability& capability, const Sandbox& holder,
-                         const EffectivePolicy& effective, BootTime now) {
-  if (capability.revoked()) return "revoked";
-  if (capability.expired(now)) return "expired";
-  if (capability.leased() && effective.lease <= now) return "lease_lapsed";
-  if (holder.suspended) return "suspended";
-  if (effective.stale[IndexOf(capability.cls)]) return "stale_epoch";
-  if (!effective.AllowsSome(capability.cls, capability.scopes)) return "out_of_policy";
-  if (effective.PrerequisitesUntil(capability.cls) <= now) return "prerequisite_missing";
-  return "live";
+cf_reason CapabilityReason(const Capability& capability, BootTime lease, BootTime now) {
+  return cf_capability_reason({.revoked = capability.revoked(),
+                               .expired = capability.expired(now),
+                               .lease_lapsed = capability.leased() && lease <= now});
+}
+
+cf_reason StateOf(const Capability& capability, const Sandbox& holder,
+                  const EffectivePolicy& effective, BootTime now) {
+  const cf_reason own = CapabilityReason(capability, effective.lease, now);
+  if (own != CF_ALLOWED) return own;  // It spares the comparison with the ceiling.
+  return effective.ReasonFor(holder, capability.cls,
+                             effective.AllowsSome(capability.cls, capability.scopes), now);
 }
 
 }  // namespace capfence

@@ -3,9 +3,9 @@
 
 #include <array>
 #include <span>
-#include <string_view>
 
 #include "graph/graph.h"
+#include "policy/reason.h"
 
 namespace capfence {
 
@@ -26,6 +26,9 @@ struct EffectivePolicy {
   ScopeSet Usable(Class cls, const ScopeSet& scopes) const;
   bool AllowsSome(Class cls, const ScopeSet& scopes) const;
 
+  // What this says of a live capability. `in_ceiling` is whether the ceiling allows the object.
+  cf_reason ReasonFor(const Sandbox& sandbox, Class cls, bool in_ceiling, BootTime now) const;
+
   ClassSet Required() const;  // By some class, and not stale.
   // Takes an unrevoked capability of such a class into the times above.
   void Count(const Capability& capability);
@@ -35,8 +38,11 @@ struct EffectivePolicy {
 EffectivePolicy EffectivePolicyOf(const Graph& graph, const Sandbox& sandbox,
                                   std::span<const Capability> also = {});
 
-// "live", or the reason that the hooks would give for all that the capability covers.
-std::string_view StateOf(const Capability& capability, const Sandbox& holder,
-                         const EffectivePolicy& effective, BootTime now);
+// CF_ALLOWED if the capability itself is live. `lease` is the fleet's.
+cf_reason CapabilityReason(const Capability& capability, BootTime lease, BootTime now);
+
+// What the hooks would say of all that the capability covers.
+cf_reason StateOf(const Capability& capability, const Sandbox& holder,
+                  const EffectivePolicy& effective, BootTime now);
 
 }  // namespace capfence

@@ -7,48 +7,34 @@
 namespace capfence {
 namespace {
 
+// By the capabilities alone. Of those that `covers` picks, it cites one that passes the most
+// checks.
 template <typename Covers>
-const Capability* FurthestCovering(const Graph& graph, const Sandbox& sandbox, Class cls,
-                                   BootTime now, Covers covers) {
-  const auto rank = [now](const Capability& capability) {
-    return std::tuple(!capability.revoked(), !capability.expired(now), !capability.leased(),
+Verdict JudgeCapabilities(const Graph& graph, const Sandbox& sandbox, Class cls, BootTime now,
+                          Covers covers) {
+  const auto rank = [&](const Capability& capability) {
+    return std::tuple(CapabilityReason(capability, graph.lease(), now), !capability.leased(),
                       capability.created_at);
   };
-  const Capability* furthest = nullptr;
+  const Capability* best = nullptr;
   for (const Capability* held : graph.HeldBy(sandbox.id)) {
-    if (held->cls == cls && covers(*held) &&
-        (furthest == nullptr || rank(*held) > rank(*furthest))) {
-      furthest = held;
-    }
+    if (held->cls == cls && covers(*held) && (best == nullptr || rank(*held) > rank(*best)))
+      best = held;
   }
-  return furthest;
+  if (best == nullptr) return {cls, CF_NO_CAPABILITY};
+  return {.cls = cls,
+          .reason = CapabilityReason(*best, graph.lease(), now),
+          .capability = best->id,
+          .until = std::min(best->expires, best->leased() ? graph.lease() : kNever)};
 }
 
-// What would stand in the way of a live capability.
-std::string_view Obstacle(const Sandbox& sandbox, const EffectivePolicy& effective, Class cls,
-                          const Scope& object, BootTime now) {
-  if (sandbox.suspended) return "suspended";
-  if (effective.stale[IndexOf(cls)]) return "stale_epoch";
-  if (!Contains((*effective.ceiling)[cls].Near({object}), object)) return "out_of_policy";
-  return effective.PrerequisitesUntil(cls) <= now ? "prerequisite_missing" : "";
-}
-
-// For an object that no capability covers. A learning sandbox's own exceptions still hold.
-bool IsWaived(const Graph& graph, const Sandbox& sandbox, Class cls, const Scope& object,
-              BootTime now) {
-  return sandbox.learning &&
-         std::ranges::none_of(graph.HeldBy(sandbox.id), [&](const Capability* held) {
-           return held->cls == cls && !held->revoked() && !held->expired(now) &&
-                  Contains({held->scopes.allow, {}}, object);
-         });
-}
-
-void Cite(const Graph& graph, const Capability& capability, BootTime now, Verdict& verdict) {
-  verdict.capability = capability.id;
-  verdict.until = std::min(capability.expires, capability.leased() ? graph.lease() : kNever);
-  if (verdict.until <= now) verdict.reason = "lease_lapsed";
-  if (capability.expired(now)) verdict.reason = "expired";
-  if (capability.revoked()) verdict.reason = "revoked";
+// Whether a live capability would cover the object if it had no exceptions.
+bool IsInLiveScope(const Graph& graph, const Sandbox& sandbox, Class cls, const Scope& object,
+                   BootTime now) {
+  const auto covers = [&](const Capability& held) {
+    return Contains({held.scopes.allow, {}}, object);
+  };
+  return JudgeCapabilities(graph, sandbox, cls, now, covers).allowed();
 }
 
 bool HidesLastName(const ScopeSet& scopes, const PathScope& link) {
@@ -70,47 +56,36 @@ bool CanGrantPrerequisites(const EffectivePolicy& effective, Class cls) {
 Verdict Judge(const Graph& graph, const Sandbox& sandbox, Class cls, const Scope& object,
               bool by_name, BootTime now) {
   const EffectivePolicy effective = EffectivePolicyOf(graph, sandbox);
-  Verdict verdict{cls, Obstacle(sandbox, effective, cls, object, now)};
-  verdict.obstacle = verdict.reason;
-  const bool mendable = (verdict.allowed() || verdict.reason == "prerequisite_missing") &&
-                        CanGrantPrerequisites(effective, cls);
   const auto covers = [&](const Capability& held) {
     return Contains(held.scopes, object) &&
            (!by_name || (held.names_files && std::ranges::count(held.scopes.allow, object) > 0));
   };
-  if (const Capability* capability = FurthestCovering(graph, sandbox, cls, now, covers)) {
-    Cite(graph, *capability, now, verdict);
-  } else if (!IsWaived(graph, sandbox, cls, object, now) || by_name || !verdict.allowed()) {
-    verdict.reason = by_name ? "isolation" : "no_capability";
-  }
+  Verdict verdict = JudgeCapabilities(graph, sandbox, cls, now, covers);
+  const bool in_ceiling = Contains((*effective.ceiling)[cls].Near({object}), object);
+  verdict.policy = effective.ReasonFor(sandbox, cls, in_ceiling, now);
+  verdict.reason = cf_access_reason(
+      {.capability = verdict.reason,
+       .policy = verdict.policy,
+       .by_name = by_name,
+       .learning = sandbox.learning,
+       .excepted = sandbox.learning && IsInLiveScope(graph, sandbox, cls, object, now)});
   verdict.until = std::min(verdict.until, effective.PrerequisitesUntil(cls));
-  verdict.grantable = !verdict.allowed() && mendable;
+  verdict.grantable = !verdict.allowed() &&
+                      (verdict.policy == CF_ALLOWED || verdict.policy == CF_PREREQUISITE_MISSING) &&
+                      CanGrantPrerequisites(effective, cls);
   return verdict;
 }
 
 std::optional<Verdict> JudgeLink(const Graph& graph, const Sandbox& sandbox, Class cls,
                                  const PathScope& link, BootTime now) {
   const EffectivePolicy effective = EffectivePolicyOf(graph, sandbox);
-  const auto judge = [&](bool with_names) {
-    const auto covers = [&](const Capability& held) {
-      return Contains({held.scopes.allow, {}}, link) &&
-             !(with_names && HidesLastName(held.scopes, link));
-    };
-    Verdict verdict{cls, "no_capability"};
-    if (const Capability* capability = FurthestCovering(graph, sandbox, cls, now, covers)) {
-      verdict.reason = "";
-      Cite(graph, *capability, now, verdict);
-    }
-    return verdict;
-  };
-  Verdict verdict = judge(true);
-  const bool excepted = !verdict.allowed() && judge(false).allowed();
+  Verdict verdict = JudgeCapabilities(graph, sandbox, cls, now, [&](const Capability& held) {
+    return Contains({held.scopes.allow, {}}, link) && !HidesLastName(held.scopes, link);
+  });
+  const bool excepted = !verdict.allowed() && IsInLiveScope(graph, sandbox, cls, link, now);
   const bool denied = HidesLastName((*effective.ceiling)[cls].scopes, link);
   if (!excepted && !denied) return std::nullopt;
-  if (verdict.allowed())
-    verdict.reason = sandbox.suspended               ? "suspended"
-                     : effective.stale[IndexOf(cls)] ? "stale_epoch"
-                                                     : "out_of_policy";
+  if (verdict.allowed()) verdict.reason = effective.ReasonFor(sandbox, cls, false, now);
   verdict.grantable = !denied;
   return verdict;
 }

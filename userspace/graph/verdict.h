@@ -2,22 +2,22 @@
 #pragma once
 
 #include <optional>
-#include <string_view>
 
 #include "graph/graph.h"
+#include "policy/reason.h"
 
 namespace capfence {
 
 struct Verdict {
   Class cls = Class::kFsRead;
-  std::string_view reason;      // Empty if it is allowed.
-  CapabilityId capability = 0;  // One of those that get furthest.
-  bool grantable = false;       // Whether granting something could make it allowed.
-  std::string_view obstacle;    // What would deny a live capability too, if anything.
+  cf_reason reason = CF_ALLOWED;
+  CapabilityId capability = 0;    // One of those that get furthest.
+  bool grantable = false;         // Whether granting something could make it allowed.
+  cf_reason policy = CF_ALLOWED;  // What a live capability would get.
 
   BootTime until = kNever;  // When time alone could change it, if it is allowed.
 
-  bool allowed() const { return reason.empty(); }
+  bool allowed() const { return reason == CF_ALLOWED; }
 };
 
 // `object` is one endpoint, name or resolved path. With `by_name`, as for a disk, a capability

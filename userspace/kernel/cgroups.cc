@@ -113,7 +113,7 @@ Result<std::string> Cgroups::Pause(int pid, std::chrono::steady_clock::time_poin
   return cgroup;
 }
 
-std::string Cgroups::PausedIn(int pid) const {
+std::string Cgroups::PausedIn(int pid) {
   const std::string cgroup = CgroupOf(pid).value_or("");
   return cgroup.ends_with(kPausedName) ? cgroup : "";
 }

@@ -23,7 +23,7 @@ class Cgroups {
   // Moves a process into a frozen cgroup beneath its own, which no signal but SIGKILL gets it out
   // of, and waits until it has stopped or `deadline` has come. Returns that cgroup.
   Result<std::string> Pause(int pid, std::chrono::steady_clock::time_point deadline) const;
-  std::string PausedIn(int pid) const;  // Empty if it is not.
+  static std::string PausedIn(int pid);  // Empty if it is not.
   void Resume(int pid) const;
   void RemoveIfEmpty(const std::string& cgroup) const;
 

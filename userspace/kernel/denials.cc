@@ -117,35 +117,6 @@ DenialRing::Batch DenialRing::Peek(size_t most, Fence until) const {
 
 void DenialRing::Consume(const Batch& batch) { Publish(PositionIn(consumer_), batch.end); }
 
-std::string_view ReasonOf(const cf_denial& denial) {
-  switch (denial.reason) {
-    case CF_NO_CAPABILITY:
-      return "no_capability";
-    case CF_REVOKED:
-      return "revoked";
-    case CF_EXPIRED:
-      return "expired";
-    case CF_LEASE_LAPSED:
-      return "lease_lapsed";
-    case CF_SUSPENDED:
-      return "suspended";
-    case CF_STALE_EPOCH:
-      return "stale_epoch";
-    case CF_OUT_OF_POLICY:
-      return "out_of_policy";
-    case CF_PREREQUISITE_MISSING:
-      return "prerequisite_missing";
-    case CF_SYSCALL_NOT_ALLOWED:
-      return "syscall_not_allowed";
-    case CF_ISOLATION:
-      return "isolation";
-    case CF_ALLOWED:
-    case CF_LIMIT:
-      break;
-  }
-  return "limit";
-}
-
 std::string_view ClassOf(const cf_denial& denial) {
   if (denial.cls < CF_CLASSES && denial.cls != CF_NO_CLASS)
     return NameOf(static_cast<Class>(denial.cls));

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "kernel/maps.h"
+#include "policy/reason.h"
 
 namespace capfence {
 
@@ -48,7 +49,6 @@ class DenialRing {
   Mapping producer_;  // It has the data twice so that no record is split.
 };
 
-std::string_view ReasonOf(const cf_denial& denial);
 std::string_view ClassOf(const cf_denial& denial);
 std::string ErrnoOf(const cf_denial& denial);
 std::string CommandOf(const cf_denial& denial);

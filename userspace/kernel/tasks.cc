@@ -21,7 +21,7 @@ Result<std::vector<TaggedTask>> ParseTasks(const std::string& text) {
   std::vector<TaggedTask> tasks;
   TaggedTask task;
   uint64_t skipped = 0;
-  while (lines >> task.pid >> skipped >> task.sandbox >> skipped >> task.filter_epoch >>
+  while (lines >> task.pid >> task.tid >> task.sandbox >> skipped >> task.filter_epoch >>
          task.enforced) {
     if (task.sandbox != CF_PROBE_ID) tasks.push_back(task);
   }

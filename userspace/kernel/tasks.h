@@ -15,6 +15,7 @@ struct TaggedTask {
   SandboxId sandbox = 0;
   EpochNumber filter_epoch = 0;
   bool enforced = true;
+  int tid = 0;
 };
 
 // All that one pass of an iterator writes.

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 
+#include "policy/reason.h"
 #include "store/facts.h"
 
 namespace capfence {
@@ -95,8 +96,8 @@ Metrics::Metrics(EventSink& log) : log_(log), counters_(std::make_unique<Counter
     counters_->delegations.Add({{"outcome", std::string(TraitsOf(code).name)}});
   }
   for (const Class cls : kAllClasses) {
-    for (const char* reason : {"no_capability", "revoked", "expired", "lease_lapsed", "suspended",
-                               "stale_epoch", "out_of_policy", "prerequisite_missing"}) {
+    for (uint32_t number = CF_NO_CAPABILITY; number < CF_ALLOWED; ++number) {
+      const std::string reason(NameOf(cf_reason{number}));
       counters_->denials.Add({{"class", std::string(NameOf(cls))}, {"reason", reason}});
     }
   }

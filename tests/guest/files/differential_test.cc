@@ -8,10 +8,13 @@
 #include <array>
 #include <cstdlib>
 #include <filesystem>
+#include <future>
 #include <random>
 #include <set>
+#include <thread>
 
 #include "base/text.h"
+#include "tests/guest/agents/agent.h"
 #include "tests/guest/files/tree.h"
 
 namespace capfence::test {
@@ -47,6 +50,56 @@ long Execute(const std::string& path) {
 
 long KeepMode(const std::string& path) { return chmod(path.c_str(), 0755); }
 
+// An address with no listener was allowed too.
+long ReachByTcp(Address peer) {
+  const Fd client(socket(AF_INET, SOCK_STREAM, 0));
+  return Connect(client.get(), peer) == 0 || errno == ECONNREFUSED ? 0 : -1;
+}
+
+long ReachByStream(const std::string& path) {
+  const Fd client(socket(AF_UNIX, SOCK_STREAM, 0));
+  return ConnectPath(client.get(), path);
+}
+
+// Returns the id of a new thread that never ends.
+long AddThread() {
+  std::promise<long> id;
+  std::future<long> known = id.get_future();
+  std::thread([id = std::move(id)]() mutable {
+    id.set_value(gettid());
+    while (true) pause();
+  }).detach();
+  return known.get();
+}
+
+Address ProxyOf(const Daemon& daemon, std::string_view sandbox) {
+  const Json launch = daemon.Post(RouteOf(sandbox) + "/launch", {}).Ok();
+  return Address("127.0.0.1", static_cast<uint16_t>(launch.Number("proxy_port")));
+}
+
+// `result` is that of the call that a task of the sandbox has just made. Returns "ok" or the
+// reason.
+std::string ExpectAgreement(Daemon& daemon, std::string_view sandbox, std::string_view cls,
+                            const std::string& object, long result,
+                            const std::string& history = "") {
+  const Json check =
+      daemon.Post(RouteOf(sandbox) + "/check", {{"class", cls}, {"object", Escape(object)}}).Ok();
+  const std::vector<Json> records = result < 0 ? daemon.TakeRecords("denied") : std::vector<Json>();
+  // A record has words of its own for a daemon's socket and for a tun device.
+  const bool has_scope = records.empty() || (records.front()["class"] != "isolation" &&
+                                             records.front()["class"] != "net:raw");
+  const auto describe = [&](const Json& denial) {
+    return " " + denial.Text("reason") +
+           (has_scope ? fmt::format(" {} {}", denial.Text("class"), denial.Text("object")) : "");
+  };
+  std::string kernel = result >= 0 ? "ok" : strerrorname_np(static_cast<int>(-result));
+  for (const Json& record : records) kernel += describe(record);
+  const bool allowed = check["allowed"].as_bool();
+  EXPECT_EQ(kernel, allowed ? "ok" : check.Text("errno") + describe(check)) << check << "\nafter:\n"
+                                                                            << history;
+  return allowed ? "ok" : check.Text("reason");
+}
+
 class World {
  public:
   World(Daemon& daemon, uint32_t seed) : daemon_(daemon), random_(seed) {
@@ -54,15 +107,30 @@ class World {
     for (const std::string& name : kAbstractNames) Serve(name);
     Publish(true);
     for (size_t i = 0; i < kSandboxes.size(); ++i) {
-      CreateBare(daemon_, kSandboxes[i], {{"group", i == 0 ? "canary" : "default"}});
-      puppets_[i].emplace(daemon_, kSandboxes[i]);
+      if (i == kChild) {
+        puppets_.front()->TryCreate("child").Ok();
+      } else {
+        CreateBare(daemon_, kSandboxes[i], {{"group", i == 0 ? "canary" : "default"}});
+      }
+      tasks_.push_back(puppets_[i].emplace(daemon_, kSandboxes[i]).pid());
     }
+    tasks_.push_back(puppets_[kChild]->Must(AddThread));
+    proxy_port_ = ProxyOf(daemon_, kSandboxes.front()).port();
+    for (const char* name : {"/proc", "/task", "/daemon"}) file::MakeDirectory(elsewhere_ + name);
+    Mount("proc", elsewhere_ + "/proc", "proc");
+    Mount(fmt::format("/proc/{}", puppets_[kChild]->pid()), elsewhere_ + "/task", nullptr, MS_BIND);
+    Mount(daemon_.directory(), elsewhere_ + "/daemon", nullptr, MS_BIND);
     for (int i = 0; i < 20; ++i) Mint();
     for (int i = 0; i < 6; ++i) {
       OpenFile& file = open_files_.emplace_back(OpenOutside(Pick(files_), O_RDONLY));
       for (size_t n = 0; n < puppets_.size(); ++n)
         file.theirs[n] = puppets_[n]->Pass(file.ours.get());
     }
+  }
+
+  ~World() {
+    for (const char* name : {"/proc", "/task", "/daemon"})
+      umount2((elsewhere_ + name).c_str(), MNT_DETACH);
   }
 
   // Changes paths under the sandboxes, with no commit. A mount lasts until the next call.
@@ -102,39 +170,25 @@ class World {
     if (cls == "unix:connect" && !mounted_.empty()) cls = "fs:read";
     const std::mt19937 choices = random_;
     const auto [object, result] = Attempt(index, cls);
-    const Json check = daemon_
-                           .Post(fmt::format("/v1/sandboxes/{}/check", kSandboxes[index]),
-                                 {{"class", cls}, {"object", Escape(object)}})
-                           .Ok();
-    const bool allowed = check["allowed"].as_bool();
-    std::string kernel = result >= 0 ? "ok" : strerrorname_np(static_cast<int>(-result));
-    if (result < 0) {
-      for (const Json& record : daemon_.TakeRecords("denied")) kernel += " " + Describe(record);
-    }
-    EXPECT_EQ(kernel, allowed ? "ok" : check.Text("errno") + " " + Describe(check))
-        << check << "\nafter:\n"
-        << history_;
+    std::string outcome =
+        ExpectAgreement(daemon_, kSandboxes[index], cls, object, result, history_);
     // By the last of these the task remembers the verdict, if it ever does.
     for (int again = 0; again < 2; ++again) {
       random_ = choices;
-      EXPECT_EQ(std::min(Attempt(index, cls).second, 0L), std::min(result, 0L)) << check;
+      EXPECT_EQ(std::min(Attempt(index, cls).second, 0L), std::min(result, 0L)) << object;
     }
     if (result < 0) daemon_.TakeRecords();
-    return allowed ? "ok" : check.Text("reason");
+    return outcome;
   }
 
  private:
-  static constexpr std::array kSandboxes = {"one", "two", "three"};
+  static constexpr std::array kSandboxes = {"one", "two", "one/child"};
+  static constexpr size_t kChild = 2;
 
   struct OpenFile {
     Fd ours;
     std::array<int, kSandboxes.size()> theirs{};
   };
-
-  static std::string Describe(const Json& denial) {
-    return fmt::format("{} {} {}", denial.Text("reason"), denial.Text("class"),
-                       denial.Text("object"));
-  }
 
   // The standard's distributions differ between libraries, and a seed must not.
   size_t Below(size_t bound) { return random_() % bound; }
@@ -167,7 +221,7 @@ class World {
         Checked(OneIn(2) ? file::Symlink(target, path) : file::Link(target, path), "link");
       } else {
         WriteFile(path, kData);
-        Checked(KeepMode(path), "change a mode");
+        Checked(chmod(path.c_str(), OneIn(6) ? S_ISUID | 0755 : 0755), "change a mode");
       }
       files_.push_back(path);
     }
@@ -272,8 +326,40 @@ class World {
     daemon_.Revoke(victim);
   }
 
+  // A file for which the rules on paths are not the whole story.
+  std::string PickSpecialFile() {
+    const std::string proc = OneIn(2) ? "/proc" : elsewhere_ + "/proc";
+    const size_t choice = Below(8);
+    if (choice < 5) {
+      const std::string task =
+          OneIn(6) ? elsewhere_ + "/task" : fmt::format("{}/{}", proc, Pick(tasks_));
+      return task + Pick(std::array{"/comm", "/comm", "/autogroup", "/net/dev"});
+    }
+    if (choice < 6) return proc + Pick(std::array{"/version", "/sys/kernel/domainname"});
+    if (choice < 7) return PickDaemonFolder() + "/log/audit.jsonl";
+    return Pick(Strings{"/dev/null", "/dev/kmsg", "/sys/kernel/uevent_seqnum",
+                        daemon_.pin_dir() + "/tasks"});
+  }
+
+  std::string PickDaemonFolder() { return OneIn(2) ? daemon_.directory() : elsewhere_ + "/daemon"; }
+
+  std::pair<std::string, long> AttemptSpecial(Puppet& puppet, std::string_view cls) {
+    if (cls == "net:connect") {
+      const Address peer(OneIn(4) ? "127.0.1.1" : "127.0.0.1", proxy_port_);
+      return {peer.Text(), puppet.Call(ReachByTcp, peer)};
+    }
+    if (cls == "unix:connect") {
+      const std::string path =
+          PickDaemonFolder() + (OneIn(2) ? "/run/admin.sock" : "/run/agent.sock");
+      return {path, puppet.Call(ReachByStream, path)};
+    }
+    const std::string path = PickSpecialFile();
+    return {path, puppet.Call(file::Touch, path, cls == "fs:read" ? O_RDONLY : O_WRONLY)};
+  }
+
   std::pair<std::string, long> Attempt(size_t index, std::string_view cls) {
     Puppet& puppet = *puppets_[index];
+    if (cls != "fs:exec" && OneIn(4)) return AttemptSpecial(puppet, cls);
     if (cls == "fs:read" && mounted_.empty() && OneIn(2)) {
       const OpenFile& file = open_files_[Below(open_files_.size())];
       return {std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", file.ours.get())),
@@ -298,6 +384,9 @@ class World {
   Daemon& daemon_;
   std::mt19937 random_;
   std::string root_ = MakeTemporaryDirectory();
+  std::string elsewhere_ = MakeTemporaryDirectory();  // Other names for what is special.
+  std::vector<pid_t> tasks_ = {getpid()};
+  uint16_t proxy_port_ = 0;
   Strings directories_;
   Strings files_;
   Strings sockets_;
@@ -305,7 +394,7 @@ class World {
   std::vector<OpenFile> open_files_;
   std::vector<Fd> servers_;
   std::vector<Held> held_;
-  std::array<std::optional<Puppet>, kSandboxes.size()> puppets_;
+  std::array<std::optional<Agent>, kSandboxes.size()> puppets_;
   std::string history_;
 };
 
@@ -332,7 +421,38 @@ TEST_F(Differential, TheHooksAgreeWithCheck) {
   if (getenv("CAPFENCE_TEST_SEED") != nullptr) return;
   EXPECT_THAT(outcomes, ::testing::UnorderedElementsAre("ok", "no_capability", "revoked", "expired",
                                                         "suspended", "stale_epoch", "out_of_policy",
-                                                        "prerequisite_missing"));
+                                                        "prerequisite_missing", "isolation"));
+}
+
+TEST_F(Differential, BothAskAboutASecondClass) {
+  ASSERT_TRUE(Fd(open("/dev/net/tun", O_RDWR | O_CLOEXEC)));  // Loads the driver.
+  Puppet agent = Start("agent", {{"read_write", List({"/dev/net/tun"})}});
+  const Address any("::", FreshPort());
+  capfenced.Mint("agent", "net:bind", {any.Text()});
+  for (const std::string outcome : {"no_capability", "ok"}) {
+    EXPECT_EQ(ExpectAgreement(capfenced, "agent", "net:bind", any.Text(),
+                              agent.Call(OpenBound, SOCK_DGRAM, any)),
+              outcome);
+    EXPECT_EQ(ExpectAgreement(capfenced, "agent", "fs:write", "/dev/net/tun",
+                              agent.Call(file::Touch, std::string("/dev/net/tun"), O_WRONLY)),
+              outcome);
+    capfenced.Mint("agent", "net:bind", {"0.0.0.0"});
+    capfenced.Mint("agent", "net:raw");
+  }
+}
+
+TEST_F(Differential, BothKeepAGuestsSocketsForItsSandbox) {
+  const std::string folder = MakeTemporaryDirectory();
+  Puppet vmm = Start("vmm");
+  Puppet other = Start("other", {{"grants", List({"unix:connect=" + folder})}});
+  capfenced.Post("/v1/sandboxes/vmm/vsock", {{"path", folder + "/v.sock"}, {"uid", 0}, {"gid", 0}})
+      .Ok();
+  const std::string path = std::filesystem::directory_iterator(folder)->path();
+  EXPECT_EQ(ExpectAgreement(capfenced, "vmm", "unix:connect", path, vmm.Call(ReachByStream, path)),
+            "ok");
+  EXPECT_EQ(
+      ExpectAgreement(capfenced, "other", "unix:connect", path, other.Call(ReachByStream, path)),
+      "isolation");
 }
 
 }  // namespace

@@ -129,7 +129,7 @@ TEST_F(Imports, LapseWithTheLeaseAndComeBackWithIt) {
   ++now;
   EXPECT_EQ(State(7), "lease_lapsed");
   EXPECT_EQ(State(passed), "lease_lapsed");
-  EXPECT_EQ(Connect("b").reason, "lease_lapsed");
+  EXPECT_EQ(Connect("b").reason, CF_LEASE_LAPSED);
   EXPECT_EQ(Connect("b").capability, passed);
   graph.SetLease(now + 1);
   EXPECT_EQ(State(passed), "live");
@@ -161,7 +161,7 @@ TEST_F(Imports, ALocalCapabilityWinsOverALapsedOne) {
   EXPECT_EQ(verdict.until, kNever);
   EXPECT_EQ(Must(TryCreateChild("a", "b", {"net:connect=10.0.0.1"})).minted.at(0).parent, local);
   Revoke(local);
-  EXPECT_EQ(Connect("a").reason, "lease_lapsed");
+  EXPECT_EQ(Connect("a").reason, CF_LEASE_LAPSED);
 }
 
 TEST_F(Imports, ALeasedPrerequisiteIsMissingAfterALapse) {
@@ -171,7 +171,7 @@ TEST_F(Imports, ALeasedPrerequisiteIsMissingAfterALapse) {
   EXPECT_EQ(Connect("a").until, graph.lease());
   now = graph.lease();
   EXPECT_EQ(State(local), "prerequisite_missing");
-  EXPECT_EQ(Connect("a").reason, "prerequisite_missing");
+  EXPECT_EQ(Connect("a").reason, CF_PREREQUISITE_MISSING);
   EXPECT_EQ(CodeOf(TryMint("a", kConnect, {"10.0.0.2"})), "prerequisite_missing");
   Mint("a", kRaw, {});
   EXPECT_EQ(State(local), "live");

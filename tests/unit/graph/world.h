@@ -139,7 +139,7 @@ struct World {
 
   std::string_view State(CapabilityId id) const {
     const Sandbox& holder = graph.HolderOf(At(id));
-    return StateOf(At(id), holder, EffectivePolicyOf(graph, holder), now);
+    return StateName(StateOf(At(id), holder, EffectivePolicyOf(graph, holder), now));
   }
 
   Graph graph;

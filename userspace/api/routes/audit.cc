@@ -2,7 +2,7 @@
 
 #include "api/route.h"
 #include "api/views.h"
-#include "controller/denials/advice.h"
+#include "controller/denials/advice_text.h"
 
 namespace capfence {
 namespace {
@@ -63,21 +63,22 @@ Reply<protocol::DenialList> ListDenials(const Call& call, const protocol::Denial
   CF_ASSIGN(const std::optional<SandboxId> only, FindDenied(call, query.sandbox));
   protocol::DenialList list{.audit_stuck = call.backend.log.stuck()};
   for (const auto& [sandbox, denial] : call.controller.denials.recent().Latest(call.actor, only)) {
-    const Advice advice = Advise(call.graph, call.actor, *sandbox, *denial, BootNow());
+    const Remedy remedy = Advise(call.graph, call.actor, *sandbox, *denial, BootNow());
+    const AdviceText advice = WordAdvice(*sandbox, *denial, remedy);
     list.denials.push_back({.sandbox = sandbox->name,
                             .sandbox_id = sandbox->id,
                             .mode = ModeOf(*sandbox),
                             .cls = denial->cls,
                             .object = denial->object,
                             .errno_name = denial->error,
-                            .reason = denial->reason,
+                            .reason = std::string(NameOf(denial->reason)),
                             .capability = IdOrNull(denial->capability),
                             .pid = denial->pid,
                             .comm = denial->comm,
                             .count = denial->count,
                             .time = FormatTime(denial->time),
                             .explanation = advice.explanation,
-                            .retry = advice.retry,
+                            .retry = remedy.retry,
                             .command = OrNull(advice.command),
                             .run_by = OrNull(advice.run_by),
                             .flags = OrNull(advice.flags)});

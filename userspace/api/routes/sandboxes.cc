@@ -104,13 +104,12 @@ Reply<protocol::Verdict> Check(const Call& call, const protocol::CheckRequest& r
       const Prediction prediction,
       PredictVerdict(call.controller.state, call.controller.kernel, *sandbox, cls, request.object));
   const Verdict& verdict = prediction.verdict;
-  const char* error = verdict.capability != 0 ? "EACCES" : "EPERM";
   return protocol::Verdict{.allowed = verdict.allowed(),
                            .sandbox = sandbox->name,
                            .cls = std::string(NameOf(verdict.cls)),
                            .object = OrNull(FormatScope(prediction.object)),
-                           .errno_name = OrNull(verdict.allowed() ? "" : error),
-                           .reason = OrNull(verdict.reason),
+                           .errno_name = OrNull(ErrnoNameFor(verdict.reason)),
+                           .reason = OrNull(NameOf(verdict.reason)),
                            .capability = IdOrNull(verdict.capability),
                            .grantable = verdict.grantable,
                            .epoch = sandbox->epoch,

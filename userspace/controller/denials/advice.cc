@@ -2,55 +2,12 @@
 
 #include <algorithm>
 
-#include "base/text.h"
 #include "graph/effective_policy.h"
 #include "graph/verdict.h"
 #include "policy/object.h"
 
 namespace capfence {
 namespace {
-
-constexpr std::string_view kOperator = "operator";
-
-// The command line takes a path as its own bytes, and anything else as the text of a scope.
-std::string Typed(const Scope& scope) {
-  const auto* place = std::get_if<PathScope>(&scope);
-  return place != nullptr ? place->path : FormatScope(scope);
-}
-
-std::string Attempt(const RecentDenial& denial) {
-  const std::map<std::string_view, std::string_view> verbs = {{"fs:read", "read"},
-                                                              {"fs:write", "write to or change"},
-                                                              {"fs:exec", "run"},
-                                                              {"net:connect", "reach"},
-                                                              {"net:bind", "serve on"},
-                                                              {"unix:connect", "connect to"},
-                                                              {"syscall", "make the system call"}};
-  const auto verb = verbs.find(denial.cls);
-  return fmt::format("{} tried to {} {}", Quote(Unescape(denial.comm)),
-                     verb != verbs.end() ? verb->second : "use", Quote(Unescape(denial.object)));
-}
-
-std::string Cause(const RecentDenial& denial) {
-  const std::string id = FormatCapabilityId(denial.capability);
-  const std::map<std::string_view, std::string> causes = {
-      {"no_capability", fmt::format("the sandbox held no {} capability for it", denial.cls)},
-      {"revoked", fmt::format("its capability, {}, was revoked", id)},
-      {"expired", fmt::format("its capability, {}, had expired", id)},
-      {"lease_lapsed", fmt::format("its capability, {}, came from another host, and this host was "
-                                   "out of touch with the fleet",
-                                   id)},
-      {"suspended", "the sandbox was suspended"},
-      {"stale_epoch",
-       fmt::format("a later policy than epoch {} narrows {}", denial.epoch, denial.cls)},
-      {"out_of_policy", fmt::format("the policy of epoch {} does not allow it", denial.epoch)},
-      {"prerequisite_missing",
-       fmt::format("the policy allows {} only along with another class", denial.cls)},
-      {"syscall_not_allowed", "the seccomp filter does not allow it"},
-      {"isolation", "that reaches outside the sandbox"}};
-  const auto cause = causes.find(denial.reason);
-  return cause != causes.end() ? cause->second : "it met one of capfence's limits";
-}
 
 class Adviser {
  public:
@@ -66,48 +23,28 @@ class Adviser {
                                .parent = denied.parent};
   }
 
-  Advice Mend(const RecentDenial& denial) const {
-    if (denial.reason == "syscall_not_allowed") {
-      return {
-          "No capability gives it. The operator would have to allow it under [syscalls] in the "
-          "policy, and then the program must be started again."};
-    }
-    if (denial.reason == "limit") return {"That may pass.", live_};
-    if (!denial.address.empty()) {
-      return {
-          fmt::format("The name leads to {}, which the operator would have to allow by an address "
-                      "rule in the policy.",
-                      denial.address)};
-    }
+  Remedy Mend(const RecentDenial& denial) const {
+    using enum Remedy::Kind;
+    if (denial.reason == CF_SYSCALL_NOT_ALLOWED) return {kAllowSyscall};
+    if (denial.reason == CF_LIMIT) return {.kind = kAwaitRoom, .retry = live_};
+    if (!denial.address.empty()) return {kAllowAddress};
     const std::optional<Grant> grant = GrantFor(denial.cls, denial.object);
-    const bool by_name = denial.reason == "isolation" && denial.object.starts_with("/dev/");
-    if (!grant || (denial.reason == "isolation" && !by_name)) {
-      return {"No grant can allow that, so do without it."};
-    }
+    const bool by_name = denial.reason == CF_ISOLATION && denial.object.starts_with("/dev/");
+    if (!grant || (denial.reason == CF_ISOLATION && !by_name)) return {kNone};
     const Verdict verdict = Judge(graph_, sandbox_, grant->cls, grant->scope, by_name, now_);
-    if (verdict.allowed()) return SinceAllowed(denial, verdict);
-    if (verdict.obstacle == "suspended") return Resume();
-    if (verdict.obstacle == "stale_epoch") {
-      return {"The sandbox has to move to the latest epoch.", false,
-              "sudo capfence sandbox rebind " + sandbox_.name, kOperator};
+    if (verdict.allowed()) {
+      if (!HasChangedSince(denial, verdict)) return {kCopyInstead};
+      return {.kind = kAlreadyMended, .retry = true};
     }
-    if (verdict.reason == "lease_lapsed" && verdict.obstacle.empty()) {
-      return {"That passes by itself once the host is back in touch.", true};
-    }
-    if (!verdict.grantable) {
-      return {"No grant can allow it: the operator would have to change the policy."};
-    }
-    Advice advice = Granting(*grant, verdict);
-    if (by_name)
-      advice.explanation = "It takes a grant that names this very file. " + advice.explanation;
-    if (IsLeftOut(*grant)) {
-      advice.explanation = fmt::format("It was left out of a grant on purpose{}. {}",
-                                       grant->cls == Class::kFsWrite
-                                           ? ", as is whatever a tool outside the sandbox would run"
-                                           : "",
-                                       advice.explanation);
-    }
-    return advice;
+    if (verdict.policy == CF_SUSPENDED) return Resume();
+    if (verdict.policy == CF_STALE_EPOCH) return {kRebind, Approver::kOperator};
+    if (verdict.reason == CF_LEASE_LAPSED && verdict.policy == CF_ALLOWED)
+      return {.kind = kAwaitLease, .retry = true};
+    if (!verdict.grantable) return {kChangePolicy};
+    Remedy remedy = Granting(*grant, verdict);
+    remedy.by_name = by_name;
+    remedy.left_out = IsLeftOut(*grant);
+    return remedy;
   }
 
  private:
@@ -118,25 +55,20 @@ class Adviser {
     });
   }
 
-  Advice SinceAllowed(const RecentDenial& denial, const Verdict& verdict) const {
+  bool HasChangedSince(const RecentDenial& denial, const Verdict& verdict) const {
     const auto capability = graph_.FindCapability(verdict.capability);
-    const bool changed = (capability && (*capability)->created_at > denial.fence) ||
-                         sandbox_.epoch != denial.epoch || denial.reason == "suspended" ||
-                         denial.reason == "lease_lapsed" || denial.reason == "prerequisite_missing";
-    if (changed) return {"That has been mended since.", true};
-    return {
-        "The object itself is allowed, but the call would have moved, linked or replaced "
-        "something that is not. Copy the files that you need instead."};
+    return (capability && (*capability)->created_at > denial.fence) ||
+           sandbox_.epoch != denial.epoch || denial.reason == CF_SUSPENDED ||
+           denial.reason == CF_LEASE_LAPSED || denial.reason == CF_PREREQUISITE_MISSING;
   }
 
   // The one that was suspended by name may be above it.
-  Advice Resume() const {
-    std::string names;
+  Remedy Resume() const {
+    Remedy remedy{Remedy::Kind::kResume, Approver::kOperator};
     for (const Sandbox* at = &sandbox_; at != nullptr; at = graph_.ParentOf(*at)) {
-      if (at->suspended_by_name) names.insert(0, " " + at->name);
+      if (at->suspended_by_name) remedy.to_resume.insert(remedy.to_resume.begin(), at->name);
     }
-    return {"It stays so until it is resumed.", false, "sudo capfence sandbox resume" + names,
-            kOperator};
+    return remedy;
   }
 
   // Prerequisites come first, since nothing can be granted before them.
@@ -151,7 +83,7 @@ class Adviser {
     std::ranges::sort(needed, {}, [&](const Grant& one) {
       return std::pair((*effective.ceiling)[one.cls].prerequisites.count(), one.cls);
     });
-    if (verdict.reason != "prerequisite_missing") needed.push_back(grant);
+    if (verdict.reason != CF_PREREQUISITE_MISSING) needed.push_back(grant);
     if (grant.cls == Class::kFsExec &&
         !Judge(graph_, sandbox_, Class::kFsRead, grant.scope, false, now_).allowed()) {
       needed.push_back({Class::kFsRead, grant.scope});
@@ -159,50 +91,31 @@ class Adviser {
     return needed;
   }
 
-  // Empty unless its parent could give it, and the caller may know what that holds.
-  std::string FromParent(const Grant& grant) const {
+  // 0 unless its parent could give it, and the caller may know what that holds.
+  CapabilityId SourceInParent(const Grant& grant) const {
     const Sandbox* parent = graph_.ParentOf(sandbox_);
     if (parent == nullptr ||
         !Authorize(caller_, Action::kSee, ActionTarget::Of(graph_, parent->id)))
-      return "";
+      return 0;
     for (const Capability* held : graph_.HeldBy(parent->id)) {
-      if (held->cls != grant.cls || held->revoked() || held->expired(now_) || !held->delegable ||
-          !Contains(held->scopes, grant.scope)) {
-        continue;
+      if (held->cls == grant.cls && !held->revoked() && !held->expired(now_) && held->delegable &&
+          Contains(held->scopes, grant.scope)) {
+        return held->id;
       }
-      return fmt::format("capfence cap delegate {} --to {}{}{}", FormatCapabilityId(held->id),
-                         sandbox_.name,
-                         TakesScope(grant.cls) ? " --scope " + ShellWord(Typed(grant.scope)) : "",
-                         parent->epoch != sandbox_.epoch ? " --remint" : "");
     }
-    return "";
+    return 0;
   }
 
-  Advice Granting(const Grant& grant, const Verdict& verdict) const {
-    const auto append = [](std::string& list, std::string_view separator, const std::string& item) {
-      list += fmt::format("{}{}", list.empty() ? "" : separator, item);
-    };
-    std::string minting, delegating, flags;
-    bool parent_can = true;
-    for (const Grant& one : Needed(grant, verdict)) {
-      const bool scoped = TakesScope(one.cls);
-      append(minting, " && ",
-             fmt::format("sudo capfence cap mint {} {}{}", sandbox_.name, NameOf(one.cls),
-                         scoped ? " " + ShellWord(Typed(one.scope)) : ""));
-      append(flags, " ",
-             "--grant " +
-                 ShellWord(std::string(NameOf(one.cls)) + (scoped ? "=" + Typed(one.scope) : "")));
-      const std::string delegation = FromParent(one);
-      parent_can = parent_can && !delegation.empty();
-      append(delegating, " && ", delegation);
-    }
-    if (!live_)
-      return {.explanation = "The sandbox has ended. A new one needs a grant for it.",
-              .flags = flags};
-    if (parent_can) return {"Its parent can grant it.", false, delegating, "parent", flags};
-    return {sandbox_.parent != 0 ? "Ask the parent sandbox for it, or else the operator."
-                                 : "The operator can grant it.",
-            false, minting, kOperator, flags};
+  Remedy Granting(const Grant& grant, const Verdict& verdict) const {
+    Remedy remedy{live_ ? Remedy::Kind::kGrant : Remedy::Kind::kGrantToNewSandbox};
+    for (const Grant& one : Needed(grant, verdict))
+      remedy.grants.push_back({one, SourceInParent(one)});
+    if (!live_) return remedy;
+    const bool parent_can = std::ranges::count(remedy.grants, 0, &NeededGrant::source) == 0;
+    remedy.approver = parent_can ? Approver::kParent : Approver::kOperator;
+    const Sandbox* parent = graph_.ParentOf(sandbox_);
+    remedy.remint = parent_can && parent != nullptr && parent->epoch != sandbox_.epoch;
+    return remedy;
   }
 
   const Graph& graph_;
@@ -214,12 +127,9 @@ class Adviser {
 
 }  // namespace
 
-Advice Advise(const Graph& graph, const Principal& caller, const Sandbox& denied,
+Remedy Advise(const Graph& graph, const Principal& caller, const Sandbox& denied,
               const RecentDenial& denial, BootTime now) {
-  Advice advice = Adviser(graph, caller, denied, now).Mend(denial);
-  advice.explanation =
-      fmt::format("{}, but {}. {}", Attempt(denial), Cause(denial), advice.explanation);
-  return advice;
+  return Adviser(graph, caller, denied, now).Mend(denial);
 }
 
 }  // namespace capfence

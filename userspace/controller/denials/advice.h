@@ -1,23 +1,48 @@
-// A denial in plain words, and what would mend it as things stand now.
+// What would mend a denial, as things stand now. advice_text.h puts it into words.
 #pragma once
 
 #include <string>
-#include <string_view>
+#include <vector>
 
 #include "controller/denials/recent.h"
 
 namespace capfence {
 
-struct Advice {
-  std::string explanation;
-  bool retry = false;       // The same call can succeed with nothing more done.
-  std::string command;      // For a shell. Empty if none would mend it.
-  std::string_view run_by;  // "operator" or "parent".
-  std::string flags;        // For a new `run` of the same command.
+enum class Approver : uint8_t { kNobody, kParent, kOperator };
+
+struct NeededGrant {
+  Grant grant;
+  CapabilityId source = 0;  // A capability of the parent's that it can be delegated from, or 0.
 };
 
-// `denied` may have ended since. The advice tells `caller` nothing that it could not list.
-Advice Advise(const Graph& graph, const Principal& caller, const Sandbox& denied,
+struct Remedy {
+  enum class Kind : uint8_t {
+    kGrant,
+    kGrantToNewSandbox,  // The denied one has ended.
+    kResume,
+    kRebind,
+    kChangePolicy,
+    kAllowSyscall,  // In the policy, as is the next.
+    kAllowAddress,
+    kAwaitLease,
+    kAwaitRoom,  // It met a limit.
+    kAlreadyMended,
+    kCopyInstead,  // The object is allowed, but not the move.
+    kNone,
+  };
+
+  Kind kind = Kind::kNone;
+  Approver approver = Approver::kNobody;  // Who can mend it with a command.
+  bool retry = false;                     // The same call can succeed with nothing more done.
+  std::vector<NeededGrant> grants;        // In the order in which they must be made.
+  std::vector<std::string> to_resume;     // From the top down.
+  bool remint = false;                    // The parent is under another epoch.
+  bool by_name = false;                   // The grant must name this very file.
+  bool left_out = false;                  // An exception of a grant covers it.
+};
+
+// `denied` may have ended since. The remedy tells `caller` nothing that it could not list.
+Remedy Advise(const Graph& graph, const Principal& caller, const Sandbox& denied,
               const RecentDenial& denial, BootTime now);
 
 }  // namespace capfence

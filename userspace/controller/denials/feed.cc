@@ -10,21 +10,15 @@ constexpr size_t kBatchSize = 256;
 RecentDenial WordsFor(const Denial& denial) {
   return {std::string(ClassOf(denial)),
           ObjectOf(denial),
-          std::string(denial.reason == CF_ALLOWED ? "" : ReasonOf(denial)),
+          denial.reason,
           ErrnoOf(denial),
           CommandOf(denial),
           denial.capability,
           denial.epoch,
           denial.fence,
           denial.time,
-          denial.pid};
-}
-
-// As take_turn in bpf/pace.h.
-bool TakeTurnAt(__u64& due, cf_rate rate, BootTime now) {
-  const BootTime then = Observe(due);
-  if (then <= now + rate.burst) Publish(due, std::max(then, now) + rate.interval);
-  return then <= now + rate.burst;
+          denial.pid,
+          denial.object.kind};
 }
 
 void Increment(__u64& count) { std::atomic_ref(count).fetch_add(1); }
@@ -58,14 +52,16 @@ std::vector<Fact> DenialFeed::Naming(SandboxId id) const {
 }
 
 void DenialFeed::Add(SandboxId id, const RecentDenial& denial, bool folded) {
-  const bool waived = denial.reason.empty();
+  const bool waived = denial.reason == CF_ALLOWED;
   Event event{waived ? "waived" : "denied", denial.fence, denial.time, Naming(id)};
   std::vector<Fact>& facts = event.facts;
   facts.insert(facts.end(), {{"pid", denial.pid},
                              {"comm", denial.comm},
                              {"class", denial.cls},
                              {"object", denial.object}});
-  if (!waived) facts.insert(facts.end(), {{"errno", denial.error}, {"reason", denial.reason}});
+  if (!waived)
+    facts.insert(facts.end(),
+                 {{"errno", denial.error}, {"reason", std::string(NameOf(denial.reason))}});
   facts.push_back({"epoch", denial.epoch});
   if (denial.capability != 0)
     facts.push_back({"capability", FormatCapabilityId(denial.capability)});
@@ -107,25 +103,23 @@ void DenialFeed::AddFolded(SandboxId id, const RecentDenial& denial) {
   if (Settle()) AddCountedAsLost(id, denial, true);
 }
 
-// As may_record in bpf/pace.h.
-bool DenialFeed::TakeTurn(const Sandbox& sandbox, BootTime now) {
+// The broker's denials count against the same limits as the hooks'.
+bool DenialFeed::IsWithinRates(const Sandbox& sandbox, BootTime now) {
   cf_sandbox& entry = mirror_.EntryOf(sandbox.id);
   const cf_rate rate = mirror_.config().records;
-  const cf_rate history = {rate.interval * CF_HISTORY_INTERVALS, rate.burst * CF_HISTORY_BURSTS};
-  const auto shared = [](cf_rate own) {
-    return cf_rate{own.interval / CF_FAMILY_SHARE, own.burst};
-  };
-  return TakeTurnAt(entry.rates.record_due, rate, now) &&
-         TakeTurnAt(mirror_.AccountOf(sandbox.id).history_due, history, now) &&
+  const cf_rate history = cf_history_rate(rate);
+  return cf_rate_admit(rate, &entry.rates.record_due, now) &&
+         cf_rate_admit(history, &mirror_.AccountOf(sandbox.id).history_due, now) &&
          (entry.family == 0 ||
-          (TakeTurnAt(mirror_.EntryAt(entry.family).family_rates.record_due, shared(rate), now) &&
-           TakeTurnAt(mirror_.maps().accounts[entry.family].family_history_due, shared(history),
-                      now)));
+          (cf_rate_admit(cf_family_rate(rate),
+                         &mirror_.EntryAt(entry.family).family_rates.record_due, now) &&
+           cf_rate_admit(cf_family_rate(history),
+                         &mirror_.maps().accounts[entry.family].family_history_due, now)));
 }
 
 void DenialFeed::AddFromBroker(const Sandbox& sandbox, const RecentDenial& denial) {
   cf_sandbox& entry = mirror_.EntryOf(sandbox.id);
-  if (denial.reason.empty()) {
+  if (denial.reason == CF_ALLOWED) {
     Settle() ? Add(sandbox.id, denial) : Increment(entry.unobserved);
     sink_.Flush();
     return;
@@ -133,7 +127,7 @@ void DenialFeed::AddFromBroker(const Sandbox& sandbox, const RecentDenial& denia
   Increment(entry.denied);
   if (folds_.Fold(sandbox.id, denial)) return;
   Lose(sandbox.id, 1);
-  if (Settle() && TakeTurn(sandbox, denial.time)) AddCountedAsLost(sandbox.id, denial, false);
+  if (Settle() && IsWithinRates(sandbox, denial.time)) AddCountedAsLost(sandbox.id, denial, false);
 }
 
 bool DenialFeed::Settle() {

@@ -30,7 +30,7 @@ class DenialFeed {
   // Moves everything that is in the ring now, and returns whether it could.
   bool CatchUp();
 
-  // Counts and records it as a hook would, at the same rate. With no reason, it was waived.
+  // Counts and records it as a hook would, at the same rate. With CF_ALLOWED, it was waived.
   void AddFromBroker(const Sandbox& sandbox, const RecentDenial& denial);
 
   // Writes the counts of denials that were folded, and a `gap` event for each sandbox that has lost
@@ -51,7 +51,7 @@ class DenialFeed {
   void AddFolded(SandboxId id, const RecentDenial& denial);
   void AddCountedAsLost(SandboxId id, const RecentDenial& denial, bool folded);
   void Lose(SandboxId id, uint64_t count);
-  bool TakeTurn(const Sandbox& sandbox, BootTime now);
+  bool IsWithinRates(const Sandbox& sandbox, BootTime now);
   // Flushes the sink and then lets the kernel go of what was on its way. False if it is stuck.
   bool Settle();
   void Release(uint64_t written);

@@ -33,7 +33,7 @@ void Folds::Follow(size_t entry, SandboxId sandbox, const RecentDenial& denial) 
 
 bool Folds::Fold(SandboxId sandbox, const RecentDenial& denial) {
   const std::string key =
-      fmt::format("{} {} {} {} {} {} {}", sandbox, denial.pid, denial.reason, denial.epoch,
+      fmt::format("{} {} {} {} {} {} {}", sandbox, denial.pid, NameOf(denial.reason), denial.epoch,
                   denial.capability, denial.address, denial.object);
   if (followed_.size() >= size_t{2} * CF_REPEAT_ENTRIES && !followed_.contains(key)) return false;
   const auto [known, is_new] =

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "graph/authorize.h"
+#include "policy/reason.h"
 
 namespace capfence {
 
@@ -16,7 +17,7 @@ namespace capfence {
 struct RecentDenial {
   std::string cls;
   std::string object;
-  std::string reason;
+  cf_reason reason = CF_ALLOWED;  // That, for a use that learning waived.
   std::string error;
   std::string comm;
   CapabilityId capability = 0;
@@ -24,7 +25,8 @@ struct RecentDenial {
   Fence fence = 0;
   BootTime time = 0;
   uint64_t pid = 0;
-  std::string address;  // Where a host name led, if that is what was refused.
+  std::optional<cf_object_kind> kind;  // None if the broker denied it.
+  std::string address;                 // Where a host name led, if that is what was refused.
   uint64_t count = 1;
 };
 

@@ -181,11 +181,10 @@ class Sweeper::Pass {
     progress.done = std::exchange(progress.examined, true);
     if (denied && !*denied) return progress.done && !had_to_wait;
     // One whose threads keep ending before they can be asked is paused unseen.
-    PauseWithTracers(
-        threads, all,
-        denied ? PauseNotice{.reason = std::string(ReasonOf({.reason = (*denied)->reason})),
-                             .object = PathOfMapping((*denied)->mapping)}
-               : PauseNotice{.reason = "limit", .object = "its mappings"});
+    PauseWithTracers(threads, all,
+                     denied ? PauseNotice{.reason = (*denied)->reason,
+                                          .object = PathOfMapping((*denied)->mapping)}
+                            : PauseNotice{.reason = CF_LIMIT, .object = "its mappings"});
     return false;
   }
 
@@ -240,7 +239,7 @@ std::vector<PausedProcess> Sweeper::Run(Fence since, const std::set<SandboxId>* 
 
 void Sweeper::Adopt(uint32_t pid, SandboxId sandbox) {
   const std::lock_guard lock(mutex_);
-  if (std::string cgroup = cgroups_.PausedIn(static_cast<int>(pid)); !cgroup.empty()) {
+  if (std::string cgroup = Cgroups::PausedIn(static_cast<int>(pid)); !cgroup.empty()) {
     held_[pid] = {sandbox, std::move(cgroup)};
   }
 }

@@ -11,12 +11,12 @@ namespace capfence {
 ConnectVerdict ConnectionService::JudgeConnect(const cf_caller& caller, const ConnectQuery& query) {
   committer_.CatchUp();
   const auto known = graph_.sandboxes().find(caller.sandbox_id);
-  if (known == graph_.sandboxes().end()) return {{Class::kNetConnect, "limit"}};
+  if (known == graph_.sandboxes().end()) return {{Class::kNetConnect, CF_LIMIT}};
   const Sandbox& sandbox = known->second;
   const BootTime now = BootNow();
   ConnectVerdict decision{
       query.destination ? Judge(graph_, sandbox, Class::kNetConnect, *query.destination, false, now)
-                        : Verdict{Class::kNetConnect, "limit"}};
+                        : Verdict{Class::kNetConnect, CF_LIMIT}};
   Verdict& verdict = decision.verdict;
   const ScopeSet& ceiling =
       graph_.epochs().CeilingOf(sandbox.epoch, sandbox.group)[Class::kNetConnect].scopes;
@@ -25,7 +25,9 @@ ConnectVerdict ConnectionService::JudgeConnect(const cf_caller& caller, const Co
     for (const NetScope& one : query.addresses)
       decision.reachable.push_back(MayLeadTo(ceiling, one, own_addresses_.Get()));
     if (std::ranges::count(decision.reachable, true) == 0) {
-      verdict.reason = verdict.capability != 0 ? "out_of_policy" : "no_capability";
+      verdict.reason =
+          cf_access_reason({.capability = verdict.capability != 0 ? CF_ALLOWED : CF_NO_CAPABILITY,
+                            .policy = CF_OUT_OF_POLICY});
       address = FormatScope(query.addresses.front());
     }
   }
@@ -34,8 +36,8 @@ ConnectVerdict ConnectionService::JudgeConnect(const cf_caller& caller, const Co
   denials_.AddFromBroker(
       sandbox, {.cls = std::string(NameOf(Class::kNetConnect)),
                 .object = query.destination ? FormatScope(*query.destination) : "the proxy",
-                .reason = std::string(verdict.reason),
-                .error = verdict.capability != 0 ? "EACCES" : "EPERM",
+                .reason = verdict.reason,
+                .error = std::string(ErrnoNameFor(verdict.reason)),
                 .comm = Escape({caller.comm, strnlen(caller.comm, sizeof(caller.comm))}),
                 .capability = verdict.capability,
                 .epoch = sandbox.epoch,

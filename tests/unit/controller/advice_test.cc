@@ -1,0 +1,66 @@
+#include <gmock/gmock.h>
+
+#include "controller/denials/advice_text.h"
+#include "tests/unit/graph/world.h"
+
+namespace capfence {
+namespace {
+
+using ::testing::HasSubstr;
+
+struct Advising : ::testing::Test, World {
+  Advising() { Create("top"); }
+
+  Remedy RemedyFor(std::string_view name, const RecentDenial& denial) const {
+    return Advise(graph, Principal::Daemon(), Named(name), denial, now);
+  }
+  AdviceText TextFor(std::string_view name, const RecentDenial& denial) const {
+    return WordAdvice(Named(name), denial, RemedyFor(name, denial));
+  }
+};
+
+TEST_F(Advising, TheParentApprovesWhatItCouldDelegateAndTheOperatorTheRest) {
+  const CapabilityId held = Mint("top", Class::kNetConnect, {"10.0.0.0/8"});
+  Must(TryCreateChild("top", "child"));
+  RecentDenial denial{"net:connect", "10.0.0.1:80", CF_NO_CAPABILITY};
+  const Remedy remedy = RemedyFor("top/child", denial);
+  EXPECT_EQ(remedy.approver, Approver::kParent);
+  ASSERT_EQ(remedy.grants.size(), 1);
+  EXPECT_EQ(remedy.grants.front().source, held);
+  EXPECT_EQ(TextFor("top/child", denial).command,
+            fmt::format("capfence cap delegate {} --to top/child --scope 10.0.0.1:80",
+                        FormatCapabilityId(held)));
+
+  denial.object = "11.0.0.1:80";
+  const AdviceText text = TextFor("top/child", denial);
+  EXPECT_EQ(text.run_by, "operator");
+  EXPECT_EQ(text.command, "sudo capfence cap mint top/child net:connect 11.0.0.1:80");
+  EXPECT_EQ(text.flags, "--grant net:connect=11.0.0.1:80");
+}
+
+TEST_F(Advising, ItIsTheSuspendedAncestorThatMustBeResumed) {
+  Must(TryCreateChild("top", "child"));
+  Suspend("top");
+  EXPECT_EQ(TextFor("top/child", {"net:connect", "10.0.0.1:80", CF_SUSPENDED}).command,
+            "sudo capfence sandbox resume top");
+}
+
+TEST_F(Advising, ALimitIsNamedByWhatWasRefused) {
+  const std::vector<std::tuple<std::optional<cf_object_kind>, std::string, std::string>> table = {
+      {CF_OBJECT_FORK, "fork", "raise `--max-tasks`"},
+      {CF_OBJECT_IPC, "System V object 0", "share of ptys and System V objects"},
+      {CF_OBJECT_PATH, "/dev/ptmx", "share of ptys and System V objects"},
+      {CF_OBJECT_PATH, "/srv/file", "too deep"},
+      {CF_OBJECT_WATCHES, "inotify watches", "watched file"},
+      {std::nullopt, "the proxy", "connections"}};
+  for (const auto& [kind, object, words] : table) {
+    const RecentDenial denial{
+        .cls = "isolation", .object = object, .reason = CF_LIMIT, .kind = kind};
+    EXPECT_TRUE(RemedyFor("top", denial).retry);
+    EXPECT_THAT(TextFor("top", denial).explanation, HasSubstr(words));
+    EXPECT_EQ(TextFor("top", denial).command, "");
+  }
+}
+
+}  // namespace
+}  // namespace capfence

@@ -1,0 +1,169 @@
+#include "controller/denials/advice_text.h"
+
+#include "base/text.h"
+
+namespace capfence {
+namespace {
+
+// The command line takes a path as its own bytes, and anything else as the text of a scope.
+std::string Typed(const Scope& scope) {
+  const auto* place = std::get_if<PathScope>(&scope);
+  return place != nullptr ? place->path : FormatScope(scope);
+}
+
+std::string Attempt(const RecentDenial& denial) {
+  const std::map<std::string_view, std::string_view> verbs = {{"fs:read", "read"},
+                                                              {"fs:write", "write to or change"},
+                                                              {"fs:exec", "run"},
+                                                              {"net:connect", "reach"},
+                                                              {"net:bind", "serve on"},
+                                                              {"unix:connect", "connect to"},
+                                                              {"syscall", "make the system call"}};
+  const auto verb = verbs.find(denial.cls);
+  return fmt::format("{} tried to {} {}", Quote(Unescape(denial.comm)),
+                     verb != verbs.end() ? verb->second : "use", Quote(Unescape(denial.object)));
+}
+
+std::string Cause(const RecentDenial& denial) {
+  const std::string id = FormatCapabilityId(denial.capability);
+  const std::map<cf_reason, std::string> causes = {
+      {CF_NO_CAPABILITY, fmt::format("the sandbox held no {} capability for it", denial.cls)},
+      {CF_REVOKED, fmt::format("its capability, {}, was revoked", id)},
+      {CF_EXPIRED, fmt::format("its capability, {}, had expired", id)},
+      {CF_LEASE_LAPSED, fmt::format("its capability, {}, came from another host, and this host was "
+                                    "out of touch with the fleet",
+                                    id)},
+      {CF_SUSPENDED, "the sandbox was suspended"},
+      {CF_STALE_EPOCH,
+       fmt::format("a later policy than epoch {} narrows {}", denial.epoch, denial.cls)},
+      {CF_OUT_OF_POLICY, fmt::format("the policy of epoch {} does not allow it", denial.epoch)},
+      {CF_PREREQUISITE_MISSING,
+       fmt::format("the policy allows {} only along with another class", denial.cls)},
+      {CF_SYSCALL_NOT_ALLOWED, "the seccomp filter does not allow it"},
+      {CF_ISOLATION, "that reaches outside the sandbox"}};
+  const auto cause = causes.find(denial.reason);
+  return cause != causes.end() ? cause->second : "it met one of capfence's limits";
+}
+
+// A record has no field for which limit was met, but its object mostly tells.
+std::string_view LimitAdvice(const RecentDenial& denial, bool live) {
+  if (!denial.kind) {
+    return "The proxy has as many connections as it takes from this sandbox, its family or the "
+           "host. Retry once some have closed.";
+  }
+  if (denial.kind == CF_OBJECT_FORK) {
+    return live ? "The sandbox's family has used its share of the host's task table. Retry once "
+                  "other tasks have ended, or ask the operator to raise `--max-tasks`."
+                : "The sandbox had been destroyed, or its family had used its share of the host's "
+                  "task table, which `--max-tasks` sizes.";
+  }
+  if (denial.kind == CF_OBJECT_IPC || denial.object.ends_with("/ptmx")) {
+    return "The sandbox's family has its share of ptys and System V objects. Retry once it has "
+           "closed or removed some.";
+  }
+  if (denial.kind == CF_OBJECT_WATCHES) {
+    return "The kernel has dropped the name of a watched file, so the watch can't be checked. "
+           "Retry "
+           "once that file has been looked up by name, or watch it from a new descriptor.";
+  }
+  if (denial.kind == CF_OBJECT_PATH) {
+    return "The path kept being renamed during the check, a table of open files was full, or the "
+           "path is too deep. Retry, unless it is thousands of folders deep.";
+  }
+  return "The kernel had no memory to keep track of it, or the sandbox had just ended.";
+}
+
+std::string GrantAdvice(const Sandbox& denied, const Remedy& remedy, bool writing) {
+  std::string text;
+  if (remedy.left_out) {
+    text = fmt::format("It was left out of a grant on purpose{}. ",
+                       writing ? ", as is whatever a tool outside the sandbox would run" : "");
+  }
+  if (remedy.by_name) text += "It takes a grant that names this very file. ";
+  if (remedy.kind == Remedy::Kind::kGrantToNewSandbox)
+    return text + "The sandbox has ended. A new one needs a grant for it.";
+  if (remedy.approver == Approver::kParent) return text + "Its parent can grant it.";
+  return text + (denied.parent != 0 ? "Ask the parent sandbox for it, or else the operator."
+                                    : "The operator can grant it.");
+}
+
+std::string WhatToDo(const Sandbox& denied, const RecentDenial& denial, const Remedy& remedy) {
+  switch (remedy.kind) {
+    using enum Remedy::Kind;
+    case kGrant:
+    case kGrantToNewSandbox:
+      return GrantAdvice(denied, remedy, denial.cls == NameOf(Class::kFsWrite));
+    case kResume:
+      return "It stays so until it is resumed.";
+    case kRebind:
+      return "The sandbox has to move to the latest epoch.";
+    case kChangePolicy:
+      return "No grant can allow it: the operator would have to change the policy.";
+    case kAllowSyscall:
+      return "No capability gives it. The operator would have to allow it under [syscalls] in the "
+             "policy, and then the program must be started again.";
+    case kAllowAddress:
+      return fmt::format(
+          "The name leads to {}, which the operator would have to allow by an address "
+          "rule in the policy.",
+          denial.address);
+    case kAwaitLease:
+      return "That passes by itself once the host is back in touch.";
+    case kAwaitRoom:
+      return std::string(LimitAdvice(denial, remedy.retry));
+    case kAlreadyMended:
+      return "That has been mended since.";
+    case kCopyInstead:
+      return "The object itself is allowed, but the call would have moved, linked or replaced "
+             "something that is not. Copy the files that you need instead.";
+    case kNone:
+      break;
+  }
+  return "No grant can allow that, so do without it.";
+}
+
+std::string GrantCommand(const Sandbox& denied, const Remedy& remedy, const NeededGrant& needed) {
+  const auto& [cls, scope] = needed.grant;
+  const std::string word = TakesScope(cls) ? " " + ShellWord(Typed(scope)) : "";
+  if (remedy.approver == Approver::kOperator)
+    return fmt::format("sudo capfence cap mint {} {}{}", denied.name, NameOf(cls), word);
+  return fmt::format("capfence cap delegate {} --to {}{}{}", FormatCapabilityId(needed.source),
+                     denied.name, word.empty() ? "" : " --scope" + word,
+                     remedy.remint ? " --remint" : "");
+}
+
+std::string CommandFor(const Sandbox& denied, const Remedy& remedy) {
+  if (remedy.approver == Approver::kNobody) return "";
+  if (remedy.kind == Remedy::Kind::kRebind) return "sudo capfence sandbox rebind " + denied.name;
+  if (remedy.kind == Remedy::Kind::kResume)
+    return fmt::format("sudo capfence sandbox resume {}", fmt::join(remedy.to_resume, " "));
+  std::vector<std::string> commands;
+  commands.reserve(remedy.grants.size());
+  for (const NeededGrant& needed : remedy.grants)
+    commands.push_back(GrantCommand(denied, remedy, needed));
+  return fmt::format("{}", fmt::join(commands, " && "));
+}
+
+std::string FlagsFor(const Remedy& remedy) {
+  std::string flags;
+  for (const auto& [grant, source] : remedy.grants) {
+    const std::string scope = TakesScope(grant.cls) ? "=" + Typed(grant.scope) : "";
+    flags += fmt::format("{}--grant {}", flags.empty() ? "" : " ",
+                         ShellWord(std::string(NameOf(grant.cls)) + scope));
+  }
+  return flags;
+}
+
+}  // namespace
+
+AdviceText WordAdvice(const Sandbox& denied, const RecentDenial& denial, const Remedy& remedy) {
+  return {fmt::format("{}, but {}. {}", Attempt(denial), Cause(denial),
+                      WhatToDo(denied, denial, remedy)),
+          CommandFor(denied, remedy),
+          remedy.approver == Approver::kParent     ? "parent"
+          : remedy.approver == Approver::kOperator ? "operator"
+                                                   : "",
+          FlagsFor(remedy)};
+}
+
+}  // namespace capfence
