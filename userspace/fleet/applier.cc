@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/encoding.h"
-#include "fleet/comeback.h"
+#include "fleet/lapse_recovery.h"
 #include "fleet/policy_text.h"
 #include "store/facts.h"
 

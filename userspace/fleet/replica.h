@@ -6,7 +6,7 @@
 #include <span>
 
 #include "fleet/journal.h"
-#include "fleet/seal.h"
+#include "fleet/signer.h"
 
 namespace capfence::fleet {
 

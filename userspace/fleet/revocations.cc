@@ -1,8 +1,8 @@
 // The part of Fleet that carries a revocation to the hosts that hold its descendants.
 #include <algorithm>
 
+#include "fleet/durability_check.h"
 #include "fleet/fleet.h"
-#include "fleet/witnesses.h"
 
 namespace capfence::fleet {
 

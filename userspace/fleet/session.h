@@ -6,8 +6,8 @@
 #include <deque>
 
 #include "fleet/applier.h"
-#include "fleet/comeback.h"
 #include "fleet/keys.h"
+#include "fleet/lapse_recovery.h"
 
 namespace capfence::fleet {
 
@@ -106,7 +106,7 @@ class Session {
   Result<> Append(uint64_t nonce, Body body);
   void OnLog(const std::vector<Entry>& entries);
 
-  // In renewal.cc: the lease and the statuses.
+  // In lease.cc: the lease and the statuses.
   Status NextStatus(const std::string& problem);
   void Sync();
   void OnSync(const Outcome& outcome, const SyncSteps& steps);
@@ -117,7 +117,7 @@ class Session {
   void CallRoll();
   std::string Trouble() const { return log_trouble_.empty() ? own_trouble_ : log_trouble_; }
 
-  // In letters.cc.
+  // In outbox.cc.
   void Post();
   void Send(OutboxMessage letter);
   void PutLetter(Steps& steps, const OutboxMessage& letter) const;
@@ -125,7 +125,7 @@ class Session {
   void NoteSent(size_t letters);
   void OnLetters(const std::vector<Entry>& entries);
 
-  // In snapshots.cc.
+  // In snapshot_uploader.cc.
   void StartUpload(Revision since, std::optional<Revision> wrong_head);
   bool IsRepairing() const { return upload_ && upload_->wrong_head; }
   Transaction NextPart(const Upload& upload) const;

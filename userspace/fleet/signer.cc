@@ -1,4 +1,4 @@
-#include "fleet/seal.h"
+#include "fleet/signer.h"
 
 #include <fcntl.h>
 #include <openssl/evp.h>

@@ -1,4 +1,4 @@
-#include "fleet/witnesses.h"
+#include "fleet/durability_check.h"
 
 #include <algorithm>
 

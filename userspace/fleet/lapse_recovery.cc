@@ -1,4 +1,4 @@
-#include "fleet/comeback.h"
+#include "fleet/lapse_recovery.h"
 
 #include <algorithm>
 
