@@ -27,7 +27,7 @@ Result<> FleetRunner::Join(const DaemonOptions& options) {
                                        describe, [this] { Wake(); }));
   backend_.fleet = fleet_.get();
   backend_.metrics.Include(
-      [this](prometheus::Registry& registry) { AddMetrics(fleet_->Survey(), registry); });
+      [this](prometheus::Registry& registry) { AddMetrics(fleet_->Summarize(), registry); });
   Tick();
   const auto deadline = std::chrono::steady_clock::now() + kLongestStart;
   while (!fleet_->has_started() && io_.run_one_until(deadline) != 0) {
@@ -45,7 +45,7 @@ void FleetRunner::Wake() {
 
 void FleetRunner::Tick() {
   fleet_->Step();
-  timer_.expires_after(fleet_->Pause());
+  timer_.expires_after(fleet_->StepInterval());
   timer_.async_wait([this](const boost::system::error_code& cancelled) {
     if (!cancelled) Tick();
   });

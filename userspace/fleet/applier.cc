@@ -95,20 +95,20 @@ Result<> Applier::Adopt(const SharedEpoch& epoch) {
     return Fail(Code::kEpochNotLater,
                 "this host has another of that number: `policy apply` sets one for all");
   }
-  if (epoch.bound_at != 0 && !epochs.WasBound(epoch.number) && !IsPutOff(epoch.number)) {
+  if (epoch.bound_at != 0 && !epochs.WasBound(epoch.number) && !IsDeferred(epoch.number)) {
     CF_TRY(controller_.MarkBound(epoch.number));
   }
   return {};
 }
 
-bool Applier::IsPutOff(EpochNumber number) const {
-  return put_off_.contains(number) && graph_.lease() > BootNow();
+bool Applier::IsDeferred(EpochNumber number) const {
+  return deferred_.contains(number) && graph_.lease() > BootNow();
 }
 
-Position Applier::Reach() const {
+Position Applier::CommittedPosition() const {
   const Ledger& ledger = replica_.ledger();
   Position reach = ledger.head.position;
-  for (const EpochNumber number : put_off_) {
+  for (const EpochNumber number : deferred_) {
     const auto epoch = ledger.epochs.find(number);
     if (epoch != ledger.epochs.end() && epoch->second.bound_at != 0 &&
         !graph_.epochs().WasBound(number)) {
@@ -149,7 +149,7 @@ std::optional<Answer> Applier::AnswerTo(const Record& record, BootTime in_touch_
   if ((offer != nullptr ? offer->after : BootNow()) < in_touch_since) {
     return Refusal({Code::kHostUnreachable, "the lease has lapsed"});
   }
-  const Result<Answer> answer = offer != nullptr ? Accept(*offer) : Inform(*inquiry);
+  const Result<Answer> answer = offer != nullptr ? Accept(*offer) : AnswerInquiry(*inquiry);
   return answer ? *answer : Refusal(answer.error());
 }
 
@@ -161,10 +161,10 @@ Result<Answer> Applier::Accept(const Offer& offer) {
   CF_TRY(replica_.Save());
   CF_ASSIGN(const Import import, ImportOf(offer, NameOf(ledger, offer.grant.giver)));
   CF_TRY(controller_.Receive(import));
-  return Inform({.capability = offer.grant.id});
+  return AnswerInquiry({.capability = offer.grant.id});
 }
 
-Result<Answer> Applier::Inform(const Inquiry& inquiry) const {
+Result<Answer> Applier::AnswerInquiry(const Inquiry& inquiry) const {
   if (inquiry.capability != 0) {
     CF_ASSIGN(const Capability* capability, graph_.FindCapability(inquiry.capability));
     return Answer{.view = describe_(*capability)};
@@ -188,7 +188,7 @@ bool Applier::HasEnded(const Export& grant, BootTime grace) const {
          own->second.expired(std::max(BootNow(), grace) - grace);
 }
 
-Ids Applier::DeadEnds() const {
+Ids Applier::EndedHere() const {
   Ids ids;
   for (const auto& [id, grant] : replica_.ledger().exports) {
     if (HasEnded(grant, 0)) ids.insert(id);
@@ -196,7 +196,7 @@ Ids Applier::DeadEnds() const {
   return ids;
 }
 
-bool Applier::OwesEnding(BootTime grace) const {
+bool Applier::HasUnloggedRevocation(BootTime grace) const {
   return std::ranges::any_of(replica_.ledger().exports, [&](const auto& entry) {
     const Export& grant = entry.second;
     return grant.giver == replica_.self() && grant.revoked_at == 0 && HasEnded(grant, grace);
@@ -227,7 +227,7 @@ Result<> Applier::DropImportsOf(const Members& givers) {
 
 // A holder forgets what has ended with it alone. After a revocation the giver does so for all, so
 // that they don't compete for the log.
-Ending Applier::Leftovers(const Peers& peers, bool forget, BootTime grace) const {
+Ending Applier::PlanCleanup(const Peers& peers, bool forget, BootTime grace) const {
   constexpr size_t kMostIds = 4096;
   const Ledger& ledger = replica_.ledger();
   const MemberId self = replica_.self();

@@ -26,21 +26,21 @@ class Applier {
   // Succeeds once all of the ledger is behind this host's fence.
   Result<> CatchUp();
   // How far that has got, which is short of the head while a binding is put off.
-  Position Reach() const;
+  Position CommittedPosition() const;
   // The host that asks for a first binding marks it in the commit that moves its sandboxes, which
   // would otherwise be stale while it waits.
-  void PutOff(EpochNumber number) { put_off_.insert(number); }
-  void Resume(EpochNumber number) { put_off_.erase(number); }
+  void DeferBinding(EpochNumber number) { deferred_.insert(number); }
+  void ResumeBinding(EpochNumber number) { deferred_.erase(number); }
 
   // Nothing, unless the record asks this host something. The time is kNever if it is out of touch.
   std::optional<Answer> AnswerTo(const Record& record, BootTime in_touch_since);
 
   // What has ended here but not in the ledger, and what the ledger need no longer list.
-  Ending Leftovers(const Peers& peers, bool forget, BootTime grace) const;
+  Ending PlanCleanup(const Peers& peers, bool forget, BootTime grace) const;
   // This host's exports whose parents are dead, and its imports that are.
-  Ids DeadEnds() const;
+  Ids EndedHere() const;
   // Whether the ledger has one of those exports as live.
-  bool OwesEnding(BootTime grace) const;
+  bool HasUnloggedRevocation(BootTime grace) const;
   // Ends, for good, the imports that came from or through any of these.
   Result<> DropImportsOf(const Members& givers);
   Members Givers() const;  // Of all its imports, and of their ancestors.
@@ -52,17 +52,17 @@ class Applier {
  private:
   Result<> DropImports();
   Result<> Adopt(const SharedEpoch& epoch);
-  bool IsPutOff(EpochNumber number) const;
+  bool IsDeferred(EpochNumber number) const;
   bool HasEnded(const Export& grant, BootTime grace) const;
   Result<Answer> Accept(const Offer& offer);
-  Result<Answer> Inform(const Inquiry& inquiry) const;
+  Result<Answer> AnswerInquiry(const Inquiry& inquiry) const;
 
   FleetService& controller_;
   const Graph& graph_;
   Replica& replica_;
   Describe describe_;
   std::map<EpochNumber, std::pair<Fence, size_t>> commits_;
-  std::set<EpochNumber> put_off_;
+  std::set<EpochNumber> deferred_;
 };
 
 }  // namespace capfence::fleet

@@ -47,9 +47,10 @@ class Connection : public Channel, public std::enable_shared_from_this<Connectio
     parser_->eager(true);
     parser_->body_limit(UINT64_MAX);
     timer_.expires_after(timeout);
-    timer_.async_wait([self = shared_from_this(), turn = ++turn_](const error_code& cancelled) {
-      if (!cancelled && self->turn_ == turn) self->Abandon("no answer in time");
-    });
+    timer_.async_wait(
+        [self = shared_from_this(), generation = ++timer_generation_](const error_code& cancelled) {
+          if (!cancelled && self->timer_generation_ == generation) self->Abort("no answer in time");
+        });
     stream_.next_layer().is_open() ? Send() : Resolve();
   }
 
@@ -69,18 +70,18 @@ class Connection : public Channel, public std::enable_shared_from_this<Connectio
 
  private:
   void StopTimer() {
-    ++turn_;
+    ++timer_generation_;
     timer_.cancel();
   }
 
-  void Abandon(std::string_view cause) {
+  void Abort(std::string_view cause) {
     const Receiver receive = std::move(receive_);
     Close();
     if (receive) receive(Fail(Code::kSystem, "etcd at {}: {}", endpoint_.url, cause));
   }
 
   bool Proceeds(const error_code& error) {
-    if (error) Abandon(error == asio::error::eof ? "it closed the connection" : error.message());
+    if (error) Abort(error == asio::error::eof ? "it closed the connection" : error.message());
     return receive_ != nullptr;
   }
 
@@ -95,11 +96,11 @@ class Connection : public Channel, public std::enable_shared_from_this<Connectio
   void Connect(const Tcp::resolver::results_type& addresses) {
     asio::async_connect(stream_.next_layer(), addresses,
                         [self = shared_from_this()](const error_code& error, const Tcp::endpoint&) {
-                          if (self->Proceeds(error)) self->Greet();
+                          if (self->Proceeds(error)) self->Handshake();
                         });
   }
 
-  void Greet() {
+  void Handshake() {
     error_code error;
     std::ignore = stream_.next_layer().set_option(Tcp::no_delay(true), error);
     if (!endpoint_.tls) return Send();
@@ -108,7 +109,7 @@ class Connection : public Channel, public std::enable_shared_from_this<Connectio
     if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(tls), host.c_str()) != 1 &&
         (SSL_set1_host(tls, host.c_str()) != 1 ||
          SSL_set_tlsext_host_name(tls, host.data()) != 1)) {
-      return Abandon("TLS cannot check that name");
+      return Abort("TLS cannot check that name");
     }
     stream_.async_handshake(asio::ssl::stream_base::client,
                             [self = shared_from_this()](const error_code& failed) {
@@ -136,22 +137,22 @@ class Connection : public Channel, public std::enable_shared_from_this<Connectio
     unparsed_ += bytes;
     error_code error;
     unparsed_.erase(0, parser_->put(asio::buffer(unparsed_), error));
-    if (error && error != http::error::need_more) return Abandon("not HTTP: " + error.message());
+    if (error && error != http::error::need_more) return Abort("not HTTP: " + error.message());
     std::string& body = parser_->get().body();
-    if (body.size() + unparsed_.size() > kMostReplyBytes) return Abandon("the reply is too long");
+    if (body.size() + unparsed_.size() > kMostReplyBytes) return Abort("the reply is too long");
     const bool good = parser_->is_header_done() && parser_->get().result() == http::status::ok;
-    if (follows_ && good) GiveLines(body);
+    if (follows_ && good) DeliverLines(body);
     if (!receive_) return;
     if (!parser_->is_done()) return Read();
     if (!good)
-      return Abandon(fmt::format("status {}: {}", parser_->get().result_int(),
-                                 Printable(body.substr(0, 200))));
-    if (follows_) return Abandon("the watch has ended");
+      return Abort(fmt::format("status {}: {}", parser_->get().result_int(),
+                               Printable(body.substr(0, 200))));
+    if (follows_) return Abort("the watch has ended");
     StopTimer();
     std::exchange(receive_, nullptr)(std::move(body));
   }
 
-  void GiveLines(std::string& body) {
+  void DeliverLines(std::string& body) {
     const Receiver receive = receive_;
     for (size_t end = 0; receive_ && (end = body.find('\n')) != std::string::npos;) {
       StopTimer();
@@ -166,7 +167,7 @@ class Connection : public Channel, public std::enable_shared_from_this<Connectio
   Tcp::resolver resolver_;
   asio::ssl::stream<Tcp::socket> stream_;
   asio::steady_timer timer_;
-  uint64_t turn_ = 0;  // A timer that has fired can't be cancelled.
+  uint64_t timer_generation_ = 0;  // A timer that has fired can't be cancelled.
   Receiver receive_;
   bool follows_ = false;
   std::string outgoing_;

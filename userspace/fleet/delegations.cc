@@ -136,7 +136,7 @@ void Fleet::SendOffer(const std::shared_ptr<RemoteDelegation>& remote) {
 // The offer may still be taken up, or have been. Or its reading of the clock was from before a
 // lapse.
 void Fleet::Withdraw(const std::shared_ptr<RemoteDelegation>& remote, const Error& cause) {
-  Revoke({remote->offer.grant.id}, [this, remote, cause](const Result<Spread>& gone) {
+  Revoke({remote->offer.grant.id}, [this, remote, cause](const Result<AffectedHosts>& gone) {
     if (gone && cause.code == Code::kHostUnreachable && !remote->read_clock)
       return ReadClock(remote);
     if (gone && cause.code != Code::kUnconfirmed) return Conclude(*remote, Failure(cause));

@@ -4,15 +4,16 @@
 
 namespace capfence::fleet {
 
-Witnesses::Witnesses(const Replica& replica, const Peers& peers, Ids ids, const Ids& dead_ends)
+DurabilityCheck::DurabilityCheck(const Replica& replica, const Peers& peers, Ids ids,
+                                 const Ids& ended_here)
     : replica_(replica), peers_(peers), ids_(std::move(ids)) {
   for (const CapabilityId id : ids_) {
-    if (!replica.ledger().exports.contains(id) || dead_ends.contains(id)) own_.insert(id);
+    if (!replica.ledger().exports.contains(id) || ended_here.contains(id)) own_.insert(id);
   }
-  Gather();
+  TrackExports();
 }
 
-void Witnesses::Gather() {
+void DurabilityCheck::TrackExports() {
   const Ledger& ledger = replica_.ledger();
   for (const auto& [id, grant] : ledger.exports) {
     if (IsUnder(grant, ids_)) ended_.try_emplace(id, Ended{grant});
@@ -28,7 +29,7 @@ void Witnesses::Gather() {
 
 // Another host counts only while the holder is still lapsed. One that has come back since may have
 // had that host's word from before it knew.
-bool Witnesses::IsWitnessed(const Ended& ended) const {
+bool DurabilityCheck::IsDurable(const Ended& ended) const {
   const Export& grant = ended.grant;
   if (grant.revoked_at == 0) return false;
   if (grant.holder == replica_.self() || IsUnder(grant, own_) ||
@@ -36,21 +37,21 @@ bool Witnesses::IsWitnessed(const Ended& ended) const {
     return true;
   }
   const bool is_away = !ended.is_listed || peers_.Of(grant.holder).lapsed;
-  const auto is_kept = [&](CapabilityId id) {
+  const auto is_saved = [&](CapabilityId id) {
     const auto found = ended_.find(id);
     if (found == ended_.end() || found->second.grant.revoked_at == 0) return false;
     const Export& link = found->second.grant;
     if (link.giver == replica_.self()) return replica_.is_saved();
-    return is_away && peers_.Of(link.giver).kept >= link.revoked_at;
+    return is_away && peers_.Of(link.giver).saved >= link.revoked_at;
   };
-  return is_kept(grant.id) || std::ranges::any_of(grant.ancestors, is_kept);
+  return is_saved(grant.id) || std::ranges::any_of(grant.ancestors, is_saved);
 }
 
-Members Witnesses::Missing() {
-  Gather();
+Members DurabilityCheck::Missing() {
+  TrackExports();
   Members missing;
   for (const auto& [id, ended] : ended_) {
-    if (IsWitnessed(ended)) continue;
+    if (IsDurable(ended)) continue;
     const Export& grant = ended.grant;
     missing.insert(grant.holder);
     if (peers_.Of(grant.holder).lapsed && replica_.ledger().members.contains(grant.giver))

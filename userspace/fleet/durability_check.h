@@ -6,14 +6,15 @@
 
 namespace capfence::fleet {
 
-class Witnesses {
+class DurabilityCheck {
  public:
   // It is about the exports that are, or descend from, any of `ids`. Those that are no exports are
-  // this host's own, and revoked. `dead_ends` are the exports that have ended in this host's graph.
-  Witnesses(const Replica& replica, const Peers& peers, Ids ids, const Ids& dead_ends);
+  // this host's own, and revoked. `ended_here` are the exports that have ended in this host's
+  // graph.
+  DurabilityCheck(const Replica& replica, const Peers& peers, Ids ids, const Ids& ended_here);
 
   // Takes note of the exports, since the ledger may forget them before the wait is over.
-  void Gather();
+  void TrackExports();
   // The holders and givers of those that a holder could honour again after a restore.
   Members Missing();
 
@@ -23,7 +24,7 @@ class Witnesses {
     bool is_listed = true;  // In the ledger.
   };
 
-  bool IsWitnessed(const Ended& ended) const;
+  bool IsDurable(const Ended& ended) const;
 
   const Replica& replica_;
   const Peers& peers_;

@@ -156,8 +156,8 @@ Etcd::Etcd(Dialer dial, std::vector<Endpoint> members, std::chrono::nanoseconds 
       current_(RandomNumber() % members_.size()) {}
 
 Etcd::~Etcd() {
-  HangUp();
-  for (const std::shared_ptr<Channel>& channel : asides_) channel->Close();
+  Disconnect();
+  for (const std::shared_ptr<Channel>& channel : parallel_channels_) channel->Close();
 }
 
 void Etcd::Run(std::string_view transaction, Reply done, int timeouts) {
@@ -170,20 +170,21 @@ void Etcd::Run(std::string_view transaction, Reply done, int timeouts) {
                    const Result<Outcome> outcome = text.and_then(
                        [&](const std::string& body) { return OutcomeOf(url(), body); });
                    if (!outcome) {
-                     HangUp();
+                     Disconnect();
                      current_ = (current_ + 1) % members_.size();
                    }
                    done(outcome);
                  });
 }
 
-void Etcd::RunAside(std::string_view transaction, Reply done) {
-  const std::shared_ptr<Channel> channel = *asides_.insert(dial_(members_[current_])).first;
+void Etcd::RunInParallel(std::string_view transaction, Reply done) {
+  const std::shared_ptr<Channel> channel =
+      *parallel_channels_.insert(dial_(members_[current_])).first;
   channel->Post(
       "/v3/kv/txn", transaction, timeout_,
       [this, own = std::weak_ptr(channel), url = url(),
        done = std::move(done)](const Result<std::string>& text) {
-        asides_.extract(own.lock()).value()->Close();
+        parallel_channels_.extract(own.lock()).value()->Close();
         done(text.and_then([&](const std::string& body) { return OutcomeOf(url, body); }));
       });
 }
@@ -220,7 +221,7 @@ void Etcd::RestartWatches() {
   }
 }
 
-void Etcd::HangUp() {
+void Etcd::Disconnect() {
   RestartWatches();
   if (channel_) std::exchange(channel_, nullptr)->Close();
 }

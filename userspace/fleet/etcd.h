@@ -73,7 +73,7 @@ class Etcd {
   // One at a time. After a failure it may still take effect, and the next goes to another member.
   void Run(std::string_view transaction, Reply done, int timeouts = 1);
   // On a connection of its own, beside any other, so its failure costs the others nothing.
-  void RunAside(std::string_view transaction, Reply done);
+  void RunInParallel(std::string_view transaction, Reply done);
 
   // `notify` gets what is put under `prefix`, and nothing whenever the watch has begun anew, since
   // it may have missed some. Only speed depends on it.
@@ -89,7 +89,7 @@ class Etcd {
     std::shared_ptr<Channel> channel;
   };
 
-  void HangUp();
+  void Disconnect();
   void Start(size_t index);
 
   Dialer dial_;
@@ -97,7 +97,7 @@ class Etcd {
   std::chrono::nanoseconds timeout_;
   size_t current_;
   std::shared_ptr<Channel> channel_;
-  std::set<std::shared_ptr<Channel>> asides_;
+  std::set<std::shared_ptr<Channel>> parallel_channels_;
   std::vector<Watcher> watchers_;
 };
 

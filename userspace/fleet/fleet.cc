@@ -61,7 +61,7 @@ Result<std::unique_ptr<Fleet>> Fleet::Open(boost::asio::io_context& io, const Fl
   CF_ASSIGN(const std::string key, ReadFleetKey(options.key_file));
   CF_ASSIGN(std::vector<Endpoint> endpoints, EndpointsOf(options));
   CF_ASSIGN(Dialer dial, MakeDialer(io, options.tls));
-  CF_ASSIGN(Replica replica, Replica::Open(Seal(key, options.prefix), JournalPath(state_dir),
+  CF_ASSIGN(Replica replica, Replica::Open(Signer(key, options.prefix), JournalPath(state_dir),
                                            controller.incarnation()));
   if (replica.head().position == 0 && controller.graph().lease() != 0) {
     return Fail(Code::kBadRequest,
@@ -89,7 +89,7 @@ Fleet::Fleet(Parts parts)
                   const auto open = answers_.find(message.nonce);
                   if (open == answers_.end()) return;
                   const auto answer =
-                      Decode<Answer>(replica_.seal().Reveal(message.answer).value_or(""));
+                      Decode<Answer>(replica_.signer().Decrypt(message.answer).value_or(""));
                   if (answer) open->second.emplace(message.from, *answer);
                 }}),
       held_lease_(HoldsLease()) {
@@ -106,7 +106,7 @@ void Fleet::Step() {
   Tidy();
 }
 
-std::chrono::nanoseconds Fleet::Pause() const {
+std::chrono::nanoseconds Fleet::StepInterval() const {
   return std::min<std::chrono::nanoseconds>(options_.lease / 50, std::chrono::milliseconds(100));
 }
 
@@ -193,7 +193,7 @@ Members Fleet::Behind(Position position) const {
   return behind;
 }
 
-Spread Fleet::SpreadOf(const std::map<MemberId, Position>& needed) const {
+AffectedHosts Fleet::SpreadOf(const std::map<MemberId, Position>& needed) const {
   Members committed;
   Members lapsed;
   for (const auto& [id, position] : needed) {
@@ -223,7 +223,7 @@ void Fleet::Ask(MemberId whom, std::function<Plan()> plan, const Done<Answers>& 
       Members left = asked;
       std::erase_if(left, [&](MemberId id) {
         return answers_.at(nonce).contains(id) || !ledger().members.contains(id) ||
-               session_.peers().Of(id).barred >= position;
+               session_.peers().Of(id).must_commit >= position;
       });
       return left;
     };

@@ -10,16 +10,16 @@
 namespace capfence::fleet {
 
 // The hosts that a change concerned.
-struct Spread {
+struct AffectedHosts {
   std::vector<std::string> hosts;   // These have committed it,
   std::vector<std::string> lapsed;  // and these have no lease until they do.
 };
 
-struct Rolled {
+struct PublishedEpoch {
   EpochNumber epoch = 0;
   Fence fence = 0;   // On this host,
   size_t moved = 0;  // as is this.
-  Spread spread;
+  AffectedHosts affected;
 };
 
 struct Receiver {
@@ -68,18 +68,18 @@ class Fleet {
   ~Fleet();
 
   void Step();
-  std::chrono::nanoseconds Pause() const;  // Until Step is due again.
+  std::chrono::nanoseconds StepInterval() const;  // Until Step is due again.
   bool has_started() const { return session_.has_started(); }
   const std::string& name() const { return options_.host_name; }
 
   // In hosts.cc.
-  Overview Survey() const;
+  Overview Summarize() const;
   void Refresh(const std::function<void()>& done);
   void Remove(const std::string& host, const Done<Position>& done);
 
   // In rolls.cc. `request` stands for an Idempotency-Key, or is empty.
   void Publish(const PolicyFile& file, const Publication& publication, bool keep_filters,
-               const std::string& request, const Done<Rolled>& done);
+               const std::string& request, const Done<PublishedEpoch>& done);
   // A commit that has to wait for Bind fails with this.
   static std::optional<EpochNumber> AwaitedBinding(const Error& error);
   void Bind(EpochNumber number, const Done<>& done);
@@ -93,8 +93,8 @@ class Fleet {
   bool IsExport(CapabilityId id) const { return ledger().exports.contains(id); }
   bool Concerns(const Ids& ids) const;
   size_t CountLive(const Ids& ids) const;
-  Ids DeadEnds() const { return applier_.DeadEnds(); }
-  void Revoke(const Ids& ids, const Done<Spread>& done);
+  Ids EndedHere() const { return applier_.EndedHere(); }
+  void Revoke(const Ids& ids, const Done<AffectedHosts>& done);
 
  private:
   using Plan = Result<std::optional<Body>>;
@@ -122,7 +122,7 @@ class Fleet {
              bool scan_now = false);
   void CheckWaits();
   Members Behind(Position position) const;  // The other hosts that may be.
-  Spread SpreadOf(const std::map<MemberId, Position>& needed) const;
+  AffectedHosts SpreadOf(const std::map<MemberId, Position>& needed) const;
   // Appends a question, and gathers what `whom` answer: every other host, if that is 0. Those that
   // have lapsed are left out.
   void Ask(MemberId whom, std::function<Plan()> plan, const Done<Answers>& done);
@@ -132,8 +132,8 @@ class Fleet {
   bool NeedsPoll(const Epoch& epoch, const Publication& publication, bool keep_filters) const;
   const SharedEpoch* FindRequest(const std::string& request) const;
   void AppendEpoch(const Epoch& epoch, const Publication& publication, const std::string& request,
-                   const Done<Rolled>& done);
-  void AwaitEpoch(EpochNumber number, const Done<Rolled>& done);
+                   const Done<PublishedEpoch>& done);
+  void AwaitEpoch(EpochNumber number, const Done<PublishedEpoch>& done);
   void ShareFirstEpoch();
 
   Result<MemberId> FindHost(const std::string& host) const;
@@ -146,8 +146,8 @@ class Fleet {
 
   Result<MemberId> FindLapsed(const std::string& host) const;
   Ids ExportsOf(MemberId member) const;
-  void Oust(const std::string& host, const Ids& ended, const Result<>& confirmed,
-            const Done<Position>& done);
+  void AppendRemoval(const std::string& host, const Ids& ended, const Result<>& confirmed,
+                     const Done<Position>& done);
 
   Members Unreset() const;
   bool MayHonour(const Export& revoked) const;

@@ -6,7 +6,7 @@
 
 namespace capfence::fleet {
 
-Overview Fleet::Survey() const {
+Overview Fleet::Summarize() const {
   const BootTime now = BootNow();
   Overview overview{.host = name(),
                     .etcd = etcd_.url(),
@@ -16,7 +16,7 @@ Overview Fleet::Survey() const {
                     .epoch = LatestEpoch(ledger()),
                     .etcd_failures = session_.failures(),
                     .lapses = lapses_};
-  const Ids dead = DeadEnds();
+  const Ids dead = EndedHere();
   for (const auto& [id, grant] : ledger().exports) {
     if (grant.revoked_at == 0) ++overview.delegations;
     if (grant.giver == replica_.self() &&
@@ -80,15 +80,15 @@ void Fleet::Remove(const std::string& host, const Done<Position>& done) {
     const Result<MemberId> member = FindLapsed(host);
     if (!member) return done(Failure(member.error()));
     const Ids ids = ExportsOf(*member);
-    Revoke(ids, [this, host, ids, done](const Result<Spread>& spread) {
-      Oust(host, ids, spread.map([](const Spread&) {}), done);
+    Revoke(ids, [this, host, ids, done](const Result<AffectedHosts>& affected) {
+      AppendRemoval(host, ids, affected.map([](const AffectedHosts&) {}), done);
     });
   });
 }
 
 // Hosts that are gone for good confirm nothing, and must still be removable.
-void Fleet::Oust(const std::string& host, const Ids& ended, const Result<>& confirmed,
-                 const Done<Position>& done) {
+void Fleet::AppendRemoval(const std::string& host, const Ids& ended, const Result<>& confirmed,
+                          const Done<Position>& done) {
   const auto late = std::make_shared<Ids>();
   const auto plan = [this, host, ended, late]() -> Plan {
     CF_ASSIGN(const MemberId member, FindLapsed(host));
@@ -114,8 +114,8 @@ void Fleet::Oust(const std::string& host, const Ids& ended, const Result<>& conf
                               fmt::format("host {} is removed, but {}", host, error.detail),
                               error.facts));
     }
-    Revoke(*late, [position, done](const Result<Spread>& spread) {
-      done(spread.map([&](const Spread&) { return position; }));
+    Revoke(*late, [position, done](const Result<AffectedHosts>& affected) {
+      done(affected.map([&](const AffectedHosts&) { return position; }));
     });
   };
   session_.Propose({.plan = plan, .done = removed, .urgent = true});

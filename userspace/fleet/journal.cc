@@ -40,8 +40,8 @@ Result<Journal::Contents> Journal::Load() {
     return {};
   }));
   CF_TRY(database_.Run("SELECT * FROM doubt", {}, [&](Row& row) -> Result<> {
-    contents.doubt.position = row.Number("position");
-    contents.doubt.ids.insert(row.Number("id"));
+    contents.pending_offer.position = row.Number("position");
+    contents.pending_offer.ids.insert(row.Number("id"));
     return {};
   }));
   return contents;
@@ -62,11 +62,11 @@ Result<> Journal::SetRenewal(uint64_t revision) {
   return database_.Run("UPDATE renewal SET revision = ?", {revision});
 }
 
-Result<> Journal::SetDoubt(const PendingOffer& doubt) {
+Result<> Journal::SetPendingOffer(const PendingOffer& offer) {
   return database_.Transact(kDurability, [&]() -> Result<> {
     CF_TRY(database_.Run("DELETE FROM doubt"));
-    for (const CapabilityId id : doubt.ids) {
-      CF_TRY(database_.Run("INSERT INTO doubt (position, id) VALUES (?, ?)", {doubt.position, id}));
+    for (const CapabilityId id : offer.ids) {
+      CF_TRY(database_.Run("INSERT INTO doubt (position, id) VALUES (?, ?)", {offer.position, id}));
     }
     return {};
   });

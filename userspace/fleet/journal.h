@@ -21,7 +21,7 @@ class Journal {
     std::string snapshot;
     std::vector<std::string> records;
     uint64_t renewal = 0;  // The revision of this host's latest status.
-    PendingOffer doubt;
+    PendingOffer pending_offer;
   };
 
   static Result<Journal> Open(const std::string& path);
@@ -30,7 +30,7 @@ class Journal {
   Result<> Add(std::string_view record);
   Result<> Replace(std::string_view snapshot);  // Takes the place of every record.
   Result<> SetRenewal(uint64_t revision);
-  Result<> SetDoubt(const PendingOffer& doubt);
+  Result<> SetPendingOffer(const PendingOffer& offer);
 
   const std::string& path() const { return database_.path(); }
 

@@ -10,36 +10,36 @@ namespace capfence::fleet {
 // The hosts that gave an export, and its ancestors.
 Members GiversOf(const Ledger& ledger, CapabilityId id);
 
-class Comeback {
+class LapseRecovery {
  public:
   struct Verdict {
     Members awaited;  // There is no lease until this is empty,
     Members silent;   // and what came from or through these has ended.
-    bool needs_roll_call = false;
+    bool needs_challenge = false;
   };
 
-  Comeback(BootTime lease, BootTime now) : lease_(lease), began_(now) {}
+  LapseRecovery(BootTime lease, BootTime now) : lease_(lease), began_(now) {}
 
   BootTime began() const { return began_; }
   // This host has written its status, in a transaction begun at `asked`.
   void NoteStatus(BootTime asked) { in_touch_until_ = asked + lease_; }
   // `mark` is a record that this host has appended since it began.
-  void NoteRollCall(Mark mark, BootTime now);
+  void NoteChallenge(Mark mark, BootTime now);
   // Whether all that it has heard is void, since a revocation may have returned without it.
-  bool IsBroken(const Replica& replica, BootTime now) const;
+  bool IsOutdated(const Replica& replica, BootTime now) const;
 
-  Verdict Judge(const Replica& replica, const Peers& peers, const Members& givers, BootTime now);
+  Verdict Evaluate(const Replica& replica, const Peers& peers, const Members& givers, BootTime now);
 
  private:
-  bool HasVouched(const Replica& replica, const Peers::Peer& giver) const;
+  bool HasConfirmed(const Replica& replica, const Peers::Peer& giver) const;
 
   BootTime lease_;
   BootTime began_;
   BootTime in_touch_until_ = 0;
   std::map<MemberId, Revision> first_seen_;  // Of each giver's status key.
-  Members awake_;                            // Those that have written a status since.
-  std::optional<Mark> roll_call_;
-  BootTime called_at_ = 0;
+  Members active_;                           // Those that have written a status since.
+  std::optional<Mark> challenge_;
+  BootTime challenged_at_ = 0;
 };
 
 }  // namespace capfence::fleet

@@ -18,9 +18,9 @@ void Session::Scan() {
 // Others take it as this giver's word that the log has every revocation it knows of, and with no
 // problem, that it will still know after a restart.
 Status Session::NextStatus(const std::string& problem) {
-  if (!applier_.OwesEnding(beat())) vouched_ = committed_;
+  if (!applier_.HasUnloggedRevocation(beat())) vouched_ = committed_;
   const Result<> saved = replica_.Save();
-  std::string text = comeback_ ? Problem() : problem;
+  std::string text = recovery_ ? Problem() : problem;
   if (text.empty() && !saved) text = saved.error().detail;
   return {replica_.self(),
           vouched_,
@@ -42,7 +42,7 @@ void Session::Sync() {
     const Status status = NextStatus(steps.problem);
     steps.writes_status = true;
     sync.IfChangedAt(keys_.Host(self), own_status_.changed);
-    sync.then.Put(keys_.Host(self), replica_.seal().Close("status", Encode(status)));
+    sync.then.Put(keys_.Host(self), replica_.signer().Sign("status", Encode(status)));
     sync.otherwise.Get(keys_.Host(self));
   }
   steps.log = ReadLog(sync.then);
@@ -103,19 +103,20 @@ void Session::Renew(BootTime asked) {
     }
     leased_since_ = BootNow();
   }
-  comeback_.reset();
+  recovery_.reset();
   controller_.ExtendLease(asked + lease());
 }
 
 // Whether it now holds nothing from another host that could have been revoked during the lapse.
 bool Session::ComeBack(BootTime asked) {
   const BootTime now = BootNow();
-  Comeback& comeback = comeback_ && !comeback_->IsBroken(replica_, now)
-                           ? *comeback_
-                           : comeback_.emplace(lease(), now);
-  comeback.NoteStatus(asked);
-  const Comeback::Verdict verdict = comeback.Judge(replica_, peers_, applier_.Givers(), now);
-  if (verdict.needs_roll_call) CallRoll();
+  LapseRecovery& recovery = recovery_ && !recovery_->IsOutdated(replica_, now)
+                                ? *recovery_
+                                : recovery_.emplace(lease(), now);
+  recovery.NoteStatus(asked);
+  const LapseRecovery::Verdict verdict =
+      recovery.Evaluate(replica_, peers_, applier_.Givers(), now);
+  if (verdict.needs_challenge) SendChallenge();
   if (!verdict.awaited.empty()) {
     unvouched_ = ListNames(NamesOf(replica_.ledger(), verdict.awaited));
     return false;
@@ -133,15 +134,15 @@ bool Session::ComeBack(BootTime asked) {
   return true;
 }
 
-void Session::CallRoll() {
-  if (!comeback_ || std::exchange(calling_roll_, true)) return;
+void Session::SendChallenge() {
+  if (!recovery_ || std::exchange(calling_roll_, true)) return;
   Proposal call{.plan = []() -> Result<std::optional<Body>> { return Inquiry(); }, .urgent = true};
-  call.done = [this, began = comeback_->began()](const Result<>& appended) {
+  call.done = [this, began = recovery_->began()](const Result<>& appended) {
     calling_roll_ = false;
     const Member* own = replica_.own_entry();
-    if (!appended || own == nullptr || !comeback_ || comeback_->began() != began) return;
+    if (!appended || own == nullptr || !recovery_ || recovery_->began() != began) return;
     if (const std::optional<Mark> mark = replica_.MarkAt(own->wrote_at))
-      comeback_->NoteRollCall(*mark, BootNow());
+      recovery_->NoteChallenge(*mark, BootNow());
   };
   Propose(std::move(call));
 }
@@ -156,7 +157,7 @@ void Session::OnScan(const Outcome& outcome, const SyncSteps& steps) {
     auto& [changed, status] = statuses[member];
     changed = entry.changed;
     const Result<Status> read =
-        Decode<Status>(replica_.seal().Open("status", entry.value).value_or(""));
+        Decode<Status>(replica_.signer().Verify("status", entry.value).value_or(""));
     if (!read || read->member != member || read->writes != entry.writes ||
         (read->writes > 1 && read->created != entry.created)) {
       continue;
@@ -167,8 +168,8 @@ void Session::OnScan(const Outcome& outcome, const SyncSteps& steps) {
     }
   }
   // The replica may be past the log as this transaction saw it.
-  const auto head =
-      Decode<Mark>(replica_.seal().Open("head", outcome.One(steps.log.head).value).value_or(""));
+  const auto head = Decode<Mark>(
+      replica_.signer().Verify("head", outcome.One(steps.log.head).value).value_or(""));
   peers_.NoteScan(replica_, statuses, head ? head->position : 0, steps.asked, BootNow());
   ++scans_;
   scanned_at_ = outcome.revision;

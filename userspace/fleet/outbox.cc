@@ -24,7 +24,7 @@ void Session::Send(OutboxMessage letter) {
   if (letter.answer.size() <= kSmallBytes) return outbox_.push_back(std::move(letter));
   Transaction post;
   PutLetter(post.then, letter);
-  etcd_.RunAside(post.Text(), [this, letter](const Result<Outcome>& outcome) mutable {
+  etcd_.RunInParallel(post.Text(), [this, letter](const Result<Outcome>& outcome) mutable {
     if (outcome) return;
     if (++letter.failures < kMostFailures) return Send(std::move(letter));
     spdlog::warn("cannot answer {}: {}", NameOf(replica_.ledger(), letter.to),
@@ -35,8 +35,8 @@ void Session::Send(OutboxMessage letter) {
 void Session::PutLetter(Steps& steps, const OutboxMessage& letter) const {
   if (letter.to == replica_.self() || !replica_.ledger().members.contains(letter.to)) return;
   steps.Put(fmt::format("{}{:016x}-{:016x}", keys_.Inbox(letter.to), replica_.self(), letter.nonce),
-            replica_.seal().Close("message", Encode(Message{replica_.self(), committed_,
-                                                            letter.nonce, letter.answer})));
+            replica_.signer().Sign("message", Encode(Message{replica_.self(), committed_,
+                                                             letter.nonce, letter.answer})));
 }
 
 // They stay in the outbox until etcd has them.
@@ -59,7 +59,7 @@ size_t Session::SendLetters(Steps& steps) {
 
 void Session::OnLetters(const std::vector<Entry>& entries) {
   for (const Entry& entry : entries) {
-    const std::optional<std::string_view> text = replica_.seal().Open("message", entry.value);
+    const std::optional<std::string_view> text = replica_.signer().Verify("message", entry.value);
     if (!text) continue;
     if (const Result<Message> message = Decode<Message>(*text)) {
       peers_.NoteClaim(replica_, message->from, message->committed);

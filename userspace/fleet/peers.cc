@@ -24,7 +24,7 @@ void Peers::ForgetRevisions() {
 }
 
 void Peers::ForgetPositions() {
-  for (auto& [id, peer] : peers_) peer.committed = peer.kept = peer.barred = 0;
+  for (auto& [id, peer] : peers_) peer.committed = peer.saved = peer.must_commit = 0;
 }
 
 BootTime Peers::TimeOf(Revision revision, BootTime now) const {
@@ -47,13 +47,13 @@ void Peers::NoteScan(const Replica& replica, const Statuses& statuses, Position 
     if (std::exchange(peer.changed, changed) != changed) peer.changed_by = TimeOf(changed, now);
     // A key that is missing may have been written and deleted a moment ago.
     peer.lapsed = changed != 0 && asked >= peer.changed_by + WithDrift(member.lease_ms);
-    if (peer.lapsed) peer.barred = position;
+    if (peer.lapsed) peer.must_commit = position;
     peer.status = changed != 0 ? found->second.second : std::nullopt;
     if (!peer.status) continue;
     const Mark& committed = peer.status->committed;
     NoteClaim(replica, id, committed);
     if (peer.status->problem.empty() && replica.Includes(committed))
-      peer.kept = std::max(peer.kept, committed.position);
+      peer.saved = std::max(peer.saved, committed.position);
   }
 }
 

@@ -21,8 +21,8 @@ class Peers {
     bool lapsed = false;      // At that scan.
     Mark claimed;
     Position committed = 0;
-    Position kept = 0;    // A restart would find this much, as its statuses say.
-    Position barred = 0;  // It can't get a lease without committing this much.
+    Position saved = 0;        // A restart would find this much, as its statuses say.
+    Position must_commit = 0;  // It can't get a lease without committing this much.
   };
 
   // etcd had reached `revision` by `now`. Readings are kept for `span`.
@@ -48,7 +48,7 @@ class Peers {
   }
   // Whether it can no longer act on anything from before `position`.
   bool IsPast(MemberId member, Position position) const {
-    return HasCommitted(member, position) || Of(member).barred >= position;
+    return HasCommitted(member, position) || Of(member).must_commit >= position;
   }
 
  private:

@@ -10,14 +10,14 @@ constexpr size_t kMostJournalRecords = 256;
 
 }  // namespace
 
-Result<Replica> Replica::Open(Seal seal, const std::string& journal_path, MemberId self) {
+Result<Replica> Replica::Open(Signer signer, const std::string& journal_path, MemberId self) {
   CF_ASSIGN(Journal journal, Journal::Open(journal_path));
   CF_ASSIGN(Journal::Contents contents, journal.Load());
-  Replica replica(std::move(seal), std::move(journal), self);
+  Replica replica(std::move(signer), std::move(journal), self);
   CF_ASSIGN(replica.ledger_, replica.Replay(contents.snapshot, contents.records));
   const std::string& last = contents.records.empty() ? contents.snapshot : contents.records.back();
   const bool whole = contents.records.empty() ? last.empty() || replica.head().position != 0
-                                              : Seal::MacOf(last) == replica.head().hash;
+                                              : Signer::MacOf(last) == replica.head().hash;
   if (!whole) {
     return Fail(Code::kBadRequest,
                 "{} is damaged, or is of a fleet with another key or prefix. To join afresh, run "
@@ -26,7 +26,7 @@ Result<Replica> Replica::Open(Seal seal, const std::string& journal_path, Member
   }
   replica.hashes_ = {replica.head().hash};
   replica.earlier_renewal_ = contents.renewal;
-  replica.doubt_ = std::move(contents.doubt);
+  replica.pending_offer_ = std::move(contents.pending_offer);
   replica.journal_records_ = contents.records.size();
   return replica;
 }
@@ -46,30 +46,30 @@ std::optional<Mark> Replica::MarkAt(Position position) const {
   return Mark{position, hashes_[hashes_.size() - 1 - age]};
 }
 
-Result<std::optional<Record>> Replica::Advance(Ledger& ledger, std::string_view sealed) const {
-  const std::optional<std::string_view> text = seal_.Open("record", sealed);
+Result<std::optional<Record>> Replica::Advance(Ledger& ledger, std::string_view signed_text) const {
+  const std::optional<std::string_view> text = signer_.Verify("record", signed_text);
   if (!text) return std::nullopt;
   CF_ASSIGN(Record record, Decode<Record>(*text));
   if (record.position != ledger.head.position + 1 || record.previous != ledger.head.hash) {
     return std::nullopt;
   }
-  Apply(ledger, record, std::string(Seal::MacOf(sealed)));
+  Apply(ledger, record, std::string(Signer::MacOf(signed_text)));
   return record;
 }
 
 Result<Ledger> Replica::Replay(std::string_view snapshot,
                                std::span<const std::string> records) const {
   Ledger ledger;
-  if (const auto text = seal_.Open("snapshot", snapshot)) {
+  if (const auto text = signer_.Verify("snapshot", snapshot)) {
     CF_ASSIGN(ledger, Decode<Ledger>(*text));
   }
-  for (const std::string& sealed : records) CF_TRY(Advance(ledger, sealed));
+  for (const std::string& signed_text : records) CF_TRY(Advance(ledger, signed_text));
   return ledger;
 }
 
 // A journal that can't be written must not hold up a revocation.
-Result<std::optional<Record>> Replica::Take(std::string_view sealed) {
-  CF_ASSIGN(std::optional<Record> record, Advance(ledger_, sealed));
+Result<std::optional<Record>> Replica::Take(std::string_view signed_text) {
+  CF_ASSIGN(std::optional<Record> record, Advance(ledger_, signed_text));
   if (!record) return record;
   hashes_.push_back(head().hash);
   if (hashes_.size() > kHashesKept) hashes_.pop_front();
@@ -79,7 +79,7 @@ Result<std::optional<Record>> Replica::Take(std::string_view sealed) {
     reset_ = reset_.value_or(Reset());
     reset_->position = record->position;
   }
-  saved_ = saved_ && ++journal_records_ <= kMostJournalRecords && journal_.Add(sealed);
+  saved_ = saved_ && ++journal_records_ <= kMostJournalRecords && journal_.Add(signed_text);
   std::ignore = Save();
   return record;
 }
@@ -113,7 +113,7 @@ bool Replica::LosesHistory(const Ledger& loaded) const {
     const auto& [id, grant] = entry;
     if (grant.revoked_at != 0 || IsLive(ledger_, id)) return false;
     // One of its own that it does not list has been forgotten, as by the holder's removal.
-    return ledger_.exports.contains(id) || (grant.giver == self_ && !IsInDoubt({id}));
+    return ledger_.exports.contains(id) || (grant.giver == self_ && !HasPendingOffer({id}));
   });
 }
 
@@ -141,8 +141,8 @@ void Replica::EndReset() {
   std::ignore = Save();
 }
 
-std::string Replica::SealNext(uint64_t nonce, Body body) const {
-  return seal_.Close(
+std::string Replica::SignNextRecord(uint64_t nonce, Body body) const {
+  return signer_.Sign(
       "record", Encode(Record{head().position + 1, head().hash, self_, nonce, std::move(body)}));
 }
 
@@ -152,23 +152,23 @@ Result<> Replica::Save() {
   if (lost_history_) return Fail(Code::kUnconfirmed, "this host has yet to report lost records");
   if (reset_ && reset_->lost_exports)
     return Fail(Code::kUnconfirmed, "this host has reloaded the log, and waits for the others");
-  CF_TRY(journal_.Replace(SealSnapshot()));
+  CF_TRY(journal_.Replace(SignSnapshot()));
   journal_records_ = 0;
   saved_ = true;
   return {};
 }
 
-Result<> Replica::NoteDoubt(const Export& grant) {
+Result<> Replica::NotePendingOffer(const Export& grant) {
   CF_TRY(Save());
-  if (doubt_.position <= head().position) doubt_ = {head().position + 1};
-  doubt_.ids.insert(grant.id);
-  doubt_.ids.insert(grant.ancestors.begin(), grant.ancestors.end());
-  return journal_.SetDoubt(doubt_);
+  if (pending_offer_.position <= head().position) pending_offer_ = {head().position + 1};
+  pending_offer_.ids.insert(grant.id);
+  pending_offer_.ids.insert(grant.ancestors.begin(), grant.ancestors.end());
+  return journal_.SetPendingOffer(pending_offer_);
 }
 
-bool Replica::IsInDoubt(const Ids& ids) const {
-  return doubt_.position > head().position &&
-         std::ranges::any_of(doubt_.ids, [&](CapabilityId id) { return ids.contains(id); });
+bool Replica::HasPendingOffer(const Ids& ids) const {
+  return pending_offer_.position > head().position &&
+         std::ranges::any_of(pending_offer_.ids, [&](CapabilityId id) { return ids.contains(id); });
 }
 
 }  // namespace capfence::fleet

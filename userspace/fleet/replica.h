@@ -12,9 +12,9 @@ namespace capfence::fleet {
 
 class Replica {
  public:
-  static Result<Replica> Open(Seal seal, const std::string& journal_path, MemberId self);
+  static Result<Replica> Open(Signer signer, const std::string& journal_path, MemberId self);
 
-  const Seal& seal() const { return seal_; }
+  const Signer& signer() const { return signer_; }
   const Ledger& ledger() const { return ledger_; }
   const Mark& head() const { return ledger_.head; }
   MemberId self() const { return self_; }
@@ -25,7 +25,7 @@ class Replica {
   std::optional<Mark> MarkAt(Position position) const;
 
   // Gives the record, if it was the next. Fails only for an authentic one that can't be read.
-  Result<std::optional<Record>> Take(std::string_view sealed);
+  Result<std::optional<Record>> Take(std::string_view signed_text);
   // Starts over from a snapshot, which may be empty, and the records around it. They must lead to
   // `target`, which must be no earlier than the head.
   Result<> Reload(std::string_view snapshot, std::span<const std::string> records,
@@ -49,32 +49,32 @@ class Replica {
   void NoteRenewal(uint64_t revision) { std::ignore = journal_.SetRenewal(revision); }
   uint64_t earlier_renewal() const { return earlier_renewal_; }
 
-  std::string SealNext(uint64_t nonce, Body body) const;
-  std::string SealSnapshot() const { return seal_.Close("snapshot", Encode(ledger_)); }
+  std::string SignNextRecord(uint64_t nonce, Body body) const;
+  std::string SignSnapshot() const { return signer_.Sign("snapshot", Encode(ledger_)); }
 
   // Fails unless a restart would find all of this, and so could revoke all that it lists.
   Result<> Save();
   bool is_saved() const { return saved_; }
   // For an offer that is about to be sent.
-  Result<> NoteDoubt(const Export& grant);
-  bool IsInDoubt(const Ids& ids) const;
+  Result<> NotePendingOffer(const Export& grant);
+  bool HasPendingOffer(const Ids& ids) const;
 
  private:
-  Replica(Seal seal, Journal journal, MemberId self)
-      : seal_(std::move(seal)), journal_(std::move(journal)), self_(self) {}
+  Replica(Signer signer, Journal journal, MemberId self)
+      : signer_(std::move(signer)), journal_(std::move(journal)), self_(self) {}
 
-  Result<std::optional<Record>> Advance(Ledger& ledger, std::string_view sealed) const;
+  Result<std::optional<Record>> Advance(Ledger& ledger, std::string_view signed_text) const;
   bool LosesHistory(const Ledger& loaded) const;
   void NoteLostExports(const Ledger& loaded);
   Result<Ledger> Replay(std::string_view snapshot, std::span<const std::string> records) const;
 
-  Seal seal_;
+  Signer signer_;
   Journal journal_;
   MemberId self_;
   uint64_t earlier_renewal_ = 0;
   Ledger ledger_;
   std::deque<std::string> hashes_;  // Of the latest positions, up to the head.
-  PendingOffer doubt_;
+  PendingOffer pending_offer_;
   size_t journal_records_ = 0;
   bool saved_ = true;
   bool lost_history_ = false;

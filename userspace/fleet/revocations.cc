@@ -8,7 +8,7 @@ namespace capfence::fleet {
 
 // What this host holds and has ended itself, no other needs to confirm.
 bool Fleet::Concerns(const Ids& ids) const {
-  return replica_.IsInDoubt(ids) || !Unreset().empty() ||
+  return replica_.HasPendingOffer(ids) || !Unreset().empty() ||
          std::ranges::any_of(ledger().exports, [&](const auto& entry) {
            const Export& grant = entry.second;
            return IsUnder(grant, ids) &&
@@ -54,23 +54,24 @@ Members Fleet::Honouring(const Ids& ids, std::map<MemberId, Position>& needed) c
 }
 
 // Any record settles an offer that is in doubt, by taking its position.
-void Fleet::Revoke(const Ids& ids, const Done<Spread>& done) {
-  const auto witnesses = std::make_shared<Witnesses>(replica_, session_.peers(), ids, DeadEnds());
-  const auto plan = [this, ids, witnesses]() -> Plan {
-    witnesses->Gather();
+void Fleet::Revoke(const Ids& ids, const Done<AffectedHosts>& done) {
+  const auto durability =
+      std::make_shared<DurabilityCheck>(replica_, session_.peers(), ids, EndedHere());
+  const auto plan = [this, ids, durability]() -> Plan {
+    durability->TrackExports();
     Ending ending;
     for (const auto& [id, grant] : ledger().exports) {
       if (grant.revoked_at == 0 && IsUnder(grant, ids)) ending.revoked.push_back(id);
     }
-    if (ending.revoked.empty() && !replica_.IsInDoubt(ids)) return std::nullopt;
+    if (ending.revoked.empty() && !replica_.HasPendingOffer(ids)) return std::nullopt;
     return ending;
   };
-  const auto await = [this, ids, witnesses, done](const Result<>& appended) {
+  const auto await = [this, ids, durability, done](const Result<>& appended) {
     if (!appended) return done(Failure(appended.error()));
     const auto needed = std::make_shared<std::map<MemberId, Position>>();
-    const auto pending = [this, ids, witnesses, needed] {
+    const auto pending = [this, ids, durability, needed] {
       Members members = Honouring(ids, *needed);
-      members.merge(witnesses->Missing());
+      members.merge(durability->Missing());
       return members;
     };
     Await(pending, session_.patience(), [this, needed, done](const Result<>& reached) {
@@ -91,7 +92,7 @@ void Fleet::Tidy() {
   if (is_due) next_tidy_ = now + session_.beat();
   ShareFirstEpoch();
   const auto plan = [this, is_due]() -> Plan {
-    Ending ending = applier_.Leftovers(session_.peers(), is_due, session_.beat());
+    Ending ending = applier_.PlanCleanup(session_.peers(), is_due, session_.beat());
     if (ending.revoked.empty() && ending.forgotten.empty()) return std::nullopt;
     return ending;
   };

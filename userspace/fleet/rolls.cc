@@ -8,7 +8,7 @@ namespace capfence::fleet {
 
 // A host whose own epoch is ahead of the fleet's has no lease, and mends that by publishing.
 void Fleet::Publish(const PolicyFile& file, const Publication& publication, bool keep_filters,
-                    const std::string& request, const Done<Rolled>& done) {
+                    const std::string& request, const Done<PublishedEpoch>& done) {
   if (const SharedEpoch* earlier = FindRequest(request)) return AwaitEpoch(earlier->number, done);
   const auto check = [&]() -> Result<Epoch> {
     if (!session_.is_linked() || !session_.is_member()) CF_TRY(CheckLease());
@@ -65,7 +65,7 @@ const SharedEpoch* Fleet::FindRequest(const std::string& request) const {
 }
 
 void Fleet::AppendEpoch(const Epoch& epoch, const Publication& publication,
-                        const std::string& request, const Done<Rolled>& done) {
+                        const std::string& request, const Done<PublishedEpoch>& done) {
   const auto shared = std::make_shared<SharedEpoch>(
       SharedEpoch{0, SharedText(epoch), epoch.published_at, name(), publication.apply, request});
   const auto plan = [this, shared, publication]() -> Plan {
@@ -87,7 +87,7 @@ void Fleet::AppendEpoch(const Epoch& epoch, const Publication& publication,
                     }});
 }
 
-void Fleet::AwaitEpoch(EpochNumber number, const Done<Rolled>& done) {
+void Fleet::AwaitEpoch(EpochNumber number, const Done<PublishedEpoch>& done) {
   const auto place = [this, number] {
     const auto epoch = ledger().epochs.find(number);
     if (epoch != ledger().epochs.end()) return epoch->second.position;
@@ -108,7 +108,7 @@ void Fleet::AwaitEpoch(EpochNumber number, const Done<Rolled>& done) {
     std::map<MemberId, Position> needed;
     for (const auto& [id, member] : ledger().members) needed[id] = place();
     const auto [fence, moved] = applier_.CommitOf(number);
-    done(Rolled{number, fence, moved, SpreadOf(needed)});
+    done(PublishedEpoch{number, fence, moved, SpreadOf(needed)});
   });
 }
 
@@ -160,7 +160,7 @@ void Fleet::Bind(EpochNumber number, const Done<>& done) {
   const auto is_first = std::make_shared<bool>(false);
   const auto resume = [this, number, is_first] {
     if (!std::exchange(*is_first, false)) return;
-    applier_.Resume(number);
+    applier_.ResumeBinding(number);
     session_.CatchUp();
     session_.Scan();
   };
@@ -179,7 +179,7 @@ void Fleet::Bind(EpochNumber number, const Done<>& done) {
       return std::nullopt;
     }
     *is_first = true;
-    applier_.PutOff(number);
+    applier_.DeferBinding(number);
     return Binding{number};
   };
   session_.Propose({plan, [this, bound_at, is_first, finish](const Result<>& appended) {

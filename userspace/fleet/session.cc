@@ -78,7 +78,8 @@ void Session::Run(const Transaction& transaction, std::function<void(const Outco
     }
     hooks_.wake();
   };
-  is_large ? etcd_.RunAside(text, std::move(done)) : etcd_.Run(text, std::move(done), timeouts);
+  is_large ? etcd_.RunInParallel(text, std::move(done))
+           : etcd_.Run(text, std::move(done), timeouts);
 }
 
 void Session::Note(std::string_view what) {
@@ -90,7 +91,7 @@ std::string Session::Problem() const {
   for (const std::string* text : {&link_error_, &log_trouble_, &join_trouble_, &own_trouble_}) {
     if (!text->empty()) return *text;
   }
-  return comeback_ ? "back in touch, and waiting to hear from " + unvouched_ : "";
+  return recovery_ ? "back in touch, and waiting to hear from " + unvouched_ : "";
 }
 
 Session::LogSteps Session::ReadLog(Steps& steps) const {
@@ -105,7 +106,7 @@ Session::LogSteps Session::ReadLog(Steps& steps) const {
 void Session::Absorb(const Outcome& outcome, const LogSteps& steps) {
   Ingest(outcome.All(steps.records));
   const Entry& entry = outcome.One(steps.head);
-  const std::optional<std::string_view> text = replica_.seal().Open("head", entry.value);
+  const std::optional<std::string_view> text = replica_.signer().Verify("head", entry.value);
   Result<Mark> head = Mark();
   if (text) {
     head = Decode<Mark>(*text);
@@ -176,7 +177,7 @@ void Session::React(const std::vector<Record>& news) {
     const bool in_touch = own_trouble_.empty() && controller_.graph().lease() > BootNow();
     if (const std::optional<Answer> answer =
             applier_.AnswerTo(record, in_touch ? leased_since_ : kNever)) {
-      Send({record.author, record.nonce, replica_.seal().Hide(Encode(*answer))});
+      Send({record.author, record.nonce, replica_.signer().Encrypt(Encode(*answer))});
     }
   }
   for (const Record& record : news) {
@@ -189,7 +190,7 @@ void Session::CatchUp() {
   own_trouble_ = done ? "" : done.error().detail;
   if (!done) return;
   caught_up_ = replica_.head().position;
-  committed_ = replica_.MarkAt(applier_.Reach()).value_or(committed_);
+  committed_ = replica_.MarkAt(applier_.CommittedPosition()).value_or(committed_);
   std::erase_if(owed_, [&](const auto& debt) {
     if (debt.second <= committed_.position) outbox_.push_back({debt.first});
     return debt.second <= committed_.position;
@@ -281,27 +282,28 @@ void Session::AppendNext() {
 }
 
 Result<> Session::Append(uint64_t nonce, Body body) {
-  const Seal& seal = replica_.seal();
+  const Signer& signer = replica_.signer();
   const auto* join = std::get_if<Join>(&body);
   const auto* removal = std::get_if<Removal>(&body);
   const bool joins = join != nullptr;
   MemberId ousted = joins ? MemberNamed(replica_.ledger(), join->name) : 0;
   if (removal != nullptr) ousted = removal->member;
   if (ousted == replica_.self()) ousted = 0;
-  if (const auto* offer = std::get_if<Offer>(&body)) CF_TRY(replica_.NoteDoubt(offer->grant));
+  if (const auto* offer = std::get_if<Offer>(&body))
+    CF_TRY(replica_.NotePendingOffer(offer->grant));
   const Mark head = replica_.head();
-  const Entry entry{keys_.Log(head.position + 1), replica_.SealNext(nonce, std::move(body))};
+  const Entry entry{keys_.Log(head.position + 1), replica_.SignNextRecord(nonce, std::move(body))};
   if (entry.value.size() > kLargestRecord) {
     return Fail(Code::kLimit, "a record of the fleet's log has at most {} bytes", kLargestRecord);
   }
 
   Transaction append;
   if (head.position == 0) append.IfChangedAt(keys_.Head(), 0);
-  if (head.position != 0) append.IfHolds(keys_.Head(), seal.Close("head", Encode(head)));
+  if (head.position != 0) append.IfHolds(keys_.Head(), signer.Sign("head", Encode(head)));
   append.then.Put(entry.key, entry.value);
-  append.then.Put(
-      keys_.Head(),
-      seal.Close("head", Encode(Mark{head.position + 1, std::string(Seal::MacOf(entry.value))})));
+  append.then.Put(keys_.Head(),
+                  signer.Sign("head", Encode(Mark{head.position + 1,
+                                                  std::string(Signer::MacOf(entry.value))})));
   if (ousted != 0) {
     // It must not have renewed its lease since it was seen to have none.
     append.IfChangedAt(keys_.Host(ousted), peers_.Of(ousted).changed);

@@ -114,7 +114,7 @@ class Session {
   void SweepStrays();
   void Renew(BootTime asked);
   bool ComeBack(BootTime asked);
-  void CallRoll();
+  void SendChallenge();
   std::string Trouble() const { return log_trouble_.empty() ? own_trouble_ : log_trouble_; }
 
   // In outbox.cc.
@@ -166,7 +166,7 @@ class Session {
   BootTime leased_since_ = BootNow();  // With no break, as far as this daemon knows.
   Entry own_status_;                   // Its key, as etcd last had it.
   std::string unvouched_;              // The givers whose word it lacks, after a lapse.
-  std::optional<Comeback> comeback_;
+  std::optional<LapseRecovery> recovery_;
   bool calling_roll_ = false;
   std::set<MemberId> unmarked_;     // They have no status key.
   std::set<MemberId> strays_;       // They were no members at the latest scan, and may have keys.

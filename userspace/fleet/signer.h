@@ -13,23 +13,25 @@ namespace capfence::fleet {
 // Refuses a file that is short, or that anyone but its owner can use.
 Result<std::string> ReadFleetKey(const std::string& path);
 
-class Seal {
+class Signer {
  public:
-  Seal(std::string_view key, std::string prefix) : key_(key), prefix_(std::move(prefix)) {}
+  Signer(std::string_view key, std::string prefix) : key_(key), prefix_(std::move(prefix)) {}
 
   // The MAC in base64url, a space, and the text. It passes for no other `kind` or prefix.
-  std::string Close(std::string_view kind, std::string_view text) const;
-  std::optional<std::string_view> Open(std::string_view kind, std::string_view sealed) const;
-  static std::string_view MacOf(std::string_view sealed) { return sealed.substr(0, kMacChars); }
+  std::string Sign(std::string_view kind, std::string_view text) const;
+  std::optional<std::string_view> Verify(std::string_view kind, std::string_view signed_text) const;
+  static std::string_view MacOf(std::string_view signed_text) {
+    return signed_text.substr(0, kMacChars);
+  }
 
   // Encrypts, and no more: the result has to go inside a sealed value.
-  std::string Hide(std::string_view text) const;
-  std::optional<std::string> Reveal(std::string_view hidden) const;
+  std::string Encrypt(std::string_view text) const;
+  std::optional<std::string> Decrypt(std::string_view encrypted) const;
 
  private:
   static constexpr size_t kMacChars = 43;
 
-  Digest Sign(std::string_view kind, std::string_view text) const;
+  Digest Mac(std::string_view kind, std::string_view text) const;
 
   Hmac key_;
   std::string prefix_;

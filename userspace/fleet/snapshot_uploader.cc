@@ -16,7 +16,7 @@ void Session::StartUpload(Revision since, std::optional<Revision> wrong_head) {
   if (upload_ && !wrong_head && (IsRepairing() || upload_->written != 0 || upload_->failures == 0))
     return;
   upload_ = {replica_.head(),
-             replica_.SealSnapshot(),
+             replica_.SignSnapshot(),
              fmt::format("{}{:016x}/", keys_.Parts(), RandomNumber()),
              0,
              since,
@@ -45,7 +45,7 @@ Transaction Session::NextPart(const Upload& upload) const {
   write.then.Delete(keys_.Parts(), upload.prefix);
   write.then.Delete(EndOf(upload.prefix), EndOf(keys_.Parts()));
   if (upload.wrong_head) {
-    write.then.Put(keys_.Head(), replica_.seal().Close("head", Encode(upload.mark)));
+    write.then.Put(keys_.Head(), replica_.signer().Sign("head", Encode(upload.mark)));
     write.then.Delete(keys_.Log(), EndOf(keys_.Log()));
   } else {
     const Position kept = std::min(upload.mark.position, options_.records_per_snapshot);
@@ -57,11 +57,11 @@ Transaction Session::NextPart(const Upload& upload) const {
 void Session::ContinueUpload() {
   if (!upload_ || upload_->wrong_head || BootNow() < upload_->due) return;
   upload_->due = kNever;
-  etcd_.RunAside(NextPart(*upload_).Text(),
-                 [this, prefix = upload_->prefix](const Result<Outcome>& outcome) {
-                   if (upload_ && upload_->prefix == prefix) OnPart(outcome);
-                   hooks_.wake();
-                 });
+  etcd_.RunInParallel(NextPart(*upload_).Text(),
+                      [this, prefix = upload_->prefix](const Result<Outcome>& outcome) {
+                        if (upload_ && upload_->prefix == prefix) OnPart(outcome);
+                        hooks_.wake();
+                      });
 }
 
 void Session::OnPart(const Result<Outcome>& outcome) {
@@ -102,7 +102,7 @@ void Session::Reload() {
   const size_t log = read.then.Get(keys_.Log(), EndOf(keys_.Log()));
   const auto load = [=, this](const Outcome& outcome) {
     const auto target =
-        Decode<Mark>(replica_.seal().Open("head", outcome.One(head).value).value_or(""));
+        Decode<Mark>(replica_.signer().Verify("head", outcome.One(head).value).value_or(""));
     if (!target || target->position < replica_.head().position || *target == replica_.head()) {
       next_sync_ = 0;
       return;

@@ -8,8 +8,8 @@ namespace capfence::fleet {
 namespace {
 
 // East revokes, and west is the holder. No host has written a status for a lease.
-struct WitnessesTest : testing::Test, Follower {
-  WitnessesTest() {
+struct DurabilityCheckTest : testing::Test, Follower {
+  DurabilityCheckTest() {
     Take(Enter(kNorth, "north"));
     statuses[kWest].first = statuses[kNorth].first = ++revision;
     Scan();
@@ -21,11 +21,11 @@ struct WitnessesTest : testing::Test, Follower {
     statuses[member] = {++revision, Status{member, committed, 1, std::move(problem)}};
     Scan();
   }
-  Witnesses Revoke(CapabilityId id) {
-    Witnesses witnesses(*replica, peers, {id}, {});
+  DurabilityCheck Revoke(CapabilityId id) {
+    DurabilityCheck durability(*replica, peers, {id}, {});
     Take(Add(kEast, Ending{{id}}));
     Scan();
-    return witnesses;
+    return durability;
   }
 
   Revision revision = 0;
@@ -34,47 +34,47 @@ struct WitnessesTest : testing::Test, Follower {
   Peers peers;
 };
 
-TEST_F(WitnessesTest, AThirdHostNeedsAGiverThatHasSavedIt) {
+TEST_F(DurabilityCheckTest, AThirdHostNeedsAGiverThatHasSavedIt) {
   Take(Give(2, kNorth, kWest, {1}));
-  Witnesses witnesses = Revoke(2);
-  EXPECT_EQ(witnesses.Missing(), (Members{kWest, kNorth}));
+  DurabilityCheck durability = Revoke(2);
+  EXPECT_EQ(durability.Missing(), (Members{kWest, kNorth}));
   Write(kNorth, ledger.head, "disk I/O error");
-  EXPECT_EQ(witnesses.Missing(), (Members{kWest, kNorth}));
+  EXPECT_EQ(durability.Missing(), (Members{kWest, kNorth}));
   Write(kNorth, ledger.head);
-  EXPECT_EQ(witnesses.Missing(), Members());
+  EXPECT_EQ(durability.Missing(), Members());
 }
 
-TEST_F(WitnessesTest, AHolderThatIsBackHasToCommitIt) {
+TEST_F(DurabilityCheckTest, AHolderThatIsBackHasToCommitIt) {
   Take(Give(2, kNorth, kWest, {1}));
   const Mark before = ledger.head;
-  Witnesses witnesses = Revoke(2);
+  DurabilityCheck durability = Revoke(2);
   Write(kWest, before);
   Write(kNorth, ledger.head);
-  EXPECT_EQ(witnesses.Missing(), Members{kWest});
+  EXPECT_EQ(durability.Missing(), Members{kWest});
   Write(kWest, ledger.head);
-  EXPECT_EQ(witnesses.Missing(), Members());
+  EXPECT_EQ(durability.Missing(), Members());
 }
 
-TEST_F(WitnessesTest, ForgettingAnExportConfirmsNothing) {
+TEST_F(DurabilityCheckTest, ForgettingAnExportConfirmsNothing) {
   Take(Give(2, kNorth, kWest, {1}));
-  Witnesses witnesses = Revoke(2);
+  DurabilityCheck durability = Revoke(2);
   Take(Add(kEast, Removal{kWest}));
   Scan();
-  EXPECT_EQ(witnesses.Missing(), Members{kWest});
+  EXPECT_EQ(durability.Missing(), Members{kWest});
   Write(kNorth, ledger.head);
-  EXPECT_EQ(witnesses.Missing(), Members());
+  EXPECT_EQ(durability.Missing(), Members());
 }
 
-TEST_F(WitnessesTest, TheGiverOfARevokedAncestorDoesForTheWholeChain) {
+TEST_F(DurabilityCheckTest, TheGiverOfARevokedAncestorDoesForTheWholeChain) {
   Take(Give(2, kEast, kNorth, {1}));
   Take(Give(3, kNorth, kWest, {2, 1}));
   EXPECT_EQ(Revoke(3).Missing(), (Members{kWest, kNorth}));
-  Witnesses witnesses = Revoke(2);
+  DurabilityCheck durability = Revoke(2);
   Take(Add(kEast, Ending{{}, {2}}));
-  EXPECT_EQ(witnesses.Missing(), Members());
+  EXPECT_EQ(durability.Missing(), Members());
 }
 
-TEST_F(WitnessesTest, OnAFullDiskOnlyTheStateStoreIsAWitness) {
+TEST_F(DurabilityCheckTest, OnAFullDiskOnlyTheStateStoreIsDurable) {
   Take(Give(2, kEast, kWest, {1}));
   Members by_id;
   Members by_parent;

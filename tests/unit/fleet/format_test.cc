@@ -11,7 +11,7 @@
 namespace capfence::fleet {
 namespace {
 
-// Format 1, under the key and prefix of SealOf. Fleets have stored the like, so never edit these.
+// Format 1, under the key and prefix of SignerOf. Fleets have stored the like, so never edit these.
 constexpr std::string_view kGoldenSnapshot =
     R"(4TAflTcCOyJN86vt8MAoRSnnmzVw_shYU6Lngr9DsIA {"head":{"position":7,"hash":"seventh"},"mem)"
     R"(bers":[[15,{"name":"west","lease_ms":5000,"wrote_at":2,"wrote_nonce":22}],[1844674407370)"
@@ -110,71 +110,74 @@ TEST(Endpoints, HaveNothingElse) {
   }
 }
 
-TEST(Seals, GiveBackTheirText) {
+TEST(Signatures, GiveBackTheirText) {
   for (const std::string& text : {std::string(), std::string(" a\0b\xff", 5)}) {
-    const std::string sealed = SealOf().Close("record", text);
-    EXPECT_EQ(sealed, fmt::format("{} {}", Seal::MacOf(sealed), text));
-    EXPECT_EQ(SealOf().Open("record", sealed), text);
+    const std::string signed_text = SignerOf().Sign("record", text);
+    EXPECT_EQ(signed_text, fmt::format("{} {}", Signer::MacOf(signed_text), text));
+    EXPECT_EQ(SignerOf().Verify("record", signed_text), text);
   }
 }
 
 // The MAC names the record, so not even another spelling of it may pass.
-TEST(Seals, BreakWithAnyChange) {
-  const Seal seal = SealOf();
-  const std::string sealed = seal.Close("record", "text");
-  for (size_t i = 0; i < sealed.size(); ++i) {
-    EXPECT_EQ(seal.Open("record", std::string_view(sealed).substr(0, i)), std::nullopt) << i;
+TEST(Signatures, BreakWithAnyChange) {
+  const Signer signer = SignerOf();
+  const std::string signed_text = signer.Sign("record", "text");
+  for (size_t i = 0; i < signed_text.size(); ++i) {
+    EXPECT_EQ(signer.Verify("record", std::string_view(signed_text).substr(0, i)), std::nullopt)
+        << i;
     for (int flip = 1; flip < 256; ++flip) {
-      std::string changed = sealed;
+      std::string changed = signed_text;
       changed[i] = static_cast<char>(changed[i] ^ flip);
-      EXPECT_EQ(seal.Open("record", changed), std::nullopt) << changed;
+      EXPECT_EQ(signer.Verify("record", changed), std::nullopt) << changed;
     }
   }
-  EXPECT_EQ(seal.Open("record", sealed + " "), std::nullopt);
+  EXPECT_EQ(signer.Verify("record", signed_text + " "), std::nullopt);
 }
 
-TEST(Seals, PassForNoOtherKindPrefixOrKey) {
-  const std::string sealed = SealOf().Close("record", "text");
-  EXPECT_EQ(SealOf().Open("snapshot", sealed), std::nullopt);
-  EXPECT_EQ(SealOf('k', "/other/").Open("record", sealed), std::nullopt);
-  EXPECT_EQ(SealOf('x').Open("record", sealed), std::nullopt);
-  EXPECT_EQ(SealOf('k', "/capfence/r").Open("ecord", sealed), std::nullopt);
-  EXPECT_EQ(SealOf().Open("recordt", fmt::format("{} ext", Seal::MacOf(sealed))), std::nullopt);
+TEST(Signatures, PassForNoOtherKindPrefixOrKey) {
+  const std::string signed_text = SignerOf().Sign("record", "text");
+  EXPECT_EQ(SignerOf().Verify("snapshot", signed_text), std::nullopt);
+  EXPECT_EQ(SignerOf('k', "/other/").Verify("record", signed_text), std::nullopt);
+  EXPECT_EQ(SignerOf('x').Verify("record", signed_text), std::nullopt);
+  EXPECT_EQ(SignerOf('k', "/capfence/r").Verify("ecord", signed_text), std::nullopt);
+  EXPECT_EQ(SignerOf().Verify("recordt", fmt::format("{} ext", Signer::MacOf(signed_text))),
+            std::nullopt);
 }
 
-TEST(Seals, HideATextAnewEachTimeFromAllButTheKey) {
-  const Seal seal = SealOf();
+TEST(Signatures, EncryptATextAnewEachTimeFromAllButTheKey) {
+  const Signer signer = SignerOf();
   const std::string text(32, 's');
-  const std::string hidden = seal.Hide(text);
-  EXPECT_EQ(hidden.size(), 64);
-  EXPECT_EQ(seal.Reveal(hidden), text);
-  EXPECT_NE(seal.Hide(text).substr(24), hidden.substr(24));  // Past the salt.
-  EXPECT_NE(SealOf('x').Reveal(hidden), text);
-  EXPECT_EQ(seal.Reveal(seal.Hide("")), "");
-  EXPECT_EQ(seal.Reveal(hidden.substr(0, 20)), std::nullopt);
-  EXPECT_EQ(seal.Reveal(hidden + "!"), std::nullopt);
+  const std::string encrypted = signer.Encrypt(text);
+  EXPECT_EQ(encrypted.size(), 64);
+  EXPECT_EQ(signer.Decrypt(encrypted), text);
+  EXPECT_NE(signer.Encrypt(text).substr(24), encrypted.substr(24));  // Past the salt.
+  EXPECT_NE(SignerOf('x').Decrypt(encrypted), text);
+  EXPECT_EQ(signer.Decrypt(signer.Encrypt("")), "");
+  EXPECT_EQ(signer.Decrypt(encrypted.substr(0, 20)), std::nullopt);
+  EXPECT_EQ(signer.Decrypt(encrypted + "!"), std::nullopt);
 }
 
 TEST(Format, ASnapshotOfVersion1StillOpens) {
   const Ledger ledger =
-      Must(Decode<Ledger>(SealOf().Open("snapshot", kGoldenSnapshot).value_or("")));
+      Must(Decode<Ledger>(SignerOf().Verify("snapshot", kGoldenSnapshot).value_or("")));
   EXPECT_EQ(ledger.head, (Mark{7, "seventh"}));
   EXPECT_EQ(MemberNamed(ledger, "east"), kGoldenEast);
   EXPECT_EQ(ledger.members.at(kWest).lease_ms, 5000);
   EXPECT_EQ(ledger.epochs.at(41).text, "# 41\n");
   EXPECT_EQ(ledger.exports.at(11).revoked_at, 7);
-  EXPECT_EQ(SealOf().Close("snapshot", Encode(ledger)), kGoldenSnapshot);
+  EXPECT_EQ(SignerOf().Sign("snapshot", Encode(ledger)), kGoldenSnapshot);
 }
 
 TEST(Format, ARecordOfVersion1StillOpens) {
-  const Record record = Must(Decode<Record>(SealOf().Open("record", kGoldenRecord).value_or("")));
+  const Record record =
+      Must(Decode<Record>(SignerOf().Verify("record", kGoldenRecord).value_or("")));
   EXPECT_EQ(record.position, 8);
   EXPECT_EQ(record.author, kGoldenEast);
   const auto& offer = std::get<Offer>(record.body);
   EXPECT_EQ(offer.grant.ancestors, (std::vector<CapabilityId>{20, 19}));
   EXPECT_EQ(offer.sandbox, "child");
   EXPECT_EQ(offer.parent_expires, kNever);
-  EXPECT_EQ(SealOf().Close("record", Encode(record)), kGoldenRecord);
+  EXPECT_EQ(SignerOf().Sign("record", Encode(record)), kGoldenRecord);
 }
 
 std::string RecordText(std::string_view kind, std::string_view body) {

@@ -14,7 +14,7 @@ inline constexpr MemberId kEast = 0xe;
 inline constexpr MemberId kWest = 0xf;
 inline constexpr MemberId kNorth = 0x10;
 
-inline Seal SealOf(char key = 'k', std::string prefix = "/capfence/") {
+inline Signer SignerOf(char key = 'k', std::string prefix = "/capfence/") {
   return {std::string(32, key), std::move(prefix)};
 }
 
@@ -23,8 +23,8 @@ struct History {
   const std::string& Add(MemberId author, Body body) {
     const Record record{ledger.head.position + 1, ledger.head.hash, author, RandomNumber(),
                         std::move(body)};
-    records.push_back(SealOf().Close("record", Encode(record)));
-    Apply(ledger, record, std::string(Seal::MacOf(records.back())));
+    records.push_back(SignerOf().Sign("record", Encode(record)));
+    Apply(ledger, record, std::string(Signer::MacOf(records.back())));
     return records.back();
   }
   const std::string& Enter(MemberId member, std::string name) {
@@ -34,7 +34,7 @@ struct History {
                           std::vector<CapabilityId> ancestors) {
     return Add(giver, Offer{{id, giver, holder, std::move(ancestors)}});
   }
-  std::string Snapshot() const { return SealOf().Close("snapshot", Encode(ledger)); }
+  std::string Snapshot() const { return SignerOf().Sign("snapshot", Encode(ledger)); }
 
   std::vector<std::string> records;
   Ledger ledger;
@@ -48,19 +48,19 @@ struct Follower : History {
     Take(Enter(kWest, "west"));
   }
 
-  Result<> TryRestart(Seal seal = SealOf(), MemberId self = kEast) {
+  Result<> TryRestart(Signer signer = SignerOf(), MemberId self = kEast) {
     replica.reset();
-    CF_ASSIGN(Replica opened, Replica::Open(std::move(seal), path, self));
+    CF_ASSIGN(Replica opened, Replica::Open(std::move(signer), path, self));
     replica.emplace(std::move(opened));
     return {};
   }
   void Restart(MemberId self = kEast) {
-    const Result<> opened = TryRestart(SealOf(), self);
+    const Result<> opened = TryRestart(SignerOf(), self);
     if (!opened) throw std::runtime_error(opened.error().detail);
   }
   // The position of the record, or 0 if it was dropped.
-  Position Take(std::string_view sealed) {
-    return Must(replica->Take(sealed)).value_or(Record()).position;
+  Position Take(std::string_view signed_text) {
+    return Must(replica->Take(signed_text)).value_or(Record()).position;
   }
   Result<> ReloadFrom(const History& other) {
     return replica->Reload("", other.records, other.ledger.head);

@@ -28,7 +28,7 @@ TEST_F(PeersTest, ALeaseLapsesOnceItsKeyHasKeptItsRevisionForATenthLonger) {
   EXPECT_EQ(WithDrift(10'000), kLapse);
   EXPECT_FALSE(Scan(5, kStart));
   EXPECT_FALSE(Scan(5, kStart + kLapse - 1));
-  EXPECT_EQ(west().barred, 0);
+  EXPECT_EQ(west().must_commit, 0);
   EXPECT_TRUE(Scan(5, kStart + kLapse));
   EXPECT_TRUE(peers.IsPast(kWest, 2));
   EXPECT_FALSE(peers.IsPast(kWest, 3));
@@ -47,9 +47,9 @@ TEST_F(PeersTest, ARenewalStartsTheWaitAnewAndLeavesTheBar) {
   Take(Add(kEast, Ending{{1}}));
   EXPECT_FALSE(Scan(6, kStart + kLapse));
   EXPECT_FALSE(Scan(6, kStart + 2 * kLapse - 1));
-  EXPECT_EQ(west().barred, 2);
+  EXPECT_EQ(west().must_commit, 2);
   EXPECT_TRUE(Scan(6, kStart + 2 * kLapse));
-  EXPECT_EQ(west().barred, 3);
+  EXPECT_EQ(west().must_commit, 3);
 }
 
 TEST_F(PeersTest, AWriteIsDatedByTheFirstReadingThatHadReachedIt) {
@@ -68,7 +68,7 @@ TEST_F(PeersTest, AMissingKeyNeverLapses) {
   Scan(5, kStart);
   EXPECT_FALSE(Scan(0, kStart + kLapse));
   EXPECT_FALSE(Scan(0, kStart + 100 * kLapse));
-  EXPECT_EQ(west().barred, 0);
+  EXPECT_EQ(west().must_commit, 0);
 }
 
 TEST_F(PeersTest, ForgettingRevisionsStartsEveryWaitAnew) {
@@ -128,7 +128,7 @@ TEST_F(PeersTest, ForgettingPositionsDropsClaimsAndBars) {
   Scan(5, kStart + kLapse);
   peers.ForgetPositions();
   EXPECT_EQ(west().committed, 0);
-  EXPECT_EQ(west().barred, 0);
+  EXPECT_EQ(west().must_commit, 0);
 }
 
 }  // namespace

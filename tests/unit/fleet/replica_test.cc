@@ -9,8 +9,8 @@ struct ReplicaTest : testing::Test, Follower {
   void ExpectAtTheEndOf(const History& history) const {
     EXPECT_EQ(Encode(replica->ledger()), Encode(history.ledger));
   }
-  void ExpectRefused(Seal seal) {
-    EXPECT_EQ(DetailOf(TryRestart(std::move(seal))),
+  void ExpectRefused(Signer signer) {
+    EXPECT_EQ(DetailOf(TryRestart(std::move(signer))),
               path +
                   " is damaged, or is of a fleet with another key or prefix. To join afresh, run "
                   "`capfenced --unload` and delete it");
@@ -33,12 +33,12 @@ TEST_F(ReplicaTest, DropsRepeatsAndWhatComesAfterAGap) {
 TEST_F(ReplicaTest, DropsForgeries) {
   const std::string text = Encode(Record{3, ledger.head.hash, kWest, 1, Removal{kEast}});
   for (const std::string& forged :
-       {std::string(), text, ledger.head.hash + " " + text, SealOf('x').Close("record", text),
-        SealOf('k', "/other/").Close("record", text), SealOf().Close("status", text)}) {
+       {std::string(), text, ledger.head.hash + " " + text, SignerOf('x').Sign("record", text),
+        SignerOf('k', "/other/").Sign("record", text), SignerOf().Sign("status", text)}) {
     EXPECT_EQ(Take(forged), 0) << forged;
   }
   ExpectAtTheEndOf(*this);
-  EXPECT_EQ(Take(SealOf().Close("record", text)), 3);
+  EXPECT_EQ(Take(SignerOf().Sign("record", text)), 3);
 }
 
 TEST_F(ReplicaTest, DropsTheRecordsOfAFork) {
@@ -54,16 +54,16 @@ TEST_F(ReplicaTest, DropsTheRecordsOfAFork) {
 }
 
 TEST_F(ReplicaTest, StopsAtAnAuthenticRecordOfANewerFormat) {
-  EXPECT_EQ(DetailOf(replica->Take(SealOf().Close("record", R"({"version":2})"))),
+  EXPECT_EQ(DetailOf(replica->Take(SignerOf().Sign("record", R"({"version":2})"))),
             "the fleet's log has format 2, and this capfenced reads 1: upgrade it");
   ExpectAtTheEndOf(*this);
 }
 
-TEST_F(ReplicaTest, SealsTheNextRecordWithoutTakingIt) {
-  const std::string sealed = replica->SealNext(7, Binding{42});
-  EXPECT_EQ(sealed,
-            SealOf().Close("record", Encode(Record{3, ledger.head.hash, kEast, 7, Binding{42}})));
-  EXPECT_EQ(replica->SealSnapshot(), Snapshot());
+TEST_F(ReplicaTest, SignsTheNextRecordWithoutTakingIt) {
+  const std::string signed_text = replica->SignNextRecord(7, Binding{42});
+  EXPECT_EQ(signed_text,
+            SignerOf().Sign("record", Encode(Record{3, ledger.head.hash, kEast, 7, Binding{42}})));
+  EXPECT_EQ(replica->SignSnapshot(), Snapshot());
 }
 
 TEST_F(ReplicaTest, ReopensWhereItWasFromAJournalThatStaysBounded) {
@@ -86,11 +86,11 @@ TEST_F(ReplicaTest, KnowsItsLastRenewalAfterAReboot) {
 }
 
 TEST_F(ReplicaTest, RefusesAJournalOfAnotherKeyOrPrefix) {
-  ExpectRefused(SealOf('x'));
-  ExpectRefused(SealOf('k', "/other/"));
+  ExpectRefused(SignerOf('x'));
+  ExpectRefused(SignerOf('k', "/other/"));
   Restart();
   ASSERT_EQ(DetailOf(ReloadFrom(*this)), "no error");  // That leaves a snapshot and no records.
-  ExpectRefused(SealOf('x'));
+  ExpectRefused(SignerOf('x'));
   Restart();
   ExpectAtTheEndOf(*this);
 }
@@ -98,7 +98,7 @@ TEST_F(ReplicaTest, RefusesAJournalOfAnotherKeyOrPrefix) {
 TEST_F(ReplicaTest, RefusesAJournalThatIsDamagedOrNewer) {
   Take(Add(kEast, Ending{{1}}));
   Edit("DELETE FROM records WHERE rowid = 1");
-  ExpectRefused(SealOf());
+  ExpectRefused(SignerOf());
   Edit("PRAGMA user_version = 2");
   EXPECT_EQ(DetailOf(TryRestart()),
             path + " has schema version 2, and this capfenced reads up to 1: run a newer one");
@@ -124,7 +124,7 @@ TEST_F(ReplicaTest, AReloadThatFallsShortOfItsTargetChangesNothing) {
   EXPECT_EQ(DetailOf(replica->Reload("", std::span(records).first(3), ledger.head)),
             "the fleet's log should reach position 4, but is damaged after 3");
   EXPECT_EQ(
-      DetailOf(replica->Reload(SealOf('x').Close("snapshot", Encode(ledger)), {}, ledger.head)),
+      DetailOf(replica->Reload(SignerOf('x').Sign("snapshot", Encode(ledger)), {}, ledger.head)),
       "the fleet's log should reach position 4, but is damaged after 0");
   ExpectAtTheEndOf(before);
 }
@@ -199,8 +199,8 @@ TEST_F(ReplicaTest, AnExportOfItsOwnThatWasForgottenAndIsBackIsALoss) {
   EXPECT_TRUE(replica->lost_history());
 }
 
-TEST_F(ReplicaTest, AnOfferInDoubtThatHasLandedIsNoLoss) {
-  ASSERT_TRUE(replica->NoteDoubt({2, kEast, kWest, {1}}));
+TEST_F(ReplicaTest, APendingOfferThatHasLandedIsNoLoss) {
+  ASSERT_TRUE(replica->NotePendingOffer({2, kEast, kWest, {1}}));
   Give(2, kEast, kWest, {1});
   ASSERT_EQ(DetailOf(ReloadFrom(*this)), "no error");
   EXPECT_FALSE(replica->lost_history());
@@ -230,24 +230,24 @@ TEST_F(ReplicaTest, KnowsTheLeaseOfAHolderThatWasLostWithItsOwnJoin) {
   EXPECT_EQ(replica->reset().value_or(Replica::Reset()).lost_lease_ms, 10'000);
 }
 
-TEST_F(ReplicaTest, ADoubtOutlivesARestartAndEndsWithItsPosition) {
-  const auto doubted = [this] {
+TEST_F(ReplicaTest, APendingOfferOutlivesARestartAndEndsWithItsPosition) {
+  const auto pending = [this] {
     Ids ids;
     for (CapabilityId id = 1; id <= 9; ++id) {
-      if (replica->IsInDoubt({id})) ids.insert(id);
+      if (replica->HasPendingOffer({id})) ids.insert(id);
     }
     return ids;
   };
-  ASSERT_TRUE(replica->NoteDoubt({3, kEast, kWest, {2, 1}}));
+  ASSERT_TRUE(replica->NotePendingOffer({3, kEast, kWest, {2, 1}}));
   Restart();
-  ASSERT_TRUE(replica->NoteDoubt({5, kEast, kWest, {4}}));
+  ASSERT_TRUE(replica->NotePendingOffer({5, kEast, kWest, {4}}));
   Restart();
-  EXPECT_EQ(doubted(), (Ids{1, 2, 3, 4, 5}));
+  EXPECT_EQ(pending(), (Ids{1, 2, 3, 4, 5}));
   Take(Add(kWest, Poll{}));
-  EXPECT_EQ(doubted(), Ids());
-  ASSERT_TRUE(replica->NoteDoubt({7, kEast, kWest, {6}}));
+  EXPECT_EQ(pending(), Ids());
+  ASSERT_TRUE(replica->NotePendingOffer({7, kEast, kWest, {6}}));
   Restart();
-  EXPECT_EQ(doubted(), (Ids{6, 7}));
+  EXPECT_EQ(pending(), (Ids{6, 7}));
 }
 
 TEST_F(ReplicaTest, AFullDiskHoldsUpAnOfferButNoRevocation) {
@@ -259,7 +259,7 @@ TEST_F(ReplicaTest, AFullDiskHoldsUpAnOfferButNoRevocation) {
     const FullDisk full(0);
     taken = Take(Add(kWest, Ending{{1}}));
     saved = replica->Save();
-    noted = replica->NoteDoubt({4, kEast, kWest, {3}});
+    noted = replica->NotePendingOffer({4, kEast, kWest, {3}});
   }
   EXPECT_EQ(taken, 4);
   EXPECT_EQ(replica->ledger().exports.at(2).revoked_at, 4);

@@ -213,7 +213,7 @@ TEST_F(FirstRelease, ItsFleetLogReadsAndIsWrittenAlike) {
   const std::string journal = Copy("fleet.db", "fleet.db");
   const fleet::Replica replica =
       Must(fleet::Replica::Open({Must(ReadFile(Fixture("fleet.key"))), "/capfence/"}, journal, 1));
-  const fleet::Seal& seal = replica.seal();
+  const fleet::Signer& signer = replica.signer();
   const fleet::Ledger& ledger = replica.ledger();
   const json::value said = Said("fleet");
   EXPECT_EQ(said.at("position"), ledger.head.position);
@@ -222,9 +222,10 @@ TEST_F(FirstRelease, ItsFleetLogReadsAndIsWrittenAlike) {
 
   const std::vector<std::string> records = Must(Must(fleet::Journal::Open(journal)).Load()).records;
   ASSERT_GE(records.size(), 5);
-  for (const std::string& sealed : records) {
-    const auto record = Must(fleet::Decode<fleet::Record>(seal.Open("record", sealed).value()));
-    EXPECT_EQ(seal.Close("record", fleet::Encode(record)), sealed);
+  for (const std::string& signed_text : records) {
+    const auto record =
+        Must(fleet::Decode<fleet::Record>(signer.Verify("record", signed_text).value()));
+    EXPECT_EQ(signer.Sign("record", fleet::Encode(record)), signed_text);
   }
 }
 

@@ -32,9 +32,9 @@ fleet::Receiver ReceiverOf(const std::string& name) {
   return {name.substr(0, colon), name.substr(colon + 1)};
 }
 
-json::object WithSpread(json::object reply, const fleet::Spread& spread) {
-  reply["hosts"] = protocol::ValueOf(spread.hosts);
-  reply["lapsed"] = protocol::ValueOf(spread.lapsed);
+json::object WithHosts(json::object reply, const fleet::AffectedHosts& affected) {
+  reply["hosts"] = protocol::ValueOf(affected.hosts);
+  reply["lapsed"] = protocol::ValueOf(affected.lapsed);
   return reply;
 }
 
@@ -61,7 +61,7 @@ protocol::Fleet ViewOf(const fleet::Overview& overview) {
 Reply<protocol::Fleet> GetFleet(const Call& call, const protocol::Empty&) {
   CF_ASSIGN(fleet::Fleet * fleet, FleetOf(call));
   return AnyReply{.later = [fleet](const Send& send) {
-    fleet->Refresh([fleet, send] { send(protocol::ToJson(ViewOf(fleet->Survey()))); });
+    fleet->Refresh([fleet, send] { send(protocol::ToJson(ViewOf(fleet->Summarize()))); });
   }};
 }
 
@@ -108,16 +108,16 @@ bool IsKnownOnlyToFleet(const Call& call, const RestrictionRequest& request) {
 
 AnyReply PublishToFleet(const Call& call, PolicyFile file, const Publication& request,
                         bool keep_filters) {
-  const auto render = [](const fleet::Rolled& rolled) {
-    return WithSpread(
+  const auto render = [](const fleet::PublishedEpoch& rolled) {
+    return WithHosts(
         protocol::ToJson(protocol::Published{{{rolled.fence}}, rolled.epoch, rolled.moved}),
-        rolled.spread);
+        rolled.affected);
   };
   return {.later = [=, fleet = call.backend.fleet, file = std::move(file),
                     tag = RequestOf(call)](const Send& send) {
     fleet->Publish(
         file, request, keep_filters, tag,
-        [send, render](const Result<fleet::Rolled>& rolled) { send(rolled.map(render)); });
+        [send, render](const Result<fleet::PublishedEpoch>& rolled) { send(rolled.map(render)); });
   }};
 }
 
@@ -163,16 +163,16 @@ AnyReply AwaitOtherHosts(const Call& call, const RestrictionRequest& request,
   if (fleet == nullptr || request.kind == Restriction::Kind::kSuspend) return {std::move(reply)};
   const bool destroys = request.kind == Restriction::Kind::kDestroy;
   fleet::Ids ids = {request.capability};
-  if (destroys) ids = ended ? fleet::Ids(ended->begin(), ended->end()) : fleet->DeadEnds();
+  if (destroys) ids = ended ? fleet::Ids(ended->begin(), ended->end()) : fleet->EndedHere();
   if (!fleet->Concerns(ids)) return {std::move(reply)};
   const bool for_agent = !ReachesFleet(call);
   const bool made_here = destroys || call.graph.FindCapability(request.capability);
   if (!for_agent)
     reply["revoked"] = reply.at("revoked").to_number<uint64_t>() + fleet->CountLive(ids);
   return {.later = [=](const Send& send) {
-    fleet->Revoke(ids, [=](const Result<fleet::Spread>& spread) {
-      if (!spread) return send(Failure(Unconfirmed(spread.error(), made_here, for_agent)));
-      send(for_agent ? reply : WithSpread(reply, *spread));
+    fleet->Revoke(ids, [=](const Result<fleet::AffectedHosts>& affected) {
+      if (!affected) return send(Failure(Unconfirmed(affected.error(), made_here, for_agent)));
+      send(for_agent ? reply : WithHosts(reply, *affected));
     });
   }};
 }
