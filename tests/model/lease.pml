@@ -95,10 +95,10 @@ active proctype Clocks() {
 
 #ifdef REACH
 /* Each needs REMEMBERS=1, since `remembered` shows that a hook has allowed the capability. */
-#define BY_LAPSE (returned && remembered && barred && !replica && !staged)
-#define BY_ACK (returned && remembered && !barred && lease > 0)
+#define BY_LAPSE (returned && remembered && must_commit && !replica && !staged)
+#define BY_ACK (returned && remembered && !must_commit && lease > 0)
 #define RECOVERY (returned && remembered && !peer_committed && lease > 0)
-#define DEATH (returned && remembered && barred && !replica && staged && !fence)
+#define DEATH (returned && remembered && must_commit && !replica && staged && !fence)
 
 active proctype Witness() {
   atomic { REACH -> CHECK(goal_is_unreached, false) }

@@ -1,9 +1,9 @@
 /* Session, Applier and Controller, on the host that holds the capability. */
 bit replica;           /* Its position. */
-bit committed;         /* Session::committed_. */
+bit committed;         /* Applier::committed_. */
 byte asked_plus_lease;
 bit read_head;         /* What the transaction under way has found. */
-bool own_trouble;
+bool commit_error;
 chan sigkill = [0] of { bit };
 #ifdef DAEMON_LEASE
 bool told_of_lapse = true;
@@ -14,14 +14,14 @@ inline CatchUp() {
   if
   :: d_step { replica > fence -> staged = REVOCATION };
      fence = REVOCATION;
-     d_step { committed = replica; own_trouble = false }
+     d_step { committed = replica; commit_error = false }
   :: d_step {
-       replica > fence -> own_trouble = true;
+       replica > fence -> commit_error = true;
 #ifdef CLAIM_EARLY
        committed = replica
 #endif
      }
-  :: d_step { replica <= fence -> committed = replica; own_trouble = false }
+  :: d_step { replica <= fence -> committed = replica; commit_error = false }
   fi
 }
 
@@ -39,7 +39,7 @@ inline ExtendLease() {
 
 inline Renew() {
   if
-  :: !own_trouble -> ExtendLease()
+  :: !commit_error -> ExtendLease()
   :: else
   fi
 }
@@ -85,7 +85,7 @@ inline Sync() {
 
 /* The maps stay as they are. The journal may have missed the record. */
 inline Restart() {
-  replica = 0; committed = 0; asked_plus_lease = 0; read_head = 0; own_trouble = false
+  replica = 0; committed = 0; asked_plus_lease = 0; read_head = 0; commit_error = false
 }
 
 /* It finishes a commit that was cut short. */

@@ -1,14 +1,14 @@
-/* Fleet::Revoke and Peers, on the host that revokes.
+/* Revocations::Revoke and Peers, on the host that revokes.
  *
  * Peers::TimeOf gives a time no earlier than the write of the status key. This takes the worst
  * case, the write itself. That also covers a revoker that restarts, which can only wait longer.
  */
 bit peer_committed;
-bit barred;
+bit must_commit;
 bool lapsed; /* This and the next two are the reply to a scan. */
 bit scanned_at, claimed;
 
-#define IS_PAST (peer_committed >= REVOCATION || barred >= REVOCATION)
+#define IS_PAST (peer_committed >= REVOCATION || must_commit >= REVOCATION)
 
 inline Append() {
   head = REVOCATION
@@ -25,9 +25,9 @@ inline OnLetters() {
 
 inline NoteScan() {
 #ifdef OLD_LAPSE
-  barred = (lapsed -> head : barred);
+  must_commit = (lapsed -> head : must_commit);
 #else
-  barred = (lapsed -> scanned_at : barred);
+  must_commit = (lapsed -> scanned_at : must_commit);
 #endif
   NoteClaim(claimed)
 }

@@ -23,8 +23,9 @@ Result<> FleetRunner::Join(const DaemonOptions& options) {
     return boost::json::serialize(protocol::ToJson(protocol::CapabilityAtFence{
         Viewer(controller.state).View(capability), capability.created_at}));
   };
-  CF_ASSIGN(fleet_, fleet::Fleet::Open(io_, options.fleet, options.state_dir, controller.fleet,
-                                       describe, [this] { Wake(); }));
+  CF_ASSIGN(fleet::Dialer dial, fleet::MakeDialer(io_, options.fleet.tls));
+  CF_ASSIGN(fleet_, fleet::Fleet::Open(std::move(dial), options.fleet, options.state_dir,
+                                       controller.fleet, describe, [this] { Wake(); }));
   backend_.fleet = fleet_.get();
   backend_.metrics.Include(
       [this](prometheus::Registry& registry) { AddMetrics(fleet_->Summarize(), registry); });

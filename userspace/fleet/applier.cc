@@ -47,10 +47,19 @@ Result<> CheckAnswer(const Answer& answer, std::string_view host) {
                      fmt::format("on host {}, {}", host, answer.detail), std::move(facts));
 }
 
+bool Applier::CatchUp() {
+  const Result<> done = CommitLedger();
+  error_ = done ? "" : done.error().detail;
+  if (!done) return false;
+  caught_up_ = context_.position();
+  committed_ = context_.replica.MarkAt(CommittedPosition()).value_or(committed_);
+  return true;
+}
+
 // Revocations come first, since they work on a full disk and an epoch does not.
-Result<> Applier::CatchUp() {
+Result<> Applier::CommitLedger() {
   CF_TRY(DropImports());
-  const Ledger& ledger = replica_.ledger();
+  const Ledger& ledger = context_.ledger();
   const EpochNumber applied = LatestApplied(ledger);
   for (const auto& [number, epoch] : ledger.epochs) {
     const Result<> adopted = Adopt(epoch);
@@ -71,11 +80,11 @@ Result<> Applier::DropImports() {
   std::vector<CapabilityId> ended;
   const BootTime now = BootNow();
   for (const CapabilityId id : graph_.imports()) {
-    if (!IsLive(replica_.ledger(), id) && !graph_.capabilities().at(id).expired(now)) {
+    if (!IsLive(context_.ledger(), id) && !graph_.capabilities().at(id).expired(now)) {
       ended.push_back(id);
     }
   }
-  if (!ended.empty()) CF_TRY(controller_.RevokeImports(ended));
+  if (!ended.empty()) CF_TRY(context_.controller.RevokeImports(ended));
   return {};
 }
 
@@ -87,7 +96,7 @@ Result<> Applier::Adopt(const SharedEpoch& epoch) {
     own.number = epoch.number;
     own.published_at = epoch.published_at;
     CF_ASSIGN(const Change change,
-              controller_.AdoptEpoch(std::move(own), epoch.applied, epoch.host));
+              context_.controller.AdoptEpoch(std::move(own), epoch.applied, epoch.host));
     commits_[epoch.number] = {change.fence, change.sandboxes.size()};
     if (commits_.size() > kCommitsKept) commits_.erase(commits_.begin());
   }
@@ -96,30 +105,30 @@ Result<> Applier::Adopt(const SharedEpoch& epoch) {
                 "this host has another of that number: `policy apply` sets one for all");
   }
   if (epoch.bound_at != 0 && !epochs.WasBound(epoch.number) && !IsDeferred(epoch.number)) {
-    CF_TRY(controller_.MarkBound(epoch.number));
+    CF_TRY(context_.controller.MarkBound(epoch.number));
   }
   return {};
 }
 
 bool Applier::IsDeferred(EpochNumber number) const {
-  return deferred_.contains(number) && graph_.lease() > BootNow();
+  return deferred_.contains(number) && context_.HoldsLease();
 }
 
 Position Applier::CommittedPosition() const {
-  const Ledger& ledger = replica_.ledger();
-  Position reach = ledger.head.position;
+  const Ledger& ledger = context_.ledger();
+  Position committed = ledger.head.position;
   for (const EpochNumber number : deferred_) {
     const auto epoch = ledger.epochs.find(number);
     if (epoch != ledger.epochs.end() && epoch->second.bound_at != 0 &&
         !graph_.epochs().WasBound(number)) {
-      reach = std::min(reach, epoch->second.bound_at - 1);
+      committed = std::min(committed, epoch->second.bound_at - 1);
     }
   }
-  return reach;
+  return committed;
 }
 
 bool Applier::IsShared(const Epoch& epoch) const {
-  const Ledger& ledger = replica_.ledger();
+  const Ledger& ledger = context_.ledger();
   const auto shared = ledger.epochs.find(epoch.number);
   if (shared != ledger.epochs.end()) return FromSharedText(shared->second.text).text == epoch.text;
   return epoch.number == 1 && ledger.epochs.size() < kEpochsKept;
@@ -131,21 +140,21 @@ std::pair<Fence, size_t> Applier::CommitOf(EpochNumber number) const {
 }
 
 std::optional<Answer> Applier::AnswerTo(const Record& record, BootTime in_touch_since) {
-  const MemberId self = replica_.self();
+  const MemberId self = context_.self();
   const auto* offer = std::get_if<Offer>(&record.body);
   const auto* inquiry = std::get_if<Inquiry>(&record.body);
   const auto* poll = std::get_if<Poll>(&record.body);
   if (poll != nullptr && record.author != self) {
-    const Result<> good =
-        controller_.TryPolicy({"the policy", FromSharedText(poll->text).text},
-                              {.apply = poll->apply, .force = poll->force}, poll->keep_filters);
+    const Result<> good = context_.controller.TryPolicy(
+        {"the policy", FromSharedText(poll->text).text},
+        {.apply = poll->apply, .force = poll->force}, poll->keep_filters);
     return good ? Answer() : Refusal(good.error());
   }
   const MemberId asked = offer != nullptr     ? offer->grant.holder
                          : inquiry != nullptr ? inquiry->to
                                               : 0;
   if (asked != self) return std::nullopt;
-  // An offer from before a lapse may have been revoked during it, and be shown again by a writer.
+  // An offer from before a lapse may have been revoked during it, and then put back into etcd.
   if ((offer != nullptr ? offer->after : BootNow()) < in_touch_since) {
     return Refusal({Code::kHostUnreachable, "the lease has lapsed"});
   }
@@ -154,13 +163,13 @@ std::optional<Answer> Applier::AnswerTo(const Record& record, BootTime in_touch_
 }
 
 Result<Answer> Applier::Accept(const Offer& offer) {
-  const Ledger& ledger = replica_.ledger();
+  const Ledger& ledger = context_.ledger();
   if (!IsLive(ledger, offer.grant.id)) {
     return Fail(Code::kRevoked, "the capability was revoked before it arrived");
   }
-  CF_TRY(replica_.Save());
+  CF_TRY(context_.replica.Save());
   CF_ASSIGN(const Import import, ImportOf(offer, NameOf(ledger, offer.grant.giver)));
-  CF_TRY(controller_.Receive(import));
+  CF_TRY(context_.controller.Receive(import));
   return AnswerInquiry({.capability = offer.grant.id});
 }
 
@@ -179,10 +188,11 @@ Result<Answer> Applier::AnswerInquiry(const Inquiry& inquiry) const {
   return answer;
 }
 
-// An export whose parent has expired is left to expire too, unless its holder's clock is slow.
+// An expiry counts only after `grace`. By then the holder has seen its own copy expire, and no
+// record is needed, unless its clock is slow.
 bool Applier::HasEnded(const Export& grant, BootTime grace) const {
-  const bool held = grant.holder == replica_.self();
-  if (!held && grant.giver != replica_.self()) return false;
+  const bool held = grant.holder == context_.self();
+  if (!held && grant.giver != context_.self()) return false;
   const auto own = graph_.capabilities().find(held ? grant.id : grant.ancestors.at(0));
   return own == graph_.capabilities().end() || own->second.revoked() ||
          own->second.expired(std::max(BootNow(), grace) - grace);
@@ -190,16 +200,17 @@ bool Applier::HasEnded(const Export& grant, BootTime grace) const {
 
 Ids Applier::EndedHere() const {
   Ids ids;
-  for (const auto& [id, grant] : replica_.ledger().exports) {
+  for (const auto& [id, grant] : context_.ledger().exports) {
     if (HasEnded(grant, 0)) ids.insert(id);
   }
   return ids;
 }
 
-bool Applier::HasUnloggedRevocation(BootTime grace) const {
-  return std::ranges::any_of(replica_.ledger().exports, [&](const auto& entry) {
+bool Applier::HasUnloggedRevocation() const {
+  const BootTime grace = context_.sync_interval();
+  return std::ranges::any_of(context_.ledger().exports, [&](const auto& entry) {
     const Export& grant = entry.second;
-    return grant.giver == replica_.self() && grant.revoked_at == 0 && HasEnded(grant, grace);
+    return grant.giver == context_.self() && grant.revoked_at == 0 && HasEnded(grant, grace);
   });
 }
 
@@ -207,43 +218,46 @@ Members Applier::Givers() const {
   Members givers;
   const BootTime now = BootNow();
   for (const CapabilityId id : graph_.imports()) {
-    if (!graph_.capabilities().at(id).expired(now)) givers.merge(GiversOf(replica_.ledger(), id));
+    if (!graph_.capabilities().at(id).expired(now)) givers.merge(GiversOf(context_.ledger(), id));
   }
-  givers.erase(replica_.self());
+  givers.erase(context_.self());
   return givers;
 }
 
-Result<> Applier::DropImportsOf(const Members& givers) {
+bool Applier::DropImportsOf(const Members& givers) {
   std::vector<CapabilityId> ended;
   for (const CapabilityId id : graph_.imports()) {
-    if (std::ranges::any_of(GiversOf(replica_.ledger(), id),
+    if (std::ranges::any_of(GiversOf(context_.ledger(), id),
                             [&](MemberId giver) { return givers.contains(giver); })) {
       ended.push_back(id);
     }
   }
-  if (!ended.empty()) CF_TRY(controller_.RevokeImports(ended));
-  return {};
+  if (ended.empty()) return true;
+  const Result<Change> revoked = context_.controller.RevokeImports(ended);
+  if (!revoked) error_ = revoked.error().detail;
+  return revoked.has_value();
 }
 
-// A holder forgets what has ended with it alone. After a revocation the giver does so for all, so
-// that they don't compete for the log.
-Ending Applier::PlanCleanup(const Peers& peers, bool forget, BootTime grace) const {
+// A holder forgets an export that ended on its own host. After a revocation the giver forgets it,
+// so that its holders don't compete for the log.
+std::optional<Body> Applier::PlanCleanup(bool forget) const {
   constexpr size_t kMostIds = 4096;
-  const Ledger& ledger = replica_.ledger();
-  const MemberId self = replica_.self();
+  const Ledger& ledger = context_.ledger();
+  const MemberId self = context_.self();
   Ending ending;
   for (const auto& [id, grant] : ledger.exports) {
     if (ending.revoked.size() + ending.forgotten.size() == kMostIds) break;
     if (grant.revoked_at == 0) {
-      if (HasEnded(grant, grace))
+      if (HasEnded(grant, context_.sync_interval()))
         (grant.holder == self ? ending.forgotten : ending.revoked).push_back(id);
     } else if (grant.giver == self
-                   ? peers.IsPast(grant.holder, grant.revoked_at)
+                   ? context_.peers.IsPast(grant.holder, grant.revoked_at)
                    : grant.holder == self && !ledger.members.contains(grant.giver) &&
                          HasEnded(grant, 0)) {
       if (forget) ending.forgotten.push_back(id);
     }
   }
+  if (ending.revoked.empty() && ending.forgotten.empty()) return std::nullopt;
   return ending;
 }
 

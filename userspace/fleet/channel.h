@@ -24,7 +24,7 @@ struct Endpoint {
 
 Result<Endpoint> ParseEndpoint(const std::string& url);
 
-// One connection, made on first use, for one request at a time. After a failure it is spent.
+// One connection, made on first use, for one request at a time. A failure closes it for good.
 class Channel {
  public:
   using Receiver = std::function<void(Result<std::string>)>;

@@ -28,7 +28,7 @@ void DurabilityCheck::TrackExports() {
 }
 
 // Another host counts only while the holder is still lapsed. One that has come back since may have
-// had that host's word from before it knew.
+// had that host's confirmation before that host knew of the revocation.
 bool DurabilityCheck::IsDurable(const Ended& ended) const {
   const Export& grant = ended.grant;
   if (grant.revoked_at == 0) return false;

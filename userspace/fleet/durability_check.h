@@ -1,5 +1,6 @@
-// Who must know of a revocation before it returns. A holder that has lapsed asks only its givers
-// when it is back, so one of those has to know, in a way that no restore of etcd undoes.
+// Checks that a revocation would survive a restore of etcd. A holder that has lapsed asks only its
+// givers when it is back, so either the holder or one of those must have the revocation on its
+// disk.
 #pragma once
 
 #include "fleet/peers.h"
@@ -8,9 +9,8 @@ namespace capfence::fleet {
 
 class DurabilityCheck {
  public:
-  // It is about the exports that are, or descend from, any of `ids`. Those that are no exports are
-  // this host's own, and revoked. `ended_here` are the exports that have ended in this host's
-  // graph.
+  // It covers the exports that are, or descend from, any of `ids`. An id that is no export is a
+  // revoked capability of this host. `ended_here` are the exports that have ended in its graph.
   DurabilityCheck(const Replica& replica, const Peers& peers, Ids ids, const Ids& ended_here);
 
   // Takes note of the exports, since the ledger may forget them before the wait is over.

@@ -18,7 +18,7 @@ struct Entry {
   std::string value;
   Revision changed = 0;
   Revision created = 0;
-  uint64_t writes = 0;  // Since then.
+  uint64_t writes = 0;  // Since it was created.
 };
 
 // The first key after all that start with `prefix`.
@@ -72,11 +72,11 @@ class Etcd {
 
   // One at a time. After a failure it may still take effect, and the next goes to another member.
   void Run(std::string_view transaction, Reply done, int timeouts = 1);
-  // On a connection of its own, beside any other, so its failure costs the others nothing.
+  // On a connection of its own, so that its failure does not affect the others.
   void RunInParallel(std::string_view transaction, Reply done);
 
-  // `notify` gets what is put under `prefix`, and nothing whenever the watch has begun anew, since
-  // it may have missed some. Only speed depends on it.
+  // `notify` gets what is put under `prefix`, and an empty list whenever the watch has begun anew,
+  // since it may have missed some. Only speed depends on it.
   void Watch(std::string prefix, std::function<void(const std::vector<Entry>&)> notify);
   void RestartWatches();
 

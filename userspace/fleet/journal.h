@@ -1,4 +1,4 @@
-// fleet.db: this host's copy of the log, sealed as etcd holds it.
+// fleet.db: this host's copy of the log, signed as etcd holds it.
 #pragma once
 
 #include <string>
@@ -9,7 +9,8 @@
 
 namespace capfence::fleet {
 
-// An offer that was sent for a position which is still open. It may yet land there.
+// An offer that was sent for a position which the log has not reached. It may yet be appended
+// there.
 struct PendingOffer {
   Position position = 0;
   Ids ids;  // Its own, and its ancestors'.

@@ -24,13 +24,13 @@ bool LapseRecovery::IsOutdated(const Replica& replica, BootTime now) const {
   return now >= in_touch_until_ || (challenge_ && !replica.Includes(*challenge_));
 }
 
-// No status from before the roll call can name its hash, however etcd came to hold that status.
+// No status from before the challenge can name its hash, however etcd came to hold that status.
 bool LapseRecovery::HasConfirmed(const Replica& replica, const Peers::Peer& giver) const {
   return challenge_ && giver.status && giver.status->committed.position >= challenge_->position &&
          replica.Includes(giver.status->committed);
 }
 
-// A roll call on a restored log would fork it, so each giver first gets the time to repair that.
+// A challenge on a restored log would fork it, so each giver first gets the time to repair that.
 LapseRecovery::Verdict LapseRecovery::Evaluate(const Replica& replica, const Peers& peers,
                                                const Members& givers, BootTime now) {
   const auto& members = replica.ledger().members;

@@ -1,6 +1,6 @@
-// A host's way back to a lease after a lapse. etcd may be showing it a log that lacks a revocation
-// which has returned, so it keeps only what the givers vouch for. docs/fleet-protocol.md gives the
-// argument.
+// Decides when a host whose lease has lapsed may have another. etcd may be showing it a log that
+// lacks a revocation, so it appends a new record, the challenge, and keeps only the imports whose
+// givers confirm that they have committed it. docs/fleet-protocol.md gives the argument.
 #pragma once
 
 #include "fleet/peers.h"
@@ -13,8 +13,8 @@ Members GiversOf(const Ledger& ledger, CapabilityId id);
 class LapseRecovery {
  public:
   struct Verdict {
-    Members awaited;  // There is no lease until this is empty,
-    Members silent;   // and what came from or through these has ended.
+    Members awaited;  // There is no lease until this is empty.
+    Members silent;   // What came from or through these has to be revoked first.
     bool needs_challenge = false;
   };
 
@@ -25,7 +25,7 @@ class LapseRecovery {
   void NoteStatus(BootTime asked) { in_touch_until_ = asked + lease_; }
   // `mark` is a record that this host has appended since it began.
   void NoteChallenge(Mark mark, BootTime now);
-  // Whether all that it has heard is void, since a revocation may have returned without it.
+  // Whether it has to start over: it was out of touch for another lease, or its challenge is lost.
   bool IsOutdated(const Replica& replica, BootTime now) const;
 
   Verdict Evaluate(const Replica& replica, const Peers& peers, const Members& givers, BootTime now);

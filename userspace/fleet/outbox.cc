@@ -1,71 +1,62 @@
-// The part of Session that writes to other hosts' inboxes, and reads its own.
+#include "fleet/outbox.h"
+
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
 
-#include "fleet/session.h"
-
 namespace capfence::fleet {
 
-void Session::Post() {
-  Transaction post;
-  const size_t letters = SendLetters(post.then);
-  Run(post, [this, letters](const Outcome&) { NoteSent(letters); });
-}
-
-void Session::NoteSent(size_t letters) {
-  just_sent_ = true;
-  outbox_.erase(outbox_.begin(), outbox_.begin() + static_cast<ptrdiff_t>(letters));
-}
-
 // A large answer goes by itself, since it could keep a status or an acknowledgement out of etcd.
-void Session::Send(OutboxMessage letter) {
-  constexpr size_t kMostFailures = 3;
-  if (letter.answer.size() <= kSmallBytes) return outbox_.push_back(std::move(letter));
-  Transaction post;
-  PutLetter(post.then, letter);
-  etcd_.RunInParallel(post.Text(), [this, letter](const Result<Outcome>& outcome) mutable {
+void Outbox::SendAnswer(const Record& question, const Answer& answer) {
+  constexpr int kAttempts = 3;
+  Queued message{question.author, question.nonce,
+                 context_.replica.signer().Encrypt(Encode(answer))};
+  if (message.answer.size() > kSmallBytes) return SendAlone(message, kAttempts);
+  queue_.push_back(std::move(message));
+}
+
+void Outbox::SendAlone(const Queued& message, int attempts) {
+  Transaction send;
+  AddWrite(send.then, message);
+  etcd_.RunInParallel(send.Text(), [this, message, attempts](const Result<Outcome>& outcome) {
     if (outcome) return;
-    if (++letter.failures < kMostFailures) return Send(std::move(letter));
-    spdlog::warn("cannot answer {}: {}", NameOf(replica_.ledger(), letter.to),
+    if (attempts > 1) return SendAlone(message, attempts - 1);
+    spdlog::warn("cannot answer {}: {}", NameOf(context_.ledger(), message.to),
                  outcome.error().detail);
   });
 }
 
-void Session::PutLetter(Steps& steps, const OutboxMessage& letter) const {
-  if (letter.to == replica_.self() || !replica_.ledger().members.contains(letter.to)) return;
-  steps.Put(fmt::format("{}{:016x}-{:016x}", keys_.Inbox(letter.to), replica_.self(), letter.nonce),
-            replica_.signer().Sign("message", Encode(Message{replica_.self(), committed_,
-                                                             letter.nonce, letter.answer})));
+void Outbox::QueueAcknowledgements() {
+  std::erase_if(unacknowledged_, [&](const auto& entry) {
+    const bool is_committed = entry.second <= applier_.committed().position;
+    if (is_committed) queue_.push_back({entry.first});
+    return is_committed;
+  });
 }
 
-// They stay in the outbox until etcd has them.
-size_t Session::SendLetters(Steps& steps) {
-  constexpr size_t kMostSteps = 48;  // Of each kind; etcd takes 128.
-  // Only a key that is there has a revision to go by.
-  for (size_t i = 0; i < kMostSteps && !unmarked_.empty(); ++i) {
-    steps.Put(keys_.Host(unmarked_.extract(unmarked_.begin()).value()), "");
-  }
+// etcd refuses a transaction that writes one key twice.
+size_t Outbox::AddWrites(Steps& steps) const {
   std::set<std::pair<MemberId, uint64_t>> written;
   size_t count = 0;
-  for (size_t bytes = 0; count < std::min(outbox_.size(), kMostSteps) && bytes < kSmallBytes;
+  for (size_t bytes = 0; count < std::min(queue_.size(), kBatchSize) && bytes < kSmallBytes;
        ++count) {
-    const OutboxMessage& letter = outbox_[count];
-    if (written.emplace(letter.to, letter.nonce).second) PutLetter(steps, letter);
-    bytes += letter.answer.size();
+    const Queued& message = queue_[count];
+    if (written.emplace(message.to, message.nonce).second) AddWrite(steps, message);
+    bytes += message.answer.size();
   }
   return count;
 }
 
-void Session::OnLetters(const std::vector<Entry>& entries) {
-  for (const Entry& entry : entries) {
-    const std::optional<std::string_view> text = replica_.signer().Verify("message", entry.value);
-    if (!text) continue;
-    if (const Result<Message> message = Decode<Message>(*text)) {
-      peers_.NoteClaim(replica_, message->from, message->committed);
-      if (message->nonce != 0) hooks_.answered(*message);
-    }
-  }
+void Outbox::AddWrite(Steps& steps, const Queued& message) const {
+  const MemberId self = context_.self();
+  if (message.to == self || !context_.ledger().members.contains(message.to)) return;
+  steps.Put(
+      fmt::format("{}{:016x}-{:016x}", context_.keys.Inbox(message.to), self, message.nonce),
+      context_.Sign("message", Message{self, applier_.committed(), message.nonce, message.answer}));
+}
+
+void Outbox::RemoveSent(size_t count) {
+  queue_.erase(queue_.begin(), queue_.begin() + static_cast<ptrdiff_t>(count));
 }
 
 }  // namespace capfence::fleet

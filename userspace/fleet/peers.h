@@ -17,11 +17,11 @@ class Peers {
   struct Peer {
     std::optional<Status> status;
     Revision changed = 0;     // Of its status key, at the latest scan. 0 if that was missing.
-    BootTime changed_by = 0;  // No later than this.
+    BootTime changed_by = 0;  // That write was no later than this.
     bool lapsed = false;      // At that scan.
-    Mark claimed;
+    Mark claimed;             // What it says it has committed, if this host has not read that far.
     Position committed = 0;
-    Position saved = 0;        // A restart would find this much, as its statuses say.
+    Position saved = 0;        // Its statuses say that a restart would find this much.
     Position must_commit = 0;  // It can't get a lease without committing this much.
   };
 

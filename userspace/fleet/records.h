@@ -92,7 +92,7 @@ struct Ending {
   std::vector<CapabilityId> forgotten;
 };
 
-// Asks one host about a sandbox, or else about a capability. One to no host is a roll call, which
+// Asks one host about a sandbox, or else about a capability. One to no host is a challenge, which
 // the givers answer with their statuses.
 struct Inquiry {
   MemberId to = 0;
@@ -125,7 +125,7 @@ struct Member {
   uint64_t wrote_nonce = 0;
 };
 
-// What the records up to `head` come to. It is also the snapshot.
+// The state that the records up to `head` lead to. It is also the snapshot.
 struct Ledger {
   Mark head;
   std::map<MemberId, Member> members;
@@ -136,7 +136,7 @@ struct Ledger {
 // A member writes this to renew its lease.
 struct Status {
   MemberId member = 0;
-  Mark committed;  // All up to here is behind its fence.
+  Mark committed;  // It has committed the log up to here.
   EpochNumber epoch = 0;
   std::string problem;
   bool needs_snapshot = false;
@@ -162,7 +162,7 @@ struct Message {
   MemberId from = 0;
   Mark committed;
   uint64_t nonce = 0;  // Of the record that it answers, if it does.
-  std::string answer;  // Hidden, since it can hold a token.
+  std::string answer;  // Encrypted, since it can hold a token.
 };
 
 // For Mark, Record, Ledger, Status, Answer and Message.

@@ -146,7 +146,8 @@ std::string Replica::SignNextRecord(uint64_t nonce, Body body) const {
       "record", Encode(Record{head().position + 1, head().hash, self_, nonce, std::move(body)}));
 }
 
-// Until a loss is in the log, and its holders have heard, a restart has to find it again.
+// After a reload that lost records, the journal keeps the old ledger until the other hosts have
+// heard of the loss, so that a restart detects it again.
 Result<> Replica::Save() {
   if (saved_) return {};
   if (lost_history_) return Fail(Code::kUnconfirmed, "this host has yet to report lost records");

@@ -30,11 +30,12 @@ class Replica {
   // `target`, which must be no earlier than the head.
   Result<> Reload(std::string_view snapshot, std::span<const std::string> records,
                   const Mark& target);
-  // Whether a reload has dropped a record of this host's, or a revocation, and the log has yet to
-  // hear of that.
+  // Whether a reload has dropped a record of this host's, or a revocation, and this host has not
+  // yet joined again to report that.
   bool lost_history() const { return lost_history_; }
 
-  // After a reload, other hosts may hold what this one gave, and the ledger not show it.
+  // After a reload, other hosts may hold exports of this one that the ledger does not list. Its
+  // revocations then wait until the reset is over.
   struct Reset {
     Position position = 0;  // Every member has to pass this.
     // The longest lease of those that are no longer members, and since when that is known.

@@ -1,51 +1,60 @@
-// The part of Fleet that carries a revocation to the hosts that hold its descendants.
+#include "fleet/revocations.h"
+
 #include <algorithm>
 
 #include "fleet/durability_check.h"
-#include "fleet/fleet.h"
 
 namespace capfence::fleet {
 
-// What this host holds and has ended itself, no other needs to confirm.
-bool Fleet::Concerns(const Ids& ids) const {
-  return replica_.HasPendingOffer(ids) || !Unreset().empty() ||
-         std::ranges::any_of(ledger().exports, [&](const auto& entry) {
+// No other host has to confirm the end of an export that this host held and has already revoked.
+bool Revocations::Concerns(const Ids& ids) const {
+  return context_.replica.HasPendingOffer(ids) || !BehindReset().empty() ||
+         std::ranges::any_of(context_.ledger().exports, [&](const auto& entry) {
            const Export& grant = entry.second;
-           return IsUnder(grant, ids) &&
-                  (grant.holder != replica_.self() || graph_.imports().contains(grant.id));
+           return IsUnder(grant, ids) && (grant.holder != context_.self() ||
+                                          context_.graph().imports().contains(grant.id));
          });
 }
 
-// These may hold what this host gave in a history that is lost.
-Members Fleet::Unreset() const {
-  if (replica_.lost_history()) return {replica_.self()};
-  const std::optional<Replica::Reset>& reset = replica_.reset();
+Members Revocations::BehindReset() const {
+  if (context_.replica.lost_history()) return {context_.self()};
+  const std::optional<Replica::Reset>& reset = context_.replica.reset();
   if (!reset) return {};
-  if (session_.peers().scanned_at() < reset->since + WithDrift(reset->lost_lease_ms))
-    return {replica_.self()};
-  return Behind(reset->position);
+  if (context_.peers.scanned_at() < reset->since + WithDrift(reset->lost_lease_ms))
+    return {context_.self()};
+  return waiter_.Behind(reset->position);
 }
 
-size_t Fleet::CountLive(const Ids& ids) const {
-  return std::ranges::count_if(ledger().exports, [&](const auto& entry) {
+size_t Revocations::CountLive(const Ids& ids) const {
+  return std::ranges::count_if(context_.ledger().exports, [&](const auto& entry) {
     const Export& grant = entry.second;
-    const auto own = graph_.capabilities().find(grant.id);
+    const auto own = context_.graph().capabilities().find(grant.id);
     return grant.revoked_at == 0 && IsUnder(grant, ids) &&
-           (own == graph_.capabilities().end() || !own->second.revoked());
+           (own == context_.graph().capabilities().end() || !own->second.revoked());
   });
 }
 
-bool Fleet::MayHonour(const Export& revoked) const {
-  if (revoked.holder != replica_.self())
-    return !session_.peers().IsPast(revoked.holder, revoked.revoked_at);
-  return graph_.imports().contains(revoked.id) &&
-         !graph_.capabilities().at(revoked.id).expired(BootNow());
+size_t Revocations::CountUnconfirmed() const {
+  const Ids ended = EndedHere();
+  return std::ranges::count_if(context_.ledger().exports, [&](const auto& entry) {
+    const Export& grant = entry.second;
+    return grant.giver == context_.self() &&
+           (grant.revoked_at == 0 ? ended.contains(grant.id) : MayHonour(grant));
+  });
 }
 
-// `needed` gathers each holder, and the position that it has to pass.
-Members Fleet::Honouring(const Ids& ids, std::map<MemberId, Position>& needed) const {
-  Members honouring = Unreset();
-  for (const auto& [id, grant] : ledger().exports) {
+bool Revocations::MayHonour(const Export& revoked) const {
+  if (revoked.holder != context_.self())
+    return !context_.peers.IsPast(revoked.holder, revoked.revoked_at);
+  return context_.graph().imports().contains(revoked.id) &&
+         !context_.graph().capabilities().at(revoked.id).expired(BootNow());
+}
+
+// The hosts that may still honour one. It adds each holder to `needed`, with the position that
+// it has to commit.
+Members Revocations::Honouring(const Ids& ids, std::map<MemberId, Position>& needed) const {
+  Members honouring = BehindReset();
+  for (const auto& [id, grant] : context_.ledger().exports) {
     if (!IsUnder(grant, ids)) continue;
     needed[grant.holder] = std::max(needed[grant.holder], grant.revoked_at);
     if (grant.revoked_at == 0 || MayHonour(grant)) honouring.insert(grant.holder);
@@ -53,17 +62,17 @@ Members Fleet::Honouring(const Ids& ids, std::map<MemberId, Position>& needed) c
   return honouring;
 }
 
-// Any record settles an offer that is in doubt, by taking its position.
-void Fleet::Revoke(const Ids& ids, const Done<AffectedHosts>& done) {
+// If an offer may still arrive in the log, this appends even an empty ending, to take its position.
+void Revocations::Revoke(const Ids& ids, const Done<AffectedHosts>& done) {
   const auto durability =
-      std::make_shared<DurabilityCheck>(replica_, session_.peers(), ids, EndedHere());
+      std::make_shared<DurabilityCheck>(context_.replica, context_.peers, ids, EndedHere());
   const auto plan = [this, ids, durability]() -> Plan {
     durability->TrackExports();
     Ending ending;
-    for (const auto& [id, grant] : ledger().exports) {
+    for (const auto& [id, grant] : context_.ledger().exports) {
       if (grant.revoked_at == 0 && IsUnder(grant, ids)) ending.revoked.push_back(id);
     }
-    if (ending.revoked.empty() && !replica_.HasPendingOffer(ids)) return std::nullopt;
+    if (ending.revoked.empty() && !context_.replica.HasPendingOffer(ids)) return std::nullopt;
     return ending;
   };
   const auto await = [this, ids, durability, done](const Result<>& appended) {
@@ -74,32 +83,12 @@ void Fleet::Revoke(const Ids& ids, const Done<AffectedHosts>& done) {
       members.merge(durability->Missing());
       return members;
     };
-    Await(pending, session_.patience(), [this, needed, done](const Result<>& reached) {
-      done(reached.map([&] { return SpreadOf(*needed); }));
+    waiter_.Await(pending, waiter_.Timeout(), [this, needed, done](const Result<>& reached) {
+      done(reached.map([&] { return waiter_.Classify(*needed); }));
     });
   };
   if (!plan().value_or(std::nullopt)) return await({});
   session_.Propose({.plan = plan, .done = await, .urgent = true});
-}
-
-// Tells the fleet of what has ended here with no request to wait for it, as a `run` does.
-void Fleet::Tidy() {
-  const BootTime now = BootNow();
-  const bool is_due = now >= next_tidy_;
-  const std::pair state(graph_.fence(), replica_.head().position);
-  if (tidying_ || !session_.can_revoke() || (!is_due && state == tidied_)) return;
-  tidied_ = state;
-  if (is_due) next_tidy_ = now + session_.beat();
-  ShareFirstEpoch();
-  const auto plan = [this, is_due]() -> Plan {
-    Ending ending = applier_.PlanCleanup(session_.peers(), is_due, session_.beat());
-    if (ending.revoked.empty() && ending.forgotten.empty()) return std::nullopt;
-    return ending;
-  };
-  if (tidying_ || !plan().value_or(std::nullopt)) return;
-  tidying_ = true;
-  session_.Propose(
-      {.plan = plan, .done = [this](const Result<>&) { tidying_ = false; }, .urgent = true});
 }
 
 }  // namespace capfence::fleet

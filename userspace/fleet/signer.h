@@ -1,4 +1,4 @@
-// The fleet key, and what it does to a value before etcd sees it.
+// Signs and encrypts values with the fleet key, before they go to etcd.
 #pragma once
 
 #include <optional>
@@ -17,14 +17,14 @@ class Signer {
  public:
   Signer(std::string_view key, std::string prefix) : key_(key), prefix_(std::move(prefix)) {}
 
-  // The MAC in base64url, a space, and the text. It passes for no other `kind` or prefix.
+  // The MAC in base64url, a space, and the text. It verifies for no other `kind` or prefix.
   std::string Sign(std::string_view kind, std::string_view text) const;
   std::optional<std::string_view> Verify(std::string_view kind, std::string_view signed_text) const;
   static std::string_view MacOf(std::string_view signed_text) {
     return signed_text.substr(0, kMacChars);
   }
 
-  // Encrypts, and no more: the result has to go inside a sealed value.
+  // This does not authenticate, so the result has to go inside a signed value.
   std::string Encrypt(std::string_view text) const;
   std::optional<std::string> Decrypt(std::string_view encrypted) const;
 

@@ -1,8 +1,6 @@
-// The part of Session that writes the ledger to etcd, in parts that fit a request, and reads it
-// back.
-#include <spdlog/spdlog.h>
+#include "fleet/snapshot_uploader.h"
 
-#include "fleet/session.h"
+#include <spdlog/spdlog.h>
 
 namespace capfence::fleet {
 namespace {
@@ -11,129 +9,83 @@ constexpr size_t kPartBytes = size_t{512} << 10;
 
 }  // namespace
 
-// One that has parts in etcd goes on, or uploads that always fail late would fill it.
-void Session::StartUpload(Revision since, std::optional<Revision> wrong_head) {
-  if (upload_ && !wrong_head && (IsRepairing() || upload_->written != 0 || upload_->failures == 0))
-    return;
-  upload_ = {replica_.head(),
-             replica_.SignSnapshot(),
-             fmt::format("{}{:016x}/", keys_.Parts(), RandomNumber()),
-             0,
-             since,
-             wrong_head};
+// A new upload replaces only one that keeps failing and has written nothing. Otherwise uploads that
+// always fail late would fill etcd with parts.
+void SnapshotUploader::Start(Revision now) {
+  if (upload_ && (is_repairing() || upload_->written != 0 || upload_->failures == 0)) return;
+  Begin(now, std::nullopt);
 }
 
-// The last part goes in with the switch to it. A host that is a little behind still finds its
-// records, since the log is cut at the snapshot before.
-Transaction Session::NextPart(const Upload& upload) const {
+void SnapshotUploader::StartOnRequest(Revision asked, Revision now) {
+  if (upload_ || asked <= requests_served_at_) return;
+  requests_served_at_ = now;
+  Begin(now, std::nullopt);
+}
+
+void SnapshotUploader::Begin(Revision since, std::optional<Revision> wrong_head) {
+  upload_ = {context_.replica.head(), context_.replica.SignSnapshot(),
+             fmt::format("{}{:016x}/", context_.keys.Parts(), RandomNumber()), since, wrong_head};
+}
+
+Transaction SnapshotUploader::NextPart() const {
+  const Keys& keys = context_.keys;
+  const Upload& upload = upload_.value();
   const auto part_at = [&](size_t offset) {
     return fmt::format("{}{:012}", upload.prefix, offset);
   };
   Transaction write;
   write.then.Put(part_at(upload.written),
                  std::string_view(upload.text).substr(upload.written, kPartBytes));
-  if (upload.written != 0) write.IfExists(part_at(0));  // Another host's switch deletes it.
-  // Every part has the switch's condition. Otherwise the first could land after the switch that
-  // overtook this upload, and nothing would delete it before the next.
+  if (upload.written != 0) write.IfExists(part_at(0));  // Another host's snapshot deletes it.
+  // Every part has this condition, and not only the last. Otherwise the first part could arrive
+  // after another upload had finished, and nothing would delete it before the next snapshot.
   if (upload.wrong_head) {
-    write.IfChangedAt(keys_.Head(), *upload.wrong_head);
+    write.IfChangedAt(keys.Head(), *upload.wrong_head);
   } else {
-    write.IfChangedBy(keys_.Snapshot(), upload.since);
+    write.IfChangedBy(keys.Snapshot(), upload.since);
   }
   if (upload.written + kPartBytes < upload.text.size()) return write;
-  write.then.Put(keys_.Snapshot(), upload.prefix);
-  write.then.Delete(keys_.Parts(), upload.prefix);
-  write.then.Delete(EndOf(upload.prefix), EndOf(keys_.Parts()));
+
+  // The last part also makes this the current snapshot, and deletes all others.
+  write.then.Put(keys.Snapshot(), upload.prefix);
+  write.then.Delete(keys.Parts(), upload.prefix);
+  write.then.Delete(EndOf(upload.prefix), EndOf(keys.Parts()));
   if (upload.wrong_head) {
-    write.then.Put(keys_.Head(), replica_.signer().Sign("head", Encode(upload.mark)));
-    write.then.Delete(keys_.Log(), EndOf(keys_.Log()));
-  } else {
-    const Position kept = std::min(upload.mark.position, options_.records_per_snapshot);
-    write.then.Delete(keys_.Log(), keys_.Log(upload.mark.position - kept + 1));
+    write.then.Put(keys.Head(), context_.Sign("head", upload.mark));
+    write.then.Delete(keys.Log(), EndOf(keys.Log()));
+  } else {  // The records since the snapshot before stay, for hosts that are a little behind.
+    const Position kept = std::min(upload.mark.position, context_.options.records_per_snapshot);
+    write.then.Delete(keys.Log(), keys.Log(upload.mark.position - kept + 1));
   }
   return write;
 }
 
-void Session::ContinueUpload() {
-  if (!upload_ || upload_->wrong_head || BootNow() < upload_->due) return;
+void SnapshotUploader::Continue() {
+  if (!upload_ || is_repairing() || BootNow() < upload_->due) return;
   upload_->due = kNever;
-  etcd_.RunInParallel(NextPart(*upload_).Text(),
+  etcd_.RunInParallel(NextPart().Text(),
                       [this, prefix = upload_->prefix](const Result<Outcome>& outcome) {
                         if (upload_ && upload_->prefix == prefix) OnPart(outcome);
-                        hooks_.wake();
+                        context_.wake();
                       });
 }
 
-void Session::OnPart(const Result<Outcome>& outcome) {
-  if (!upload_) return;
+bool SnapshotUploader::OnPart(const Result<Outcome>& outcome) {
+  if (!upload_) return true;
   Upload& upload = *upload_;
   if (!outcome) {
     if (++upload.failures == 1)
       spdlog::warn("cannot upload a snapshot, so the log grows: {}", outcome.error().detail);
-    upload.due = BootNow() + std::min(upload.failures * beat() / 8, lease());
-    return;
+    upload.due =
+        BootNow() + std::min(upload.failures * context_.sync_interval() / 8, context_.lease());
+    return false;
   }
   upload.due = 0;
   upload.written += kPartBytes;
-  if (outcome->succeeded && upload.written < upload.text.size()) return;
+  if (outcome->succeeded && upload.written < upload.text.size()) return false;
   if (upload.failures != 0) spdlog::info("the snapshot's upload is over");
   upload_.reset();
-}
-
-// Nothing can be appended before this is done, so it takes its turn like a record.
-void Session::ContinueRepair() {
-  if (!upload_) return;
-  Run(NextPart(*upload_), [this](const Outcome& outcome) {
-    OnPart(outcome);
-    if (upload_) return;
-    next_sync_ = 0;
-    if (!outcome.succeeded) return;
-    spdlog::warn("{}", std::exchange(log_trouble_, ""));
-    Note("log_repaired");
-  });
-}
-
-void Session::Reload() {
-  must_reload_ = false;
-  Transaction read;
-  const size_t head = read.then.Get(keys_.Head());
-  const size_t snapshot = read.then.Get(keys_.Snapshot());
-  const size_t parts = read.then.Get(keys_.Parts(), EndOf(keys_.Parts()));
-  const size_t log = read.then.Get(keys_.Log(), EndOf(keys_.Log()));
-  const auto load = [=, this](const Outcome& outcome) {
-    const auto target =
-        Decode<Mark>(replica_.signer().Verify("head", outcome.One(head).value).value_or(""));
-    if (!target || target->position < replica_.head().position || *target == replica_.head()) {
-      next_sync_ = 0;
-      return;
-    }
-    std::string text;
-    for (const Entry& part : outcome.All(parts)) {
-      if (part.key.starts_with(outcome.One(snapshot).value)) text += part.value;
-    }
-    std::vector<std::string> records;
-    for (const Entry& record : outcome.All(log)) records.push_back(record.value);
-    const Result<> loaded = replica_.Reload(text, records, *target);
-    needs_snapshot_ = !loaded;
-    log_trouble_ = loaded ? "" : loaded.error().detail;
-    if (!loaded) {
-      started_ = true;
-      return;
-    }
-    if (replica_.lost_history()) {
-      spdlog::error(
-          "the fleet's log has lost records that this host wrote, so every delegation between "
-          "hosts ends");
-      Note("history_lost");
-    }
-    upload_.reset();
-    peers_.ForgetPositions();
-    CatchUp();
-    if (const Member* own = replica_.own_entry()) Finish(own->wrote_nonce, {});
-    Scan();
-  };
-  constexpr int kTimeouts = 12;  // It can be large, and there is no lease to be had without it.
-  Run(read, load, kTimeouts);
+  return true;
 }
 
 }  // namespace capfence::fleet

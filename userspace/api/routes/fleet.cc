@@ -103,7 +103,7 @@ bool IsElsewhere(const Call& call, std::string& name) {
 bool IsKnownOnlyToFleet(const Call& call, const RestrictionRequest& request) {
   return request.kind == Restriction::Kind::kRevoke && ReachesFleet(call) &&
          !call.graph.FindCapability(request.capability) &&
-         call.backend.fleet->IsExport(request.capability);
+         call.backend.fleet->revocations().IsExport(request.capability);
 }
 
 AnyReply PublishToFleet(const Call& call, PolicyFile file, const Publication& request,
@@ -115,7 +115,7 @@ AnyReply PublishToFleet(const Call& call, PolicyFile file, const Publication& re
   };
   return {.later = [=, fleet = call.backend.fleet, file = std::move(file),
                     tag = RequestOf(call)](const Send& send) {
-    fleet->Publish(
+    fleet->rolls().Publish(
         file, request, keep_filters, tag,
         [send, render](const Result<fleet::PublishedEpoch>& rolled) { send(rolled.map(render)); });
   }};
@@ -133,9 +133,9 @@ AnyReply DelegateElsewhere(const Call& call, const std::string& token, const std
     return std::move(view.get_object());
   };
   return {.later = [=, fleet = call.backend.fleet, tag = RequestOf(call)](const Send& send) {
-    fleet->Delegate(token, to, request, tag, [send, render](const Result<std::string>& text) {
-      send(text.and_then(render));
-    });
+    fleet->delegations().Delegate(
+        token, to, request, tag,
+        [send, render](const Result<std::string>& text) { send(text.and_then(render)); });
   }};
 }
 
@@ -149,7 +149,7 @@ AnyReply RemintForElsewhere(const Call& call, const std::string& token,
     return protocol::ToJson(view);
   };
   return {.later = [=, fleet = call.backend.fleet](const Send& send) {
-    fleet->Remint(
+    fleet->delegations().Remint(
         token, ReceiverOf(receiver),
         [send, render](const Result<fleet::Reminted>& fresh) { send(fresh.map(render)); });
   }};
@@ -163,27 +163,29 @@ AnyReply AwaitOtherHosts(const Call& call, const RestrictionRequest& request,
   if (fleet == nullptr || request.kind == Restriction::Kind::kSuspend) return {std::move(reply)};
   const bool destroys = request.kind == Restriction::Kind::kDestroy;
   fleet::Ids ids = {request.capability};
-  if (destroys) ids = ended ? fleet::Ids(ended->begin(), ended->end()) : fleet->EndedHere();
-  if (!fleet->Concerns(ids)) return {std::move(reply)};
+  if (destroys)
+    ids = ended ? fleet::Ids(ended->begin(), ended->end()) : fleet->revocations().EndedHere();
+  if (!fleet->revocations().Concerns(ids)) return {std::move(reply)};
   const bool for_agent = !ReachesFleet(call);
   const bool made_here = destroys || call.graph.FindCapability(request.capability);
   if (!for_agent)
-    reply["revoked"] = reply.at("revoked").to_number<uint64_t>() + fleet->CountLive(ids);
+    reply["revoked"] =
+        reply.at("revoked").to_number<uint64_t>() + fleet->revocations().CountLive(ids);
   return {.later = [=](const Send& send) {
-    fleet->Revoke(ids, [=](const Result<fleet::AffectedHosts>& affected) {
+    fleet->revocations().Revoke(ids, [=](const Result<fleet::AffectedHosts>& affected) {
       if (!affected) return send(Failure(Unconfirmed(affected.error(), made_here, for_agent)));
       send(for_agent ? reply : WithHosts(reply, *affected));
     });
   }};
 }
 
-bool AwaitsBinding(const Error& error) { return fleet::Fleet::AwaitedBinding(error).has_value(); }
+bool AwaitsBinding(const Error& error) { return fleet::Rolls::AwaitedBinding(error).has_value(); }
 
 HttpReply RetryAfterBinding(const Backend& backend, const Error& error,
                             std::function<HttpReply()> retry) {
-  return {.later = [fleet = backend.fleet, epoch = *fleet::Fleet::AwaitedBinding(error),
+  return {.later = [fleet = backend.fleet, epoch = *fleet::Rolls::AwaitedBinding(error),
                     retry = std::move(retry)](const SendReply& send) {
-    fleet->Bind(epoch, [retry, send](const Result<>& cleared) {
+    fleet->rolls().Bind(epoch, [retry, send](const Result<>& cleared) {
       send(cleared ? retry() : ProblemOf(cleared.error()));
     });
   }};
