@@ -1,4 +1,4 @@
-# Example alert rules for capfence. docs/metrics.md describes the series.
+# Example alert rules for capfence. docs/operate/metrics.md describes the series.
 groups:
   - name: capfence
     rules:

@@ -1,5 +1,5 @@
 /* Decides whether a task's cached verdicts still hold, and empties the cache if not. Denials are
- * never cached. docs/caches.md explains why a cached verdict is always the current one.
+ * never cached. docs/internals/caches.md explains why a cached verdict is always the current one.
  */
 #pragma once
 

@@ -2,7 +2,7 @@
  *
  * The daemon is the only writer of everything that orders access. It fills an entry, then links it
  * with one aligned store, and reuses it only after an RCU grace period. In every table index 0
- * means "none". docs/fence.md gives the protocol.
+ * means "none". docs/internals/fence.md gives the protocol.
  */
 #ifndef CAPFENCE_MAPS_H
 #define CAPFENCE_MAPS_H
@@ -16,7 +16,8 @@
 #endif
 
 /* Rises in a release that adds a map whose contents must be kept, or changes one in a way that the
- * release before could not read. docs/formats.md says which changes running sandboxes survive.
+ * release before could not read. docs/internals/formats.md says which changes running sandboxes
+ * survive.
  */
 #define CF_LAYOUT_VERSION 2
 

@@ -1,5 +1,5 @@
 // Revocations and rolls among more and more hosts, beside a put that as many watches wait for. The
-// two are interleaved, on one etcd. docs/performance.md has the method.
+// two are interleaved, on one etcd. docs/internals/performance.md has the method.
 #include <sys/stat.h>
 
 #include <boost/asio/io_context.hpp>

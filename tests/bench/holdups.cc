@@ -1,5 +1,5 @@
-// How long the worst legal request of each route holds up a restriction. docs/performance.md has
-// the method.
+// How long the worst legal request of each route holds up a restriction.
+// docs/internals/performance.md has the method.
 #include <sched.h>
 
 #include <filesystem>

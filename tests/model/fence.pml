@@ -1,4 +1,4 @@
-/* The fence protocol, for SPIN. docs/fence.md says what is modelled and what is not.
+/* The fence protocol, for SPIN. docs/internals/fence.md says what is modelled and what is not.
  *
  * Steps have the names that they have in the code. An `atomic` block is at most one access to the
  * maps that the other side could see, with the private work around it.

@@ -1,4 +1,4 @@
-/* The fleet's lease, for SPIN. docs/fleet-protocol.md says what is modelled and what is not.
+/* The fleet's lease, for SPIN. docs/internals/fleet-protocol.md says what is modelled and what is not.
  *
  * One host revokes a capability that another holds. Steps have the names that they have in the
  * code. Any process can stay where it is for any number of ticks, which stands for a pause, a

@@ -1,4 +1,4 @@
-// From an HTTP request to its route's handler, and back. docs/api.md describes the API.
+// From an HTTP request to its route's handler, and back. docs/reference/api.md describes the API.
 #pragma once
 
 #include "api/route.h"

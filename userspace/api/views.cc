@@ -41,8 +41,8 @@ protocol::Sandbox Viewer::View(const Sandbox& sandbox) const {
   const bool exists = state_.graph.KnownSandbox(sandbox.id) != nullptr;
   cf_sandbox& counters = exists ? state_.CountersOf(sandbox) : no_counts;
   // A jailer has entered it, and has yet to execute what is to be enforced.
-  const bool pending =
-      Observe(counters.tasks) > 0 && Observe(state_.mirror.AccountOf(sandbox.id).enforce_by) > now_;
+  const bool pending = AtomicLoad(counters.tasks) > 0 &&
+                       AtomicLoad(state_.mirror.AccountOf(sandbox.id).enforce_by) > now_;
   const Sandbox* parent = state_.graph.ParentOf(sandbox);
   const auto unless_zero = [](uint64_t number) {
     return number != 0 ? std::optional(number) : std::nullopt;
@@ -62,10 +62,10 @@ protocol::Sandbox Viewer::View(const Sandbox& sandbox) const {
           .max_tasks = unless_zero(sandbox.resources.tasks),
           .max_memory_bytes = unless_zero(sandbox.resources.memory_bytes),
           .max_millicpus = unless_zero(sandbox.resources.millicpus),
-          .tasks = Observe(counters.tasks),
-          .denials = Observe(counters.denied),
-          .lost_records = Observe(counters.lost),
-          .lost_observations = Observe(counters.unobserved)};
+          .tasks = AtomicLoad(counters.tasks),
+          .denials = AtomicLoad(counters.denied),
+          .lost_records = AtomicLoad(counters.lost),
+          .lost_observations = AtomicLoad(counters.unobserved)};
 }
 
 protocol::Capability Viewer::View(const Capability& capability) {

@@ -1,4 +1,5 @@
-// Records as events of the Open Cybersecurity Schema Framework. docs/audit.md has the mapping.
+// Records as events of the Open Cybersecurity Schema Framework. docs/reference/audit-records.md has
+// the mapping.
 #pragma once
 
 #include <boost/json/object.hpp>

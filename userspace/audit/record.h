@@ -1,4 +1,5 @@
-// A record as a line of the log, and its link in the hash chain. docs/audit.md gives the format.
+// A record as a line of the log, and its link in the hash chain. docs/reference/audit-records.md
+// gives the format.
 #pragma once
 
 #include <boost/json/object.hpp>

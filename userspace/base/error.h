@@ -15,7 +15,7 @@
 
 namespace capfence {
 
-// The names are part of the API: docs/api.md lists them.
+// The names are part of the API: docs/reference/errors.md lists them.
 enum class Code : uint8_t {
   // Why a delegation is refused, in the order of the checks.
   kMalformed,

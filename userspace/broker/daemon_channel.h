@@ -19,7 +19,7 @@ class DaemonChannel {
 
   bool IsGone(const AcceptedConnection& accepted) const;
   // Whether an earlier answer is still good. The hooks' verdict caches use the same test: see
-  // docs/caches.md.
+  // docs/internals/caches.md.
   bool Holds(const AcceptedConnection& accepted, const Answer& answer) const;
 
  private:

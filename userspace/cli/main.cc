@@ -1,4 +1,4 @@
-// capfence: the command line of capfenced. docs/cli.md is its manual.
+// capfence: the command line of capfenced. docs/reference/cli.md is its manual.
 #include <unistd.h>
 
 #include "cli/commands/root.h"

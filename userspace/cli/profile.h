@@ -1,5 +1,5 @@
 // Turns what a command was seen to use into a few grants that also cover its next run.
-// docs/learn.md gives the rules.
+// docs/guides/learning-a-profile.md gives the rules.
 #pragma once
 
 #include <functional>

@@ -30,7 +30,9 @@ void Cleanup::AfterDestroy(const Change& destroy) {
 }
 
 void Cleanup::KillDestroyed() {
-  const auto has_tasks = [&](SandboxId id) { return Observe(state_.mirror.EntryOf(id).tasks) > 0; };
+  const auto has_tasks = [&](SandboxId id) {
+    return AtomicLoad(state_.mirror.EntryOf(id).tasks) > 0;
+  };
   if (std::ranges::any_of(destroyed_, has_tasks)) kernel_.KillTasks(destroyed_);
 }
 
@@ -72,13 +74,13 @@ void Cleanup::ForgetOldestDead() {
 std::vector<SandboxId> Cleanup::EmptyAndReported() {
   std::vector<SandboxId> empty;
   for (const SandboxId id : destroyed_) {
-    if (Observe(state_.mirror.EntryOf(id).tasks) == 0) empty.push_back(id);
+    if (AtomicLoad(state_.mirror.EntryOf(id).tasks) == 0) empty.push_back(id);
   }
   if (empty.empty()) return {};
   reporter_.ReportLaunches();
   const bool caught_up = denials_.CatchUp();
   std::erase_if(empty, [&](SandboxId id) {
-    const bool has_recorded = Observe(state_.mirror.EntryOf(id).rates.queued_until) != 0;
+    const bool has_recorded = AtomicLoad(state_.mirror.EntryOf(id).rates.queued_until) != 0;
     return (has_recorded && !caught_up) || !denials_.ReportGap(id);
   });
   return empty;
@@ -89,7 +91,7 @@ void Cleanup::ForgetEmptySandboxes() {
   std::vector<SandboxId> empty = EmptyAndReported();
   const auto may_own_objects = [&](SandboxId id) {
     cf_account& account = state_.mirror.AccountOf(id);
-    return Observe(account.objects) > 0 || (account.flags & CF_TRACKED) == 0;
+    return AtomicLoad(account.objects) > 0 || (account.flags & CF_TRACKED) == 0;
   };
   if (std::ranges::any_of(empty, may_own_objects)) kernel_.RemoveOrphanedIpc();
 

@@ -1,5 +1,5 @@
 // The single writer. Every change goes through Commit on the main thread, in the order that
-// docs/fence.md gives. A restriction can overtake that from another thread: see
+// docs/internals/fence.md gives. A restriction can overtake that from another thread: see
 // services/restrictions.h.
 #pragma once
 

@@ -6,7 +6,7 @@ namespace capfence {
 
 Result<> Controller::Recover(const std::vector<Fact>& raised) {
   Graph& graph = state.graph;
-  graph.SetLease(Observe(state.mirror.config().lease));
+  graph.SetLease(AtomicLoad(state.mirror.config().lease));
   graph.SetEpochLoader([this](EpochNumber number) { return state.store.LoadEpoch(number); });
   CF_TRY(idempotency.Load());
   CF_TRY(committer.Recover());

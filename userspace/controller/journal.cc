@@ -74,7 +74,7 @@ bool Journal::Append(Entry entry) {
   const auto size = static_cast<EntrySize>(bytes.size());
   bytes.insert(0, reinterpret_cast<const char*>(&size), sizeof(size));
   entry.end = ring_->tail + bytes.size();
-  if (entry.end - Observe(ring_->head) > CF_PENDING_BYTES) return false;
+  if (entry.end - AtomicLoad(ring_->head) > CF_PENDING_BYTES) return false;
   const size_t start = ring_->tail % CF_PENDING_BYTES;
   const size_t first = bytes.copy(ring_->bytes + start, CF_PENDING_BYTES - start);
   bytes.copy(ring_->bytes, std::string::npos, first);

@@ -56,13 +56,13 @@ void Reporter::Report(const Principal& actor, std::string event, std::vector<Fac
     sink_.Skip({std::move(event), fence_, BootNow(), std::move(facts)});
     ++dropped_;
   }
-  Publish(config_.unlogged, config_.unlogged + 1);
+  AtomicStore(config_.unlogged, config_.unlogged + 1);
 }
 
 bool Reporter::Flush() {
   if (!sink_.Flush()) return false;
-  Publish(config_.log.logged_fence, fence_);
-  if (config_.unlogged != dropped_) Publish(config_.unlogged, dropped_);
+  AtomicStore(config_.log.logged_fence, fence_);
+  if (config_.unlogged != dropped_) AtomicStore(config_.unlogged, dropped_);
   if (dropped_ == 0) return true;
   sink_.Add({"record_gap", fence_, BootNow(), {{"count", std::exchange(dropped_, 0)}}});
   return Flush();

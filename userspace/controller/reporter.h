@@ -1,5 +1,5 @@
 // Gets commits and the daemon's other events into the log, and accounts for those that don't make
-// it. docs/audit.md describes `commit_gap` and `record_gap`.
+// it. docs/reference/audit-records.md describes `commit_gap` and `record_gap`.
 #pragma once
 
 #include "controller/kernel.h"

@@ -72,7 +72,7 @@ Result<> StartEnforcing(Programs& programs, Pins& pins, const Maps& maps) {
   if (!programs.adopted()) CF_TRY(programs.Attach());
   CF_TRY(ProveEnforcement(programs).map_error(WithFix));
   if (!programs.adopted()) CF_TRY(pins.PinMaps(programs));
-  Publish(maps.config->layout_version, CF_LAYOUT_VERSION);
+  AtomicStore(maps.config->layout_version, CF_LAYOUT_VERSION);
   Checkpoint("attached");
   if (programs.adopted()) return {};
   CF_ASSIGN(const std::vector<uint32_t> held, pins.PinPrograms(programs));
@@ -82,7 +82,7 @@ Result<> StartEnforcing(Programs& programs, Pins& pins, const Maps& maps) {
         "link` shows what does, for these programs: {}",
         fmt::join(held, ", "));
   }
-  Publish(maps.config->recorder, programs.cookie());
+  AtomicStore(maps.config->recorder, programs.cookie());
   maps.host->fingerprint = programs.Fingerprint();
   return {};
 }
@@ -115,7 +115,7 @@ Result<> Configure(const Programs& programs, const Pins& pins, const Maps& maps,
   CF_ASSIGN(const cf_identify pin_folder, programs.Describe(pins.dir()));
   maps.host->pin_mount = pin_folder.mount;
   SetRates(*maps.config, limits);
-  Publish(maps.config->unloading, 0);
+  AtomicStore(maps.config->unloading, 0);
   CF_TRY(GuardFolders(programs, *maps.config, private_folders, Earlier::kKept));
   if (const Result<> found = FindSequences(programs, *maps.config, pins.dir()); !found) {
     spdlog::warn("uses of files may be slower, since {}", found.error().detail);

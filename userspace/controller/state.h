@@ -37,12 +37,13 @@ struct State {
   cf_sandbox& CountersOf(const Sandbox& sandbox) const { return mirror.EntryOf(sandbox.id); }
   uint64_t CountTasks() const {
     uint64_t tasks = 0;
-    for (const auto& [id, sandbox] : graph.sandboxes()) tasks += Observe(CountersOf(sandbox).tasks);
+    for (const auto& [id, sandbox] : graph.sandboxes())
+      tasks += AtomicLoad(CountersOf(sandbox).tasks);
     return tasks;
   }
   // Whether it, or a sandbox beneath it, may have a task.
   bool MayHaveTasks(SandboxId id) const {
-    return Observe(mirror.EntryOf(id).tasks) > 0 || graph.HasKnownChildren(id);
+    return AtomicLoad(mirror.EntryOf(id).tasks) > 0 || graph.HasKnownChildren(id);
   }
 
   Store store;

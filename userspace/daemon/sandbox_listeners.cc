@@ -115,7 +115,7 @@ Result<Watch> SandboxListeners::WatchProxy(Fd listener, Result<Fd> diagnostics) 
 Result<Fd> SandboxListeners::ListenForProxy() const {
   const auto last_port = static_cast<uint16_t>(callers_.proxy().port);
   const auto has_tasks = [&](const Sandbox* one) {
-    return Observe(controller_.state.CountersOf(*one).tasks) > 0;
+    return AtomicLoad(controller_.state.CountersOf(*one).tasks) > 0;
   };
   if (port_is_fixed_ && proxy_port_ != 0) return ListenOnLoopback(proxy_port_);
   // Running tasks have it in their environment.

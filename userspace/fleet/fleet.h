@@ -1,5 +1,5 @@
 // A host's part in a fleet: a layer over its controller, on the daemon's one thread. Each change
-// calls back once, when the other hosts have done their share. docs/fleet.md is its manual.
+// calls back once, when the other hosts have done their share. docs/guides/fleet.md is its manual.
 #pragma once
 
 #include "fleet/delegations.h"

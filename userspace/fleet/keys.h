@@ -1,4 +1,4 @@
-// Where the fleet keeps things in etcd. docs/fleet-protocol.md lists them.
+// Where the fleet keeps things in etcd. docs/internals/fleet-protocol.md lists them.
 #pragma once
 
 #include "fleet/records.h"

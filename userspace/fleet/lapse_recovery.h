@@ -1,6 +1,6 @@
 // Decides when a host whose lease has lapsed may have another. etcd may be showing it a log that
 // lacks a revocation, so it appends a new record, the challenge, and keeps only the imports whose
-// givers confirm that they have committed it. docs/fleet-protocol.md gives the argument.
+// givers confirm that they have committed it. docs/internals/fleet-protocol.md gives the argument.
 #pragma once
 
 #include "fleet/peers.h"

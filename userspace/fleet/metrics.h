@@ -1,4 +1,4 @@
-// The fleet's series. docs/metrics.md lists them.
+// The fleet's series. docs/operate/metrics.md lists them.
 #pragma once
 
 #include "fleet/fleet.h"

@@ -1,5 +1,5 @@
-// What hosts write to etcd. docs/fleet-protocol.md gives the format, of which every name here is
-// a part.
+// What hosts write to etcd. docs/internals/fleet-protocol.md gives the format, of which every name
+// here is a part.
 #pragma once
 
 #include <map>

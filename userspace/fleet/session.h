@@ -1,5 +1,5 @@
 // This host's exchange with etcd. It chooses which transaction goes next, and runs the periodic
-// sync that renews the lease. docs/fleet-protocol.md explains the protocol.
+// sync that renews the lease. docs/internals/fleet-protocol.md explains the protocol.
 #pragma once
 
 #include "fleet/log_appender.h"

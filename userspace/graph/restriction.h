@@ -1,4 +1,5 @@
-// A revoke, a suspend or a destroy: the changes that wait for no other. docs/fence.md says how.
+// A revoke, a suspend or a destroy: the changes that wait for no other. docs/internals/fence.md
+// says how.
 #pragma once
 
 #include <functional>

@@ -1,4 +1,4 @@
-// A token: a capability's statement under one epoch. docs/capabilities.md gives the format.
+// A token: a capability's statement under one epoch. docs/internals/formats.md gives the format.
 #pragma once
 
 #include <cstdint>

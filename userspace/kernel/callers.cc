@@ -96,10 +96,10 @@ Result<> Callers::AnnounceProxy(int listener, uint16_t port) const {
     uint64_t file = 0;
     if (key.sandbox_id != 0 || bpf_map_lookup_and_delete_elem(handed_over, &key, &file) != 0)
       continue;
-    Publish(config_.proxy.port, port);
-    Publish(config_.proxy.network, NetworkOf(listener));
-    Publish(config_.proxy.file, file);
-    Publish(config_.proxy.serial, key.serial);
+    AtomicStore(config_.proxy.port, port);
+    AtomicStore(config_.proxy.network, NetworkOf(listener));
+    AtomicStore(config_.proxy.file, file);
+    AtomicStore(config_.proxy.serial, key.serial);
   }
   return {};
 }

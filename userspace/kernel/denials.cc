@@ -95,14 +95,14 @@ DenialRing::DenialRing(int fd, size_t size, Mapping consumer, Mapping producer)
       consumer_(std::move(consumer)),
       producer_(std::move(producer)) {}
 
-uint64_t DenialRing::Produced() const { return Observe(PositionIn(producer_)); }
-uint64_t DenialRing::Consumed() const { return Observe(PositionIn(consumer_)); }
+uint64_t DenialRing::Produced() const { return AtomicLoad(PositionIn(producer_)); }
+uint64_t DenialRing::Consumed() const { return AtomicLoad(PositionIn(consumer_)); }
 
 DenialRing::Batch DenialRing::Peek(size_t most, Fence until) const {
   Batch batch{.end = Consumed()};
   for (const uint64_t produced = Produced(); batch.end < produced && batch.denials.size() < most;) {
     std::byte* header = producer_.get() + page_ + batch.end % size_;
-    const uint32_t word = Observe(*reinterpret_cast<uint32_t*>(header));
+    const uint32_t word = AtomicLoad(*reinterpret_cast<uint32_t*>(header));
     if ((word & BPF_RINGBUF_BUSY_BIT) != 0) break;
     const uint32_t length = word & ~BPF_RINGBUF_DISCARD_BIT;
     if (word == length) {
@@ -115,7 +115,7 @@ DenialRing::Batch DenialRing::Peek(size_t most, Fence until) const {
   return batch;
 }
 
-void DenialRing::Consume(const Batch& batch) { Publish(PositionIn(consumer_), batch.end); }
+void DenialRing::Consume(const Batch& batch) { AtomicStore(PositionIn(consumer_), batch.end); }
 
 std::string_view ClassOf(const cf_denial& denial) {
   if (denial.cls < CF_CLASSES && denial.cls != CF_NO_CLASS)

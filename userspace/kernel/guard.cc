@@ -41,13 +41,13 @@ Result<> GuardFolders(const Programs& programs, cf_config& config,
     }
     if (guard == CF_PRIVATE) bits |= uint64_t{1} << std::bit_cast<cf_inode_id>(key).number % 64;
   }
-  Publish(config.private_bits, bits);
+  AtomicStore(config.private_bits, bits);
   for (const InodeKey& key : KeysOf<InodeKey>(map)) {
     if (!keep && !guards.contains(key)) bpf_map_delete_elem(map, &key);
   }
   struct stat host{};
   if (stat("/proc/1/ns/mnt", &host) != 0) return FailErrno("read /proc/1/ns/mnt");
-  Publish(config.host_namespace, static_cast<uint32_t>(host.st_ino));
+  AtomicStore(config.host_namespace, static_cast<uint32_t>(host.st_ino));
   std::atomic_ref(config.generation).fetch_add(1);
   return {};
 }

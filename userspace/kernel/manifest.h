@@ -1,4 +1,5 @@
-// What a daemon does with each map that an earlier one pinned. docs/formats.md explains the rules.
+// What a daemon does with each map that an earlier one pinned. docs/internals/formats.md explains
+// the rules.
 #pragma once
 
 #include <capfence/maps.h>

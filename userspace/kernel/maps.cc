@@ -132,8 +132,8 @@ Maps::Drift Maps::Recount(const Drift* earlier) const {
   struct Family {
     __s32 tasks_before, objects_before, tasks = 0, objects = 0;
   };
-  const __s64 tasks_before = Observe(host->tasks);
-  const __s64 objects_before = Observe(host->objects);
+  const __s64 tasks_before = AtomicLoad(host->tasks);
+  const __s64 objects_before = AtomicLoad(host->objects);
   __s64 tasks = 0;
   __s64 objects = 0;
   std::unordered_map<Slot, Family> families;
@@ -141,10 +141,11 @@ Maps::Drift Maps::Recount(const Drift* earlier) const {
     cf_sandbox& entry = sandboxes[slot];
     if (entry.id == 0) continue;
     const Slot top = entry.family != 0 ? entry.family : slot;
-    const Family before{Observe(accounts[top].family_tasks), Observe(accounts[top].family_objects)};
+    const Family before{AtomicLoad(accounts[top].family_tasks),
+                        AtomicLoad(accounts[top].family_objects)};
     Family& family = families.try_emplace(top, before).first->second;
-    const auto own_tasks = static_cast<__s32>(Observe(entry.tasks));
-    const __s32 own_objects = std::max(Observe(accounts[slot].objects), 0);
+    const auto own_tasks = static_cast<__s32>(AtomicLoad(entry.tasks));
+    const __s32 own_objects = std::max(AtomicLoad(accounts[slot].objects), 0);
     family.tasks += own_tasks;
     family.objects += own_objects;
     tasks += own_tasks;

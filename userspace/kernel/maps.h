@@ -21,13 +21,13 @@ using Slot = uint32_t;
 
 // For a word that a hook may be reading or writing. Everything written earlier is visible first.
 template <typename Word>
-void Publish(Word& word, std::type_identity_t<Word> value) {
+void AtomicStore(Word& word, std::type_identity_t<Word> value) {
   Checkpoint("store");
   std::atomic_ref(word).store(value);
 }
 
 template <typename Word>
-Word Observe(Word& word) {
+Word AtomicLoad(Word& word) {
   return std::atomic_ref(word).load();
 }
 

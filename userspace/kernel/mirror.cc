@@ -132,11 +132,11 @@ void Mirror::Stage(const Graph& graph, const Change& change, std::span<const San
 }
 
 void Mirror::Stamp(Fence fence) {
-  for (__u64* word : staged_.starts) Publish(*word, fence);
-  for (__u64* word : staged_.ends) Publish(*word, std::min<Fence>(*word, fence));
+  for (__u64* word : staged_.starts) AtomicStore(*word, fence);
+  for (__u64* word : staged_.ends) AtomicStore(*word, std::min<Fence>(*word, fence));
   for (const Slot slot : staged_.bindings) {
     cf_binding& binding = maps_.bindings[slot];
-    Publish(binding.from, fence);
+    AtomicStore(binding.from, fence);
     if (binding.previous != 0) retired_.bindings.push_back(binding.previous);
   }
   staged_ = {};
@@ -168,21 +168,21 @@ void Mirror::StageSandbox(const Sandbox& sandbox) {
       entry.parent = cf_handle(parent->first, parent->second);
       entry.family = above != 0 ? above : parent->second;
     }
-    Publish(entry.launch_epoch, sandbox.epoch);
+    AtomicStore(entry.launch_epoch, sandbox.epoch);
   }
   if (sandbox.destroyed()) {
-    Publish(entry.launch_epoch, kNever);
+    AtomicStore(entry.launch_epoch, kNever);
     staged_.ends.push_back(&entry.destroyed_at);
   }
-  if (entry.cid != sandbox.vsock.cid) Publish(entry.cid, sandbox.vsock.cid);
-  Publish(entry.id, sandbox.id);
+  if (entry.cid != sandbox.vsock.cid) AtomicStore(entry.cid, sandbox.vsock.cid);
+  AtomicStore(entry.id, sandbox.id);
 }
 
 void Mirror::StageCapability(const Capability& capability) {
   const Slot slot = capability_slots_.Take();
   cf_capability& entry = maps_.capabilities[slot];
   entry = {0, CF_STAGED, capability.revoked_at, capability.expires};
-  Publish(entry.id, capability.id);
+  AtomicStore(entry.id, capability.id);
   staged_.starts.push_back(&entry.from);
   std::unique_lock lock(*mutex_);
   MirroredCapability& mirrored = capabilities_[capability.id] = {slot};
@@ -222,7 +222,7 @@ bool Mirror::KeepsWhatItWatches(const Graph& graph, const Sandbox& sandbox,
                                 EpochNumber before) const {
   const Slot top = EntryOf(sandbox.id).family;
   cf_account& family = top != 0 ? maps_.accounts[top] : AccountOf(sandbox.id);
-  if (before == 0 || before == sandbox.epoch || (Observe(family.flags) & CF_HAD_WATCH) == 0)
+  if (before == 0 || before == sandbox.epoch || (AtomicLoad(family.flags) & CF_HAD_WATCH) == 0)
     return false;
   const ClassRule& was = graph.epochs().CeilingOf(before, sandbox.group)[Class::kFsRead];
   const ClassRule& is = graph.epochs().CeilingOf(sandbox.epoch, sandbox.group)[Class::kFsRead];
@@ -236,7 +236,7 @@ void Mirror::StageBinding(const Graph& graph, const Sandbox& sandbox, CeilingCac
   cf_sandbox& entry = EntryOf(sandbox.id);
   const EffectivePolicy effective = EffectivePolicyOf(graph, sandbox);
   // A restriction may replace this at any time, but with one that has the same ceilings.
-  const cf_binding& known = maps_.bindings[Observe(entry.binding)];
+  const cf_binding& known = maps_.bindings[AtomicLoad(entry.binding)];
   cf_binding next{sandbox.id, sandbox.epoch, CF_STAGED, 0, sandbox.suspended};
   for (const Class cls : kAllClasses) {
     const size_t i = IndexOf(cls);
@@ -265,7 +265,7 @@ void Mirror::StageBinding(const Graph& graph, const Sandbox& sandbox, CeilingCac
   }
   promised_bindings_ -= std::min<size_t>(promised_bindings_, 1);
   staged_.bindings.push_back(AddBinding(next));
-  Publish(entry.binding, staged_.bindings.back());
+  AtomicStore(entry.binding, staged_.bindings.back());
 }
 
 Slot Mirror::StageCeiling(Class cls, const ClassRule& rule, CeilingCache& cache) {

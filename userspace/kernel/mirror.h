@@ -1,5 +1,5 @@
 // Keeps the maps equal to the graph: stages a commit, stores the fence, and reclaims what no hook
-// can reach any more. docs/fence.md gives the protocol.
+// can reach any more. docs/internals/fence.md gives the protocol.
 #pragma once
 
 #include <map>
@@ -49,8 +49,8 @@ class Mirror {
   // Call these two under the mutex. Stamp gives all that is staged this number, and Commit puts it
   // in force.
   void Stamp(Fence fence);
-  void Commit(Fence fence) { Publish(maps_.fence->value, fence); }
-  Fence fence() const { return Observe(maps_.fence->value); }
+  void Commit(Fence fence) { AtomicStore(maps_.fence->value, fence); }
+  Fence fence() const { return AtomicLoad(maps_.fence->value); }
 
   // Any thread may call these two, under the mutex.
   InForce WhatIsInForce() const;

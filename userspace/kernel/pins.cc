@@ -216,7 +216,7 @@ Result<> Pins::SetUnloading(bool unloading) const {
   if (!ReadConfig().value_or(std::nullopt)) return {};
   const Fd map(bpf_obj_get((dir_ + "/cf_config").c_str()));
   CF_ASSIGN(const Mapping config, MapMemory(map.get(), sizeof(cf_config), 0, true));
-  Publish(reinterpret_cast<cf_config*>(config.get())->unloading, unloading ? 1 : 0);
+  AtomicStore(reinterpret_cast<cf_config*>(config.get())->unloading, unloading ? 1 : 0);
   return {};
 }
 

@@ -67,7 +67,7 @@ void Mirror::EndGracePeriod() {
   Free(unlinked_);
   unlinked_ = std::exchange(unneeded_, {});
   for (const Slot slot : unlinked_.bindings) ReleaseCeilings(maps_.bindings[slot], unlinked_);
-  for (const Slot slot : unlinked_.sandboxes) Publish(maps_.sandboxes[slot].id, 0);
+  for (const Slot slot : unlinked_.sandboxes) AtomicStore(maps_.sandboxes[slot].id, 0);
   rules_.Unlink(unlinked_.rules);
 }
 

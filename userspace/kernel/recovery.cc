@@ -10,7 +10,7 @@ Result<> Mirror::Recover(const Graph& graph) {
   AdoptSandboxes(graph);
   AdoptCapabilities(graph);
   AdoptRules();
-  Publish(maps_.config->shm_node, rules_.Keep("/dev/shm"));
+  AtomicStore(maps_.config->shm_node, rules_.Keep("/dev/shm"));
   unlinked_.rules = rules_.UnlinkBareEdges();
   // Even a slot that looks free may have been unlinked a moment ago.
   grace_.Start();
@@ -57,11 +57,11 @@ void Mirror::AdoptSandboxes(const Graph& graph) {
       continue;
     }
     sandboxes_.emplace(entry.id, slot);
-    Publish(entry.launch_epoch, sandbox->second.destroyed() ? kNever : sandbox->second.epoch);
+    AtomicStore(entry.launch_epoch, sandbox->second.destroyed() ? kNever : sandbox->second.epoch);
     while (maps_.bindings[entry.binding].from > fence) {
-      Publish(entry.binding, maps_.bindings[entry.binding].previous);
+      AtomicStore(entry.binding, maps_.bindings[entry.binding].previous);
     }
-    Publish(maps_.accounts[slot].forks_held, 0);
+    AtomicStore(maps_.accounts[slot].forks_held, 0);
     if (entry.binding == 0) continue;
     const cf_binding& binding = maps_.bindings[entry.binding];
     AdoptCeilings(binding, graph.epochs().CeilingOf(binding.epoch, sandbox->second.group));
@@ -89,10 +89,10 @@ void Mirror::AdoptCapabilities(const Graph& graph) {
     const auto known = graph.capabilities().find(entry.id);
     if (known != graph.capabilities().end() && entry.from <= fence) {
       capabilities_[entry.id].slot = slot;
-      Publish(entry.revoked_at, std::min<Fence>(entry.revoked_at, known->second.revoked_at));
+      AtomicStore(entry.revoked_at, std::min<Fence>(entry.revoked_at, known->second.revoked_at));
     } else if (in_use[slot]) {
       // Only if it is staged: a hook that was preempted may still need one that was forgotten.
-      if (entry.from > fence) Publish(entry.from, kNever);
+      if (entry.from > fence) AtomicStore(entry.from, kNever);
       retired_.capabilities.push_back(slot);
     }
   }

@@ -47,9 +47,9 @@ void Mirror::ReplaceBinding(cf_sandbox& entry, const cf_binding& binding) {
   const Slot slot = AddBinding(binding);
   retired_.bindings.push_back(binding.previous);
   if (entry.binding == binding.previous) {
-    Publish(entry.binding, slot);
+    AtomicStore(entry.binding, slot);
   } else {
-    Publish(maps_.bindings[entry.binding].previous, slot);
+    AtomicStore(maps_.bindings[entry.binding].previous, slot);
   }
 }
 
@@ -69,23 +69,24 @@ bool Mirror::CommitAhead(const Graph& graph, const Change& change,
 
   for (const Sandbox& sandbox : change.sandboxes) {
     if (suspends) break;
-    Publish(EntryOf(sandbox.id).launch_epoch, kNever);
-    Publish(EntryOf(sandbox.id).destroyed_at, change.fence);
+    AtomicStore(EntryOf(sandbox.id).launch_epoch, kNever);
+    AtomicStore(EntryOf(sandbox.id).destroyed_at, change.fence);
   }
   for (const CapabilityId id : change.revoked) {
     const Capability& capability = graph.capabilities().at(id);
-    Publish(maps_.capabilities[capabilities_.at(id).slot].revoked_at, change.fence);
-    if (__u64* word = NarrowedWord(capability.holder, capability.cls)) Publish(*word, change.fence);
+    AtomicStore(maps_.capabilities[capabilities_.at(id).slot].revoked_at, change.fence);
+    if (__u64* word = NarrowedWord(capability.holder, capability.cls))
+      AtomicStore(*word, change.fence);
   }
   for (const cf_binding& binding : bindings) {
     for (const Class cls : {Class::kFsRead, Class::kFsWrite}) {
       if (MayNarrow(maps_.bindings[binding.previous], binding, cls)) {
-        Publish(*NarrowedWord(binding.sandbox_id, cls), change.fence);
+        AtomicStore(*NarrowedWord(binding.sandbox_id, cls), change.fence);
       }
     }
     ReplaceBinding(EntryOf(binding.sandbox_id), binding);
   }
-  for (const SandboxId id : touched) Publish(EntryOf(id).changed, change.fence);
+  for (const SandboxId id : touched) AtomicStore(EntryOf(id).changed, change.fence);
   Checkpoint("staged");
   Commit(change.fence);
   return true;

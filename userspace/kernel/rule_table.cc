@@ -16,7 +16,7 @@ void Locate(const NetScope& scope, cf_rule& rule) {
   rule.last_port = scope.last_port;
 }
 
-void SetBit(__u64& word, size_t bit) { Publish(word, word | __u64{1} << bit % 64); }
+void SetBit(__u64& word, size_t bit) { AtomicStore(word, word | __u64{1} << bit % 64); }
 
 void CopyChunk(std::string_view name, cf_key& key) {
   key.place[0] = key.place[1] = 0;
@@ -95,14 +95,14 @@ Slot RuleTable::Insert(cf_rule rule) {
   __u32& head = HeadOf(rule.key);
   rule.next = head;
   rules_[slot] = rule;
-  Publish(head, slot);
+  AtomicStore(head, slot);
   return slot;
 }
 
 void RuleTable::Remove(Slot slot) {
   __u32* link = &HeadOf(rules_[slot].key);
   while (*link != slot && *link != 0) link = &rules_[*link].next;
-  if (*link == slot) Publish(*link, rules_[slot].next);
+  if (*link == slot) AtomicStore(*link, rules_[slot].next);
 }
 
 Slot RuleTable::Descend(Slot node, std::string_view name) {
@@ -168,8 +168,8 @@ std::vector<cf_rule> RuleTable::RulesFor(const NameScope& name, cf_rule pattern,
     SetBit(summary.names.starts, cf_start_bit(start.place[0]));
     return {Keyed(pattern, CF_LEVEL_NAME, HashOfName(name.name))};
   }
-  Publish(summary.names.lengths, ~__u64{0});
-  Publish(summary.names.starts, ~__u64{0});
+  AtomicStore(summary.names.lengths, ~__u64{0});
+  AtomicStore(summary.names.starts, ~__u64{0});
   SetBit(summary.classes, CF_PATTERN_CLASSES + pattern.key.cls);
   return {
       Keyed(pattern, CF_LEVEL_PATTERN, HashOfName(name.end()), HashOfName(name.start())),

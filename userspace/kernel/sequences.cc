@@ -46,8 +46,8 @@ Result<> FindSequences(const Programs& programs, cf_config& config, const std::s
       return Fail(Code::kUnsupportedHost, "{} does not count in this kernel", after.name);
     }
   }
-  Publish(config.rename_lock, renames.address);
-  Publish(config.mount_lock, mounts.address);
+  AtomicStore(config.rename_lock, renames.address);
+  AtomicStore(config.mount_lock, mounts.address);
   return {};
 }
 

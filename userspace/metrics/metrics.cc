@@ -45,7 +45,7 @@ void AddState(const Controller& controller, Registry& registry) {
   set("capabilities", "Live capabilities.", graph.live_capability_count());
   Counter(registry, "lost_records_total", "Denials that were counted but got no record.")
       .Add({})
-      .Increment(static_cast<double>(Observe(controller.state.mirror.config().lost)));
+      .Increment(static_cast<double>(AtomicLoad(controller.state.mirror.config().lost)));
 
   std::map<std::pair<EpochNumber, bool>, size_t> counts = {
       {{graph.epochs().Latest().number, false}, 0}};

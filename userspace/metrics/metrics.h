@@ -1,4 +1,4 @@
-// Counts the events on their way to the log. docs/metrics.md lists the series.
+// Counts the events on their way to the log. docs/operate/metrics.md lists the series.
 #pragma once
 
 #include <functional>

@@ -11,7 +11,7 @@ struct NumberedNames {
   std::string_view names;
 };
 
-// docs/kernels.md says what to check before a call is added here.
+// docs/internals/later-kernels.md says what to check before a call is added here.
 constexpr auto kNumberedNames = std::to_array<NumberedNames>({
     {0,
      "read write open close stat fstat lstat poll lseek mmap mprotect munmap brk rt_sigaction "

@@ -1,4 +1,4 @@
-// libcapfence: the client of capfenced. docs/library.md is its manual.
+// libcapfence: the client of capfenced. docs/reference/library.md is its manual.
 #pragma once
 
 #include <capfence/v1/error.h>

@@ -1,4 +1,4 @@
-// The replies. docs/api.md says what each field means.
+// The replies. docs/reference/api.md says what each field means.
 #pragma once
 
 #include <capfence/v1/object.h>

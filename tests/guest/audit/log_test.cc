@@ -95,7 +95,7 @@ TEST_F(Audit, VerifyPrintsTheHeadOrNamesTheFirstBadRecord) {
   WriteFile(copy + "/audit.jsonl", tail);
   const Finished intact = capfenced.Cli({"audit", "verify", copy});
   EXPECT_EQ(intact.status, 0) << intact.out << intact.err;
-  // As docs/audit.md has it.
+  // As docs/operate/audit.md has it.
   const std::string sum =
       OutputOf({"sh", "-c", "cd \"$0\"; tail -n 1 audit.jsonl | head -c -76 | sha256sum", copy});
   EXPECT_THAT(intact.out, ::testing::EndsWith(fmt::format("Head: {}\n", sum.substr(0, 64))));

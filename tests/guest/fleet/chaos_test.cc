@@ -261,7 +261,7 @@ TEST_F(FleetChaos, NothingIsUsedAfterARevokeAndNothingAcknowledgedIsLost) {
   const Pinned<cf_config> config(site.host(2), "cf_config", Pinned<cf_config>::Access::kWrite);
   const uint16_t port = revoke_during(2, [&] {
     site.host(2).process().Signal(SIGSTOP);
-    Publish(config.entries()[0].lease, kNever);
+    AtomicStore(config.entries()[0].lease, kNever);
   });
   AwaitRound();
   site.host(2).process().Signal(SIGCONT);

@@ -9,7 +9,7 @@ namespace capfence::test {
 namespace {
 
 BootTime LeaseOf(const Daemon& daemon) {
-  return Observe(Pinned<cf_config>(daemon, "cf_config").entries()[0].lease);
+  return AtomicLoad(Pinned<cf_config>(daemon, "cf_config").entries()[0].lease);
 }
 
 long OpenToWrite(const std::string& path) { return open(path.c_str(), O_WRONLY | O_CREAT, 0600); }

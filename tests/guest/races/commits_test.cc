@@ -95,7 +95,7 @@ class Worker {
 
   long Run() {
     while (!log_->stop) {
-      const uint64_t start = Observe(fence_->value);
+      const uint64_t start = AtomicLoad(fence_->value);
       for (int kind = 0; kind < kKindsOfCall; ++kind) {
         if (IsWorthMaking(last_[kind])) Make(kind);
       }
@@ -108,7 +108,7 @@ class Worker {
   // Repeats denials sparingly, or the daemon would do little but log them.
   bool IsWorthMaking(const Call& last) {
     constexpr BootTime kPause = 2'000'000;
-    if (last.error == 0 || last.before != Observe(fence_->value)) return true;
+    if (last.error == 0 || last.before != AtomicLoad(fence_->value)) return true;
     if (random_() % kKindsOfCall != 0 || BootNow() < next_repeat_) return false;
     next_repeat_ = BootNow() + kPause;
     return true;
@@ -123,9 +123,9 @@ class Worker {
 
   void Make(int kind) {
     Call call = last_[kind];
-    call.before = Observe(fence_->value);
+    call.before = AtomicLoad(fence_->value);
     call.error = ErrnoOf(Perform(call, open_[kind]));
-    call.after = Observe(fence_->value);
+    call.after = AtomicLoad(fence_->value);
     ++log_->made;
     if (call.before != call.after) ++log_->overlapping;
     if (call != last_[kind]) log_->calls.at(log_->size++) = last_[kind] = call;
@@ -163,7 +163,7 @@ class Arena {
   }
 
   void AwaitWorkers() const {
-    const uint64_t now = Observe(fence_.entries()[0].value);
+    const uint64_t now = AtomicLoad(fence_.entries()[0].value);
     for (const auto& log : logs_) Await("a round of calls", [&] { return log->seen >= now; });
   }
 
@@ -376,8 +376,8 @@ TEST_F(Races, TheCheckerCatchesARewrittenStamp) {
   constexpr size_t kFileOfWorker1 = 3;
   Arena arena(capfenced);
   arena.Revoke(kNetOfWorker0);
-  Publish(arena.EntryOf(kNetOfWorker0).revoked_at, CF_NEVER);
-  Publish(arena.EntryOf(kFileOfWorker1).revoked_at, capfenced.Fence());
+  AtomicStore(arena.EntryOf(kNetOfWorker0).revoked_at, CF_NEVER);
+  AtomicStore(arena.EntryOf(kFileOfWorker1).revoked_at, capfenced.Fence());
   // An honest commit, so that worker 1 forgets what it was allowed and every call is made again.
   arena.Revoke(kNetOfWorker1);
 

@@ -30,8 +30,8 @@ Reply<protocol::Status> GetStatus(const Call& call, const protocol::Empty&) {
   status.capabilities = graph.live_capability_count();
   status.scopes = graph.live_scopes();
   status.tasks = call.controller.state.CountTasks();
-  status.lost_records = Observe(config.lost);
-  status.path_caches = Observe(config.mount_lock) != 0;
+  status.lost_records = AtomicLoad(config.lost);
+  status.path_caches = AtomicLoad(config.mount_lock) != 0;
   status.pin_dir = Escape(call.controller.kernel.pin_dir());
   status.audit_log = Escape(log.path());
   status.audit_seq = log.written().seq;

@@ -1,5 +1,5 @@
-// The options that say what to grant, which several commands share. docs/cli.md calls them GRANTS
-// and TERMS.
+// The options that say what to grant, which several commands share. docs/reference/cli.md calls
+// them GRANTS and TERMS.
 #pragma once
 
 #include "cli/command.h"

@@ -92,7 +92,7 @@ void DenialFeed::AddCountedAsLost(SandboxId id, const RecentDenial& denial, bool
   if (graph_.sandboxes().contains(id)) {
     cursor() = {cursor().logged_fence,    0, sink_.last_seq(), CF_NEVER, mirror_.SlotOf(id),
                 folded ? denial.count : 1};
-    Publish(cursor().count, 1);
+    AtomicStore(cursor().count, 1);
   }
   Add(id, denial, folded);
   Settle();
@@ -140,16 +140,16 @@ void DenialFeed::Release(uint64_t written) {
   if (cursor().count == 0) return;
   const auto slot = static_cast<Slot>(cursor().gap_slot);
   if (written > 0 && cursor().ring_position == CF_NEVER) {
-    Publish(cursor().count, 0);  // First, so that no crash takes them off twice.
+    AtomicStore(cursor().count, 0);  // First, so that no crash takes them off twice.
     ChangeLost(mirror_.EntryAt(slot), mirror_.config(), -static_cast<int64_t>(cursor().gap_lost));
     return;
   }
   if (written > 0 && slot != 0) {
-    Publish(mirror_.EntryAt(slot).reported, cursor().gap_lost);
+    AtomicStore(mirror_.EntryAt(slot).reported, cursor().gap_lost);
   } else if (written > 0 && cursor().ring_position == ring_.Consumed()) {
     ring_.Consume(ring_.Peek(written));
   }
-  Publish(cursor().count, 0);
+  AtomicStore(cursor().count, 0);
 }
 
 bool DenialFeed::Move(Fence until) {
@@ -158,7 +158,7 @@ bool DenialFeed::Move(Fence until) {
   if (batch.denials.empty()) return false;
   // These denials may be old, and then the log's end no longer shows which commits it has.
   cursor() = {reporter_.fence(), 0, sink_.last_seq(), ring_.Consumed()};
-  Publish(cursor().count, batch.denials.size());
+  AtomicStore(cursor().count, batch.denials.size());
   for (const Denial& denial : batch.denials) {
     const RecentDenial words = WordsFor(denial);
     Add(denial.sandbox_id, words);
@@ -182,12 +182,12 @@ void DenialFeed::ReportCounts(bool forced) {
   const BootTime now = BootNow();
   std::erase_if(gaps_,
                 [&](const auto& gap) { return now >= gap.second.due + gap.second.interval; });
-  const uint64_t lost = Observe(mirror_.config().lost);
+  const uint64_t lost = AtomicLoad(mirror_.config().lost);
   if (lost == lost_seen_) return;
   bool all = true;
   for (const auto& [id, sandbox] : graph_.sandboxes()) {
     cf_sandbox& entry = mirror_.EntryOf(id);
-    if (Observe(entry.lost) == entry.reported) continue;
+    if (AtomicLoad(entry.lost) == entry.reported) continue;
     Backoff& backoff = gaps_[id];
     const bool due = now >= backoff.due;
     if (due) backoff.Start(now);
@@ -214,12 +214,12 @@ bool DenialFeed::ReportGap(SandboxId sandbox) {
   folds_.Report([&](SandboxId id) { return id == sandbox; },
                 std::bind_front(&DenialFeed::AddFolded, this));
   cf_sandbox& entry = mirror_.EntryOf(sandbox);
-  if (Observe(entry.lost) == entry.reported) return true;
+  if (AtomicLoad(entry.lost) == entry.reported) return true;
   if (!Settle()) return false;
-  const uint64_t lost = Observe(entry.lost);
+  const uint64_t lost = AtomicLoad(entry.lost);
   if (lost == entry.reported) return true;
   cursor() = {cursor().logged_fence, 0, sink_.last_seq(), 0, mirror_.SlotOf(sandbox), lost};
-  Publish(cursor().count, 1);
+  AtomicStore(cursor().count, 1);
   Event event{"gap", reporter_.fence(), BootNow(), Naming(sandbox)};
   event.facts.push_back({"count", uint64_t{lost - entry.reported}});
   sink_.Add(event);

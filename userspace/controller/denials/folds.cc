@@ -5,7 +5,7 @@
 namespace capfence {
 namespace {
 
-uint64_t CountIn(cf_repeat& entry) { return Observe(entry.word) & CF_REPEAT_COUNT_MASK; }
+uint64_t CountIn(cf_repeat& entry) { return AtomicLoad(entry.word) & CF_REPEAT_COUNT_MASK; }
 
 RecentDenial Times(RecentDenial denial, uint64_t count) {
   denial.count = count;
@@ -15,7 +15,7 @@ RecentDenial Times(RecentDenial denial, uint64_t count) {
 
 // Unless a hook has just counted another.
 bool FreeAt(cf_repeat& entry, uint64_t count) {
-  __u64 word = (Observe(entry.word) & ~CF_REPEAT_COUNT_MASK) | count;
+  __u64 word = (AtomicLoad(entry.word) & ~CF_REPEAT_COUNT_MASK) | count;
   return std::atomic_ref(entry.word).compare_exchange_strong(word, 0);
 }
 

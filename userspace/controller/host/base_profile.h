@@ -7,7 +7,7 @@
 namespace capfence {
 
 // What ordinary programs need in order to start, as this machine has it now: resolved, and without
-// what does not exist. docs/files.md lists it.
+// what does not exist. docs/guides/files.md lists it.
 std::vector<Grant> BaseProfile();
 
 }  // namespace capfence

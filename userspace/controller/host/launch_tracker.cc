@@ -27,7 +27,7 @@ bool LaunchTracker::Expect(const PendingLaunch& launch) {
 }
 
 std::vector<PendingLaunch> LaunchTracker::TakeExecuted() {
-  const uint64_t count = Observe(host_.launched);
+  const uint64_t count = AtomicLoad(host_.launched);
   if (std::exchange(seen_, count) == count) return {};
   const int map = programs_.MapFd("cf_launches");
   std::vector<PendingLaunch> executed;

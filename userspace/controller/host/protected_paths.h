@@ -1,5 +1,5 @@
 // What runs outside a sandbox without being asked, and so stays read-only in a tree that the
-// sandbox may write. docs/files.md lists it.
+// sandbox may write. docs/guides/files.md lists it.
 #pragma once
 
 #include <vector>

@@ -68,7 +68,7 @@ Result<> Compare(const View& one, const View& other, const ScopeSet& scopes,
 
 bool HasOwnMounts(const State& state, const Sandbox& sandbox) {
   const Sandbox* parent = state.graph.ParentOf(sandbox);
-  return Observe(state.CountersOf(sandbox).own_mounts) != 0 ||
+  return AtomicLoad(state.CountersOf(sandbox).own_mounts) != 0 ||
          (parent != nullptr && HasOwnMounts(state, *parent));
 }
 

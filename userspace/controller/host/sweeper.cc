@@ -106,7 +106,7 @@ class Sweeper::Pass {
   bool IsOurs(const cf_use& task) const {
     const auto is_named = [this](const cf_use& at) { return only_->contains(SandboxIn(at)); };
     return SlotIn(task) != CF_PROBE_SLOT && (only_ == nullptr || HoldsAtOrAbove(task, is_named)) &&
-           Observe(sweeper_.maps_.sandboxes[SlotIn(task)].destroyed_at) == kNever;
+           AtomicLoad(sweeper_.maps_.sandboxes[SlotIn(task)].destroyed_at) == kNever;
   }
 
   cf_account& FamilyOf(const cf_use& task) const {
@@ -115,10 +115,10 @@ class Sweeper::Pass {
   }
 
   bool MayHaveLostMapping(const cf_use& task) const {
-    const __u64 flags = Observe(FamilyOf(task).flags);
+    const __u64 flags = AtomicLoad(FamilyOf(task).flags);
     return (flags & (CF_TRACKED | CF_HAD_MAPPING)) != CF_TRACKED &&
            HoldsAtOrAbove(task, [this](const cf_use& at) {
-             return Observe(sweeper_.maps_.accounts[SlotIn(at)].writing_narrowed) >= since_;
+             return AtomicLoad(sweeper_.maps_.accounts[SlotIn(at)].writing_narrowed) >= since_;
            });
   }
 

@@ -15,7 +15,7 @@ uint64_t FleetService::incarnation() const {
 void FleetService::ExtendLease(BootTime end) {
   if (end <= graph().lease()) return;
   state_.graph.SetLease(end);
-  Publish(state_.mirror.config().lease, end);
+  AtomicStore(state_.mirror.config().lease, end);
 }
 
 Result<Change> FleetService::AdoptEpoch(Epoch epoch, bool apply, const std::string& host) {

@@ -102,7 +102,7 @@ Result<Change> PolicyService::CommitMove(Change move,
     const std::lock_guard lock(graph.mutex());  // A destroy sets it to kNever, for good.
     if (launch_epoch == kNever) continue;
     raised.emplace_back(&launch_epoch, launch_epoch);
-    capfence::Publish(launch_epoch, sandbox.epoch);
+    AtomicStore(launch_epoch, sandbox.epoch);
   }
   const Result<> checked = keep_filters ? Result<>() : CheckFiltersInUse(move);
   Result<Change> committed =
@@ -110,7 +110,7 @@ Result<Change> PolicyService::CommitMove(Change move,
   if (committed) return committed;
   for (const auto& [launch_epoch, before] : raised) {
     const std::lock_guard lock(graph.mutex());
-    if (*launch_epoch != kNever) capfence::Publish(*launch_epoch, before);
+    if (*launch_epoch != kNever) AtomicStore(*launch_epoch, before);
   }
   return committed;
 }

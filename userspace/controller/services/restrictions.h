@@ -1,6 +1,6 @@
 // Revokes, suspends and destroys. These can overtake whatever the main thread is doing: they go to
 // the kernel and the journal first, and Committer::CatchUp brings the graph, the store and the log
-// up to them. docs/fence.md gives the protocol.
+// up to them. docs/internals/fence.md gives the protocol.
 #pragma once
 
 #include "controller/committer.h"
