@@ -54,7 +54,7 @@ bool FleetHost::Step() {
 std::string_view FleetHost::State(CapabilityId id) const {
   const Capability& capability = *Must(graph().FindCapability(id));
   const Sandbox& holder = graph().HolderOf(capability);
-  return StateOf(capability, holder, EffectivePolicyOf(graph(), holder), BootNow());
+  return StateName(StateOf(capability, holder, EffectivePolicyOf(graph(), holder), BootNow()));
 }
 
 std::string FleetHost::TokenOf(CapabilityId id) const {

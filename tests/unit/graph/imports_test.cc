@@ -124,7 +124,7 @@ TEST_F(Imports, LapseWithTheLeaseAndComeBackWithIt) {
   const CapabilityId passed = Delegate(Receive(Offer(7, "a")), "b");
   now = graph.lease() - 1;
   EXPECT_EQ(State(7), "live");
-  EXPECT_EQ(Connect("a").reason, "");
+  EXPECT_EQ(Connect("a").reason, CF_ALLOWED);
   EXPECT_EQ(Connect("a").until, graph.lease());
   ++now;
   EXPECT_EQ(State(7), "lease_lapsed");
@@ -133,14 +133,16 @@ TEST_F(Imports, LapseWithTheLeaseAndComeBackWithIt) {
   EXPECT_EQ(Connect("b").capability, passed);
   graph.SetLease(now + 1);
   EXPECT_EQ(State(passed), "live");
-  EXPECT_EQ(Connect("b").reason, "");
+  EXPECT_EQ(Connect("b").reason, CF_ALLOWED);
 }
 
 TEST_F(Imports, ALapseHidesASuspensionButNoExpiryOrRevocation) {
   Import import = Offer(7, "a");
   import.request.terms.ttl = 1min;
   Receive(import);
-  const auto reasons = [this] { return fmt::format("{} {}", State(7), Connect("a").reason); };
+  const auto reasons = [this] {
+    return fmt::format("{} {}", State(7), NameOf(Connect("a").reason));
+  };
   Suspend("a");
   now = graph.lease();
   EXPECT_EQ(reasons(), "lease_lapsed lease_lapsed");
@@ -156,7 +158,7 @@ TEST_F(Imports, ALocalCapabilityWinsOverALapsedOne) {
   Receive(Offer(8, "a"));
   now = graph.lease();
   const Verdict verdict = Connect("a");
-  EXPECT_EQ(verdict.reason, "");
+  EXPECT_EQ(verdict.reason, CF_ALLOWED);
   EXPECT_EQ(verdict.capability, local);
   EXPECT_EQ(verdict.until, kNever);
   EXPECT_EQ(Must(TryCreateChild("a", "b", {"net:connect=10.0.0.1"})).minted.at(0).parent, local);
@@ -185,7 +187,7 @@ TEST_F(Imports, ALocalPrerequisiteServesThroughALapseThoughALeasedOneWouldLastLo
   Receive(Offer(7, "a", kRaw));
   now = graph.lease();
   EXPECT_EQ(State(local), "live");
-  EXPECT_EQ(Connect("a").reason, "");
+  EXPECT_EQ(Connect("a").reason, CF_ALLOWED);
 }
 
 TEST_F(Imports, AreRevokedWithTheirDescendantsInOneCommit) {
