@@ -16,7 +16,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
-TIDY = ["clang-tidy-19", "--quiet"]
+# Earlier versions also analyse every system header, which takes several times as long.
+TIDY = ["clang-tidy-22", "--quiet"]
 MOST_IN_A_UNIT = 32
 NAMESPACES = ("test", "audit", "broker", "cli", "fleet")
 
