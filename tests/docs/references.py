@@ -1,4 +1,4 @@
-"""Finds the links, paths and test names in a checkout's manual and comments that lead nowhere."""
+"""Finds the links, paths and names in a checkout's manual and comments that lead nowhere."""
 
 import fnmatch
 import os
@@ -19,6 +19,7 @@ PAGE_PATH = re.compile(r"\bdocs/[\w/-]+\.md\b")
 PATH_LIKE = re.compile(r"(?<![\w./<$*~-])[\w.][\w./*-]*[\w*/]")
 TEST_DEFINITION = re.compile(r"^(?:TEST|TEST_F|TEST_P|RC_GTEST_PROP)\(\s*(\w+),\s*(\w+)", re.M)
 TEST_CASE = re.compile(r"[A-Z]\w+\.[A-Z*][\w*]*")
+NAME_IN_CODE = re.compile(r"[A-Z]\w+(?:::\w+)?|[a-z]+_\w+")
 TEST_SUITE = re.compile(r"(?:[A-Z][a-z0-9]+)+")
 
 
@@ -93,6 +94,15 @@ class Checkout:
             complaints += [self._complaint(page, name) for name in names
                            if not fnmatch.filter(self.tests, name)]
         return complaints
+
+    def missing_names(self, page_name):
+        """Each function, type or field that the page names must be in some file of code."""
+        code = [set(re.findall(r"\w+", path.read_text(errors="replace"))) for path in self.files
+                if path.suffix != ".md" and not path.is_relative_to(self.root / "tests/docs")]
+        page = self.root / page_name
+        return [self._complaint(page, name) for name in CODE_SPAN.findall(prose(page))
+                if NAME_IN_CODE.fullmatch(name)
+                and not any(words.issuperset(name.split("::")) for words in code)]
 
     def rows_without_a_test(self, name):
         """Each row of a table with a column of tests must name a case or a suite there."""

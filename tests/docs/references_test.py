@@ -29,6 +29,11 @@ class ThisCheckout(unittest.TestCase):
     def test_every_named_test_exists(self):
         self.assert_none(self.checkout.missing_tests())
 
+    def test_every_name_in_the_guides_to_the_code_exists(self):
+        pages = "architecture", "fence", "caches", "fleet-protocol", "formats", "testing"
+        self.assert_none([complaint for page in pages for complaint
+                          in self.checkout.missing_names(f"docs/internals/{page}.md")])
+
     def test_every_operation_and_promise_names_a_test(self):
         for page in "docs/internals/coverage.md", "docs/security/promises.md":
             self.assert_none(self.checkout.rows_without_a_test(page))
@@ -60,6 +65,7 @@ class FaultyCheckout(unittest.TestCase):
                          ["docs/a.md: tests/gone", "scripts/run: scripts/gone",
                           "tests/a_test.cc: docs/old.md", "tests/a_test.cc: gone.h"])
         self.assertEqual(checkout.missing_tests(), ["docs/a.md: Real.Gone", "docs/a.md: Gone.*"])
+        self.assertEqual(checkout.missing_names("docs/a.md"), ["docs/a.md: Gone"])
         self.assertEqual(checkout.rows_without_a_test("docs/a.md"), ["docs/a.md: Write"])
         self.assertEqual(checkout.rows_without_a_test("docs/unlisted.md"),
                          ["docs/unlisted.md: no table has a column of tests"])
