@@ -9,10 +9,10 @@ void Fuzz(std::string_view input) {
   const Result<Policy> policy = ParsePolicy(input);
   if (!policy) {
     const Code code = policy.error().code;
-    return Insist(code == Code::kBadPolicy || code == Code::kLimit, "a bad policy has its code");
+    return Require(code == Code::kBadPolicy || code == Code::kLimit, "a bad policy has its code");
   }
-  Insist(Diff(*policy, *policy).classes.empty(), "a policy does not differ from itself");
-  Insist(Narrowed(policy->base, kOpen.base).none(), "the default policy narrows nothing");
+  Require(Diff(*policy, *policy).classes.empty(), "a policy does not differ from itself");
+  Require(Narrowed(policy->base, kOpen.base).none(), "the default policy narrows nothing");
 }
 
 }  // namespace capfence

@@ -12,16 +12,16 @@ void FuzzRequest(std::string_view input) {
     return ParseDestination(Class::kNetConnect, read.destination);
   });
   if (!judged) {
-    Insist(IsText(broker::ProblemResponse(judged.error())), "a refusal is text");
+    Require(IsText(broker::ProblemResponse(judged.error())), "a refusal is text");
     return;
   }
   if (request->head.empty()) return;
-  Insist(request->head.find("\r\n\r\n") + 4 == request->head.size(), "one head is sent on");
+  Require(request->head.find("\r\n\r\n") + 4 == request->head.size(), "one head is sent on");
   const Result<broker::RequestHead> sent = broker::ParseRequestHead(request->head);
   if (!sent) return;
-  Insist(sent->fields.front().first == "Host" &&
-             request->destination.starts_with(sent->fields.front().second),
-         "the server is asked for the site that was judged");
+  Require(sent->fields.front().first == "Host" &&
+              request->destination.starts_with(sent->fields.front().second),
+          "the server is asked for the site that was judged");
 }
 
 void FuzzResponse(std::string_view input) {
@@ -30,7 +30,7 @@ void FuzzResponse(std::string_view input) {
   const Result<std::string> first = filter(input.substr(0, input.size() / 2));
   if (!whole || !first) return;
   const Result<std::string> second = filter(input.substr(input.size() / 2));
-  Insist(second && *first + *second == *whole, "how an answer is cut up makes no difference");
+  Require(second && *first + *second == *whole, "how an answer is cut up makes no difference");
 }
 
 }  // namespace

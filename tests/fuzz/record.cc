@@ -20,15 +20,15 @@ std::string AsInARecord(std::string_view path) {
 
 void Fuzz(std::string_view input) {
   const Denial denial = DecodeDenial(input);
-  Insist(IsText(ObjectOf(denial)) && IsText(CommandOf(denial)) && IsText(ErrnoOf(denial)),
-         "whatever a sandbox names stays text");
+  Require(IsText(ObjectOf(denial)) && IsText(CommandOf(denial)) && IsText(ErrnoOf(denial)),
+          "whatever a sandbox names stays text");
   const Result<Class> cls = ParseClass(ClassOf(denial));
-  Insist(cls ? IndexOf(*cls) == denial.cls : denial.cls >= CF_NO_CLASS,
-         "a record shows the class that it has, and no other");
+  Require(cls ? IndexOf(*cls) == denial.cls : denial.cls >= CF_NO_CLASS,
+          "a record shows the class that it has, and no other");
   if (denial.object.kind == CF_OBJECT_PATH && denial.object.numbers[1] == CF_PATH_WHOLE &&
       denial.text.ends_with('/')) {
-    Insist(AsInARecord(Unescape(ObjectOf(denial))) == denial.text,
-           "a whole path can be read back, byte for byte");
+    Require(AsInARecord(Unescape(ObjectOf(denial))) == denial.text,
+            "a whole path can be read back, byte for byte");
   }
 }
 

@@ -14,7 +14,7 @@ namespace {
 struct Target {
   Target() {
     std::string folder = "/tmp/fuzz-XXXXXX";
-    Insist(mkdtemp(folder.data()) != nullptr, "a temporary folder");
+    Require(mkdtemp(folder.data()) != nullptr, "a temporary folder");
     const std::string pins = "/sys/fs/bpf" + folder.substr(4);
     mkdir(pins.c_str(), 0700);
     log = AuditLog::Open(folder + "/audit.jsonl").value();
@@ -59,12 +59,12 @@ void Fuzz(std::string_view input) {
   const HttpReply reply = Dispatch(backend, request);
 
   boost::json::error_code error;
-  Insist(!reply.content_type.ends_with("json") || reply.stream ||
-             boost::json::parse(reply.body, error).is_object(),
-         "a reply is a JSON object");
-  Insist(reply.status < 500, "no input makes the daemon fail");
+  Require(!reply.content_type.ends_with("json") || reply.stream ||
+              boost::json::parse(reply.body, error).is_object(),
+          "a reply is a JSON object");
+  Require(reply.status < 500, "no input makes the daemon fail");
   const Fence commits = target.controller->state.graph.fence() - before;
-  Insist(commits <= (reply.status == 200 ? 1 : 0), "a refused request changes nothing");
+  Require(commits <= (reply.status == 200 ? 1 : 0), "a refused request changes nothing");
   Housekeeping(*target.controller).Tick();
 }
 

@@ -7,16 +7,16 @@ void Fuzz(std::string_view input) {
   for (const Class cls : kAllClasses) {
     const Result<Scope> scope = ParseScope(cls, input, Use::kExclude);
     if (!scope) {
-      Insist(IsText(scope.error().detail), "an error is text");
+      Require(IsText(scope.error().detail), "an error is text");
       continue;
     }
     const std::string text = FormatScope(*scope);
-    Insist(IsText(text), "a scope is written as text");
+    Require(IsText(text), "a scope is written as text");
     const Result<Scope> again = ParseScope(cls, text, Use::kExclude);
-    Insist(again && *again == *scope, "a scope's text parses back to it");
+    Require(again && *again == *scope, "a scope's text parses back to it");
     const ScopeSet all = Everything(cls);
     const ScopeSet rest = MakeScopeSet(cls, all.allow, {*scope});
-    Insist(Covers(all, rest) && Covers(rest, Intersect(rest, all)), "excluding adds nothing");
+    Require(Covers(all, rest) && Covers(rest, Intersect(rest, all)), "excluding adds nothing");
   }
 }
 

@@ -12,7 +12,7 @@ namespace capfence {
 
 void Fuzz(std::string_view input);
 
-inline void Insist(bool holds, const char* invariant) {
+inline void Require(bool holds, const char* invariant) {
   if (holds) return;
   std::fprintf(stderr, "broken invariant: %s\n", invariant);
   std::abort();

@@ -12,9 +12,9 @@ void Fuzz(std::string_view input) {
     return keys;
   }();
   const Result<Claims> claims = kKeys.Verify(input);
-  if (claims) return Insist(kKeys.Sign(*claims) == input, "a token has one spelling");
+  if (claims) return Require(kKeys.Sign(*claims) == input, "a token has one spelling");
   const Code code = claims.error().code;
-  Insist(code == Code::kMalformed || code == Code::kForged, "a bad token is malformed or forged");
+  Require(code == Code::kMalformed || code == Code::kForged, "a bad token is malformed or forged");
 }
 
 }  // namespace capfence

@@ -35,7 +35,7 @@ struct HttpReply {
   // If set, the reply is chunked and stays open. This is asked for more once the client has taken
   // the last chunk, and again shortly if it had nothing. An error cuts the connection.
   std::function<Result<std::string>()> stream;
-  bool ends_when_dry = false;  // The stream is over as soon as it has nothing.
+  bool ends_when_empty = false;  // The stream is over as soon as it has nothing.
   // If set, this stands for the rest. It passes on the reply once that is known.
   std::function<void(std::function<void(HttpReply)>)> later;
 };

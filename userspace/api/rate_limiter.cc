@@ -8,7 +8,7 @@ namespace {
 constexpr BootTime kMillisecond = 1'000'000;
 constexpr BootTime kSecond = 1000 * kMillisecond;
 
-// The sandbox at the top is no part of its family's share, so it can always rein the others in.
+// The sandbox at the top is no part of its family's share, so it can always restrict the others.
 bool SharesWithFamily(const Peer& peer) { return peer.family != peer.sandbox; }
 
 }  // namespace
@@ -17,8 +17,8 @@ Result<> RateLimiter::CheckRate(const Peer& peer, BootTime now) {
   const std::lock_guard lock(mutex_);
   if (now >= next_sweep_) {
     next_sweep_ = now + 10 * kSecond;
-    for (Dues* dues : {&sandboxes_, &families_, &idempotency_keys_}) {
-      std::erase_if(*dues, [&](const auto& entry) { return entry.second <= now; });
+    for (DueTimes* times : {&sandboxes_, &families_, &idempotency_keys_}) {
+      std::erase_if(*times, [&](const auto& entry) { return entry.second <= now; });
     }
   }
   const BootTime due =

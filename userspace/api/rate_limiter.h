@@ -24,11 +24,11 @@ class RateLimiter {
   Result<> CheckIdempotencyQuota(const Peer& peer, BootTime now);
 
  private:
-  using Dues = std::unordered_map<uint64_t, __u64>;
+  using DueTimes = std::unordered_map<uint64_t, __u64>;
 
   std::mutex mutex_;
   cf_rate rate_;
-  Dues sandboxes_, families_, idempotency_keys_;
+  DueTimes sandboxes_, families_, idempotency_keys_;
   BootTime next_sweep_ = 0;
 };
 

@@ -37,7 +37,7 @@ class RequestQueue {
   void NoteLongTransfer() { long_transfer_at_ = BootNow(); }
   BootTime long_transfer_at() const { return long_transfer_at_; }
 
-  // What the main thread has used, in turns and between them.
+  // What the main thread has used, for requests and for all else.
   std::chrono::nanoseconds CpuTime() const {
     timespec used{};
     clock_gettime(cpu_clock_, &used);

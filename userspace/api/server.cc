@@ -168,7 +168,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void StartStream(HttpReply reply) {
     stream_ = std::move(reply.stream);
-    ends_when_dry_ = reply.ends_when_dry;
+    ends_when_empty_ = reply.ends_when_empty;
     Write(fmt::format("HTTP/1.1 200 OK\r\nContent-Type: {}\r\nTransfer-Encoding: chunked\r\n"
                       "Connection: close\r\n\r\n",
                       reply.content_type),
@@ -192,7 +192,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void WriteChunk(const Result<std::string>& more) {
     if (position_ && more) service_->connections.NoteUnsent(*position_, more->size());
     if (!more) return Drop();
-    if (more->empty() && ends_when_dry_) stream_ = nullptr;
+    if (more->empty() && ends_when_empty_) stream_ = nullptr;
     if (!more->empty() || !stream_)
       return Write(fmt::format("{:x}\r\n{}\r\n", more->size(), *more), &Connection::ContinueStream);
     pause_.expires_after(std::chrono::milliseconds(50));
@@ -224,7 +224,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::optional<http::request_parser<http::string_body>> parser_;
   bool invited_ = false;
   std::function<Result<std::string>()> stream_;
-  bool ends_when_dry_ = false;
+  bool ends_when_empty_ = false;
   std::string outgoing_;
   size_t discards_ = 0;
   asio::steady_timer pause_{socket_.get_executor()};

@@ -17,7 +17,7 @@ class RequestQueue;
 struct Service {
   size_t max_request_bytes = 0;
   size_t max_connections = 0;
-  HttpHandler handler;  // It runs in a turn of the main thread.
+  HttpHandler handler;  // It runs on the main thread.
   // Sees each request first, on the server's own thread. If it returns true it has taken that, and
   // will send the reply from any thread.
   std::function<bool(const HttpRequest&, const SendReply&)> urgent;

@@ -88,7 +88,7 @@ void Committer::PutInForce(Change& change, const std::vector<SandboxId>& touched
     Checkpoint("renumbered");
     fence = entries.back().fence + 1;
     for (Journal::Entry& entry : entries) {
-      const Change restriction = Absorb(entry);
+      const Change restriction = RecordRestriction(entry);
       std::vector<SandboxId> both = graph.Touched(restriction);
       std::erase_if(both, [&](SandboxId id) { return !std::ranges::binary_search(touched, id); });
       state_.mirror.Stage(graph, restriction, both);
@@ -125,7 +125,7 @@ void Committer::CatchUp(std::string_view serving) {
   idempotency_.NoteServing(serving);
   std::vector<Journal::Entry> entries = state_.journal.Take();
   lock.unlock();
-  for (Journal::Entry& entry : entries) Absorb(entry);
+  for (Journal::Entry& entry : entries) RecordRestriction(entry);
   reporter_.ReportPauses();
 }
 
@@ -148,7 +148,7 @@ Change Committer::Replan(Journal::Entry& entry) const {
 }
 
 // Brings the store, the graph and the log up to a restriction that the kernel has already.
-Change Committer::Absorb(Journal::Entry& entry) {
+Change Committer::RecordRestriction(Journal::Entry& entry) {
   recording_ = entry.fence;
   Change change = Replan(entry);
   reporter_.ReportLaunches();

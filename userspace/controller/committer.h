@@ -45,7 +45,7 @@ class Committer {
   void PutInForce(Change& change, const std::vector<SandboxId>& touched);
   Result<Change> RefuseIfEnded(Change made);
   Change Replan(Journal::Entry& entry) const;
-  Change Absorb(Journal::Entry& entry);
+  Change RecordRestriction(Journal::Entry& entry);
   void ReleaseJournalOnceStored(uint64_t end);
 
   State& state_;

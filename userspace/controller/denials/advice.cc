@@ -13,17 +13,17 @@ class Adviser {
  public:
   Adviser(const Graph& graph, const Principal& caller, const Sandbox& denied, BootTime now)
       : graph_(graph), caller_(caller), now_(now) {
-    const auto known = graph.sandboxes().find(denied.id);
-    live_ = known != graph.sandboxes().end() && !known->second.destroyed();
+    const Sandbox* known = graph.LiveSandbox(denied.id);
+    live_ = known != nullptr;
     // For one that has ended, the question is what a new one would need.
-    sandbox_ = live_ ? known->second
+    sandbox_ = live_ ? *known
                      : Sandbox{.name = denied.name,
                                .group = denied.group,
                                .epoch = graph.epochs().Latest().number,
                                .parent = denied.parent};
   }
 
-  Remedy Mend(const RecentDenial& denial) const {
+  Remedy RemedyFor(const RecentDenial& denial) const {
     using enum Remedy::Kind;
     if (denial.reason == CF_SYSCALL_NOT_ALLOWED) return {kAllowSyscall};
     if (denial.reason == CF_LIMIT) return {.kind = kAwaitRoom, .retry = live_};
@@ -129,7 +129,7 @@ class Adviser {
 
 Remedy Advise(const Graph& graph, const Principal& caller, const Sandbox& denied,
               const RecentDenial& denial, BootTime now) {
-  return Adviser(graph, caller, denied, now).Mend(denial);
+  return Adviser(graph, caller, denied, now).RemedyFor(denial);
 }
 
 }  // namespace capfence

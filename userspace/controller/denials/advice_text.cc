@@ -63,8 +63,7 @@ std::string_view LimitAdvice(const RecentDenial& denial, bool live) {
   }
   if (denial.kind == CF_OBJECT_WATCHES) {
     return "The kernel has dropped the name of a watched file, so the watch can't be checked. "
-           "Retry "
-           "once that file has been looked up by name, or watch it from a new descriptor.";
+           "Retry once that file has been looked up by name, or watch it from a new descriptor.";
   }
   if (denial.kind == CF_OBJECT_PATH) {
     return "The path kept being renamed during the check, a table of open files was full, or the "

@@ -7,7 +7,7 @@ namespace {
 
 constexpr size_t kBatchSize = 256;
 
-RecentDenial WordsFor(const Denial& denial) {
+RecentDenial Describe(const Denial& denial) {
   return {std::string(ClassOf(denial)),
           ObjectOf(denial),
           denial.reason,
@@ -41,19 +41,18 @@ DenialFeed::DenialFeed(DenialRing ring, const State& state, EventSink& sink, Rep
   Release(std::min<uint64_t>(since, cursor().count));
 }
 
-std::vector<Fact> DenialFeed::Naming(SandboxId id) const {
-  const auto found = graph_.sandboxes().find(id);
-  const bool known = found != graph_.sandboxes().end();
-  std::vector<Fact> facts = {{"sandbox", known ? found->second.name : ""},
+std::vector<Fact> DenialFeed::SandboxFacts(SandboxId id) const {
+  const Sandbox* known = graph_.KnownSandbox(id);
+  std::vector<Fact> facts = {{"sandbox", known != nullptr ? known->name : ""},
                              {"sandbox_id", id},
-                             {"group", known ? found->second.group : ""}};
-  if (known && found->second.learning) facts.push_back({"mode", "learn"});
+                             {"group", known != nullptr ? known->group : ""}};
+  if (known != nullptr && known->learning) facts.push_back({"mode", "learn"});
   return facts;
 }
 
 void DenialFeed::Add(SandboxId id, const RecentDenial& denial, bool folded) {
   const bool waived = denial.reason == CF_ALLOWED;
-  Event event{waived ? "waived" : "denied", denial.fence, denial.time, Naming(id)};
+  Event event{waived ? "waived" : "denied", denial.fence, denial.time, SandboxFacts(id)};
   std::vector<Fact>& facts = event.facts;
   facts.insert(facts.end(), {{"pid", denial.pid},
                              {"comm", denial.comm},
@@ -72,8 +71,7 @@ void DenialFeed::Add(SandboxId id, const RecentDenial& denial, bool folded) {
 }
 
 void DenialFeed::AddRecent(SandboxId id, const RecentDenial& denial) {
-  const auto sandbox = graph_.sandboxes().find(id);
-  if (sandbox != graph_.sandboxes().end()) recent_.Add(graph_, sandbox->second, denial);
+  if (const Sandbox* sandbox = graph_.KnownSandbox(id)) recent_.Add(graph_, *sandbox, denial);
 }
 
 RecentDenials& DenialFeed::recent() {
@@ -87,7 +85,7 @@ void DenialFeed::Lose(SandboxId id, uint64_t count) {
 }
 
 // Those that are in no ring count as lost until they are written, so a crash leaves a gap record
-// and not a silent hole. The feed must be settled.
+// and not a silent hole. The feed must have been flushed.
 void DenialFeed::AddCountedAsLost(SandboxId id, const RecentDenial& denial, bool folded) {
   if (graph_.sandboxes().contains(id)) {
     cursor() = {cursor().logged_fence,    0, sink_.last_seq(), CF_NEVER, mirror_.SlotOf(id),
@@ -95,12 +93,12 @@ void DenialFeed::AddCountedAsLost(SandboxId id, const RecentDenial& denial, bool
     AtomicStore(cursor().count, 1);
   }
   Add(id, denial, folded);
-  Settle();
+  Flush();
 }
 
 void DenialFeed::AddFolded(SandboxId id, const RecentDenial& denial) {
   Lose(id, denial.count);
-  if (Settle()) AddCountedAsLost(id, denial, true);
+  if (Flush()) AddCountedAsLost(id, denial, true);
 }
 
 // The broker's denials count against the same limits as the hooks'.
@@ -120,17 +118,17 @@ bool DenialFeed::IsWithinRates(const Sandbox& sandbox, BootTime now) {
 void DenialFeed::AddFromBroker(const Sandbox& sandbox, const RecentDenial& denial) {
   cf_sandbox& entry = mirror_.EntryOf(sandbox.id);
   if (denial.reason == CF_ALLOWED) {
-    Settle() ? Add(sandbox.id, denial) : Increment(entry.unobserved);
+    Flush() ? Add(sandbox.id, denial) : Increment(entry.unobserved);
     sink_.Flush();
     return;
   }
   Increment(entry.denied);
   if (folds_.Fold(sandbox.id, denial)) return;
   Lose(sandbox.id, 1);
-  if (Settle() && IsWithinRates(sandbox, denial.time)) AddCountedAsLost(sandbox.id, denial, false);
+  if (Flush() && IsWithinRates(sandbox, denial.time)) AddCountedAsLost(sandbox.id, denial, false);
 }
 
-bool DenialFeed::Settle() {
+bool DenialFeed::Flush() {
   if (!sink_.Flush()) return false;
   Release(cursor().count);
   return true;
@@ -153,18 +151,18 @@ void DenialFeed::Release(uint64_t written) {
 }
 
 bool DenialFeed::Move(Fence until) {
-  if (!Settle()) return false;
+  if (!Flush()) return false;
   const DenialRing::Batch batch = ring_.Peek(kBatchSize, std::min(until, reporter_.fence()));
   if (batch.denials.empty()) return false;
   // These denials may be old, and then the log's end no longer shows which commits it has.
   cursor() = {reporter_.fence(), 0, sink_.last_seq(), ring_.Consumed()};
   AtomicStore(cursor().count, batch.denials.size());
   for (const Denial& denial : batch.denials) {
-    const RecentDenial words = WordsFor(denial);
-    Add(denial.sandbox_id, words);
-    if (denial.repeat != 0) folds_.Follow(denial.repeat - 1, denial.sandbox_id, words);
+    const RecentDenial described = Describe(denial);
+    Add(denial.sandbox_id, described);
+    if (denial.repeat != 0) folds_.Follow(denial.repeat - 1, denial.sandbox_id, described);
   }
-  return Settle();
+  return Flush();
 }
 
 bool DenialFeed::CatchUp() {
@@ -176,7 +174,7 @@ bool DenialFeed::CatchUp() {
 }
 
 void DenialFeed::ReportCounts(bool forced) {
-  if (!Settle()) return;
+  if (!Flush()) return;
   recent();
   folds_.Report([&](SandboxId) { return forced; }, std::bind_front(&DenialFeed::AddFolded, this));
   const BootTime now = BootNow();
@@ -215,15 +213,15 @@ bool DenialFeed::ReportGap(SandboxId sandbox) {
                 std::bind_front(&DenialFeed::AddFolded, this));
   cf_sandbox& entry = mirror_.EntryOf(sandbox);
   if (AtomicLoad(entry.lost) == entry.reported) return true;
-  if (!Settle()) return false;
+  if (!Flush()) return false;
   const uint64_t lost = AtomicLoad(entry.lost);
   if (lost == entry.reported) return true;
   cursor() = {cursor().logged_fence, 0, sink_.last_seq(), 0, mirror_.SlotOf(sandbox), lost};
   AtomicStore(cursor().count, 1);
-  Event event{"gap", reporter_.fence(), BootNow(), Naming(sandbox)};
+  Event event{"gap", reporter_.fence(), BootNow(), SandboxFacts(sandbox)};
   event.facts.push_back({"count", uint64_t{lost - entry.reported}});
   sink_.Add(event);
-  return Settle();
+  return Flush();
 }
 
 }  // namespace capfence

@@ -44,7 +44,7 @@ class DenialFeed {
 
  private:
   cf_log_cursor& cursor() const { return mirror_.config().log; }
-  std::vector<Fact> Naming(SandboxId id) const;
+  std::vector<Fact> SandboxFacts(SandboxId id) const;
   void Add(SandboxId id, const RecentDenial& denial, bool folded = false);
 
   void AddRecent(SandboxId id, const RecentDenial& denial);
@@ -53,7 +53,7 @@ class DenialFeed {
   void Lose(SandboxId id, uint64_t count);
   bool IsWithinRates(const Sandbox& sandbox, BootTime now);
   // Flushes the sink and then lets the kernel go of what was on its way. False if it is stuck.
-  bool Settle();
+  bool Flush();
   void Release(uint64_t written);
 
   DenialRing ring_;

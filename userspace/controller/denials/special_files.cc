@@ -69,8 +69,7 @@ std::string_view TakeName(std::string_view& path) {
 }
 
 bool IsInside(const Graph& graph, const Sandbox& sandbox, const TaggedTask& task) {
-  const auto known = graph.sandboxes().find(task.sandbox);
-  const Sandbox* at = known != graph.sandboxes().end() ? &known->second : nullptr;
+  const Sandbox* at = graph.KnownSandbox(task.sandbox);
   while (at != nullptr && at->id != sandbox.id) at = graph.ParentOf(*at);
   return task.enforced && at != nullptr;
 }

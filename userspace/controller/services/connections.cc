@@ -10,9 +10,9 @@ namespace capfence {
 
 ConnectVerdict ConnectionService::JudgeConnect(const cf_caller& caller, const ConnectQuery& query) {
   committer_.CatchUp();
-  const auto known = graph_.sandboxes().find(caller.sandbox_id);
-  if (known == graph_.sandboxes().end()) return {{Class::kNetConnect, CF_LIMIT}};
-  const Sandbox& sandbox = known->second;
+  const Sandbox* known = graph_.KnownSandbox(caller.sandbox_id);
+  if (known == nullptr) return {{Class::kNetConnect, CF_LIMIT}};
+  const Sandbox& sandbox = *known;
   const BootTime now = BootNow();
   ConnectVerdict decision{
       query.destination ? Judge(graph_, sandbox, Class::kNetConnect, *query.destination, false, now)
