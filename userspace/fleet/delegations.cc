@@ -2,7 +2,7 @@
 
 #include "base/encoding.h"
 #include "base/paths.h"
-#include "policy/place_algebra.h"
+#include "policy/scope_set.h"
 
 namespace capfence::fleet {
 

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "graph/token.h"
-#include "policy/place_algebra.h"
+#include "policy/scope_set.h"
 
 namespace capfence {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "policy/startable.h"
+#include "policy/policy.h"
 
 namespace capfence {
 namespace {

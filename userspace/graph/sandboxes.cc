@@ -5,8 +5,7 @@
 
 #include "base/text.h"
 #include "graph/delegation.h"
-#include "policy/place_algebra.h"
-#include "policy/vmm_profiles.h"
+#include "policy/scope_set.h"
 
 namespace capfence {
 namespace {
@@ -37,8 +36,7 @@ Result<> CheckParent(const Graph& graph, const Sandbox& parent, const NewSandbox
 Result<std::vector<Grant>> CollectGrants(const Epoch& epoch, const NewSandbox& request) {
   std::vector<Grant> grants;
   for (const std::string& name : request.profiles) {
-    const auto profile = epoch.policy.profiles.find(name);
-    const auto found = profile != epoch.policy.profiles.end() ? profile->second : VmmProfile(name);
+    const auto found = epoch.policy.FindProfile(name);
     if (!found)
       return Fail(Code::kNotFound, "epoch {} has no profile {}", epoch.number, Quote(name));
     grants.insert(grants.end(), found->begin(), found->end());

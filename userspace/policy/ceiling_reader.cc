@@ -1,10 +1,10 @@
-#include "policy/ceiling_reader.h"
-
+// Reads the `classes` and `groups` of a policy file.
 #include <fmt/format.h>
 
 #include <algorithm>
 
 #include "base/text.h"
+#include "policy/reader.h"
 
 namespace capfence {
 namespace {

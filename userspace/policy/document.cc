@@ -6,13 +6,16 @@
 #include <tuple>
 
 #include "base/text.h"
-#include "policy/nesting.h"
 #include "policy/spelling.h"
 
 namespace capfence {
 namespace {
 
 constexpr std::string_view kByteOrderMark = "\ufeff";
+
+// No policy has a key of more than five parts, or brackets more than five deep.
+constexpr size_t kDeepest = 16;
+constexpr size_t kMostContainers = 65536;
 
 std::pair<Item::Kind, std::string_view> KindOf(const toml::node& node) {
   if (node.is_table()) return {Item::Kind::kTable, "a table"};
@@ -61,6 +64,61 @@ Result<> CheckEncoding(std::string_view file, std::string_view text) {
   return {};
 }
 
+// The position just past the TOML string that starts at `start`.
+size_t SkipString(std::string_view text, size_t start) {
+  const char quote = text[start];
+  const std::string_view triple = quote == '"' ? R"(""")" : "'''";
+  const bool multi_line = text.substr(start).starts_with(triple);
+  const std::string_view delimiter = triple.substr(0, multi_line ? 3 : 1);
+  size_t at = start + delimiter.size();
+  while (at < text.size() && !text.substr(at).starts_with(delimiter)) {
+    at += quote == '"' && text[at] == '\\' ? 2 : 1;
+  }
+  // A multi-line string can end with quotes of its own, just before the delimiter.
+  return std::min(multi_line ? text.find_first_not_of(quote, at) : at + 1, text.size());
+}
+
+size_t NextToken(std::string_view text, size_t at) {
+  if (text[at] == '"' || text[at] == '\'') return SkipString(text, at);
+  if (text[at] == '#') return std::min(text.find('\n', at), text.size());
+  return at + 1;
+}
+
+size_t LineAt(std::string_view text, size_t at) {
+  return 1 + std::ranges::count(text.substr(0, at), '\n');
+}
+
+// Refuses, before parsing, the files that would crash or stall toml++. It recurses once for each
+// part of a dotted key, without a limit, and searches a list of all earlier tables for each new
+// key.
+//
+// This scan must agree with toml++ on where strings and comments end, but only up to the first
+// syntax error: toml++ reads no further.
+Result<> CheckNesting(std::string_view file, std::string_view text) {
+  size_t brackets = 0;
+  size_t dots_in_key = 0;
+  size_t containers = 0;
+  for (size_t at = 0; at < text.size(); at = NextToken(text, at)) {
+    const char c = text[at];
+    const bool opens = c == '[' || c == '{';
+    if (opens) ++brackets;
+    if ((c == ']' || c == '}') && brackets > 0) --brackets;
+    if (c == '.') ++dots_in_key;
+    if (c == '=' || c == ',' || c == '\n') dots_in_key = 0;
+    if (opens || c == '.') ++containers;
+
+    if (brackets > kDeepest || dots_in_key >= kDeepest) {
+      return FailAtLine(file, LineAt(text, at), fmt::format("nested more than {} deep", kDeepest));
+    }
+    if (containers > kMostContainers) {
+      return FailAtLine(file, LineAt(text, at),
+                        fmt::format("more than {} tables and arrays", kMostContainers),
+                        Code::kLimit);
+    }
+  }
+  return {};
+}
+
 size_t StartOfLine(std::string_view text, size_t line) {
   size_t at = text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0;
   for (; line > 1; --line) at = std::min(text.find('\n', at), text.size() - 1) + 1;
@@ -103,14 +161,14 @@ Failure FailAtLine(std::string_view file, size_t line, std::string_view cause, C
                      {{"file", Escape(file)}, {"line", uint64_t{line}}});
 }
 
-size_t OffsetOf(const Item& item, std::string_view text) {
+std::pair<size_t, size_t> LocateString(const Item& item, std::string_view text) {
   const auto continues = [&](size_t at) { return at < text.size() && (text[at] & 0xc0) == 0x80; };
   size_t at = StartOfLine(text, item.line);
   for (size_t column = 1; column < item.column; ++column) {
     ++at;
     while (continues(at)) ++at;
   }
-  return at;
+  return {at, SkipString(text, at) - at};
 }
 
 Result<Item> ParseDocument(std::string_view file, std::string_view text) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
@@ -28,8 +29,8 @@ struct Item {
 Failure FailAtLine(std::string_view file, size_t line, std::string_view cause,
                    Code code = Code::kBadPolicy);
 
-// Where the value of `item` starts in the text that it was parsed from.
-size_t OffsetOf(const Item& item, std::string_view text);
+// The offset and length of a string item, with its quotes, in the text that it was parsed from.
+std::pair<size_t, size_t> LocateString(const Item& item, std::string_view text);
 
 // The top-level table.
 Result<Item> ParseDocument(std::string_view file, std::string_view text);

@@ -10,7 +10,7 @@
 
 #include "base/fd.h"
 #include "base/files.h"
-#include "policy/syscall_list.h"
+#include "policy/syscalls.h"
 
 namespace capfence {
 namespace {

@@ -1,12 +1,12 @@
 // A pattern is one host name, or all the names beneath one. Two patterns are disjoint or one holds
 // the other, and beneath any name there is another that no scope mentions. So to compare two sets
 // it is enough to test the patterns that they name.
-#include "policy/host_algebra.h"
-
 #include <algorithm>
 #include <boost/icl/interval_set.hpp>
 #include <map>
 #include <tuple>
+
+#include "policy/algebra.h"
 
 namespace capfence {
 namespace {

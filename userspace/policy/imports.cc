@@ -1,14 +1,188 @@
+// Turns a seccomp profile into an allow-list, and says wherever the two differ.
 #include "policy/imports.h"
 
 #include <fmt/format.h>
+#include <seccomp.h>
+
+#include <algorithm>
+#include <optional>
 
 #include "base/text.h"
 #include "policy/document.h"
-#include "policy/nesting.h"
-#include "policy/seccomp_import.h"
+#include "policy/syscalls.h"
 
 namespace capfence {
 namespace {
+
+using Action = SeccompProfile::Action;
+using Condition = SeccompProfile::Condition;
+using Rule = SeccompProfile::Rule;
+using Rules = std::vector<const Rule*>;
+
+// The notes come in this order, starting with the cases where the filter allows more than the
+// profile suggests.
+enum class Note : uint8_t {
+  kAlwaysAllowed,
+  kBeyondBuiltIn,
+  kUnknown,
+  kByArguments,
+  kIsolation,
+  kAbsent,
+  kNoNamespaces,
+  kNeedsOffset,
+  kOtherErrno,
+  kNoSignal,
+};
+
+std::string_view TextOf(Note note) {
+  switch (note) {
+    case Note::kAlwaysAllowed:
+      return "restricted by the profile, but they pass every filter, since a class decides them or "
+             "a task needs them to end";
+    case Note::kBeyondBuiltIn:
+      return "allowed beyond the built-in list, and may reach what no class covers";
+    case Note::kUnknown:
+      return "unknown to capfence, so they fail with ENOSYS";
+    case Note::kByArguments:
+      return "refused whatever the arguments, since the profile allows only some";
+    case Note::kIsolation:
+      return "allowed by the profile, but refused for isolation";
+    case Note::kAbsent:
+      return "allowed by the profile, but they always fail with ENOSYS";
+    case Note::kNoNamespaces:
+      return "allowed, but never to make a namespace";
+    case Note::kNeedsOffset:
+      return "allowed by the profile, but they fail with EINVAL unless one end has an offset";
+    case Note::kOtherErrno:
+      return "on the built-in list, and refused with EPERM instead of the profile's errno";
+    case Note::kNoSignal:
+      break;
+  }
+  return "refused with an errno, where the profile would kill, trap, trace or notify";
+}
+
+// A container has namespaces of its own for these. In a sandbox they could never succeed.
+bool BreaksIsolation(std::string_view name) {
+  static const SyscallSet calls = {"bpf",         "chroot",        "delete_module", "finit_module",
+                                   "fsconfig",    "fsmount",       "fsopen",        "fspick",
+                                   "init_module", "mount",         "mount_setattr", "umount2",
+                                   "move_mount",  "open_tree",     "pivot_root",    "setns",
+                                   "fchroot",     "open_tree_attr"};
+  return calls.contains(name) || name.starts_with("mq_");
+}
+
+bool TakesNamespaceFlags(std::string_view name) { return name == "clone" || name == "unshare"; }
+
+// The outcome of a condition, if it is the same for all the calls that our own filter can pass.
+// Docker's default profile allows clone by such a condition.
+std::optional<bool> FixedOutcome(std::string_view name, const Condition& condition) {
+  if (!TakesNamespaceFlags(name) || condition.index != 0 || condition.op != "SCMP_CMP_MASKED_EQ") {
+    return std::nullopt;
+  }
+  const uint64_t mask = condition.value;
+  if ((condition.value_two & mask & kNamespaceFlags) != 0) return false;
+  if ((mask & ~kNamespaceFlags) == 0 && condition.value_two == 0) return true;
+  return std::nullopt;
+}
+
+// Runtimes join a rule's conditions with "and" or with "or". This holds for both.
+bool AllConditionsAre(bool outcome, std::string_view name, const Rule& rule) {
+  return std::ranges::all_of(rule.conditions, [&](const Condition& condition) {
+    return FixedOutcome(name, condition) == outcome;
+  });
+}
+
+// What the profile can do with a call, over all its arguments.
+struct Fate {
+  bool allows = false;
+  bool refuses = false;
+  bool signals = false;
+  bool other_errno = false;
+
+  void Add(const Action& action) {
+    (action.allows ? allows : refuses) = true;
+    signals |= action.signals;
+    other_errno |= !action.allows && !action.signals && action.error != EPERM;
+  }
+};
+
+Fate FateOf(std::string_view name, const Rules& rules, const Action& otherwise) {
+  Fate fate;
+  bool always_matched = false;
+  for (const Rule* rule : rules) {
+    if (!rule->conditions.empty() && AllConditionsAre(false, name, *rule)) continue;
+    fate.Add(rule->action);
+    always_matched |= AllConditionsAre(true, name, *rule);
+  }
+  if (!always_matched) fate.Add(otherwise);
+  return fate;
+}
+
+bool Admits(std::string_view name, const Fate& fate) {
+  return IsAlwaysAllowed(name) ||
+         (!fate.refuses && !IsNeverAllowed(name) && !BreaksIsolation(name));
+}
+
+std::optional<Note> NoteFor(std::string_view name, const Fate& fate, const Rules& rules) {
+  const bool built_in = BuiltInSyscalls().contains(name);
+  if (IsAlwaysAllowed(name)) {
+    if (fate.refuses) return Note::kAlwaysAllowed;
+    if (name == "splice") return Note::kNeedsOffset;
+  } else if (!fate.allows) {
+    if (fate.signals && !rules.empty()) return Note::kNoSignal;
+    if (fate.other_errno && built_in && !IsRecentSyscall(KnownSyscalls().find(name)->second))
+      return Note::kOtherErrno;
+  } else if (IsNeverAllowed(name) || PassesNoHook(name)) {
+    return Note::kAbsent;
+  } else if (BreaksIsolation(name)) {
+    return Note::kIsolation;
+  } else if (fate.refuses) {
+    return Note::kByArguments;
+  } else if (TakesNamespaceFlags(name)) {
+    const auto plain = [](const Rule* rule) { return rule->conditions.empty(); };
+    if (std::ranges::all_of(rules, plain)) return Note::kNoNamespaces;
+  } else if (!built_in) {
+    return Note::kBeyondBuiltIn;
+  }
+  return std::nullopt;
+}
+
+// Profiles also name the calls of other architectures, which libseccomp knows and we pass over.
+bool IsUnknown(const std::string& name) {
+  if (KnownSyscalls().contains(name)) return false;
+  const int number = seccomp_syscall_resolve_name(name.c_str());
+  return name.find('\0') != name.npos || number == __NR_SCMP_ERROR || number >= 0;
+}
+
+struct ImportedSyscalls {
+  SyscallSet allowed;
+  std::vector<std::string> notes;  // One printable line each.
+};
+
+// The notes leave out the calls in `overruled`, which the policy allows or denies by name.
+ImportedSyscalls ImportSyscalls(const SeccompProfile& profile, const SyscallSet& overruled) {
+  std::map<std::string, Rules> rules;
+  for (const Rule& rule : profile.rules) {
+    for (const std::string& name : rule.names) rules[name].push_back(&rule);
+  }
+  std::map<Note, std::vector<std::string>> noted;
+  for (const auto& entry : rules) {
+    if (IsUnknown(entry.first)) noted[Note::kUnknown].push_back(Quote(entry.first));
+  }
+  if (profile.otherwise.signals) noted[Note::kNoSignal].emplace_back("all that it does not name");
+
+  ImportedSyscalls imported;
+  for (const auto& [name, number] : KnownSyscalls()) {
+    const Fate fate = FateOf(name, rules[name], profile.otherwise);
+    if (Admits(name, fate)) imported.allowed.insert(name);
+    if (overruled.contains(name)) continue;
+    if (const auto note = NoteFor(name, fate, rules[name])) noted[*note].push_back(name);
+  }
+  for (const auto& [note, names] : noted) {
+    imported.notes.push_back(fmt::format("{}: {}", TextOf(note), fmt::join(names, ", ")));
+  }
+  return imported;
+}
 
 SyscallSet NamedIn(const Item& syscalls) {
   SyscallSet names;
@@ -56,8 +230,8 @@ Result<WholePolicy> ResolveImports(std::string_view text, const ImportOptions& o
                                   Printable(profile.error().detail)));
   }
   ImportedSyscalls imported = ImportSyscalls(*profile, NamedIn(*syscalls));
-  const size_t start = OffsetOf(*from, text);
-  whole.text.replace(start, SkipString(text, start) - start, ListOf(imported.allowed));
+  const auto [start, length] = LocateString(*from, text);
+  whole.text.replace(start, length, ListOf(imported.allowed));
   whole.text += Comments(from->text, options.kernel, imported.notes);
   whole.notes = std::move(imported.notes);
   return whole;

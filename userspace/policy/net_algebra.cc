@@ -2,11 +2,10 @@
 // most 129 deep. The addresses of a node that lie in none of its children are all alike: the same
 // scopes apply to them, those of the node and its ancestors. One walk, with a bit set of ports for
 // each list of scopes, therefore sees every case. It costs nodes * port slices / 64.
-#include "policy/net_algebra.h"
-
 #include <algorithm>
 #include <tuple>
 
+#include "policy/algebra.h"
 #include "policy/scope_text.h"
 #include "policy/slice_set.h"
 

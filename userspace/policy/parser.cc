@@ -1,7 +1,6 @@
 #include "policy/parser.h"
 
 #include "base/text.h"
-#include "policy/ceiling_reader.h"
 #include "policy/document.h"
 #include "policy/reader.h"
 #include "policy/spelling.h"

@@ -2,10 +2,10 @@
 // holds the other. No list of the places within one adds up to it, since a path is an object
 // itself, and "@*" also stands for the names that no scope mentions. So to compare two sets it is
 // enough to test the places and the "**/name" rules that they name.
-#include "policy/place_algebra.h"
-
 #include <algorithm>
 #include <tuple>
+
+#include "policy/algebra.h"
 
 namespace capfence {
 namespace {

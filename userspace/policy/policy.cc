@@ -1,5 +1,7 @@
 #include "policy/policy.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "base/text.h"
@@ -27,6 +29,41 @@ std::vector<Scope> Picked(const std::vector<Scope>& rules, const std::vector<siz
     if (OverlapsAny(rules[position], wanted)) picked.push_back(rules[position]);
   }
   return picked;
+}
+
+std::optional<std::string> WhatIsMissing(const Ceiling& ceiling) {
+  const ClassRule& reading = ceiling[Class::kFsRead];
+  const ClassRule& running = ceiling[Class::kFsExec];
+  ClassSet missing = reading.prerequisites | running.prerequisites;
+  missing.set(IndexOf(Class::kFsRead)).set(IndexOf(Class::kFsExec));
+  for (const Class cls : kAllClasses) {
+    if (ceiling[cls].allowed) missing.reset(IndexOf(cls));
+  }
+  if (missing.any()) return fmt::format("it allows no {}", fmt::join(NamesOf(missing), " and no "));
+  if (reading.AllowsSome(running.scopes)) return std::nullopt;
+  return "it allows fs:read and fs:exec on no common path, and a program needs both";
+}
+
+// The built-in profiles: what each VMM needs beyond `base`, apart from its kernel, disks and
+// sockets.
+std::optional<std::vector<Grant>> VmmProfile(std::string_view name) {
+  std::vector<const char*> devices = {"/dev/kvm"};
+  std::vector<const char*> readable;
+  if (name == "qemu-microvm") {
+    devices.push_back("/dev/vhost-vsock");
+    readable = {"/etc/qemu", "/sys/module/vhost", "/sys/bus/nd"};
+  } else if (name == "cloud-hypervisor") {
+    readable = {"/sys/kernel/mm/hugepages"};
+  } else if (name != "firecracker") {
+    return std::nullopt;
+  }
+  std::vector<Grant> grants;
+  for (const char* path : devices) {
+    grants.insert(grants.end(),
+                  {{Class::kFsRead, PathScope{path}}, {Class::kFsWrite, PathScope{path}}});
+  }
+  for (const char* path : readable) grants.push_back({Class::kFsRead, PathScope{path}});
+  return grants;
 }
 
 }  // namespace
@@ -69,6 +106,11 @@ const Ceiling& Policy::CeilingFor(std::string_view group) const {
   return found == groups.end() ? base : found->second;
 }
 
+std::optional<std::vector<Grant>> Policy::FindProfile(std::string_view name) const {
+  const auto found = profiles.find(name);
+  return found != profiles.end() ? found->second : VmmProfile(name);
+}
+
 bool Narrows(const ClassRule& earlier, const ClassRule& later) {
   if (!earlier.allowed) return false;
   return (later.prerequisites & ~earlier.prerequisites).any() ||
@@ -89,6 +131,15 @@ Result<> CheckName(std::string_view kind, std::string_view name) {
   return Fail(Code::kBadRequest,
               "bad {} name {}: use 1 to {} of A-Z a-z 0-9 _ . -, starting with a letter or a digit",
               kind, Quote(name), kLongestName);
+}
+
+std::optional<std::string> WhyNothingStarts(const Policy& policy) {
+  // Every C library makes this call first, and cannot go on without it.
+  if (!policy.syscalls.contains("arch_prctl")) return "it denies the system call arch_prctl";
+  for (const auto& [name, ceiling] : policy.groups) {
+    if (!WhatIsMissing(ceiling)) return std::nullopt;
+  }
+  return WhatIsMissing(policy.base);
 }
 
 }  // namespace capfence

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -57,6 +58,8 @@ struct Policy {
   std::map<std::string, std::vector<Grant>, std::less<>> profiles;
 
   const Ceiling& CeilingFor(std::string_view group) const;
+  // The profile that the policy defines under this name, or else a built-in one for a VMM.
+  std::optional<std::vector<Grant>> FindProfile(std::string_view name) const;
 };
 
 // The classes in which `earlier` allows something that `later` does not, or `later` requires more.
@@ -67,5 +70,9 @@ bool Narrows(const ClassRule& earlier, const ClassRule& later);
 // Names of groups, profiles and sandboxes: 1 to 64 of A-Z a-z 0-9 _ . -, starting with a letter or
 // a digit. `kind` is for the message. Fails with `bad_request`.
 Result<> CheckName(std::string_view kind, std::string_view name);
+
+// Why no sandbox of any group could start a command, or nothing if one could. The text is a clause
+// to follow "since".
+std::optional<std::string> WhyNothingStarts(const Policy& policy);
 
 }  // namespace capfence

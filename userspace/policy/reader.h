@@ -47,4 +47,7 @@ class Reader {
   size_t rules_ = 0;
 };
 
+// Fills `base` and `groups` from the top-level table. It is in ceiling_reader.cc.
+Result<> ReadCeilings(Reader& reader, const Item& root, Policy& policy);
+
 }  // namespace capfence

@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "policy/host_algebra.h"
-#include "policy/net_algebra.h"
-#include "policy/place_algebra.h"
+#include "policy/algebra.h"
 
 namespace capfence {
 namespace {

@@ -37,6 +37,12 @@ ScopeSet Intersect(const ScopeSet& a, const ScopeSet& b);
 // Whether two scopes have an object in common. A NameScope has none.
 bool Overlap(const Scope& a, const Scope& b);
 
+// For paths and abstract names. False for scopes of different kinds.
+bool IsWithin(const Scope& inner, const Scope& outer);
+
+bool HasPaths(const std::vector<Scope>& scopes);
+bool HasHosts(const std::vector<Scope>& scopes);
+
 // Whether `set` holds one object: an address or a host and a port, an abstract name, or a path
 // itself (not what is beneath it).
 bool Contains(const ScopeSet& set, const Scope& object);

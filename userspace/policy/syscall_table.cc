@@ -1,7 +1,8 @@
-#include "policy/syscall_table.h"
-
+// The name and number of every known system call.
 #include <algorithm>
 #include <array>
+
+#include "policy/syscalls.h"
 
 namespace capfence {
 namespace {

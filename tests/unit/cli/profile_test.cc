@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "policy/object.h"
+#include "policy/scope.h"
 #include "policy/parser.h"
 #include "tests/unit/policy/helpers.h"
 

@@ -11,7 +11,7 @@
 #include "base/files.h"
 #include "kernel/map_upgrade.h"
 #include "kernel/programs.h"
-#include "policy/syscall_table.h"
+#include "policy/syscalls.h"
 #include "tests/unit/policy/helpers.h"
 
 namespace capfence {

@@ -5,7 +5,7 @@
 #include <boost/json/serialize.hpp>
 
 #include "api/route.h"
-#include "policy/place_algebra.h"
+#include "policy/scope_set.h"
 #include "protocol/policy.h"
 
 namespace capfence {

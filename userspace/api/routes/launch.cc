@@ -4,7 +4,7 @@
 #include "api/views.h"
 #include "base/encoding.h"
 #include "base/text.h"
-#include "policy/host_algebra.h"
+#include "policy/scope_set.h"
 
 namespace capfence {
 namespace {

@@ -12,7 +12,7 @@
 #include "client/call.h"
 #include "policy/imports.h"
 #include "policy/parser.h"
-#include "policy/startable.h"
+#include "policy/policy.h"
 
 namespace capfence::cli {
 namespace {

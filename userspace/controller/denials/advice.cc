@@ -4,7 +4,7 @@
 
 #include "graph/effective_policy.h"
 #include "graph/verdict.h"
-#include "policy/object.h"
+#include "policy/scope.h"
 
 namespace capfence {
 namespace {

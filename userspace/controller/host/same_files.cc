@@ -7,7 +7,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "kernel/mounts.h"
-#include "policy/place_algebra.h"
+#include "policy/scope_set.h"
 
 namespace capfence {
 namespace {

@@ -1,0 +1,26 @@
+// The parts of scope_set.h's algebra. Each part handles some kinds of scope, and ignores the others.
+// Each Intersect appends the scopes of its part of the intersection to `out`.
+#pragma once
+
+#include "policy/scope_set.h"
+
+namespace capfence {
+
+// For NetScope. NetContains tests the first address and port of `object`.
+bool NetCovers(const ScopeSet& outer, const ScopeSet& inner);
+void NetIntersect(const ScopeSet& a, const ScopeSet& b, ScopeSet& out);
+bool NetsOverlap(const NetScope& a, const NetScope& b);
+bool NetContains(const ScopeSet& set, const NetScope& object);
+
+// For HostScope.
+bool HostCovers(const ScopeSet& outer, const ScopeSet& inner);
+void HostIntersect(const ScopeSet& a, const ScopeSet& b, ScopeSet& out);
+bool HostsOverlap(const HostScope& a, const HostScope& b);
+bool HostContains(const ScopeSet& set, const HostScope& object);
+
+// For every other kind.
+bool PlaceCovers(const ScopeSet& outer, const ScopeSet& inner);
+void PlaceIntersect(const ScopeSet& a, const ScopeSet& b, ScopeSet& out);
+bool PlaceContains(const ScopeSet& set, const Scope& object);
+
+}  // namespace capfence
