@@ -1,5 +1,5 @@
 add_library(capfence_base STATIC checkpoint.cc clock.cc deadline.cc encoding.cc error.cc files.cc inside.cc
-                                 interned.cc paths.cc sockets.cc text.cc)
+                                 paths.cc sockets.cc text.cc)
 target_include_directories(capfence_base PUBLIC ${PROJECT_SOURCE_DIR}/userspace
                                                 ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(capfence_base PUBLIC CAPFENCE_VERSION="${PROJECT_VERSION}")

@@ -11,7 +11,6 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/interned.h"
 #include "graph/crypto.h"
 #include "policy/policy.h"
 
@@ -78,6 +77,20 @@ struct Sandbox {
   ResourceLimits resources;
 
   bool destroyed() const { return destroyed_at != kNever; }
+};
+
+// A name in four bytes, for a field that many objects have and few names fill. Each name is kept
+// until the process ends.
+class Interned {
+ public:
+  Interned() = default;  // The empty name.
+  explicit Interned(std::string_view text);
+
+  const std::string& text() const;
+  bool empty() const { return index_ == 0; }
+
+ private:
+  uint32_t index_ = 0;
 };
 
 struct Capability {
