@@ -9,7 +9,8 @@ namespace {
 
 Result<Scope> ParsePlace(Class cls, std::string_view text, Use use) {
   if (text.starts_with('@')) {
-    if (cls != Class::kUnixConnect) return Fail(Code::kBadScope, "@NAME is only for unix:connect");
+    if (!TraitsOf(cls).abstract_names)
+      return Fail(Code::kBadScope, "@NAME is only for unix:connect");
     return ParseAbstract(text.substr(1));
   }
   if (text.starts_with(kAnyDepth)) {
@@ -27,8 +28,8 @@ Result<Scope> ParseForClass(Class cls, std::string_view text, Use use) {
   if (text.empty()) return Fail(Code::kBadScope, "it is empty");
   if (TrimStart(text) != text) return Fail(Code::kBadScope, "it starts with white space");
   if (TrimEnd(text) != text) return Fail(Code::kBadScope, "it ends with white space");
-  if (cls == Class::kNetConnect && LooksLikeHost(text)) return ParseHost(text);
-  if (cls == Class::kNetConnect || cls == Class::kNetBind) return ParseNet(text);
+  if (TraitsOf(cls).hosts && LooksLikeHost(text)) return ParseHost(text);
+  if (TraitsOf(cls).networks) return ParseNet(text);
   return ParsePlace(cls, text, use);
 }
 
@@ -104,7 +105,7 @@ std::optional<Grant> GrantFor(std::string_view class_name, std::string_view obje
   const std::string bytes = Unescape(object);
   if (bytes.starts_with('/')) return Grant{*cls, PathScope{bytes}};
   if (bytes.starts_with('@')) return Grant{*cls, AbstractScope{false, bytes.substr(1)}};
-  if (*cls != Class::kNetConnect && *cls != Class::kNetBind) return std::nullopt;
+  if (!TraitsOf(*cls).networks) return std::nullopt;
   const bool portless = bytes.ends_with(":0");  // Only a scope with no port covers that.
   const Result<Scope> endpoint =
       ParseScope(*cls, bytes.substr(0, bytes.size() - (portless ? 2 : 0)), Use::kAllow);

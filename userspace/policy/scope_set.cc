@@ -33,22 +33,14 @@ void ExcludeWildcards(std::vector<Scope>& exclude) {
 }  // namespace
 
 ScopeSet Everything(Class cls) {
-  switch (cls) {
-    case Class::kFsRead:
-    case Class::kFsWrite:
-    case Class::kFsExec:
-      return {.allow = {PathScope{"/"}}};
-    case Class::kNetConnect:
-      return {
-          .allow = {NetScope{.ipv6 = false}, NetScope{.ipv6 = true}, HostScope{.beneath = true}}};
-    case Class::kNetBind:
-      return {.allow = {NetScope{.ipv6 = false}, NetScope{.ipv6 = true}}};
-    case Class::kNetRaw:
-      return {.allow = {WholeScope{}}};
-    case Class::kUnixConnect:
-      return {.allow = {PathScope{"/"}, AbstractScope{.any = true}}};
-  }
-  return {};
+  const ClassTraits& takes = TraitsOf(cls);
+  ScopeSet all;
+  if (takes.networks) all.allow = {NetScope{.ipv6 = false}, NetScope{.ipv6 = true}};
+  if (takes.hosts) all.allow.emplace_back(HostScope{.beneath = true});
+  if (takes.paths) all.allow.emplace_back(PathScope{"/"});
+  if (takes.abstract_names) all.allow.emplace_back(AbstractScope{.any = true});
+  if (!TakesScope(cls)) all.allow.emplace_back(WholeScope{});
+  return all;
 }
 
 ScopeSet MakeScopeSet(Class cls, std::vector<Scope> allow, std::vector<Scope> exclude) {
