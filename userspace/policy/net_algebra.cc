@@ -3,17 +3,25 @@
 // scopes apply to them, those of the node and its ancestors. One walk, with a bit set of ports for
 // each list of scopes, therefore sees every case. It costs nodes * port slices / 64.
 #include <algorithm>
+#include <boost/dynamic_bitset.hpp>
 #include <tuple>
 
 #include "policy/algebra.h"
 #include "policy/scope_text.h"
-#include "policy/slice_set.h"
 
 namespace capfence {
 namespace {
 
 using Address = __uint128_t;  // IPv4 fills the top 32 bits.
-using Run = SliceSet::Run;
+
+// The ports are cut into slices that no scope splits, so a few scopes need only a few bits. The
+// last bit is never set, so every run of set bits has an end.
+using SliceSet = boost::dynamic_bitset<>;
+
+struct Run {
+  size_t begin;
+  size_t end;  // One past the last slice.
+};
 
 // The lists of scopes that a tree holds.
 enum Layer : uint8_t { kAllowA, kExcludeA, kAllowB, kExcludeB, kKeptAllow, kKeptExclude, kLayers };
@@ -46,7 +54,7 @@ struct Node {
 
 SliceSet With(SliceSet ports, const Node& node, std::initializer_list<Layer> layers) {
   for (const Layer layer : layers) {
-    for (const Run run : node.ports[layer]) ports.Add(run);
+    for (const Run run : node.ports[layer]) ports.set(run.begin, run.end - run.begin, true);
   }
   return ports;
 }
@@ -104,8 +112,8 @@ class Tree {
     }
   }
 
-  uint32_t SliceAt(uint32_t port) const {
-    return static_cast<uint32_t>(std::ranges::lower_bound(cuts_, port) - cuts_.begin());
+  size_t SliceAt(uint32_t port) const {
+    return std::ranges::lower_bound(cuts_, port) - cuts_.begin();
   }
 
   // The node of entry `next`, which it moves past all that the node holds.
@@ -133,28 +141,20 @@ class Tree {
 };
 
 // The ports that the scopes of a node and its ancestors name, for one set.
-struct Side {
+struct SetPorts {
   SliceSet allowed;
   SliceSet excluded;
 
-  Side At(const Node& node, Layer allow, Layer exclude) const {
+  SetPorts At(const Node& node, Layer allow, Layer exclude) const {
     return {With(allowed, node, {allow}), With(excluded, node, {exclude})};
   }
-  SliceSet Held() const {
-    SliceSet held = allowed;
-    held.Remove(excluded);
-    return held;
-  }
+  SliceSet Held() const { return allowed - excluded; }
 };
 
-bool ACoversB(const Node& node, const Side& a_above, const Side& b_above) {
-  const Side a = a_above.At(node, kAllowA, kExcludeA);
-  const Side b = b_above.At(node, kAllowB, kExcludeB);
-  if (node.has_own_addresses) {
-    SliceSet beyond = b.Held();
-    beyond.Remove(a.Held());
-    if (beyond.Next()) return false;
-  }
+bool ACoversB(const Node& node, const SetPorts& a_above, const SetPorts& b_above) {
+  const SetPorts a = a_above.At(node, kAllowA, kExcludeA);
+  const SetPorts b = b_above.At(node, kAllowB, kExcludeB);
+  if (node.has_own_addresses && !b.Held().is_subset_of(a.Held())) return false;
   return std::ranges::all_of(node.children, [&](auto& child) { return ACoversB(child, a, b); });
 }
 
@@ -162,50 +162,48 @@ bool ACoversB(const Node& node, const Side& a_above, const Side& b_above) {
 // removes it from `needed`. Children choose first, so no kept run is redundant.
 void KeepRuns(const SliceSet& here, const SliceSet& above, SliceSet& needed,
               std::vector<Run>& kept) {
-  SliceSet last_chance = needed;
-  last_chance.Keep(here);
-  last_chance.Remove(above);
-  for (auto slice = last_chance.Next(); slice; slice = last_chance.Next(kept.back().end)) {
-    kept.push_back(here.RunAround(*slice));
-    needed.Remove(kept.back());
+  const SliceSet only_here = (needed & here) - above;
+  if (only_here.none()) return;
+  const SliceSet gaps = ~here;
+  for (size_t slice = only_here.find_first(); slice != SliceSet::npos;
+       slice = only_here.find_next(kept.back().end)) {
+    Run run = {slice, gaps.find_next(slice)};
+    while (run.begin > 0 && here[run.begin - 1]) --run.begin;
+    needed.reset(run.begin, run.end - run.begin);
+    kept.push_back(run);
   }
 }
 
-struct Meeting {
+// The same as SetPorts, for two sets whose exclusions are pooled.
+struct PairPorts {
   SliceSet a;
   SliceSet b;
   SliceSet excluded;
-
-  SliceSet Both() const {
-    SliceSet both = a;
-    both.Keep(b);
-    return both;
-  }
 };
 
 // Fills kKeptAllow. Returns the ports that some address of `node` still needs from an ancestor.
-SliceSet ChooseAllows(const Tree& tree, Node& node, const Meeting& above) {
-  const Meeting here = {With(above.a, node, {kAllowA}), With(above.b, node, {kAllowB}),
-                        With(above.excluded, node, {kExcludeA, kExcludeB})};
-  SliceSet needed = node.has_own_addresses ? here.Both() : tree.NoPorts();
-  needed.Remove(here.excluded);
-  for (Node& child : node.children) needed.Add(ChooseAllows(tree, child, here));
-  KeepRuns(here.Both(), above.Both(), needed, node.ports[kKeptAllow]);
+SliceSet ChooseAllows(const Tree& tree, Node& node, const PairPorts& above) {
+  const PairPorts here = {With(above.a, node, {kAllowA}), With(above.b, node, {kAllowB}),
+                          With(above.excluded, node, {kExcludeA, kExcludeB})};
+  const SliceSet both = here.a & here.b;
+  SliceSet needed = node.has_own_addresses ? both - here.excluded : tree.NoPorts();
+  for (Node& child : node.children) needed |= ChooseAllows(tree, child, here);
+  KeepRuns(both, above.a & above.b, needed, node.ports[kKeptAllow]);
   return needed;
 }
 
 // The same for kKeptExclude: an exclusion is needed only where a kept scope allows.
-SliceSet ChooseExclusions(const Tree& tree, Node& node, const Side& above) {
-  const Side here = {With(above.allowed, node, {kKeptAllow}),
-                     With(above.excluded, node, {kExcludeA, kExcludeB})};
+SliceSet ChooseExclusions(const Tree& tree, Node& node, const SetPorts& above) {
+  const SetPorts here = {With(above.allowed, node, {kKeptAllow}),
+                         With(above.excluded, node, {kExcludeA, kExcludeB})};
   SliceSet needed = node.has_own_addresses ? here.allowed : tree.NoPorts();
-  for (Node& child : node.children) needed.Add(ChooseExclusions(tree, child, here));
+  for (Node& child : node.children) needed |= ChooseExclusions(tree, child, here);
   KeepRuns(here.excluded, above.excluded, needed, node.ports[kKeptExclude]);
   return needed;
 }
 
 // The usual case, which needs no tree: one scope, within one of the other set's.
-bool IsPlainlyWithin(const ScopeSet& inner, const ScopeSet& outer) {
+bool IsWithinOneScope(const ScopeSet& inner, const ScopeSet& outer) {
   if (inner.allow.size() != 1 || !inner.exclude.empty() || !outer.exclude.empty()) return false;
   const auto* small = std::get_if<NetScope>(&inner.allow.front());
   return small != nullptr && std::ranges::any_of(outer.allow, [&](const Scope& scope) {
@@ -219,14 +217,14 @@ bool IsPlainlyWithin(const ScopeSet& inner, const ScopeSet& outer) {
 }  // namespace
 
 bool NetCovers(const ScopeSet& outer, const ScopeSet& inner) {
-  if (IsPlainlyWithin(inner, outer)) return true;
+  if (IsWithinOneScope(inner, outer)) return true;
   Tree tree(outer, inner);
-  const Side none = {tree.NoPorts(), tree.NoPorts()};
+  const SetPorts none = {tree.NoPorts(), tree.NoPorts()};
   return std::ranges::all_of(tree.roots(), [&](auto& root) { return ACoversB(root, none, none); });
 }
 
 void NetIntersect(const ScopeSet& a, const ScopeSet& b, ScopeSet& out) {
-  if (IsPlainlyWithin(a, b)) return out.allow.push_back(a.allow.front());
+  if (IsWithinOneScope(a, b)) return out.allow.push_back(a.allow.front());
   Tree tree(a, b);
   const SliceSet none = tree.NoPorts();
   for (Node& root : tree.roots()) {
