@@ -13,19 +13,6 @@ Value OrThrow(Result<Value> result) {
   return std::move(*result);
 }
 
-// Most groups inherit most classes, and need no comparing of their own.
-ClassSet NarrowedFor(std::string_view group, const Policy& earlier, const Policy& later,
-                     ClassSet for_others) {
-  ClassSet narrowed;
-  for (const Class cls : kAllClasses) {
-    const ClassRule& was = earlier.CeilingFor(group)[cls];
-    const ClassRule& is = later.CeilingFor(group)[cls];
-    const bool inherited = was == earlier.base[cls] && is == later.base[cls];
-    narrowed[IndexOf(cls)] = inherited ? for_others[IndexOf(cls)] : Narrows(was, is);
-  }
-  return narrowed;
-}
-
 }  // namespace
 
 void Epochs::Add(std::shared_ptr<const Epoch> epoch) {

@@ -22,13 +22,13 @@ Result<std::vector<Scope>> ReadScopes(Reader& reader, Class cls, const Item* arr
   CF_ASSIGN(const auto rules, reader.Rules(array));
   std::vector<Scope> scopes;
   for (const Item& rule : rules) {
-    if (!TakesScope(cls)) return reader.FailAt(rule, fmt::format("{} takes no scope", NameOf(cls)));
+    if (!TakesScope(cls)) return reader.FailAt(rule, "{} takes no scope", NameOf(cls));
     if (use == Use::kExclude && reader.options().is_new)
       CF_TRY(reader.At(rule, CheckUnexpanded(rule.text)));
     CF_ASSIGN(Scope scope, reader.At(rule, ParseScope(cls, rule.text, use)));
     if (const auto added = AddResolved(std::move(scope), use, reader.options().resolve, scopes);
         !added) {
-      return reader.FailAt(rule, fmt::format("{}: {}", Quote(rule.text), added.error().detail));
+      return reader.FailAt(rule, "{}: {}", Quote(rule.text), added.error().detail);
     }
   }
   return scopes;
@@ -37,9 +37,10 @@ Result<std::vector<Scope>> ReadScopes(Reader& reader, Class cls, const Item* arr
 Result<ClassRule> ReadRule(Reader& reader, Class cls, const Item& table) {
   const Item* allow_key = table.Find("allow");
   if (allow_key == nullptr && TakesScope(cls)) {
-    return reader.FailAt(table, fmt::format("{} needs \"allow\"; allow = [] allows nothing, and a "
-                                            "group's class inherits only \"deny\"",
-                                            NameOf(cls)));
+    return reader.FailAt(table,
+                         "{} needs \"allow\"; allow = [] allows nothing, and a "
+                         "group's class inherits only \"deny\"",
+                         NameOf(cls));
   }
   CF_ASSIGN(auto allow, ReadScopes(reader, cls, allow_key, Use::kAllow));
   CF_ASSIGN(auto deny, ReadScopes(reader, cls, table.Find("deny"), Use::kExclude));
@@ -59,8 +60,7 @@ Result<bool> ReadInheritance(const Reader& reader, const Item& table, bool in_gr
   if (flag == nullptr) return true;
   if (!in_group) return reader.FailAt(*flag, "\"inherit_deny\" is only for a group's class");
   if (flag->kind == Item::Kind::kBoolean) return flag->text == "true";
-  return reader.FailAt(
-      *flag, fmt::format("\"inherit_deny\" must be true or false, not {}", flag->kind_name));
+  return reader.FailAt(*flag, "\"inherit_deny\" must be true or false, not {}", flag->kind_name);
 }
 
 Result<WrittenClasses> ReadClasses(Reader& reader, const Item* classes, bool in_group) {
@@ -70,9 +70,8 @@ Result<WrittenClasses> ReadClasses(Reader& reader, const Item* classes, bool in_
     CF_ASSIGN(const Class cls, reader.At(table, ParseClass(table.key)));
     Written& slot = written[IndexOf(cls)];
     if (slot.table != nullptr) {
-      return reader.FailAt(table,
-                           fmt::format("{} is the same class as {} on line {}", Quote(table.key),
-                                       Quote(slot.table->key), slot.table->line));
+      return reader.FailAt(table, "{} is the same class as {} on line {}", Quote(table.key),
+                           Quote(slot.table->key), slot.table->line);
     }
     slot.table = &table;
     CF_TRY(reader.CheckKeys(table, {"allow", "deny", "requires", "inherit_deny"}));
@@ -102,8 +101,8 @@ Result<> CheckNoCycle(const Reader& reader, const WrittenClasses& own, const Req
     if (table == nullptr || !CloseCycle(direct, chain)) continue;
     std::vector<std::string_view> names(chain.size());
     std::ranges::transform(chain, names.begin(), NameOf);
-    return reader.FailAt(*table->Find("requires"),
-                         fmt::format("\"requires\" has a cycle: {}", fmt::join(names, " -> ")));
+    return reader.FailAt(*table->Find("requires"), "\"requires\" has a cycle: {}",
+                         fmt::join(names, " -> "));
   }
   return {};
 }
@@ -170,8 +169,8 @@ Result<> ReadGroups(Reader& reader, const Item* table, const WrittenClasses& bas
   const ParseOptions& limits = reader.options();
   CF_ASSIGN(const auto groups, reader.Entries(table));
   if (groups.size() > limits.max_groups) {
-    return reader.FailAt(groups[limits.max_groups],
-                         fmt::format("more than {} groups", limits.max_groups), Code::kLimit);
+    return reader.LimitAt(groups[limits.max_groups],
+                          fmt::format("more than {} groups", limits.max_groups));
   }
   size_t inherited_bytes = 0;
   for (const Item& group : groups) {
@@ -180,10 +179,9 @@ Result<> ReadGroups(Reader& reader, const Item* table, const WrittenClasses& bas
     CF_ASSIGN(const WrittenClasses own, ReadClasses(reader, group.Find("classes"), true));
     inherited_bytes += InheritedBytes(own, base);
     if (inherited_bytes > limits.max_inherited_bytes) {
-      return reader.FailAt(group,
-                           fmt::format("the groups together inherit more than {} bytes of rules",
-                                       limits.max_inherited_bytes),
-                           Code::kLimit);
+      return reader.LimitAt(group,
+                            fmt::format("the groups together inherit more than {} bytes of rules",
+                                        limits.max_inherited_bytes));
     }
     CF_ASSIGN(policy.groups[group.key], MakeCeiling(reader, own, base));
   }

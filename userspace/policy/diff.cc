@@ -6,15 +6,6 @@
 namespace capfence {
 namespace {
 
-struct Direction {
-  bool narrows = false;
-  bool widens = false;
-};
-
-Direction Compare(const ClassRule& before, const ClassRule& after) {
-  return {Narrows(before, after), Narrows(after, before)};
-}
-
 template <typename Map>
 std::set<std::string> KeysOfEither(const Map& a, const Map& b) {
   std::set<std::string> keys;
@@ -24,22 +15,20 @@ std::set<std::string> KeysOfEither(const Map& a, const Map& b) {
 }
 
 std::vector<ClassChange> ClassChanges(const Policy& before, const Policy& after) {
-  std::array<Direction, kClassCount> of_base;
-  for (const Class cls : kAllClasses) {
-    of_base[IndexOf(cls)] = Compare(before.base[cls], after.base[cls]);
-  }
+  const ClassSet base_narrowed = Narrowed(before.base, after.base);
+  const ClassSet base_widened = Narrowed(after.base, before.base);
   // No group can be named like kOtherGroups, which sorts first and gets the base ceiling.
   std::set<std::string> groups = KeysOfEither(before.groups, after.groups);
   groups.emplace(kOtherGroups);
 
   std::vector<ClassChange> changes;
   for (const std::string& group : groups) {
+    const ClassSet narrowed = NarrowedFor(group, before, after, base_narrowed);
+    const ClassSet widened = NarrowedFor(group, after, before, base_widened);
     for (const Class cls : kAllClasses) {
-      const ClassRule& was = before.CeilingFor(group)[cls];
-      const ClassRule& is = after.CeilingFor(group)[cls];
-      const bool inherited = was == before.base[cls] && is == after.base[cls];
-      const auto [narrows, widens] = inherited ? of_base[IndexOf(cls)] : Compare(was, is);
-      if (narrows || widens) changes.push_back({group, cls, narrows, widens, was, is});
+      if (!(narrowed | widened)[IndexOf(cls)]) continue;
+      changes.push_back({group, cls, narrowed[IndexOf(cls)], widened[IndexOf(cls)],
+                         before.CeilingFor(group)[cls], after.CeilingFor(group)[cls]});
     }
   }
   return changes;

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <memory>
 
 #include "base/fd.h"
@@ -16,46 +15,43 @@ namespace capfence {
 namespace {
 
 constexpr uint32_t kRefuse = SCMP_ACT_ERRNO(EPERM);
-constexpr uint32_t kPretendAbsent = SCMP_ACT_ERRNO(ENOSYS);
+constexpr uint32_t kNoSuchCall = SCMP_ACT_ERRNO(ENOSYS);
 constexpr uint32_t kBinaryTree = 2;  // A value of SCMP_FLTATR_CTL_OPTIMIZE.
 
-struct ContextDeleter {
-  void operator()(scmp_filter_ctx context) const noexcept { seccomp_release(context); }
-};
-using Context = std::unique_ptr<void, ContextDeleter>;
+using Context = std::unique_ptr<void, decltype(&seccomp_release)>;
 
 Result<> Check(int status) {
   if (status < 0) return MakeSystemFailure(-status, "compile the seccomp filter");
   return {};
 }
 
-// A rule for the calls whose first argument has `value` in the bits of `mask`.
-Result<> AddFlagRule(const Context& context, uint32_t action, int number, uint64_t mask,
-                     uint64_t value) {
-  const scmp_arg_cmp test = {.arg = 0, .op = SCMP_CMP_MASKED_EQ, .datum_a = mask, .datum_b = value};
-  return Check(seccomp_rule_add_exact_array(context.get(), action, number, 1, &test));
+// The action applies to the calls that pass all of `tests`.
+Result<> AddRule(const Context& context, uint32_t action, int number,
+                 std::initializer_list<scmp_arg_cmp> tests = {}) {
+  return Check(seccomp_rule_add_exact_array(context.get(), action, number,
+                                            static_cast<unsigned>(tests.size()), tests.begin()));
+}
+
+// Whether the first argument has `value` in the bits of `mask`.
+scmp_arg_cmp FlagsAre(uint64_t mask, uint64_t value) {
+  return {0, SCMP_CMP_MASKED_EQ, mask, value};
 }
 
 // A flag that is in neither set gives ENOSYS.
 Result<> AddFlagRules(const Context& context, int number, uint64_t allowed, uint64_t refused) {
   for (uint64_t flag = 1; flag <= refused; flag <<= 1) {
-    if ((flag & refused) != 0) CF_TRY(AddFlagRule(context, kRefuse, number, flag, flag));
+    if ((flag & refused) != 0) CF_TRY(AddRule(context, kRefuse, number, {FlagsAre(flag, flag)}));
   }
-  return AddFlagRule(context, SCMP_ACT_ALLOW, number, ~allowed, 0);
+  return AddRule(context, SCMP_ACT_ALLOW, number, {FlagsAre(~allowed, 0)});
 }
 
 // A pipe has no offset, so a call that gives one has a file at that end. EINVAL is what programs
 // get for files that can't be spliced.
 Result<> AddSpliceRules(const Context& context, int number) {
-  std::array<scmp_arg_cmp, 2> offsets = {
-      {{.arg = 1, .op = SCMP_CMP_EQ}, {.arg = 3, .op = SCMP_CMP_EQ}}};
-  CF_TRY(Check(seccomp_rule_add_exact_array(context.get(), SCMP_ACT_ERRNO(EINVAL), number, 2,
-                                            offsets.data())));
-  for (scmp_arg_cmp& offset : offsets) {
-    offset.op = SCMP_CMP_NE;
-    CF_TRY(Check(seccomp_rule_add_exact_array(context.get(), SCMP_ACT_ALLOW, number, 1, &offset)));
-  }
-  return {};
+  CF_TRY(AddRule(context, SCMP_ACT_ERRNO(EINVAL), number,
+                 {{.arg = 1, .op = SCMP_CMP_EQ}, {.arg = 3, .op = SCMP_CMP_EQ}}));
+  CF_TRY(AddRule(context, SCMP_ACT_ALLOW, number, {{.arg = 1, .op = SCMP_CMP_NE}}));
+  return AddRule(context, SCMP_ACT_ALLOW, number, {{.arg = 3, .op = SCMP_CMP_NE}});
 }
 
 Result<> AddCall(const Context& context, std::string_view name, int number, bool listed) {
@@ -74,8 +70,7 @@ Result<> AddCall(const Context& context, std::string_view name, int number, bool
   if (allowed && name == "unshare") {
     return AddFlagRules(context, number, kUnshareFlags, kNamespaceFlags | kUnshareEmptyMounts);
   }
-  const uint32_t action = allowed ? SCMP_ACT_ALLOW : kRefuse;
-  return Check(seccomp_rule_add_exact_array(context.get(), action, number, 0, nullptr));
+  return AddRule(context, allowed ? SCMP_ACT_ALLOW : kRefuse, number);
 }
 
 // Joining a user namespace takes no privilege, and gives all of them there.
@@ -85,10 +80,10 @@ Result<> AddJailersCall(const Context& context, std::string_view name, int numbe
       "move_mount", "open_tree", "pivot_root", "sethostname", "umount2", "unshare"};
   if (name == "setns") {
     const scmp_arg_cmp network = {.arg = 1, .op = SCMP_CMP_EQ, .datum_a = CLONE_NEWNET};
-    return Check(seccomp_rule_add_exact_array(context.get(), SCMP_ACT_ALLOW, number, 1, &network));
+    return AddRule(context, SCMP_ACT_ALLOW, number, {network});
   }
   if (std::ranges::count(kCalls, name) == 0) return AddCall(context, name, number, listed);
-  return Check(seccomp_rule_add_exact_array(context.get(), SCMP_ACT_ALLOW, number, 0, nullptr));
+  return AddRule(context, SCMP_ACT_ALLOW, number);
 }
 
 // Before 2.6, libseccomp exports only to a descriptor.
@@ -101,10 +96,10 @@ Result<std::string> Export(const Context& context) {
 }
 
 Result<std::string> Compile(const SyscallSet& allowed, decltype(&AddCall) add) {
-  const Context context(seccomp_init(kPretendAbsent));
+  const Context context(seccomp_init(kNoSuchCall), seccomp_release);
   if (!context) return Fail(Code::kSystem, "cannot start a seccomp filter");
   // libseccomp's own default for i386 and x32 calls is to kill.
-  CF_TRY(Check(seccomp_attr_set(context.get(), SCMP_FLTATR_ACT_BADARCH, kPretendAbsent)));
+  CF_TRY(Check(seccomp_attr_set(context.get(), SCMP_FLTATR_ACT_BADARCH, kNoSuchCall)));
   CF_TRY(Check(seccomp_attr_set(context.get(), SCMP_FLTATR_CTL_OPTIMIZE, kBinaryTree)));
   for (const auto& [name, number] : KnownSyscalls()) {
     CF_TRY(add(context, name, number, allowed.contains(name)));

@@ -75,9 +75,9 @@ NameLayer Choose(NameLayer needs, const Offer& offered) {
   while (!needs.empty()) {
     auto [pattern, needed] = *needs.rbegin();
     needs.erase(pattern);
-    const PortSet last_chance = pattern.name.empty() ? needed : needed - offered(Above(pattern));
+    const PortSet only_here = pattern.name.empty() ? needed : needed - offered(Above(pattern));
     for (const PortRange& range : offered(pattern)) {
-      if (!boost::icl::intersects(last_chance, range)) continue;
+      if (!boost::icl::intersects(only_here, range)) continue;
       kept[pattern] += range;
       needed -= range;
     }

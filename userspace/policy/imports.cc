@@ -19,47 +19,26 @@ using Condition = SeccompProfile::Condition;
 using Rule = SeccompProfile::Rule;
 using Rules = std::vector<const Rule*>;
 
-// The notes come in this order, starting with the cases where the filter allows more than the
-// profile suggests.
-enum class Note : uint8_t {
-  kAlwaysAllowed,
-  kBeyondBuiltIn,
-  kUnknown,
-  kByArguments,
-  kIsolation,
-  kAbsent,
-  kNoNamespaces,
-  kNeedsOffset,
-  kOtherErrno,
-  kNoSignal,
-};
-
-std::string_view TextOf(Note note) {
-  switch (note) {
-    case Note::kAlwaysAllowed:
-      return "restricted by the profile, but they pass every filter, since a class decides them or "
-             "a task needs them to end";
-    case Note::kBeyondBuiltIn:
-      return "allowed beyond the built-in list, and may reach what no class covers";
-    case Note::kUnknown:
-      return "unknown to capfence, so they fail with ENOSYS";
-    case Note::kByArguments:
-      return "refused whatever the arguments, since the profile allows only some";
-    case Note::kIsolation:
-      return "allowed by the profile, but refused for isolation";
-    case Note::kAbsent:
-      return "allowed by the profile, but they always fail with ENOSYS";
-    case Note::kNoNamespaces:
-      return "allowed, but never to make a namespace";
-    case Note::kNeedsOffset:
-      return "allowed by the profile, but they fail with EINVAL unless one end has an offset";
-    case Note::kOtherErrno:
-      return "on the built-in list, and refused with EPERM instead of the profile's errno";
-    case Note::kNoSignal:
-      break;
-  }
-  return "refused with an errno, where the profile would kill, trap, trace or notify";
-}
+// How the filter can differ from the profile. The notes are listed by rank, starting with the cases
+// where the filter allows more than the profile suggests.
+using Note = std::pair<int, std::string_view>;
+constexpr Note kAlwaysAllowed = {0,
+                                 "restricted by the profile, but they pass every filter, since a "
+                                 "class decides them or a task needs them to end"};
+constexpr Note kBeyondBuiltIn = {
+    1, "allowed beyond the built-in list, and may reach what no class covers"};
+constexpr Note kUnknown = {2, "unknown to capfence, so they fail with ENOSYS"};
+constexpr Note kByArguments = {
+    3, "refused whatever the arguments, since the profile allows only some"};
+constexpr Note kIsolation = {4, "allowed by the profile, but refused for isolation"};
+constexpr Note kAbsent = {5, "allowed by the profile, but they always fail with ENOSYS"};
+constexpr Note kNoNamespaces = {6, "allowed, but never to make a namespace"};
+constexpr Note kNeedsOffset = {
+    7, "allowed by the profile, but they fail with EINVAL unless one end has an offset"};
+constexpr Note kOtherErrno = {
+    8, "on the built-in list, and refused with EPERM instead of the profile's errno"};
+constexpr Note kNoSignal = {
+    9, "refused with an errno, where the profile would kill, trap, trace or notify"};
 
 // A container has namespaces of its own for these. In a sandbox they could never succeed.
 bool BreaksIsolation(std::string_view name) {
@@ -93,7 +72,7 @@ bool AllConditionsAre(bool outcome, std::string_view name, const Rule& rule) {
 }
 
 // What the profile can do with a call, over all its arguments.
-struct Fate {
+struct Outcomes {
   bool allows = false;
   bool refuses = false;
   bool signals = false;
@@ -106,43 +85,43 @@ struct Fate {
   }
 };
 
-Fate FateOf(std::string_view name, const Rules& rules, const Action& otherwise) {
-  Fate fate;
+Outcomes OutcomesOf(std::string_view name, const Rules& rules, const Action& otherwise) {
+  Outcomes outcomes;
   bool always_matched = false;
   for (const Rule* rule : rules) {
     if (!rule->conditions.empty() && AllConditionsAre(false, name, *rule)) continue;
-    fate.Add(rule->action);
+    outcomes.Add(rule->action);
     always_matched |= AllConditionsAre(true, name, *rule);
   }
-  if (!always_matched) fate.Add(otherwise);
-  return fate;
+  if (!always_matched) outcomes.Add(otherwise);
+  return outcomes;
 }
 
-bool Admits(std::string_view name, const Fate& fate) {
+bool IsImported(std::string_view name, const Outcomes& outcomes) {
   return IsAlwaysAllowed(name) ||
-         (!fate.refuses && !IsNeverAllowed(name) && !BreaksIsolation(name));
+         (!outcomes.refuses && !IsNeverAllowed(name) && !BreaksIsolation(name));
 }
 
-std::optional<Note> NoteFor(std::string_view name, const Fate& fate, const Rules& rules) {
+std::optional<Note> NoteFor(std::string_view name, const Outcomes& outcomes, const Rules& rules) {
   const bool built_in = BuiltInSyscalls().contains(name);
   if (IsAlwaysAllowed(name)) {
-    if (fate.refuses) return Note::kAlwaysAllowed;
-    if (name == "splice") return Note::kNeedsOffset;
-  } else if (!fate.allows) {
-    if (fate.signals && !rules.empty()) return Note::kNoSignal;
-    if (fate.other_errno && built_in && !IsRecentSyscall(KnownSyscalls().find(name)->second))
-      return Note::kOtherErrno;
+    if (outcomes.refuses) return kAlwaysAllowed;
+    if (name == "splice") return kNeedsOffset;
+  } else if (!outcomes.allows) {
+    if (outcomes.signals && !rules.empty()) return kNoSignal;
+    if (outcomes.other_errno && built_in && !IsRecentSyscall(KnownSyscalls().find(name)->second))
+      return kOtherErrno;
   } else if (IsNeverAllowed(name) || PassesNoHook(name)) {
-    return Note::kAbsent;
+    return kAbsent;
   } else if (BreaksIsolation(name)) {
-    return Note::kIsolation;
-  } else if (fate.refuses) {
-    return Note::kByArguments;
+    return kIsolation;
+  } else if (outcomes.refuses) {
+    return kByArguments;
   } else if (TakesNamespaceFlags(name)) {
     const auto plain = [](const Rule* rule) { return rule->conditions.empty(); };
-    if (std::ranges::all_of(rules, plain)) return Note::kNoNamespaces;
+    if (std::ranges::all_of(rules, plain)) return kNoNamespaces;
   } else if (!built_in) {
-    return Note::kBeyondBuiltIn;
+    return kBeyondBuiltIn;
   }
   return std::nullopt;
 }
@@ -167,19 +146,19 @@ ImportedSyscalls ImportSyscalls(const SeccompProfile& profile, const SyscallSet&
   }
   std::map<Note, std::vector<std::string>> noted;
   for (const auto& entry : rules) {
-    if (IsUnknown(entry.first)) noted[Note::kUnknown].push_back(Quote(entry.first));
+    if (IsUnknown(entry.first)) noted[kUnknown].push_back(Quote(entry.first));
   }
-  if (profile.otherwise.signals) noted[Note::kNoSignal].emplace_back("all that it does not name");
+  if (profile.otherwise.signals) noted[kNoSignal].emplace_back("all that it does not name");
 
   ImportedSyscalls imported;
   for (const auto& [name, number] : KnownSyscalls()) {
-    const Fate fate = FateOf(name, rules[name], profile.otherwise);
-    if (Admits(name, fate)) imported.allowed.insert(name);
+    const Outcomes outcomes = OutcomesOf(name, rules[name], profile.otherwise);
+    if (IsImported(name, outcomes)) imported.allowed.insert(name);
     if (overruled.contains(name)) continue;
-    if (const auto note = NoteFor(name, fate, rules[name])) noted[*note].push_back(name);
+    if (const auto note = NoteFor(name, outcomes, rules[name])) noted[*note].push_back(name);
   }
   for (const auto& [note, names] : noted) {
-    imported.notes.push_back(fmt::format("{}: {}", TextOf(note), fmt::join(names, ", ")));
+    imported.notes.push_back(fmt::format("{}: {}", note.second, fmt::join(names, ", ")));
   }
   return imported;
 }

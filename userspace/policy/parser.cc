@@ -35,13 +35,13 @@ allow = ["/", "@*"]
 Result<> CheckVersion(const Reader& reader, const Item* version) {
   if (version == nullptr) return {};
   if (version->kind != Item::Kind::kInteger) {
-    return reader.FailAt(*version,
-                         fmt::format("\"version\" must be an integer, not {}", version->kind_name));
+    return reader.FailAt(*version, "\"version\" must be an integer, not {}", version->kind_name);
   }
   if (version->text == "1") return {};
-  return reader.FailAt(*version, fmt::format("version {} is not supported; this capfence reads "
-                                             "version 1",
-                                             version->text));
+  return reader.FailAt(*version,
+                       "version {} is not supported; this capfence reads "
+                       "version 1",
+                       version->text);
 }
 
 // The list that `allow` and `deny` change.
@@ -76,7 +76,7 @@ Result<SyscallSet> ReadSyscalls(const Reader& reader, const Item* table, bool ch
   for (const Item& call : deny) {
     if (check) CF_TRY(reader.At(call, CheckDeniable(call.text)));
     if (added.contains(call.text)) {
-      return reader.FailAt(call, fmt::format("{} is in both allow and deny", Quote(call.text)));
+      return reader.FailAt(call, "{} is in both allow and deny", Quote(call.text));
     }
     calls.erase(call.text);
     // Denying a call also denies its newer forms. Most versions of libseccomp refused those anyway,
@@ -94,7 +94,7 @@ Result<std::vector<Grant>> ReadProfile(Reader& reader, const Item& table) {
   }
   CF_TRY(reader.CheckKeys(table, {"grants"}));
   if (table.children.empty()) {
-    return reader.FailAt(table, fmt::format("profile {} needs \"grants\"", Quote(table.key)));
+    return reader.FailAt(table, "profile {} needs \"grants\"", Quote(table.key));
   }
   CF_ASSIGN(const auto rules, reader.Rules(table.Find("grants")));
   std::vector<Grant> grants;

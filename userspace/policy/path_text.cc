@@ -83,8 +83,6 @@ Result<PathScope> Clean(std::string_view path) {
   return PathScope{clean.empty() ? "/" : std::move(clean)};
 }
 
-}  // namespace
-
 Result<PathScope> ParsePath(std::string_view text) {
   CF_ASSIGN(const std::string path,
             Literal(text,
@@ -93,6 +91,7 @@ Result<PathScope> ParsePath(std::string_view text) {
   return Clean(path);
 }
 
+// `text` ends with "*".
 Result<PathScope> ParsePrefix(std::string_view text) {
   text.remove_suffix(1);
   // Parsed with one more letter, a last name of "." is kept.
@@ -125,6 +124,32 @@ Result<NameScope> ParseName(std::string_view name) {
   return NameScope{Unescape(name.substr(0, star)) + "/" + Unescape(name.substr(star + 1))};
 }
 
+Result<AbstractScope> ParseAbstract(std::string_view name) {
+  if (name == "*") return AbstractScope{.any = true};
+  CF_ASSIGN(std::string bytes, Literal(name, "@NAME is one socket, and @* is all of them"));
+  if (bytes.empty()) return Fail(Code::kBadScope, "@ needs a name after it, or * for all");
+  if (bytes.size() > kLongestAbstractName) {
+    return Fail(Code::kBadScope, "the name has {} bytes; the most is {}", bytes.size(),
+                kLongestAbstractName);
+  }
+  return AbstractScope{.name = std::move(bytes)};
+}
+
+}  // namespace
+
+Result<Scope> ParsePlace(Class cls, std::string_view text, Use use) {
+  if (text.starts_with('@')) {
+    if (!TraitsOf(cls).abstract_names)
+      return Fail(Code::kBadScope, "@NAME is only for unix:connect");
+    return ParseAbstract(text.substr(1));
+  }
+  if (text.starts_with(kAnyDepth)) {
+    if (use != Use::kExclude) return Fail(Code::kBadScope, "**/NAME can only deny or except");
+    return ParseName(text.substr(kAnyDepth.size()));
+  }
+  return use == Use::kAllow && text.ends_with('*') ? ParsePrefix(text) : ParsePath(text);
+}
+
 std::string FormatName(const NameScope& scope) {
   std::string text = PathScopeText(scope.name);
   if (scope.is_pattern()) text[text.find('/')] = '*';
@@ -145,17 +170,6 @@ Result<> CheckUnexpanded(std::string_view text) {
     }
   }
   return {};
-}
-
-Result<AbstractScope> ParseAbstract(std::string_view name) {
-  if (name == "*") return AbstractScope{.any = true};
-  CF_ASSIGN(std::string bytes, Literal(name, "@NAME is one socket, and @* is all of them"));
-  if (bytes.empty()) return Fail(Code::kBadScope, "@ needs a name after it, or * for all");
-  if (bytes.size() > kLongestAbstractName) {
-    return Fail(Code::kBadScope, "the name has {} bytes; the most is {}", bytes.size(),
-                kLongestAbstractName);
-  }
-  return AbstractScope{.name = std::move(bytes)};
 }
 
 std::string PathScopeText(std::string_view path) {

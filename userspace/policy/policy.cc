@@ -11,24 +11,19 @@ namespace {
 
 constexpr size_t kLongestName = 64;
 
-bool IsAlphanumeric(char c) {
-  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9');
-}
-
-bool IsNameCharacter(char c) { return IsAlphanumeric(c) || c == '_' || c == '.' || c == '-'; }
-
 bool OverlapsAny(const Scope& rule, const std::vector<Scope>& wanted) {
   return std::holds_alternative<NameScope>(rule) ||
          std::ranges::any_of(wanted, std::bind_front(Overlap, std::cref(rule)));
 }
 
-std::vector<Scope> Picked(const std::vector<Scope>& rules, const std::vector<size_t>& positions,
-                          const std::vector<Scope>& wanted) {
-  std::vector<Scope> picked;
+std::vector<Scope> Overlapping(const std::vector<Scope>& rules,
+                               const std::vector<size_t>& positions,
+                               const std::vector<Scope>& wanted) {
+  std::vector<Scope> overlapping;
   for (const size_t position : positions) {
-    if (OverlapsAny(rules[position], wanted)) picked.push_back(rules[position]);
+    if (OverlapsAny(rules[position], wanted)) overlapping.push_back(rules[position]);
   }
-  return picked;
+  return overlapping;
 }
 
 std::optional<std::string> WhatIsMissing(const Ceiling& ceiling) {
@@ -66,6 +61,12 @@ std::optional<std::vector<Grant>> VmmProfile(std::string_view name) {
   return grants;
 }
 
+bool Narrows(const ClassRule& earlier, const ClassRule& later) {
+  if (!earlier.allowed) return false;
+  return (later.prerequisites & ~earlier.prerequisites).any() ||
+         !Covers(later.scopes, earlier.scopes);
+}
+
 }  // namespace
 
 ClassRule ClassRule::Of(ScopeSet scopes, ClassSet prerequisites) {
@@ -80,8 +81,8 @@ ClassRule ClassRule::Of(ScopeSet scopes, ClassSet prerequisites) {
 
 ScopeSet ClassRule::Near(const std::vector<Scope>& wanted) const {
   if (!index) return scopes;
-  return {Picked(scopes.allow, index->AllowsNear(wanted), wanted),
-          Picked(scopes.exclude, index->ExclusionsNear(wanted), wanted)};
+  return {Overlapping(scopes.allow, index->AllowsNear(wanted), wanted),
+          Overlapping(scopes.exclude, index->ExclusionsNear(wanted), wanted)};
 }
 
 ScopeSet ClassRule::Within(const ScopeSet& wanted) const {
@@ -95,7 +96,7 @@ bool ClassRule::AllowsSome(const ScopeSet& wanted) const {
     const Scope& rule = scopes.allow[position];
     if (!OverlapsAny(rule, wanted.allow)) continue;
     const std::vector<Scope> shared = Intersect({wanted.allow, {}}, {{rule}, {}}).allow;
-    const ScopeSet one{{rule}, Picked(scopes.exclude, index->ExclusionsNear(shared), shared)};
+    const ScopeSet one{{rule}, Overlapping(scopes.exclude, index->ExclusionsNear(shared), shared)};
     return !IsEmpty(Intersect(wanted, one)) || !IsEmpty(Within(wanted));
   }
   return false;
@@ -111,21 +112,29 @@ std::optional<std::vector<Grant>> Policy::FindProfile(std::string_view name) con
   return found != profiles.end() ? found->second : VmmProfile(name);
 }
 
-bool Narrows(const ClassRule& earlier, const ClassRule& later) {
-  if (!earlier.allowed) return false;
-  return (later.prerequisites & ~earlier.prerequisites).any() ||
-         !Covers(later.scopes, earlier.scopes);
-}
-
 ClassSet Narrowed(const Ceiling& earlier, const Ceiling& later) {
   ClassSet narrowed;
   for (const Class cls : kAllClasses) narrowed[IndexOf(cls)] = Narrows(earlier[cls], later[cls]);
   return narrowed;
 }
 
+ClassSet NarrowedFor(std::string_view group, const Policy& earlier, const Policy& later,
+                     ClassSet for_others) {
+  ClassSet narrowed;
+  for (const Class cls : kAllClasses) {
+    const ClassRule& was = earlier.CeilingFor(group)[cls];
+    const ClassRule& is = later.CeilingFor(group)[cls];
+    const bool inherited = was == earlier.base[cls] && is == later.base[cls];
+    narrowed[IndexOf(cls)] = inherited ? for_others[IndexOf(cls)] : Narrows(was, is);
+  }
+  return narrowed;
+}
+
 Result<> CheckName(std::string_view kind, std::string_view name) {
-  if (!name.empty() && name.size() <= kLongestName && IsAlphanumeric(name[0]) &&
-      std::ranges::all_of(name, IsNameCharacter)) {
+  constexpr std::string_view kCharacters =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_.-";
+  if (!name.empty() && name.size() <= kLongestName && name.find_first_of("_.-") != 0 &&
+      name.find_first_not_of(kCharacters) == std::string_view::npos) {
     return {};
   }
   return Fail(Code::kBadRequest,

@@ -65,7 +65,10 @@ struct Policy {
 // The classes in which `earlier` allows something that `later` does not, or `later` requires more.
 // Requiring more counts only for a class that `earlier` allows.
 ClassSet Narrowed(const Ceiling& earlier, const Ceiling& later);
-bool Narrows(const ClassRule& earlier, const ClassRule& later);
+// The same for one group of two policies. `for_others` is the answer for their base ceilings, which
+// spares comparing the classes that the group inherits.
+ClassSet NarrowedFor(std::string_view group, const Policy& earlier, const Policy& later,
+                     ClassSet for_others);
 
 // Names of groups, profiles and sandboxes: 1 to 64 of A-Z a-z 0-9 _ . -, starting with a letter or
 // a digit. `kind` is for the message. Fails with `bad_request`.

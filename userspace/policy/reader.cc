@@ -12,8 +12,7 @@ namespace capfence {
 Result<std::span<const Item>> Reader::Entries(const Item* table) const {
   if (table == nullptr) return std::span<const Item>();
   if (table->kind != Item::Kind::kTable) {
-    return FailAt(*table,
-                  fmt::format("{} must be a table, not {}", Quote(table->key), table->kind_name));
+    return FailAt(*table, "{} must be a table, not {}", Quote(table->key), table->kind_name);
   }
   return table->children;
 }
@@ -24,7 +23,7 @@ Result<> Reader::CheckKeys(const Item& table, std::initializer_list<std::string_
     if (std::ranges::find(keys, entry.key) != keys.end()) continue;
     std::string hint = DidYouMean(entry.key, keys);
     if (hint.empty()) hint = fmt::format("; the keys here are {}", fmt::join(keys, ", "));
-    return FailAt(entry, fmt::format("unknown key {}{}", Quote(entry.key), hint));
+    return FailAt(entry, "unknown key {}{}", Quote(entry.key), hint);
   }
   return {};
 }
@@ -32,13 +31,13 @@ Result<> Reader::CheckKeys(const Item& table, std::initializer_list<std::string_
 Result<std::span<const Item>> Reader::Strings(const Item* array) const {
   if (array == nullptr) return std::span<const Item>();
   if (array->kind != Item::Kind::kArray) {
-    return FailAt(*array, fmt::format("{} must be an array of strings, not {}", Quote(array->key),
-                                      array->kind_name));
+    return FailAt(*array, "{} must be an array of strings, not {}", Quote(array->key),
+                  array->kind_name);
   }
   for (const Item& element : array->children) {
     if (element.kind == Item::Kind::kString) continue;
-    return FailAt(element, fmt::format("{} must hold only strings, not {}", Quote(array->key),
-                                       element.kind_name));
+    return FailAt(element, "{} must hold only strings, not {}", Quote(array->key),
+                  element.kind_name);
   }
   return array->children;
 }
@@ -47,7 +46,7 @@ Result<std::span<const Item>> Reader::Rules(const Item* array) {
   CF_ASSIGN(const auto rules, Strings(array));
   const size_t room = options_.max_rules - rules_;
   if (rules.size() > room) {
-    return FailAt(rules[room], fmt::format("more than {} rules", options_.max_rules), Code::kLimit);
+    return LimitAt(rules[room], fmt::format("more than {} rules", options_.max_rules));
   }
   rules_ += rules.size();
   return rules;

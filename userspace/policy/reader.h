@@ -19,14 +19,20 @@ class Reader {
 
   const ParseOptions& options() const { return options_; }
 
-  Failure FailAt(const Item& item, std::string_view cause, Code code = Code::kBadPolicy) const {
-    return FailAtLine(options_.file_name, item.line, cause, code);
+  // A `bad_policy`, or a `limit`, at the line of `item`.
+  template <typename... Args>
+  Failure FailAt(const Item& item, fmt::format_string<Args...> cause, Args&&... args) const {
+    return FailAtLine(options_.file_name, item.line,
+                      fmt::format(cause, std::forward<Args>(args)...));
+  }
+  Failure LimitAt(const Item& item, std::string_view cause) const {
+    return FailAtLine(options_.file_name, item.line, cause, Code::kLimit);
   }
 
   // Turns a failure into a `bad_policy` at the line of `item`.
   template <typename T>
   Result<T> At(const Item& item, Result<T> result) const {
-    if (!result) return FailAt(item, result.error().detail);
+    if (!result) return FailAt(item, "{}", result.error().detail);
     return result;
   }
 

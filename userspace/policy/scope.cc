@@ -7,19 +7,6 @@
 namespace capfence {
 namespace {
 
-Result<Scope> ParsePlace(Class cls, std::string_view text, Use use) {
-  if (text.starts_with('@')) {
-    if (!TraitsOf(cls).abstract_names)
-      return Fail(Code::kBadScope, "@NAME is only for unix:connect");
-    return ParseAbstract(text.substr(1));
-  }
-  if (text.starts_with(kAnyDepth)) {
-    if (use != Use::kExclude) return Fail(Code::kBadScope, "**/NAME can only deny or except");
-    return ParseName(text.substr(kAnyDepth.size()));
-  }
-  return use == Use::kAllow && text.ends_with('*') ? ParsePrefix(text) : ParsePath(text);
-}
-
 Result<Scope> ParseForClass(Class cls, std::string_view text, Use use) {
   if (!TakesScope(cls)) {
     if (text.empty() && use == Use::kAllow) return WholeScope{};

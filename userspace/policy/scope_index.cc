@@ -65,12 +65,4 @@ std::vector<size_t> ScopeIndex::Near(const List& list, const std::vector<Scope>&
   return positions;
 }
 
-std::vector<size_t> ScopeIndex::AllowsNear(const std::vector<Scope>& scopes) const {
-  return Near(allow_, scopes);
-}
-
-std::vector<size_t> ScopeIndex::ExclusionsNear(const std::vector<Scope>& scopes) const {
-  return Near(exclude_, scopes);
-}
-
 }  // namespace capfence

@@ -12,16 +12,20 @@ class ScopeIndex {
  public:
   explicit ScopeIndex(const ScopeSet& set);
 
-  // The positions, in each list of the set, of what may overlap one of `scopes`. Rising.
-  std::vector<size_t> AllowsNear(const std::vector<Scope>& scopes) const;
-  std::vector<size_t> ExclusionsNear(const std::vector<Scope>& scopes) const;
+  // The positions, in each list of the set, of what may overlap one of `scopes`. In order.
+  std::vector<size_t> AllowsNear(const std::vector<Scope>& scopes) const {
+    return Near(allow_, scopes);
+  }
+  std::vector<size_t> ExclusionsNear(const std::vector<Scope>& scopes) const {
+    return Near(exclude_, scopes);
+  }
 
  private:
   // Two scopes can overlap only if the key of one starts the other's.
   struct Entry {
     std::string key;
     size_t position = 0;
-    size_t above = 0;  // The nearest entry before this whose key starts this one's, or kNone.
+    size_t above = 0;  // The nearest entry before this whose key starts this one's, if any.
   };
   using List = std::vector<Entry>;
 

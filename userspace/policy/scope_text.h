@@ -28,10 +28,8 @@ std::string FormatHost(const HostScope& scope);
 // `scope` as IPv4 if it lies within ::ffff:0:0/96, and otherwise as it is.
 NetScope Unmapped(NetScope scope);
 
-Result<PathScope> ParsePath(std::string_view text);
-Result<PathScope> ParsePrefix(std::string_view text);  // It ends with "*".
+// A path, a prefix "PATH*", a name at any depth "**/NAME", or an abstract socket "@NAME".
+Result<Scope> ParsePlace(Class cls, std::string_view text, Use use);
 std::string FormatName(const NameScope& scope);
-Result<NameScope> ParseName(std::string_view name);          // What follows "**/".
-Result<AbstractScope> ParseAbstract(std::string_view name);  // What follows "@".
 
 }  // namespace capfence
