@@ -2,8 +2,9 @@
 
 #include <endian.h>
 
-#include <algorithm>
 #include <bit>
+#include <boost/endian/arithmetic.hpp>
+#include <cstring>
 
 #include "base/encoding.h"
 
@@ -15,9 +16,20 @@ constexpr uint16_t kVersion = 1;
 constexpr std::string_view kTokenDomain{"capfence token\0", 15};
 constexpr std::string_view kLinkDomain{"capfence link\0", 14};
 
-// With the MAC that makes 96 bytes, a multiple of three, so the text has no spare bits.
-constexpr size_t kBodyBytes = 64;
-constexpr size_t kTokenChars = kPrefix.size() + (kBodyBytes + sizeof(Digest)) / 3 * 4;
+// A token's bytes. Their count is a multiple of three, so the text has no spare bits.
+struct TokenBytes {
+  boost::endian::big_uint16_t version;
+  boost::endian::big_uint32_t key_id;
+  boost::endian::big_uint64_t capability;
+  boost::endian::big_uint64_t holder;
+  boost::endian::big_uint16_t cls;
+  boost::endian::big_uint64_t epoch;
+  Digest link;
+  Digest mac;  // Of all the fields above.
+};
+static_assert(sizeof(TokenBytes) == 96);
+constexpr size_t kBodyBytes = sizeof(TokenBytes) - sizeof(Digest);
+constexpr size_t kTokenChars = kPrefix.size() + sizeof(TokenBytes) / 3 * 4;
 
 void Put(std::string& out, uint64_t value, int width) {
   const auto bytes = std::bit_cast<std::array<char, 8>>(htobe64(value));
@@ -33,23 +45,10 @@ void PutScopes(std::string& out, const std::vector<Scope>& scopes) {
   }
 }
 
-uint64_t Take(std::string_view& in, size_t width) {
-  uint64_t value = 0;
-  for (const char byte : in.substr(0, width)) value = value << 8 | static_cast<uint8_t>(byte);
-  in.remove_prefix(width);
-  return value;
-}
-
-Digest TakeDigest(std::string_view& in) {
-  Digest digest;
-  std::copy_n(in.begin(), digest.size(), digest.begin());
-  in.remove_prefix(digest.size());
-  return digest;
-}
-
-Digest MacOf(const Hmac& key, std::string_view body) {
+Digest MacOf(const Hmac& key, const TokenBytes& token) {
   std::array<char, kTokenDomain.size() + kBodyBytes> message{};
-  body.copy(message.data() + kTokenDomain.copy(message.data(), message.size()), kBodyBytes);
+  std::memcpy(message.data() + kTokenDomain.copy(message.data(), message.size()), &token,
+              kBodyBytes);
   return key.Sign({message.data(), message.size()});
 }
 
@@ -84,17 +83,12 @@ std::vector<uint32_t> Keyring::Ids() const {
 
 std::string Keyring::Sign(const Claims& claims) const {
   const auto& [key_id, key] = *keys_.rbegin();
-  std::string bytes;
-  bytes.reserve(kBodyBytes + sizeof(Digest));
-  Put(bytes, kVersion, 2);
-  Put(bytes, key_id, 4);
-  Put(bytes, claims.capability, 8);
-  Put(bytes, claims.holder, 8);
-  Put(bytes, IndexOf(claims.cls), 2);
-  Put(bytes, claims.epoch, 8);
-  bytes += BytesOf(claims.link);
-  bytes += BytesOf(MacOf(key, bytes));
-  return std::string(kPrefix) + EncodeBase64Url(bytes);
+  TokenBytes token{
+      kVersion,     key_id,     claims.capability, claims.holder, static_cast<uint16_t>(claims.cls),
+      claims.epoch, claims.link};
+  token.mac = MacOf(key, token);
+  return std::string(kPrefix) +
+         EncodeBase64Url({reinterpret_cast<const char*>(&token), sizeof(token)});
 }
 
 Result<Claims> Keyring::Verify(std::string_view token) const {
@@ -108,17 +102,14 @@ Result<Claims> Keyring::Verify(std::string_view token) const {
   const auto bytes = DecodeBase64Url(token.substr(kPrefix.size()));
   if (!bytes) return Fail(Code::kMalformed, "this is not a token: it is not base64url");
 
-  std::string_view in = *bytes;
-  const uint64_t version = Take(in, 2);
-  const auto key = keys_.find(static_cast<uint32_t>(Take(in, 4)));
-  const Claims claims{Take(in, 8), Take(in, 8), static_cast<Class>(Take(in, 2)), Take(in, 8),
-                      TakeDigest(in)};
-  const std::string_view body = std::string_view(*bytes).substr(0, kBodyBytes);
-  if (key == keys_.end() || !EqualInConstantTime(MacOf(key->second, body), TakeDigest(in)) ||
-      version != kVersion) {
+  TokenBytes in{};
+  bytes->copy(reinterpret_cast<char*>(&in), sizeof(in));
+  const auto key = keys_.find(in.key_id.value());
+  if (key == keys_.end() || !EqualInConstantTime(MacOf(key->second, in), in.mac) ||
+      in.version != kVersion) {
     return Fail(Code::kForged, "the token is not authentic: it was changed, or made elsewhere");
   }
-  return claims;
+  return Claims{in.capability, in.holder, static_cast<Class>(in.cls.value()), in.epoch, in.link};
 }
 
 }  // namespace capfence

@@ -1,4 +1,5 @@
-// A token: a capability's statement under one epoch. docs/internals/formats.md gives the format.
+// A token is a signed reference to a capability, under one epoch. docs/internals/formats.md gives
+// the format.
 #pragma once
 
 #include <cstdint>
@@ -32,7 +33,7 @@ class Keyring {
   // The key with the highest id signs. Every key verifies.
   void Add(uint32_t id, std::string_view secret);
   void Remove(uint32_t id) { keys_.erase(id); }
-  std::vector<uint32_t> Ids() const;  // Rising.
+  std::vector<uint32_t> Ids() const;  // In ascending order.
 
   std::string Sign(const Claims& claims) const;
 
