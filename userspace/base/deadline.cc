@@ -6,7 +6,7 @@
 
 namespace capfence {
 
-Result<> RunWithDeadline(std::string_view action, std::chrono::seconds patience,
+Result<> RunWithDeadline(std::string_view action, std::chrono::seconds timeout,
                          std::function<void()> work) {
   constexpr int kMostThreads = 64;
   static std::atomic<int> running = 0;
@@ -21,9 +21,9 @@ Result<> RunWithDeadline(std::string_view action, std::chrono::seconds patience,
     task();
     --running;
   }).detach();
-  if (done.wait_for(patience) != std::future_status::ready) {
+  if (done.wait_for(timeout) != std::future_status::ready) {
     return Fail(Code::kIoError, "cannot {}: its file system gave no answer in {} s", action,
-                patience.count());
+                timeout.count());
   }
   done.get();
   return {};

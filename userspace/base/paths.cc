@@ -34,7 +34,7 @@ Result<std::optional<std::string>> TargetOf(const std::string& path) {
   return Fail(Code::kBadScope, "{}", FailErrno("resolve {}", Quote(path)).value().detail);
 }
 
-Failure Looping(const std::string& path) {
+Failure SymlinkLoop(const std::string& path) {
   return Fail(Code::kBadScope, "cannot resolve {}: its symlinks form a loop", Quote(path));
 }
 
@@ -60,10 +60,10 @@ Result<std::string> FollowLink(const std::string& path) {
       next = std::filesystem::path(fmt::format("{}/{}/.", next, rest))
                  .lexically_normal()
                  .parent_path();
-      if (next == path) return Looping(path);
+      if (next == path) return SymlinkLoop(path);
       return next;
     }
-    if (++links > kMostLinks) return Looping(path);
+    if (++links > kMostLinks) return SymlinkLoop(path);
     if (target->starts_with('/')) resolved.clear();
     rest = expanded = fmt::format("{}/{}", *target, rest);
   }
@@ -85,7 +85,7 @@ Result<std::vector<std::string>> SpellingsOf(const std::string& path, const Link
     if (next == spellings.back()) return spellings;
     spellings.push_back(std::move(next));
   }
-  return Looping(path);
+  return SymlinkLoop(path);
 }
 
 Result<std::string> ResolvePath(const std::string& path) {

@@ -1,6 +1,7 @@
 #include "base/problem.h"
 
 #include <boost/json/serialize.hpp>
+#include <boost/json/value_from.hpp>
 
 #include "base/text.h"
 
@@ -10,13 +11,7 @@ namespace json = boost::json;
 
 void AddFacts(json::object& object, const std::vector<Fact>& facts) {
   for (const Fact& fact : facts) {
-    if (const auto* list = std::get_if<std::vector<std::string>>(&fact.value)) {
-      object[fact.name] = json::array(list->begin(), list->end());
-    } else if (const auto* text = std::get_if<std::string>(&fact.value)) {
-      object[fact.name] = *text;
-    } else {
-      object[fact.name] = std::get<uint64_t>(fact.value);
-    }
+    std::visit([&](const auto& value) { object[fact.name] = json::value_from(value); }, fact.value);
   }
 }
 

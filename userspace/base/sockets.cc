@@ -56,11 +56,10 @@ std::string FormatVsock(VsockAddress address) {
 
 Fd ConnectToVsock(VsockAddress address) {
   const sockaddr_vm peer{.svm_family = AF_VSOCK, .svm_port = address.port, .svm_cid = address.cid};
-  const timeval patience{.tv_sec = 30};  // The default, 2 s, is short for a busy host.
+  const timeval timeout{.tv_sec = 30};  // The default, 2 s, is short for a busy host.
   Fd connection(socket(AF_VSOCK, SOCK_STREAM | SOCK_CLOEXEC, 0));
   if (!connection) return connection;
-  setsockopt(connection.get(), AF_VSOCK, SO_VM_SOCKETS_CONNECT_TIMEOUT, &patience,
-             sizeof(patience));
+  setsockopt(connection.get(), AF_VSOCK, SO_VM_SOCKETS_CONNECT_TIMEOUT, &timeout, sizeof(timeout));
   if (connect(connection.get(), reinterpret_cast<const sockaddr*>(&peer), sizeof(peer)) == 0)
     return connection;
   const int error_number = errno;

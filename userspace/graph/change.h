@@ -24,11 +24,12 @@ enum class ChangeKind : uint8_t {
   kRetireKey,
 };
 
-// What a host in a fleet must have before it makes a commit: its lease, and the other hosts' word
-// that they know a sandbox is about to be bound to the change's epoch.
+// What a host in a fleet must have before it makes a commit: its lease, and the other hosts'
+// acknowledgement that a sandbox is about to be bound to the change's epoch.
 enum class FleetNeeds : uint8_t { kNothing, kLease, kBinding, kLeaseAndBinding };
 
-// The event's name in the audit log, and that. The compiler refuses a kind that has no case here.
+// The event's name in the audit log, and what it needs in a fleet. The compiler refuses a kind that
+// has no case here.
 constexpr std::pair<std::string_view, FleetNeeds> TraitsOf(ChangeKind kind) {
   using enum FleetNeeds;
   // clang-format off

@@ -13,7 +13,7 @@ namespace capfence {
 namespace {
 
 // There is no safe value to go on with. Enforcement continues while the daemon is down.
-void Insist(bool succeeded) {
+void AbortUnless(bool succeeded) {
   if (succeeded) return;
   std::fputs("capfence: OpenSSL failed\n", stderr);
   ERR_print_errors_fp(stderr);
@@ -32,9 +32,9 @@ Digest Sha256(std::string_view bytes) {
   thread_local const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context(
       EVP_MD_CTX_new(), EVP_MD_CTX_free);
   Digest digest;
-  Insist(context && EVP_DigestInit_ex2(context.get(), kSha256, nullptr) == 1 &&
-         EVP_DigestUpdate(context.get(), bytes.data(), bytes.size()) == 1 &&
-         EVP_DigestFinal_ex(context.get(), Unsigned(digest.data()), nullptr) == 1);
+  AbortUnless(context && EVP_DigestInit_ex2(context.get(), kSha256, nullptr) == 1 &&
+              EVP_DigestUpdate(context.get(), bytes.data(), bytes.size()) == 1 &&
+              EVP_DigestFinal_ex(context.get(), Unsigned(digest.data()), nullptr) == 1);
   return digest;
 }
 
@@ -44,34 +44,34 @@ bool EqualInConstantTime(const Digest& a, const Digest& b) {
 
 uint64_t RandomNumber() {
   uint64_t number = 0;
-  Insist(RAND_bytes(reinterpret_cast<unsigned char*>(&number), sizeof(number)) == 1);
+  AbortUnless(RAND_bytes(reinterpret_cast<unsigned char*>(&number), sizeof(number)) == 1);
   return number;
 }
 
 std::string RandomBytes(size_t count) {
   std::string bytes(count, '\0');
-  Insist(RAND_priv_bytes(Unsigned(bytes.data()), static_cast<int>(count)) == 1);
+  AbortUnless(RAND_priv_bytes(Unsigned(bytes.data()), static_cast<int>(count)) == 1);
   return bytes;
 }
 
 Hmac::Hmac(std::string_view key) {
   static EVP_MAC* const kHmac = EVP_MAC_fetch(nullptr, "HMAC", nullptr);
-  Insist(kHmac != nullptr);
+  AbortUnless(kHmac != nullptr);
   context_.reset(EVP_MAC_CTX_new(kHmac));
   std::string digest = "SHA256";
   const std::array parameters = {
       OSSL_PARAM_construct_utf8_string(OSSL_MAC_PARAM_DIGEST, digest.data(), 0),
       OSSL_PARAM_construct_end()};
-  Insist(context_ &&
-         EVP_MAC_init(context_.get(), Unsigned(key), key.size(), parameters.data()) == 1);
+  AbortUnless(context_ &&
+              EVP_MAC_init(context_.get(), Unsigned(key), key.size(), parameters.data()) == 1);
 }
 
 Digest Hmac::Sign(std::string_view message) const {
   Digest mac;
   size_t length = 0;
-  Insist(EVP_MAC_init(context_.get(), nullptr, 0, nullptr) == 1 &&
-         EVP_MAC_update(context_.get(), Unsigned(message), message.size()) == 1 &&
-         EVP_MAC_final(context_.get(), Unsigned(mac.data()), &length, mac.size()) == 1);
+  AbortUnless(EVP_MAC_init(context_.get(), nullptr, 0, nullptr) == 1 &&
+              EVP_MAC_update(context_.get(), Unsigned(message), message.size()) == 1 &&
+              EVP_MAC_final(context_.get(), Unsigned(mac.data()), &length, mac.size()) == 1);
   return mac;
 }
 

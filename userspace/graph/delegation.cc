@@ -5,7 +5,7 @@
 namespace capfence {
 namespace {
 
-// Revocation is stamped on a whole subtree and expiry is inherited, so ancestors need no look.
+// A revoke marks a whole subtree and expiry is inherited, so there is no need to check ancestors.
 Result<> CheckAlive(const Graph& graph, const Capability& capability, BootTime now) {
   const auto id = [&] { return FormatCapabilityId(capability.id); };
   if (capability.revoked()) {
@@ -54,7 +54,7 @@ Result<ScopeSet> ChildScopes(const Capability& parent, std::vector<Scope> allow,
   return MakeScopeSet(parent.cls, std::move(allow), std::move(exclude));
 }
 
-// Spares most capabilities the set algebra.
+// A quick test that rules out most capabilities before the set algebra.
 bool MayCover(const Capability& capability, const Scope& wanted) {
   return std::ranges::any_of(capability.scopes.allow, std::bind_front(Overlap, std::cref(wanted)));
 }

@@ -25,14 +25,6 @@ ClassSet EffectivePolicy::MissingPrerequisites(Class cls, BootTime now) const {
   return missing & (*ceiling)[cls].prerequisites;
 }
 
-ScopeSet EffectivePolicy::Usable(Class cls, const ScopeSet& scopes) const {
-  return (*ceiling)[cls].Within(scopes);
-}
-
-bool EffectivePolicy::AllowsSome(Class cls, const ScopeSet& scopes) const {
-  return (*ceiling)[cls].AllowsSome(scopes);
-}
-
 cf_reason EffectivePolicy::ReasonFor(const Sandbox& sandbox, Class cls, bool in_ceiling,
                                      BootTime now) const {
   return cf_policy_reason({.suspended = sandbox.suspended,

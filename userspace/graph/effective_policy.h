@@ -17,20 +17,25 @@ struct EffectivePolicy {
   std::array<BootTime, kClassCount> unleased_until{};  // The same, by this host's own capabilities.
   BootTime lease = 0;
 
-  BootTime Earliest(
-      Class cls, const std::array<BootTime, kClassCount>& times) const;  // Among its prerequisites.
+  // The earliest of `times` among the prerequisites of `cls`.
+  BootTime Earliest(Class cls, const std::array<BootTime, kClassCount>& times) const;
   BootTime PrerequisitesUntil(Class cls) const;
   ClassSet MissingPrerequisites(Class cls, BootTime now) const;
 
   // The part of `scopes` that is within the ceiling.
-  ScopeSet Usable(Class cls, const ScopeSet& scopes) const;
-  bool AllowsSome(Class cls, const ScopeSet& scopes) const;
+  ScopeSet Usable(Class cls, const ScopeSet& scopes) const {
+    return (*ceiling)[cls].Within(scopes);
+  }
+  bool AllowsSome(Class cls, const ScopeSet& scopes) const {
+    return (*ceiling)[cls].AllowsSome(scopes);
+  }
 
   // What this says of a live capability. `in_ceiling` is whether the ceiling allows the object.
   cf_reason ReasonFor(const Sandbox& sandbox, Class cls, bool in_ceiling, BootTime now) const;
 
-  ClassSet Required() const;  // By some class, and not stale.
-  // Takes an unrevoked capability of such a class into the times above.
+  // The classes that some class requires, and that are not stale.
+  ClassSet Required() const;
+  // Extends the times above by an unrevoked capability of such a class.
   void Count(const Capability& capability);
 };
 

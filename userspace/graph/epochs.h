@@ -55,7 +55,7 @@ class Epochs {
   // The classes that a later epoch narrows for the group, among epochs that any sandbox was ever
   // bound to. Nothing leaves that set, so a stale class stays stale.
   ClassSet Stale(EpochNumber number, std::string_view group) const;
-  // The groups that this epoch or such a later one names. All the others fare alike.
+  // The groups that this epoch or such a later one names. All others have the same stale classes.
   std::vector<std::string> GroupsSince(EpochNumber number) const;
 
  private:

@@ -4,7 +4,6 @@
 
 #include "base/text.h"
 #include "graph/token.h"
-#include "policy/scope_set.h"
 
 namespace capfence {
 namespace {

@@ -16,7 +16,7 @@
 
 namespace capfence {
 
-// The same, as the store holds it.
+// The graph as the store holds it.
 struct Snapshot {
   Fence fence = 0;
   SandboxId next_sandbox_id = 1;
@@ -69,7 +69,7 @@ class Graph {
 
   // Those of `roots` and their descendants that are not yet revoked, each once.
   std::vector<CapabilityId> Unrevoked(std::vector<CapabilityId> roots) const;
-  // The same, by another test. It stops once it has more than `most`.
+  // The same, for those that `counts` accepts. It stops once it has more than `most`.
   std::vector<CapabilityId> Subtrees(std::vector<CapabilityId> roots,
                                      const std::function<bool(CapabilityId)>& counts,
                                      size_t most = SIZE_MAX) const;
@@ -80,7 +80,7 @@ class Graph {
   // The sandboxes whose effective policy `change` could alter.
   std::vector<SandboxId> Touched(const Change& change) const;
   void Apply(const Change& change);
-  // For the change that was applied as `change.fence`, and that others have overtaken.
+  // Gives an applied change a later fence value, because other commits were made before it.
   void Renumber(Change& change, Fence fence);
 
   void SetLease(BootTime end) { lease_ = end; }

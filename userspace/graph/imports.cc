@@ -25,15 +25,14 @@ Change PlanRevokeImports(const Graph& graph, const std::vector<CapabilityId>& im
   change.only_restricts = true;
   change.revoked = graph.Unrevoked(imports);
   std::vector<std::string> ids;
-  std::map<SandboxId, Sandbox> holders;
+  std::set<SandboxId> holders;
   for (const CapabilityId id : imports) {
-    const Sandbox& holder = graph.HolderOf(graph.capabilities().at(id));
-    holders.try_emplace(holder.id, holder);
+    holders.insert(graph.capabilities().at(id).holder);
     ids.push_back(FormatCapabilityId(id));
   }
   std::vector<Sandbox> sandboxes;
   sandboxes.reserve(holders.size());
-  for (auto& [id, holder] : holders) sandboxes.push_back(std::move(holder));
+  for (const SandboxId id : holders) sandboxes.push_back(graph.sandboxes().at(id));
   const Capability& first = graph.capabilities().at(imports.front());
   change.facts = FactsOf(first, graph.HolderOf(first));
   Extend(change.facts, FactsOf(sandboxes));

@@ -20,7 +20,7 @@ struct Restriction {
 
 ChangeKind ChangeKindOf(Restriction::Kind kind);
 
-// The same as it is asked for.
+// A restriction as the caller asks for it, before its targets are looked up.
 struct RestrictionRequest {
   Restriction::Kind kind;
   CapabilityId capability = 0;  // To revoke.
@@ -40,8 +40,9 @@ struct InForce {
   std::function<bool(CapabilityId)> capability;  // Made, and not revoked.
 };
 
-// The same plan, against that, with no fence value and with empty `scopes` and `except`. Nothing if
-// a sandbox that it names is not in force, or if it reaches over `most` sandboxes and capabilities.
+// Plans like PlanRestriction, but against `in_force`, with no fence value and with empty `scopes`
+// and `except`. Returns nothing if a sandbox that it names is not in force, or if it affects more
+// than `most` sandboxes and capabilities.
 std::optional<Change> PlanAhead(const Graph& graph, const InForce& in_force,
                                 const Restriction& restriction, size_t most);
 

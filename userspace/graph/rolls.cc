@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "policy/policy.h"
-
 namespace capfence {
 namespace {
 
@@ -20,7 +18,8 @@ Result<> CheckNoneGoStale(const Graph& graph, const Epoch& epoch) {
                      {{"sandboxes", names}});
 }
 
-void Move(const Graph& graph, const Selected& sandboxes, EpochNumber target, Change& change) {
+void AddRebinding(const Graph& graph, const Selected& sandboxes, EpochNumber target,
+                  Change& change) {
   for (const Sandbox* sandbox : sandboxes) {
     change.sandboxes.push_back(*sandbox);
     change.sandboxes.back().epoch = target;
@@ -31,7 +30,7 @@ void Move(const Graph& graph, const Selected& sandboxes, EpochNumber target, Cha
 }
 
 // Whether no sandbox gains by moving to `policy`, and neither would a new one.
-bool GivesNothing(const Graph& graph, const Selected& moved, const Policy& policy) {
+bool OnlyRestricts(const Graph& graph, const Selected& moved, const Policy& policy) {
   std::set<std::pair<EpochNumber, std::string_view>> before;
   for (const Sandbox* sandbox : moved) before.emplace(sandbox->epoch, sandbox->group);
   const Epoch& latest = graph.epochs().Latest();
@@ -46,6 +45,17 @@ bool GivesNothing(const Graph& graph, const Selected& moved, const Policy& polic
   return Dropped(policy.syscalls, latest.policy.syscalls).empty() &&
          std::ranges::all_of(
              pairs, [](const auto& pair) { return Narrowed(*pair.first, *pair.second).none(); });
+}
+
+// Publishes `epoch`, and with `apply` moves every sandbox of an earlier epoch to it.
+Change PublishChange(const Graph& graph, const Principal& actor, Epoch epoch, bool apply) {
+  Change change = graph.NewChange(apply ? ChangeKind::kApply : ChangeKind::kPublish, actor);
+  Selected moved = apply ? graph.LiveSandboxes() : Selected();
+  std::erase_if(moved, [&](const Sandbox* one) { return one->epoch > epoch.number; });
+  AddRebinding(graph, moved, epoch.number, change);
+  change.only_restricts = OnlyRestricts(graph, moved, epoch.policy);
+  change.published = std::make_shared<const Epoch>(std::move(epoch));
+  return change;
 }
 
 Result<> CheckCanStart(const Epoch& epoch) {
@@ -98,23 +108,12 @@ Result<Change> PlanPublish(const Graph& graph, const Principal& actor, Epoch epo
   CF_ASSIGN(epoch.number, ChooseNumber(graph.epochs().Latest().number, request));
   if (!request.force) CF_TRY(CheckCanStart(epoch));
   if (!request.apply && !request.force) CF_TRY(CheckNoneGoStale(graph, epoch));
-  Change change = graph.NewChange(request.apply ? ChangeKind::kApply : ChangeKind::kPublish, actor);
-  const Selected moved = request.apply ? graph.LiveSandboxes() : Selected();
-  Move(graph, moved, epoch.number, change);
-  change.only_restricts = GivesNothing(graph, moved, epoch.policy);
-  change.published = std::make_shared<const Epoch>(std::move(epoch));
-  return change;
+  return PublishChange(graph, actor, std::move(epoch), request.apply);
 }
 
 Change PlanAdopt(const Graph& graph, Epoch epoch, bool apply) {
-  Change change =
-      graph.NewChange(apply ? ChangeKind::kApply : ChangeKind::kPublish, Principal::Daemon());
-  Selected earlier = apply ? graph.LiveSandboxes() : Selected();
-  std::erase_if(earlier, [&](const Sandbox* one) { return one->epoch > epoch.number; });
-  Move(graph, earlier, epoch.number, change);
-  if (apply) change.first_binding = epoch.number;
-  change.only_restricts = GivesNothing(graph, earlier, epoch.policy);
-  change.published = std::make_shared<const Epoch>(std::move(epoch));
+  Change change = PublishChange(graph, Principal::Daemon(), std::move(epoch), apply);
+  if (apply) change.first_binding = change.published->number;
   return change;
 }
 
@@ -137,8 +136,8 @@ Result<Change> PlanRebind(const Graph& graph, const Principal& actor, const Sele
     }
   }
   Change change = graph.NewChange(ChangeKind::kRebind, actor);
-  Move(graph, sandboxes, number, change);
-  change.only_restricts = GivesNothing(graph, sandboxes, graph.epochs().At(number).policy);
+  AddRebinding(graph, sandboxes, number, change);
+  change.only_restricts = OnlyRestricts(graph, sandboxes, graph.epochs().At(number).policy);
   return change;
 }
 

@@ -5,7 +5,6 @@
 
 #include "base/text.h"
 #include "graph/delegation.h"
-#include "policy/scope_set.h"
 
 namespace capfence {
 namespace {
@@ -45,12 +44,12 @@ Result<std::vector<Grant>> CollectGrants(const Epoch& epoch, const NewSandbox& r
   return grants;
 }
 
-// An exception names no class. It goes to every class that has a grant and can read it.
-using Exceptions = std::array<std::vector<Scope>, kClassCount>;
+using ScopesByClass = std::array<std::vector<Scope>, kClassCount>;
 
-// `granted` is resolved. An exception that hides nothing is a mistake that would go unseen.
-Result<Exceptions> SortExceptions(const Terms& terms, const Exceptions& granted) {
-  Exceptions exceptions;
+// An exception names no class, so it goes to every class that has a grant and can parse it. One
+// that hides nothing is refused, since that mistake would go unseen. `granted` is resolved.
+Result<ScopesByClass> ExceptionsByClass(const Terms& terms, const ScopesByClass& granted) {
+  ScopesByClass exceptions;
   for (const std::string& text : terms.except) {
     CF_TRY(CheckUnexpanded(text));
     std::string cause = "nothing with a scope is granted";
@@ -85,7 +84,7 @@ Result<std::vector<Grant>> Resolved(std::vector<Grant> grants, const LinkFollowe
   return grants;
 }
 
-// As `--rw file*` does of `file`.
+// Whether the grant is of this very path, or is a prefix such as `--rw file*` for `file`.
 bool NamesSameFile(const Scope& path, const Scope& grant) {
   return std::get<PathScope>(path).path == std::get<PathScope>(grant).path;
 }
@@ -93,7 +92,7 @@ bool NamesSameFile(const Scope& path, const Scope& grant) {
 // Gathers a new sandbox's capabilities.
 class InitialGrants {
  public:
-  InitialGrants(const Graph& graph, const Sandbox& sandbox, const Exceptions& exceptions,
+  InitialGrants(const Graph& graph, const Sandbox& sandbox, const ScopesByClass& exceptions,
                 const NewSandbox& request, BootTime now)
       : graph_(graph), sandbox_(sandbox), exceptions_(exceptions), request_(request), now_(now) {}
 
@@ -163,7 +162,7 @@ class InitialGrants {
 
   const Graph& graph_;
   const Sandbox& sandbox_;
-  const Exceptions& exceptions_;
+  const ScopesByClass& exceptions_;
   const NewSandbox& request_;
   BootTime now_;
   SearchBudget budget_;
@@ -177,11 +176,11 @@ Result<std::vector<Capability>> StartingCapabilities(const Graph& graph, const S
   CF_TRY(CheckGrantCount(graph.limits(), written.size(), request.terms));
   CF_ASSIGN(const auto grants, Resolved(std::move(written), request.terms.resolve));
   CF_ASSIGN(const auto implied, Resolved(request.implied, request.terms.resolve));
-  Exceptions granted;
+  ScopesByClass granted;
   for (const auto* list : {&grants, &implied, &request.base}) {
     for (const Grant& grant : *list) granted[IndexOf(grant.cls)].push_back(grant.scope);
   }
-  CF_ASSIGN(const Exceptions exceptions, SortExceptions(request.terms, granted));
+  CF_ASSIGN(const ScopesByClass exceptions, ExceptionsByClass(request.terms, granted));
 
   InitialGrants initial(graph, sandbox, exceptions, request, now);
   CF_TRY(initial.AddEach(grants, request.terms, true));

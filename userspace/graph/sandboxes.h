@@ -27,7 +27,7 @@ struct NewSandbox {
   bool learning = false;
   uint64_t network = 0;
   std::vector<Scope> read_only;   // Resolved paths that no grant of a tree above them may write.
-  std::vector<Scope> unsearched;  // Resolved trees in which none of the next may be written.
+  std::vector<Scope> unsearched;  // Resolved trees in which `read_only_names` may not be written.
   std::vector<Scope> read_only_names;
   ResourceLimits resources;
 };

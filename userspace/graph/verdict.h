@@ -11,7 +11,7 @@ namespace capfence {
 struct Verdict {
   Class cls = Class::kFsRead;
   cf_reason reason = CF_ALLOWED;
-  CapabilityId capability = 0;    // One of those that get furthest.
+  CapabilityId capability = 0;    // One of those that pass the most checks.
   bool grantable = false;         // Whether granting something could make it allowed.
   cf_reason policy = CF_ALLOWED;  // What a live capability would get.
 
