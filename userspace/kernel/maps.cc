@@ -11,12 +11,7 @@
 
 namespace capfence {
 
-static_assert(CF_NEVER == kNever && CF_CLASSES == kClassCount);
-static_assert(CF_FS_READ == IndexOf(Class::kFsRead) && CF_FS_WRITE == IndexOf(Class::kFsWrite) &&
-              CF_FS_EXEC == IndexOf(Class::kFsExec) &&
-              CF_NET_CONNECT == IndexOf(Class::kNetConnect) &&
-              CF_NET_BIND == IndexOf(Class::kNetBind) && CF_NET_RAW == IndexOf(Class::kNetRaw) &&
-              CF_UNIX_CONNECT == IndexOf(Class::kUnixConnect));
+static_assert(CF_NEVER == kNever);
 
 bool NextKey(int map_fd, const void* key, void* next) {
   return bpf_map_get_next_key(map_fd, key, next) == 0;

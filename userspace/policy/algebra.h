@@ -1,4 +1,4 @@
-// The parts of scope_set.h's algebra. Each part handles some kinds of scope, and ignores the others.
+// The parts of scope_set.h's algebra. Each part handles some kinds of scope and ignores the others.
 // Each Intersect appends the scopes of its part of the intersection to `out`.
 #pragma once
 

@@ -9,7 +9,7 @@
 
 #include "base/text.h"
 #include "policy/document.h"
-#include "policy/syscalls.h"
+#include "policy/filter.h"
 
 namespace capfence {
 namespace {

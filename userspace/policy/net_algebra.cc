@@ -1,7 +1,8 @@
 // Two networks are disjoint or one holds the other, so those that the scopes name form a tree at
 // most 129 deep. The addresses of a node that lie in none of its children are all alike: the same
 // scopes apply to them, those of the node and its ancestors. One walk, with a bit set of ports for
-// each list of scopes, therefore sees every case. It costs nodes * port slices / 64.
+// each list of scopes, therefore sees every case. It costs nodes * port slices / 64, and one
+// step for each slice of the result.
 #include <algorithm>
 #include <boost/dynamic_bitset.hpp>
 #include <tuple>

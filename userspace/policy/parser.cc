@@ -38,9 +38,7 @@ Result<> CheckVersion(const Reader& reader, const Item* version) {
     return reader.FailAt(*version, "\"version\" must be an integer, not {}", version->kind_name);
   }
   if (version->text == "1") return {};
-  return reader.FailAt(*version,
-                       "version {} is not supported; this capfence reads "
-                       "version 1",
+  return reader.FailAt(*version, "version {} is not supported; this capfence reads version 1",
                        version->text);
 }
 

@@ -26,10 +26,9 @@ constexpr auto kBuiltIn = std::to_array<SyscallGroup>({
     {.names = "copy_file_range open openat openat2 sendfile splice",
      .classes = "fs:read or fs:write"},
     {.names = "chmod chown creat fallocate fchmod fchmodat fchmodat2 fchown fchownat ftruncate "
-              "ioctl lchown "
-              "link linkat mkdir mkdirat mknod mknodat pwrite64 pwritev pwritev2 rename renameat "
-              "renameat2 "
-              "rmdir symlink symlinkat truncate unlink unlinkat write writev",
+              "ioctl lchown link linkat mkdir mkdirat mknod mknodat pwrite64 pwritev pwritev2 "
+              "rename renameat renameat2 rmdir symlink symlinkat truncate unlink unlinkat write "
+              "writev",
      .classes = "fs:write"},
     {.names = "execve execveat", .classes = "fs:exec"},
     {.names = "connect recvfrom recvmmsg recvmsg sendmmsg sendmsg sendto",

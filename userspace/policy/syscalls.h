@@ -1,8 +1,6 @@
 // Which system calls an epoch's filter lets through.
 #pragma once
 
-#include <linux/sched.h>
-
 #include <functional>
 #include <map>
 #include <set>
@@ -14,17 +12,8 @@
 
 namespace capfence {
 
-// Every filter refuses these to clone and unshare.
-inline constexpr uint64_t kNamespaceFlags = CLONE_NEWTIME | CLONE_NEWNS | CLONE_NEWCGROUP |
-                                            CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER |
-                                            CLONE_NEWPID | CLONE_NEWNET;
-
-// Only unshare has this one, which implies CLONE_NEWNS. To clone it is CLONE_PARENT_SETTID.
-inline constexpr uint64_t kUnshareEmptyMounts = 0x100000;
-
-// The numbers, by name, of the x86-64 system calls that this build has reviewed: those of
-// Linux 7.3. Every other number fails with ENOSYS, whatever the kernel or the installed libseccomp
-// knows.
+// The x86-64 system calls that this build has reviewed, those of Linux 7.3, with their numbers.
+// Every other number fails with ENOSYS, whatever the kernel or the installed libseccomp knows.
 const std::map<std::string, int, std::less<>>& KnownSyscalls();
 
 // The name of a call, or its number in decimal if it is not known.
