@@ -7,6 +7,8 @@
 #error "The definitions in this file hold for x86-64 only."
 #endif
 
+#include <asm/unistd_64.h>
+
 /* BPF code is ordered as the CPU orders the instructions that it is translated to. x86 reorders
  * only a store with a later load, so acquire and release take just a compiler barrier there, as in
  * the kernel's own smp_load_acquire, and every atomic instruction is a full barrier.
@@ -70,38 +72,6 @@ struct pt_regs {
 #define SYSCALL_ARG2(registers) ((registers)->si)
 #define SYSCALL_ARG3(registers) ((registers)->dx)
 
-enum syscall_number {
-	NR_READ = 0,
-	NR_WRITE = 1,
-	NR_OPEN = 2,
-	NR_MMAP = 9,
-	NR_MPROTECT = 10,
-	NR_IOCTL = 16,
-	NR_PREAD = 17,
-	NR_WRITEV = 20,
-	NR_MREMAP = 25,
-	NR_SENDFILE = 40,
-	NR_CONNECT = 42,
-	NR_RECVMSG = 47,
-	NR_CLONE = 56,
-	NR_VFORK = 58,
-	NR_EXECVE = 59,
-	NR_TRUNCATE = 76,
-	NR_CREAT = 85,
-	NR_OPENAT = 257,
-	NR_SPLICE = 275,
-	NR_ACCEPT4 = 288,
-	NR_PREADV = 295,
-	NR_PWRITEV = 296,
-	NR_RECVMMSG = 299,
-	NR_SENDMMSG = 307,
-	NR_EXECVEAT = 322,
-	NR_PREADV2 = 327,
-	NR_PWRITEV2 = 328,
-	NR_PKEY_MPROTECT = 329,
-	NR_OPENAT2 = 437,
-};
-
 static __always_inline const struct pt_regs *registers_of(struct task_struct *task)
 {
 	return (const struct pt_regs *)bpf_task_pt_regs(task);
@@ -121,16 +91,16 @@ static __always_inline bool is_in_call(const struct pt_regs *registers)
 /* Whether it can wait for a socket, a FIFO or a device after its hook has allowed it. */
 static __always_inline bool moves_data(__u64 call)
 {
-	return call <= NR_WRITE || (call >= NR_IOCTL && call <= NR_WRITEV) || call == NR_SENDFILE ||
-	       (call >= NR_CONNECT && call <= NR_RECVMSG) || call == NR_SPLICE ||
-	       call == NR_ACCEPT4 || call == NR_PREADV || call == NR_PWRITEV ||
-	       call == NR_RECVMMSG || call == NR_SENDMMSG || call == NR_PREADV2 ||
-	       call == NR_PWRITEV2;
+	return call <= __NR_write || (call >= __NR_ioctl && call <= __NR_writev) ||
+	       call == __NR_sendfile || (call >= __NR_connect && call <= __NR_recvmsg) ||
+	       call == __NR_splice || call == __NR_accept4 || call == __NR_preadv ||
+	       call == __NR_pwritev || call == __NR_recvmmsg || call == __NR_sendmmsg ||
+	       call == __NR_preadv2 || call == __NR_pwritev2;
 }
 
 /* Whether it can give a process a new mapping, or copy its mappings to a child. */
 static __always_inline bool makes_mappings(__u64 call)
 {
-	return call == NR_MMAP || call == NR_MPROTECT || call == NR_PKEY_MPROTECT ||
-	       call == NR_MREMAP || (call >= NR_CLONE && call <= NR_VFORK);
+	return call == __NR_mmap || call == __NR_mprotect || call == __NR_pkey_mprotect ||
+	       call == __NR_mremap || (call >= __NR_clone && call <= __NR_vfork);
 }

@@ -1,5 +1,5 @@
 /* The fields of kernel structures that the programs read. CO-RE finds their offsets at load time,
- * so the build needs neither kernel headers nor BTF.
+ * so the build needs no BTF, and of the kernel's headers only those for user space.
  */
 #pragma once
 
@@ -7,6 +7,8 @@
 
 #include <linux/bpf.h>
 #include <linux/errno.h>
+#include <linux/fcntl.h>
+#include <linux/in.h>
 #include <linux/magic.h>
 #include <linux/stat.h>
 #include <linux/types.h>
@@ -27,13 +29,7 @@
 #define SOCK_RAW 3
 #define SOCK_PACKET 10
 #define SOCK_BINDPORT_LOCK 8
-#define IPPROTO_IP 0
-#define IPPROTO_ICMP 1
-#define IPPROTO_TCP 6
-#define IPPROTO_UDP 17
-#define IPPROTO_IPV6 41
 #define IPPROTO_ICMPV6 58
-#define IPPROTO_MPTCP 262
 #define NETLINK_ROUTE 0
 #define TCP_ESTABLISHED 1
 #define TCP_LISTEN 10
@@ -46,12 +42,6 @@
 #define FMODE_WRITE 0x2
 #define FMODE_CREATED 0x100000
 #define FMODE_BACKING_EITHER (3 << 24) /* It moved from one bit to the other within 6.12.y. */
-#define O_ACCMODE 03
-#define O_WRONLY 01
-#define O_CREAT 0100
-#define O_TRUNC 01000
-#define O_ASYNC 020000
-#define __O_TMPFILE 020000000
 #define __FMODE_EXEC 0x20
 #define MAP_SHARED 0x1
 #define PROT_WRITE 0x2
@@ -357,8 +347,6 @@ struct task_struct {
 	const struct cred *real_cred;
 	unsigned int in_execve : 1;
 };
-
-struct seq_file;
 
 struct bpf_iter_meta {
 	struct seq_file *seq;

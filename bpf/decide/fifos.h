@@ -29,8 +29,8 @@ __noinline int may_splice_fifo(void)
 	const struct task_struct *task = (const struct task_struct *)bpf_get_current_task();
 	const struct pt_regs *registers = own_registers();
 
-	if (SYSCALL_NUMBER(registers) != NR_SENDFILE)
-		return SYSCALL_NUMBER(registers) == NR_SPLICE;
+	if (SYSCALL_NUMBER(registers) != __NR_sendfile)
+		return SYSCALL_NUMBER(registers) == __NR_splice;
 	return BPF_CORE_READ(task, files, count.counter) != 1 ||
 	       is_named_fifo(file_at((__u32)SYSCALL_ARG1(registers)));
 }

@@ -3,13 +3,8 @@
 
 #include "report/deny.h"
 
-#define SOL_SOCKET 1
-#define SO_BINDTODEVICE 25
-#define SO_MARK 36
-#define SO_BINDTOIFINDEX 62
-#define IP_OPTIONS 4
-#define IP_RETOPTS 7
-#define IP_TRANSPARENT 19
+#include <asm/socket.h>
+
 #define IP_LOCAL_PORT_RANGE 51
 #define IPV6_2292RTHDR 5
 #define IPV6_2292PKTOPTIONS 6

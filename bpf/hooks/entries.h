@@ -149,15 +149,15 @@ __noinline __u32 classes_of_lookup(void)
 	const struct pt_regs *registers = own_registers();
 	const __u64 call = SYSCALL_NUMBER(registers);
 
-	if (call == NR_OPEN)
+	if (call == __NR_open)
 		return classes_of_flags(SYSCALL_ARG2(registers));
-	if (call == NR_OPENAT)
+	if (call == __NR_openat)
 		return classes_of_flags(SYSCALL_ARG3(registers));
-	if (call == NR_OPENAT2)
+	if (call == __NR_openat2)
 		return CLASS_BIT(CF_FS_READ) | CLASS_BIT(CF_FS_WRITE);
-	if (call == NR_CREAT || call == NR_TRUNCATE)
+	if (call == __NR_creat || call == __NR_truncate)
 		return CLASS_BIT(CF_FS_WRITE);
-	return call == NR_EXECVE || call == NR_EXECVEAT
+	return call == __NR_execve || call == __NR_execveat
 		       ? CLASS_BIT(CF_FS_READ) | CLASS_BIT(CF_FS_EXEC)
 		       : 0;
 }

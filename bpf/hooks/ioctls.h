@@ -6,28 +6,10 @@
 #include "hooks/hook.h"
 #include "state/tagging.h"
 
-#define TYPE_OF(request) ((request) >> 8 & 0xff)
+#include <asm/ioctls.h>
+#include <asm/termbits.h>
+#include <linux/sockios.h>
 
-#define TCGETS 0x5401
-#define TIOCSTI 0x5412
-#define TIOCGWINSZ 0x5413
-#define FIONREAD 0x541b
-#define TIOCLINUX 0x541c
-#define TIOCCONS 0x541d
-#define FIONBIO 0x5421
-#define TIOCSETD 0x5423
-#define FIONCLEX 0x5450
-#define FIOCLEX 0x5451
-#define FIOASYNC 0x5452
-#define TCGETS2 0x802c542a
-#define FIOSETOWN 0x8901
-#define SIOCSPGRP 0x8902
-#define SIOCGIFBR 0x8940
-#define SIOCSIFBR 0x8941
-#define SIOCGIFVLAN 0x8982
-#define SIOCSIFVLAN 0x8983
-#define SIOCBRADDBR 0x89a0
-#define SIOCBRDELIF 0x89a3
 #define FIGETBSZ 0x2
 #define FS_IOC_GETFLAGS 0x80086601
 #define FS_IOC_SETFLAGS 0x40086602
@@ -53,7 +35,7 @@ static __always_inline bool subverts_terminal(__u32 request, __u32 device)
 
 	return request == TIOCSTI || request == TIOCLINUX || request == TIOCCONS ||
 	       request == TIOCSETD ||
-	       (console && (TYPE_OF(request) == 'K' || TYPE_OF(request) == 'V'));
+	       (console && (_IOC_TYPE(request) == 'K' || _IOC_TYPE(request) == 'V'));
 }
 
 /* File systems have requests of their own that copy, delete or swap other files, such as a btrfs
@@ -61,7 +43,7 @@ static __always_inline bool subverts_terminal(__u32 request, __u32 device)
  */
 static __always_inline enum ioctl_kind kind_on_file(__u32 request)
 {
-	if (TYPE_OF(request) == 'T')
+	if (_IOC_TYPE(request) == 'T')
 		return IOCTL_FREE;
 	if (request == FIGETBSZ || request == FS_IOC_GETFLAGS || request == FS_IOC_GETVERSION ||
 	    request == FS_IOC_FIEMAP || request == FS_IOC_FSGETXATTR)

@@ -4,13 +4,9 @@
 #include "hooks/hook.h"
 #include "state/family.h"
 
-#define F_SETFL 4
-#define F_SETOWN 8
-#define F_SETSIG 10
-#define F_SETOWN_EX 15
-#define F_SETLEASE 1024
-#define F_NOTIFY 1026
+#ifndef F_SETDELEG
 #define F_SETDELEG 1040
+#endif
 
 LSM_HOOK(bpf)
 {
@@ -87,7 +83,7 @@ LSM_HOOK(file_fcntl, struct file *file, unsigned int command, unsigned long argu
 	if (command == F_SETOWN)
 		aims_outside = owner &&
 			       owner != number_for_reader(bpf_get_current_task_btf()->group_leader);
-	else if (command == F_SETFL && argument & ~file->f_flags & O_ASYNC)
+	else if (command == F_SETFL && argument & ~file->f_flags & FASYNC)
 		aims_outside =
 			S_ISCHR(file->f_inode->i_mode) || signals_outside(tag, address_of(file));
 	else if (command == F_SETSIG || command == F_SETLEASE || command == F_NOTIFY)

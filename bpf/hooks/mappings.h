@@ -64,7 +64,7 @@ LSM_HOOK(mmap_addr)
 	const struct vm_area_struct *area;
 	__u64 end;
 
-	if (SYSCALL_NUMBER(registers) != NR_MREMAP)
+	if (SYSCALL_NUMBER(registers) != __NR_mremap)
 		return 0;
 	tag->query.cursor = (__u64)BPF_CORE_READ((struct task_struct *)bpf_get_current_task(), mm,
 						 mm_mt.ma_root);
