@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "cache/open_files.h"
+#include "cache/recent.h"
 #include "cache/trees.h"
 #include "decide/files.h"
 #include "decide/inotify.h"

@@ -1,7 +1,7 @@
 /* Decides on an object that is not a path, and turns the result into a hook's return value. */
 #pragma once
 
-#include "cache/endpoints.h"
+#include "cache/recent.h"
 #include "decide/decision.h"
 #include "decide/free_endpoints.h"
 #include "report/deny.h"

@@ -1,7 +1,7 @@
 /* Hooks on memory mappings. Making, growing or adding rights to one takes the file's class. */
 #pragma once
 
-#include "cache/open_files.h"
+#include "cache/recent.h"
 #include "decide/mappings.h"
 #include "decide/traffic.h"
 #include "hooks/hook.h"
