@@ -37,7 +37,7 @@ static __always_inline __u64 any_dentry_of(const struct inode *inode)
 }
 
 /* After a decision that allowed something: the boot time at which that verdict expires. */
-static __always_inline __u64 end_of_answer(const struct cf_tag *tag)
+static __always_inline __u64 verdict_expiry(const struct cf_tag *tag)
 {
 	const struct cf_query *query = &tag->query;
 	const struct cf_capability *capability = entry_at(&cf_capabilities, query->capability_slot);
@@ -101,7 +101,7 @@ static long judge_watch(__u32 index, struct watch_walk *walk)
 		return 0;
 	if (finish_mount_search(tag, CF_FS_READ) != CF_ALLOWED)
 		return 1;
-	end = end_of_answer(tag);
+	end = verdict_expiry(tag);
 	if (end < tag->query.until)
 		tag->query.until = end;
 	tag->ends[0].dentry = 0;

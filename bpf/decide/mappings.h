@@ -31,12 +31,6 @@ static __always_inline bool note_mapping(struct cf_tag *tag, const struct file *
 	return known;
 }
 
-static __always_inline int refuse_mapping(struct cf_tag *tag, const struct file *file)
-{
-	open_file_query(tag, file, UNOWNED);
-	return refuse_place(tag, CF_FS_WRITE, CF_LIMIT);
-}
-
 /* Sets the query's path to a mapped file's, and returns false if that needs no capability.
  * overlayfs maps the real file, which is judged under the path that the task opened.
  */

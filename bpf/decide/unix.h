@@ -139,19 +139,23 @@ static __always_inline int refuse_for_lack_of_room(struct cf_tag *tag)
 	return refuse_object(tag, CF_LIMIT);
 }
 
-/* A sandbox owns a socket once it names it, or accepts it from one of its own listeners. */
-static __always_inline int judge_unix_bind(struct cf_tag *tag, const struct socket *sock,
-					   const struct sock *sk)
+static __always_inline int claim_socket(struct cf_tag *tag, const struct socket *sock)
 {
-	struct cf_inode_state *state;
+	struct cf_inode_state *state = socket_state_of(sock, BPF_LOCAL_STORAGE_GET_F_CREATE);
 
-	if (BPF_CORE_READ(as_unix(sk), addr))
-		return 0; /* The kernel refuses a second name. */
-	state = socket_state_of(sock, BPF_LOCAL_STORAGE_GET_F_CREATE);
 	if (!state)
 		return refuse_for_lack_of_room(tag);
 	state->owner = tag->handle;
 	return 0;
+}
+
+/* A sandbox owns a socket once it names it, or accepts it from one of its own listeners. */
+static __always_inline int judge_unix_bind(struct cf_tag *tag, const struct socket *sock,
+					   const struct sock *sk)
+{
+	if (BPF_CORE_READ(as_unix(sk), addr))
+		return 0; /* The kernel refuses a second name. */
+	return claim_socket(tag, sock);
 }
 
 static __always_inline int judge_unix_accept(struct cf_tag *tag, const struct socket *listener,

@@ -15,7 +15,7 @@ LSM_HOOK(path_notify, const struct path *path)
 		 ownership_of(tag, path->dentry->d_inode));
 	tag->query.capability_slot = 0;
 	error = require_path(tag, CF_FS_READ);
-	if (!error && account && end_of_answer(tag) != CF_NEVER)
+	if (!error && account && verdict_expiry(tag) != CF_NEVER)
 		__sync_fetch_and_add(&account->brief_watches, 1);
 	return error;
 }

@@ -123,8 +123,8 @@ static __always_inline enum cf_reason inspect_file(struct cf_tag *tag, __u64 add
 }
 
 /* Repeats the decision on the other task's last query. */
-static __always_inline enum cf_reason inspect_question(struct cf_tag *tag,
-						       const struct cf_tag *other, __u64 used)
+static __always_inline enum cf_reason inspect_query(struct cf_tag *tag, const struct cf_tag *other,
+						    __u64 used)
 {
 	const enum cf_object_kind kind = other->query.object.kind;
 
@@ -169,5 +169,5 @@ int cf_inspect(struct bpf_raw_tracepoint_args *ctx)
 	file = READ_ONCE(other->used_file);
 	if (!used || used & UNDECIDED)
 		return used ? CF_LIMIT : CF_ALLOWED;
-	return file ? inspect_file(tag, file, used) : inspect_question(tag, other, used);
+	return file ? inspect_file(tag, file, used) : inspect_query(tag, other, used);
 }

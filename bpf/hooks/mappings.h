@@ -104,8 +104,10 @@ LSM_HOOK(mmap_file, struct file *file, unsigned long asked, unsigned long protec
 		return judge_traffic(tag, sock, false);
 	if (flags & MAP_SHARED && file->f_mode & FMODE_WRITE) {
 		classes |= CLASS_BIT(CF_FS_WRITE);
-		if (!note_mapping(tag, file))
-			return refuse_mapping(tag, file);
+		if (!note_mapping(tag, file)) {
+			open_file_query(tag, file, UNOWNED);
+			return refuse_place(tag, CF_FS_WRITE, CF_LIMIT);
+		}
 	}
 	return cache_lookup_file(tag, file, classes) ? 0 : judge_file(tag, file, classes, false);
 }

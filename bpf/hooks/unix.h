@@ -72,15 +72,9 @@ LSM_HOOK(unix_stream_connect, struct sock *client, struct sock *listener, struct
 static __always_inline int adopt_sender(struct cf_tag *tag, const struct socket *sock,
 					const struct sock *sk)
 {
-	struct cf_inode_state *state;
-
 	if (!BPF_CORE_READ(as_unix(sk), addr) || has_chosen_name(as_unix(sk)))
 		return 0;
-	state = socket_state_of(sock, BPF_LOCAL_STORAGE_GET_F_CREATE);
-	if (!state)
-		return refuse_for_lack_of_room(tag);
-	state->owner = tag->handle;
-	return 0;
+	return claim_socket(tag, sock);
 }
 
 /* A datagram to the socket's own peer was judged as traffic. */

@@ -5,23 +5,17 @@
 #include "kernel_read.h"
 #include "state/tag.h"
 
-#define CF_TABLE(name, value_type)                                                                 \
+#define CF_MAP(name, map_type, flags, entries, key_type, value_type)                               \
 	struct {                                                                                   \
-		__uint(type, BPF_MAP_TYPE_ARRAY);                                                  \
-		__uint(map_flags, BPF_F_MMAPABLE);                                                 \
-		__uint(max_entries, 1);                                                            \
-		__type(key, __u32);                                                                \
-		__type(value, value_type);                                                         \
-	} name SEC(".maps")
-
-#define CF_HASH(name, key_type, value_type)                                                        \
-	struct {                                                                                   \
-		__uint(type, BPF_MAP_TYPE_HASH);                                                   \
-		__uint(map_flags, BPF_F_NO_PREALLOC);                                              \
-		__uint(max_entries, 1);                                                            \
+		__uint(type, BPF_MAP_TYPE_##map_type);                                             \
+		__uint(map_flags, flags);                                                          \
+		__uint(max_entries, entries);                                                      \
 		__type(key, key_type);                                                             \
 		__type(value, value_type);                                                         \
 	} name SEC(".maps")
+
+#define CF_TABLE(name, value) CF_MAP(name, ARRAY, BPF_F_MMAPABLE, 1, __u32, value)
+#define CF_HASH(name, key, value) CF_MAP(name, HASH, BPF_F_NO_PREALLOC, 1, key, value)
 
 CF_TABLE(cf_fence, struct cf_fence);
 CF_TABLE(cf_config, struct cf_config);
@@ -88,44 +82,18 @@ CF_HASH(cf_inspections, __u64, struct cf_tag);
 
 CF_HASH(cf_guarded, struct cf_inode_id, enum cf_guard);
 
-struct {
-	__uint(type, BPF_MAP_TYPE_INODE_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
-	__type(value, struct cf_inode_state);
-} cf_notes SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_SK_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
-	__type(value, struct cf_caller);
-} cf_callers SEC(".maps");
+CF_MAP(cf_notes, INODE_STORAGE, BPF_F_NO_PREALLOC, 0, int, struct cf_inode_state);
+CF_MAP(cf_callers, SK_STORAGE, BPF_F_NO_PREALLOC, 0, int, struct cf_caller);
 
 /* The daemon removes an entry as it accepts the connection, and refuses one that has none. */
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 8192);
-	__type(key, __u64);
-	__type(value, struct cf_caller);
-} cf_proxied SEC(".maps");
+CF_MAP(cf_proxied, LRU_HASH, 0, 8192, __u64, struct cf_caller);
 
 /* Hashes of what learning sandboxes were seen to use. One that is overwritten is recorded again. */
 #define LEARNED_ENTRIES 16384
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, LEARNED_ENTRIES);
-	__type(key, __u32);
-	__type(value, __u64);
-} cf_learned SEC(".maps");
+CF_MAP(cf_learned, ARRAY, 0, LEARNED_ENTRIES, __u32, __u64);
 
 #define HINT_BITS 15
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, 1 << HINT_BITS);
-	__type(key, __u32);
-	__type(value, struct cf_file_hint);
-} cf_watches SEC(".maps");
+CF_MAP(cf_watches, ARRAY, 0, 1 << HINT_BITS, __u32, struct cf_file_hint);
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);

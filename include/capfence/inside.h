@@ -1,6 +1,5 @@
 /* A tagged task can't call bpf(), so it makes requests of the hooks by an ioctl on any socket. */
-#ifndef CAPFENCE_INSIDE_H
-#define CAPFENCE_INSIDE_H
+#pragma once
 
 /* With an argument of 0 it only asks whether the caller is tagged. Otherwise it moves the caller
  * into the descendant sandbox that has this handle.
@@ -9,5 +8,3 @@
 
 /* A hook can only refuse a call, so success is an errno that no socket gives: EISNAM. */
 #define CF_IOCTL_DONE 120
-
-#endif /* CAPFENCE_INSIDE_H */

@@ -4,8 +4,7 @@
  * with one aligned store, and reuses it only after an RCU grace period. In every table index 0
  * means "none". docs/internals/fence.md gives the protocol.
  */
-#ifndef CAPFENCE_MAPS_H
-#define CAPFENCE_MAPS_H
+#pragma once
 
 #include <linux/types.h>
 
@@ -699,5 +698,3 @@ struct cf_sequence {
 	__u64 count;   /* Out. */
 };
 CF_ASSERT_SIZE(cf_sequence, 32);
-
-#endif /* CAPFENCE_MAPS_H */

@@ -1,6 +1,5 @@
 /* The file systems and devices that get special treatment. verdict.h says what that is. */
-#ifndef CAPFENCE_SPECIAL_H
-#define CAPFENCE_SPECIAL_H
+#pragma once
 
 #include <linux/magic.h>
 #include <linux/types.h>
@@ -85,5 +84,3 @@ static inline bool cf_is_harmless_device(__u32 device)
 	       CF_MAJOR(device) == CF_NVIDIA_MAJOR ||
 	       (device >= CF_FIRST_RENDER_DEVICE && device <= CF_LAST_RENDER_DEVICE);
 }
-
-#endif /* CAPFENCE_SPECIAL_H */

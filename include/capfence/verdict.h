@@ -2,8 +2,7 @@
  * and the daemon from its graph, for `capfence check`, `why` and the broker. Both then call these
  * functions, so they can differ only in the facts.
  */
-#ifndef CAPFENCE_VERDICT_H
-#define CAPFENCE_VERDICT_H
+#pragma once
 
 #include <capfence/maps.h>
 #include <capfence/special.h>
@@ -209,5 +208,3 @@ CF_INLINE struct cf_rate cf_history_rate(struct cf_rate rate)
 	rate.burst *= 2000;
 	return rate;
 }
-
-#endif /* CAPFENCE_VERDICT_H */
