@@ -4,8 +4,7 @@
 
 #include "base/files.h"
 #include "base/paths.h"
-#include "kernel/guard.h"
-#include "kernel/leftovers.h"
+#include "kernel/host_setup.h"
 #include "kernel/probe.h"
 
 namespace capfence {

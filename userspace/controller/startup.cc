@@ -5,9 +5,8 @@
 
 #include "base/paths.h"
 #include "kernel/doctor.h"
-#include "kernel/guard.h"
+#include "kernel/host_setup.h"
 #include "kernel/probe.h"
-#include "kernel/sequences.h"
 
 namespace capfence {
 

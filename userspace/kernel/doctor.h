@@ -1,4 +1,5 @@
-// Whether this machine can enforce, and what to change if it cannot.
+// Whether this machine can enforce, and what to change if it cannot. Each feature of the kernel is
+// probed, and no version is read.
 #pragma once
 
 #include <string>
@@ -6,9 +7,20 @@
 #include <vector>
 
 #include "base/error.h"
-#include "kernel/kernel_checks.h"
 
 namespace capfence {
+
+struct Finding {
+  std::string check;
+  bool ok = false;
+  std::string detail;
+  std::string fix;  // Empty if ok, or if the fault is not the host's.
+};
+
+// Drops `fix` if `ok`.
+Finding MakeFinding(std::string check, bool ok, std::string detail, std::string fix);
+
+std::vector<Finding> InspectKernel();
 
 // For when the programs don't load, or load and deny nothing.
 inline constexpr std::string_view kEnforcementFix =

@@ -1,6 +1,10 @@
-// Asks the hooks about the calls that tagged tasks are in, and about their shared mappings.
+// Finds the calls that tagged tasks are in and their shared mappings, asks the hooks about them
+// again, and interrupts the calls.
 #pragma once
 
+#include <capfence/maps.h>
+
+#include <chrono>
 #include <vector>
 
 #include "kernel/maps.h"
@@ -30,5 +34,11 @@ class Inspector {
   uint64_t thread_;
   int error_ = 0;
 };
+
+// Makes tasks leave the calls that they are waiting in. The kernel then starts each call again, so
+// its hook judges it afresh, or ends it as a handled signal would. Returns once they have left, or
+// at `deadline`.
+void InterruptCalls(const std::vector<cf_use>& calls,
+                    std::chrono::steady_clock::time_point deadline);
 
 }  // namespace capfence

@@ -1,6 +1,13 @@
 #include "kernel/manifest.h"
 
+#include <bpf/bpf.h>
+#include <bpf/btf.h>
+#include <bpf/libbpf.h>
+
 #include <array>
+#include <memory>
+
+#include "kernel/mapping.h"
 
 namespace capfence {
 namespace {
@@ -36,6 +43,25 @@ constexpr auto kManifest = std::to_array<ManifestEntry>({
     {"cf_log_floods", MapUpgrade::kCreate},
 });
 
+Result<MapLayout> LayoutInKernel(const Fd& map) {
+  bpf_map_info info{};
+  uint32_t length = sizeof(info);
+  if (bpf_obj_get_info_by_fd(map.get(), &info, &length) != 0) return FailErrno("read it");
+  if (info.type == BPF_MAP_TYPE_ARRAY_OF_MAPS) {
+    const uint32_t first = 0;
+    uint32_t inner = 0;
+    if (bpf_map_lookup_elem(map.get(), &first, &inner) != 0) return FailErrno("read its pages");
+    CF_ASSIGN(MapLayout layout, LayoutInKernel(Fd(bpf_map_get_fd_by_id(inner))));
+    layout.type = info.type;
+    return layout;
+  }
+  const std::unique_ptr<btf, decltype(&btf__free)> types(
+      info.btf_id != 0 ? btf__load_from_kernel_by_id(info.btf_id) : nullptr, btf__free);
+  if (info.btf_id != 0 && !types) return FailErrno("read its BTF");
+  return MapLayout{info.type, DescribeType(types.get(), info.btf_key_type_id, info.key_size),
+                   DescribeType(types.get(), info.btf_value_type_id, info.value_size)};
+}
+
 }  // namespace
 
 std::span<const ManifestEntry> MapManifest() { return kManifest; }
@@ -57,6 +83,65 @@ Result<MapUpgrade> PlanUpgrade(const ManifestEntry& entry, uint32_t version,
   if (entry.upgrade == MapUpgrade::kKeep || !same_keys) return Failure(same.error());
   CF_TRY(LayoutConverter::Between(pinned->value, ours.value));
   return MapUpgrade::kRebuild;
+}
+
+MapLayout LayoutOf(const bpf_object* object, bpf_map* map) {
+  const btf* types = bpf_object__btf(object);
+  const bpf_map_type type = bpf_map__type(map);
+  if (type == BPF_MAP_TYPE_ARRAY_OF_MAPS) map = bpf_map__inner_map(map);
+  return {type, DescribeType(types, bpf_map__btf_key_type_id(map), bpf_map__key_size(map)),
+          DescribeType(types, bpf_map__btf_value_type_id(map), bpf_map__value_size(map))};
+}
+
+Result<MapTakeover> MapTakeover::Begin(bpf_object* object, const std::string& pin_dir,
+                                       uint32_t version) {
+  MapTakeover takeover;
+  for (const ManifestEntry& entry : MapManifest()) {
+    const std::string path = fmt::format("{}/{}", pin_dir, entry.name);
+    if (const Result<> taken = takeover.Take(object, entry, path, version); !taken) {
+      return Fail(Code::kSystem,
+                  "cannot take over the pinned map {}: {}. The earlier hooks go on enforcing", path,
+                  taken.error().detail);
+    }
+  }
+  return takeover;
+}
+
+Result<> MapTakeover::Take(bpf_object* object, const ManifestEntry& entry, const std::string& path,
+                           uint32_t version) {
+  bpf_map* map = bpf_object__find_map_by_name(object, std::string(entry.name).c_str());
+  Fd pinned(bpf_obj_get(path.c_str()));
+  if (!pinned && errno != ENOENT) return FailErrno("open it");
+  std::optional<MapLayout> theirs;
+  if (pinned) {
+    CF_ASSIGN(theirs, LayoutInKernel(pinned));
+  }
+  const MapLayout ours = LayoutOf(object, map);
+  CF_ASSIGN(const MapUpgrade upgrade, PlanUpgrade(entry, version, theirs, ours));
+  if (upgrade == MapUpgrade::kKeep) {
+    if (bpf_map__reuse_fd(map, pinned.get()) != 0) return FailErrno("reuse it");
+  } else if (upgrade == MapUpgrade::kRebuild) {
+    // Other maps refer to its entries by their indexes, so those stay.
+    CF_ASSIGN(const uint32_t entries, MaxEntries(pinned.get()));
+    if (bpf_map__set_max_entries(map, entries) != 0) return FailErrno("size its successor");
+    CF_ASSIGN(LayoutConverter converter, LayoutConverter::Between(theirs->value, ours.value));
+    rebuilt_.push_back({map, std::move(pinned), theirs->value.size, std::move(converter)});
+  }
+  return {};
+}
+
+Result<> MapTakeover::Finish() const {
+  for (const auto& [map, pinned, old_size, converter] : rebuilt_) {
+    const size_t entries = bpf_map__max_entries(map);
+    const size_t size = bpf_map__value_size(map);
+    CF_ASSIGN(const Mapping from, MapMemory(pinned.get(), entries * old_size, 0, false));
+    CF_ASSIGN(const Mapping to, MapMemory(bpf_map__fd(map), entries * size, 0, true));
+    for (size_t i = 0; i < entries; ++i) {
+      converter.Convert(std::as_bytes(std::span(from.get() + i * old_size, old_size)),
+                        std::as_writable_bytes(std::span(to.get() + i * size, size)));
+    }
+  }
+  return {};
 }
 
 }  // namespace capfence

@@ -2,8 +2,13 @@
 
 #include <bpf/bpf.h>
 #include <netinet/in.h>
+#include <sys/msg.h>
+#include <sys/sem.h>
+#include <sys/shm.h>
 #include <sys/socket.h>
 
+#include <array>
+#include <fstream>
 #include <future>
 
 namespace capfence {
@@ -37,6 +42,32 @@ Result<> ProveSocketStorage(const Programs& programs) {
               "cmpxchg16b for that: in a virtual machine, turn on the CPU feature cx16");
 }
 
+struct IpcKind {
+  const char* listing;
+  int (*control)(int id, int command, void* buffer);
+};
+
+constexpr auto kIpcKinds = std::to_array<IpcKind>({
+    {"/proc/sysvipc/shm",
+     [](int id, int command, void* buffer) {
+       return shmctl(id, command, static_cast<shmid_ds*>(buffer));
+     }},
+    {"/proc/sysvipc/msg",
+     [](int id, int command, void* buffer) {
+       return msgctl(id, command, static_cast<msqid_ds*>(buffer));
+     }},
+    {"/proc/sysvipc/sem",
+     [](int id, int command, void* buffer) { return semctl(id, 0, command, buffer); }},
+});
+
+std::vector<int> ListIds(const IpcKind& kind) {
+  std::vector<int> ids;
+  std::ifstream lines(kind.listing);
+  std::string rest;
+  for (int key = 0, id = 0; std::getline(lines, rest) && lines >> key >> id;) ids.push_back(id);
+  return ids;
+}
+
 }  // namespace
 
 int RunInProbeSandbox(const Programs& programs, const std::function<int()>& work) {
@@ -56,6 +87,24 @@ Result<> ProveEnforcement(const Programs& programs) {
   return Fail(Code::kUnsupportedHost,
               "the hooks are attached, but they did not deny a forbidden connect ({})",
               error == 0 ? "it succeeded" : std::generic_category().message(error));
+}
+
+// Only the hooks know which sandbox made each object. So a task of the probe's sandbox tries each,
+// and the errno says whether its maker is destroyed.
+void RemoveOrphanedIpc(const Programs& programs) {
+  for (const IpcKind& kind : kIpcKinds) {
+    const std::vector<int> ids = ListIds(kind);
+    if (ids.empty()) continue;
+    std::vector<int> orphans;
+    RunInProbeSandbox(programs, [&] {
+      std::array<uint64_t, 32> status{};
+      std::ranges::copy_if(ids, std::back_inserter(orphans), [&](int id) {
+        return kind.control(id, IPC_STAT, status.data()) < 0 && errno == EOWNERDEAD;
+      });
+      return 0;
+    });
+    for (const int id : orphans) kind.control(id, IPC_RMID, nullptr);
+  }
 }
 
 }  // namespace capfence

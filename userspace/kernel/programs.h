@@ -18,6 +18,13 @@ struct bpf_object;
 
 namespace capfence {
 
+// From here on libbpf prints nothing, and what it says of a program that fails is kept.
+void CaptureVerifierLog();
+
+// For a load that failed with `error`. If the verifier rejected a program, that is capfence's bug
+// and not the host's fault: the failure is then `system`, and names a file that has the log.
+Failure ExplainLoadFailure(int error);
+
 using MapSizes = std::map<std::string, uint32_t>;  // Entries by map name, or bytes for the ring.
 
 // The programs that are run by a call, or attached for one use.

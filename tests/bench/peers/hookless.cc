@@ -5,7 +5,7 @@
 #include <fcntl.h>
 
 #include "kernel/doctor.h"
-#include "kernel/guard.h"
+#include "kernel/host_setup.h"
 #include "kernel/probe.h"
 
 namespace capfence {

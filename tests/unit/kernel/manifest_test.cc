@@ -9,7 +9,6 @@
 #include <set>
 
 #include "base/files.h"
-#include "kernel/map_upgrade.h"
 #include "kernel/programs.h"
 #include "policy/syscalls.h"
 #include "tests/unit/policy/helpers.h"

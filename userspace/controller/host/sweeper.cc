@@ -8,7 +8,7 @@
 
 #include "base/text.h"
 #include "kernel/denials.h"
-#include "kernel/interrupt.h"
+#include "kernel/inspector.h"
 
 namespace capfence {
 namespace {

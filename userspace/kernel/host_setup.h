@@ -1,9 +1,13 @@
+// Tells the hooks what they can't find out about the host by themselves.
 #pragma once
+
+#include <capfence/maps.h>
 
 #include <string>
 #include <vector>
 
 #include "kernel/maps.h"
+#include "kernel/programs.h"
 
 namespace capfence {
 
@@ -14,5 +18,10 @@ enum class Earlier : uint8_t { kKept, kDropped };
 // directory above them. Also tells them which mount namespace is the host's.
 Result<> GuardFolders(const Programs& programs, cf_config& config,
                       const std::vector<std::string>& folders, Earlier earlier);
+
+// Finds the kernel's sequence counters for renames and for mounts, checks that each really moves,
+// and gives the hooks their addresses. Without them no task caches a verdict on a file. It makes
+// and removes a name in `pin_dir`.
+Result<> FindSequences(const Programs& programs, cf_config& config, const std::string& pin_dir);
 
 }  // namespace capfence
