@@ -29,7 +29,7 @@ Result<> BpfKernel::MarkSockets(const std::string& admin_path, const std::string
 
 // The hooks refuse to have them removed only while a sandbox has tasks.
 Result<> BpfKernel::RestorePins() {
-  if (pins_.AreWhole(programs_)) return {};
+  if (pins_.AreAllPresent(programs_)) return {};
   CF_TRY(state_.remake_folders());
   CF_TRY(pins_.PinAgain(programs_));
   CF_ASSIGN(const cf_identify folder, programs_.Describe(pins_.dir()));

@@ -38,14 +38,14 @@ std::string Cgroups::PathOf(SandboxId id) const {
   return fmt::format("{}/{}{}", kLimitedCgroup, prefix_, id);
 }
 
-std::string Cgroups::Through(std::string_view path) const {
+std::string Cgroups::FullPath(std::string_view path) const {
   return fmt::format("/proc/self/fd/{}{}", root_.get(), path);
 }
 
 Result<> Cgroups::Set(const std::string& cgroup, std::string_view file,
                       std::string_view value) const {
   const std::string path = fmt::format("{}/{}", cgroup, file);
-  const Fd opened(open(Through(path).c_str(), O_WRONLY | O_CLOEXEC));
+  const Fd opened(open(FullPath(path).c_str(), O_WRONLY | O_CLOEXEC));
   if (!opened || write(opened.get(), value.data(), value.size()) < 0) {
     return FailErrno("write {} to the cgroup file {}", value, Printable(path));
   }
@@ -55,7 +55,7 @@ Result<> Cgroups::Set(const std::string& cgroup, std::string_view file,
 Result<> Cgroups::Make(SandboxId id, const ResourceLimits& limits) const {
   constexpr uint64_t kPeriodMicroseconds = 100'000;
   const std::string cgroup = PathOf(id);
-  CF_TRY(MakeDirectories(Through(cgroup), 0755));
+  CF_TRY(MakeDirectories(FullPath(cgroup), 0755));
   const auto limit = [&](const std::string& controller, const std::string& value) -> Result<> {
     for (const char* above : {"", kLimitedCgroup}) {
       if (const Result<> enabled = Set(above, "cgroup.subtree_control", "+" + controller);
@@ -81,7 +81,7 @@ Result<> Cgroups::Join(SandboxId id, int pid) const {
   return Set(PathOf(id), "cgroup.procs", std::to_string(pid));
 }
 
-void Cgroups::RemoveIfEmpty(const std::string& cgroup) const { rmdir(Through(cgroup).c_str()); }
+void Cgroups::RemoveIfEmpty(const std::string& cgroup) const { rmdir(FullPath(cgroup).c_str()); }
 
 void Cgroups::Remove(SandboxId id) const {
   RemoveIfEmpty(PathOf(id).append(kPausedName));
@@ -91,7 +91,7 @@ void Cgroups::Remove(SandboxId id) const {
 
 void Cgroups::RemoveUnless(const std::function<bool(SandboxId)>& known) const {
   std::error_code absent;
-  for (const auto& entry : std::filesystem::directory_iterator(Through(kLimitedCgroup), absent)) {
+  for (const auto& entry : std::filesystem::directory_iterator(FullPath(kLimitedCgroup), absent)) {
     const std::string name = entry.path().filename();
     const auto id =
         name.starts_with(prefix_) ? ParseUnsigned(name.substr(prefix_.size())) : std::nullopt;
@@ -102,10 +102,10 @@ void Cgroups::RemoveUnless(const std::function<bool(SandboxId)>& known) const {
 Result<std::string> Cgroups::Pause(int pid, std::chrono::steady_clock::time_point deadline) const {
   CF_ASSIGN(std::string cgroup, CgroupOf(pid));
   if (!cgroup.ends_with(kPausedName)) cgroup += kPausedName;
-  CF_TRY(MakeDirectories(Through(cgroup), 0755));
+  CF_TRY(MakeDirectories(FullPath(cgroup), 0755));
   CF_TRY(Set(cgroup, "cgroup.freeze", "1"));
   CF_TRY(Set(cgroup, "cgroup.procs", std::to_string(pid)));
-  while (ReadFile(Through(cgroup + "/cgroup.events")).value_or("").find("frozen 0") !=
+  while (ReadFile(FullPath(cgroup + "/cgroup.events")).value_or("").find("frozen 0") !=
              std::string::npos &&
          std::chrono::steady_clock::now() < deadline) {
     std::this_thread::sleep_for(std::chrono::microseconds(200));

@@ -29,7 +29,7 @@ class Cgroups {
 
  private:
   std::string PathOf(SandboxId id) const;
-  std::string Through(std::string_view path) const;
+  std::string FullPath(std::string_view path) const;
   Result<> Set(const std::string& cgroup, std::string_view file, std::string_view value) const;
 
   Fd root_;

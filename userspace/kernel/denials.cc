@@ -88,13 +88,6 @@ Result<DenialRing> DenialRing::Open(const Programs& programs) {
   return DenialRing(fd, size, std::move(consumer), std::move(producer));
 }
 
-DenialRing::DenialRing(int fd, size_t size, Mapping consumer, Mapping producer)
-    : fd_(fd),
-      size_(size),
-      page_(getpagesize()),
-      consumer_(std::move(consumer)),
-      producer_(std::move(producer)) {}
-
 uint64_t DenialRing::Produced() const { return AtomicLoad(PositionIn(producer_)); }
 uint64_t DenialRing::Consumed() const { return AtomicLoad(PositionIn(consumer_)); }
 

@@ -1,8 +1,6 @@
 // The ring of denial records, and the words for what is in one.
 #pragma once
 
-#include <capfence/maps.h>
-
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,7 +23,7 @@ class DenialRing {
  public:
   static Result<DenialRing> Open(const Programs& programs);
   // `consumer` is one page. `producer` is one page, and then the `size` bytes of data twice over.
-  DenialRing(int fd, size_t size, Mapping consumer, Mapping producer);
+  DenialRing(int fd, size_t size, Mapping consumer, Mapping producer) : fd_(fd), size_(size), consumer_(std::move(consumer)), producer_(std::move(producer)) {}
 
   int fd() const { return fd_; }  // Readable while there are records.
 
@@ -44,7 +42,7 @@ class DenialRing {
  private:
   int fd_ = -1;
   size_t size_ = 0;
-  size_t page_ = 0;
+  size_t page_ = getpagesize();
   Mapping consumer_;
   Mapping producer_;  // It has the data twice so that no record is split.
 };

@@ -5,7 +5,6 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <filesystem>
 
@@ -17,6 +16,11 @@
 
 namespace capfence {
 namespace {
+
+// Drops `fix` if `ok`.
+Finding MakeFinding(std::string check, bool ok, std::string_view detail, std::string_view fix) {
+  return {std::move(check), ok, std::string(detail), std::string(ok ? "" : fix)};
+}
 
 // A function that the kernel has only if it was built with an option.
 struct BuildOption {
@@ -34,7 +38,7 @@ constexpr auto kBuildOptions = std::to_array<BuildOption>({
     {"audit_seccomp", "CONFIG_AUDITSYSCALL", "the function that reports a filter's refusals"},
 });
 
-Finding CheckAge(const KernelBtf& kernel) {
+Finding CheckKernelFeatures(const KernelBtf& kernel) {
   const auto finding = [](bool ok, std::string_view problem) {
     return MakeFinding("kernel", ok, fmt::format("Linux {}{}", KernelRelease(), problem),
                        "boot Linux 6.1.54 or later, or a kernel with those changes backported");
@@ -174,30 +178,11 @@ Finding CheckProxy() {
   const bool ok = HasTcpDiagnostics();
   return MakeFinding(
       "tcp_diag", ok,
-      ok ? "the proxy can tell which sandbox connects" : std::string(kNoTcpDiagnostics),
-      std::string(kTcpDiagnosticsFix));
+      ok ? "the proxy can tell which sandbox connects" : kNoTcpDiagnostics,
+      kTcpDiagnosticsFix);
 }
 
 }  // namespace
-
-Finding MakeFinding(std::string check, bool ok, std::string detail, std::string fix) {
-  return {std::move(check), ok, std::move(detail), ok ? "" : std::move(fix)};
-}
-
-std::vector<Finding> InspectKernel() {
-  const Result<KernelBtf> kernel = KernelBtf::Load();
-  std::vector<Finding> findings = {
-      MakeFinding("btf", kernel.has_value(), kernel ? "the kernel has BTF" : kernel.error().detail,
-                  "boot a kernel built with CONFIG_DEBUG_INFO_BTF=y")};
-  if (kernel) {
-    findings.push_back(CheckAge(*kernel));
-    CheckBuildOptions(*kernel, findings);
-  }
-  // No boot line helps a kernel that was built without BPF-LSM.
-  if (!kernel || kernel->HasFunction(kBuildOptions[0].function)) findings.push_back(CheckLsm());
-  findings.insert(findings.end(), {CheckFtrace(), CheckLockdown()});
-  return findings;
-}
 
 std::vector<Finding> InspectAccess(const std::string& pin_dir) {
   return {CheckRoot(), CheckPinDir(pin_dir), CheckPidNamespace()};
@@ -206,7 +191,16 @@ std::vector<Finding> InspectAccess(const std::string& pin_dir) {
 std::vector<Finding> InspectHost(const std::string& pin_dir) {
   std::vector<Finding> findings = InspectAccess(pin_dir);
   findings.push_back(CheckCgroup());
-  std::ranges::move(InspectKernel(), std::back_inserter(findings));
+  const Result<KernelBtf> kernel = KernelBtf::Load();
+  findings.push_back(MakeFinding("btf", kernel.has_value(), kernel ? "the kernel has BTF" : kernel.error().detail,
+                  "boot a kernel built with CONFIG_DEBUG_INFO_BTF=y"));
+  if (kernel) {
+    findings.push_back(CheckKernelFeatures(*kernel));
+    CheckBuildOptions(*kernel, findings);
+  }
+  // No boot line helps a kernel that was built without BPF-LSM.
+  if (!kernel || kernel->HasFunction(kBuildOptions[0].function)) findings.push_back(CheckLsm());
+  findings.insert(findings.end(), {CheckFtrace(), CheckLockdown()});
   return findings;
 }
 

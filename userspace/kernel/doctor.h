@@ -3,7 +3,6 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "base/error.h"
@@ -16,11 +15,6 @@ struct Finding {
   std::string detail;
   std::string fix;  // Empty if ok, or if the fault is not the host's.
 };
-
-// Drops `fix` if `ok`.
-Finding MakeFinding(std::string check, bool ok, std::string detail, std::string fix);
-
-std::vector<Finding> InspectKernel();
 
 // For when the programs don't load, or load and deny nothing.
 inline constexpr std::string_view kEnforcementFix =

@@ -12,7 +12,7 @@
 namespace capfence {
 namespace {
 
-constexpr BootTime kMuting = BootTime{600} * 1'000'000'000;
+constexpr BootTime kMuteDuration = BootTime{600} * 1'000'000'000;
 
 // Returns 0 or an errno. The kernel has answered by the time that the send returns.
 int ChangeRule(uint16_t request, uint32_t uid, uint32_t record_type) {
@@ -72,8 +72,8 @@ void HostLogGuard::Unmute() {
 // A rule is added again with each report, since a restart of auditd clears them all.
 Result<std::vector<uint32_t>> HostLogGuard::Step() {
   ring_buffer__consume(ring_);
-  if (!reported_.empty()) quiet_from_ = BootNow() + kMuting;
-  if (BootNow() >= quiet_from_) Unmute();
+  if (!reported_.empty()) muted_until_ = BootNow() + kMuteDuration;
+  if (BootNow() >= muted_until_) Unmute();
   std::ranges::sort(reported_);
   reported_.erase(std::ranges::unique(reported_).begin(), reported_.end());
   std::vector<uint32_t> added;

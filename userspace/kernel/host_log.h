@@ -33,7 +33,7 @@ class HostLogGuard {
   cf_host& host_;
   ring_buffer* ring_ = nullptr;
   std::vector<uint32_t> reported_;
-  BootTime quiet_from_ = 0;
+  BootTime muted_until_ = 0;
 };
 
 }  // namespace capfence

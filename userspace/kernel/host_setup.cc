@@ -9,14 +9,12 @@
 #include <cstdio>
 #include <map>
 
-#include "kernel/maps.h"
-
 namespace capfence {
 namespace {
 
 using InodeKey = std::array<uint64_t, 2>;
 
-Result<std::map<InodeKey, cf_guard>> Survey(const Programs& programs,
+Result<std::map<InodeKey, cf_guard>> GuardsFor(const Programs& programs,
                                             const std::vector<std::string>& folders) {
   std::map<InodeKey, cf_guard> guards;
   for (const std::string& folder : folders) {
@@ -29,7 +27,7 @@ Result<std::map<InodeKey, cf_guard>> Survey(const Programs& programs,
   return guards;
 }
 
-Result<cf_sequence> Read(const Programs& programs, cf_sequence sequence) {
+Result<cf_sequence> ReadSequence(const Programs& programs, cf_sequence sequence) {
   if (RunProgram(programs.ProgramFd("cf_read_sequence"), &sequence, sizeof(sequence)) == 0 &&
       sequence.address != 0) {
     return sequence;
@@ -40,7 +38,7 @@ Result<cf_sequence> Read(const Programs& programs, cf_sequence sequence) {
               sequence.name);
 }
 
-Result<> MoveSomething(const std::string& pin_dir) {
+Result<> RenameAndMount(const std::string& pin_dir) {
   const std::string from = pin_dir + "/cf_moving";
   const std::string to = pin_dir + "/cf_moved";
   if ((mkdir(from.c_str(), 0700) != 0 && errno != EEXIST) ||
@@ -57,7 +55,7 @@ Result<> MoveSomething(const std::string& pin_dir) {
 Result<> GuardFolders(const Programs& programs, cf_config& config,
                       const std::vector<std::string>& folders, Earlier earlier) {
   const bool keep = earlier == Earlier::kKept;
-  CF_ASSIGN(const auto guards, Survey(programs, folders));
+  CF_ASSIGN(const auto guards, GuardsFor(programs, folders));
   const int map = programs.MapFd("cf_guarded");
   uint64_t bits = keep ? config.private_bits : 0;
   for (const auto& [key, guard] : guards) {
@@ -81,11 +79,11 @@ Result<> GuardFolders(const Programs& programs, cf_config& config,
 }
 
 Result<> FindSequences(const Programs& programs, cf_config& config, const std::string& pin_dir) {
-  CF_ASSIGN(const cf_sequence renames, Read(programs, {"rename_lock"}));
-  CF_ASSIGN(const cf_sequence mounts, Read(programs, {"mount_lock"}));
-  CF_TRY(MoveSomething(pin_dir));
+  CF_ASSIGN(const cf_sequence renames, ReadSequence(programs, {"rename_lock"}));
+  CF_ASSIGN(const cf_sequence mounts, ReadSequence(programs, {"mount_lock"}));
+  CF_TRY(RenameAndMount(pin_dir));
   for (const cf_sequence& before : {renames, mounts}) {
-    CF_ASSIGN(const cf_sequence after, Read(programs, before));
+    CF_ASSIGN(const cf_sequence after, ReadSequence(programs, before));
     if (after.count == before.count) {
       return Fail(Code::kUnsupportedHost, "{} does not count in this kernel", after.name);
     }

@@ -1,13 +1,10 @@
 // Tells the hooks what they can't find out about the host by themselves.
 #pragma once
 
-#include <capfence/maps.h>
-
 #include <string>
 #include <vector>
 
 #include "kernel/maps.h"
-#include "kernel/programs.h"
 
 namespace capfence {
 

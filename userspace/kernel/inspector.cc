@@ -17,7 +17,7 @@ namespace {
 
 // Detaches from a task that has stopped, and passes on any signal that it stopped for. False if it
 // has not stopped yet.
-bool Release(pid_t tid) {
+bool DetachIfStopped(pid_t tid) {
   siginfo_t stop{};
   if (waitid(P_PID, tid, &stop, WSTOPPED | WNOHANG | WNOWAIT | __WALL) != 0) return true;
   if (stop.si_pid == 0) return false;
@@ -40,7 +40,7 @@ void Interrupt(const std::vector<cf_use>& calls, std::chrono::steady_clock::time
       tgkill(pid, tid, SIGCONT);
     }
   }
-  while (std::erase_if(seized, Release),
+  while (std::erase_if(seized, DetachIfStopped),
          !seized.empty() && std::chrono::steady_clock::now() < deadline) {
     std::this_thread::sleep_for(std::chrono::microseconds(100));
   }
@@ -75,8 +75,6 @@ Result<std::vector<cf_use>> Inspector::List(const char* program, uint32_t tid) c
   return uses;
 }
 
-Result<std::vector<cf_use>> Inspector::ListCalls() const { return List("cf_list_calls", 0); }
-
 Result<std::vector<cf_use>> Inspector::ListMappings(uint32_t tid) const {
   CF_ASSIGN(std::vector<cf_use> uses, List("cf_list_mappings", tid));
   if (uses.empty()) return Fail(Code::kNotFound, "thread {} has gone", tid);
@@ -94,8 +92,7 @@ cf_reason Inspector::Judge(const cf_use& use) const {
 
 // It runs on a thread of its own. When a tracing thread ends, the kernel detaches it from every
 // task that is left.
-void InterruptCalls(const std::vector<cf_use>& calls,
-                    std::chrono::steady_clock::time_point deadline) {
+void InterruptCalls(const std::vector<cf_use>& calls, std::chrono::steady_clock::time_point deadline) {
   if (!calls.empty()) std::thread(Interrupt, std::cref(calls), deadline).join();
 }
 

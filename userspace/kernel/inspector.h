@@ -2,8 +2,6 @@
 // again, and interrupts the calls.
 #pragma once
 
-#include <capfence/maps.h>
-
 #include <chrono>
 #include <vector>
 
@@ -21,7 +19,7 @@ class Inspector {
   ~Inspector();
 
   // The call that each task of those sandboxes is in.
-  Result<std::vector<cf_use>> ListCalls() const;
+  Result<std::vector<cf_use>> ListCalls() const { return List("cf_list_calls", 0); }
   // The mappings through which a task can write to a file. None if it has exited.
   Result<std::vector<cf_use>> ListMappings(uint32_t tid) const;
   // What the hooks would say now.

@@ -7,6 +7,7 @@
 #include <array>
 #include <memory>
 
+#include "base/fd.h"
 #include "kernel/mapping.h"
 
 namespace capfence {
@@ -62,6 +63,36 @@ Result<MapLayout> LayoutInKernel(const Fd& map) {
                    DescribeType(types.get(), info.btf_value_type_id, info.value_size)};
 }
 
+struct RebuiltMap {
+  bpf_map* map;
+  Fd pinned;
+  uint32_t pinned_value_size;
+  LayoutConverter converter;
+};
+
+Result<> TakeOverMap(bpf_object* object, const ManifestEntry& entry, const std::string& path,
+                           uint32_t version, std::vector<RebuiltMap>& rebuilt) {
+  bpf_map* map = bpf_object__find_map_by_name(object, entry.name);
+  Fd pinned(bpf_obj_get(path.c_str()));
+  if (!pinned && errno != ENOENT) return FailErrno("open it");
+  std::optional<MapLayout> theirs;
+  if (pinned) {
+    CF_ASSIGN(theirs, LayoutInKernel(pinned));
+  }
+  const MapLayout ours = LayoutOf(object, map);
+  CF_ASSIGN(const MapUpgrade upgrade, PlanUpgrade(entry, version, theirs, ours));
+  if (upgrade == MapUpgrade::kKeep) {
+    if (bpf_map__reuse_fd(map, pinned.get()) != 0) return FailErrno("reuse it");
+  } else if (upgrade == MapUpgrade::kRebuild) {
+    // Other maps refer to its entries by their indexes, so those stay.
+    CF_ASSIGN(const uint32_t entries, MaxEntries(pinned.get()));
+    if (bpf_map__set_max_entries(map, entries) != 0) return FailErrno("size its successor");
+    CF_ASSIGN(LayoutConverter converter, LayoutConverter::Between(theirs->value, ours.value));
+    rebuilt.push_back({map, std::move(pinned), theirs->value.size, std::move(converter)});
+  }
+  return {};
+}
+
 }  // namespace
 
 std::span<const ManifestEntry> MapManifest() { return kManifest; }
@@ -93,52 +124,25 @@ MapLayout LayoutOf(const bpf_object* object, bpf_map* map) {
           DescribeType(types, bpf_map__btf_value_type_id(map), bpf_map__value_size(map))};
 }
 
-Result<MapTakeover> MapTakeover::Begin(bpf_object* object, const std::string& pin_dir,
-                                       uint32_t version) {
-  MapTakeover takeover;
+Result<> TakeOverMaps(bpf_object* object, const std::string& pin_dir, uint32_t version,
+                      const std::function<Result<>()>& load) {
+  std::vector<RebuiltMap> rebuilt;
   for (const ManifestEntry& entry : MapManifest()) {
     const std::string path = fmt::format("{}/{}", pin_dir, entry.name);
-    if (const Result<> taken = takeover.Take(object, entry, path, version); !taken) {
+    if (const Result<> taken = TakeOverMap(object, entry, path, version, rebuilt); !taken) {
       return Fail(Code::kSystem,
                   "cannot take over the pinned map {}: {}. The earlier hooks go on enforcing", path,
                   taken.error().detail);
     }
   }
-  return takeover;
-}
-
-Result<> MapTakeover::Take(bpf_object* object, const ManifestEntry& entry, const std::string& path,
-                           uint32_t version) {
-  bpf_map* map = bpf_object__find_map_by_name(object, std::string(entry.name).c_str());
-  Fd pinned(bpf_obj_get(path.c_str()));
-  if (!pinned && errno != ENOENT) return FailErrno("open it");
-  std::optional<MapLayout> theirs;
-  if (pinned) {
-    CF_ASSIGN(theirs, LayoutInKernel(pinned));
-  }
-  const MapLayout ours = LayoutOf(object, map);
-  CF_ASSIGN(const MapUpgrade upgrade, PlanUpgrade(entry, version, theirs, ours));
-  if (upgrade == MapUpgrade::kKeep) {
-    if (bpf_map__reuse_fd(map, pinned.get()) != 0) return FailErrno("reuse it");
-  } else if (upgrade == MapUpgrade::kRebuild) {
-    // Other maps refer to its entries by their indexes, so those stay.
-    CF_ASSIGN(const uint32_t entries, MaxEntries(pinned.get()));
-    if (bpf_map__set_max_entries(map, entries) != 0) return FailErrno("size its successor");
-    CF_ASSIGN(LayoutConverter converter, LayoutConverter::Between(theirs->value, ours.value));
-    rebuilt_.push_back({map, std::move(pinned), theirs->value.size, std::move(converter)});
-  }
-  return {};
-}
-
-Result<> MapTakeover::Finish() const {
-  for (const auto& [map, pinned, old_size, converter] : rebuilt_) {
+  CF_TRY(load());
+  for (const auto& [map, pinned, old_size, converter] : rebuilt) {
     const size_t entries = bpf_map__max_entries(map);
     const size_t size = bpf_map__value_size(map);
     CF_ASSIGN(const Mapping from, MapMemory(pinned.get(), entries * old_size, 0, false));
     CF_ASSIGN(const Mapping to, MapMemory(bpf_map__fd(map), entries * size, 0, true));
     for (size_t i = 0; i < entries; ++i) {
-      converter.Convert(std::as_bytes(std::span(from.get() + i * old_size, old_size)),
-                        std::as_writable_bytes(std::span(to.get() + i * size, size)));
+      converter.Convert({from.get() + i * old_size, old_size}, {to.get() + i * size, size});
     }
   }
   return {};

@@ -4,13 +4,10 @@
 
 #include <capfence/maps.h>
 
+#include <functional>
 #include <optional>
 #include <span>
-#include <string>
-#include <string_view>
-#include <vector>
 
-#include "base/fd.h"
 #include "kernel/map_layout.h"
 
 struct bpf_map;
@@ -26,7 +23,7 @@ enum class MapUpgrade : uint8_t {
 };
 
 struct ManifestEntry {
-  std::string_view name;
+  const char* name;
   MapUpgrade upgrade = MapUpgrade::kKeep;
   uint32_t since = 1;                  // The layout version that brought it. Before, it is created.
   uint32_t frozen_bytes = UINT32_MAX;  // Of a value. The rest is scratch space.
@@ -42,26 +39,9 @@ Result<MapUpgrade> PlanUpgrade(const ManifestEntry& entry, uint32_t version,
 // For a map of maps, the value is that of the inner ones.
 MapLayout LayoutOf(const bpf_object* object, bpf_map* map);
 
-class MapTakeover {
- public:
-  // Before the object is loaded: gives it the maps that are kept. No pinned map is changed.
-  static Result<MapTakeover> Begin(bpf_object* object, const std::string& pin_dir,
-                                   uint32_t version);
-  // After that: fills the maps that are rebuilt.
-  Result<> Finish() const;
-
- private:
-  struct Rebuilt {
-    bpf_map* map;
-    Fd pinned;
-    uint32_t pinned_value_size;
-    LayoutConverter converter;
-  };
-
-  Result<> Take(bpf_object* object, const ManifestEntry& entry, const std::string& path,
-                uint32_t version);
-
-  std::vector<Rebuilt> rebuilt_;
-};
+// Gives `object` the pinned maps that are kept, calls `load`, and then fills the maps that are
+// rebuilt. No pinned map is changed.
+Result<> TakeOverMaps(bpf_object* object, const std::string& pin_dir, uint32_t version,
+                      const std::function<Result<>()>& load);
 
 }  // namespace capfence

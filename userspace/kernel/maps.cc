@@ -81,13 +81,11 @@ Result<std::span<Entry>> Maps::Map(const Programs& programs, const char* name) {
 
 Result<Maps> Maps::Open(const Programs& programs) {
   Maps maps;
-  CF_ASSIGN(const auto fences, maps.Map<cf_fence>(programs, "cf_fence"));
-  CF_ASSIGN(const auto configs, maps.Map<cf_config>(programs, "cf_config"));
-  maps.fence = fences.data();
-  maps.config = configs.data();
-  CF_ASSIGN(const auto hosts, maps.Map<cf_host>(programs, "cf_host"));
+  const auto first = [](auto entries) { return entries.data(); };
+  CF_ASSIGN(maps.fence, maps.Map<cf_fence>(programs, "cf_fence").map(first));
+  CF_ASSIGN(maps.config, maps.Map<cf_config>(programs, "cf_config").map(first));
+  CF_ASSIGN(maps.host, maps.Map<cf_host>(programs, "cf_host").map(first));
   CF_ASSIGN(const auto words, maps.Map<__u64>(programs, "cf_pending"));
-  maps.host = hosts.data();
   maps.pending = reinterpret_cast<cf_pending*>(words.data());
   CF_ASSIGN(maps.accounts, maps.Map<cf_account>(programs, "cf_accounts"));
   CF_ASSIGN(maps.repeats, maps.Map<cf_repeat>(programs, "cf_repeats"));
@@ -135,7 +133,7 @@ Maps::Drift Maps::Recount(const Drift* earlier) const {
   for (Slot slot = CF_PROBE_SLOT + 1; slot < sandboxes.size(); ++slot) {
     cf_sandbox& entry = sandboxes[slot];
     if (entry.id == 0) continue;
-    const Slot top = entry.family != 0 ? entry.family : slot;
+    const Slot top = FamilyOf(slot);
     const Family before{AtomicLoad(accounts[top].family_tasks),
                         AtomicLoad(accounts[top].family_objects)};
     Family& family = families.try_emplace(top, before).first->second;

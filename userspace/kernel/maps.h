@@ -1,12 +1,7 @@
 // The maps that user space writes, mapped into its memory.
 #pragma once
 
-#include <capfence/maps.h>
-
 #include <atomic>
-#include <cstddef>
-#include <cstdint>
-#include <memory>
 #include <set>
 #include <span>
 #include <type_traits>
@@ -68,6 +63,9 @@ class Maps {
   // is corrected only if it was wrong by the same amount then. Returns the errors that it left.
   using Drift = std::set<std::pair<const void*, int64_t>>;
   Drift Recount(const Drift* earlier) const;
+
+  // The slot of the topmost sandbox at or above this one.
+  Slot FamilyOf(Slot slot) const { return sandboxes[slot].family != 0 ? sandboxes[slot].family : slot; }
 
   static constexpr Slot kProbeBinding = 1;
 

@@ -3,13 +3,12 @@
 #include <cstring>
 #include <set>
 
-#include "graph/effective_policy.h"
 #include "graph/rolls.h"
 
 namespace capfence {
 namespace {
 
-cf_rule Pattern(cf_owner kind, Slot owner, Class cls) {
+cf_rule RuleTemplate(cf_owner kind, Slot owner, Class cls) {
   cf_rule rule{};
   rule.key.owner = owner;
   rule.key.owner_kind = kind;
@@ -61,12 +60,12 @@ Mirror::CeilingKey Mirror::KeyOf(Class cls, const ClassRule& rule) {
 
 Result<> Mirror::Reserve(const Graph& graph, const Change& change, size_t touched) {
   const size_t for_restrictions = maps_.bindings.size() / 32;
-  if (TakeRoom(graph, change, touched, for_restrictions)) return {};
+  if (TryReserve(graph, change, touched, for_restrictions)) return {};
   CF_TRY(ReclaimAll());
-  return TakeRoom(graph, change, touched, 0);
+  return TryReserve(graph, change, touched, 0);
 }
 
-Result<> Mirror::TakeRoom(const Graph& graph, const Change& change, size_t touched,
+Result<> Mirror::TryReserve(const Graph& graph, const Change& change, size_t touched,
                           size_t spare_bindings) {
   size_t sandboxes = 0;
   size_t rules = 0;
@@ -98,7 +97,7 @@ Result<> Mirror::TakeRoom(const Graph& graph, const Change& change, size_t touch
         {"cf_rules", rules, rules_.available(is_move)}}) {
     if (needed > available) return Fail(Code::kLimit, "the kernel map {} is full", map);
   }
-  promised_bindings_ = touched;
+  reserved_bindings_ = touched;
   lock.unlock();
   return rules_.Reserve(rules);
 }
@@ -140,7 +139,7 @@ void Mirror::Stamp(Fence fence) {
     if (binding.previous != 0) retired_.bindings.push_back(binding.previous);
   }
   staged_ = {};
-  promised_bindings_ = 0;
+  reserved_bindings_ = 0;
 }
 
 __u64* Mirror::NarrowedWord(SandboxId id, Class cls) const {
@@ -164,9 +163,8 @@ void Mirror::StageSandbox(const Sandbox& sandbox) {
     entry.network = sandbox.network;
     entry.own_mounts = entry.parent = entry.family = 0;
     if (const auto parent = sandboxes_.find(sandbox.parent); parent != sandboxes_.end()) {
-      const Slot above = maps_.sandboxes[parent->second].family;
       entry.parent = cf_handle(parent->first, parent->second);
-      entry.family = above != 0 ? above : parent->second;
+      entry.family = maps_.FamilyOf(parent->second);
     }
     AtomicStore(entry.launch_epoch, sandbox.epoch);
   }
@@ -189,12 +187,12 @@ void Mirror::StageCapability(const Capability& capability) {
   lock.unlock();
 
   cf_summary& summary = EntryOf(capability.holder).summary;
-  cf_rule exception = Pattern(CF_OWNER_CAPABILITY, mirrored.slot, capability.cls);
+  cf_rule exception = RuleTemplate(CF_OWNER_CAPABILITY, mirrored.slot, capability.cls);
   exception.capability = mirrored.slot;
   exception.excludes = 1;
   rules_.Link(exception, capability.scopes.exclude, summary, mirrored.rules);
 
-  cf_rule grant = Pattern(CF_OWNER_SANDBOX, SlotOf(capability.holder), capability.cls);
+  cf_rule grant = RuleTemplate(CF_OWNER_SANDBOX, SlotOf(capability.holder), capability.cls);
   grant.capability = mirrored.slot;
   grant.has_exceptions = capability.scopes.exclude.empty() ? 0 : 1;
   grant.names_file = capability.names_files ? 1 : 0;
@@ -220,8 +218,7 @@ Slot Mirror::BindingInForce(const cf_sandbox& entry) const {
 // some only if it takes from what the sandbox holds.
 bool Mirror::KeepsWhatItWatches(const Graph& graph, const Sandbox& sandbox,
                                 EpochNumber before) const {
-  const Slot top = EntryOf(sandbox.id).family;
-  cf_account& family = top != 0 ? maps_.accounts[top] : AccountOf(sandbox.id);
+  cf_account& family = maps_.accounts[maps_.FamilyOf(SlotOf(sandbox.id))];
   if (before == 0 || before == sandbox.epoch || (AtomicLoad(family.flags) & CF_HAD_WATCH) == 0)
     return false;
   const ClassRule& was = graph.epochs().CeilingOf(before, sandbox.group)[Class::kFsRead];
@@ -263,7 +260,7 @@ void Mirror::StageBinding(const Graph& graph, const Sandbox& sandbox, CeilingCac
     std::ranges::copy(next.classes, newest.classes);
     return;
   }
-  promised_bindings_ -= std::min<size_t>(promised_bindings_, 1);
+  reserved_bindings_ -= std::min<size_t>(reserved_bindings_, 1);
   staged_.bindings.push_back(AddBinding(next));
   AtomicStore(entry.binding, staged_.bindings.back());
 }
@@ -278,7 +275,7 @@ Slot Mirror::StageCeiling(Class cls, const ClassRule& rule, CeilingCache& cache)
   slot = key->second = ceiling_slots_.Take();
   MirroredCeiling& mirrored = ceilings_[slot] = {key};
   cf_summary& summary = maps_.ceilings[slot].summary = {};
-  cf_rule pattern = Pattern(CF_OWNER_CEILING, slot, cls);
+  cf_rule pattern = RuleTemplate(CF_OWNER_CEILING, slot, cls);
   rules_.Link(pattern, rule.scopes.allow, summary, mirrored.rules);
   pattern.excludes = 1;
   rules_.Link(pattern, rule.scopes.exclude, summary, mirrored.rules);

@@ -89,7 +89,7 @@ class Mirror {
   };
 
   static CeilingKey KeyOf(Class cls, const ClassRule& rule);
-  Result<> TakeRoom(const Graph& graph, const Change& change, size_t touched,
+  Result<> TryReserve(const Graph& graph, const Change& change, size_t touched,
                     size_t spare_bindings);
   // Call these two under the mutex.
   Slot AddBinding(const cf_binding& binding);
@@ -138,7 +138,7 @@ class Mirror {
     std::vector<Slot> bindings;
   };
   Staged staged_;
-  size_t promised_bindings_ = 0;  // Reserved for the commit that is under way.
+  size_t reserved_bindings_ = 0;  // Reserved for the commit that is under way.
 
   // Garbage moves one step with each grace period. After the first no hook has a fence value at
   // which it mattered, so it can be unlinked. After the second no hook is on it.

@@ -21,7 +21,7 @@ std::string FromOctal(std::string_view text) {
 }
 
 // What `path` has beyond `folder`: nothing, or something that starts with a slash.
-std::string Beyond(const std::string& path, const std::string& folder) {
+std::string RestOfPath(const std::string& path, const std::string& folder) {
   return path == folder ? "" : path.substr(folder == "/" ? 0 : folder.size());
 }
 
@@ -41,16 +41,16 @@ MountTable::MountTable(std::string_view mountinfo) {
 }
 
 // Of the mounts on one parent, the one that is nearest its root hides the others.
-const MountTable::Mount* MountTable::Holding(const std::string& path) const {
+const MountTable::Mount* MountTable::MountContaining(const std::string& path) const {
   std::set<int> known;
   for (const Mount& mount : mounts_) {
     if (mount.id != mount.parent) known.insert(mount.id);
   }
-  const Mount* holding = nullptr;
+  const Mount* containing = nullptr;
   for (size_t depth = 0; depth < mounts_.size(); ++depth) {
     const Mount* next = nullptr;
     for (const Mount& mount : mounts_) {
-      const bool follows = holding != nullptr ? mount.parent == holding->id && &mount != holding
+      const bool follows = containing != nullptr ? mount.parent == containing->id && &mount != containing
                                               : mount.point == "/" && !known.contains(mount.parent);
       if (follows && IsWithin(path, mount.point) &&
           (next == nullptr || mount.point.size() < next->point.size())) {
@@ -58,15 +58,15 @@ const MountTable::Mount* MountTable::Holding(const std::string& path) const {
       }
     }
     if (next == nullptr) break;
-    holding = next;
+    containing = next;
   }
-  return holding;
+  return containing;
 }
 
 MountTable::Meaning MountTable::MeaningOf(const std::string& path) const {
-  const Mount* top = Holding(path);
+  const Mount* top = MountContaining(path);
   if (top == nullptr) return {};
-  Meaning meaning = {{"", top->device, Beyond(top->root, "/") + Beyond(path, top->point)}};
+  Meaning meaning = {{"", top->device, RestOfPath(top->root, "/") + RestOfPath(path, top->point)}};
   std::multimap<int, const Mount*> children;
   for (const Mount& mount : mounts_) {
     if (&mount != top && IsWithin(mount.point, path)) children.emplace(mount.parent, &mount);
@@ -77,7 +77,7 @@ MountTable::Meaning MountTable::MeaningOf(const std::string& path) const {
       parents.pop_back();
       continue;
     }
-    meaning.emplace(Beyond(child.mapped()->point, path), child.mapped()->device,
+    meaning.emplace(RestOfPath(child.mapped()->point, path), child.mapped()->device,
                     child.mapped()->root);
     parents.push_back(child.mapped()->id);
   }

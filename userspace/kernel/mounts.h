@@ -26,7 +26,7 @@ class MountTable {
     std::string point;
   };
 
-  const Mount* Holding(const std::string& path) const;
+  const Mount* MountContaining(const std::string& path) const;
 
   std::vector<Mount> mounts_;
 };

@@ -20,7 +20,6 @@ namespace {
 
 constexpr std::string_view kLinksPrefix = "links-";
 constexpr const char* kTaskLister = "cf_list_tasks";
-
 constexpr const char* kProbePin = "cf_probe";
 
 std::string PinOfProgram(std::string_view name) {
@@ -71,6 +70,15 @@ std::vector<uint32_t> AwaitUnloaded(std::vector<uint32_t> programs) {
   }
 }
 
+Result<> RemovePins(const std::vector<std::string>& paths) {
+  for (const std::string& path : paths) {
+    std::error_code error;
+    std::filesystem::remove_all(path, error);
+    if (error) return MakeSystemFailure(error.value(), "remove " + path);
+  }
+  return {};
+}
+
 }  // namespace
 
 Result<std::vector<std::string>> Pins::List(std::string_view prefix) const {
@@ -81,15 +89,6 @@ Result<std::vector<std::string>> Pins::List(std::string_view prefix) const {
   }
   if (error) return MakeSystemFailure(error.value(), "list " + dir_);
   return paths;
-}
-
-Result<> Pins::Remove(const std::vector<std::string>& paths) const {
-  for (const std::string& path : paths) {
-    std::error_code error;
-    std::filesystem::remove_all(path, error);
-    if (error) return MakeSystemFailure(error.value(), "remove " + path);
-  }
-  return {};
 }
 
 Result<std::optional<cf_config>> Pins::ReadConfig() const {
@@ -136,19 +135,16 @@ Result<size_t> Pins::CountLiveSandboxes() const {
 // cf_config goes last: at a first start, a crash before that leaves maps that the next daemon
 // replaces. At a later one, a map that was rebuilt and its forerunner agree until the next commit.
 Result<> Pins::PinMaps(const Programs& programs) const {
-  std::vector<std::string> names;
-  for (const ManifestEntry& entry : MapManifest()) names.emplace_back(entry.name);
-  std::ranges::partition(names, [](const auto& name) { return name != "cf_config"; });
-  for (const std::string& name : names) {
-    CF_TRY(Pin(programs.MapFd(name.c_str()), fmt::format("{}/{}", dir_, name)));
+  for (const ManifestEntry& entry : MapManifest()) {
+    if (entry.name != std::string_view("cf_config")) CF_TRY(Pin(programs.MapFd(entry.name), dir_ + "/" + entry.name));
   }
-  return {};
+  return Pin(programs.MapFd("cf_config"), dir_ + "/cf_config");
 }
 
-Result<> Pins::PinInto(const Programs& programs) const {
+Result<> Pins::PinLinksAndPrograms(const Programs& programs) const {
   CF_TRY(MakeDirectories(links_, 0700));
-  for (const auto& [name, fd] : programs.LinkFds()) {
-    CF_TRY(Pin(fd, name == kTaskLister ? TasksPath() : fmt::format("{}/{}", links_, name)));
+  for (const auto& [name, link] : programs.links()) {
+    CF_TRY(Pin(link.get(), name == kTaskLister ? TasksPath() : fmt::format("{}/{}", links_, name)));
   }
   for (const char* name : kCalledPrograms)
     CF_TRY(Pin(programs.ProgramFd(name), dir_ + "/" + PinOfProgram(name)));
@@ -181,7 +177,7 @@ std::optional<Programs> Pins::Adopt() {
   return std::move(*programs);
 }
 
-bool Pins::AreWhole(const Programs& programs) const {
+bool Pins::AreAllPresent(const Programs& programs) const {
   const Fd top(open(dir_.c_str(), O_PATH | O_CLOEXEC));
   const Fd links(open(links_.c_str(), O_PATH | O_CLOEXEC));
   const auto holds = [](const Fd& folder, std::string_view name) {
@@ -193,12 +189,12 @@ bool Pins::AreWhole(const Programs& programs) const {
   };
   return holds(top, kEnterPin) && holds(top, kHandOverPin) &&
          std::ranges::all_of(MapManifest(), has_map) &&
-         std::ranges::all_of(programs.LinkFds(), has_link);
+         std::ranges::all_of(programs.links(), has_link);
 }
 
 Result<> Pins::PinAgain(const Programs& programs) const {
   CF_TRY(PinMaps(programs));
-  return PinInto(programs);
+  return PinLinksAndPrograms(programs);
 }
 
 Result<std::vector<uint32_t>> Pins::PinPrograms(const Programs& programs) {
@@ -206,9 +202,9 @@ Result<std::vector<uint32_t>> Pins::PinPrograms(const Programs& programs) {
   for (size_t n = 1; links_.empty() || std::ranges::count(earlier, links_) > 0; ++n) {
     links_ = std::filesystem::path(dir_) / fmt::format("{}{}", kLinksPrefix, n);
   }
-  CF_TRY(PinInto(programs));
+  CF_TRY(PinLinksAndPrograms(programs));
   std::vector<uint32_t> replaced = ProgramsLinkedIn(earlier);
-  CF_TRY(Remove(earlier));
+  CF_TRY(RemovePins(earlier));
   return AwaitUnloaded(std::move(replaced));
 }
 
@@ -226,7 +222,7 @@ Result<> Pins::RemoveAll() const {
   for (const std::string_view prefix : std::initializer_list<std::string_view>{
            kEnterPin, kHandOverPin, kLinksPrefix, "tasks", "cf_config", "cf_"}) {
     CF_ASSIGN(const auto paths, List(prefix));
-    CF_TRY(Remove(paths));
+    CF_TRY(RemovePins(paths));
   }
   rmdir(dir_.c_str());
   return {};

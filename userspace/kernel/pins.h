@@ -7,8 +7,6 @@
 //   tasks              lists the tagged tasks when it is read
 #pragma once
 
-#include <capfence/maps.h>
-
 #include <optional>
 #include <string>
 #include <vector>
@@ -37,7 +35,7 @@ class Pins {
   // of those that something else keeps loaded.
   Result<std::vector<uint32_t>> PinPrograms(const Programs& programs);
   // Whether all that those two have pinned is still there.
-  bool AreWhole(const Programs& programs) const;
+  bool AreAllPresent(const Programs& programs) const;
   Result<> PinAgain(const Programs& programs) const;
 
   // Stops launchers from entering. One that has a ticket could otherwise enter between the check
@@ -50,9 +48,7 @@ class Pins {
 
  private:
   Result<std::vector<std::string>> List(std::string_view prefix) const;
-  Result<> Remove(const std::vector<std::string>& paths) const;
-
-  Result<> PinInto(const Programs& programs) const;
+  Result<> PinLinksAndPrograms(const Programs& programs) const;
 
   std::string dir_;
   std::string links_;  // The folder of this daemon's hooks.

@@ -7,12 +7,23 @@
 #include <sys/shm.h>
 #include <sys/socket.h>
 
-#include <array>
+#include <algorithm>
 #include <fstream>
+#include <functional>
 #include <future>
 
 namespace capfence {
 namespace {
+
+// Runs `work` on a new thread in the probe's sandbox. Both return 0 or an errno.
+int RunInProbeSandbox(const Programs& programs, const std::function<int()>& work) {
+  const auto enter_and_work = [&] {
+    cf_launch launch{.sandbox_id = CF_PROBE_ID, .slot = CF_PROBE_SLOT};
+    const int error = RunProgram(programs.ProgramFd("cf_enter"), &launch, sizeof(launch));
+    return error != 0 ? error : work();
+  };
+  return std::async(std::launch::async, enter_and_work).get();
+}
 
 // Returns the errno. Connecting a UDP socket sends nothing, even if it is allowed.
 int ConnectToLoopback() {
@@ -69,15 +80,6 @@ std::vector<int> ListIds(const IpcKind& kind) {
 }
 
 }  // namespace
-
-int RunInProbeSandbox(const Programs& programs, const std::function<int()>& work) {
-  const auto enter_and_work = [&] {
-    cf_launch launch{.sandbox_id = CF_PROBE_ID, .slot = CF_PROBE_SLOT};
-    const int error = RunProgram(programs.ProgramFd("cf_enter"), &launch, sizeof(launch));
-    return error != 0 ? error : work();
-  };
-  return std::async(std::launch::async, enter_and_work).get();
-}
 
 Result<> ProveEnforcement(const Programs& programs) {
   CF_TRY(ProveSocketStorage(programs));

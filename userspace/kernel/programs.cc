@@ -10,11 +10,9 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
-#include <memory>
 #include <system_error>
 
 #include "base/clock.h"
-#include "base/fd.h"
 #include "base/files.h"
 #include "cf_direct.skel.h"
 #include "cf_portable.skel.h"
@@ -31,6 +29,7 @@ constexpr const char* kVerifierLogPath = "/run/capfence-verifier.log";
 // "libbpf: prog 'NAME': -- BEGIN PROG LOAD LOG --", and then the log.
 std::string verifier_log;
 
+// Stands in for libbpf's printing, and keeps only what it says of a program that fails.
 int KeepVerifierLog(libbpf_print_level level, const char* format, va_list arguments) {
   char* text = nullptr;
   if (level != LIBBPF_WARN || vasprintf(&text, format, arguments) < 0) return 0;
@@ -51,6 +50,21 @@ Result<> SaveVerifierLog() {
   return WriteAll(
       file.get(), kVerifierLogPath,
       fmt::format("capfence {} on Linux {}\n{}", CAPFENCE_VERSION, KernelRelease(), verifier_log));
+}
+
+// If the verifier rejected a program, that is capfence's bug and not the host's fault: the failure
+// is then `system`, and names a file that has the log.
+Failure ExplainLoadFailure(int error) {
+  const std::string cause = std::generic_category().message(error);
+  if (error == ENOMEM) return Fail(Code::kSystem, "cannot load the BPF programs: {}", cause);
+  if (verifier_log.empty() || error == EPERM) {
+    return Fail(Code::kUnsupportedHost, "the kernel refuses to load the BPF programs: {}", cause);
+  }
+  const Result<> saved = SaveVerifierLog();
+  return Fail(
+      Code::kSystem, "the verifier of Linux {} rejects {}, which is a bug in capfence; {}",
+      KernelRelease(), RejectedProgram(),
+      saved ? fmt::format("please report it with {}", kVerifierLogPath) : saved.error().detail);
 }
 
 // Before 6.2 other hooks did the work of these. Any other that is missing fails the load.
@@ -82,33 +96,13 @@ int FdNamed(const Programs::Descriptors& fds, std::string_view name) {
 
 // A map's, a program's and a link's all start with its type and id. A link's goes on with its
 // program and what that is attached to.
-std::string StartOfInfo(int fd, uint32_t bytes) {
+std::string InfoPrefix(int fd, uint32_t bytes) {
   std::string info(bytes, 0);
   bpf_obj_get_info_by_fd(fd, info.data(), &bytes);
   return info;
 }
 
 }  // namespace
-
-void CaptureVerifierLog() {
-  verifier_log.clear();
-  libbpf_set_print(KeepVerifierLog);
-}
-
-Failure ExplainLoadFailure(int error) {
-  const std::string cause = std::generic_category().message(error);
-  if (error == ENOMEM) return Fail(Code::kSystem, "cannot load the BPF programs: {}", cause);
-  if (verifier_log.empty() || error == EPERM) {
-    return Fail(Code::kUnsupportedHost, "the kernel refuses to load the BPF programs: {}", cause);
-  }
-  const Result<> saved = SaveVerifierLog();
-  return Fail(
-      Code::kSystem, "the verifier of Linux {} rejects {}, which is a bug in capfence; {}",
-      KernelRelease(), RejectedProgram(),
-      saved ? fmt::format("please report it with {}", kVerifierLogPath) : saved.error().detail);
-}
-
-void Programs::Closer::operator()(bpf_object* object) const { bpf_object__close(object); }
 
 std::string_view ObjectBytes(bool direct_reads) {
   size_t size = 0;
@@ -117,17 +111,19 @@ std::string_view ObjectBytes(bool direct_reads) {
 }
 
 Result<Programs> Programs::Open(const MapSizes& sizes) {
-  CaptureVerifierLog();
+  verifier_log.clear();
+  libbpf_set_print(KeepVerifierLog);
   CF_ASSIGN(const KernelBtf kernel, KernelBtf::Load());
   const std::string_view bytes = ObjectBytes(kernel.HasFunction("bpf_rdonly_cast"));
   // The name prefixes the map of constants: cf_const.rodata.
   const bpf_object_open_opts options{.sz = sizeof(options), .object_name = "cf_const"};
+  bpf_object* object = bpf_object__open_mem(bytes.data(), bytes.size(), &options);
+  if (object == nullptr) return FailErrno("open the BPF programs");
   Programs programs;
-  programs.object_.reset(bpf_object__open_mem(bytes.data(), bytes.size(), &options));
-  if (!programs.object_) return FailErrno("open the BPF programs");
-  FitToKernel(programs.object_.get(), kernel);
+  programs.object_.reset(object, bpf_object__close);
+  FitToKernel(object, kernel);
   for (const auto& [name, size] : sizes) {
-    bpf_map* map = bpf_object__find_map_by_name(programs.object_.get(), name.c_str());
+    bpf_map* map = bpf_object__find_map_by_name(object, name.c_str());
     if (map == nullptr || bpf_map__set_max_entries(map, size) != 0) {
       return FailErrno("size the map {}", name);
     }
@@ -147,9 +143,7 @@ Result<Programs> Programs::LoadOnto(const std::string& pin_dir, uint32_t version
     CF_ASSIGN(sizes["cf_accounts"], MaxEntries(sandboxes.get()));
   }
   CF_ASSIGN(Programs programs, Open(sizes));
-  CF_ASSIGN(const auto takeover, MapTakeover::Begin(programs.object_.get(), pin_dir, version));
-  CF_TRY(programs.Verify());
-  CF_TRY(takeover.Finish());
+  CF_TRY(TakeOverMaps(programs.object_.get(), pin_dir, version, [&] { return programs.Verify(); }));
   return programs;
 }
 
@@ -183,10 +177,10 @@ uint64_t Programs::Fingerprint() const {
   constexpr uint32_t kAndTarget = 24;
   std::string all = std::string(ObjectBytes(true)).append(ObjectBytes(false));
   for (const ManifestEntry& entry : MapManifest())
-    all += StartOfInfo(MapFd(std::string(entry.name).c_str()), kTypeAndId);
-  all += StartOfInfo(MapFd(kProbeMap), kTypeAndId);
-  for (const char* name : kCalledPrograms) all += StartOfInfo(ProgramFd(name), kTypeAndId);
-  for (const auto& [name, link] : links_) all += StartOfInfo(link.get(), kAndTarget);
+    all += InfoPrefix(MapFd(entry.name), kTypeAndId);
+  all += InfoPrefix(MapFd(kProbeMap), kTypeAndId);
+  for (const char* name : kCalledPrograms) all += InfoPrefix(ProgramFd(name), kTypeAndId);
+  for (const auto& [name, link] : links_) all += InfoPrefix(link.get(), kAndTarget);
   uint64_t number = 0;
   std::memcpy(&number, Sha256(all).data(), sizeof(number));
   return number;
@@ -224,12 +218,6 @@ int Programs::MapFd(const char* name) const {
 int Programs::ProgramFd(const char* name) const {
   return adopted() ? FdNamed(others_, name)
                    : bpf_program__fd(bpf_object__find_program_by_name(object_.get(), name));
-}
-
-std::map<std::string, int> Programs::LinkFds() const {
-  std::map<std::string, int> fds;
-  for (const auto& [name, link] : links_) fds.emplace(name, link.get());
-  return fds;
 }
 
 int Programs::LinkFd(const char* name) const { return FdNamed(links_, name); }

@@ -18,13 +18,6 @@ struct bpf_object;
 
 namespace capfence {
 
-// From here on libbpf prints nothing, and what it says of a program that fails is kept.
-void CaptureVerifierLog();
-
-// For a load that failed with `error`. If the verifier rejected a program, that is capfence's bug
-// and not the host's fault: the failure is then `system`, and names a file that has the log.
-Failure ExplainLoadFailure(int error);
-
 using MapSizes = std::map<std::string, uint32_t>;  // Entries by map name, or bytes for the ring.
 
 // The programs that are run by a call, or attached for one use.
@@ -57,20 +50,16 @@ class Programs {
   int ProgramFd(const char* name) const;
   int LinkFd(const char* name) const;
   PageTypes RuleTypes() const { return rule_types_; }
-  std::map<std::string, int> LinkFds() const;  // By program name.
+  const Descriptors& links() const { return links_; }  // By program name.
 
   Result<cf_inode_id> Identify(const std::string& path) const;
   Result<cf_identify> Describe(const std::string& path) const;  // With its mount.
 
  private:
-  struct Closer {
-    void operator()(bpf_object* object) const;
-  };
-
   static Result<Programs> Open(const MapSizes& sizes);
   Result<> Verify();
 
-  std::unique_ptr<bpf_object, Closer> object_;
+  std::shared_ptr<bpf_object> object_;
   Descriptors others_;  // Maps and programs, if there is no object.
   Descriptors links_;   // Dropping one that is not pinned detaches its hook.
   Fd rule_btf_;

@@ -65,7 +65,7 @@ bool Mirror::CommitAhead(const Graph& graph, const Change& change,
     next.previous = BindingInForce(EntryOf(id));
     if (!SameTerms(maps_.bindings[next.previous], next)) bindings.push_back(next);
   }
-  if (bindings.size() + promised_bindings_ > binding_slots_.available() || !journal()) return false;
+  if (bindings.size() + reserved_bindings_ > binding_slots_.available() || !journal()) return false;
 
   for (const Sandbox& sandbox : change.sandboxes) {
     if (suspends) break;

@@ -7,7 +7,7 @@
 namespace capfence {
 namespace {
 
-void Locate(const NetScope& scope, cf_rule& rule) {
+void SetNetwork(const NetScope& scope, cf_rule& rule) {
   rule.key.level = scope.prefix + (scope.ipv6 ? 0 : CF_IPV4_LEVEL);
   for (size_t i = 0; i < scope.address.size(); ++i) {
     rule.key.place[i / 8] = rule.key.place[i / 8] << 8 | scope.address[i];
@@ -23,14 +23,14 @@ void CopyChunk(std::string_view name, cf_key& key) {
   name.copy(reinterpret_cast<char*>(key.place), CF_CHUNK);
 }
 
-cf_rule Keyed(cf_rule rule, uint16_t level, uint64_t first, uint64_t second = 0) {
+cf_rule WithKey(cf_rule rule, uint16_t level, uint64_t first, uint64_t second = 0) {
   rule.key.level = level;
   rule.key.place[0] = first;
   rule.key.place[1] = second;
   return rule;
 }
 
-cf_rule Lengths(cf_rule rule, size_t of_start, size_t of_end) {
+cf_rule WithLengths(cf_rule rule, size_t of_start, size_t of_end) {
   rule.first_port = static_cast<uint16_t>(of_start);
   rule.last_port = static_cast<uint16_t>(of_end);
   return rule;
@@ -166,20 +166,14 @@ std::vector<cf_rule> RuleTable::RulesFor(const NameScope& name, cf_rule pattern,
     CopyChunk(name.name, start);
     SetBit(summary.names.lengths, name.name.size());
     SetBit(summary.names.starts, cf_start_bit(start.place[0]));
-    return {Keyed(pattern, CF_LEVEL_NAME, HashOfName(name.name))};
+    return {WithKey(pattern, CF_LEVEL_NAME, HashOfName(name.name))};
   }
   AtomicStore(summary.names.lengths, ~__u64{0});
   AtomicStore(summary.names.starts, ~__u64{0});
   SetBit(summary.classes, CF_PATTERN_CLASSES + pattern.key.cls);
   return {
-      Keyed(pattern, CF_LEVEL_PATTERN, HashOfName(name.end()), HashOfName(name.start())),
-      Lengths(Keyed(pattern, CF_LEVEL_PATTERN_LENGTHS, 0), name.start().size(), name.end().size())};
-}
-
-std::vector<cf_rule> RuleTable::RulesForPrefix(Slot folder, std::string_view start,
-                                               cf_rule pattern) const {
-  return {Keyed(pattern, CF_LEVEL_PREFIX, folder, MacOfName(start)),
-          Lengths(Keyed(pattern, CF_LEVEL_PREFIX_LENGTH, folder), start.size(), 0)};
+      WithKey(pattern, CF_LEVEL_PATTERN, HashOfName(name.end()), HashOfName(name.start())),
+      WithLengths(WithKey(pattern, CF_LEVEL_PATTERN_LENGTHS, 0), name.start().size(), name.end().size())};
 }
 
 uint32_t RuleTable::HashOfNames(const std::vector<Scope>& exceptions) const {
@@ -196,7 +190,7 @@ uint32_t RuleTable::HashOfNames(const std::vector<Scope>& exceptions) const {
 void RuleTable::Link(const cf_rule& pattern, const std::vector<Scope>& scopes, cf_summary& summary,
                      std::vector<Slot>& linked) {
   const auto link_at = [&](uint16_t level, uint64_t place) {
-    linked.push_back(Insert(Keyed(pattern, level, place)));
+    linked.push_back(Insert(WithKey(pattern, level, place)));
   };
   // A hook tries each pair of lengths once for each rule that has it.
   std::set<std::tuple<__u64, uint16_t, uint16_t>> lengths;
@@ -216,8 +210,10 @@ void RuleTable::Link(const cf_rule& pattern, const std::vector<Scope>& scopes, c
       link_at(CF_LEVEL_NODE, nodes.back());
       if (place->prefix) {
         SetBit(summary.classes, CF_PREFIX_CLASSES + pattern.key.cls);
-        link_all(RulesForPrefix(nodes.end()[-2], place->path.substr(place->path.rfind('/') + 1),
-                                pattern));
+        const Slot folder = nodes.end()[-2];
+        const std::string start = place->path.substr(place->path.rfind('/') + 1);
+        link_all({WithKey(pattern, CF_LEVEL_PREFIX, folder, MacOfName(start)),
+          WithLengths(WithKey(pattern, CF_LEVEL_PREFIX_LENGTH, folder), start.size(), 0)});
       }
       if (pattern.excludes != 0) above_exclusions.insert(nodes.begin(), nodes.end() - 1);
     } else if (const auto* name = std::get_if<NameScope>(&scope)) {
@@ -228,7 +224,7 @@ void RuleTable::Link(const cf_rule& pattern, const std::vector<Scope>& scopes, c
     } else if (!std::holds_alternative<HostScope>(scope)) {  // Those are the broker's.
       const auto* network = std::get_if<NetScope>(&scope);
       cf_rule rule = pattern;
-      Locate(network != nullptr ? *network : NetScope{.ipv6 = true}, rule);
+      SetNetwork(network != nullptr ? *network : NetScope{.ipv6 = true}, rule);
       SetBit(summary.levels[rule.key.level / 64], rule.key.level);
       linked.push_back(Insert(rule));
     }

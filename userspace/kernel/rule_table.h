@@ -58,9 +58,8 @@ class RuleTable {
   std::vector<Slot> NodesTo(std::string_view path);  // From the root down.
   uint64_t HashOfName(std::string_view name) const;
   uint64_t MacOfName(std::string_view name) const;
-  // Both return the rules for one scope, like `pattern`.
+  // The rules for one name, like `pattern`.
   std::vector<cf_rule> RulesFor(const NameScope& name, cf_rule pattern, cf_summary& summary) const;
-  std::vector<cf_rule> RulesForPrefix(Slot folder, std::string_view start, cf_rule pattern) const;
   void Release(Slot node, std::vector<Slot>& unlinked);
 
   const cf_config* config_;

@@ -14,8 +14,6 @@
 namespace capfence {
 namespace {
 
-Fd OpenProcess(int pid) { return Fd(static_cast<int>(syscall(SYS_pidfd_open, pid, 0))); }
-
 Result<std::vector<TaggedTask>> ParseTasks(const std::string& text) {
   std::istringstream lines(text.substr(text.find('\n') + 1));
   std::vector<TaggedTask> tasks;
@@ -30,6 +28,8 @@ Result<std::vector<TaggedTask>> ParseTasks(const std::string& text) {
 }
 
 }  // namespace
+
+Fd OpenProcess(int pid) { return Fd(static_cast<int>(syscall(SYS_pidfd_open, pid, 0))); }
 
 // The kernel asks for another read after a long stretch with nothing to show.
 Result<std::string> ReadIterator(int link) {
@@ -91,18 +91,6 @@ Result<ProcessId> IdentifyProcess(int pid) {
     return Fail(Code::kSystem, "cannot read the start time of process {}", pid);
   }
   return process;
-}
-
-Result<Fd> WatchProcess(const ProcessId& process) {
-  Fd pidfd = OpenProcess(process.pid);
-  // EINVAL and ENOENT: the number now belongs to a thread.
-  if (!pidfd && errno != ESRCH && errno != EINVAL && errno != ENOENT) {
-    return FailErrno("watch process {}", process.pid);
-  }
-  // If /proc has no answer the process has exited, and the pidfd says so.
-  const auto now = IdentifyProcess(process.pid);
-  if (now && now->start_ticks != process.start_ticks) pidfd.Reset();
-  return pidfd;
 }
 
 }  // namespace capfence

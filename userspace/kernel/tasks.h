@@ -31,7 +31,6 @@ Result<> KillTasks(int lister, const std::function<bool(SandboxId)>& doomed);
 
 Result<ProcessId> IdentifyProcess(int pid);
 
-// A pidfd, which becomes readable when the process exits. No descriptor if it is already gone.
-Result<Fd> WatchProcess(const ProcessId& process);
+Fd OpenProcess(int pid);  // A pidfd, which becomes readable when the process exits.
 
 }  // namespace capfence

@@ -20,7 +20,7 @@ using FileList = std::vector<fs::path>;
 constexpr int kDeepestNesting = 10;  // As git's own limit on includes.
 
 // A sandbox may have left links and includes that lead in circles.
-bool IsTooMuch(const FileList& files, int depth) {
+bool ExceedsLimits(const FileList& files, int depth) {
   return depth > kDeepestNesting || files.size() >= kMostProtectedPaths;
 }
 
@@ -74,7 +74,7 @@ void AddHooks(const fs::path& folder, FileList& files) {
   files.push_back(folder);
   std::error_code error;
   for (const fs::path& hook : Entries(folder)) {
-    if (!IsTooMuch(files, 0) && is_symlink(hook, error)) files.push_back(hook);
+    if (!ExceedsLimits(files, 0) && is_symlink(hook, error)) files.push_back(hook);
   }
   // husky's stubs are in .husky/_, and run the scripts of the same names above them.
   if (folder.filename() == "_") files.push_back(folder.parent_path());
@@ -82,11 +82,11 @@ void AddHooks(const fs::path& folder, FileList& files) {
 
 // With the files that it includes, and the hooks that it names.
 void AddConfig(const fs::path& config, const fs::path& top, FileList& files, int depth) {
-  if (IsTooMuch(files, depth)) return;
+  if (ExceedsLimits(files, depth)) return;
   files.push_back(config);
   std::istringstream lines(ReadSmallFile(config));
   std::string section;
-  for (std::string line; !IsTooMuch(files, 0) && std::getline(lines, line);) {
+  for (std::string line; !ExceedsLimits(files, 0) && std::getline(lines, line);) {
     line = Trimmed(line);
     const size_t equals = line.find('=', line.starts_with('[') ? line.find(']') : 0);
     std::string name = line.substr(0, equals);
@@ -110,7 +110,7 @@ void AddConfig(const fs::path& config, const fs::path& top, FileList& files, int
 void AddModules(const fs::path& folder, const fs::path& top, FileList& files, int depth) {
   std::error_code error;
   for (const fs::path& entry : Entries(folder)) {
-    if (IsTooMuch(files, depth)) return;
+    if (ExceedsLimits(files, depth)) return;
     if (IsGitFolder(entry)) {
       AddGitFolder(entry, entry, files, depth + 1);
     } else if (!is_symlink(entry, error)) {
@@ -130,7 +130,7 @@ bool IsGitFolder(const fs::path& folder) {
 
 // `commondir` would send git to another folder for its hooks and its configuration.
 void AddGitFolder(const fs::path& folder, const fs::path& top, FileList& files, int depth) {
-  if (IsTooMuch(files, depth)) return;
+  if (ExceedsLimits(files, depth)) return;
   files.push_back(folder / "commondir");
   AddConfig(folder / "config.worktree", top, files, 0);
   const std::string common = Trimmed(ReadSmallFile(folder / "commondir"));
@@ -138,7 +138,7 @@ void AddGitFolder(const fs::path& folder, const fs::path& top, FileList& files, 
   AddConfig(folder / "config", top, files, 0);
   AddHooks(folder / "hooks", files);
   for (const fs::path& worktree : Entries(folder / "worktrees")) {
-    if (IsTooMuch(files, depth)) return;
+    if (ExceedsLimits(files, depth)) return;
     files.insert(files.end(), {worktree / "commondir", worktree / "config.worktree"});
     AddModules(worktree / "modules", top, files, depth);
   }

@@ -2,7 +2,6 @@
 
 #include <bpf/bpf.h>
 #include <poll.h>
-#include <sys/syscall.h>
 
 #include <algorithm>
 
@@ -10,7 +9,7 @@ namespace capfence {
 namespace {
 
 bool HasExited(uint32_t pid) {
-  const Fd process(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+  const Fd process = OpenProcess(static_cast<int>(pid));
   pollfd state{.fd = process.get(), .events = POLLIN};
   return process ? poll(&state, 1, 0) > 0 : errno != EMFILE;
 }

@@ -16,8 +16,14 @@ Result<ProcessWatcher> ProcessWatcher::Create() {
 }
 
 Result<> ProcessWatcher::Watch(SandboxId sandbox, const ProcessId& process) {
-  CF_ASSIGN(Fd pidfd, WatchProcess(process));
-  if (!pidfd) {
+  Fd pidfd = OpenProcess(process.pid);
+  // EINVAL and ENOENT: the number now belongs to a thread.
+  if (!pidfd && errno != ESRCH && errno != EINVAL && errno != ENOENT) {
+    return FailErrno("watch process {}", process.pid);
+  }
+  // If /proc has no answer the process has exited, and the pidfd says so.
+  const auto now = IdentifyProcess(process.pid);
+  if (!pidfd || (now && now->start_ticks != process.start_ticks)) {
     ended_.push_back(sandbox);
     return {};
   }

@@ -12,20 +12,20 @@
 namespace capfence {
 namespace {
 
-using View = std::vector<MountTable>;
+using MountTables = std::vector<MountTable>;
 
-Result<View> ViewOfProcess(int pid) {
+Result<MountTables> MountsOfProcess(int pid) {
   CF_ASSIGN(const std::string text, ReadFile(fmt::format("/proc/{}/mountinfo", pid)));
-  return View{MountTable(text)};
+  return MountTables{MountTable(text)};
 }
 
 // A table for each namespace that the sandbox has an enforced task in. A child's first task comes
 // from its parent.
-Result<View> ViewOf(const State& state, const Sandbox& sandbox,
+Result<MountTables> MountsOf(const State& state, const Sandbox& sandbox,
                     const std::vector<TaggedTask>& tasks) {
-  if (!HasOwnMounts(state, sandbox)) return ViewOfProcess(getpid());
+  if (!HasOwnMounts(state, sandbox)) return MountsOfProcess(getpid());
   std::set<ino_t> seen;
-  View view;
+  MountTables tables;
   for (const TaggedTask& task : tasks) {
     struct stat space{};
     if (task.sandbox != sandbox.id || !task.enforced ||
@@ -33,20 +33,20 @@ Result<View> ViewOf(const State& state, const Sandbox& sandbox,
         seen.contains(space.st_ino)) {
       continue;
     }
-    if (Result<View> one = ViewOfProcess(task.pid)) {
+    if (Result<MountTables> one = MountsOfProcess(task.pid)) {
       seen.insert(space.st_ino);
-      view.push_back(std::move(one->front()));
+      tables.push_back(std::move(one->front()));
     }
   }
-  if (!view.empty()) return view;
+  if (!tables.empty()) return tables;
   const Sandbox* parent = state.graph.ParentOf(sandbox);
-  if (parent != nullptr && HasOwnMounts(state, *parent)) return ViewOf(state, *parent, tasks);
+  if (parent != nullptr && HasOwnMounts(state, *parent)) return MountsOf(state, *parent, tasks);
   return Fail(Code::kPathDiffers,
               "sandbox {} had mounts of its own, and has no task to show what a path means there",
               sandbox.name);
 }
 
-Result<> Compare(const View& one, const View& other, const ScopeSet& scopes,
+Result<> Compare(const MountTables& one, const MountTables& other, const ScopeSet& scopes,
                  std::string_view whom) {
   for (const Scope& scope : scopes.allow) {
     const auto* place = std::get_if<PathScope>(&scope);
@@ -79,8 +79,8 @@ Result<> CheckSameFiles(const State& state, const Kernel& kernel, const Sandbox&
     return {};
   }
   CF_ASSIGN(const auto tasks, kernel.ListTasks());
-  CF_ASSIGN(const View from, ViewOf(state, giver, tasks));
-  CF_ASSIGN(const View to, ViewOf(state, receiver, tasks));
+  CF_ASSIGN(const MountTables from, MountsOf(state, giver, tasks));
+  CF_ASSIGN(const MountTables to, MountsOf(state, receiver, tasks));
   return Compare(from, to, scopes, fmt::format("sandboxes {} and {}", giver.name, receiver.name));
 }
 
@@ -95,8 +95,8 @@ Result<> CheckSameFiles(const State& state, const Kernel& kernel, const Sandbox&
   }
   if (!HasPaths(given.allow)) return {};
   CF_ASSIGN(const auto tasks, kernel.ListTasks());
-  CF_ASSIGN(const View from, ViewOf(state, *parent, tasks));
-  CF_ASSIGN(const View to, ViewOfProcess(launcher_pid));
+  CF_ASSIGN(const MountTables from, MountsOf(state, *parent, tasks));
+  CF_ASSIGN(const MountTables to, MountsOfProcess(launcher_pid));
   return Compare(from, to, given, fmt::format("sandbox {} and this launcher", parent->name));
 }
 

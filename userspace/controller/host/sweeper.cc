@@ -7,8 +7,6 @@
 #include <thread>
 
 #include "base/text.h"
-#include "kernel/denials.h"
-#include "kernel/inspector.h"
 
 namespace capfence {
 namespace {
@@ -55,7 +53,7 @@ std::string PathOfMapping(const cf_use& mapping) {
 
 }  // namespace
 
-// One sweep. Tasks go on running, so it lists them again until nothing is left in doubt.
+// One sweep. Tasks go on running, so it lists them again until every call and mapping is decided.
 class Sweeper::Pass {
  public:
   Pass(Sweeper& sweeper, Fence since, const std::set<SandboxId>* only)
@@ -63,20 +61,20 @@ class Sweeper::Pass {
   Pass(const Pass&) = delete;
   Pass& operator=(const Pass&) = delete;
   ~Pass() {
-    for (cf_account* family : holding_) std::atomic_ref(family->forks_held).fetch_sub(1);
+    for (cf_account* family : fork_blocked_) std::atomic_ref(family->forks_held).fetch_sub(1);
   }
 
   Result<> Run() {
     for (bool first = true;; first = false) {
-      late_ = std::chrono::steady_clock::now() >= deadline_;
+      timed_out_ = std::chrono::steady_clock::now() >= deadline_;
       Result<std::vector<cf_use>> listed = inspector_.ListCalls();
       while (!listed && std::chrono::steady_clock::now() < deadline_)
         listed = inspector_.ListCalls();
       CF_ASSIGN(std::vector<cf_use> tasks, std::move(listed));
-      std::erase_if(tasks, [&](const cf_use& task) { return !IsOurs(task); });
+      std::erase_if(tasks, [&](const cf_use& task) { return !IsInScope(task); });
       const bool mappings_settled = SettleMappings(ByProcess(tasks));
       SettleCalls(tasks, first);
-      if (late_ || (mappings_settled && doubtful_.empty())) return {};
+      if (timed_out_ || (mappings_settled && undecided_.empty())) return {};
       if (!first) std::this_thread::sleep_for(200us);
     }
   }
@@ -93,7 +91,7 @@ class Sweeper::Pass {
   };
 
   // A task can bring a mapping down from any sandbox above its own.
-  bool HoldsAtOrAbove(const cf_use& task, const std::function<bool(const cf_use&)>& holds) const {
+  bool AnyAtOrAbove(const cf_use& task, const std::function<bool(const cf_use&)>& holds) const {
     cf_use at = task;
     for (int level = 0; level <= CF_MAX_NESTING && at.handle != 0; ++level) {
       if (holds(at)) return true;
@@ -103,43 +101,42 @@ class Sweeper::Pass {
   }
 
   // The tasks of a destroyed sandbox are killed.
-  bool IsOurs(const cf_use& task) const {
+  bool IsInScope(const cf_use& task) const {
     const auto is_named = [this](const cf_use& at) { return only_->contains(SandboxIn(at)); };
-    return SlotIn(task) != CF_PROBE_SLOT && (only_ == nullptr || HoldsAtOrAbove(task, is_named)) &&
+    return SlotIn(task) != CF_PROBE_SLOT && (only_ == nullptr || AnyAtOrAbove(task, is_named)) &&
            AtomicLoad(sweeper_.maps_.sandboxes[SlotIn(task)].destroyed_at) == kNever;
   }
 
   cf_account& FamilyOf(const cf_use& task) const {
-    const Slot top = sweeper_.maps_.sandboxes[SlotIn(task)].family;
-    return sweeper_.maps_.accounts[top != 0 ? top : SlotIn(task)];
+    return sweeper_.maps_.accounts[sweeper_.maps_.FamilyOf(SlotIn(task))];
   }
 
   bool MayHaveLostMapping(const cf_use& task) const {
     const __u64 flags = AtomicLoad(FamilyOf(task).flags);
     return (flags & (CF_TRACKED | CF_HAD_MAPPING)) != CF_TRACKED &&
-           HoldsAtOrAbove(task, [this](const cf_use& at) {
+           AnyAtOrAbove(task, [this](const cf_use& at) {
              return AtomicLoad(sweeper_.maps_.accounts[SlotIn(at)].writing_narrowed) >= since_;
            });
   }
 
   // Only a call that began before the first listing can have missed the commit.
   void SettleCalls(const std::vector<cf_use>& tasks, bool first) {
-    const std::set<uint32_t> earlier = std::exchange(doubtful_, {});
+    const std::set<uint32_t> earlier = std::exchange(undecided_, {});
     std::vector<cf_use> denied;
     for (const cf_use& task : tasks) {
       if (task.call < CF_CALL_UNDECIDED || (!first && !earlier.contains(task.tid))) continue;
       const cf_reason reason = task.call == CF_CALL_ALLOWED ? inspector_.Judge(task) : CF_LIMIT;
-      if (reason == CF_LIMIT && !late_) {
-        doubtful_.insert(task.tid);
+      if (reason == CF_LIMIT && !timed_out_) {
+        undecided_.insert(task.tid);
       } else if (reason != CF_ALLOWED) {
         denied.push_back(task);
       }
     }
-    InterruptCalls(denied, std::chrono::steady_clock::now() + kPatience);
+    InterruptCalls(denied, std::chrono::steady_clock::now() + kTimeout);
   }
 
   bool SettleMappings(const std::map<uint32_t, Threads>& processes) {
-    constexpr size_t kMostWaves = 8;
+    constexpr size_t kMostGrowthRounds = 8;
     bool settled = true;
     std::set<cf_account*> grown;
     for (const auto& [pid, threads] : processes) {
@@ -150,9 +147,9 @@ class Sweeper::Pass {
       settled = Advance(known->second, threads, processes) && settled;
     }
     // A process that keeps moving to a new child would never be caught.
-    if (!grown.empty() && ++waves_ >= kMostWaves) {
+    if (!grown.empty() && ++growth_rounds_ >= kMostGrowthRounds) {
       for (cf_account* family : grown) {
-        if (holding_.insert(family).second) std::atomic_ref(family->forks_held).fetch_add(1);
+        if (fork_blocked_.insert(family).second) std::atomic_ref(family->forks_held).fetch_add(1);
       }
     }
     return settled;
@@ -169,7 +166,7 @@ class Sweeper::Pass {
     }
     const bool had_to_wait = progress.awaited.has_value();
     progress.awaited = busy;
-    if (!busy.empty() && !late_) return false;
+    if (!busy.empty() && !timed_out_) return false;
     progress.awaited.reset();
     if (paused_.contains(threads.front().pid)) {
       progress.done = true;
@@ -177,7 +174,7 @@ class Sweeper::Pass {
     }
     if (only_ == nullptr) sweeper_.Adopt(threads.front().pid, SandboxIn(threads.front()));
     const auto denied = FindDeniedMapping(inspector_, threads);
-    if (!denied && !late_) return false;
+    if (!denied && !timed_out_) return false;
     progress.done = std::exchange(progress.examined, true);
     if (denied && !*denied) return progress.done && !had_to_wait;
     // One whose threads keep ending before they can be asked is paused unseen.
@@ -204,26 +201,20 @@ class Sweeper::Pass {
     }
   }
 
-  static constexpr auto kPatience = 2s;
+  static constexpr auto kTimeout = 2s;
 
   Sweeper& sweeper_;
   Inspector inspector_;
   Fence since_;
   const std::set<SandboxId>* only_;
-  Deadline deadline_ = std::chrono::steady_clock::now() + kPatience;
-  bool late_ = false;
-  std::set<uint32_t> doubtful_;  // Threads.
+  Deadline deadline_ = std::chrono::steady_clock::now() + kTimeout;
+  bool timed_out_ = false;
+  std::set<uint32_t> undecided_;  // Threads.
   std::map<uint32_t, Progress> progress_;
-  size_t waves_ = 0;
-  std::set<cf_account*> holding_;
+  size_t growth_rounds_ = 0;
+  std::set<cf_account*> fork_blocked_;
   std::map<uint32_t, SandboxId> paused_;
 };
-
-std::vector<PausedProcess> Sweeper::Sweep(const std::set<SandboxId>& sandboxes, Fence since) {
-  return Run(since, &sandboxes);
-}
-
-void Sweeper::SweepAll() { Run(0, nullptr); }
 
 std::vector<PausedProcess> Sweeper::Run(Fence since, const std::set<SandboxId>* only) {
   Pass pass(*this, since, only);
@@ -240,7 +231,7 @@ std::vector<PausedProcess> Sweeper::Run(Fence since, const std::set<SandboxId>* 
 void Sweeper::Adopt(uint32_t pid, SandboxId sandbox) {
   const std::lock_guard lock(mutex_);
   if (std::string cgroup = Cgroups::PausedIn(static_cast<int>(pid)); !cgroup.empty()) {
-    held_[pid] = {sandbox, std::move(cgroup)};
+    pauses_[pid] = {sandbox, std::move(cgroup)};
   }
 }
 
@@ -256,20 +247,20 @@ void Sweeper::Pause(uint32_t pid, SandboxId sandbox, PauseNotice notice, Deadlin
       spdlog::error("process {} is only stopped: {}", pid, cgroup.error().detail);
     return;
   }
-  if (!held_.insert_or_assign(pid, Held{sandbox, std::move(*cgroup)}).second) return;
+  if (!pauses_.insert_or_assign(pid, PauseEntry{sandbox, std::move(*cgroup)}).second) return;
   const std::lock_guard noting(notices_mutex_);
   notices_.push_back(std::move(notice));
 }
 
-// The mutex spans the judging and the letting go, so a sweep that comes between pauses it anew.
+// The mutex is held from the check to the resume, so a sweep that comes between pauses it anew.
 void Sweeper::UnpauseAllowed() {
   const std::lock_guard lock(mutex_);
-  if (held_.empty()) return;
+  if (pauses_.empty()) return;
   const Inspector inspector(programs_, 0);
   const auto processes = inspector.ListCalls().map(ByProcess);
   if (!processes) return;
   std::set<uint32_t> staying;
-  for (const auto& [pid, held] : held_) {
+  for (const auto& [pid, held] : pauses_) {
     const auto found = processes->find(pid);
     if (found == processes->end()) continue;
     const auto denied = FindDeniedMapping(inspector, found->second);
@@ -281,7 +272,7 @@ void Sweeper::UnpauseAllowed() {
       for (const cf_use& thread : next->second) waiting.push_back(thread.tracer);
     }
   }
-  std::erase_if(held_, [&](const auto& entry) {
+  std::erase_if(pauses_, [&](const auto& entry) {
     const auto& [pid, held] = entry;
     if (staying.contains(pid)) return false;
     if (processes->contains(pid)) {

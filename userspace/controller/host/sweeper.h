@@ -22,17 +22,17 @@ class Sweeper {
 
   // For these and those beneath them, after the commit `since`, or with 0 after a loss that took no
   // commit. Returns the processes that it found in need of a pause.
-  std::vector<PausedProcess> Sweep(const std::set<SandboxId>& sandboxes, Fence since);
+  std::vector<PausedProcess> Sweep(const std::set<SandboxId>& sandboxes, Fence since) { return Run(since, &sandboxes); }
   // It also finds what an earlier daemon paused.
-  void SweepAll();
-  // Lets go of those that may write again.
+  void SweepAll() { Run(0, nullptr); }
+  // Resumes the processes that may write again.
   void UnpauseAllowed();
   std::vector<PauseNotice> TakeNotices();
 
  private:
   using Deadline = std::chrono::steady_clock::time_point;
   class Pass;
-  struct Held {
+  struct PauseEntry {
     SandboxId sandbox = 0;
     std::string cgroup;
   };
@@ -46,7 +46,7 @@ class Sweeper {
   const Maps& maps_;
   const Cgroups& cgroups_;
   std::mutex mutex_;
-  std::map<uint32_t, Held> held_;
+  std::map<uint32_t, PauseEntry> pauses_;
   std::mutex notices_mutex_;
   std::vector<PauseNotice> notices_;
 };
