@@ -23,7 +23,8 @@ class DenialRing {
  public:
   static Result<DenialRing> Open(const Programs& programs);
   // `consumer` is one page. `producer` is one page, and then the `size` bytes of data twice over.
-  DenialRing(int fd, size_t size, Mapping consumer, Mapping producer) : fd_(fd), size_(size), consumer_(std::move(consumer)), producer_(std::move(producer)) {}
+  DenialRing(int fd, size_t size, Mapping consumer, Mapping producer)
+      : fd_(fd), size_(size), consumer_(std::move(consumer)), producer_(std::move(producer)) {}
 
   int fd() const { return fd_; }  // Readable while there are records.
 

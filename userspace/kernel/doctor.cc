@@ -176,10 +176,9 @@ Finding CheckEnforcement() {
 
 Finding CheckProxy() {
   const bool ok = HasTcpDiagnostics();
-  return MakeFinding(
-      "tcp_diag", ok,
-      ok ? "the proxy can tell which sandbox connects" : kNoTcpDiagnostics,
-      kTcpDiagnosticsFix);
+  return MakeFinding("tcp_diag", ok,
+                     ok ? "the proxy can tell which sandbox connects" : kNoTcpDiagnostics,
+                     kTcpDiagnosticsFix);
 }
 
 }  // namespace
@@ -192,8 +191,9 @@ std::vector<Finding> InspectHost(const std::string& pin_dir) {
   std::vector<Finding> findings = InspectAccess(pin_dir);
   findings.push_back(CheckCgroup());
   const Result<KernelBtf> kernel = KernelBtf::Load();
-  findings.push_back(MakeFinding("btf", kernel.has_value(), kernel ? "the kernel has BTF" : kernel.error().detail,
-                  "boot a kernel built with CONFIG_DEBUG_INFO_BTF=y"));
+  findings.push_back(MakeFinding("btf", kernel.has_value(),
+                                 kernel ? "the kernel has BTF" : kernel.error().detail,
+                                 "boot a kernel built with CONFIG_DEBUG_INFO_BTF=y"));
   if (kernel) {
     findings.push_back(CheckKernelFeatures(*kernel));
     CheckBuildOptions(*kernel, findings);

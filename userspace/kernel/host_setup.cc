@@ -15,7 +15,7 @@ namespace {
 using InodeKey = std::array<uint64_t, 2>;
 
 Result<std::map<InodeKey, cf_guard>> GuardsFor(const Programs& programs,
-                                            const std::vector<std::string>& folders) {
+                                               const std::vector<std::string>& folders) {
   std::map<InodeKey, cf_guard> guards;
   for (const std::string& folder : folders) {
     for (std::string path = folder; !path.empty(); path.resize(path.rfind('/'))) {

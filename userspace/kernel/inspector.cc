@@ -92,7 +92,8 @@ cf_reason Inspector::Judge(const cf_use& use) const {
 
 // It runs on a thread of its own. When a tracing thread ends, the kernel detaches it from every
 // task that is left.
-void InterruptCalls(const std::vector<cf_use>& calls, std::chrono::steady_clock::time_point deadline) {
+void InterruptCalls(const std::vector<cf_use>& calls,
+                    std::chrono::steady_clock::time_point deadline) {
   if (!calls.empty()) std::thread(Interrupt, std::cref(calls), deadline).join();
 }
 

@@ -71,7 +71,7 @@ struct RebuiltMap {
 };
 
 Result<> TakeOverMap(bpf_object* object, const ManifestEntry& entry, const std::string& path,
-                           uint32_t version, std::vector<RebuiltMap>& rebuilt) {
+                     uint32_t version, std::vector<RebuiltMap>& rebuilt) {
   bpf_map* map = bpf_object__find_map_by_name(object, entry.name);
   Fd pinned(bpf_obj_get(path.c_str()));
   if (!pinned && errno != ENOENT) return FailErrno("open it");

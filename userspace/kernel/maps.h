@@ -65,7 +65,9 @@ class Maps {
   Drift Recount(const Drift* earlier) const;
 
   // The slot of the topmost sandbox at or above this one.
-  Slot FamilyOf(Slot slot) const { return sandboxes[slot].family != 0 ? sandboxes[slot].family : slot; }
+  Slot FamilyOf(Slot slot) const {
+    return sandboxes[slot].family != 0 ? sandboxes[slot].family : slot;
+  }
 
   static constexpr Slot kProbeBinding = 1;
 

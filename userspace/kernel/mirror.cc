@@ -66,7 +66,7 @@ Result<> Mirror::Reserve(const Graph& graph, const Change& change, size_t touche
 }
 
 Result<> Mirror::TryReserve(const Graph& graph, const Change& change, size_t touched,
-                          size_t spare_bindings) {
+                            size_t spare_bindings) {
   size_t sandboxes = 0;
   size_t rules = 0;
   std::set<const Ceiling*> seen;

@@ -90,7 +90,7 @@ class Mirror {
 
   static CeilingKey KeyOf(Class cls, const ClassRule& rule);
   Result<> TryReserve(const Graph& graph, const Change& change, size_t touched,
-                    size_t spare_bindings);
+                      size_t spare_bindings);
   // Call these two under the mutex.
   Slot AddBinding(const cf_binding& binding);
   Slot BindingInForce(const cf_sandbox& entry) const;

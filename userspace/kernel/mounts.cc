@@ -50,8 +50,9 @@ const MountTable::Mount* MountTable::MountContaining(const std::string& path) co
   for (size_t depth = 0; depth < mounts_.size(); ++depth) {
     const Mount* next = nullptr;
     for (const Mount& mount : mounts_) {
-      const bool follows = containing != nullptr ? mount.parent == containing->id && &mount != containing
-                                              : mount.point == "/" && !known.contains(mount.parent);
+      const bool follows = containing != nullptr
+                               ? mount.parent == containing->id && &mount != containing
+                               : mount.point == "/" && !known.contains(mount.parent);
       if (follows && IsWithin(path, mount.point) &&
           (next == nullptr || mount.point.size() < next->point.size())) {
         next = &mount;

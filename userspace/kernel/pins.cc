@@ -136,7 +136,8 @@ Result<size_t> Pins::CountLiveSandboxes() const {
 // replaces. At a later one, a map that was rebuilt and its forerunner agree until the next commit.
 Result<> Pins::PinMaps(const Programs& programs) const {
   for (const ManifestEntry& entry : MapManifest()) {
-    if (entry.name != std::string_view("cf_config")) CF_TRY(Pin(programs.MapFd(entry.name), dir_ + "/" + entry.name));
+    if (entry.name != std::string_view("cf_config"))
+      CF_TRY(Pin(programs.MapFd(entry.name), dir_ + "/" + entry.name));
   }
   return Pin(programs.MapFd("cf_config"), dir_ + "/cf_config");
 }

@@ -176,8 +176,7 @@ uint64_t Programs::Fingerprint() const {
   constexpr uint32_t kTypeAndId = 8;
   constexpr uint32_t kAndTarget = 24;
   std::string all = std::string(ObjectBytes(true)).append(ObjectBytes(false));
-  for (const ManifestEntry& entry : MapManifest())
-    all += InfoPrefix(MapFd(entry.name), kTypeAndId);
+  for (const ManifestEntry& entry : MapManifest()) all += InfoPrefix(MapFd(entry.name), kTypeAndId);
   all += InfoPrefix(MapFd(kProbeMap), kTypeAndId);
   for (const char* name : kCalledPrograms) all += InfoPrefix(ProgramFd(name), kTypeAndId);
   for (const auto& [name, link] : links_) all += InfoPrefix(link.get(), kAndTarget);

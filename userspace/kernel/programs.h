@@ -12,7 +12,7 @@
 
 #include "base/error.h"
 #include "base/fd.h"
-#include "kernel/rule_pages.h"
+#include "kernel/mapping.h"
 
 struct bpf_object;
 

@@ -171,9 +171,9 @@ std::vector<cf_rule> RuleTable::RulesFor(const NameScope& name, cf_rule pattern,
   AtomicStore(summary.names.lengths, ~__u64{0});
   AtomicStore(summary.names.starts, ~__u64{0});
   SetBit(summary.classes, CF_PATTERN_CLASSES + pattern.key.cls);
-  return {
-      WithKey(pattern, CF_LEVEL_PATTERN, HashOfName(name.end()), HashOfName(name.start())),
-      WithLengths(WithKey(pattern, CF_LEVEL_PATTERN_LENGTHS, 0), name.start().size(), name.end().size())};
+  return {WithKey(pattern, CF_LEVEL_PATTERN, HashOfName(name.end()), HashOfName(name.start())),
+          WithLengths(WithKey(pattern, CF_LEVEL_PATTERN_LENGTHS, 0), name.start().size(),
+                      name.end().size())};
 }
 
 uint32_t RuleTable::HashOfNames(const std::vector<Scope>& exceptions) const {
@@ -213,7 +213,7 @@ void RuleTable::Link(const cf_rule& pattern, const std::vector<Scope>& scopes, c
         const Slot folder = nodes.end()[-2];
         const std::string start = place->path.substr(place->path.rfind('/') + 1);
         link_all({WithKey(pattern, CF_LEVEL_PREFIX, folder, MacOfName(start)),
-          WithLengths(WithKey(pattern, CF_LEVEL_PREFIX_LENGTH, folder), start.size(), 0)});
+                  WithLengths(WithKey(pattern, CF_LEVEL_PREFIX_LENGTH, folder), start.size(), 0)});
       }
       if (pattern.excludes != 0) above_exclusions.insert(nodes.begin(), nodes.end() - 1);
     } else if (const auto* name = std::get_if<NameScope>(&scope)) {

@@ -22,7 +22,7 @@ Result<MountTables> MountsOfProcess(int pid) {
 // A table for each namespace that the sandbox has an enforced task in. A child's first task comes
 // from its parent.
 Result<MountTables> MountsOf(const State& state, const Sandbox& sandbox,
-                    const std::vector<TaggedTask>& tasks) {
+                             const std::vector<TaggedTask>& tasks) {
   if (!HasOwnMounts(state, sandbox)) return MountsOfProcess(getpid());
   std::set<ino_t> seen;
   MountTables tables;

@@ -22,7 +22,9 @@ class Sweeper {
 
   // For these and those beneath them, after the commit `since`, or with 0 after a loss that took no
   // commit. Returns the processes that it found in need of a pause.
-  std::vector<PausedProcess> Sweep(const std::set<SandboxId>& sandboxes, Fence since) { return Run(since, &sandboxes); }
+  std::vector<PausedProcess> Sweep(const std::set<SandboxId>& sandboxes, Fence since) {
+    return Run(since, &sandboxes);
+  }
   // It also finds what an earlier daemon paused.
   void SweepAll() { Run(0, nullptr); }
   // Resumes the processes that may write again.
