@@ -1,7 +1,6 @@
 #include "kernel/cgroups.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 
 #include <filesystem>
 #include <thread>

@@ -5,7 +5,6 @@
 // for that uid, until the flood is over.
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <vector>
 

@@ -1,6 +1,4 @@
 // The part of Mirror that takes entries back, off the commit path.
-#include <algorithm>
-
 #include "kernel/mirror.h"
 
 namespace capfence {

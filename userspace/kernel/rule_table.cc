@@ -1,7 +1,6 @@
 #include "kernel/rule_table.h"
 
 #include <algorithm>
-#include <cstring>
 #include <set>
 
 namespace capfence {

@@ -2,7 +2,6 @@
 
 #include <capfence/special.h>
 #include <dirent.h>
-#include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/vfs.h>

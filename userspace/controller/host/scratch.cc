@@ -1,6 +1,5 @@
 #include "controller/host/scratch.h"
 
-#include <fcntl.h>
 #include <spdlog/spdlog.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
