@@ -3,8 +3,6 @@
 #include <algorithm>
 
 #include "base/encoding.h"
-#include "fleet/lapse_recovery.h"
-#include "fleet/policy_text.h"
 #include "store/facts.h"
 
 namespace capfence::fleet {

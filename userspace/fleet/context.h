@@ -4,7 +4,6 @@
 #include <functional>
 
 #include "controller/services/fleet.h"
-#include "fleet/keys.h"
 #include "fleet/peers.h"
 
 namespace capfence::fleet {

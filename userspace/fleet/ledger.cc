@@ -90,6 +90,17 @@ bool IsLive(const Ledger& ledger, CapabilityId id) {
   return grant != ledger.exports.end() && grant->second.revoked_at == 0;
 }
 
+Members GiversOf(const Ledger& ledger, CapabilityId id) {
+  const auto grant = ledger.exports.find(id);
+  if (grant == ledger.exports.end()) return {};
+  Members givers = {grant->second.giver};
+  for (const CapabilityId ancestor : grant->second.ancestors) {
+    const auto above = ledger.exports.find(ancestor);
+    if (above != ledger.exports.end()) givers.insert(above->second.giver);
+  }
+  return givers;
+}
+
 MemberId MemberNamed(const Ledger& ledger, std::string_view name) {
   for (const auto& [id, member] : ledger.members) {
     if (member.name == name) return id;

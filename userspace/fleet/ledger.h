@@ -22,6 +22,8 @@ void Apply(Ledger& ledger, const Record& record, std::string hash);
 // Whether it is one of `ids`, or descends from one.
 bool IsUnder(const Export& grant, const Ids& ids);
 bool IsLive(const Ledger& ledger, CapabilityId id);
+// The hosts that gave an export, and its ancestors.
+Members GiversOf(const Ledger& ledger, CapabilityId id);
 MemberId MemberNamed(const Ledger& ledger, std::string_view name);  // 0 if there is none.
 std::string NameOf(const Ledger& ledger, MemberId member);
 std::vector<std::string> NamesOf(const Ledger& ledger, const Members& members);  // Sorted.

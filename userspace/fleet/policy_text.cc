@@ -1,6 +1,7 @@
-#include "fleet/policy_text.h"
-
+// Keeps release 0.1.0 from misreading a policy that a later release shares.
 #include <algorithm>
+
+#include "fleet/records.h"
 
 namespace capfence::fleet {
 namespace {

@@ -171,4 +171,27 @@ std::string Encode(const T& value);
 template <typename T>
 Result<T> Decode(std::string_view text);
 
+// Where the fleet keeps things in etcd.
+struct Keys {
+  std::string prefix;
+
+  std::string Head() const { return prefix + "head"; }
+  std::string Log() const { return prefix + "log/"; }
+  std::string Log(Position position) const { return fmt::format("{}{:020}", Log(), position); }
+  std::string Snapshot() const { return prefix + "snapshot"; }
+  std::string Parts() const { return prefix + "parts/"; }
+  std::string Hosts() const { return prefix + "hosts/"; }
+  std::string Host(MemberId member) const { return fmt::format("{}{:016x}", Hosts(), member); }
+  std::string Inbox(MemberId member) const {
+    return fmt::format("{}inbox/{:016x}/", prefix, member);
+  }
+};
+
+// A policy's text as the log has it. Release 0.1.0 read a `deny` more narrowly, and what it
+// published keeps that meaning. So a later epoch that it would misread ends with a table that it
+// doesn't know, and refuses.
+std::string SharedText(const Epoch& epoch);
+// An epoch with its own text and the reach of its `deny`, and nothing else.
+Epoch FromSharedText(std::string_view text);
+
 }  // namespace capfence::fleet

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "fleet/policy_text.h"
-
 namespace capfence::fleet {
 
 Result<EpochNumber> Rolls::NextNumber(const Publication& publication) const {

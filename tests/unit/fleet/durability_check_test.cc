@@ -1,7 +1,6 @@
-#include "fleet/durability_check.h"
-
 #include <gtest/gtest.h>
 
+#include "fleet/revocations.h"
 #include "tests/unit/fleet/history.h"
 
 namespace capfence::fleet {

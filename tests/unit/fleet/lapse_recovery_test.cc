@@ -1,7 +1,6 @@
-#include "fleet/lapse_recovery.h"
-
 #include <gtest/gtest.h>
 
+#include "fleet/lease.h"
 #include "tests/unit/fleet/history.h"
 
 namespace capfence::fleet {

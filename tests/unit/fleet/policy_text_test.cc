@@ -1,4 +1,4 @@
-#include "fleet/policy_text.h"
+#include "fleet/records.h"
 
 #include <gtest/gtest.h>
 
