@@ -17,8 +17,8 @@ Result<MemberId> Context::FindHost(const std::string& host) const {
 }
 
 void Context::ScanNow() {
-  schedule.SyncNow();
-  schedule.ScanInNextSync();
+  SyncNow();
+  ScanInNextSync();
   wake();
 }
 

@@ -11,16 +11,6 @@ namespace capfence::fleet {
 template <typename T = void>
 using Done = std::function<void(Result<T>)>;
 
-// A sync is the transaction that writes this host's status and reads the log. A scan is a sync that
-// also reads every host's status.
-struct SyncSchedule {
-  void SyncNow() { next_sync = 0; }
-  void ScanInNextSync() { next_scan = 0; }
-
-  BootTime next_sync = 0;
-  BootTime next_scan = 0;
-};
-
 struct Context {
   const Graph& graph() const { return controller.graph(); }
   const Ledger& ledger() const { return replica.ledger(); }
@@ -35,6 +25,10 @@ struct Context {
   // A member that only waits to join with a shorter lease can revoke meanwhile.
   bool CanRevoke() const { return replica.own_entry() != nullptr && !replica.lost_history(); }
   Result<MemberId> FindHost(const std::string& host) const;
+  // A sync is the transaction that writes this host's status and reads the log. A scan is a sync
+  // that also reads every host's status.
+  void SyncNow() { next_sync = 0; }
+  void ScanInNextSync() { next_scan = 0; }
   void ScanNow();
   // Writes a `fleet` record to the audit log.
   void Report(std::string change, std::string host = "") const;
@@ -52,9 +46,12 @@ struct Context {
   FleetService& controller;
   Replica replica;
   const std::function<void()> wake;  // Has Fleet::Step called soon.
+  Etcd etcd;
   const Keys keys{options.prefix};
   Peers peers;
-  SyncSchedule schedule;
+  BootTime next_sync = 0;
+  BootTime next_scan = 0;
+  BootTime lease_held_since = BootNow();  // With no lapse that this daemon knows of.
 };
 
 }  // namespace capfence::fleet

@@ -16,7 +16,7 @@ void EtcdLink::Run(const Transaction& transaction, std::function<void(const Outc
     busy_ = false;
     if (outcome) {
       if (std::exchange(failures_in_a_row_, 0) != 0)
-        spdlog::info("etcd at {} answers", etcd_.url());
+        spdlog::info("etcd at {} answers", context_.etcd.url());
       error_.clear();
       then(*outcome);
     } else {
@@ -24,8 +24,8 @@ void EtcdLink::Run(const Transaction& transaction, std::function<void(const Outc
     }
     context_.wake();
   };
-  is_large ? etcd_.RunInParallel(text, std::move(done))
-           : etcd_.Run(text, std::move(done), timeouts);
+  is_large ? context_.etcd.RunInParallel(text, std::move(done))
+           : context_.etcd.Run(text, std::move(done), timeouts);
 }
 
 void EtcdLink::OnFailure(const Error& error, bool was_large) {
@@ -34,11 +34,11 @@ void EtcdLink::OnFailure(const Error& error, bool was_large) {
   error_ = error.detail;
   if (++failures_in_a_row_ <= context_.options.urls.size()) spdlog::warn("{}", error_);
   retry_at_ = BootNow() + std::min(failures_in_a_row_ * kBackOff, context_.sync_interval() / 2);
-  context_.schedule.SyncNow();
+  context_.SyncNow();
   // Restoring etcd breaks the connection, and may undo a renewal that no scan has seen.
   if (!was_large) {
     context_.peers.ForgetRevisions();
-    context_.schedule.ScanInNextSync();
+    context_.ScanInNextSync();
   }
   on_failure_();
 }

@@ -12,8 +12,8 @@ inline constexpr size_t kBatchSize = 48;
 
 class EtcdLink {
  public:
-  EtcdLink(Context& context, Etcd& etcd, std::function<void()> on_failure)
-      : context_(context), etcd_(etcd), on_failure_(std::move(on_failure)) {}
+  EtcdLink(Context& context, std::function<void()> on_failure)
+      : context_(context), on_failure_(std::move(on_failure)) {}
 
   // `then` is called only if etcd answers, which it must within `timeouts` times the usual limit.
   void Run(const Transaction& transaction, std::function<void(const Outcome&)> then,
@@ -29,7 +29,6 @@ class EtcdLink {
   void OnFailure(const Error& error, bool was_large);
 
   Context& context_;
-  Etcd& etcd_;
   std::function<void()> on_failure_;
   bool busy_ = false;
   BootTime retry_at_ = 0;

@@ -55,17 +55,19 @@ Result<std::unique_ptr<Fleet>> Fleet::Open(Dialer dial, const FleetOptions& opti
                 "to others: restore it, or run `capfenced --unload`",
                 JournalPath(state_dir));
   }
-  return std::unique_ptr<Fleet>(
-      new Fleet({options, controller, std::move(replica), std::move(wake)}, std::move(describe),
-                std::move(dial), std::move(endpoints)));
+  return std::unique_ptr<Fleet>(new Fleet(options, controller, std::move(replica), std::move(wake),
+                                          std::move(dial), std::move(endpoints),
+                                          std::move(describe)));
 }
 
 // A request times out after a quarter of the lease. So two members of etcd can fail to answer, and
 // the third still renew it in time.
-Fleet::Fleet(Context context, Describe describe, Dialer dial, std::vector<Endpoint> endpoints)
-    : context_(std::move(context)),
-      applier_(context_, std::move(describe)),
-      etcd_(std::move(dial), std::move(endpoints), context_.options.lease / 4) {
+Fleet::Fleet(const FleetOptions& options, FleetService& controller, Replica replica,
+             std::function<void()> wake, Dialer dial, std::vector<Endpoint> endpoints,
+             Describe describe)
+    : context_{options, controller, std::move(replica), std::move(wake),
+               Etcd(std::move(dial), std::move(endpoints), options.lease / 4)},
+      applier_(context_, std::move(describe)) {
   context_.controller.SetGate(std::bind_front(&Fleet::CheckCommit, this));
 }
 

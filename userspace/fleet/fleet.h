@@ -55,7 +55,9 @@ class Fleet {
   void Remove(const std::string& host, const Done<Position>& done);
 
  private:
-  Fleet(Context context, Describe describe, Dialer dial, std::vector<Endpoint> endpoints);
+  Fleet(const FleetOptions& options, FleetService& controller, Replica replica,
+        std::function<void()> wake, Dialer dial, std::vector<Endpoint> endpoints,
+        Describe describe);
 
   Result<> CheckCommit(const Change& change) const;
   void ReportLeaseChange();
@@ -67,8 +69,7 @@ class Fleet {
 
   Context context_;
   Applier applier_;
-  Etcd etcd_;
-  Session session_{context_, applier_, etcd_,
+  Session session_{context_, applier_,
                    [this](const Message& message) { waiter_.OnAnswer(message); }};
   Waiter waiter_{context_, session_};
   Rolls rolls_{context_, applier_, session_, waiter_};

@@ -20,7 +20,7 @@ Ids ExportsOf(const Ledger& ledger, MemberId member) {
 Overview Fleet::Summarize() const {
   const BootTime now = BootNow();
   Overview overview{.host = name(),
-                    .etcd = etcd_.url(),
+                    .etcd = context_.etcd.url(),
                     .problem = session_.Problem(),
                     .lease_left = std::max(context_.graph().lease(), now) - now,
                     .position = context_.position(),

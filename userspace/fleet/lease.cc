@@ -53,7 +53,7 @@ LapseRecovery::Verdict LapseRecovery::Evaluate(const Replica& replica, const Pee
 
 // Other hosts take `committed` to mean that the log has every revocation that this host knows of.
 // If the status gives no problem, they also take it that this host will still know after a restart.
-void StatusWriter::AddWrite(Transaction& sync, std::string problem, bool needs_snapshot) {
+void LeaseRenewer::AddStatus(Transaction& sync, std::string problem) {
   if (!applier_.HasUnloggedRevocation()) reported_ = applier_.committed();
   const Result<> saved = context_.replica.Save();
   if (problem.empty() && !saved) problem = saved.error().detail;
@@ -61,7 +61,7 @@ void StatusWriter::AddWrite(Transaction& sync, std::string problem, bool needs_s
                       .committed = reported_,
                       .epoch = context_.graph().epochs().Latest().number,
                       .problem = std::move(problem),
-                      .needs_snapshot = needs_snapshot,
+                      .needs_snapshot = log_.needs_snapshot(),
                       .seen = context_.replica.head(),
                       .created = key_.created,
                       .writes = key_.writes + 1};
@@ -71,10 +71,10 @@ void StatusWriter::AddWrite(Transaction& sync, std::string problem, bool needs_s
   sync.otherwise.Get(name);
 }
 
-void StatusWriter::OnWritten(Revision revision) {
+void LeaseRenewer::OnStatusWritten(Revision revision) {
   if (key_.writes++ == 0) {  // The first status can't name the key's creation, so write another.
     key_.created = revision;
-    context_.schedule.SyncNow();
+    context_.SyncNow();
   }
   key_.changed = revision;
   context_.replica.NoteRenewal(revision);
@@ -83,12 +83,11 @@ void StatusWriter::OnWritten(Revision revision) {
 void LeaseRenewer::Renew(BootTime asked) {
   if (!context_.HoldsLease()) {
     if (!Recover(asked)) {
-      SyncSchedule& schedule = context_.schedule;
-      schedule.ScanInNextSync();
-      schedule.next_sync = std::min(schedule.next_sync, BootNow() + context_.sync_interval() / 4);
+      context_.ScanInNextSync();
+      context_.next_sync = std::min(context_.next_sync, BootNow() + context_.sync_interval() / 4);
       return;
     }
-    held_since_ = BootNow();
+    context_.lease_held_since = BootNow();
   }
   recovery_.reset();
   context_.controller.ExtendLease(asked + context_.lease());
@@ -124,7 +123,7 @@ void LeaseRenewer::SendChallenge() {
     if (const std::optional<Mark> mark = context_.replica.MarkAt(own->wrote_at))
       recovery_->NoteChallenge(*mark, BootNow());
   };
-  proposals_.Add({.plan = []() -> Plan { return Inquiry(); }, .done = done, .urgent = true});
+  log_.Propose({.plan = []() -> Plan { return Inquiry(); }, .done = done, .urgent = true});
 }
 
 }  // namespace capfence::fleet

@@ -1,8 +1,7 @@
 // The two halves of a renewal: this host writes its status to etcd, and then extends its lease.
 #pragma once
 
-#include "fleet/applier.h"
-#include "fleet/proposals.h"
+#include "fleet/shared_log.h"
 
 namespace capfence::fleet {
 
@@ -41,31 +40,18 @@ class LapseRecovery {
   BootTime challenged_at_ = 0;
 };
 
-class StatusWriter {
- public:
-  StatusWriter(Context& context, const Applier& applier) : context_(context), applier_(applier) {}
-
-  // The transaction then fails, and reads the key, unless the key is as this host last saw it.
-  void AddWrite(Transaction& sync, std::string problem, bool needs_snapshot);
-  void OnWritten(Revision revision);
-  void OnConflict(const Outcome& outcome) { key_ = outcome.One(0); }
-
- private:
-  Context& context_;
-  const Applier& applier_;
-  Entry key_;      // As etcd last had it.
-  Mark reported_;  // What the status says is committed.
-};
-
 class LeaseRenewer {
  public:
-  LeaseRenewer(Context& context, Applier& applier, ProposalQueue& proposals)
-      : context_(context), applier_(applier), proposals_(proposals) {}
+  LeaseRenewer(Context& context, Applier& applier, SharedLog& log)
+      : context_(context), applier_(applier), log_(log) {}
 
+  // The transaction then fails, and reads the key, unless the key is as this host last saw it.
+  void AddStatus(Transaction& sync, std::string problem);
+  void OnStatusWritten(Revision revision);
+  void OnStatusConflict(const Outcome& outcome) { key_ = outcome.One(0); }
   // A sync that began at `asked` has written the status, and all that it read is committed.
   void Renew(BootTime asked);
 
-  BootTime held_since() const { return held_since_; }  // With no lapse that this daemon knows of.
   bool is_recovering() const { return recovery_.has_value(); }
   const std::string& awaited_hosts() const { return awaited_hosts_; }  // While it is recovering.
 
@@ -75,8 +61,9 @@ class LeaseRenewer {
 
   Context& context_;
   Applier& applier_;
-  ProposalQueue& proposals_;
-  BootTime held_since_ = BootNow();
+  SharedLog& log_;
+  Entry key_;      // Of the status, as etcd last had it.
+  Mark reported_;  // What the status says is committed.
   std::optional<LapseRecovery> recovery_;
   std::string awaited_hosts_;
   bool sending_challenge_ = false;

@@ -23,47 +23,47 @@ Peers::Statuses ReadStatuses(const Context& context, const std::vector<Entry>& e
 
 }  // namespace
 
-Session::Session(Context& context, Applier& applier, Etcd& etcd,
-                 std::function<void(const Message&)> on_answer)
-    : context_(context), applier_(applier), etcd_(etcd), on_answer_(std::move(on_answer)) {
-  etcd_.Watch(context_.keys.Log(), std::bind_front(&LogFollower::OnLog, &follower_));
-  etcd_.Watch(context_.keys.Inbox(context_.self()), [this](const std::vector<Entry>& entries) {
-    if (entries.empty()) context_.schedule.SyncNow();
-    OnInbox(entries);
-    context_.wake();
-  });
+Session::Session(Context& context, Applier& applier, std::function<void(const Message&)> on_answer)
+    : context_(context), applier_(applier), on_answer_(std::move(on_answer)) {
+  context_.etcd.Watch(context_.keys.Log(), std::bind_front(&SharedLog::OnWatch, &log_));
+  context_.etcd.Watch(context_.keys.Inbox(context_.self()),
+                      [this](const std::vector<Entry>& entries) {
+                        if (entries.empty()) context_.SyncNow();
+                        OnInbox(entries);
+                        context_.wake();
+                      });
   CatchUp();
 }
 
 void Session::Step() {
   if (link_.is_busy()) return;
-  proposals_.Expire([this] { return Problem(); });
+  log_.ExpireProposals([this] { return Problem(); });
   const BootTime now = BootNow();
   if (now < link_.retry_at()) return;
   const bool proposals_first = std::exchange(proposals_go_next_, false);
-  if (follower_.must_reload()) return follower_.Reload();
-  if (follower_.is_current()) {
+  if (log_.must_reload()) return log_.Reload();
+  if (log_.is_current()) {
     uploader_.Continue();
-    if (proposals_first) appender_.AppendNextProposal();
+    if (proposals_first) log_.AppendNextProposal();
   }
   if (link_.is_busy()) return;
-  if (now >= context_.schedule.next_sync) return Sync();
+  if (now >= context_.next_sync) return Sync();
   if (!outbox_.empty()) return SendMessages();
-  if (uploader_.is_repairing()) return follower_.ContinueRepair();
-  if (!follower_.is_current()) return;
-  appender_.AppendNextProposal();
-  if (!link_.is_busy() && context_.NeedsJoin()) appender_.TryJoin();
-  if (!link_.is_busy()) member_keys_.DeleteStale();
+  if (uploader_.is_repairing()) return log_.ContinueRepair();
+  if (!log_.is_current()) return;
+  log_.AppendNextProposal();
+  if (!link_.is_busy() && context_.NeedsJoin()) log_.TryJoin();
+  if (!link_.is_busy()) outbox_.DeleteStaleKeys();
 }
 
 bool Session::has_started() const {
   return synced_ || link_.failures_in_a_row() >= context_.options.urls.size() ||
-         follower_.needs_snapshot() || !appender_.join_error().empty();
+         log_.needs_snapshot() || !log_.join_error().empty();
 }
 
 std::string Session::Problem() const {
   for (const std::string* text :
-       {&link_.error(), &follower_.error(), &appender_.join_error(), &applier_.error()}) {
+       {&link_.error(), &log_.error(), &log_.join_error(), &applier_.error()}) {
     if (!text->empty()) return *text;
   }
   if (!lease_.is_recovering()) return "";
@@ -79,7 +79,7 @@ Result<> Session::CheckLease() const {
 
 // Why this host can't follow the log or commit it, if it can't.
 const std::string& Session::CatchUpError() const {
-  return follower_.error().empty() ? applier_.error() : follower_.error();
+  return log_.error().empty() ? applier_.error() : log_.error();
 }
 
 // One transaction writes the status and reads the log. So a record either came before it, and is
@@ -87,56 +87,53 @@ const std::string& Session::CatchUpError() const {
 void Session::Sync() {
   constexpr size_t kHostsPerInterval = 16;  // A larger fleet is scanned less often.
   const Keys& keys = context_.keys;
-  SyncSchedule& schedule = context_.schedule;
   SyncRequest request{.asked = BootNow(), .error = CatchUpError()};
   Transaction sync;
   // A host reports an error once, and then writes no status, so that others see its lease lapse.
   request.writes_status =
       !context_.NeedsJoin() && (request.error.empty() || request.error != reported_error_);
-  if (request.writes_status) {
-    status_.AddWrite(sync, lease_.is_recovering() ? Problem() : request.error,
-                     follower_.needs_snapshot());
-  }
-  request.log = follower_.AddRead(sync.then);
+  if (request.writes_status)
+    lease_.AddStatus(sync, lease_.is_recovering() ? Problem() : request.error);
+  request.log = log_.AddRead(sync.then);
   const std::string inbox = keys.Inbox(context_.self());
   request.inbox_step = sync.then.Take(inbox, EndOf(inbox));
-  request.messages = AddMessages(sync.then);
-  if (request.asked >= schedule.next_scan || request.asked >= context_.graph().lease() ||
+  request.messages = outbox_.AddWrites(sync.then);
+  if (request.asked >= context_.next_scan || request.asked >= context_.graph().lease() ||
       context_.NeedsJoin()) {
     request.hosts_step = sync.then.Get(keys.Hosts(), EndOf(keys.Hosts()));
     const size_t intervals = 1 + context_.ledger().members.size() / kHostsPerInterval;
-    schedule.next_scan = request.asked + intervals * context_.sync_interval();
+    context_.next_scan = request.asked + intervals * context_.sync_interval();
   }
-  schedule.next_sync = request.asked + context_.sync_interval();
+  context_.next_sync = request.asked + context_.sync_interval();
   link_.Run(sync, [this, request](const Outcome& outcome) { OnSync(outcome, request); });
 }
 
 void Session::OnSync(const Outcome& outcome, const SyncRequest& request) {
   if (!outcome.succeeded) {  // A reply was lost, etcd was restored, or this daemon is new.
-    status_.OnConflict(outcome);
+    lease_.OnStatusConflict(outcome);
     context_.peers.ForgetRevisions();
-    follower_.MarkNotCurrent();
+    log_.MarkNotCurrent();
     return context_.ScanNow();
   }
   OnMessagesSent(request.messages);
   if (request.writes_status) {
     reported_error_ = request.error;
-    status_.OnWritten(outcome.revision);
+    lease_.OnStatusWritten(outcome.revision);
   }
   context_.peers.NoteRevision(outcome.revision, BootNow(), 2 * context_.lease());
-  follower_.OnRead(outcome, request.log);
+  log_.OnRead(outcome, request.log);
   OnInbox(outcome.All(request.inbox_step));
-  if (!follower_.is_current()) {
-    if (request.hosts_step) context_.schedule.ScanInNextSync();
-    synced_ = synced_ || !follower_.error().empty();
+  if (!log_.is_current()) {
+    if (request.hosts_step) context_.ScanInNextSync();
+    synced_ = synced_ || !log_.error().empty();
     return;
   }
   if (request.hosts_step) OnScan(outcome, request);
   if (!applier_.error().empty() || !context_.HoldsLease()) CatchUp();
   if (context_.NeedsJoin()) return;
-  appender_.OnJoined();
+  log_.OnJoined();
   if (CatchUpError() != reported_error_ || (CatchUpError().empty() && !request.writes_status))
-    context_.schedule.SyncNow();
+    context_.SyncNow();
   if (!request.writes_status) return;
   if (applier_.error().empty()) lease_.Renew(request.asked);
   synced_ = true;
@@ -153,19 +150,14 @@ void Session::OnScan(const Outcome& outcome, const SyncRequest& request) {
   context_.peers.NoteScan(context_.replica, statuses, head ? head->position : 0, request.asked,
                           BootNow());
   ++scans_;
-  member_keys_.OnScan(statuses, outcome.revision);
-  if (follower_.CheckWatchStalled()) etcd_.RestartWatches();
+  outbox_.OnScan(statuses, outcome.revision);
+  if (log_.CheckWatchStalled()) context_.etcd.RestartWatches();
 }
 
 void Session::SendMessages() {
   Transaction send;
-  const size_t count = AddMessages(send.then);
+  const size_t count = outbox_.AddWrites(send.then);
   link_.Run(send, [this, count](const Outcome&) { OnMessagesSent(count); });
-}
-
-size_t Session::AddMessages(Steps& steps) {
-  member_keys_.AddPlaceholders(steps);
-  return outbox_.AddWrites(steps);
 }
 
 void Session::OnMessagesSent(size_t count) {

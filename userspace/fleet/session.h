@@ -2,21 +2,19 @@
 // sync that renews the lease. docs/internals/fleet-protocol.md explains the protocol.
 #pragma once
 
-#include "fleet/log_appender.h"
-#include "fleet/member_keys.h"
+#include "fleet/lease.h"
 
 namespace capfence::fleet {
 
 class Session {
  public:
   // `on_answer` gets each message that answers one of this host's records.
-  Session(Context& context, Applier& applier, Etcd& etcd,
-          std::function<void(const Message&)> on_answer);
+  Session(Context& context, Applier& applier, std::function<void(const Message&)> on_answer);
 
   // Starts the next transaction, if one is due and none is under way.
   void Step();
-  void Propose(Proposal proposal) { proposals_.Add(std::move(proposal)); }
-  void CatchUp() { follower_.CatchUp(); }  // For when the applier no longer defers a binding.
+  void Propose(Proposal proposal) { log_.Propose(std::move(proposal)); }
+  void CatchUp() { log_.CatchUp(); }  // For when the applier no longer defers a binding.
 
   bool is_linked() const { return link_.error().empty(); }
   bool has_started() const;  // It is in touch with the fleet, or knows why it is not.
@@ -30,7 +28,7 @@ class Session {
     BootTime asked = 0;
     std::string error;  // The CatchUpError at that time.
     bool writes_status = false;
-    LogFollower::Read log;
+    SharedLog::Read log;
     size_t inbox_step = 0;
     std::optional<size_t> hosts_step;  // Set for a scan.
     size_t messages = 0;
@@ -41,24 +39,18 @@ class Session {
   void OnSync(const Outcome& outcome, const SyncRequest& request);
   void OnScan(const Outcome& outcome, const SyncRequest& request);
   void SendMessages();
-  size_t AddMessages(Steps& steps);
   void OnMessagesSent(size_t count);
   void OnInbox(const std::vector<Entry>& entries);
 
   Context& context_;
   Applier& applier_;
-  Etcd& etcd_;
   std::function<void(const Message&)> on_answer_;
 
-  EtcdLink link_{context_, etcd_, [this] { follower_.MarkNotCurrent(); }};
-  ProposalQueue proposals_{context_};
-  Outbox outbox_{context_, applier_, etcd_};
-  MemberKeys member_keys_{context_, link_};
-  SnapshotUploader uploader_{context_, etcd_};
-  StatusWriter status_{context_, applier_};
-  LeaseRenewer lease_{context_, applier_, proposals_};
-  LogFollower follower_{context_, applier_, link_, proposals_, outbox_, uploader_, lease_};
-  LogAppender appender_{context_, link_, proposals_, follower_, uploader_};
+  EtcdLink link_{context_, [this] { log_.MarkNotCurrent(); }};
+  Outbox outbox_{context_, applier_, link_};
+  SnapshotUploader uploader_{context_};
+  SharedLog log_{context_, applier_, link_, outbox_, uploader_};
+  LeaseRenewer lease_{context_, applier_, log_};
 
   bool proposals_go_next_ = false;  // So that a stream of syncs and messages can't starve them.
   bool synced_ = false;             // A sync has written a status, or found the log unusable.

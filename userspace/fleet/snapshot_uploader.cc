@@ -63,11 +63,11 @@ Transaction SnapshotUploader::NextPart() const {
 void SnapshotUploader::Continue() {
   if (!upload_ || is_repairing() || BootNow() < upload_->due) return;
   upload_->due = kNever;
-  etcd_.RunInParallel(NextPart().Text(),
-                      [this, prefix = upload_->prefix](const Result<Outcome>& outcome) {
-                        if (upload_ && upload_->prefix == prefix) OnPart(outcome);
-                        context_.wake();
-                      });
+  context_.etcd.RunInParallel(NextPart().Text(),
+                              [this, prefix = upload_->prefix](const Result<Outcome>& outcome) {
+                                if (upload_ && upload_->prefix == prefix) OnPart(outcome);
+                                context_.wake();
+                              });
 }
 
 bool SnapshotUploader::OnPart(const Result<Outcome>& outcome) {

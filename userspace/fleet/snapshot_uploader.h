@@ -8,7 +8,7 @@ namespace capfence::fleet {
 
 class SnapshotUploader {
  public:
-  SnapshotUploader(const Context& context, Etcd& etcd) : context_(context), etcd_(etcd) {}
+  explicit SnapshotUploader(Context& context) : context_(context) {}
 
   // The ledger is as etcd had it at revision `now`.
   void Start(Revision now);
@@ -38,8 +38,7 @@ class SnapshotUploader {
 
   void Begin(Revision since, std::optional<Revision> wrong_head);
 
-  const Context& context_;
-  Etcd& etcd_;
+  Context& context_;
   std::optional<Upload> upload_;
   Revision requests_served_at_ = 0;
 };

@@ -1,26 +1,58 @@
-#include "fleet/log_appender.h"
+// The part of SharedLog that appends: the proposals, and the record that makes this host a member.
+#include <algorithm>
+
+#include "fleet/shared_log.h"
 
 namespace capfence::fleet {
 
-void LogAppender::AppendNextProposal() {
-  while (!link_.is_busy()) {
-    const Proposal* next = proposals_.Next();
-    if (next == nullptr || (next->urgent ? !context_.CanRevoke() : context_.NeedsJoin())) return;
-    const uint64_t nonce = next->nonce;
-    Plan planned = next->plan();
+void SharedLog::Propose(Proposal proposal) {
+  proposal.deadline = BootNow() + 3 * context_.lease();
+  const auto place =
+      proposal.urgent ? std::ranges::find(proposals_, false, &Proposal::urgent) : proposals_.end();
+  proposals_.insert(place, std::move(proposal));
+  context_.wake();
+}
+
+void SharedLog::FinishProposal(uint64_t nonce, const Result<>& result) {
+  const auto found = std::ranges::find(proposals_, nonce, &Proposal::nonce);
+  if (found == proposals_.end()) return;
+  const Done<> done = std::move(found->done);
+  proposals_.erase(found);
+  done(result);
+}
+
+void SharedLog::ExpireProposals(const std::function<std::string()>& problem) {
+  while (!proposals_.empty()) {
+    const Proposal& oldest = *std::ranges::min_element(proposals_, {}, &Proposal::deadline);
+    if (oldest.deadline > BootNow()) return;
+    const bool sent = oldest.sent;
+    const std::string cause = problem();
+    FinishProposal(oldest.nonce, Fail(sent ? Code::kUnconfirmed : Code::kLeaseLapsed,
+                                      "the change {} the fleet's log: {}",
+                                      sent ? "may or may not have reached" : "did not reach",
+                                      cause.empty() ? "other hosts kept it busy" : cause));
+  }
+}
+
+void SharedLog::AppendNextProposal() {
+  while (!link_.is_busy() && !proposals_.empty()) {
+    const Proposal& next = proposals_.front();
+    if (next.urgent ? !context_.CanRevoke() : context_.NeedsJoin()) return;
+    const uint64_t nonce = next.nonce;
+    Plan planned = next.plan();
     if (!planned) {
-      proposals_.Finish(nonce, Failure(planned.error()));
+      FinishProposal(nonce, Failure(planned.error()));
     } else if (std::optional<Body>& body = *planned; !body) {
-      proposals_.Finish(nonce, {});
+      FinishProposal(nonce, {});
     } else if (const Result<> sent = Append(nonce, std::move(*body)); !sent) {
-      proposals_.Finish(nonce, sent);
+      FinishProposal(nonce, sent);
     } else {
-      proposals_.Next()->sent = true;
+      proposals_.front().sent = true;
     }
   }
 }
 
-void LogAppender::TryJoin() {
+void SharedLog::TryJoin() {
   join_error_ = WhyNotJoin();
   if (!join_error_.empty()) return;
   std::ignore =
@@ -28,7 +60,7 @@ void LogAppender::TryJoin() {
                                   context_.replica.lost_history()});
 }
 
-std::string LogAppender::WhyNotJoin() const {
+std::string SharedLog::WhyNotJoin() const {
   const std::string& name = context_.options.host_name;
   const MemberId namesake = MemberNamed(context_.ledger(), name);
   const Peers::Peer& peer = context_.peers.Of(namesake);
@@ -44,7 +76,7 @@ std::string LogAppender::WhyNotJoin() const {
 }
 
 // 0 if the record removes no other host.
-MemberId LogAppender::MemberRemovedBy(const Body& body) const {
+MemberId SharedLog::MemberRemovedBy(const Body& body) const {
   MemberId member = 0;
   if (const auto* join = std::get_if<Join>(&body))
     member = MemberNamed(context_.ledger(), join->name);
@@ -53,7 +85,7 @@ MemberId LogAppender::MemberRemovedBy(const Body& body) const {
 }
 
 // If the head has moved, the transaction reads the new records instead, and the proposal stays.
-Result<> LogAppender::Append(uint64_t nonce, Body body) {
+Result<> SharedLog::Append(uint64_t nonce, Body body) {
   constexpr size_t kLargestRecord = size_t{1400} << 10;  // etcd takes 1.5 MiB in a request.
   const Keys& keys = context_.keys;
   Replica& replica = context_.replica;
@@ -78,15 +110,15 @@ Result<> LogAppender::Append(uint64_t nonce, Body body) {
     append.then.Delete(keys.Host(removed));
     append.then.Delete(keys.Inbox(removed), EndOf(keys.Inbox(removed)));
   }
-  const LogFollower::Read read = follower_.AddRead(append.otherwise);
+  const Read read = AddRead(append.otherwise);
   link_.Run(append, [=, this](const Outcome& outcome) {
     if (changes_members) context_.ScanNow();
     if (!outcome.succeeded) {
-      follower_.OnRead(outcome, read);
-      if (removed != 0) follower_.MarkNotCurrent();  // The next attempt has to wait for the scan.
+      OnRead(outcome, read);
+      if (removed != 0) MarkNotCurrent();  // The next attempt has to wait for the scan.
       return;
     }
-    follower_.Ingest({entry});
+    Ingest({entry});
     if (position % context_.options.records_per_snapshot == 0) uploader_.Start(outcome.revision);
   });
   return {};

@@ -1,6 +1,7 @@
-#include "fleet/log_follower.h"
-
+// The part of SharedLog that reads the log, and acts on each new record.
 #include <spdlog/spdlog.h>
+
+#include "fleet/shared_log.h"
 
 namespace capfence::fleet {
 namespace {
@@ -10,7 +11,7 @@ enum ReloadStep : size_t { kHeadStep, kSnapshotStep, kPartsStep, kLogStep };
 }  // namespace
 
 // After a failure it asks for one record, since a large reply may have been the cause.
-LogFollower::Read LogFollower::AddRead(Steps& steps) const {
+SharedLog::Read SharedLog::AddRead(Steps& steps) const {
   constexpr size_t kRecordsPerRead = 64;
   const Keys& keys = context_.keys;
   const Position from = context_.position();
@@ -20,7 +21,7 @@ LogFollower::Read LogFollower::AddRead(Steps& steps) const {
 }
 
 // The watch may have taken the replica further while the read was on its way.
-void LogFollower::OnRead(const Outcome& outcome, const Read& read) {
+void SharedLog::OnRead(const Outcome& outcome, const Read& read) {
   Ingest(outcome.All(read.records_step));
   const Entry& entry = outcome.One(read.head_step);
   Result<Mark> head = Mark();
@@ -44,51 +45,49 @@ void LogFollower::OnRead(const Outcome& outcome, const Read& read) {
                          head->position, context_.position());
     if (!uploader_.is_repairing()) uploader_.StartRepair(entry.changed);
   } else if (context_.position() >= read.from + read.most) {  // There is more to read.
-    context_.schedule.SyncNow();
+    context_.SyncNow();
   } else {
     must_reload_ = true;
   }
 }
 
 // A watch that has just begun, or that is ahead of the replica, has skipped records.
-void LogFollower::OnLog(const std::vector<Entry>& entries) {
+void SharedLog::OnWatch(const std::vector<Entry>& entries) {
   Ingest(entries);
   const std::string latest = context_.keys.Log(context_.position());
   watched_key_ = entries.empty() ? latest : entries.back().key;
-  if (entries.empty() || watched_key_ > latest) context_.schedule.SyncNow();
+  if (entries.empty() || watched_key_ > latest) context_.SyncNow();
   context_.wake();
 }
 
-bool LogFollower::CheckWatchStalled() {
+bool SharedLog::CheckWatchStalled() {
   return watched_key_ < context_.keys.Log(std::exchange(checked_position_, context_.position()));
 }
 
-void LogFollower::Ingest(const std::vector<Entry>& entries) {
+void SharedLog::Ingest(const std::vector<Entry>& entries) {
   std::vector<Record> records;
   for (const Entry& entry : entries) {
     if (entry.key != context_.keys.Log(context_.position() + 1)) continue;
     Result<std::optional<Record>> record = context_.replica.Take(entry.value);
     if (record && record->has_value()) records.push_back(*std::move(*record));
   }
-  if (!records.empty()) OnNewRecords(records);
-}
-
-void LogFollower::OnNewRecords(const std::vector<Record>& records) {
+  if (records.empty()) return;
   ScheduleReplies(records);
   CatchUp();
   context_.peers.CheckClaims(context_.replica);
   for (const Record& record : records) {
     const bool in_touch = applier_.error().empty() && context_.HoldsLease();
-    if (const auto answer = applier_.AnswerTo(record, in_touch ? lease_.held_since() : kNever))
+    if (const auto answer =
+            applier_.AnswerTo(record, in_touch ? context_.lease_held_since : kNever))
       outbox_.SendAnswer(record, *answer);
   }
   for (const Record& record : records) {
-    if (record.author == context_.self()) proposals_.Finish(record.nonce, {});
+    if (record.author == context_.self()) FinishProposal(record.nonce, {});
   }
 }
 
 // The author of a record may be waiting for a message from this host, or for its next status.
-void LogFollower::ScheduleReplies(const std::vector<Record>& records) {
+void SharedLog::ScheduleReplies(const std::vector<Record>& records) {
   const MemberId self = context_.self();
   std::set<Position> held_revoked_at;
   std::set<Position> given_revoked_at;  // 0 stands for an export that is live.
@@ -99,35 +98,35 @@ void LogFollower::ScheduleReplies(const std::vector<Record>& records) {
   for (const Record& record : records) {
     const bool is_roll = std::holds_alternative<SharedEpoch>(record.body) ||
                          std::holds_alternative<Binding>(record.body);
-    if (is_roll) context_.schedule.SyncNow();  // The status shows this host's epoch.
+    if (is_roll) context_.SyncNow();  // The status shows this host's epoch.
     if (record.author == self) continue;
     // Only with a status can a giver answer a challenge, or show that it has saved a revocation.
     const auto* inquiry = std::get_if<Inquiry>(&record.body);
     const bool is_challenge = inquiry != nullptr && inquiry->to == 0;
     if (given_revoked_at.contains(record.position) ||
         (is_challenge && given_revoked_at.contains(0))) {
-      context_.schedule.SyncNow();
+      context_.SyncNow();
     }
     if (is_roll || held_revoked_at.contains(record.position)) outbox_.AcknowledgeLater(record);
   }
 }
 
-void LogFollower::CatchUp() {
+void SharedLog::CatchUp() {
   if (applier_.CatchUp()) outbox_.QueueAcknowledgements();
 }
 
 // Nothing can be appended until the repair is done, so its parts need not go in parallel.
-void LogFollower::ContinueRepair() {
+void SharedLog::ContinueRepair() {
   link_.Run(uploader_.NextPart(), [this](const Outcome& outcome) {
     if (!uploader_.OnPart(outcome)) return;
-    context_.schedule.SyncNow();
+    context_.SyncNow();
     if (!outcome.succeeded) return;
     spdlog::warn("{}", std::exchange(error_, ""));
     context_.Report("log_repaired");
   });
 }
 
-void LogFollower::Reload() {
+void SharedLog::Reload() {
   constexpr int kTimeouts = 12;  // The reply can be large, and this host gets no lease without it.
   const Keys& keys = context_.keys;
   must_reload_ = false;
@@ -139,11 +138,11 @@ void LogFollower::Reload() {
   link_.Run(read, [this](const Outcome& outcome) { OnReload(outcome); }, kTimeouts);
 }
 
-void LogFollower::OnReload(const Outcome& outcome) {
+void SharedLog::OnReload(const Outcome& outcome) {
   Replica& replica = context_.replica;
   const auto target = context_.Verify<Mark>("head", outcome.One(kHeadStep).value);
   if (!target || target->position < context_.position() || *target == replica.head())
-    return context_.schedule.SyncNow();
+    return context_.SyncNow();
   std::string snapshot;
   for (const Entry& part : outcome.All(kPartsStep)) {
     if (part.key.starts_with(outcome.One(kSnapshotStep).value)) snapshot += part.value;
@@ -163,7 +162,7 @@ void LogFollower::OnReload(const Outcome& outcome) {
   uploader_.Cancel();
   context_.peers.ForgetPositions();
   CatchUp();
-  if (const Member* own = replica.own_entry()) proposals_.Finish(own->wrote_nonce, {});
+  if (const Member* own = replica.own_entry()) FinishProposal(own->wrote_nonce, {});
   context_.ScanNow();
 }
 
