@@ -4,7 +4,7 @@
 #include <boost/json/serialize.hpp>
 
 #include "api/views.h"
-#include "fleet/metrics.h"
+#include "fleet/fleet.h"
 
 namespace capfence {
 
@@ -27,8 +27,7 @@ Result<> FleetRunner::Join(const DaemonOptions& options) {
   CF_ASSIGN(fleet_, fleet::Fleet::Open(std::move(dial), options.fleet, options.state_dir,
                                        controller.fleet, describe, [this] { Wake(); }));
   backend_.fleet = fleet_.get();
-  backend_.metrics.Include(
-      [this](prometheus::Registry& registry) { AddMetrics(fleet_->Summarize(), registry); });
+  backend_.metrics.Include([this] { return fleet_->Samples(); });
   Tick();
   const auto deadline = std::chrono::steady_clock::now() + kLongestStart;
   while (!fleet_->has_started() && io_.run_one_until(deadline) != 0) {

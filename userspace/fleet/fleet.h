@@ -4,28 +4,10 @@
 
 #include "fleet/delegations.h"
 #include "fleet/rolls.h"
+#include "metrics/metrics.h"
+#include "protocol/fleet.h"
 
 namespace capfence::fleet {
-
-struct Overview {
-  struct Host {
-    std::string name;
-    std::string_view lease;  // "held", "lapsed" or "unknown".
-    std::optional<Status> status;
-  };
-  std::string host;
-  std::string etcd;
-  std::string problem;
-  BootTime lease_left = 0;
-  Position position = 0;
-  EpochNumber epoch = 0;
-  size_t delegations = 0;
-  size_t unconfirmed = 0;  // Revoked here, but perhaps still honoured elsewhere.
-  uint64_t etcd_failures = 0;
-  uint64_t lapses = 0;
-  std::vector<std::string> waiting_for;
-  std::vector<Host> hosts;
-};
 
 // Refuses bad options and a bad key, before the daemon has touched anything.
 Result<> CheckOptions(const FleetOptions& options, const std::string& state_dir);
@@ -50,7 +32,8 @@ class Fleet {
   Revocations& revocations() { return revocations_; }
 
   // In hosts.cc.
-  Overview Summarize() const;
+  protocol::Fleet Summarize() const;
+  std::vector<Sample> Samples() const;              // docs/operate/metrics.md lists them.
   void Refresh(const std::function<void()>& done);  // Reads every host's status, if it can.
   void Remove(const std::string& host, const Done<Position>& done);
 
@@ -63,6 +46,7 @@ class Fleet {
   void ReportLeaseChange();
   void CleanUp();
 
+  protocol::Host ViewOf(MemberId id) const;
   Result<MemberId> FindLapsed(const std::string& host) const;
   void AppendRemoval(const std::string& host, const Ids& ended, const Result<>& confirmed,
                      const Done<Position>& done);

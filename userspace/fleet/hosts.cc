@@ -15,39 +15,72 @@ Ids ExportsOf(const Ledger& ledger, MemberId member) {
   return ids;
 }
 
+BootTime TimeUntil(BootTime end) { return end - std::min(end, BootNow()); }
+
 }  // namespace
 
-Overview Fleet::Summarize() const {
-  const BootTime now = BootNow();
-  Overview overview{.host = name(),
-                    .etcd = context_.etcd.url(),
-                    .problem = session_.Problem(),
-                    .lease_left = std::max(context_.graph().lease(), now) - now,
-                    .position = context_.position(),
-                    .epoch = LatestEpoch(context_.ledger()),
-                    .unconfirmed = revocations_.CountUnconfirmed(),
-                    .etcd_failures = session_.failures(),
-                    .lapses = lapses_};
-  for (const auto& [id, grant] : context_.ledger().exports) {
-    if (grant.revoked_at == 0) ++overview.delegations;
+protocol::Host Fleet::ViewOf(MemberId id) const {
+  const Peers::Peer& peer = context_.peers.Of(id);
+  std::optional<Status> status = peer.status;
+  protocol::Host host{NameOf(context_.ledger(), id), peer.lapsed ? "lapsed" : "held"};
+  if (!peer.lapsed && status && !status->problem.empty()) host.lease = "unknown";
+  if (!session_.is_linked() || peer.changed == 0) host.lease = "unknown";
+  if (id == context_.self()) {
+    host.lease = context_.HoldsLease() ? "held" : "lapsed";
+    status = {
+        id, {applier_.caught_up()}, context_.graph().epochs().Latest().number, session_.Problem()};
   }
+  if (!status) return host;
+  host.epoch = status->epoch;
+  host.position = status->committed.position;
+  if (!status->problem.empty()) host.problem = status->problem;
+  return host;
+}
+
+protocol::Fleet Fleet::Summarize() const {
+  const Ledger& ledger = context_.ledger();
+  const BootTime lease_left = TimeUntil(context_.graph().lease());
   Members awaited = waiter_.Pending();
   awaited.erase(context_.self());
-  overview.waiting_for = NamesOf(context_.ledger(), awaited);
-  for (const auto& [id, member] : context_.ledger().members) {
-    const Peers::Peer& peer = context_.peers.Of(id);
-    Overview::Host host{member.name, peer.lapsed ? "lapsed" : "held", peer.status};
-    if (!peer.lapsed && peer.status && !peer.status->problem.empty()) host.lease = "unknown";
-    if (!session_.is_linked() || peer.changed == 0) host.lease = "unknown";
-    if (id == context_.self()) {
-      host.lease = overview.lease_left > 0 ? "held" : "lapsed";
-      host.status = {
-          id, {applier_.caught_up()}, context_.graph().epochs().Latest().number, overview.problem};
-    }
-    overview.hosts.push_back(std::move(host));
+  protocol::Fleet view{.host = name(),
+                       .lease = lease_left > 0 ? "held" : "lapsed",
+                       .lease_left_ms = lease_left / 1'000'000,
+                       .epoch = LatestEpoch(ledger),
+                       .position = context_.position(),
+                       .unconfirmed = revocations_.CountUnconfirmed(),
+                       .etcd = context_.etcd.url(),
+                       .waiting_for = NamesOf(ledger, awaited)};
+  if (std::string problem = session_.Problem(); !problem.empty()) view.problem = std::move(problem);
+  for (const auto& [id, grant] : ledger.exports) {
+    if (grant.revoked_at == 0) ++view.delegations;
   }
-  std::ranges::sort(overview.hosts, {}, &Overview::Host::name);
-  return overview;
+  for (const auto& [id, member] : ledger.members) view.hosts.push_back(ViewOf(id));
+  std::ranges::sort(view.hosts, {}, &protocol::Host::name);
+  return view;
+}
+
+std::vector<Sample> Fleet::Samples() const {
+  const protocol::Fleet view = Summarize();
+  const BootTime lease_left = TimeUntil(context_.graph().lease());
+  std::vector<Sample> samples = {
+      {"fleet_lease_seconds", "What is left of this host's lease.", lease_left, {}, 1e9},
+      {"fleet_position", "The latest record of the log that this host has.", view.position},
+      {"fleet_epoch", "The latest epoch in the log.", view.epoch},
+      {"fleet_delegations", "Live delegations between hosts.", view.delegations},
+      {"fleet_unconfirmed_revocations", "Exports revoked here that another host may still honour.",
+       view.unconfirmed},
+      {"fleet_lease_lapses_total", "Lapses of this host's lease that its daemon has seen.",
+       lapses_},
+      {"fleet_etcd_failures_total", "Requests to etcd that failed or timed out.",
+       session_.failures()}};
+  for (const char* lease : {"held", "lapsed", "unknown"}) {
+    const size_t count = std::ranges::count(view.hosts, lease, &protocol::Host::lease);
+    samples.push_back({"fleet_hosts",
+                       "Hosts, by their leases as this one sees them.",
+                       count,
+                       {{"lease", lease}}});
+  }
+  return samples;
 }
 
 void Fleet::Refresh(const std::function<void()>& done) {

@@ -21,8 +21,12 @@ CounterFamily& Counter(Registry& registry, const std::string& name, const std::s
   return prometheus::BuildCounter().Name("capfence_" + name).Help(help).Register(registry);
 }
 
-auto& Gauge(Registry& registry, const std::string& name, const std::string& help) {
-  return prometheus::BuildGauge().Name("capfence_" + name).Help(help).Register(registry);
+void Register(const Sample& sample, Registry& registry) {
+  const double value = static_cast<double>(sample.value) / sample.divisor;
+  if (sample.name.ends_with("_total"))
+    return Counter(registry, sample.name, sample.help).Add(sample.labels).Increment(value);
+  auto gauge = prometheus::BuildGauge().Name("capfence_" + sample.name).Help(sample.help);
+  gauge.Register(registry).Add(sample.labels).Set(value);
 }
 
 std::vector<MapUse> UseOfMaps(const Controller& controller) {
@@ -35,35 +39,29 @@ std::vector<MapUse> UseOfMaps(const Controller& controller) {
   return use;
 }
 
-void AddState(const Controller& controller, Registry& registry) {
+std::vector<Sample> SamplesOf(const Controller& controller) {
   const Graph& graph = controller.state.graph;
-  const auto set = [&](const char* name, const char* help, uint64_t value) {
-    Gauge(registry, name, help).Add({}).Set(static_cast<double>(value));
-  };
-  set("fence", "The number of the latest commit.", graph.fence());
-  set("epoch", "The latest epoch.", graph.epochs().Latest().number);
-  set("capabilities", "Live capabilities.", graph.live_capability_count());
-  Counter(registry, "lost_records_total", "Denials that were counted but got no record.")
-      .Add({})
-      .Increment(static_cast<double>(AtomicLoad(controller.state.mirror.config().lost)));
-
+  std::vector<Sample> samples = {
+      {"fence", "The number of the latest commit.", graph.fence()},
+      {"epoch", "The latest epoch.", graph.epochs().Latest().number},
+      {"capabilities", "Live capabilities.", graph.live_capability_count()},
+      {"lost_records_total", "Denials that were counted but got no record.",
+       AtomicLoad(controller.state.mirror.config().lost)}};
   std::map<std::pair<EpochNumber, bool>, size_t> counts = {
       {{graph.epochs().Latest().number, false}, 0}};
   for (const Sandbox* sandbox : graph.LiveSandboxes())
     ++counts[{sandbox->epoch, sandbox->learning}];
-  auto& sandboxes = Gauge(registry, "sandboxes", "Live sandboxes.");
   for (const auto& [key, count] : counts) {
-    sandboxes
-        .Add({{"epoch", std::to_string(key.first)}, {"mode", key.second ? "learn" : "enforce"}})
-        .Set(static_cast<double>(count));
+    const prometheus::Labels labels = {{"epoch", std::to_string(key.first)},
+                                       {"mode", key.second ? "learn" : "enforce"}};
+    samples.push_back({"sandboxes", "Live sandboxes.", count, labels});
   }
-
-  auto& used = Gauge(registry, "map_used", "Entries in use, or bytes for cf_denials.");
-  auto& size = Gauge(registry, "map_size", "Entries in all, or bytes for cf_denials.");
   for (const MapUse& use : UseOfMaps(controller)) {
-    used.Add({{"map", std::string(use.map)}}).Set(static_cast<double>(use.used));
-    size.Add({{"map", std::string(use.map)}}).Set(static_cast<double>(use.size));
+    const prometheus::Labels labels = {{"map", std::string(use.map)}};
+    samples.push_back({"map_used", "Entries in use, or bytes for cf_denials.", use.used, labels});
+    samples.push_back({"map_size", "Entries in all, or bytes for cf_denials.", use.size, labels});
   }
+  return samples;
 }
 
 }  // namespace
@@ -141,11 +139,10 @@ void Metrics::CountRateLimited() { counters_->rate_limited.Increment(); }
 
 std::string Metrics::Render(const Controller& controller) const {
   Registry state;
-  AddState(controller, state);
-  if (collect_) collect_(state);
-  Gauge(state, "audit_log_stuck", "1 while the audit log can't be written.")
-      .Add({})
-      .Set(log_stuck_ ? 1 : 0);
+  for (const Sample& sample : SamplesOf(controller)) Register(sample, state);
+  for (const Sample& sample : collect_ ? collect_() : std::vector<Sample>())
+    Register(sample, state);
+  Register({"audit_log_stuck", "1 while the audit log can't be written.", log_stuck_}, state);
   const prometheus::TextSerializer serializer;
   return serializer.Serialize(counters_->registry.Collect()) +
          serializer.Serialize(state.Collect());

@@ -2,16 +2,22 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 
 #include "controller/controller.h"
 
-namespace prometheus {
-class Registry;
-}
-
 namespace capfence {
+
+// A value that is measured at each scrape. A name that ends in "_total" is a counter's.
+struct Sample {
+  std::string name;  // Without "capfence_".
+  const char* help;
+  uint64_t value = 0;
+  std::map<std::string, std::string> labels;
+  double divisor = 1;  // 1e9 shows nanoseconds as seconds.
+};
 
 class Metrics : public EventSink {
  public:
@@ -28,10 +34,8 @@ class Metrics : public EventSink {
   Fence last_fence() const override { return log_.last_fence(); }
 
   void CountRateLimited();
-  // For series of a layer above, which `collect` adds at each scrape.
-  void Include(std::function<void(prometheus::Registry&)> collect) {
-    collect_ = std::move(collect);
-  }
+  // For series of a layer above, which `collect` gives at each scrape.
+  void Include(std::function<std::vector<Sample>()> collect) { collect_ = std::move(collect); }
 
   // In Prometheus's text format.
   std::string Render(const Controller& controller) const;
@@ -43,7 +47,7 @@ class Metrics : public EventSink {
 
   EventSink& log_;
   std::unique_ptr<Counters> counters_;
-  std::function<void(prometheus::Registry&)> collect_;
+  std::function<std::vector<Sample>()> collect_;
   bool log_stuck_ = false;
 };
 

@@ -45,7 +45,7 @@ TEST_F(Changes, AnAppendWhoseReplyIsLostIsMadeOnce) {
   const Position before = a.position();
   etcd.faults["a"] = {.mute_watches = true, .lose_reply_to = R"("kind":"epoch")"};
   Apply(a);
-  EXPECT_EQ(a.fleet().Summarize().etcd_failures, 1U);
+  EXPECT_EQ(a.Metric("fleet_etcd_failures_total"), 1U);
   EXPECT_EQ(a.position(), before + 1);
 }
 
@@ -118,7 +118,7 @@ TEST_F(Changes, AnAnswerThatIsTooLargeToGoWithAStatusArrives) {
   etcd.faults["b"].hold_request = kKeys.Inbox(a.id());  // So the first attempt times out.
   EXPECT_EQ(b.State(Give(a, root, b)), "live");
   EXPECT_TRUE(etcd.has_held());
-  EXPECT_EQ(b.fleet().Summarize().etcd_failures, 0U) << "it went on the session's connection";
+  EXPECT_EQ(b.Metric("fleet_etcd_failures_total"), 0U) << "it went on the session's connection";
 }
 
 TEST_F(Changes, AChildExpiresNoLaterThanItsParent) {

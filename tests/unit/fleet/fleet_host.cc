@@ -51,6 +51,13 @@ bool FleetHost::Step() {
   return was_woken || woken_;
 }
 
+uint64_t FleetHost::Metric(std::string_view name) const {
+  for (const Sample& sample : fleet_->Samples()) {
+    if (sample.name == name) return sample.value;
+  }
+  throw std::logic_error("there is no such metric");
+}
+
 std::string_view FleetHost::State(CapabilityId id) const {
   const Capability& capability = *Must(graph().FindCapability(id));
   const Sandbox& holder = graph().HolderOf(capability);

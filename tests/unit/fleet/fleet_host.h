@@ -30,7 +30,8 @@ class FleetHost {
   const Graph& graph() const { return native_->graph(); }
   MemberId id() const { return controller().fleet.incarnation(); }
   Position position() const { return fleet_->Summarize().position; }
-  std::string Problem() const { return fleet_->Summarize().problem; }
+  std::string Problem() const { return fleet_->Summarize().problem.value_or(""); }
+  uint64_t Metric(std::string_view name) const;
   bool HoldsLease() const { return graph().lease() > BootNow(); }
   EpochNumber LatestEpoch() const { return graph().epochs().Latest().number; }
   EpochNumber EpochOf(std::string_view sandbox) const { return native_->Named(sandbox).epoch; }

@@ -10,7 +10,7 @@ TEST_F(Leases, AreRenewedFiveTimesInTheirLength) {
   const uint64_t before = StatusKeyOf(c).writes;
   RunFor(4 * kLease);
   EXPECT_THAT(StatusKeyOf(c).writes - before, testing::AnyOf(19U, 20U));
-  EXPECT_EQ(c.fleet().Summarize().lapses, 0U);
+  EXPECT_EQ(c.Metric("fleet_lease_lapses_total"), 0U);
 }
 
 TEST_F(Leases, RunFromTheRequestAndNotFromTheReply) {
@@ -24,14 +24,14 @@ TEST_F(Leases, RunFromTheRequestAndNotFromTheReply) {
 TEST_F(Leases, OutlastALostReplyAndTwoSilentMembersOfEtcd) {
   etcd.faults["c"].lose_reply_to = kKeys.Hosts();
   RunFor(2 * kLease);
-  EXPECT_EQ(c.fleet().Summarize().etcd_failures, 1U);
+  EXPECT_EQ(c.Metric("fleet_etcd_failures_total"), 1U);
   for (const std::string& url : c.options.urls) {
     etcd.silent_members = {c.options.urls.begin(), c.options.urls.end()};
     etcd.silent_members.erase(url);
     RunFor(2 * kLease);
     EXPECT_EQ(c.fleet().Summarize().etcd, url);
   }
-  EXPECT_EQ(c.fleet().Summarize().lapses, 0U);
+  EXPECT_EQ(c.Metric("fleet_lease_lapses_total"), 0U);
 }
 
 TEST_F(Leases, ACutOffHostKeepsOnlyWhatIsItsOwnAndRecovers) {

@@ -79,7 +79,7 @@ TEST_F(Log, WhatEtcdFindsTooLargeHoldsUpNoRevocation) {
   EXPECT_EQ(Revoke(a, first).hosts, Texts{"b"});
 
   const Pending<PublishedEpoch> apply = StartPublish(a, LargePolicy(145));
-  RunUntil([&] { return a.fleet().Summarize().etcd_failures > 0; });
+  RunUntil([&] { return a.Metric("fleet_etcd_failures_total") > 0; });
   EXPECT_EQ(Revoke(a, second).hosts, Texts{"b"});
   EXPECT_FALSE(apply->has_value());
   EXPECT_EQ(etcd.Get(kKeys.Snapshot()), "");
@@ -144,7 +144,7 @@ TEST_F(Log, PuttingOldValuesBackRevivesNothing) {
 
   Heal(c);
   RunUntil([&] { return c.Problem() == "back in touch, and waiting to hear from a"; });
-  EXPECT_FALSE(c.fleet().Summarize().hosts.at(0).status) << "a copy passed for a's status";
+  EXPECT_FALSE(c.fleet().Summarize().hosts.at(0).position) << "a copy passed for a's status";
   RunFor(kLease / 2);
   EXPECT_EQ(c.State(given), "lease_lapsed");
   Heal(a);

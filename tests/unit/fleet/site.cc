@@ -86,10 +86,10 @@ void Site::RunFor(BootTime span) {
 }
 
 void Site::AwaitHealth(std::source_location caller) {
-  const auto is_well = [](const Overview::Host& seen) { return seen.lease == "held"; };
+  const auto is_well = [](const protocol::Host& seen) { return seen.lease == "held"; };
   const auto is_healthy = [&](FleetHost& host) {
-    const Overview overview = host.fleet().Summarize();
-    return overview.problem.empty() && overview.hosts.size() == hosts.size() &&
+    const protocol::Fleet overview = host.fleet().Summarize();
+    return !overview.problem && overview.hosts.size() == hosts.size() &&
            std::ranges::all_of(overview.hosts, is_well);
   };
   RunUntil([&] { return std::ranges::all_of(hosts, is_healthy); }, caller);
@@ -184,7 +184,7 @@ Texts Site::LeasesSeenBy(FleetHost& host) {
   host.fleet().Refresh([pending] { *pending = Result<>(); });
   Must(Await(pending));
   Texts leases;
-  for (const Overview::Host& seen : host.fleet().Summarize().hosts)
+  for (const protocol::Host& seen : host.fleet().Summarize().hosts)
     leases.push_back(fmt::format("{} {}", seen.name, seen.lease));
   return leases;
 }

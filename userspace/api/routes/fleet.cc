@@ -38,30 +38,10 @@ json::object WithHosts(json::object reply, const fleet::AffectedHosts& affected)
   return reply;
 }
 
-protocol::Fleet ViewOf(const fleet::Overview& overview) {
-  protocol::Fleet view{.host = overview.host,
-                       .lease = overview.lease_left > 0 ? "held" : "lapsed",
-                       .lease_left_ms = overview.lease_left / 1'000'000,
-                       .epoch = overview.epoch,
-                       .position = overview.position,
-                       .delegations = overview.delegations,
-                       .unconfirmed = overview.unconfirmed,
-                       .etcd = overview.etcd,
-                       .problem = OrNull(overview.problem),
-                       .waiting_for = overview.waiting_for};
-  for (const auto& [name, lease, status] : overview.hosts) {
-    view.hosts.push_back(status
-                             ? protocol::Host{name, std::string(lease), status->epoch,
-                                              status->committed.position, OrNull(status->problem)}
-                             : protocol::Host{name, std::string(lease)});
-  }
-  return view;
-}
-
 Reply<protocol::Fleet> GetFleet(const Call& call, const protocol::Empty&) {
   CF_ASSIGN(fleet::Fleet * fleet, FleetOf(call));
   return AnyReply{.later = [fleet](const Send& send) {
-    fleet->Refresh([fleet, send] { send(protocol::ToJson(ViewOf(fleet->Summarize()))); });
+    fleet->Refresh([fleet, send] { send(protocol::ToJson(fleet->Summarize())); });
   }};
 }
 
