@@ -20,6 +20,7 @@ namespace asio = boost::asio;
 namespace http = boost::beast::http;
 using boost::system::error_code;
 using Tcp = asio::ip::tcp;
+using Addresses = Tcp::resolver::results_type;
 using Completion = std::function<void(const error_code&, size_t)>;
 
 constexpr size_t kMostReplyBytes = size_t{256} << 20;
@@ -51,7 +52,7 @@ class Connection : public Channel, public std::enable_shared_from_this<Connectio
         [self = shared_from_this(), generation = ++timer_generation_](const error_code& cancelled) {
           if (!cancelled && self->timer_generation_ == generation) self->Abort("no answer in time");
         });
-    stream_.next_layer().is_open() ? Send() : Resolve();
+    stream_.next_layer().is_open() ? Send() : Connect();
   }
 
   void Follow(std::string_view target, std::string_view body, std::chrono::nanoseconds timeout,
@@ -80,24 +81,24 @@ class Connection : public Channel, public std::enable_shared_from_this<Connectio
     if (receive) receive(Fail(Code::kSystem, "etcd at {}: {}", endpoint_.url, cause));
   }
 
-  bool Proceeds(const error_code& error) {
-    if (error) Abort(error == asio::error::eof ? "it closed the connection" : error.message());
-    return receive_ != nullptr;
+  // A handler that keeps the connection alive, and passes an operation's values on to `next`
+  // unless the operation failed or the connection was closed meanwhile.
+  template <typename... Values, typename Next>
+  auto Then(Next next) {
+    return [self = shared_from_this(), next](const error_code& error, const Values&... values) {
+      if (error)
+        self->Abort(error == asio::error::eof ? "it closed the connection" : error.message());
+      if (self->receive_) next(values...);
+    };
   }
 
-  void Resolve() {
+  void Connect() {
+    const auto connect = [this](const Addresses& addresses) {
+      asio::async_connect(stream_.next_layer(), addresses,
+                          Then<Tcp::endpoint>([this](const Tcp::endpoint&) { Handshake(); }));
+    };
     resolver_.async_resolve(endpoint_.host, endpoint_.port, Tcp::resolver::numeric_service,
-                            [self = shared_from_this()](const error_code& error,
-                                                        const Tcp::resolver::results_type& found) {
-                              if (self->Proceeds(error)) self->Connect(found);
-                            });
-  }
-
-  void Connect(const Tcp::resolver::results_type& addresses) {
-    asio::async_connect(stream_.next_layer(), addresses,
-                        [self = shared_from_this()](const error_code& error, const Tcp::endpoint&) {
-                          if (self->Proceeds(error)) self->Handshake();
-                        });
+                            Then<Addresses>(connect));
   }
 
   void Handshake() {
@@ -111,24 +112,17 @@ class Connection : public Channel, public std::enable_shared_from_this<Connectio
          SSL_set_tlsext_host_name(tls, host.data()) != 1)) {
       return Abort("TLS cannot check that name");
     }
-    stream_.async_handshake(asio::ssl::stream_base::client,
-                            [self = shared_from_this()](const error_code& failed) {
-                              if (self->Proceeds(failed)) self->Send();
-                            });
+    stream_.async_handshake(asio::ssl::stream_base::client, Then([this] { Send(); }));
   }
 
   void Send() {
-    Completion sent = [self = shared_from_this()](const error_code& error, size_t) {
-      if (self->Proceeds(error)) self->Read();
-    };
+    Completion sent = Then<size_t>([this](size_t) { Read(); });
     if (endpoint_.tls) return asio::async_write(stream_, asio::buffer(outgoing_), std::move(sent));
     asio::async_write(stream_.next_layer(), asio::buffer(outgoing_), std::move(sent));
   }
 
   void Read() {
-    Completion read = [self = shared_from_this()](const error_code& error, size_t bytes) {
-      if (self->Proceeds(error)) self->Parse({self->block_.data(), bytes});
-    };
+    Completion read = Then<size_t>([this](size_t bytes) { Parse({block_.data(), bytes}); });
     if (endpoint_.tls) return stream_.async_read_some(asio::buffer(block_), std::move(read));
     stream_.next_layer().async_read_some(asio::buffer(block_), std::move(read));
   }

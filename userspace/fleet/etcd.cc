@@ -59,8 +59,9 @@ json::value Parse(std::string_view text) {
   return json::parse(text, ignored);
 }
 
-Result<Outcome> OutcomeOf(std::string_view url, std::string_view text) {
-  const json::value reply = Parse(text);
+Result<Outcome> OutcomeOf(std::string_view url, const Result<std::string>& text) {
+  if (!text) return Failure(text.error());
+  const json::value reply = Parse(*text);
   Outcome outcome{At(reply, "succeeded") == true, Number(At(At(reply, "header"), "revision"))};
   if (outcome.revision == 0) return Fail(Code::kSystem, "{} does not answer as etcd does", url);
   for (const json::value& response : Items(At(reply, "responses"))) {
@@ -165,28 +166,26 @@ void Etcd::Run(std::string_view transaction, Reply done, int timeouts) {
   for (size_t i = 0; i < watchers_.size(); ++i) {
     if (!watchers_[i].channel) Start(i);
   }
-  channel_->Post("/v3/kv/txn", transaction, timeouts * timeout_,
-                 [this, done = std::move(done)](const Result<std::string>& text) {
-                   const Result<Outcome> outcome = text.and_then(
-                       [&](const std::string& body) { return OutcomeOf(url(), body); });
-                   if (!outcome) {
-                     Disconnect();
-                     current_ = (current_ + 1) % members_.size();
-                   }
-                   done(outcome);
-                 });
+  auto receive = [this, done = std::move(done)](const Result<std::string>& text) {
+    const Result<Outcome> outcome = OutcomeOf(url(), text);
+    if (!outcome) {
+      Disconnect();
+      current_ = (current_ + 1) % members_.size();
+    }
+    done(outcome);
+  };
+  channel_->Post("/v3/kv/txn", transaction, timeouts * timeout_, std::move(receive));
 }
 
 void Etcd::RunInParallel(std::string_view transaction, Reply done) {
   const std::shared_ptr<Channel> channel =
       *parallel_channels_.insert(dial_(members_[current_])).first;
-  channel->Post(
-      "/v3/kv/txn", transaction, timeout_,
-      [this, own = std::weak_ptr(channel), url = url(),
-       done = std::move(done)](const Result<std::string>& text) {
-        parallel_channels_.extract(own.lock()).value()->Close();
-        done(text.and_then([&](const std::string& body) { return OutcomeOf(url, body); }));
-      });
+  channel->Post("/v3/kv/txn", transaction, timeout_,
+                [this, own = std::weak_ptr(channel), url = url(),
+                 done = std::move(done)](const Result<std::string>& text) {
+                  parallel_channels_.extract(own.lock()).value()->Close();
+                  done(OutcomeOf(url, text));
+                });
 }
 
 void Etcd::Watch(std::string prefix, std::function<void(const std::vector<Entry>&)> notify) {

@@ -127,12 +127,11 @@ void Fleet::CleanUp() {
   if (is_due) next_cleanup_ = now + context_.sync_interval();
   if (rolls_.PlanFirstEpoch()) {
     cleaning_up_ = true;
-    session_.Propose({.plan = [this] { return rolls_.PlanFirstEpoch(); },
-                      .done =
-                          [this](const Result<>&) {
-                            cleaning_up_ = false;
-                            context_.ScanNow();
-                          }});
+    const auto done = [this](const Result<>&) {
+      cleaning_up_ = false;
+      context_.ScanNow();
+    };
+    session_.Propose({.plan = [this] { return rolls_.PlanFirstEpoch(); }, .done = done});
   } else if (applier_.PlanCleanup(is_due)) {
     cleaning_up_ = true;
     session_.Propose({.plan = [this, is_due] { return applier_.PlanCleanup(is_due); },

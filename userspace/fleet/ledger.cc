@@ -6,73 +6,61 @@
 namespace capfence::fleet {
 namespace {
 
-class Effect {
- public:
-  Effect(Ledger& ledger, const Record& record) : ledger_(ledger), record_(record) {}
-
-  void operator()(const Join& join) const {
-    const MemberId earlier = MemberNamed(ledger_, join.name);
-    if (earlier != 0 && earlier != record_.author) (*this)(Removal{earlier});
-    ledger_.members[record_.author] = {join.name, join.lease_ms};
-    if (join.lost_history) RevokeIf([](const Export&) { return true; });
+// Each Effect is what a record of that kind does. `record` is the one whose body it is.
+void Effect(Ledger& ledger, const Record& record, const Ending& ending) {
+  Ids ids(ending.revoked.begin(), ending.revoked.end());
+  ids.insert(ending.forgotten.begin(), ending.forgotten.end());
+  for (auto& [id, grant] : ledger.exports) {
+    if (grant.revoked_at == 0 && IsUnder(grant, ids)) grant.revoked_at = record.position;
   }
+  for (const CapabilityId id : ending.forgotten) ledger.exports.erase(id);
+}
 
-  void operator()(const Removal& removal) const {
-    Ending ending;
-    for (const auto& [id, grant] : ledger_.exports) {
-      if (grant.giver == removal.member) ending.revoked.push_back(id);
-      if (grant.holder == removal.member) ending.forgotten.push_back(id);
-    }
-    (*this)(ending);
-    ledger_.members.erase(removal.member);
+void Effect(Ledger& ledger, const Record& record, const Removal& removal) {
+  Ending ending;
+  for (const auto& [id, grant] : ledger.exports) {
+    if (grant.giver == removal.member) ending.revoked.push_back(id);
+    if (grant.holder == removal.member) ending.forgotten.push_back(id);
   }
+  Effect(ledger, record, ending);
+  ledger.members.erase(removal.member);
+}
 
-  void operator()(const SharedEpoch& epoch) const {
-    SharedEpoch& added = ledger_.epochs[epoch.number] = epoch;
-    added.position = record_.position;
-    added.bound_at = epoch.applied ? record_.position : 0;
-    while (epoch.applied && ledger_.epochs.size() > kEpochsKept) {
-      ledger_.epochs.erase(ledger_.epochs.begin());
-    }
+void Effect(Ledger& ledger, const Record& record, const Join& join) {
+  const MemberId earlier = MemberNamed(ledger, join.name);
+  if (earlier != 0 && earlier != record.author) Effect(ledger, record, Removal{earlier});
+  ledger.members[record.author] = {join.name, join.lease_ms};
+  if (!join.lost_history) return;
+  for (auto& [id, grant] : ledger.exports) {
+    if (grant.revoked_at == 0) grant.revoked_at = record.position;
   }
+}
 
-  void operator()(const Binding& binding) const {
-    const auto epoch = ledger_.epochs.find(binding.epoch);
-    if (epoch != ledger_.epochs.end() && epoch->second.bound_at == 0) {
-      epoch->second.bound_at = record_.position;
-    }
-  }
+void Effect(Ledger& ledger, const Record& record, const SharedEpoch& epoch) {
+  SharedEpoch& added = ledger.epochs[epoch.number] = epoch;
+  added.position = record.position;
+  added.bound_at = epoch.applied ? record.position : 0;
+  while (epoch.applied && ledger.epochs.size() > kEpochsKept)
+    ledger.epochs.erase(ledger.epochs.begin());
+}
 
-  void operator()(const Offer& offer) const {
-    ledger_.exports.emplace(offer.grant.id, offer.grant);
-  }
+void Effect(Ledger& ledger, const Record& record, const Binding& binding) {
+  const auto epoch = ledger.epochs.find(binding.epoch);
+  if (epoch != ledger.epochs.end() && epoch->second.bound_at == 0)
+    epoch->second.bound_at = record.position;
+}
 
-  void operator()(const Ending& ending) const {
-    Ids ids(ending.revoked.begin(), ending.revoked.end());
-    ids.insert(ending.forgotten.begin(), ending.forgotten.end());
-    RevokeIf([&](const Export& grant) { return IsUnder(grant, ids); });
-    for (const CapabilityId id : ending.forgotten) ledger_.exports.erase(id);
-  }
+void Effect(Ledger& ledger, const Record&, const Offer& offer) {
+  ledger.exports.emplace(offer.grant.id, offer.grant);
+}
 
-  void operator()(const Inquiry& /*question*/) const {}
-  void operator()(const Poll& /*question*/) const {}
-
- private:
-  template <typename Test>
-  void RevokeIf(const Test& test) const {
-    for (auto& [id, grant] : ledger_.exports) {
-      if (grant.revoked_at == 0 && test(grant)) grant.revoked_at = record_.position;
-    }
-  }
-
-  Ledger& ledger_;
-  const Record& record_;
-};
+void Effect(Ledger&, const Record&, const Inquiry&) {}
+void Effect(Ledger&, const Record&, const Poll&) {}
 
 }  // namespace
 
 void Apply(Ledger& ledger, const Record& record, std::string hash) {
-  std::visit(Effect(ledger, record), record.body);
+  std::visit([&](const auto& body) { Effect(ledger, record, body); }, record.body);
   if (const auto author = ledger.members.find(record.author); author != ledger.members.end()) {
     author->second.wrote_at = record.position;
     author->second.wrote_nonce = record.nonce;
