@@ -29,20 +29,14 @@ Result<Journal> Journal::Open(const std::string& path) {
 
 Result<Journal::Contents> Journal::Load() {
   Contents contents;
-  CF_TRY(database_.Run("SELECT revision, sealed FROM renewal, snapshot", {},
-                       [&](Row& row) -> Result<> {
-                         contents.renewal = row.Number("revision");
-                         contents.snapshot = row.Bytes("sealed");
-                         return {};
-                       }));
-  CF_TRY(database_.Run("SELECT * FROM records ORDER BY rowid", {}, [&](Row& row) -> Result<> {
-    contents.records.push_back(row.Bytes("sealed"));
-    return {};
+  CF_TRY(database_.Read("SELECT revision, sealed FROM renewal, snapshot", {}, [&](Row& row) {
+    contents.renewal = row.Number("revision");
+    contents.snapshot = row.Bytes("sealed");
   }));
-  CF_TRY(database_.Run("SELECT * FROM doubt", {}, [&](Row& row) -> Result<> {
+  CF_ASSIGN(contents.records, database_.Select("sealed", "SELECT * FROM records ORDER BY rowid"));
+  CF_TRY(database_.Read("SELECT * FROM doubt", {}, [&](Row& row) {
     contents.pending_offer.position = row.Number("position");
     contents.pending_offer.ids.insert(row.Number("id"));
-    return {};
   }));
   return contents;
 }

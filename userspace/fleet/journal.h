@@ -33,8 +33,6 @@ class Journal {
   Result<> SetRenewal(uint64_t revision);
   Result<> SetPendingOffer(const PendingOffer& offer);
 
-  const std::string& path() const { return database_.path(); }
-
  private:
   explicit Journal(Database database) : database_(std::move(database)) {}
 

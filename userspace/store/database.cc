@@ -100,21 +100,13 @@ Result<> Database::Reattach() {
   return {};
 }
 
-Result<> Database::CheckIntact() {
-  return Run("PRAGMA quick_check(1)", {}, [&](Row& row) -> Result<> {
-    const std::string finding = row.Bytes("quick_check");
-    if (finding == "ok") return {};
-    return Fail(Code::kSystem, "the state store {} is damaged: {}", path_, Printable(finding));
-  });
-}
-
 Result<> Database::Migrate(std::span<const Migration> migrations) {
-  CF_TRY(CheckIntact());
+  CF_ASSIGN(const auto findings, Select("quick_check", "PRAGMA quick_check(1)"));
+  for (const std::string& finding : findings) {
+    if (finding != "ok") return Damaged(Printable(finding));
+  }
   uint64_t version = 0;
-  CF_TRY(Run("PRAGMA user_version", {}, [&](Row& row) -> Result<> {
-    version = row.Number("user_version");
-    return {};
-  }));
+  CF_TRY(Read("PRAGMA user_version", {}, [&](Row& row) { version = row.Number("user_version"); }));
   if (version > migrations.size()) {
     return Fail(Code::kSystem,
                 "{} has schema version {}, and this capfenced reads up to {}: run a newer one",
@@ -139,20 +131,21 @@ Result<> Database::RunScript(const std::string& sql) {
   return {};
 }
 
-Result<sqlite3_stmt*> Database::Prepare(const char* key, const std::function<std::string()>& sql) {
+// The statement is prepared from `sql` only the first time that `key` is seen.
+Result<> Database::Execute(const char* key, const std::function<std::string()>& sql,
+                           std::span<const SqlValue> parameters, const RowReader& read) {
   auto& prepared = statements_[key];
-  if (!prepared) {
-    sqlite3_stmt* statement = nullptr;
+  sqlite3_stmt* statement = prepared.get();
+  if (statement == nullptr) {
     if (sqlite3_prepare_v3(connection_.get(), sql().c_str(), -1, SQLITE_PREPARE_PERSISTENT,
                            &statement, nullptr) != SQLITE_OK) {
       return LastFailure();
     }
     prepared.reset(statement);
   }
-  return prepared.get();
-}
-
-Result<> Database::Step(sqlite3_stmt* statement, const RowReader& read) {
+  for (int index = 0; const SqlValue& value : parameters) {
+    if (Bind(statement, ++index, value) != SQLITE_OK) return LastFailure();
+  }
   const std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_reset)> running(statement, sqlite3_reset);
   int status = SQLITE_OK;
   while ((status = sqlite3_step(statement)) == SQLITE_ROW) {
@@ -165,12 +158,21 @@ Result<> Database::Step(sqlite3_stmt* statement, const RowReader& read) {
 
 Result<> Database::Run(const char* sql, std::initializer_list<SqlValue> parameters,
                        const RowReader& read) {
-  CF_ASSIGN(sqlite3_stmt* const statement, Prepare(sql, [sql] { return sql; }));
-  int index = 0;
-  for (const SqlValue& value : parameters) {
-    if (Bind(statement, ++index, value) != SQLITE_OK) return LastFailure();
-  }
-  return Step(statement, read);
+  return Execute(sql, [sql] { return sql; }, parameters, read);
+}
+
+Result<> Database::Read(const char* sql, std::initializer_list<SqlValue> parameters,
+                        const std::function<void(Row&)>& read) {
+  return Run(sql, parameters, [&](Row& row) -> Result<> {
+    read(row);
+    return {};
+  });
+}
+
+Result<std::vector<std::string>> Database::Select(const char* column, const char* sql) {
+  std::vector<std::string> values;
+  CF_TRY(Read(sql, {}, [&](Row& row) { values.push_back(row.Bytes(column)); }));
+  return values;
 }
 
 Result<> Database::Insert(const char* verb, std::initializer_list<Column> columns) {
@@ -183,12 +185,10 @@ Result<> Database::Insert(const char* verb, std::initializer_list<Column> column
     }
     return fmt::format("{} ({}) VALUES ({})", verb, names.substr(1), marks.substr(1));
   };
-  CF_ASSIGN(sqlite3_stmt* const statement, Prepare(verb, sql));
-  int index = 0;
-  for (const Column& column : columns) {
-    if (Bind(statement, ++index, column.value) != SQLITE_OK) return LastFailure();
-  }
-  return Step(statement, {});
+  std::vector<SqlValue> values;
+  values.reserve(columns.size());
+  for (const Column& column : columns) values.push_back(column.value);
+  return Execute(verb, sql, values, {});
 }
 
 Result<> Database::Transact(Durability durability, const std::function<Result<>()>& body) {
@@ -205,6 +205,10 @@ Result<> Database::Transact(Durability durability, const std::function<Result<>(
 Failure Database::LastFailure() const {
   return Fail(Code::kSystem, "cannot use the state store {}: {}", path_,
               sqlite3_errmsg(connection_.get()));
+}
+
+Failure Database::Damaged(std::string_view finding) const {
+  return Fail(Code::kSystem, "the state store {} is damaged: {}", path_, finding);
 }
 
 }  // namespace capfence

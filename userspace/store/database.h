@@ -11,6 +11,7 @@
 #include <string>
 #include <string_view>
 #include <variant>
+#include <vector>
 
 #include "base/error.h"
 #include "base/files.h"
@@ -67,6 +68,12 @@ class Database {
   Result<> Run(const char* sql, std::initializer_list<SqlValue> parameters = {},
                const RowReader& read = {});
 
+  // The same, for a reader that can't fail.
+  Result<> Read(const char* sql, std::initializer_list<SqlValue> parameters,
+                const std::function<void(Row&)>& read);
+  // The values that a query gives in `column`.
+  Result<std::vector<std::string>> Select(const char* column, const char* sql);
+
   // `verb` is a literal such as "REPLACE INTO keys", and always comes with the same columns.
   Result<> Insert(const char* verb, std::initializer_list<Column> columns);
 
@@ -81,6 +88,7 @@ class Database {
   Result<> Reattach();
 
   const std::string& path() const { return path_; }
+  Failure Damaged(std::string_view finding) const;
 
  private:
   struct Closer {
@@ -92,9 +100,8 @@ class Database {
 
   FileIds IdsOfFiles() const;
   Result<> CopyTo(const std::string& path);
-  Result<> CheckIntact();
-  Result<sqlite3_stmt*> Prepare(const char* key, const std::function<std::string()>& sql);
-  Result<> Step(sqlite3_stmt* statement, const RowReader& read);
+  Result<> Execute(const char* key, const std::function<std::string()>& sql,
+                   std::span<const SqlValue> parameters, const RowReader& read);
   Failure LastFailure() const;
 
   std::string path_;

@@ -39,22 +39,18 @@ Result<> RaiseKeys(Database& database, const HighWater& now, const HighWater& ma
 Result<HighWater> MeasureHighWater(Database& database) {
   HighWater mark;
   EpochNumber latest = 0;
-  CF_TRY(database.Run(
+  CF_TRY(database.Read(
       "SELECT store_id, fence_mark, sandbox_id_mark, (SELECT max(number) FROM epochs) AS latest, "
       "(SELECT number FROM epochs WHERE was_bound ORDER BY number DESC LIMIT 1) AS bound FROM meta",
-      {}, [&](Row& row) -> Result<> {
+      {}, [&](Row& row) {
         mark = {row.Number("store_id"), row.Number("fence_mark"), row.Number("sandbox_id_mark")};
         latest = row.Number("latest");
         mark.last_bound = row.Number("bound");
-        return {};
       }));
   CF_ASSIGN(mark.latest, ReadEpochRows(database, latest));
-  CF_TRY(database.Run("SELECT id FROM keys ORDER BY id", {}, [&](Row& row) -> Result<> {
-    mark.key_ids.push_back(std::to_string(row.Number("id")));
-    return {};
-  }));
-  if (!mark.key_ids.empty()) return mark;
-  return Fail(Code::kSystem, "the state store {} is damaged: it has no key", database.path());
+  CF_ASSIGN(mark.key_ids, database.Select("id", "SELECT id FROM keys ORDER BY id"));
+  if (mark.key_ids.empty()) return database.Damaged("it has no key");
+  return mark;
 }
 
 Result<> WriteHighWater(const std::string& path, const HighWater& mark) {

@@ -22,11 +22,11 @@ Result<Reserve> Reserve::Open(const std::string& path) {
   return reserve;
 }
 
-bool Reserve::IsWhole() const { return size_ >= std::max(wanted_, kStep); }
+bool Reserve::IsFull() const { return size_ >= std::max(wanted_, kStep); }
 
 Result<> Reserve::Fill(uint64_t store_bytes) {
   wanted_ = (2 * static_cast<off_t>(store_bytes) / kStep + 1) * kStep;
-  if (IsWhole()) return {};
+  if (IsFull()) return {};
   const int error = posix_fallocate(file_.get(), 0, wanted_);
   size_ = lseek(file_.get(), 0, SEEK_END);
   if (error == 0) return {};

@@ -18,7 +18,7 @@ class Reserve {
 
   const std::string& path() const { return path_; }
   bool IsDetached() const { return IdOfFile(path_) != id_; }
-  bool IsWhole() const;
+  bool IsFull() const;
   // Fails if the disk has no room for all of it. It grows with the store, since the ids of a large
   // subtree are spread over every page.
   Result<> Fill(uint64_t store_bytes);

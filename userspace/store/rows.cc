@@ -101,7 +101,7 @@ Result<> ReadEpochs(Database& database, Snapshot& snapshot) {
       {Epochs::kSpare}, read);
 }
 
-Result<> ReadSandbox(Row& row, Snapshot& snapshot) {
+Sandbox SandboxIn(Row& row) {
   const auto small = [&](const char* column) { return static_cast<uint32_t>(row.Number(column)); };
   Sandbox sandbox{.id = row.Number("id"),
                   .name = row.Bytes("name"),
@@ -122,8 +122,7 @@ Result<> ReadSandbox(Row& row, Snapshot& snapshot) {
                                 row.Number("max_millicpus")}};
   const ProcessId process{static_cast<int>(small("ends_with_pid")), row.Number("ends_with_start")};
   if (process.pid != 0) sandbox.ends_with = process;
-  snapshot.sandboxes.push_back(std::move(sandbox));
-  return {};
+  return sandbox;
 }
 
 Result<> ReadCapability(Row& row, Snapshot& snapshot) {
@@ -147,16 +146,6 @@ Result<> ReadCapability(Row& row, Snapshot& snapshot) {
   return {};
 }
 
-Result<> CheckReferences(Database& database) {
-  return database.Run(
-      "SELECT 1 FROM capabilities WHERE holder NOT IN (SELECT id FROM sandboxes) UNION ALL "
-      "SELECT 1 FROM sandboxes WHERE epoch NOT IN (SELECT number FROM epochs) LIMIT 1",
-      {}, [&](Row&) -> Result<> {
-        return Fail(Code::kSystem, "the state store {} is damaged: a row refers to a missing one",
-                    database.path());
-      });
-}
-
 }  // namespace
 
 Result<> WriteEpoch(Database& database, const Epoch& epoch) {
@@ -176,23 +165,17 @@ Result<> WriteEpoch(Database& database, const Epoch& epoch) {
 
 Result<Epoch> ReadEpochRows(Database& database, EpochNumber number) {
   Epoch epoch;
-  CF_TRY(database.Run("SELECT * FROM epochs WHERE number = ?", {number}, [&](Row& row) -> Result<> {
+  CF_TRY(database.Read("SELECT * FROM epochs WHERE number = ?", {number}, [&](Row& row) {
     epoch = {.number = number,
              .text = row.Bytes("text"),
              .policy = {.syscalls = SyscallsIn(row.Bytes("syscalls"))},
              .published_at = row.Bytes("published_at"),
              .deny_reach = row.Flag("wide_deny") ? DenyReach::kWide : DenyReach::kOwnTable};
-    return {};
   }));
-  if (epoch.number == 0) {
-    return Fail(Code::kSystem, "the state store {} is damaged: it lacks epoch {}", database.path(),
-                number);
-  }
-  CF_TRY(database.Run("SELECT written, resolved FROM resolved_paths WHERE epoch = ?", {number},
-                      [&](Row& paths) -> Result<> {
-                        epoch.resolved_paths[paths.Bytes("written")] = paths.Bytes("resolved");
-                        return {};
-                      }));
+  if (epoch.number == 0) return database.Damaged(fmt::format("it lacks epoch {}", number));
+  CF_TRY(database.Read("SELECT * FROM resolved_paths WHERE epoch = ?", {number}, [&](Row& row) {
+    epoch.resolved_paths[row.Bytes("written")] = row.Bytes("resolved");
+  }));
   return epoch;
 }
 
@@ -261,10 +244,13 @@ bool OutlivesReboot(const Change& change) {
 }
 
 Result<> ReadRows(Database& database, Snapshot& snapshot) {
-  CF_TRY(CheckReferences(database));
+  CF_TRY(database.Run(
+      "SELECT 1 FROM capabilities WHERE holder NOT IN (SELECT id FROM sandboxes) UNION ALL "
+      "SELECT 1 FROM sandboxes WHERE epoch NOT IN (SELECT number FROM epochs) LIMIT 1",
+      {}, [&](Row&) -> Result<> { return database.Damaged("a row refers to a missing one"); }));
   CF_TRY(ReadEpochs(database, snapshot));
-  CF_TRY(database.Run("SELECT * FROM sandboxes", {},
-                      [&](Row& row) { return ReadSandbox(row, snapshot); }));
+  CF_TRY(database.Read("SELECT * FROM sandboxes", {},
+                       [&](Row& row) { snapshot.sandboxes.push_back(SandboxIn(row)); }));
   return database.Run("SELECT * FROM capabilities ORDER BY revoked_at < 0, revoked_at", {},
                       [&](Row& row) { return ReadCapability(row, snapshot); });
 }

@@ -6,6 +6,9 @@
 
 namespace capfence {
 
+// The schema, as the steps that lead to it from an empty file. They are in schema.cc.
+std::span<const Database::Migration> StoreMigrations();
+
 // Of each capability's row.
 using Positions = std::unordered_map<CapabilityId, uint64_t>;
 

@@ -1,11 +1,11 @@
-#include "store/schema.h"
-
+// The state store's schema, as the steps that lead to it from an empty file.
 #include <fmt/ranges.h>
 
 #include <array>
 
 #include "graph/token.h"
 #include "policy/parser.h"
+#include "store/rows.h"
 
 namespace capfence {
 namespace {
@@ -100,10 +100,7 @@ Result<> AddSyscallLists(Database& database) {
     const uint64_t number = row.Number("number");
     const Result<Policy> policy =
         ParsePublishedPolicy(row.Bytes("text"), number, DenyReach::kOwnTable, {});
-    if (!policy) {
-      return Fail(Code::kSystem, "the state store {} is damaged: {}", database.path(),
-                  policy.error().detail);
-    }
+    if (!policy) return database.Damaged(policy.error().detail);
     lists[number] = fmt::to_string(fmt::join(policy->syscalls, " "));
     return {};
   }));

@@ -7,7 +7,6 @@
 #include "store/facts.h"
 #include "store/high_water.h"
 #include "store/rows.h"
-#include "store/schema.h"
 
 namespace capfence {
 namespace {
@@ -44,29 +43,21 @@ Result<Store> Store::Open(const std::string& path, const std::string& spare_mark
   store.mark_paths_ = {path.substr(0, path.rfind('/') + 1) + "high-water"};
   if (!spare_mark.empty()) store.mark_paths_.push_back(spare_mark);
   CF_TRY(store.ReadMeta());
-  CF_TRY(store.ReadPositions());
+  const auto read = [&](Row& row) {
+    const CapabilityId id = row.Number("id");
+    store.positions_[id] = store.last_position_ = row.Number("position");
+  };
+  CF_TRY(store.database_.Read("SELECT id, position FROM capabilities ORDER BY position", {}, read));
   return store;
 }
 
 Result<> Store::ReadMeta() {
-  CF_TRY(database_.Run("SELECT * FROM meta", {}, [&](Row& row) -> Result<> {
+  CF_TRY(database_.Read("SELECT * FROM meta", {}, [&](Row& row) {
     meta_ = {row.Number("store_id"),   row.Number("fence"),           row.Number("next_sandbox_id"),
              row.Number("fence_mark"), row.Number("sandbox_id_mark"), row.Number("planned_fence")};
-    return {};
   }));
-  if (meta_.store_id == 0) {
-    return Fail(Code::kSystem, "the state store {} is damaged: it has no id", database_.path());
-  }
+  if (meta_.store_id == 0) return database_.Damaged("it has no id");
   return {};
-}
-
-Result<> Store::ReadPositions() {
-  return database_.Run("SELECT id, position FROM capabilities ORDER BY position", {},
-                       [&](Row& row) -> Result<> {
-                         const CapabilityId id = row.Number("id");
-                         positions_[id] = last_position_ = row.Number("position");
-                         return {};
-                       });
 }
 
 Result<Snapshot> Store::Load() {
@@ -74,28 +65,21 @@ Result<Snapshot> Store::Load() {
   if (const Result<> read = ReadRows(database_, snapshot); !read) {
     if (read.error().code == Code::kSystem) return Failure(read.error());
     // A scope or a policy that does not parse is no fault of whoever started the daemon.
-    return Fail(Code::kSystem, "the state store {} is damaged: {}", database_.path(),
-                read.error().detail);
+    return database_.Damaged(read.error().detail);
   }
-  if (snapshot.epochs.empty()) {
-    return Fail(Code::kSystem, "the state store {} is damaged: it has no epoch", database_.path());
-  }
+  if (snapshot.epochs.empty()) return database_.Damaged("it has no epoch");
   return snapshot;
 }
 
 Result<Keyring> Store::LoadKeys() {
   Keyring keys;
   bool found = false;
-  CF_TRY(database_.Run("SELECT * FROM keys WHERE length(secret) = ?", {Keyring::kKeyBytes},
-                       [&](Row& row) -> Result<> {
-                         const auto id = static_cast<uint32_t>(row.Number("id"));
-                         keys.Add(id, row.Bytes("secret"));
-                         found = true;
-                         return {};
-                       }));
-  if (!found) {
-    return Fail(Code::kSystem, "the state store {} is damaged: it has no key", database_.path());
-  }
+  const auto read = [&](Row& row) {
+    keys.Add(static_cast<uint32_t>(row.Number("id")), row.Bytes("secret"));
+    found = true;
+  };
+  CF_TRY(database_.Read("SELECT * FROM keys WHERE length(secret) = ?", {Keyring::kKeyBytes}, read));
+  if (!found) return database_.Damaged("it has no key");
   return keys;
 }
 
@@ -117,21 +101,20 @@ Result<> Store::Renumber(Fence fence) {
   Meta meta = meta_;
   meta.planned_fence = fence;
   meta.fence = fence == kUnnumbered ? meta_.planned_fence - 1 : std::max(meta.fence, fence);
-  return Insist([&] {
+  return RetryWithReserve([&] {
     return Transact(meta, false,
                     [&] { return RenumberRows(database_, meta_.planned_fence, fence); });
   });
 }
 
-// The reserve has room to spare, so a few small commits can go by without a look at the size.
+// The reserve has room to spare, so a few small commits can go by before the size is measured
+// again.
 Result<> Store::FillReserve(const Change& change) {
-  constexpr size_t kRowsBetweenLooks = 16;
+  constexpr size_t kRowsBetweenChecks = 16;
   rows_unmeasured_ += 1 + change.minted.size();
-  if (bytes_ == 0 || rows_unmeasured_ > kRowsBetweenLooks || change.published) {
-    CF_TRY(database_.Run("PRAGMA page_count", {}, [&](Row& row) -> Result<> {
-      bytes_ = row.Number("page_count") * kPageBytes;
-      return {};
-    }));
+  if (bytes_ == 0 || rows_unmeasured_ > kRowsBetweenChecks || change.published) {
+    const auto read = [&](Row& row) { bytes_ = row.Number("page_count") * kPageBytes; };
+    CF_TRY(database_.Read("PRAGMA page_count", {}, read));
     rows_unmeasured_ = 0;
   }
   return reserve_.Fill(bytes_);
@@ -149,15 +132,15 @@ Result<> Store::Write(const Change& change, Fence planned_fence) {
     return Transact(meta, OutlivesReboot(change) || change.first_binding,
                     [&] { return WriteRows(database_, change, positions_); });
   };
-  return change.only_restricts ? Insist(write) : write();
+  return change.only_restricts ? RetryWithReserve(write) : write();
 }
 
-Result<> Store::Insist(const std::function<Result<>()>& write) {
+Result<> Store::RetryWithReserve(const std::function<Result<>()>& write) {
   Result<> written = write();
   if (written) return written;
   // Whatever filled the disk may also take each part of the reserve as we free it. So this also
   // checkpoints, which lets SQLite's journal start again in the room that it has.
-  if (reserve_.IsWhole()) reserve_.Spend();
+  if (reserve_.IsFull()) reserve_.Spend();
   size_t parts = 1;
   do {
     std::ignore = database_.RunScript("PRAGMA wal_checkpoint(RESTART)");
@@ -168,34 +151,28 @@ Result<> Store::Insist(const std::function<Result<>()>& write) {
 
 Result<Event> Store::LastEvent() {
   Event event;
-  CF_TRY(database_.Run("SELECT event_fence, event_name, event_facts FROM meta", {},
-                       [&](Row& row) -> Result<> {
-                         event = {.name = row.Bytes("event_name"),
-                                  .fence = row.Number("event_fence"),
-                                  .facts = DecodeFacts(row.Bytes("event_facts"))};
-                         return {};
-                       }));
+  CF_TRY(database_.Read("SELECT event_fence, event_name, event_facts FROM meta", {}, [&](Row& row) {
+    event = {.name = row.Bytes("event_name"),
+             .fence = row.Number("event_fence"),
+             .facts = DecodeFacts(row.Bytes("event_facts"))};
+  }));
   return event;
 }
 
 Result<std::optional<IdempotencyRecord>> Store::FindIdempotencyRecord(std::string_view key,
                                                                       BootTime now) {
   std::optional<IdempotencyRecord> record;
-  CF_TRY(database_.Run("SELECT request, reply FROM receipts WHERE key = ? AND expires > ?",
-                       {Blob{key}, now}, [&](Row& row) -> Result<> {
-                         record = IdempotencyRecord{std::string(key)};
-                         row.Bytes("request").copy(record->request.data(), record->request.size());
-                         record->reply = row.Bytes("reply");
-                         return {};
-                       }));
+  const auto read = [&](Row& row) {
+    record = IdempotencyRecord{.key = std::string(key), .reply = row.Bytes("reply")};
+    row.Bytes("request").copy(record->request.data(), record->request.size());
+  };
+  CF_TRY(database_.Read("SELECT request, reply FROM receipts WHERE key = ? AND expires > ?",
+                        {Blob{key}, now}, read));
   return record;
 }
 
 Result<> Store::ListIdempotencyKeys(const std::function<void(const std::string&)>& visit) {
-  return database_.Run("SELECT key FROM receipts", {}, [&](Row& row) -> Result<> {
-    visit(row.Bytes("key"));
-    return {};
-  });
+  return database_.Read("SELECT key FROM receipts", {}, [&](Row& row) { visit(row.Bytes("key")); });
 }
 
 Result<> Store::DropIdempotencyRecord(std::string_view key) {
@@ -223,12 +200,8 @@ Result<> Store::Forget(std::span<const SandboxId> sandboxes,
 }
 
 Result<std::string> Store::LastPinFolder() {
-  std::string folder;
-  CF_TRY(database_.Run("SELECT folder FROM pins", {}, [&](Row& row) -> Result<> {
-    folder = row.Bytes("folder");
-    return {};
-  }));
-  return folder;
+  CF_ASSIGN(const auto folders, database_.Select("folder", "SELECT folder FROM pins"));
+  return folders.empty() ? "" : folders.back();
 }
 
 Result<> Store::SetPinFolder(const std::string& folder) {
@@ -236,13 +209,8 @@ Result<> Store::SetPinFolder(const std::string& folder) {
 }
 
 Result<std::vector<std::string>> Store::ListScratchFolders() {
-  std::vector<std::string> folders;
-  CF_TRY(database_.Run("SELECT scratch FROM sandboxes WHERE length(scratch) > 0 AND parent = 0", {},
-                       [&](Row& row) -> Result<> {
-                         folders.push_back(row.Bytes("scratch"));
-                         return {};
-                       }));
-  return folders;
+  return database_.Select("scratch",
+                          "SELECT scratch FROM sandboxes WHERE length(scratch) > 0 AND parent = 0");
 }
 
 // A mark from another store is used only if this store is new, and so replaces one that was

@@ -82,11 +82,10 @@ class Store {
   Store(Database database, Reserve reserve)
       : database_(std::move(database)), reserve_(std::move(reserve)) {}
   Result<> ReadMeta();
-  Result<> ReadPositions();
   Result<> FillReserve(const Change& change);
   Result<> Write(const Change& change, Fence planned_fence);
   // Tries `write` until it succeeds or the reserve is spent.
-  Result<> Insist(const std::function<Result<>()>& write);
+  Result<> RetryWithReserve(const std::function<Result<>()>& write);
   Result<> WriteMarks();
   // Runs `body` and writes `meta` in one transaction, and adopts `meta` if that succeeds.
   Result<> Transact(Meta meta, bool must_sync, const std::function<Result<>()>& body);

@@ -7,7 +7,6 @@
 
 #include "base/files.h"
 #include "graph/imports.h"
-#include "store/schema.h"
 #include "tests/unit/graph/world.h"
 #include "tests/unit/store/scratch.h"
 
