@@ -7,6 +7,7 @@
 #include <memory>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "base/error.h"
 
@@ -14,6 +15,12 @@ namespace capfence::audit {
 
 // After a failure it gets the same record again.
 using Sink = std::function<Result<>(const boost::json::object&)>;
+
+// The system's logs, as sinks. Both can block, and both fail if nothing is there to take a record.
+std::vector<std::string> JournalFields(const boost::json::object& record);  // As NAME=value.
+Result<> SendToJournald(const boost::json::object& record);
+std::string LinuxAuditMessage(const boost::json::object& record);
+Result<Sink> OpenLinuxAudit();
 
 class Forwarder {
  public:

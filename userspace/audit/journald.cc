@@ -7,8 +7,8 @@
 
 #include <cctype>
 
+#include "audit/forwarder.h"
 #include "audit/record.h"
-#include "audit/sinks.h"
 #include "audit/wording.h"
 
 namespace capfence::audit {

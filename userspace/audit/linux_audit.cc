@@ -4,8 +4,8 @@
 
 #include <memory>
 
+#include "audit/forwarder.h"
 #include "audit/record.h"
-#include "audit/sinks.h"
 #include "audit/wording.h"
 #include "base/fd.h"
 

@@ -2,7 +2,6 @@
 
 #include <spdlog/spdlog.h>
 
-#include "audit/sinks.h"
 #include "base/problem.h"
 
 namespace capfence {

@@ -1,5 +1,4 @@
-#include "audit/ocsf.h"
-
+// Records as events of the Open Cybersecurity Schema Framework.
 #include <algorithm>
 #include <array>
 #include <ctime>

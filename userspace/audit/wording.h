@@ -1,4 +1,4 @@
-// Records as text for people. Nothing that comes out can drive a terminal or break a line.
+// Records as text for people, which can neither drive a terminal nor break a line, and as OCSF.
 #pragma once
 
 #include <boost/json/object.hpp>
@@ -16,5 +16,9 @@ std::string Listed(const boost::json::value& value);
 std::string Summary(const boost::json::object& record);
 // The same after the record's number and time.
 std::string TextLine(const boost::json::object& record);
+
+// As an event of the Open Cybersecurity Schema Framework, in ocsf.cc.
+// docs/reference/audit-records.md has the mapping.
+boost::json::object ToOcsf(const boost::json::object& record, std::string_view hostname);
 
 }  // namespace capfence::audit

@@ -5,8 +5,7 @@
 #include <boost/json/serialize.hpp>
 #include <fstream>
 
-#include "audit/ocsf.h"
-#include "audit/sinks.h"
+#include "audit/forwarder.h"
 #include "audit/wording.h"
 #include "base/text.h"
 #include "tests/unit/audit/fixture.h"

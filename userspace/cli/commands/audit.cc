@@ -8,7 +8,6 @@
 #include <functional>
 #include <thread>
 
-#include "audit/ocsf.h"
 #include "audit/record.h"
 #include "audit/verify.h"
 #include "audit/wording.h"
