@@ -1,11 +1,10 @@
 #include "audit/files.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <memory>
+#include <filesystem>
 
 #include "audit/record.h"
 #include "base/text.h"
@@ -16,10 +15,6 @@ namespace {
 constexpr std::string_view kExtension = ".jsonl";
 constexpr size_t kSeqDigits = 20;
 constexpr size_t kLongestLine = size_t{256} << 20;
-
-struct FolderCloser {
-  void operator()(DIR* folder) const { closedir(folder); }
-};
 
 // A listing that races with rotations can miss an archive and yet show a later one. The next
 // listing can't miss it too.
@@ -42,18 +37,15 @@ std::string ArchivePath(const std::string& log, uint64_t last_seq) {
 
 Result<std::vector<uint64_t>> ListArchives(const std::string& log) {
   const std::string folder = log.substr(0, log.rfind('/') + 1);
-  const std::unique_ptr<DIR, FolderCloser> entries(opendir((folder + ".").c_str()));
-  if (!entries) return FailErrno("list {}", folder);
   std::vector<uint64_t> archives;
-  while (true) {
-    errno = 0;
-    const dirent* entry = readdir(entries.get());
-    if (entry == nullptr) break;
-    const std::string name = entry->d_name;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder + ".", error), end; entry != end;
+       entry.increment(error)) {
+    const std::string name = entry->path().filename();
     const auto seq = ParseUnsigned(name.substr(name.rfind('-') + 1, kSeqDigits));
     if (seq && ArchivePath(log, *seq) == folder + name) archives.push_back(*seq);
   }
-  if (errno != 0) return FailErrno("list {}", folder);
+  if (error) return MakeSystemFailure(error.value(), "list " + folder);
   std::ranges::sort(archives);
   return archives;
 }

@@ -40,22 +40,14 @@ class Cursor {
 
   void MoveTo(uint64_t seq) {
     seq_ = seq;
-    const Result<> saved = Save();
-    if (!std::exchange(unsaved_, !saved) && !saved) {
-      spdlog::warn("{}; a restart may repeat records", saved.error().detail);
-    }
+    const std::string text = fmt::format("{:020}\n", seq_);
+    if (!file_) file_.Reset(open(path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0640));
+    const bool failed = !file_ || pwrite(file_.get(), text.data(), text.size(), 0) < 0;
+    if (!std::exchange(unsaved_, failed) && failed)
+      spdlog::warn("{}; a restart may repeat records", FailErrno("write {}", path_).value().detail);
   }
 
  private:
-  Result<> Save() {
-    const std::string text = fmt::format("{:020}\n", seq_);
-    if (!file_) file_.Reset(open(path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0640));
-    if (!file_ || pwrite(file_.get(), text.data(), text.size(), 0) < 0) {
-      return FailErrno("write {}", path_);
-    }
-    return {};
-  }
-
   std::string path_;
   Fd file_;
   uint64_t seq_ = 0;
@@ -83,7 +75,7 @@ class Forwarder::Worker {
       is_last_round = IsStopping();
       const Result<> sent = CatchUp(lock);
       if (abandoned_) return;
-      Tell(sent ? "" : sent.error().detail);
+      LogChange(sent ? "" : sent.error().detail);
       changed_.wait_for(lock, sent ? kPollInterval : kRetryInterval, [&] { return IsStopping(); });
     }
     finished_ = true;
@@ -102,12 +94,12 @@ class Forwarder::Worker {
  private:
   bool IsStopping() const { return deadline_ != Clock::time_point::max(); }
 
-  void Tell(const std::string& trouble) {
-    if (std::exchange(trouble_, trouble) == trouble) return;
-    if (trouble.empty()) {
+  void LogChange(const std::string& error) {
+    if (std::exchange(error_, error) == error) return;
+    if (error.empty()) {
       spdlog::info("{} takes records again", name_);
     } else {
-      spdlog::warn("{}; its records wait in the log", trouble);
+      spdlog::warn("{}; its records wait in the log", error);
     }
   }
 
@@ -135,7 +127,7 @@ class Forwarder::Worker {
   std::mutex mutex_;
   std::condition_variable changed_;
   Cursor cursor_;
-  std::string trouble_;
+  std::string error_;
   Clock::time_point deadline_ = Clock::time_point::max();
   bool finished_ = false;
   bool abandoned_ = false;

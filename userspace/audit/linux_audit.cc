@@ -20,31 +20,33 @@ constexpr int kStatusTimeoutMs = 5000;
 
 // ausearch finds fields with strstr, even inside quotes. So `=` must go too, which libaudit's own
 // encoding would keep.
-std::string Inert(std::string_view text) {
+std::string EscapeField(std::string_view text) {
   constexpr std::string_view kSyntax = "\"'=,";
-  std::string inert;
+  std::string escaped;
   for (const char c : text) {
     const bool plain = c > ' ' && c <= '~' && kSyntax.find(c) == std::string_view::npos;
-    inert += plain ? std::string(1, c) : fmt::format("\\x{:02x}", static_cast<uint8_t>(c));
+    escaped += plain ? std::string(1, c) : fmt::format("\\x{:02x}", static_cast<uint8_t>(c));
   }
-  return inert;
+  return escaped;
 }
 
-std::string InertList(const json::value& value) {
+std::string EscapeList(const json::value& value) {
   std::string list;
-  for (const std::string& item : ItemsOf(value)) list += (list.empty() ? "" : ",") + Inert(item);
+  for (const std::string& item : ItemsOf(value))
+    list += (list.empty() ? "" : ",") + EscapeField(item);
   return list;
 }
 
 // The prefix keeps the tools from reading `capability`, `mode` or `code` as the kernel's.
 std::string MessageWithin(const json::object& record, size_t longest_value) {
-  std::string message = "op=" + Inert(TextIn(record, "event"));
+  std::string message = "op=" + EscapeField(TextIn(record, "event"));
   std::string truncated;
   for (const auto& field : record) {
     const std::string key = field.key();
     if (key == "event" || key == "version" || key == "prev") continue;
-    const std::string name = key == "expires" ? "expiry" : Inert(key);  // Or "res=" would match.
-    std::string value = InertList(field.value());
+    const std::string name =
+        key == "expires" ? "expiry" : EscapeField(key);  // Or "res=" would match.
+    std::string value = EscapeList(field.value());
     if (value.size() > longest_value) {
       value.resize(longest_value);
       truncated += (truncated.empty() ? "" : ",") + name;

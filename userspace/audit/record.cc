@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <boost/algorithm/hex.hpp>
 #include <boost/json/serialize.hpp>
 
 #include "base/text.h"
@@ -113,13 +114,8 @@ std::optional<Head> HeadAt(std::string_view line) {
 }
 
 std::string HashOf(std::string_view bytes) {
-  constexpr std::string_view kDigits = "0123456789abcdef";
-  std::string hex;
-  hex.reserve(2 * sizeof(Digest));
-  for (const char byte : Sha256(bytes)) {
-    hex += kDigits[byte >> 4 & 0xf];
-    hex += kDigits[byte & 0xf];
-  }
+  std::string hex(kHashDigits, '0');
+  boost::algorithm::hex_lower(Sha256(bytes), hex.begin());
   return hex;
 }
 
