@@ -36,6 +36,26 @@ struct Api : Site {
   static Texts TextsOf(const json::value& list) { return json::value_to<Texts>(list); }
 };
 
+TEST_F(Api, TheStatusAndTheMetricsShowEachHostsLease) {
+  Cut(c);
+  RunFor(2 * kLease);
+  const json::object fleet = Send(a, {"GET", "/v1/fleet"});
+  EXPECT_EQ(fleet.at("lease"), "held");
+  EXPECT_TRUE(fleet.at("problem").is_null());
+  EXPECT_EQ(fleet.at("hosts").at(0).at("position"), fleet.at("position"));
+  EXPECT_EQ(fleet.at("hosts").at(2).at("lease"), "lapsed");
+
+  a.native().metrics().Include([&] { return a.fleet().Samples(); });
+  const std::string text = a.native().metrics().Render(a.native().controller());
+  for (const char* line :
+       {"# TYPE capfence_fleet_lease_lapses_total counter\n", "# TYPE capfence_fleet_hosts gauge\n",
+        "\ncapfence_fleet_hosts{lease=\"held\"} 2\n",
+        "\ncapfence_fleet_hosts{lease=\"lapsed\"} 1\n", "\ncapfence_audit_log_stuck 0\n"}) {
+    EXPECT_THAT(text, HasSubstr(line));
+  }
+  EXPECT_THAT(text, testing::ContainsRegex("\ncapfence_fleet_lease_seconds [7-9]"));
+}
+
 TEST_F(Api, ARevokeCountsWhatItEndedOnEveryHost) {
   const CapabilityId root = b.Mint();
   Give(c, Give(b, root, c), a);
