@@ -1,11 +1,10 @@
 add_library(capfence_cli STATIC
-  help.cc parser.cc profile.cc profile_recorder.cc
+  command.cc parser.cc profile.cc profile_recorder.cc
   commands/audit.cc commands/cap.cc commands/check.cc commands/fleet.cc commands/guest.cc
-  commands/key.cc commands/policy.cc commands/root.cc commands/run.cc commands/sandbox.cc
-  commands/status.cc commands/why.cc
-  flags/amounts.cc flags/env.cc flags/grants.cc flags/scopes.cc flags/user.cc
-  output/cap_views.cc output/commit_view.cc output/diff_view.cc output/progress.cc
-  output/report.cc output/screen.cc output/table.cc)
+  commands/key.cc commands/policy.cc commands/run.cc commands/sandbox.cc commands/status.cc
+  commands/why.cc
+  flags/env.cc flags/grants.cc flags/scopes.cc
+  output/cap_views.cc output/progress.cc output/report.cc output/screen.cc output/table.cc)
 target_link_libraries(capfence_cli PUBLIC capfence_launch capfence_policy
                                    PRIVATE capfence_kernel capfence_records capfence_wire)
 

@@ -84,4 +84,7 @@ struct Command {
   std::vector<Command> subcommands;
 };
 
+// What --help prints. `path` is the command's full name, such as "capfence cap mint".
+std::string HelpText(const Command& command, std::string_view path);
+
 }  // namespace capfence::cli

@@ -2,7 +2,6 @@
 #include <unistd.h>
 
 #include "cli/commands/root.h"
-#include "cli/help.h"
 #include "cli/output/progress.h"
 #include "cli/parser.h"
 #include "launch/descriptors.h"

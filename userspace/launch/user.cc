@@ -5,6 +5,8 @@
 #include <pwd.h>
 #include <unistd.h>
 
+#include <cstdlib>
+
 #include "base/paths.h"
 #include "base/text.h"
 #include "launch/environment.h"
@@ -13,6 +15,13 @@ namespace capfence::launch {
 namespace {
 
 constexpr gid_t kNoGroup = 65534;
+
+// To setresuid the highest id means "no change", which would leave the command running as root.
+std::optional<uint32_t> ParseId(std::string_view text) {
+  const std::optional<uint64_t> id = ParseUnsigned(text);
+  if (!id || *id >= UINT32_MAX) return std::nullopt;
+  return static_cast<uint32_t>(*id);
+}
 
 Result<gid_t> FindGroup(const std::string& text) {
   if (const auto gid = ParseId(text)) return *gid;
@@ -45,15 +54,6 @@ Result<User> FindAccount(const std::string& text, std::optional<gid_t> gid) {
   return user;
 }
 
-}  // namespace
-
-// To setresuid the highest id means "no change", which would leave the command running as root.
-std::optional<uint32_t> ParseId(std::string_view text) {
-  const std::optional<uint64_t> id = ParseUnsigned(text);
-  if (!id || *id >= UINT32_MAX) return std::nullopt;
-  return static_cast<uint32_t>(*id);
-}
-
 Result<User> FindUser(std::string_view requested) {
   const size_t colon = requested.find(':');
   std::optional<gid_t> gid;
@@ -61,6 +61,19 @@ Result<User> FindUser(std::string_view requested) {
     CF_ASSIGN(gid, FindGroup(std::string(requested.substr(colon + 1))));
   }
   return FindAccount(std::string(requested.substr(0, colon)), gid);
+}
+
+}  // namespace
+
+Result<std::optional<User>> ChooseUser(std::string_view requested) {
+  if (!requested.empty()) return FindUser(requested);
+  const char* uid = std::getenv("SUDO_UID");
+  const char* gid = std::getenv("SUDO_GID");
+  if (uid == nullptr) return std::nullopt;
+  if (!ParseId(uid) || (gid != nullptr && !ParseId(gid))) {
+    return Fail(Code::kBadRequest, "SUDO_UID or SUDO_GID is not an id; unset it, or give --user");
+  }
+  return FindUser(gid != nullptr ? fmt::format("{}:{}", uid, gid) : uid);
 }
 
 Result<> BecomeUser(const User& user) {

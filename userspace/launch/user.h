@@ -3,7 +3,6 @@
 
 #include <sys/types.h>
 
-#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -21,12 +20,10 @@ struct User {
   std::string home;
 };
 
-// A uid or a gid, in decimal.
-std::optional<uint32_t> ParseId(std::string_view text);
-
-// `requested` is USER[:GROUP], by name or number. Every look-up happens here, before the launch,
-// since a sandbox may not be able to read the user database.
-Result<User> FindUser(std::string_view requested);
+// `requested` is USER[:GROUP], by name or number. If it is empty, the user is the caller of sudo,
+// if there is one. Every look-up happens here, before the launch, since a sandbox may not be able
+// to read the user database.
+Result<std::optional<User>> ChooseUser(std::string_view requested);
 
 // Also sets HOME, USER and LOGNAME.
 Result<> BecomeUser(const User& user);

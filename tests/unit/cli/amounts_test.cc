@@ -1,7 +1,6 @@
-#include "cli/flags/amounts.h"
-
 #include <gtest/gtest.h>
 
+#include "cli/flags/grants.h"
 #include "tests/unit/policy/helpers.h"
 
 namespace capfence::cli {

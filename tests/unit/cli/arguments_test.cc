@@ -2,9 +2,8 @@
 #include <gtest/gtest.h>
 
 #include "cli/commands/root.h"
-#include "cli/flags/user.h"
-#include "cli/help.h"
 #include "cli/parser.h"
+#include "launch/user.h"
 #include "tests/unit/cli/inside.h"
 
 namespace capfence::cli {
@@ -152,15 +151,15 @@ TEST(ArgumentsTest, NoHelpSaysSudoInsideASandbox) {
 }
 
 TEST(UserTest, ANumberNeedsNoAccount) {
-  const launch::User user = ChooseUser("54321:54322").value().value();
+  const launch::User user = launch::ChooseUser("54321:54322").value().value();
   EXPECT_EQ(user.uid, 54321);
   EXPECT_EQ(user.gid, 54322);
-  EXPECT_EQ(ChooseUser("54321").value()->gid, 65534);
+  EXPECT_EQ(launch::ChooseUser("54321").value()->gid, 65534);
 }
 
 TEST(UserTest, NoSpellingFallsBackToRoot) {
   for (const char* typed : {"-1", "4294967295", "4294967296", "0x0", ":0", "1:", "1:4294967295"}) {
-    EXPECT_FALSE(ChooseUser(typed)) << typed;
+    EXPECT_FALSE(launch::ChooseUser(typed)) << typed;
   }
 }
 

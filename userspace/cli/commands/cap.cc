@@ -9,7 +9,6 @@
 #include "cli/flags/grants.h"
 #include "cli/flags/scopes.h"
 #include "cli/output/cap_views.h"
-#include "cli/output/commit_view.h"
 #include "client/call.h"
 #include "protocol/capabilities.h"
 

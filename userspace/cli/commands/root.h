@@ -8,8 +8,6 @@ namespace capfence::cli {
 // The exit status of `run`, `exec` and `learn` when capfence itself fails, as env(1) has it.
 inline constexpr int kLaunchFailed = 125;
 
-Command RootCommand();
-
 Command AuditCommand();
 Command CapCommand();
 Command CheckCommand();
@@ -32,5 +30,15 @@ Command LearnCommand();
 Command StatusCommand();
 Command MetricsCommand();
 Command DoctorCommand();
+
+inline Command RootCommand() {
+  return {.name = "capfence",
+          .summary = "Runs commands in sandboxes whose capabilities the kernel enforces",
+          .example = "run --rw . --scratch -- bash",
+          .subcommands = {RunCommand(), ExecCommand(), SandboxCommand(), CapCommand(),
+                          PolicyCommand(), KeyCommand(), FleetCommand(), CheckCommand(),
+                          AuditCommand(), WhyCommand(), LearnCommand(), FileCommand(),
+                          ProxyCommand(), MetricsCommand(), StatusCommand(), DoctorCommand()}};
+}
 
 }  // namespace capfence::cli

@@ -11,7 +11,6 @@
 #include "cli/commands/root.h"
 #include "cli/flags/env.h"
 #include "cli/flags/grants.h"
-#include "cli/flags/user.h"
 #include "cli/profile_recorder.h"
 #include "client/call.h"
 #include "launch/descriptors.h"
@@ -81,7 +80,7 @@ Result<launch::Plan> StartPlan(const RunFlags& flags) {
   }
   // Inside a sandbox, SUDO_UID is only left over from the launch of that sandbox.
   if (!IsInSandbox() || !flags.user.empty()) {
-    CF_ASSIGN(plan.user, ChooseUser(flags.user));
+    CF_ASSIGN(plan.user, launch::ChooseUser(flags.user));
   }
   return plan;
 }

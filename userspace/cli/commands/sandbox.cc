@@ -4,10 +4,9 @@
 #include "base/text.h"
 #include "cli/commands/root.h"
 #include "cli/flags/grants.h"
-#include "cli/flags/user.h"
 #include "cli/output/cap_views.h"
-#include "cli/output/commit_view.h"
 #include "client/call.h"
+#include "launch/user.h"
 #include "protocol/sandboxes.h"
 
 namespace capfence::cli {
@@ -116,7 +115,7 @@ Result<Report> BindVsock(const Context& context, const VsockFlags& flags) {
     return Fail(Code::kBadRequest, "give one of --cid, --path and --none");
   }
   protocol::VsockRequest request{{flags.name}, flags.cid};
-  CF_ASSIGN(const std::optional<launch::User> user, ChooseUser(flags.user));
+  CF_ASSIGN(const std::optional<launch::User> user, launch::ChooseUser(flags.user));
   if (user) {
     request.uid = user->uid;
     request.gid = user->gid;

@@ -29,6 +29,9 @@ struct GrantsFlags {
 };
 Options GrantsOptions(GrantsFlags& flags);
 
+Result<uint64_t> ParseMemory(std::string_view text);  // In bytes, from such as 512M or 1.5GiB.
+Result<uint64_t> ParseCpus(std::string_view text);    // In thousandths.
+
 // --grant and --connect, as the API takes them.
 struct GrantTexts {
   Words grants;      // Each CLASS=SCOPE.

@@ -7,7 +7,7 @@
 
 #include "base/inside.h"
 #include "base/text.h"
-#include "cli/flags/user.h"
+#include "launch/user.h"
 #include "policy/scope.h"
 
 namespace capfence::cli {
@@ -162,7 +162,7 @@ Result<std::string> ExpandTilde(std::string_view typed) {
     const passwd* entry = getpwnam(std::string(first.substr(1)).c_str());
     home = entry != nullptr ? entry->pw_dir : nullptr;
   } else if (const auto caller =
-                 IsInSandbox() ? std::nullopt : ChooseUser("").value_or(std::nullopt)) {
+                 IsInSandbox() ? std::nullopt : launch::ChooseUser("").value_or(std::nullopt)) {
     return caller->home + std::string(typed.substr(1));
   }
   if (home != nullptr && *home == '/') return home + std::string(typed.substr(first.size()));

@@ -120,6 +120,28 @@ std::string ShowDocument(std::string_view text) {
   return shown;
 }
 
+std::string CommitText(const protocol::Committed& reply) {
+  std::string text;
+  if (!reply.paused) return text;
+  for (const protocol::PausedProcess& process : *reply.paused) {
+    text += fmt::format("Paused process {} of {}, which could still write through a mapped file.\n",
+                        process.pid, Printable(process.sandbox));
+  }
+  return text;
+}
+
+std::string CommitText(const protocol::FleetCommitted& reply) {
+  std::string text = CommitText(static_cast<const protocol::Committed&>(reply));
+  if (reply.hosts && !reply.hosts->empty()) {
+    text += fmt::format("Committed on {}.\n", Count(reply.hosts->size(), "host", "hosts"));
+  }
+  if (reply.lapsed && !reply.lapsed->empty()) {
+    text += fmt::format("Out of touch, with no lease until it is committed there too: {}.\n",
+                        Printable(Join(*reply.lapsed)));
+  }
+  return text;
+}
+
 std::string JsonLine(const json::object& object) { return audit::InertJson(object) + '\n'; }
 
 json::object ErrorObject(const Error& error) {

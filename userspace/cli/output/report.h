@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "cli/output/table.h"
+#include "protocol/common.h"
 
 namespace capfence::cli {
 
@@ -38,6 +39,11 @@ std::string ShowList(const boost::json::object& reply, std::string_view list,
 
 // Text of many lines, which keeps its line ends and tabs.
 std::string ShowDocument(std::string_view text);
+
+// The lines that follow the report of a change that can take access away: which processes it has
+// paused, and which hosts of a fleet have committed it. Empty if there is nothing to say.
+std::string CommitText(const protocol::Committed& reply);
+std::string CommitText(const protocol::FleetCommitted& reply);
 
 std::string JsonLine(const boost::json::object& object);
 
