@@ -4,7 +4,7 @@
 #include "cli/commands/root.h"
 #include "cli/output/progress.h"
 #include "cli/parser.h"
-#include "launch/descriptors.h"
+#include "launch/inheritance.h"
 
 namespace capfence::cli {
 namespace {

@@ -2,17 +2,17 @@
 #include "launch/launch.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #include "base/encoding.h"
 #include "base/fd.h"
 #include "base/inside.h"
+#include "base/sockets.h"
 #include "base/text.h"
 #include "client/call.h"
 #include "kernel/entry.h"
-#include "launch/descriptors.h"
-#include "launch/network.h"
 #include "launch/supervisor.h"
 #include "protocol/launch.h"
 
@@ -31,6 +31,34 @@ struct Setup {
   std::string filter;  // Empty if the seccomp filter that we have will do.
   std::string scratch;
 };
+
+// Joins the sandbox's network namespace and sets the proxy variables, if the ticket has them.
+Result<> SetUpNetwork(const protocol::LaunchTicket& ticket) {
+  if (const std::string path = Unescape(ticket.network_file.value_or("")); !path.empty()) {
+    const Fd network(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    if (!network || setns(network.get(), CLONE_NEWNET) != 0)
+      return FailErrno("join the private network at {}", path);
+  }
+  const uint64_t port = ticket.proxy_port.value_or(0);
+  if (port == 0) return {};
+  if (ticket.proxy_network.value_or(0) != CurrentNetwork()) {
+    return Fail(Code::kBadRequest,
+                "the sandbox needs the proxy, which is not in this network namespace: launch from "
+                "the daemon's, or use --private-net");
+  }
+  const std::string http = fmt::format("http://127.0.0.1:{}", port);
+  const std::string socks = fmt::format("socks5h://127.0.0.1:{}", port);
+  const std::string direct = ticket.private_net ? "localhost,127.0.0.1,::1" : "";
+  // Some programs read the names in lower case, and others in upper case.
+  return SetVariables({{"http_proxy", http},
+                       {"HTTP_PROXY", http},
+                       {"https_proxy", http},
+                       {"HTTPS_PROXY", http},
+                       {"all_proxy", socks},
+                       {"ALL_PROXY", socks},
+                       {"no_proxy", direct},
+                       {"NO_PROXY", direct}});
+}
 
 // Tags this process as one of the sandbox's. It tries again if the ticket is out of date, which
 // happens when the sandbox moves to another epoch between the daemon's reply and the entry.

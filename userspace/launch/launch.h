@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "launch/environment.h"
+#include "launch/inheritance.h"
 #include "launch/user.h"
 #include "protocol/sandboxes.h"
 

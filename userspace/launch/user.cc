@@ -9,7 +9,7 @@
 
 #include "base/paths.h"
 #include "base/text.h"
-#include "launch/environment.h"
+#include "launch/inheritance.h"
 
 namespace capfence::launch {
 namespace {

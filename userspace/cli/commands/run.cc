@@ -13,7 +13,6 @@
 #include "cli/flags/grants.h"
 #include "cli/profile_recorder.h"
 #include "client/call.h"
-#include "launch/descriptors.h"
 #include "launch/launch.h"
 #include "protocol/audit.h"
 

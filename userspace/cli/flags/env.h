@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "launch/environment.h"
+#include "launch/inheritance.h"
 
 namespace capfence::cli {
 
