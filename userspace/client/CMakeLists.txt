@@ -1,4 +1,4 @@
-add_library(capfence_client STATIC call.cc http.cc object.cc options.cc v1_client.cc)
+add_library(capfence_client STATIC call.cc http.cc object.cc v1_client.cc)
 target_link_libraries(capfence_client PUBLIC capfence_protocol)
 
 # The same objects for other programs, with only the public names exported.

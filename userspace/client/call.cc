@@ -33,4 +33,8 @@ Result<std::string> FetchText(const v1::Client& client, std::string_view target)
   return text.value();
 }
 
+std::optional<VsockAddress> HostOfGuest() {
+  return ParseVsock(v1::Internals::SettingsOf(v1::Options()).socket);
+}
+
 }  // namespace capfence

@@ -5,6 +5,7 @@
 #include <capfence/v1/client.h>
 
 #include "base/error.h"
+#include "base/sockets.h"
 #include "client/internals.h"
 #include "protocol/json.h"
 
@@ -33,5 +34,8 @@ Result<Reply<Fields>> Call(const v1::Client& client,
 
 // A GET whose reply is not JSON.
 Result<std::string> FetchText(const v1::Client& client, std::string_view target);
+
+// Where the daemon is, if CAPFENCE_SOCKET says that this process runs in a microVM.
+std::optional<VsockAddress> HostOfGuest();
 
 }  // namespace capfence

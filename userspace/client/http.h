@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "base/error.h"
-#include "client/settings.h"
+#include "client/internals.h"
 
 namespace capfence {
 

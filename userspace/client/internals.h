@@ -5,9 +5,16 @@
 
 #include <boost/json/object.hpp>
 
-#include "client/settings.h"
-
 namespace capfence {
+
+// What v1::Options hold.
+struct Settings {
+  std::string run_dir;
+  std::string socket;
+  std::chrono::milliseconds patience = std::chrono::seconds(10);
+  std::optional<std::chrono::milliseconds> timeout;
+  v1::Options::Observer observer;
+};
 
 struct v1::Internals {
   static const boost::json::object& JsonOf(const Object& object);

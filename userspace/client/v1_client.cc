@@ -1,6 +1,7 @@
-// The methods of v1::Client, which are libcapfence's API. A new operation needs none: Send reaches
-// it.
+// v1::Options and v1::Client, which are libcapfence's API. A new operation needs no method here,
+// since Send reaches it.
 #include <boost/json/parse.hpp>
+#include <cstdlib>
 
 #include "client/http.h"
 #include "client/internals.h"
@@ -51,7 +52,47 @@ Result<T> Post(const Client& client, std::string_view target, const Request& req
   return As<T>(client.Send("POST", target, request.ToJson(), key));
 }
 
+// Copies of Options share their settings, so a change makes new ones.
+template <typename Field, typename Value>
+std::shared_ptr<const void> Changed(const Options& options, Field Settings::* field, Value value) {
+  auto settings = std::make_shared<Settings>(Internals::SettingsOf(options));
+  (*settings).*field = std::move(value);
+  return settings;
+}
+
 }  // namespace
+
+Options::Options() {
+  const char* run_dir = secure_getenv("CAPFENCE_RUN_DIR");
+  settings_ = std::make_shared<Settings>(
+      Settings{.run_dir = run_dir != nullptr && *run_dir != '\0' ? run_dir : "/run/capfence"});
+  if (const char* host = secure_getenv("CAPFENCE_SOCKET"); host != nullptr) Socket(host);
+}
+
+Options& Options::RunDir(std::string path) {
+  settings_ = Changed(*this, &Settings::run_dir, std::move(path));
+  return *this;
+}
+
+Options& Options::Socket(std::string path) {
+  settings_ = Changed(*this, &Settings::socket, std::move(path));
+  return *this;
+}
+
+Options& Options::Patience(std::chrono::milliseconds patience) {
+  settings_ = Changed(*this, &Settings::patience, patience);
+  return *this;
+}
+
+Options& Options::Timeout(std::chrono::milliseconds timeout) {
+  settings_ = Changed(*this, &Settings::timeout, timeout);
+  return *this;
+}
+
+Options& Options::OnWait(Observer observer) {
+  settings_ = Changed(*this, &Settings::observer, std::move(observer));
+  return *this;
+}
 
 Result<Object> Client::Send(std::string_view method, std::string_view target, std::string_view body,
                             const IdempotencyKey& key) const {
