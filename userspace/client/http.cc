@@ -26,30 +26,6 @@ constexpr milliseconds kTick{100};
 constexpr milliseconds kFirstPause{10};
 constexpr milliseconds kLongestPause{320};
 
-// A line break in any of these would start a header, or a request, of the caller's choosing.
-Result<> CheckHead(const HttpRequest& request) {
-  const auto visible = [](char c) { return c > ' ' && c < 0x7f; };
-  for (const std::string_view word : {request.method, request.target}) {
-    if (word.empty() || !std::ranges::all_of(word, visible)) {
-      return Fail(Code::kBadRequest, "a method and a target are visible ASCII, with no spaces");
-    }
-  }
-  if (!std::ranges::all_of(request.idempotency_key.value_or(""), visible)) {
-    return Fail(Code::kBadRequest, "an idempotency key is visible ASCII, with no spaces");
-  }
-  return {};
-}
-
-std::string Serialize(const HttpRequest& request) {
-  std::string headers = request.body.empty() ? "" : "Content-Type: application/json\r\n";
-  if (request.idempotency_key) {
-    headers += fmt::format("Idempotency-Key: {}\r\n", *request.idempotency_key);
-  }
-  return fmt::format(
-      "{} {} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n{}Content-Length: {}\r\n\r\n{}",
-      request.method, request.target, headers, request.body.size(), request.body);
-}
-
 bool IsRateLimited(const Result<HttpResponse>& response) {
   return response ? response->status == TraitsOf(Code::kRateLimited).http_status
                   : response.error().code == Code::kRateLimited;
@@ -176,25 +152,19 @@ class HttpCall {
     return {};
   }
 
-  Result<std::string> ReceiveSome(int fd) {
-    std::array<char, 65536> block;
-    while (true) {
-      CF_TRY(Await(fd, POLLIN));
-      const ssize_t got = recv(fd, block.data(), block.size(), MSG_DONTWAIT);
-      if (got > 0) return std::string(block.data(), static_cast<size_t>(got));
-      if (got == 0 || errno == ECONNRESET) return NoResponse("went away");
-      if (errno != EAGAIN && errno != EINTR) return Unreachable(errno);
-    }
-  }
-
   Result<HttpResponse> Receive(int fd) {
     http::response_parser<http::string_body> parser;
     parser.eager(true);
     parser.body_limit(uint64_t{4} << 30);
     std::string pending;
+    std::array<char, 65536> block;
     while (!parser.is_done()) {
-      CF_ASSIGN(const std::string more, ReceiveSome(fd));
-      pending += more;
+      CF_TRY(Await(fd, POLLIN));
+      const ssize_t got = recv(fd, block.data(), block.size(), MSG_DONTWAIT);
+      if (got < 0 && (errno == EAGAIN || errno == EINTR)) continue;
+      if (got < 0 && errno != ECONNRESET) return Unreachable(errno);
+      if (got <= 0) return NoResponse("went away");
+      pending.append(block.data(), static_cast<size_t>(got));
       boost::beast::error_code error;
       pending.erase(0, parser.put(boost::asio::buffer(pending), error));
       if (error && error != http::error::need_more) {
@@ -213,9 +183,24 @@ class HttpCall {
 
 }  // namespace
 
-Result<HttpResponse> SendHttp(const Settings& settings, const HttpRequest& request) {
-  CF_TRY(CheckHead(request));
-  return HttpCall(settings).Run(Serialize(request));
+Result<HttpResponse> SendHttp(const Settings& settings, std::string_view method,
+                              std::string_view target, std::string_view body,
+                              const std::optional<std::string>& idempotency_key) {
+  // A line break in any of these would start a header, or a request, of the caller's choosing.
+  const auto visible = [](char c) { return c > ' ' && c < 0x7f; };
+  for (const std::string_view word : {method, target}) {
+    if (word.empty() || !std::ranges::all_of(word, visible)) {
+      return Fail(Code::kBadRequest, "a method and a target are visible ASCII, with no spaces");
+    }
+  }
+  if (!std::ranges::all_of(idempotency_key.value_or(""), visible)) {
+    return Fail(Code::kBadRequest, "an idempotency key is visible ASCII, with no spaces");
+  }
+  std::string headers = body.empty() ? "" : "Content-Type: application/json\r\n";
+  if (idempotency_key) headers += fmt::format("Idempotency-Key: {}\r\n", *idempotency_key);
+  return HttpCall(settings).Run(fmt::format(
+      "{} {} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n{}Content-Length: {}\r\n\r\n{}",
+      method, target, headers, body.size(), body));
 }
 
 }  // namespace capfence

@@ -11,13 +11,6 @@
 
 namespace capfence {
 
-struct HttpRequest {
-  std::string_view method;
-  std::string_view target;  // Already percent-encoded.
-  std::string_view body;    // JSON, or empty.
-  std::optional<std::string> idempotency_key;
-};
-
 struct HttpResponse {
   unsigned status = 0;
   std::string body;
@@ -26,6 +19,9 @@ struct HttpResponse {
 // Uses admin.sock, or agent.sock inside a sandbox, unless the settings name a socket. A
 // rate-limited request is sent again for as long as the settings allow. Fails with `no_daemon` if
 // nothing responds, and with `forbidden` if this process may not use the socket.
-Result<HttpResponse> SendHttp(const Settings& settings, const HttpRequest& request);
+// `target` is already percent-encoded, and `body` is JSON or empty.
+Result<HttpResponse> SendHttp(const Settings& settings, std::string_view method,
+                              std::string_view target, std::string_view body = {},
+                              const std::optional<std::string>& idempotency_key = {});
 
 }  // namespace capfence

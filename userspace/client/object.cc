@@ -1,5 +1,6 @@
 // v1::Object and v1::Request, on top of Boost.JSON.
 #include <boost/json/serialize.hpp>
+#include <boost/json/value_from.hpp>
 
 #include "client/internals.h"
 
@@ -19,15 +20,6 @@ const json::array& ArrayAt(const Object& object, std::string_view key) {
   const json::array* array = ValueAt(object, key).if_array();
   return array != nullptr ? *array : kEmpty;
 }
-
-struct ValueToJson {
-  json::value operator()(bool flag) const { return flag; }
-  json::value operator()(uint64_t number) const { return number; }
-  json::value operator()(const std::string& text) const { return json::string(text); }
-  json::value operator()(const Strings& texts) const {
-    return json::array(texts.begin(), texts.end());
-  }
-};
 
 }  // namespace
 
@@ -83,10 +75,6 @@ std::vector<Object> Object::Children(std::string_view key) const {
 
 std::string Object::ToJson() const { return json::serialize(Internals::JsonOf(*this)); }
 
-std::string Request::ToJson() const {
-  json::object object;
-  for (const auto& [key, value] : fields_) object[key] = std::visit(ValueToJson{}, value);
-  return json::serialize(object);
-}
+std::string Request::ToJson() const { return json::serialize(json::value_from(fields_)); }
 
 }  // namespace capfence::v1

@@ -3,9 +3,9 @@
 #include <boost/json/parse.hpp>
 #include <cstdlib>
 
+#include "base/encoding.h"
 #include "client/http.h"
 #include "client/internals.h"
-#include "client/target.h"
 
 namespace capfence::v1 {
 namespace {
@@ -41,9 +41,11 @@ Result<T> As(const Result<Object>& reply) {
   return reply ? Result<T>(T{reply.value()}) : Result<T>(reply.error());
 }
 
-template <typename T>
-Result<T> Get(const Client& client, const Target& target) {
-  return As<T>(client.Send("GET", target.text()));
+// Adds a query parameter to `target`, unless `value` is empty.
+std::string WithQuery(const std::string& target, std::string_view name, std::string_view value) {
+  if (value.empty()) return target;
+  const char separator = target.find('?') == std::string::npos ? '?' : '&';
+  return fmt::format("{}{}{}={}", target, separator, name, EncodePercents(value));
 }
 
 template <typename T>
@@ -97,25 +99,24 @@ Options& Options::OnWait(Observer observer) {
 Result<Object> Client::Send(std::string_view method, std::string_view target, std::string_view body,
                             const IdempotencyKey& key) const {
   const Result<std::string> text =
-      BodyOf(SendHttp(Internals::SettingsOf(options_), {method, target, body, key.text}));
+      BodyOf(SendHttp(Internals::SettingsOf(options_), method, target, body, key.text));
   if (!text) return Result<Object>(text.error());
   if (std::optional<Object> reply = ParseObject(text.value())) return Result<Object>(*reply);
   return Result<Object>(ErrorOf({Code::kSystem, "the daemon's answer is not a JSON object"}));
 }
 
 Result<std::string> Client::Fetch(std::string_view target) const {
-  return BodyOf(SendHttp(Internals::SettingsOf(options_), {"GET", target}));
+  return BodyOf(SendHttp(Internals::SettingsOf(options_), "GET", target));
 }
 
-Result<Status> Client::GetStatus() const { return Get<Status>(*this, Target("/v1/status")); }
+Result<Status> Client::GetStatus() const { return As<Status>(Send("GET", "/v1/status")); }
 
 Result<std::string> Client::GetMetrics() const { return Fetch("/metrics"); }
 
-Result<EpochList> Client::ListEpochs() const { return Get<EpochList>(*this, Target("/v1/epochs")); }
+Result<EpochList> Client::ListEpochs() const { return As<EpochList>(Send("GET", "/v1/epochs")); }
 
 Result<Epoch> Client::GetEpoch(std::optional<uint64_t> number) const {
-  return Get<Epoch>(*this,
-                    Target("/v1/epochs").Segment(number ? std::to_string(*number) : "latest"));
+  return As<Epoch>(Send("GET", "/v1/epochs/" + (number ? std::to_string(*number) : "latest")));
 }
 
 Result<Diff> Client::Compare(const Comparison& request) const {
@@ -131,11 +132,11 @@ Result<Sandbox> Client::CreateSandbox(const NewSandbox& request, const Idempoten
 }
 
 Result<SandboxList> Client::ListSandboxes(std::string_view group) const {
-  return Get<SandboxList>(*this, Target("/v1/sandboxes").Query("group", group));
+  return As<SandboxList>(Send("GET", WithQuery("/v1/sandboxes", "group", group)));
 }
 
 Result<Sandbox> Client::GetSandbox(std::string_view name) const {
-  return Get<Sandbox>(*this, Target("/v1/sandboxes").Segment(name));
+  return As<Sandbox>(Send("GET", "/v1/sandboxes/" + EncodePercents(name)));
 }
 
 Result<Outcome> Client::Destroy(const Selection& sandboxes, const IdempotencyKey& key) const {
@@ -156,8 +157,7 @@ Result<Outcome> Client::Rebind(const Rebinding& request, const IdempotencyKey& k
 
 Result<Sandbox> Client::BindVsock(std::string_view sandbox, const VsockBinding& request,
                                   const IdempotencyKey& key) const {
-  return Post<Sandbox>(*this, Target("/v1/sandboxes").Segment(sandbox).Segment("vsock").text(),
-                       request, key);
+  return Post<Sandbox>(*this, "/v1/sandboxes/" + EncodePercents(sandbox) + "/vsock", request, key);
 }
 
 Result<Verdict> Client::Check(std::string_view sandbox, std::string_view class_name,
@@ -165,12 +165,11 @@ Result<Verdict> Client::Check(std::string_view sandbox, std::string_view class_n
   Request request;
   request.Set("class", std::string(class_name));
   if (!object.empty()) request.Set("object", std::string(object));
-  return Post<Verdict>(*this, Target("/v1/sandboxes").Segment(sandbox).Segment("check").text(),
-                       request);
+  return Post<Verdict>(*this, "/v1/sandboxes/" + EncodePercents(sandbox) + "/check", request);
 }
 
 Result<DenialList> Client::ListDenials(std::string_view sandbox) const {
-  return Get<DenialList>(*this, Target("/v1/denials").Query("sandbox", sandbox));
+  return As<DenialList>(Send("GET", WithQuery("/v1/denials", "sandbox", sandbox)));
 }
 
 Result<Capability> Client::Mint(const NewCapability& request, const IdempotencyKey& key) const {
@@ -195,18 +194,18 @@ Result<Capability> Client::Verify(std::string_view token) const {
 }
 
 Result<Revocation> Client::Revoke(std::string_view id, const IdempotencyKey& key) const {
-  return As<Revocation>(Send("DELETE", Target("/v1/capabilities").Segment(id).text(), "", key));
+  return As<Revocation>(Send("DELETE", "/v1/capabilities/" + EncodePercents(id), "", key));
 }
 
 Result<CapabilityList> Client::ListCapabilities(std::string_view sandbox) const {
-  return Get<CapabilityList>(*this, Target("/v1/capabilities").Query("sandbox", sandbox));
+  return As<CapabilityList>(Send("GET", WithQuery("/v1/capabilities", "sandbox", sandbox)));
 }
 
 Result<Capability> Client::GetCapability(std::string_view id) const {
-  return Get<Capability>(*this, Target("/v1/capabilities").Segment(id));
+  return As<Capability>(Send("GET", "/v1/capabilities/" + EncodePercents(id)));
 }
 
-Result<KeyList> Client::ListKeys() const { return Get<KeyList>(*this, Target("/v1/keys")); }
+Result<KeyList> Client::ListKeys() const { return As<KeyList>(Send("GET", "/v1/keys")); }
 
 Result<KeyChange> Client::RotateKey(const IdempotencyKey& key) const {
   return Post<KeyChange>(*this, "/v1/keys", {}, key);
@@ -216,19 +215,21 @@ Result<KeyChange> Client::RetireKey(uint64_t number, const IdempotencyKey& key) 
   return As<KeyChange>(Send("DELETE", fmt::format("/v1/keys/{}", number), "", key));
 }
 
-Result<Fleet> Client::GetFleet() const { return Get<Fleet>(*this, Target("/v1/fleet")); }
+Result<Fleet> Client::GetFleet() const { return As<Fleet>(Send("GET", "/v1/fleet")); }
 
 Result<HostRemoval> Client::RemoveHost(std::string_view name, const IdempotencyKey& key) const {
-  return As<HostRemoval>(Send("DELETE", Target("/v1/fleet/hosts").Segment(name).text(), "", key));
+  return As<HostRemoval>(Send("DELETE", "/v1/fleet/hosts/" + EncodePercents(name), "", key));
 }
 
 Result<AuditPage> Client::ReadAudit(const AuditQuery& query) const {
-  Target target("/v1/audit");
+  std::string target = "/v1/audit";
   for (const auto& [name, value] : query.fields()) {
-    if (const auto* text = std::get_if<std::string>(&value)) target.Query(name, *text);
-    if (const auto* seq = std::get_if<uint64_t>(&value)) target.Query(name, std::to_string(*seq));
+    if (const auto* text = std::get_if<std::string>(&value))
+      target = WithQuery(target, name, *text);
+    if (const auto* seq = std::get_if<uint64_t>(&value))
+      target = WithQuery(target, name, std::to_string(*seq));
   }
-  return Get<AuditPage>(*this, target);
+  return As<AuditPage>(Send("GET", target));
 }
 
 }  // namespace capfence::v1

@@ -11,7 +11,6 @@
 #include "base/fd.h"
 #include "base/files.h"
 #include "client/call.h"
-#include "client/target.h"
 #include "protocol/policy.h"
 #include "protocol/sandboxes.h"
 #include "protocol/status.h"
@@ -21,7 +20,10 @@ namespace capfence {
 namespace {
 
 using std::chrono::milliseconds;
+using testing::ElementsAre;
+using testing::EndsWith;
 using testing::HasSubstr;
+using testing::StartsWith;
 
 class ClientTest : public testing::Test {
  protected:
@@ -39,11 +41,12 @@ class ClientTest : public testing::Test {
 
   // For each of `replies`: reads only the start of one request, sends the reply and hangs up.
   std::jthread Serve(const std::string& name, std::vector<std::string> replies) {
-    return std::jthread([listener = Listen(name), replies = std::move(replies)] {
+    return std::jthread([this, listener = Listen(name), replies = std::move(replies)] {
       for (const std::string& bytes : replies) {
         const Fd peer(accept(listener.get(), nullptr, nullptr));
-        char start[512];
-        EXPECT_GT(read(peer.get(), start, sizeof(start)), 0);
+        char start[512] = {};
+        EXPECT_GT(read(peer.get(), start, sizeof(start) - 1), 0);
+        requests.emplace_back(start);
         EXPECT_TRUE(WriteAll(peer.get(), "the client", bytes));
       }
     });
@@ -58,12 +61,30 @@ class ClientTest : public testing::Test {
   }
 
   std::string run_dir = testing::TempDir() + "capfence-client-XXXXXX";
+  std::vector<std::string> requests;  // The start of each. Read it after the server has ended.
 };
 
-TEST(TargetTest, EncodesWhatIsAdded) {
-  EXPECT_EQ(
-      Target("/v1").Segment("a/b \xff").Query("x", "").Query("y", "&=").Query("z", "1").text(),
-      "/v1/a%2Fb%20%FF?y=%26%3D&z=1");
+TEST_F(ClientTest, EncodesTargetsAndBodies) {
+  std::jthread server = Serve("admin.sock", std::vector(3, Response(200, "{}")));
+  const v1::Client client(Here());
+  EXPECT_TRUE(client.GetSandbox("a/b \xff"));
+  v1::AuditQuery query;
+  query.Set("x", std::string());
+  query.Set("y", std::string("&="));
+  query.Set("z", uint64_t{1});
+  EXPECT_TRUE(client.ReadAudit(query));
+  v1::NewSandbox sandbox;
+  sandbox.Set("a", true);
+  sandbox.Set("b", UINT64_MAX);
+  sandbox.Set("c", std::string("text"));
+  sandbox.Set("d", v1::Strings{"x", "y"});
+  EXPECT_TRUE(client.CreateSandbox(sandbox));
+  server.join();
+  EXPECT_THAT(
+      requests,
+      ElementsAre(StartsWith("GET /v1/sandboxes/a%2Fb%20%FF "),
+                  StartsWith("GET /v1/audit?y=%26%3D&z=1 "),
+                  EndsWith(R"({"a":true,"b":18446744073709551615,"c":"text","d":["x","y"]})")));
 }
 
 TEST_F(ClientTest, NoDaemonNamesTheSocket) {

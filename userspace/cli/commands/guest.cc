@@ -3,11 +3,11 @@
 
 #include <thread>
 
+#include "base/encoding.h"
 #include "base/sockets.h"
 #include "broker/wire.h"
 #include "cli/commands/root.h"
 #include "client/call.h"
-#include "client/target.h"
 
 namespace capfence::cli {
 namespace {
@@ -37,9 +37,9 @@ Result<v1::Client> FileClient() {
 Result<Report> ReadHostFile(const Context&, const FileFlags& flags) {
   CF_ASSIGN(const v1::Client files, FileClient());
   for (size_t offset = 0;;) {
-    const Target target =
-        Target("/v1/files").Segment(flags.path).Query("offset", std::to_string(offset));
-    CF_ASSIGN(const std::string part, FetchText(files, target.text()));
+    const std::string target =
+        fmt::format("/v1/files/{}?offset={}", EncodePercents(flags.path), offset);
+    CF_ASSIGN(const std::string part, FetchText(files, target));
     CF_TRY(Print(part));
     if (part.empty()) return Report{.printed = true};
     offset += part.size();
@@ -49,7 +49,7 @@ Result<Report> ReadHostFile(const Context&, const FileFlags& flags) {
 // Each block is sent as soon as it is read, so the host sees the output of a slow pipe as it comes.
 Result<Report> WriteHostFile(const Context&, const FileFlags& flags) {
   CF_ASSIGN(const v1::Client files, FileClient());
-  const std::string target = Target("/v1/files").Segment(flags.path).text();
+  const std::string target = "/v1/files/" + EncodePercents(flags.path);
   std::string block(size_t{1} << 20, '\0');
   for (uint64_t written = 0;;) {
     const ssize_t got = TEMP_FAILURE_RETRY(read(STDIN_FILENO, block.data(), block.size()));
