@@ -1,5 +1,5 @@
 add_library(capfence_cli STATIC
-  command.cc parser.cc profile.cc profile_recorder.cc
+  command.cc parser.cc profile.cc
   commands/audit.cc commands/cap.cc commands/check.cc commands/fleet.cc commands/guest.cc
   commands/key.cc commands/policy.cc commands/run.cc commands/sandbox.cc commands/status.cc
   commands/why.cc

@@ -1,13 +1,26 @@
 #include "cli/profile.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <boost/json/serialize.hpp>
 #include <map>
+#include <sstream>
 
+#include "audit/record.h"
+#include "base/files.h"
 #include "base/text.h"
+#include "client/call.h"
+#include "policy/policy.h"
+#include "protocol/audit.h"
+#include "protocol/sandboxes.h"
+#include "protocol/status.h"
 
 namespace capfence::cli {
 namespace {
+
+namespace json = boost::json;
 
 using Paths = std::set<std::string>;
 
@@ -74,6 +87,96 @@ NetScope WidenEphemeralPort(NetScope endpoint, const Uses& uses, const HostFacts
   return endpoint;
 }
 
+struct RecordedUses {
+  Uses uses;
+  uint64_t missed = 0;
+};
+
+Result<RecordedUses> ReadUses(const v1::Client& client, const std::string& sandbox,
+                              uint64_t after) {
+  RecordedUses seen;
+  for (bool more = true; more;) {
+    CF_ASSIGN(const auto page, Call(client, protocol::kReadAudit, {after, sandbox}));
+    for (const json::value& value : page.records) {
+      const json::object* record = value.if_object();
+      const std::string_view event = record != nullptr ? audit::TextIn(*record, "event") : "";
+      if (event != "waived" && event != "retention_gap") continue;
+      const auto grant =
+          GrantFor(audit::TextIn(*record, "class"), audit::TextIn(*record, "object"));
+      if (grant) seen.uses.emplace(grant->cls, grant->scope);
+      seen.missed += grant ? 0 : 1;
+    }
+    after = page.next;
+    more = page.more;
+  }
+  return seen;
+}
+
+// Where a file system keeps no birth times, the time of the last change stands in.
+Age AgeOf(const std::string& path, const timespec& start) {
+  struct statx file{};
+  if (statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, STATX_BTIME | STATX_CTIME | STATX_TYPE,
+            &file) != 0) {
+    return Age::kGone;
+  }
+  const bool has_birth = (file.stx_mask & STATX_BTIME) != 0;
+  if (!has_birth && !S_ISREG(file.stx_mode)) return Age::kOlder;
+  const statx_timestamp& time = has_birth ? file.stx_btime : file.stx_ctime;
+  return std::pair<int64_t, int64_t>(time.tv_sec, time.tv_nsec) <
+                 std::pair(start.tv_sec, start.tv_nsec)
+             ? Age::kOlder
+             : Age::kNew;
+}
+
+Result<std::pair<uint16_t, uint16_t>> EphemeralPorts() {
+  CF_ASSIGN(const std::string text, ReadFile("/proc/sys/net/ipv4/ip_local_port_range"));
+  std::pair<uint16_t, uint16_t> ports;
+  std::istringstream(text) >> ports.first >> ports.second;
+  return ports;
+}
+
+// What is known before the command starts.
+struct Recording {
+  std::string profile;
+  std::string path;
+  Fd file;  // Not open if the profile goes to standard output.
+  uint64_t first_seq = 0;
+  timespec start{};
+};
+
+Result<> WriteProfile(const Context& context, const Recording& recording,
+                      const std::string& sandbox) {
+  const v1::Client& client = context.client;
+  const Fd& file = recording.file;
+  CF_ASSIGN(const auto view, Call(client, protocol::kGetSandbox, {sandbox}));
+  CF_ASSIGN(const RecordedUses seen, ReadUses(client, sandbox, recording.first_seq));
+  CF_ASSIGN(const auto status, Call(client, protocol::kGetStatus));
+  if (status.audit_stuck.value_or(false)) {
+    return Fail(Code::kSystem, "the audit log can't be written, so what was used is not known");
+  }
+  CF_ASSIGN(const auto ports, EphemeralPorts());
+  const auto age_of = [&](const std::string& used) { return AgeOf(used, recording.start); };
+  const std::vector<Grant> grants = Generalise(seen.uses, {age_of, ports});
+  const uint64_t missed = seen.missed + view.lost_observations;
+  if (missed != 0) {
+    PrintToStderr(fmt::format("capfence: {} went unrecorded, so the profile may lack something\n",
+                              Count(missed, "use", "uses")));
+  }
+  const std::string text = ProfileText(recording.profile, grants);
+  if (file) {
+    if (ftruncate(file.get(), 0) != 0 && errno != EINVAL)
+      return FailErrno("empty {}", recording.path);
+    CF_TRY(WriteAll(file.get(), recording.path, text));
+  }
+  if (!context.as_json) return file ? Result<>() : Print(text);
+  json::array texts;
+  for (const Grant& grant : grants) texts.emplace_back(FormatGrant(grant));
+  return Print(JsonLine({{"profile", recording.profile},
+                         {"grants", std::move(texts)},
+                         {"text", text},
+                         {"missed", missed}}));
+}
+
 }  // namespace
 
 std::vector<Grant> Generalise(const Uses& uses, const HostFacts& host) {
@@ -102,9 +205,29 @@ std::string ProfileText(std::string_view name, const std::vector<Grant>& grants)
   std::string text = fmt::format("[profiles.{0}{1}{0}]\ngrants = [\n", bare ? "" : "\"", name);
   for (const Grant& grant : grants) {
     const std::string printable = Printable(FormatGrant(grant));
-    text += fmt::format("  {},\n", boost::json::serialize(boost::json::string_view(printable)));
+    text += fmt::format("  {},\n", json::serialize(json::string_view(printable)));
   }
   return text + "]\n";
+}
+
+Result<ProfileWriter> StartRecording(const Context& context, const std::string& profile,
+                                     const std::string& path) {
+  CF_TRY(CheckName("profile", profile));
+  CF_ASSIGN(const auto status, Call(context.client, protocol::kGetStatus));
+  if (!status.audit_seq) return Fail(Code::kForbidden, "only the operator can learn a profile");
+  const auto recording =
+      std::make_shared<Recording>(Recording{profile, path, Fd(), *status.audit_seq});
+  if (!path.empty()) {
+    recording->file.Reset(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0644));
+    if (!recording->file) return FailErrno("open {}", path);
+  }
+  // Files get their times from a clock that lags by up to one tick.
+  constexpr useconds_t kTick = 10'000;
+  usleep(kTick);
+  clock_gettime(CLOCK_REALTIME_COARSE, &recording->start);
+  return [context, recording](const std::string& sandbox) {
+    return WriteProfile(context, *recording, sandbox);
+  };
 }
 
 }  // namespace capfence::cli

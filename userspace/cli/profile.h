@@ -1,14 +1,14 @@
-// Turns what a command was seen to use into a few grants that also cover its next run.
-// docs/guides/learning-a-profile.md gives the rules.
+// For `learn`: turns what the audit log says a command has used into a few grants that also cover
+// its next run. docs/guides/learning-a-profile.md gives the rules.
 #pragma once
 
 #include <functional>
-#include <optional>
 #include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "cli/command.h"
 #include "policy/scope.h"
 
 namespace capfence::cli {
@@ -27,5 +27,14 @@ std::vector<Grant> Generalise(const Uses& uses, const HostFacts& host);
 
 // A [profiles.NAME] table for a policy file.
 std::string ProfileText(std::string_view name, const std::vector<Grant>& grants);
+
+// Call it after the command has ended, while its sandbox still exists. It owns the open output
+// file.
+using ProfileWriter = std::function<Result<>(const std::string& sandbox)>;
+
+// Call it before the launch. It opens `path` at once, so that a bad one fails before the command
+// runs. An empty `path` stands for standard output.
+Result<ProfileWriter> StartRecording(const Context& context, const std::string& profile,
+                                     const std::string& path);
 
 }  // namespace capfence::cli

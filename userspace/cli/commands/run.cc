@@ -11,7 +11,7 @@
 #include "cli/commands/root.h"
 #include "cli/flags/env.h"
 #include "cli/flags/grants.h"
-#include "cli/profile_recorder.h"
+#include "cli/profile.h"
 #include "client/call.h"
 #include "launch/launch.h"
 #include "protocol/audit.h"
@@ -127,19 +127,18 @@ Result<Report> RunInExistingSandbox(const Context& context, const RunFlags& flag
 
 Result<Report> LearnProfile(const Context& context, const RunFlags& flags) {
   CF_ASSIGN(launch::Plan plan, StartPlan(flags));
-  CF_ASSIGN(ProfileRecorder prepared,
-            ProfileRecorder::Prepare(context.client, flags.profile, flags.output));
+  CF_ASSIGN(ProfileWriter writer, StartRecording(context, flags.profile, flags.output));
   CF_ASSIGN(protocol::CreateRequest request, MakeCreateRequest(flags.sandbox, flags.grants));
   request.ends_with_caller = true;
   request.learn = true;
   plan.sandbox = std::move(request);
   // The command's output must not get mixed into the profile.
   plan.stdout_to_stderr = flags.output.empty() || context.as_json;
-  // The plan is the recorder's only owner, so the command's process never enters with its file
-  // open.
-  auto write = [&context, recorder = std::make_shared<ProfileRecorder>(std::move(prepared))](
-                   const std::string& sandbox) -> Result<> {
-    CF_TRY(recorder->Write(context.client, sandbox, context.as_json));
+  // The plan is the writer's only owner, so the command's process never enters the sandbox with the
+  // output file open.
+  auto write = [&context,
+                write_profile = std::move(writer)](const std::string& sandbox) -> Result<> {
+    CF_TRY(write_profile(sandbox));
     return PrintLatestDenials(context.client, sandbox);
   };
   plan.after_exit = {.run = std::move(write), .needs_stdout = true};
