@@ -48,26 +48,12 @@ Result<Report> ListSandboxes(const Context& context, const SandboxFlags& flags) 
 
 Result<Report> ShowSandbox(const Context& context, const SandboxFlags& flags) {
   CF_ASSIGN(const auto sandbox, Call(context.client, protocol::kGetSandbox, {flags.name}));
-  const std::string fields = ShowFields(sandbox.json, {"name",
-                                                       "id",
-                                                       "parent",
-                                                       "group",
-                                                       "epoch",
-                                                       "state",
-                                                       "mode",
-                                                       "stale",
-                                                       "private_net",
-                                                       "vsock_cid",
-                                                       "vsock_path",
-                                                       "max_tasks",
-                                                       "max_memory_bytes",
-                                                       "max_millicpus",
-                                                       "tasks",
-                                                       "unenforced_tasks",
-                                                       "filter_epoch",
-                                                       "denials",
-                                                       "lost_records",
-                                                       "lost_observations"});
+  const std::string fields = ShowFields(
+      sandbox.json, {"name", "id", "parent", "group", "epoch", "state", "mode", "stale",
+                     "private_net", "vsock_cid", "vsock_path",
+                     // Its quotas and counts.
+                     "max_tasks", "max_memory_bytes", "max_millicpus", "tasks", "unenforced_tasks",
+                     "filter_epoch", "denials", "lost_records", "lost_observations"});
   return Report{sandbox.json, fields + HeldText(sandbox.capabilities)};
 }
 

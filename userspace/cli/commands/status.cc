@@ -30,15 +30,6 @@ Result<Report> ShowMetrics(const Context& context) {
   return Report{{{"metrics", text}}, text};
 }
 
-json::object FindingObject(const Finding& finding) {
-  json::object object;
-  object["check"] = finding.check;
-  object["ok"] = finding.ok;
-  object["detail"] = Printable(finding.detail);
-  if (!finding.ok) object["fix"] = Printable(finding.fix);
-  return object;
-}
-
 Result<Report> CheckMachine(const Context&, const DoctorFlags& flags) {
   const std::vector<Finding> findings = Diagnose(flags.pin_dir);
   const Result<> verdict = RequireAll(findings);
@@ -50,7 +41,10 @@ Result<Report> CheckMachine(const Context&, const DoctorFlags& flags) {
   Table table(LongWords::kKeep);
   json::array checks;
   for (const Finding& finding : findings) {
-    checks.push_back(FindingObject(finding));
+    json::object check = {
+        {"check", finding.check}, {"ok", finding.ok}, {"detail", Printable(finding.detail)}};
+    if (!finding.ok) check["fix"] = Printable(finding.fix);
+    checks.push_back(std::move(check));
     const Cell verdict_cell = finding.ok ? Cell{"ok", Tone::kGood} : Cell{"FAILED", Tone::kBad};
     table.AddCells({verdict_cell, {finding.check}, {finding.detail}});
     if (!finding.fix.empty()) table.Add({"", "", "fix: " + finding.fix});

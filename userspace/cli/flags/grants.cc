@@ -1,5 +1,6 @@
 #include "cli/flags/grants.h"
 
+#include <boost/algorithm/string/case_conv.hpp>
 #include <charconv>
 #include <cmath>
 
@@ -52,13 +53,12 @@ double TakeNumber(std::string_view& text) {
 Result<uint64_t> ParseMemory(std::string_view text) {
   std::string_view rest = text;
   const double number = TakeNumber(rest);
-  std::string unit(rest);
-  for (char& c : unit) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  const std::string unit = boost::to_lower_copy(std::string(rest));
   int power = unit.empty() || unit == "b" ? 0 : -1;
-  for (const std::string letter : {"k", "m", "g", "t"}) {
-    if (unit == letter || unit == letter + "b" || unit == letter + "i" || unit == letter + "ib") {
-      power = 10 * (1 + static_cast<int>(std::string_view("kmgt").find(letter)));
-    }
+  for (const auto& [letter, bits] :
+       {std::pair<std::string, int>("k", 10), {"m", 20}, {"g", 30}, {"t", 40}}) {
+    if (unit == letter || unit == letter + "b" || unit == letter + "i" || unit == letter + "ib")
+      power = bits;
   }
   const double bytes = std::ldexp(number, power);
   if (power >= 0 && bytes >= 0x1p20 && bytes <= 0x1p52) return static_cast<uint64_t>(bytes);

@@ -15,18 +15,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-using Texts = std::vector<std::string>;
-
 constexpr size_t kNone = std::string_view::npos;
-
-bool HasNet(ClassSet classes) {
-  return (classes & (Only(Class::kNetConnect) | Only(Class::kNetBind))).any();
-}
-
-bool HasPaths(ClassSet classes) {
-  return (classes & ~(Only(Class::kNetConnect) | Only(Class::kNetBind) | Only(Class::kNetRaw)))
-      .any();
-}
 
 bool Exists(std::string_view path) {
   struct stat ignored;
@@ -82,11 +71,10 @@ Result<> CheckLiteral(std::string_view typed, Use use) {
   const size_t glob = typed.find_first_of(use == Use::kExclude ? "*?[{" : "*?");
   // A folder that exists, such as [id], is no pattern.
   const size_t slash = typed.rfind('/');
-  if (glob == kNone || (slash != kNone && typed.find_first_of("*?[{", slash) == kNone &&
-                        Exists(typed.substr(0, slash))))
-    return use == Use::kExclude ? CheckNotAList(typed) : Result<>();
-  const std::string text = "/" + Printable(typed.substr(glob));
-  if (ParseScope(Class::kFsRead, text, Use::kExclude))
+  const bool only_in_folder = slash != kNone && typed.find_first_of("*?[{", slash) == kNone &&
+                              Exists(typed.substr(0, slash));
+  if (glob == kNone || only_in_folder ||
+      ParseScope(Class::kFsRead, "/" + Printable(typed.substr(glob)), Use::kExclude))
     return use == Use::kExclude ? CheckNotAList(typed) : Result<>();
   return Fail(
       Code::kBadScope,
@@ -95,14 +83,13 @@ Result<> CheckLiteral(std::string_view typed, Use use) {
       Quote(typed));
 }
 
-Result<Texts> PathTexts(std::string_view written, Use use) {
+Result<Words> PathTexts(std::string_view written, Use use) {
   CF_ASSIGN(std::string typed, ExpandTilde(written));
   const bool is_prefix = use == Use::kAllow && typed.ends_with('*') && !Exists(typed);
   if (is_prefix) typed.back() = '_';
   CF_TRY(CheckLiteral(typed, use));
   CF_ASSIGN(const std::string absolute, Absolute(typed));
-  CF_ASSIGN(Scope scope,
-            MakePathScope(absolute).map([](PathScope path) { return Scope(std::move(path)); }));
+  CF_ASSIGN(Scope scope, MakePathScope(absolute));
   if (is_prefix) {
     std::string text = FormatScope(scope);
     text.back() = '*';
@@ -110,7 +97,7 @@ Result<Texts> PathTexts(std::string_view written, Use use) {
   }
   std::vector<Scope> places;
   CF_TRY(AddResolved(scope, use, IsInSandbox() ? FollowLink : LinkFollower(), places));
-  Texts texts;
+  Words texts;
   for (const Scope& place : places) {
     std::string& text = texts.emplace_back(FormatScope(place));
     while (use == Use::kExclude && !CheckUnexpanded(text)) {  // A file really has this name.
@@ -121,16 +108,18 @@ Result<Texts> PathTexts(std::string_view written, Use use) {
   return texts;
 }
 
-Result<Texts> TextsOf(ClassSet classes, std::string_view typed, Use use) {
+Result<Words> TextsOf(ClassSet classes, std::string_view typed, Use use) {
+  const ClassSet with_addresses = Only(Class::kNetConnect) | Only(Class::kNetBind);
+  const ClassSet with_paths = ~(with_addresses | Only(Class::kNetRaw));
   const bool abstract = typed.starts_with('@') && classes[IndexOf(Class::kUnixConnect)];
-  if (!HasPaths(classes) || typed.empty() || abstract || typed.starts_with("**/")) {
+  if ((classes & with_paths).none() || typed.empty() || abstract || typed.starts_with("**/")) {
     if (typed.starts_with("**/") && typed.find('{') == kNone) CF_TRY(CheckNotAList(typed));
-    return Texts{Printable(typed)};
+    return Words{Printable(typed)};
   }
-  if (HasNet(classes)) {
+  if ((classes & with_addresses).any()) {
     const Result<Scope> address = ParseAddress(typed);
     if (address && (std::holds_alternative<NetScope>(*address) || !Exists(typed)))
-      return Texts{std::string(typed)};
+      return Words{std::string(typed)};
     // Taken for a path, a mistyped address or a host name would be accepted and exclude nothing.
     const bool is_path = typed.starts_with('/') || typed.starts_with('~') ||
                          typed.starts_with('$') || typed.starts_with("./") ||
@@ -141,15 +130,6 @@ Result<Texts> TextsOf(ClassSet classes, std::string_view typed, Use use) {
     }
   }
   return PathTexts(typed, use);
-}
-
-Result<Texts> TextsOfAll(ClassSet classes, const Texts& typed, Use use) {
-  Texts all;
-  for (const std::string& scope : typed) {
-    CF_ASSIGN(const Texts texts, TextsOf(classes, scope, use));
-    all.insert(all.end(), texts.begin(), texts.end());
-  }
-  return all;
 }
 
 }  // namespace
@@ -170,16 +150,20 @@ Result<std::string> ExpandTilde(std::string_view typed) {
 }
 
 Result<std::string> ScopeText(ClassSet classes, std::string_view typed) {
-  CF_ASSIGN(Texts texts, TextsOf(classes, typed, Use::kAllow));
+  CF_ASSIGN(Words texts, TextsOf(classes, typed, Use::kAllow));
   return std::move(texts.back());
 }
 
-Result<Texts> ScopeTexts(ClassSet classes, const Texts& typed) {
-  return TextsOfAll(classes, typed, Use::kAllow);
+Result<Words> ScopeTexts(ClassSet classes, const Words& typed) {
+  Words texts;
+  for (const std::string& scope : typed) {
+    CF_ASSIGN(texts.emplace_back(), ScopeText(classes, scope));
+  }
+  return texts;
 }
 
-Result<Texts> ReadOnlyTexts(const Texts& typed, const Texts& writable) {
-  Texts texts;
+Result<Words> ReadOnlyTexts(const Words& typed, const Words& writable) {
+  Words texts;
   for (const std::string& written : typed) {
     CF_ASSIGN(const std::string text, ScopeText(Only(Class::kFsRead), written));
     texts.push_back(text);
@@ -193,10 +177,10 @@ Result<Texts> ReadOnlyTexts(const Texts& typed, const Texts& writable) {
   return texts;
 }
 
-Result<Texts> ExceptionTexts(ClassSet classes, const Texts& typed, const Texts& trees) {
-  Texts all;
+Result<Words> ExceptionTexts(ClassSet classes, const Words& typed, const Words& trees) {
+  Words all;
   for (const std::string& scope : typed) {
-    CF_ASSIGN(const Texts texts, TextsOf(classes, scope, Use::kExclude));
+    CF_ASSIGN(const Words texts, TextsOf(classes, scope, Use::kExclude));
     std::ranges::copy_if(texts, std::back_inserter(all), [&](const std::string& text) {
       return trees.empty() || &text == &texts.back() ||
              std::ranges::any_of(trees,

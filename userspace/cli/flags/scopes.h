@@ -5,9 +5,8 @@
 
 #include <string>
 #include <string_view>
-#include <vector>
 
-#include "base/error.h"
+#include "cli/command.h"
 #include "policy/class.h"
 
 namespace capfence::cli {
@@ -18,20 +17,16 @@ Result<std::string> ExpandTilde(std::string_view typed);
 
 // `classes` are those that the scope may be meant for. Fails with `bad_scope`.
 Result<std::string> ScopeText(ClassSet classes, std::string_view typed);
-Result<std::vector<std::string>> ScopeTexts(ClassSet classes,
-                                            const std::vector<std::string>& typed);
+Result<Words> ScopeTexts(ClassSet classes, const Words& typed);
 
 // For --ro. Within one of the `writable` scopes it takes access away, so it is checked as an
 // exception is.
-Result<std::vector<std::string>> ReadOnlyTexts(const std::vector<std::string>& typed,
-                                               const std::vector<std::string>& writable);
+Result<Words> ReadOnlyTexts(const Words& typed, const Words& writable);
 
 // For --except. Inside a sandbox, a path gives one text for where it leads and one for each symlink
 // on the way. `trees`, if it is not empty, is everything that is granted, and links outside it are
 // left out.
-Result<std::vector<std::string>> ExceptionTexts(ClassSet classes,
-                                                const std::vector<std::string>& typed,
-                                                const std::vector<std::string>& trees = {});
+Result<Words> ExceptionTexts(ClassSet classes, const Words& typed, const Words& trees = {});
 
 // Whether ScopeText has to guess between a relative path and a mistyped address.
 bool NeedsClass(std::string_view typed);

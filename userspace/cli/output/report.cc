@@ -2,11 +2,12 @@
 
 #include <unistd.h>
 
+#include <boost/algorithm/string/case_conv.hpp>
 #include <boost/json/serialize.hpp>
-#include <cctype>
 
 #include "audit/record.h"
 #include "base/files.h"
+#include "base/problem.h"
 #include "base/text.h"
 
 namespace capfence::cli {
@@ -15,12 +16,6 @@ namespace {
 namespace json = boost::json;
 
 constexpr std::string_view kNothing = "-";
-
-std::string Heading(std::string_view key) {
-  std::string heading(key);
-  for (char& c : heading) c = static_cast<char>(std::toupper(c));
-  return heading;
-}
 
 std::string WithoutTokens(std::string_view raw) { return RedactTokens(Printable(raw)); }
 
@@ -35,22 +30,16 @@ std::string Show(const json::value& value) {
   return items.empty() ? std::string(kNothing) : Join(items);
 }
 
-std::string Show(const json::object& object, std::string_view key) {
+Cell CellOf(const json::object& object, std::string_view key) {
   const json::value* value = object.if_contains(key);
-  return value != nullptr ? Show(*value) : std::string(kNothing);
+  const std::string text = value != nullptr ? Show(*value) : std::string(kNothing);
+  return {text, ToneOf(key, text)};
 }
 
-struct FactToJson {
-  json::value operator()(uint64_t number) const { return number; }
-  json::value operator()(const std::string& text) const {
-    return json::string(WithoutTokens(text));
-  }
-  json::value operator()(const std::vector<std::string>& texts) const {
-    json::array array;
-    for (const std::string& text : texts) array.push_back((*this)(text));
-    return array;
-  }
-};
+void RedactStrings(json::value& value) {
+  if (value.is_string()) value = WithoutTokens(value.get_string());
+  if (value.is_array()) std::ranges::for_each(value.get_array(), RedactStrings);
+}
 
 }  // namespace
 
@@ -80,8 +69,8 @@ Tone ToneOf(std::string_view key, std::string_view value) {
 std::string ShowFields(const json::object& object, std::initializer_list<std::string_view> keys) {
   Table table(LongWords::kKeep);  // A token or a path can be copied in one piece.
   for (const std::string_view key : keys) {
-    const std::string value = Show(object, key);
-    if (value != kNothing) table.AddCells({{std::string(key)}, {value, ToneOf(key, value)}});
+    const Cell value = CellOf(object, key);
+    if (value.text != kNothing) table.AddCells({{std::string(key)}, value});
   }
   return table.Render();
 }
@@ -90,17 +79,15 @@ std::string ShowList(const json::object& reply, std::string_view list,
                      std::initializer_list<std::string_view> keys) {
   Table table;
   std::vector<std::string> headings;
-  for (const std::string_view key : keys) headings.push_back(Heading(key));
+  for (const std::string_view key : keys)
+    headings.push_back(boost::to_upper_copy(std::string(key)));
   table.Add(headings, Tone::kStrong);
   const json::value* items = reply.if_contains(list);
   if (items == nullptr || !items->is_array()) return table.Render();
   for (const json::value& item : items->get_array()) {
     if (!item.is_object()) continue;
     std::vector<Cell> row;
-    for (const std::string_view key : keys) {
-      const std::string value = Show(item.get_object(), key);
-      row.push_back({value, ToneOf(key, value)});
-    }
+    for (const std::string_view key : keys) row.push_back(CellOf(item.get_object(), key));
     table.AddCells(std::move(row));
   }
   return table.Render();
@@ -146,11 +133,10 @@ std::string JsonLine(const json::object& object) { return audit::InertJson(objec
 
 json::object ErrorObject(const Error& error) {
   const CodeTraits& traits = TraitsOf(error.code);
-  json::object object;
-  object["code"] = traits.name;
-  object["detail"] = WithoutTokens(error.detail);
-  object["retryable"] = traits.retryable;
-  for (const Fact& fact : error.facts) object[fact.name] = std::visit(FactToJson{}, fact.value);
+  json::object object = {
+      {"code", traits.name}, {"detail", error.detail}, {"retryable", traits.retryable}};
+  AddFacts(object, error.facts);
+  for (auto& field : object) RedactStrings(field.value());
   return object;
 }
 
