@@ -28,7 +28,7 @@ Result<std::array<Fd, 2>> MakeChannel() {
   return std::array{Fd(ends[0]), Fd(ends[1])};
 }
 
-bool Pass(const Fd& channel, broker::AcceptedConnection accepted, int fd) {
+bool SendConnection(const Fd& channel, broker::AcceptedConnection accepted, int fd) {
   iovec data{&accepted, sizeof(accepted)};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(fd))> control{};
   const msghdr message{.msg_iov = &data,
@@ -41,7 +41,7 @@ bool Pass(const Fd& channel, broker::AcceptedConnection accepted, int fd) {
   return sendmsg(channel.get(), &message, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0;
 }
 
-// The broker reads what sandboxes send, so what it says is parsed as carefully.
+// The broker handles input from sandboxes, so its questions are not trusted either.
 ConnectQuery QueryOf(const broker::Question& question) {
   const Result<Scope> destination =
       ParseDestination(Class::kNetConnect, question.destination.Get());
@@ -83,12 +83,12 @@ Brokers::Brokers(boost::asio::io_context& io, Backend& backend, const DaemonOpti
 
 Brokers::~Brokers() { StopProxy(); }
 
-// It gets `fds` as 3 and up, and no others but the standard ones.
+// The new process gets `fds` as 3 and up, and no others but the standard ones.
 Result<pid_t> Brokers::Spawn(std::vector<std::string> words, const std::vector<int>& fds) const {
   words.insert(words.begin(), broker::kProgramName);
   std::vector<char*> argv(words.size() + 1);
   std::ranges::transform(words, argv.begin(), [](std::string& word) { return word.data(); });
-  std::string no_search = "LOCALDOMAIN=.";  // A name means itself, and none in the host's domains.
+  std::string no_search = "LOCALDOMAIN=.";  // The resolver must not append the host's domains.
   const std::array<char*, 2> environment = {no_search.data()};
 
   const int end = broker::kConnectionsFd + static_cast<int>(fds.size());
@@ -174,7 +174,7 @@ void Brokers::Proxy(const Fd& connection, const cf_caller& caller) {
   }
   const broker::AcceptedConnection accepted{caller, RootOf(controller.state.graph, *sandbox).id,
                                             controller.state.mirror.SlotOf(sandbox->id)};
-  if (proxy_ != 0 && Pass(connections_, accepted, connection.get())) return;
+  if (proxy_ != 0 && SendConnection(connections_, accepted, connection.get())) return;
   if (proxy_ != 0 && errno != EPIPE && errno != ECONNRESET) {
     controller.connections.JudgeConnect(caller, {});
     return Refuse(connection, {Code::kRateLimited, "the proxy is busy: try again"});
@@ -184,7 +184,7 @@ void Brokers::Proxy(const Fd& connection, const cf_caller& caller) {
     spdlog::error("{}", started.error().detail);
     return Refuse(connection, started.error());
   }
-  Pass(connections_, accepted, connection.get());
+  SendConnection(connections_, accepted, connection.get());
 }
 
 Result<> Brokers::StartFileWorker(const Fd& connection, const cf_caller& caller,
@@ -211,8 +211,8 @@ Result<> Brokers::StartFileWorker(const Fd& connection, const cf_caller& caller,
                    to_string(epoch), agent_socket_},
                   {connection.get()}));
   children_.emplace(worker, sandbox.id);
-  std::ignore =
-      controller.launches.ApplyQuotas(sandbox, worker);  // It fails if that has ended already.
+  // This fails if the worker has ended already.
+  std::ignore = controller.launches.ApplyQuotas(sandbox, worker);
   return {};
 }
 

@@ -17,7 +17,7 @@ class Brokers {
   Brokers& operator=(const Brokers&) = delete;
   ~Brokers();
 
-  // Both close the connection unless it is of a live sandbox.
+  // Both close the connection unless it comes from a live sandbox.
   void Proxy(const Fd& connection, const cf_caller& caller);
   void ServeFile(const Fd& connection, const cf_caller& caller);
 
@@ -33,13 +33,13 @@ class Brokers {
   boost::asio::io_context& io_;
   Backend& backend_;
   std::string program_;
-  Fd program_file_;  // An upgrade puts another at that path, which may not understand us.
+  Fd program_file_;  // Kept open, since an upgrade may put an incompatible program at that path.
   std::string agent_socket_;
   size_t uid_;
   pid_t proxy_ = 0;
   Fd connections_;
   Watch questions_;
-  std::map<pid_t, SandboxId> children_;  // But for the running proxy. 0 for one that has stopped.
+  std::map<pid_t, SandboxId> children_;  // File workers, and stopped proxies with the id 0.
 };
 
 }  // namespace capfence

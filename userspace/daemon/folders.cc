@@ -46,7 +46,7 @@ Result<Folders> Folders::Claim(const DaemonOptions& options) {
   return folders;
 }
 
-// One folder may serve for several.
+// Several options may name the same folder, which is then locked only once.
 Result<bool> Folders::Remake() {
   bool any = false;
   for (Folder& folder : folders_) {

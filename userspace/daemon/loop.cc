@@ -4,18 +4,19 @@
 #include <sys/resource.h>
 #include <systemd/sd-daemon.h>
 
+#include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/steady_timer.hpp>
-
 #include <ranges>
+#include <thread>
 
 #include "api/request_queue.h"
 #include "api/server.h"
+#include "api/urgent.h"
 #include "controller/housekeeping.h"
-#include "daemon/api_socket.h"
 #include "daemon/fleet_runner.h"
 #include "daemon/sandbox_listeners.h"
 #include "kernel/host_log.h"
@@ -25,11 +26,12 @@ namespace {
 
 namespace asio = boost::asio;
 using boost::system::error_code;
-using Watched = asio::posix::stream_descriptor;
+using Descriptor = asio::posix::stream_descriptor;
 
 constexpr std::chrono::milliseconds kTick(100);
 
-// What the main thread does when no request asks for it.
+// The main thread's work apart from requests: on a timer, and when the kernel has something to
+// read.
 class BackgroundWork {
  public:
   BackgroundWork(asio::io_context& io, Controller& controller, Housekeeping& housekeeping,
@@ -39,11 +41,10 @@ class BackgroundWork {
         listeners_(listeners),
         host_log_(host_log),
         denials_(io, dup(controller.denials.ring().fd())),
-        exits_(io, dup(controller.resources.processes.fd())),
-        floods_(io, dup(host_log.fd())),
+        exits_(WatchInput(io, Fd(dup(controller.resources.processes.fd())),
+                          [this](int) { DestroyEnded(); })),
+        floods_(WatchInput(io, Fd(dup(host_log.fd())), [this](int) { GuardHostLog(); })),
         timer_(io) {
-    AwaitExits();
-    AwaitFloods();
     Tick();
   }
 
@@ -51,29 +52,19 @@ class BackgroundWork {
   // One batch at a time, with requests served in between. If a wake-up brings nothing, the log is
   // stuck or a record is unfinished, and waiting again would spin: the next tick takes over.
   void MoveDenials(bool woken = false) {
-    resting_ = false;
+    waits_for_tick_ = false;
     if (housekeeping_.MoveDenials()) {
       asio::post(denials_.get_executor(), [this] { MoveDenials(); });
     } else if (woken) {
-      resting_ = true;
+      waits_for_tick_ = true;
     } else {
-      denials_.async_wait(Watched::wait_read, [this](const error_code&) { MoveDenials(true); });
+      denials_.async_wait(Descriptor::wait_read, [this](const error_code&) { MoveDenials(true); });
     }
   }
 
-  void AwaitExits() {
-    exits_.async_wait(Watched::wait_read, [this](const error_code&) {
-      controller_.committer.CatchUp();
-      controller_.sandboxes.DestroyEnded();
-      AwaitExits();
-    });
-  }
-
-  void AwaitFloods() {
-    floods_.async_wait(Watched::wait_read, [this](const error_code&) {
-      GuardHostLog();
-      AwaitFloods();
-    });
+  void DestroyEnded() {
+    controller_.committer.CatchUp();
+    controller_.sandboxes.DestroyEnded();
   }
 
   void GuardHostLog() {
@@ -86,8 +77,8 @@ class BackgroundWork {
   void Tick() {
     housekeeping_.Tick();
     GuardHostLog();
-    listeners_.Tidy();
-    if (resting_) MoveDenials();
+    listeners_.Maintain();
+    if (waits_for_tick_) MoveDenials();
     timer_.expires_after(kTick);
     timer_.async_wait([this](const error_code&) { Tick(); });
   }
@@ -96,11 +87,62 @@ class BackgroundWork {
   Housekeeping& housekeeping_;
   SandboxListeners& listeners_;
   HostLogGuard& host_log_;
-  Watched denials_;
-  Watched exits_;
-  Watched floods_;
+  Descriptor denials_;
+  Watch exits_;
+  Watch floods_;
   asio::steady_timer timer_;
-  bool resting_ = true;
+  bool waits_for_tick_ = true;
+};
+
+// Serves one of the API's sockets on a thread of its own. That thread reads requests, writes
+// replies and commits urgent changes, whatever the main thread is doing.
+class ApiSocket {
+ public:
+  // `io` is for this socket alone, and must outlive the loop of `queue`. `agents` tells which
+  // sandbox has connected, and is null for admin.sock.
+  ApiSocket(asio::io_context& io, RequestQueue& queue, Backend& backend, Service service,
+            const Callers* agents, bool in_fleet)
+      : io_(io),
+        graph_(backend.controller.state.graph),
+        agents_(agents),
+        urgent_(backend, io, queue, in_fleet) {
+    service.handler = std::bind_front(Dispatch, std::ref(backend));
+    service.urgent = std::bind_front(&UrgentRequests::Take, &urgent_);
+    server_ = MakeServer(io, queue, std::move(service));
+    thread_ = std::thread([this] {
+      const auto even_when_idle = asio::make_work_guard(io_);
+      io_.run();
+    });
+  }
+  ApiSocket(const ApiSocket&) = delete;
+  ApiSocket& operator=(const ApiSocket&) = delete;
+  ~ApiSocket() {
+    io_.stop();
+    thread_.join();
+  }
+
+  // Replaces any earlier listener. Open connections stay.
+  void Listen(Fd listener) {
+    const auto serve = [this](Fd connection) {
+      const Peer peer =
+          agents_ != nullptr ? IdentifyAgent(graph_, agents_->OnUnix(connection.get())) : Peer();
+      server_(std::move(connection), peer);
+    };
+    asio::post(io_, [this, serve, listener = std::move(listener)]() mutable {
+      listener_ = WatchListener(io_, std::move(listener), serve);
+    });
+  }
+
+  const Server& server() const { return server_; }
+
+ private:
+  asio::io_context& io_;
+  const Graph& graph_;
+  const Callers* agents_;
+  UrgentRequests urgent_;
+  Server server_;
+  Watch listener_;
+  std::thread thread_;
 };
 
 // admin.sock and agent.sock, which are made again if they or the daemon's folders are removed.
@@ -121,8 +163,8 @@ class Sockets {
     }
   }
 
-  // The hooks must know them before they listen.
-  Result<> Keep() {
+  // Binds whichever is missing. The hooks must be told of a socket before it starts to listen.
+  Result<> EnsureListening() {
     CF_ASSIGN(const bool remade, folders_.Remake());
     if (!remade && std::ranges::all_of(sockets_, &Socket::IsInPlace)) return {};
     std::vector<std::pair<Socket*, Fd>> bound;
@@ -158,7 +200,7 @@ class Sockets {
 
 Result<> RunLoop(ControlPlane& plane, Backend& backend, Folders& folders, Fd metrics,
                  const DaemonOptions& options) {
-  constexpr size_t kLargestOfAgent = size_t{256} << 10;
+  constexpr size_t kMaxAgentRequestBytes = size_t{256} << 10;
   Controller& controller = backend.controller;
   CF_ASSIGN(const auto host_log,
             HostLogGuard::Open(plane.kernel->programs(), *controller.state.mirror.maps().host));
@@ -169,7 +211,8 @@ Result<> RunLoop(ControlPlane& plane, Backend& backend, Folders& folders, Fd met
   asio::signal_set stop(io, SIGTERM, SIGINT);
   stop.async_wait([&](const error_code&, int) { io.stop(); });
 
-  // Half of the descriptors stay for the processes that sandboxes end with.
+  // Each socket gets a quarter of the descriptors. The rest are for watching the processes whose
+  // exit ends a sandbox.
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);
   const size_t connections = std::clamp<size_t>(files.rlim_cur / 4, 16, 8192);
@@ -178,8 +221,8 @@ Result<> RunLoop(ControlPlane& plane, Backend& backend, Folders& folders, Fd met
   ApiSocket admin(admin_io, queue, backend, {options.max_request_bytes, connections}, nullptr,
                   in_fleet);
   ApiSocket agent(agent_io, queue, backend,
-                  {std::min(options.max_request_bytes, kLargestOfAgent), connections}, &callers,
-                  in_fleet);
+                  {std::min(options.max_request_bytes, kMaxAgentRequestBytes), connections},
+                  &callers, in_fleet);
   SandboxListeners listeners(io, backend, callers, options, agent.server());
   backend.listeners = &listeners;
   BackgroundWork background(io, controller, housekeeping, listeners, *host_log);
@@ -187,8 +230,8 @@ Result<> RunLoop(ControlPlane& plane, Backend& backend, Folders& folders, Fd met
   if (in_fleet) CF_TRY(fleet.Join(options));
 
   Sockets sockets(plane, folders, options.run_dir, admin, agent);
-  CF_TRY(sockets.Keep());
-  controller.state.remake_folders = [&sockets] { return sockets.Keep(); };
+  CF_TRY(sockets.EnsureListening());
+  controller.state.remake_folders = [&sockets] { return sockets.EnsureListening(); };
   Watch scrapes;
   if (metrics) {
     const Server server =

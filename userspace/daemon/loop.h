@@ -7,8 +7,8 @@
 
 namespace capfence {
 
-// Serves requests, moves denials and tidies up, until SIGTERM or SIGINT. `metrics` is a listener,
-// if there is one.
+// Serves requests and does the background work, until SIGTERM or SIGINT. `metrics` is the listener
+// of --metrics-listen, if there is one.
 Result<> RunLoop(ControlPlane& plane, Backend& backend, Folders& folders, Fd metrics,
                  const DaemonOptions& options);
 

@@ -63,7 +63,7 @@ Result<> RunDaemon(const DaemonOptions& options) {
   return {};
 }
 
-// Without its hooks a sandbox's tasks would be free.
+// Without the hooks, a sandbox's tasks would run unconfined.
 Result<> CheckUnused(const Pins& pins, bool force) {
   if (access(pins.TasksPath().c_str(), F_OK) == 0) {
     CF_ASSIGN(const auto tasks, ListTasks(pins.TasksPath()));
@@ -112,7 +112,7 @@ int Main(int argc, char** argv) {
 }  // namespace
 }  // namespace capfence
 
-// An exception can leave a commit half applied in memory. Starting again is the way to mend that.
+// An exception can leave a commit half applied in memory. Only a restart repairs that.
 int main(int argc, char** argv) try {
   return capfence::Main(argc, argv);
 } catch (const std::exception& error) {

@@ -12,8 +12,11 @@ namespace {
 
 constexpr int kUsageError = 2;
 
-// CLI11 alone would read 010 as eight and wrap -1 around.
-CLI::Validator Between(size_t least, size_t most) {
+// Adds an option that takes a number in a range. CLI11 alone would read 010 as eight and wrap -1
+// around.
+template <typename Number>
+CLI::Option* AddNumber(CLI::App& app, const char* flag, Number& value, size_t least, size_t most,
+                       const char* meaning) {
   const auto check = [=](std::string& text) -> std::string {
     const auto number = ParseUnsigned(text);
     if (!number || *number < least || *number > most) {
@@ -22,16 +25,20 @@ CLI::Validator Between(size_t least, size_t most) {
     text = std::to_string(*number);
     return "";
   };
-  return {check, ""};
+  return app.add_option(flag, value, meaning)->type_name("N")->transform(CLI::Validator(check, ""));
 }
 
+// The options that are added from now on go under this heading of --help.
+void StartGroup(CLI::App& app, const char* heading) { app.option_defaults()->group(heading); }
+
 void AddFolders(CLI::App& app, DaemonOptions& options) {
+  StartGroup(app, "Folders");
   const auto add = [&](const char* flag, std::string& folder, const char* meaning) {
     const auto absolute = [](const std::string& path) {
       if (path.empty()) throw CLI::ValidationError("the path is empty");
       return std::filesystem::absolute(path).string();
     };
-    app.add_option(flag, folder, meaning)->type_name("DIR")->transform(absolute)->group("Folders");
+    app.add_option(flag, folder, meaning)->type_name("DIR")->transform(absolute);
   };
   add("--state-dir", options.state_dir, "The store, with epochs and keys");
   add("--run-dir", options.run_dir, "admin.sock and agent.sock");
@@ -41,44 +48,34 @@ void AddFolders(CLI::App& app, DaemonOptions& options) {
 }
 
 void AddAudit(CLI::App& app, AuditOptions& audit) {
-  app.add_option("--log-file-bytes", audit.file_bytes, "Size at which audit.jsonl is rotated")
-      ->type_name("N")
-      ->transform(Between(4096, size_t{1} << 40))
-      ->group("Audit");
-  app.add_option("--log-files", audit.files, "Files of the log that are kept")
-      ->type_name("N")
-      ->transform(Between(2, 10000))
-      ->group("Audit");
-  app.add_flag("--journald", audit.journald, "Send each record to journald too")->group("Audit");
-  app.add_flag("--linux-audit", audit.linux_audit, "Send each record to Linux audit too")
-      ->group("Audit");
+  StartGroup(app, "Audit");
+  AddNumber(app, "--log-file-bytes", audit.file_bytes, 4096, size_t{1} << 40,
+            "Size at which audit.jsonl is rotated");
+  AddNumber(app, "--log-files", audit.files, 2, 10000, "Files of the log that are kept");
+  app.add_flag("--journald", audit.journald, "Send each record to journald too");
+  app.add_flag("--linux-audit", audit.linux_audit, "Send each record to Linux audit too");
 }
 
 void AddBroker(CLI::App& app, DaemonOptions& options) {
-  const auto add = [&](const char* flag, auto& number, size_t least, size_t most,
-                       const char* meaning) {
-    app.add_option(flag, number, meaning)
-        ->type_name("N")
-        ->transform(Between(least, most))
-        ->group("Broker");
-  };
-  add("--proxy-port", options.proxy_port, 0, UINT16_MAX,
-      "The proxy's port on 127.0.0.1, in place of the first free one from 7440; 0 takes any");
-  add("--vsock-port", options.vsock_port, 1024, INT32_MAX, "The first of three that guests call");
-  add("--broker-uid", options.broker_uid, 1, UINT32_MAX - 1, "The proxy's user and group");
+  StartGroup(app, "Broker");
+  AddNumber(app, "--proxy-port", options.proxy_port, 0, UINT16_MAX,
+            "The proxy's port on 127.0.0.1, in place of the first free one from 7440; 0 takes any");
+  AddNumber(app, "--vsock-port", options.vsock_port, 1024, INT32_MAX,
+            "The first of three that guests call");
+  AddNumber(app, "--broker-uid", options.broker_uid, 1, UINT32_MAX - 1,
+            "The proxy's user and group");
 }
 
 void AddFleet(CLI::App& app, FleetOptions& fleet) {
-  using std::chrono::milliseconds;
+  StartGroup(app, "Fleet");
   CLI::Option* etcd =
       app.add_option("--etcd", fleet.urls, "Join the fleet whose etcd has these members")
           ->type_name("URL[,URL...]")
           ->delimiter(',')
           ->allow_extra_args(false)
-          ->default_str("")
-          ->group("Fleet");
+          ->default_str("");
   const auto add = [&](const char* flag, const char* kind, auto& value, const char* meaning) {
-    return app.add_option(flag, value, meaning)->type_name(kind)->needs(etcd)->group("Fleet");
+    return app.add_option(flag, value, meaning)->type_name(kind)->needs(etcd);
   };
   etcd->needs(
       add("--fleet-key", "FILE", fleet.key_file, "The hosts' secret: 32 or more random bytes"));
@@ -94,25 +91,23 @@ void AddFleet(CLI::App& app, FleetOptions& fleet) {
     if (!lease || *lease < std::chrono::seconds(1) || *lease > std::chrono::minutes(10)) {
       throw CLI::ValidationError("--fleet-lease", Quote(text) + " is not a time from 1s to 10m");
     }
-    fleet.lease = std::chrono::duration_cast<milliseconds>(*lease);
+    fleet.lease = std::chrono::duration_cast<std::chrono::milliseconds>(*lease);
   };
   app.add_option_function<std::string>("--fleet-lease", set_lease,
                                        "How long it may be out of touch")
       ->type_name("TIME")
       ->default_str("10s")
-      ->needs(etcd)
-      ->group("Fleet");
-  add("--fleet-snapshot", "N", fleet.records_per_snapshot, "Records from one snapshot to the next")
-      ->transform(Between(4, 4096));
+      ->needs(etcd);
+  AddNumber(app, "--fleet-snapshot", fleet.records_per_snapshot, 4, 4096,
+            "Records from one snapshot to the next")
+      ->needs(etcd);
 }
 
 void AddLimits(CLI::App& app, DaemonOptions& options) {
+  StartGroup(app, "Limits");
   const auto add = [&](const char* flag, size_t& limit, size_t least, int most_bits,
                        const char* meaning) {
-    return app.add_option(flag, limit, meaning)
-        ->type_name("N")
-        ->transform(Between(least, size_t{1} << most_bits))
-        ->group("Limits");
+    return AddNumber(app, flag, limit, least, size_t{1} << most_bits, meaning);
   };
   Limits& limits = options.limits;
   add("--max-sandboxes", limits.sandboxes, 1, 20, "Sandboxes");

@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
-// It needs the above.
+// This header needs sys/socket.h first.
 #include <linux/vm_sockets.h>
 
 #include "base/paths.h"
@@ -27,7 +27,7 @@ Result<Fd> OpenDiagnostics() {
   return diagnostics;
 }
 
-// A guest that has the CID already would start to speak for another sandbox than its own.
+// A guest that has the CID already would start to act as a sandbox that is not its own.
 Result<> CheckUnused(uint64_t cid) {
   constexpr unsigned long kSetGuestCid = _IOW(0xaf, 0x60, uint64_t);  // linux/vhost.h is not C++.
   const Fd device(open("/dev/vhost-vsock", O_RDWR | O_CLOEXEC));
@@ -41,7 +41,9 @@ Result<> CheckUnused(uint64_t cid) {
 // ever removed.
 class SocketFile {
  public:
-  static Result<SocketFile> At(const std::string& path) {
+  // A VMM forwards a guest's connection to `port` to the socket VSOCK_PATH_PORT.
+  static Result<SocketFile> At(const std::string& vsock_path, uint32_t port) {
+    const std::string path = fmt::format("{}_{}", vsock_path, port);
     const size_t slash = path.rfind('/');
     CF_ASSIGN(Fd folder, OpenFolderExactly(path.substr(0, std::max<size_t>(slash, 1))));
     return SocketFile(std::move(folder), path);
@@ -49,16 +51,16 @@ class SocketFile {
 
   void Remove() const {
     struct stat file{};
-    if (lstat(Through().c_str(), &file) == 0 && S_ISSOCK(file.st_mode)) unlink(Through().c_str());
+    if (lstat(ProcPath().c_str(), &file) == 0 && S_ISSOCK(file.st_mode)) unlink(ProcPath().c_str());
   }
 
-  // Anyone may connect: the hooks and the stamp that they leave decide who is served.
+  // Anyone may connect: the hooks record who did, and that decides who is served.
   Result<> Bind(const Fd& listener) const {
     sockaddr_un address{.sun_family = AF_UNIX};
-    if (Through().size() >= sizeof(address.sun_path)) {
+    if (ProcPath().size() >= sizeof(address.sun_path)) {
       return Fail(Code::kBadRequest, "the name of {} is too long for a socket", Quote(path_));
     }
-    Through().copy(address.sun_path, sizeof(address.sun_path));
+    ProcPath().copy(address.sun_path, sizeof(address.sun_path));
     Remove();
     const mode_t mask = umask(0);
     const bool bound =
@@ -71,7 +73,7 @@ class SocketFile {
 
  private:
   SocketFile(Fd folder, std::string path) : folder_(std::move(folder)), path_(std::move(path)) {}
-  std::string Through() const {
+  std::string ProcPath() const {
     return fmt::format("/proc/self/fd/{}{}", folder_.get(), path_.substr(path_.rfind('/')));
   }
 
@@ -85,7 +87,8 @@ SandboxListeners::SandboxListeners(boost::asio::io_context& io, Backend& backend
                                    const Callers& callers, const DaemonOptions& options,
                                    Server agent_api)
     : io_(io),
-      controller_(backend.controller),
+      state_(backend.controller.state),
+      networks_(backend.controller.resources.networks),
       callers_(callers),
       brokers_(io, backend, options),
       agent_api_(std::move(agent_api)),
@@ -93,10 +96,10 @@ SandboxListeners::SandboxListeners(boost::asio::io_context& io, Backend& backend
       port_is_fixed_(options.proxy_port.has_value()),
       vsock_port_(static_cast<uint32_t>(options.vsock_port)) {
   for (const GuestService service : kServices)
-    controller_.state.listeners.guest_ports.push_back(vsock_port_ + static_cast<uint32_t>(service));
+    state_.listeners.guest_ports.push_back(GuestPort(service));
   const auto warn = [](const Error& error) { spdlog::warn("{}", error.detail); };
   if (callers_.proxy().port != 0) OpenHostProxy().map_error(warn);
-  for (const Sandbox* sandbox : controller_.state.graph.LiveSandboxes()) {
+  for (const Sandbox* sandbox : state_.graph.LiveSandboxes()) {
     if (sandbox->network != 0) OpenProxy(*sandbox).map_error(warn);
     OpenVsock(*sandbox).map_error(warn);
   }
@@ -105,9 +108,9 @@ SandboxListeners::SandboxListeners(boost::asio::io_context& io, Backend& backend
 Result<Watch> SandboxListeners::WatchProxy(Fd listener, Result<Fd> diagnostics) {
   CF_ASSIGN(Fd opened, std::move(diagnostics));
   return WatchListener(io_, std::move(listener),
-                       [this, asker = std::make_shared<Fd>(std::move(opened))](Fd connection) {
+                       [this, sock_diag = std::make_shared<Fd>(std::move(opened))](Fd connection) {
                          brokers_.Proxy(connection,
-                                        callers_.OnProxy(connection.get(), asker->get()));
+                                        callers_.OnProxy(connection.get(), sock_diag->get()));
                        });
 }
 
@@ -115,11 +118,11 @@ Result<Watch> SandboxListeners::WatchProxy(Fd listener, Result<Fd> diagnostics) 
 Result<Fd> SandboxListeners::ListenForProxy() const {
   const auto last_port = static_cast<uint16_t>(callers_.proxy().port);
   const auto has_tasks = [&](const Sandbox* one) {
-    return AtomicLoad(controller_.state.CountersOf(*one).tasks) > 0;
+    return AtomicLoad(state_.CountersOf(*one).tasks) > 0;
   };
   if (port_is_fixed_ && proxy_port_ != 0) return ListenOnLoopback(proxy_port_);
-  // Running tasks have it in their environment.
-  if (last_port != 0 && std::ranges::any_of(controller_.state.graph.LiveSandboxes(), has_tasks)) {
+  // Running tasks have the last port in their environment.
+  if (last_port != 0 && std::ranges::any_of(state_.graph.LiveSandboxes(), has_tasks)) {
     return ListenOnLoopback(last_port);
   }
   Result<Fd> listener = ListenOnLoopback(proxy_port_);
@@ -135,17 +138,17 @@ Result<> SandboxListeners::OpenHostProxy() {
   proxy_port_ = PortOf(opened.get());
   CF_TRY(callers_.AnnounceProxy(opened.get(), proxy_port_));
   CF_ASSIGN(host_proxy_, WatchProxy(std::move(opened), OpenDiagnostics()));
-  controller_.state.listeners.proxy_is_open = true;
+  state_.listeners.proxy_is_open = true;
   return {};
 }
 
 Result<uint16_t> SandboxListeners::OpenProxy(const Sandbox& sandbox) {
   CF_TRY(OpenHostProxy());
-  const Sandbox& root = RootOf(controller_.state.graph, sandbox);
+  const Sandbox& root = RootOf(state_.graph, sandbox);
   if (root.network == 0 || private_proxies_.contains(root.id)) return proxy_port_;
   Fd listener;
   Result<Fd> diagnostics;
-  CF_TRY(controller_.resources.networks.Within(root, [&]() -> Result<> {
+  CF_TRY(networks_.Within(root, [&]() -> Result<> {
     diagnostics = OpenDiagnostics();
     CF_ASSIGN(listener, ListenOnLoopback(proxy_port_));
     return {};
@@ -169,7 +172,7 @@ Watch SandboxListeners::WatchGuests(Fd listener, GuestService service) {
   return WatchListener(io_, std::move(listener), [this, service](Fd connection) {
     const cf_caller caller = CallerOn(connection.get());
     if (service == GuestService::kApi)
-      return agent_api_(std::move(connection), IdentifyAgent(controller_.state.graph, caller));
+      return agent_api_(std::move(connection), IdentifyAgent(state_.graph, caller));
     service == GuestService::kProxy ? brokers_.Proxy(connection, caller)
                                     : brokers_.ServeFile(connection, caller);
   });
@@ -179,9 +182,8 @@ Result<> SandboxListeners::OpenForCids() {
   if (!cid_listeners_.empty()) return {};
   std::vector<Watch> watches;
   for (const GuestService service : kServices) {
-    const sockaddr_vm address{.svm_family = AF_VSOCK,
-                              .svm_port = vsock_port_ + static_cast<uint32_t>(service),
-                              .svm_cid = VMADDR_CID_ANY};
+    const sockaddr_vm address{
+        .svm_family = AF_VSOCK, .svm_port = GuestPort(service), .svm_cid = VMADDR_CID_ANY};
     Fd listener(socket(AF_VSOCK, SOCK_STREAM | SOCK_CLOEXEC, 0));
     if (!listener ||
         bind(listener.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) != 0 ||
@@ -194,13 +196,11 @@ Result<> SandboxListeners::OpenForCids() {
   return {};
 }
 
-// Again each time, since a jailer may have cleared the folder.
+// It binds the sockets anew each time, since a jailer may have cleared the folder.
 Result<> SandboxListeners::OpenForPath(const Sandbox& sandbox) {
   auto& [owner, watches] = paths_[sandbox.vsock.path] = {sandbox.id, {}};
   for (const GuestService service : kServices) {
-    CF_ASSIGN(const SocketFile file,
-              SocketFile::At(fmt::format("{}_{}", sandbox.vsock.path,
-                                         vsock_port_ + static_cast<uint32_t>(service))));
+    CF_ASSIGN(const SocketFile file, SocketFile::At(sandbox.vsock.path, GuestPort(service)));
     Fd listener(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
     CF_TRY(callers_.Reserve(listener.get(), sandbox.id));
     CF_TRY(file.Bind(listener));
@@ -210,24 +210,22 @@ Result<> SandboxListeners::OpenForPath(const Sandbox& sandbox) {
 }
 
 Result<> SandboxListeners::OpenVsock(const Sandbox& sandbox) {
-  tidied_at_ = 0;
+  maintained_at_ = 0;
   if (!sandbox.vsock.path.empty()) return OpenForPath(sandbox);
   if (sandbox.vsock.cid == 0) return {};
   if (Live(sandbox.id)->vsock.cid != sandbox.vsock.cid) CF_TRY(CheckUnused(sandbox.vsock.cid));
-  CF_TRY(controller_.state.mirror.maps().DescribeVsock());
+  CF_TRY(state_.mirror.maps().DescribeVsock());
   cids_[sandbox.vsock.cid] = sandbox.id;
   return OpenForCids();
 }
 
-void SandboxListeners::Tidy() {
+void SandboxListeners::Maintain() {
   brokers_.Reap();
-  // Something had taken its port while the daemon was down.
+  // Something had taken the proxy's port while the daemon was down.
   if (!host_proxy_ && callers_.proxy().port != 0 && OpenHostProxy()) {
-    for (const Sandbox* sandbox : controller_.state.graph.LiveSandboxes())
-      std::ignore = OpenProxy(*sandbox);
+    for (const Sandbox* sandbox : state_.graph.LiveSandboxes()) std::ignore = OpenProxy(*sandbox);
   }
-  if (std::exchange(tidied_at_, controller_.state.graph.fence()) == controller_.state.graph.fence())
-    return;
+  if (std::exchange(maintained_at_, state_.graph.fence()) == state_.graph.fence()) return;
   std::erase_if(private_proxies_, [&](const auto& entry) { return Live(entry.first) == nullptr; });
   std::erase_if(cids_, [&](const auto& entry) {
     return Live(entry.second) == nullptr || Live(entry.second)->vsock.cid != entry.first;
@@ -237,9 +235,7 @@ void SandboxListeners::Tidy() {
     const Sandbox* sandbox = Live(entry.second.first);
     if (sandbox != nullptr && sandbox->vsock.path == entry.first) return false;
     for (const GuestService service : kServices) {
-      const auto file = SocketFile::At(
-          fmt::format("{}_{}", entry.first, vsock_port_ + static_cast<uint32_t>(service)));
-      if (file) file->Remove();
+      if (const auto file = SocketFile::At(entry.first, GuestPort(service))) file->Remove();
     }
     return true;
   });

@@ -20,28 +20,32 @@ class SandboxListeners : public Listeners {
   Result<> OpenVsock(const Sandbox& sandbox) override;
   uint32_t vsock_port() const override { return vsock_port_; }
 
-  // Closes what no sandbox needs any more.
-  void Tidy();
+  // Reaps brokers, retries the proxy's port, and closes what no sandbox needs any more.
+  void Maintain();
 
  private:
-  cf_caller CallerOn(int connection) const;  // For one from a guest.
+  cf_caller CallerOn(int connection) const;  // For a connection from a guest.
   Result<Fd> ListenForProxy() const;
   Result<> OpenHostProxy();
   Result<Watch> WatchProxy(Fd listener, Result<Fd> diagnostics);
   Watch WatchGuests(Fd listener, GuestService service);
   Result<> OpenForCids();
   Result<> OpenForPath(const Sandbox& sandbox);
-  const Sandbox* Live(SandboxId id) const { return controller_.state.graph.LiveSandbox(id); }
+  uint32_t GuestPort(GuestService service) const {
+    return vsock_port_ + static_cast<uint32_t>(service);
+  }
+  const Sandbox* Live(SandboxId id) const { return state_.graph.LiveSandbox(id); }
 
   boost::asio::io_context& io_;
-  Controller& controller_;
+  State& state_;
+  Networks& networks_;
   Callers callers_;
   Brokers brokers_;
   Server agent_api_;
   uint16_t proxy_port_;
   bool port_is_fixed_;
   uint32_t vsock_port_;
-  Fence tidied_at_ = 0;
+  Fence maintained_at_ = 0;
 
   Watch host_proxy_;
   std::map<SandboxId, Watch> private_proxies_;

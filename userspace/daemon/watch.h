@@ -14,7 +14,7 @@ namespace capfence {
 
 using Watch = std::shared_ptr<void>;
 
-// Each takes the descriptor, and closes it with the handle. The callback may drop that.
+// Each takes the descriptor, and closes it with the handle. The callback may drop the handle.
 Watch WatchInput(boost::asio::io_context& io, Fd fd, std::function<void(int fd)> on_readable);
 Watch WatchListener(boost::asio::io_context& io, Fd listener,
                     std::function<void(Fd connection)> on_connection);

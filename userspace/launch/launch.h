@@ -46,8 +46,8 @@ struct Plan {
 
 struct LaunchFailure {
   Error error;
-  bool at_exec =
-      false;  // Only the exec failed. The code is `not_found` if there is no such program.
+  // Only the exec failed. The code is `not_found` if there is no such program.
+  bool at_exec = false;
 };
 
 // Returns only if it fails, and the process may be confined by then. It must have one thread.
