@@ -64,8 +64,8 @@ class Root : public GuestTest, public ::testing::WithParamInterface<bool> {
   void SetUp() override {
     GuestTest::SetUp();
     if (GetParam()) capfenced.Apply(AllowingEverySyscall());
-    capfenced.Create("root", {{"read_write", List({"/"})},
-                              {"grants", List({"unix:connect=/", "unix:connect=@*", "net:raw"})}});
+    capfenced.Create("root", {{"grants", List({"fs:read=/", "fs:write=/", "fs:exec=/",
+                                               "unix:connect=/", "unix:connect=@*", "net:raw"})}});
     root.emplace(capfenced, "root");
     ASSERT_EQ(root->Call(geteuid), 0);
   }

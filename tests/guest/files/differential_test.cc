@@ -72,9 +72,13 @@ long AddThread() {
   return known.get();
 }
 
-Address ProxyOf(const Daemon& daemon, std::string_view sandbox) {
-  const Json launch = daemon.Post(RouteOf(sandbox) + "/launch", {}).Ok();
-  return Address("127.0.0.1", static_cast<uint16_t>(launch.Number("proxy_port")));
+// The daemon opens its proxy for the first launch that needs it, and keeps it open.
+uint16_t OpenProxy(Daemon& daemon) {
+  daemon.Apply(ConnectOnlyTo("*"));
+  daemon.Create("named", {{"grants", List({"net:connect=example.test"})}});
+  const Json launch = daemon.Post("/v1/sandboxes/named/launch", {}).Ok();
+  daemon.DestroyAll();
+  return static_cast<uint16_t>(launch.Number("proxy_port"));
 }
 
 // `result` is that of the call that a task of the sandbox has just made. Returns "ok" or the
@@ -115,7 +119,6 @@ class World {
       tasks_.push_back(puppets_[i].emplace(daemon_, kSandboxes[i]).pid());
     }
     tasks_.push_back(puppets_[kChild]->Must(AddThread));
-    proxy_port_ = ProxyOf(daemon_, kSandboxes.front()).port();
     for (const char* name : {"/proc", "/task", "/daemon"}) file::MakeDirectory(elsewhere_ + name);
     Mount("proc", elsewhere_ + "/proc", "proc");
     Mount(fmt::format("/proc/{}", puppets_[kChild]->pid()), elsewhere_ + "/task", nullptr, MS_BIND);
@@ -386,7 +389,7 @@ class World {
   std::string root_ = MakeTemporaryDirectory();
   std::string elsewhere_ = MakeTemporaryDirectory();  // Other names for what is special.
   std::vector<pid_t> tasks_ = {getpid()};
-  uint16_t proxy_port_ = 0;
+  uint16_t proxy_port_ = OpenProxy(daemon_);
   Strings directories_;
   Strings files_;
   Strings sockets_;
