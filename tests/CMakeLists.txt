@@ -31,4 +31,4 @@ add_subdirectory(fuzz)
 add_subdirectory(model)
 add_subdirectory(guest)
 add_subdirectory(package)
-add_subdirectory(bench)
+add_subdirectory(bench EXCLUDE_FROM_ALL)  # scripts/bench builds what it runs.

@@ -33,7 +33,8 @@ add_test(NAME bench.peers CONFIGURATIONS Long
   COMMAND ${PROJECT_SOURCE_DIR}/scripts/bench peers --quick --kernel 6.12)
 add_test(NAME bench.holdups CONFIGURATIONS Long
   COMMAND ${PROJECT_SOURCE_DIR}/scripts/bench holdups --sandboxes 500)
-add_test(NAME bench.fleet COMMAND ${PROJECT_SOURCE_DIR}/scripts/bench fleet --hosts 4 --rounds 3)
+add_test(NAME bench.fleet CONFIGURATIONS Long
+  COMMAND ${PROJECT_SOURCE_DIR}/scripts/bench fleet --hosts 4 --rounds 3)
 set_tests_properties(bench.incident bench.churn bench.fleet bench.holdups bench.peers PROPERTIES
   LABELS guest RESOURCE_LOCK build TIMEOUT 600 COST 600
   ENVIRONMENT "CAPFENCE_BUILD_DIR=${PROJECT_BINARY_DIR};CAPFENCE_SKIP_SETUP=1")

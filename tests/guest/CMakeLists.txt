@@ -47,10 +47,18 @@ add_subdirectory(operators)
 
 set(cases $<TARGET_FILE:guest_test>)
 set(races Races.*:Tags.AForkStorm*:*Exec.*:Churn.ARenameStorm*)
-# These start many daemons, which is slow under emulation, and ask nothing new of the hooks.
+# These start many daemons, which is slow under emulation, or test the CLI and the library. They ask
+# nothing new of the hooks.
 set(daemon Audit* BrokerRestart.* Downtime.* After/Restart.* Daemons.* ImportedProfile.* OpenApi.*
-           Doctor.* PathCaches.* FirstRelease.* Upkeep.*)
+           Doctor.* PathCaches.* FirstRelease.* Upkeep.* Cli* Why.* Sharing.* Library.* Clients/*
+           PolicyLosses.* ProxyClients.* WithoutTcpDiag.* WritableTrees.*)
 list(JOIN daemon : daemon)
+# The fleet's unit tests cover these too. The rest need the hooks, a real etcd, TLS or the CLI.
+set(fleet_logic AChildExpires AnAnswerThat ARepeatedRequest AFilterOn AHostThatCannot AnyHostRevokes
+                ADestroyWaits ARevokeOnACutOff KeysThatOutlive AnUpload WritingToEtcd AnOffer
+                ARestoreRevives WhatEtcdFinds)
+list(TRANSFORM fleet_logic REPLACE ".+" "Fleet.\\0*")
+list(JOIN fleet_logic : fleet_logic)
 file(STRINGS kernels/hooks.txt hooks REGEX "^[A-Z]")
 list(TRANSFORM hooks REPLACE " .*" "")
 list(JOIN hooks : hooks)
@@ -83,7 +91,8 @@ foreach(kernel 6.1 6.12 6.18 newest)
   set_tests_properties(guest.${kernel}.races PROPERTIES RUN_SERIAL ON)
   add_suite(guest.${kernel}.faults 1500 Faults.*)
   add_suite(guest.${kernel}.daemon 1200 ${daemon})
-  add_suite(guest.${kernel}.fleet 1200 Fleet.*:FleetOverTls.*)
+  add_suite(guest.${kernel}.fleet 1200 Fleet.*:FleetOverTls.*-${fleet_logic})
+  add_suite(guest.${kernel}.fleet_logic 1200 ${fleet_logic})
   add_suite(guest.${kernel}.chaos 1200 FleetChaos.*)
   add_suite(guest.${kernel}.without_bpf 120 WithoutBpfLsm.* --append lsm=landlock,yama)
   capfence_guest_test(guest.${kernel}.faults.long 14400 LONG --kernel ${kernel} --

@@ -18,7 +18,7 @@ Result<Scope> ParseObject(Class cls, const std::optional<std::string>& text) {
     return Fail(Code::kBadScope, "{} takes {} object", NameOf(cls), text ? "no" : "an");
   }
   if (!text) return WholeScope{};
-  if (cls == Class::kNetConnect || cls == Class::kNetBind) return ParseDestination(cls, *text);
+  if (TraitsOf(cls).networks) return ParseDestination(cls, *text);
   CF_ASSIGN(auto scopes, ParseScopes(cls, {*text}, Use::kAllow, FollowLinkInTime));
   const auto* name = std::get_if<AbstractScope>(&scopes.front());
   if (name != nullptr && name->any) return Fail(Code::kBadScope, "@* is not one socket");
