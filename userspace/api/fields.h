@@ -25,7 +25,7 @@ class Fields {
   Result<Request> Read() {
     Request request;
     protocol::ForEachField(request,
-                           [this](std::string_view name, auto& field) { Read(name, field); });
+                           [this](std::string_view name, auto& field) { this->Read(name, field); });
     CF_TRY(Finish());
     return request;
   }

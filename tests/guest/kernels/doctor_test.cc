@@ -1,5 +1,7 @@
 // What `doctor` and the daemon say of a kernel that lacks something. The kernel is the real one,
 // seen through a mount namespace in which one of the files that describe it is another.
+#include <gmock/gmock.h>
+
 #include <filesystem>
 
 #include "base/files.h"

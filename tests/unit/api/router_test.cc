@@ -2,6 +2,9 @@
 
 #include <gmock/gmock.h>
 
+#include <boost/json/parse.hpp>
+#include <boost/json/serialize.hpp>
+
 #include "api/openapi.h"
 #include "protocol/audit.h"
 #include "protocol/sandboxes.h"

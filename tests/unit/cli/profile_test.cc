@@ -2,8 +2,8 @@
 
 #include <gtest/gtest.h>
 
-#include "policy/scope.h"
 #include "policy/parser.h"
+#include "policy/scope.h"
 #include "tests/unit/policy/helpers.h"
 
 namespace capfence::cli {

@@ -103,7 +103,7 @@ Pending<PublishedEpoch> Site::StartPublish(FleetHost& host, const std::string& p
 }
 
 Pending<Change> Site::StartBinding(FleetHost& host, const std::function<Result<Change>()>& commit) {
-  const auto pending = NewPending<Change>();
+  auto pending = NewPending<Change>();
   const Result<Change> first = commit();
   const auto epoch = first ? std::nullopt : Rolls::AwaitedBinding(first.error());
   if (!epoch) return std::make_shared<std::optional<Result<Change>>>(first);

@@ -382,7 +382,7 @@ TEST_F(Rolling, AShorterListOutdatesOnlyTheFiltersThatAllowMore) {
   const Change move = Must(PlanPublish(graph, kOperator, EpochOf(shorter), {.apply = true}));
   EXPECT_EQ(CodeOf(CheckFilters(graph, move, {{id, {3}}})), "ok");
   const Result<Change> refused =
-      CheckFilters(graph, move, {{id, {2, 3}}}).map([&] { return move; });
+      CheckFilters(graph, move, {{id, {2, 3}}}).map([&] { return Change(move); });
   ASSERT_EQ(CodeOf(refused), "filter_outdated");
   EXPECT_EQ(FactOf<Texts>(refused, "sandboxes"), Texts{"parent"});
   EXPECT_EQ(FactOf<Texts>(refused, "syscalls"), Texts{"ptrace"});

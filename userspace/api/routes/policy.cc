@@ -2,6 +2,7 @@
 
 #include "api/routes/fleet.h"
 #include "base/text.h"
+#include "policy/diff.h"
 
 namespace capfence {
 namespace {

@@ -72,7 +72,7 @@ Prediction Predict(const Graph& graph, const Sandbox& sandbox, Class cls, const 
 Result<Prediction> PredictForPath(const State& state, const Kernel& kernel, const Sandbox& sandbox,
                                   Class cls, const PathScope& object) {
   CF_ASSIGN(const FileTreatment file, TreatmentOf(state, kernel, sandbox, cls, object.path));
-  const Prediction forbidden{object, {cls, CF_ISOLATION}};
+  Prediction forbidden{object, {cls, CF_ISOLATION}};
   if (file.treatment == CF_FREE) return Prediction{object, {cls}};
   if (file.treatment == CF_FORBIDDEN) return forbidden;
   const bool by_name = file.treatment == CF_BY_NAME;
