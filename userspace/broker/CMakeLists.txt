@@ -1,11 +1,11 @@
-add_library(capfence_wire STATIC wire.cc)
-target_link_libraries(capfence_wire PUBLIC capfence_base)
+add_library(capfence_buffered_socket STATIC buffered_socket.cc)
+target_link_libraries(capfence_buffered_socket PUBLIC capfence_base)
 
 add_library(capfence_heads STATIC heads.cc)
 target_link_libraries(capfence_heads PUBLIC capfence_base PRIVATE capfence_problem)
 
 add_library(capfence_broker STATIC files.cc daemon_channel.cc proxy.cc socks.cc stream.cc connection_limits.cc)
-target_link_libraries(capfence_broker PUBLIC capfence_heads capfence_wire capfence_policy
+target_link_libraries(capfence_broker PUBLIC capfence_heads capfence_buffered_socket capfence_policy
                                       PRIVATE capfence_client Threads::Threads)
 
 add_executable(capfence-broker main.cc)

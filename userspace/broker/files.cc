@@ -11,8 +11,8 @@
 #include "base/encoding.h"
 #include "base/fd.h"
 #include "base/text.h"
+#include "broker/buffered_socket.h"
 #include "broker/heads.h"
-#include "broker/wire.h"
 
 namespace capfence::broker {
 namespace {
@@ -26,10 +26,10 @@ struct FileRequest {
   std::string data;
 };
 
-Result<FileRequest> ReadRequest(Wire& wire) {
+Result<FileRequest> ReadRequest(BufferedSocket& peer) {
   constexpr std::string_view kRoute = "/v1/files/";
   constexpr std::string_view kOffset = "?offset=";
-  CF_ASSIGN(const RequestHead head, wire.TakeHead().and_then(ParseRequestHead));
+  CF_ASSIGN(const RequestHead head, peer.TakeHead().and_then(ParseRequestHead));
   const std::string_view route = std::string_view(head.target).substr(0, head.target.find('?'));
   const std::string_view query = std::string_view(head.target).substr(route.size());
   if (!route.starts_with(kRoute))
@@ -54,7 +54,7 @@ Result<FileRequest> ReadRequest(Wire& wire) {
   if (head.content_length > kMostBytes) {
     return Fail(Code::kLimit, "a request needs a Content-Length of at most {}", kMostBytes);
   }
-  CF_ASSIGN(request.data, wire.Take(head.content_length));
+  CF_ASSIGN(request.data, peer.Take(head.content_length));
   return request;
 }
 
@@ -105,10 +105,10 @@ Result<std::string> Perform(const FileRequest& request, const std::string& agent
 }  // namespace
 
 void ServeFile(int guest, const std::string& agent_socket) {
-  Wire wire(guest, 60);
-  const Result<std::string> reply = ReadRequest(wire).and_then(
+  BufferedSocket peer(guest, 60);
+  const Result<std::string> reply = ReadRequest(peer).and_then(
       [&](const FileRequest& request) { return Perform(request, agent_socket); });
-  wire.SignOff(reply ? *reply : ProblemResponse(reply.error()));
+  peer.SendLast(reply ? *reply : ProblemResponse(reply.error()));
 }
 
 }  // namespace capfence::broker

@@ -7,7 +7,7 @@
 
 #include "base/problem.h"
 #include "base/text.h"
-#include "broker/wire.h"
+#include "broker/buffered_socket.h"
 
 namespace capfence::broker {
 namespace {

@@ -9,10 +9,10 @@
 #include "base/encoding.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "broker/buffered_socket.h"
 #include "broker/files.h"
 #include "broker/heads.h"
 #include "broker/proxy.h"
-#include "broker/wire.h"
 #include "kernel/entry.h"
 
 namespace capfence::broker {
@@ -53,7 +53,7 @@ Result<> File(Words words) {
         return Confine(words);
       });
   entered ? ServeFile(kGuestFd, words[7])
-          : Wire(kGuestFd, 0).SignOff(ProblemResponse(entered.error()));
+          : BufferedSocket(kGuestFd, 0).SendLast(ProblemResponse(entered.error()));
   _exit(0);
 }
 

@@ -24,18 +24,18 @@ constexpr char kNoAuthentication = 0;
 
 std::string ReplyOf(Reply reply) { return {kSocksVersion, reply, 0, kIpv4, 0, 0, 0, 0, 0, 0}; }
 
-Result<uint8_t> TakeByte(Wire& client) {
+Result<uint8_t> TakeByte(BufferedSocket& client) {
   CF_ASSIGN(const char byte, client.Peek());
   CF_TRY(client.Take(1));
   return byte;
 }
 
-Result<std::string> TakeCounted(Wire& client) {
+Result<std::string> TakeCounted(BufferedSocket& client) {
   CF_ASSIGN(const uint8_t count, TakeByte(client));
   return client.Take(count);
 }
 
-Result<std::string> TakeHost(Wire& client) {
+Result<std::string> TakeHost(BufferedSocket& client) {
   CF_ASSIGN(const uint8_t kind, TakeByte(client));
   std::string host;
   if (kind == kName) {
@@ -50,7 +50,7 @@ Result<std::string> TakeHost(Wire& client) {
 
 }  // namespace
 
-Result<std::string> ReadSocksRequest(Wire& client) {
+Result<std::string> ReadSocksRequest(BufferedSocket& client) {
   CF_TRY(client.Take(1));
   CF_ASSIGN(const std::string methods, TakeCounted(client));
   const bool agreed = methods.find(kNoAuthentication) != std::string::npos;

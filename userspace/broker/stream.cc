@@ -79,15 +79,15 @@ Result<Fd> Reach(const Scope& destination, Permit& permit) {
   return server;
 }
 
-Result<ProxyRequest> ReadRequest(Wire& wire, bool socks) {
-  if (!socks) return wire.TakeHead().and_then(ReadProxyRequest);
-  CF_ASSIGN(std::string destination, ReadSocksRequest(wire));
+Result<ProxyRequest> ReadRequest(BufferedSocket& peer, bool socks) {
+  if (!socks) return peer.TakeHead().and_then(ReadProxyRequest);
+  CF_ASSIGN(std::string destination, ReadSocksRequest(peer));
   return ProxyRequest{std::move(destination)};
 }
 
 Result<> Serve(DaemonChannel& daemon, const AcceptedConnection& accepted, const Fd& client,
-               Wire& wire, bool socks) {
-  CF_ASSIGN(const ProxyRequest request, ReadRequest(wire, socks));
+               BufferedSocket& peer, bool socks) {
+  CF_ASSIGN(const ProxyRequest request, ReadRequest(peer, socks));
   CF_ASSIGN(const Scope destination, ParseDestination(Class::kNetConnect, request.destination));
   Permit permit(daemon, accepted, destination);
   CF_ASSIGN(const Fd server, Reach(destination, permit));
@@ -98,7 +98,7 @@ Result<> Serve(DaemonChannel& daemon, const AcceptedConnection& accepted, const 
   const Flow inward = socks                  ? Flow{SocksSuccess()}
                       : request.head.empty() ? Flow{"HTTP/1.1 200 Connection established\r\n\r\n"}
                                              : Flow{"", LastResponse()};
-  Relay(client.get(), server.get(), {request.head + wire.TakeBuffered()}, inward,
+  Relay(client.get(), server.get(), {request.head + peer.TakeBuffered()}, inward,
         [&](bool sending) {
           return sending ? permit.Check().has_value() : !daemon.IsGone(accepted);
         });
@@ -108,13 +108,13 @@ Result<> Serve(DaemonChannel& daemon, const AcceptedConnection& accepted, const 
 }  // namespace
 
 void ServeStream(DaemonChannel& daemon, const AcceptedConnection& accepted, const Fd& client) {
-  Wire wire(client.get(), kPatienceSeconds);
-  const bool socks = wire.Peek() == kSocksVersion;
-  Result<> served = Serve(daemon, accepted, client, wire, socks);
+  BufferedSocket peer(client.get(), kPatienceSeconds);
+  const bool socks = peer.Peek() == kSocksVersion;
+  Result<> served = Serve(daemon, accepted, client, peer, socks);
   if (served) return;
   Error& error = served.error();
   if (error.code == Code::kLimit) error = daemon.ReportLimit(accepted, error.detail);
-  wire.SignOff(socks ? SocksFailure(error) : ProblemResponse(error));
+  peer.SendLast(socks ? SocksFailure(error) : ProblemResponse(error));
 }
 
 }  // namespace capfence::broker

@@ -6,7 +6,7 @@ add_library(capfence_cli STATIC
   flags/env.cc flags/grants.cc flags/scopes.cc
   output/cap_views.cc output/progress.cc output/report.cc output/screen.cc output/table.cc)
 target_link_libraries(capfence_cli PUBLIC capfence_launch capfence_policy
-                                   PRIVATE capfence_kernel capfence_problem capfence_records capfence_wire)
+                                   PRIVATE capfence_kernel capfence_problem capfence_records capfence_buffered_socket)
 
 add_executable(capfence main.cc)
 target_link_libraries(capfence PRIVATE capfence_cli)

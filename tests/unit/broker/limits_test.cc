@@ -7,8 +7,8 @@
 #include <thread>
 
 #include "base/fd.h"
+#include "broker/buffered_socket.h"
 #include "broker/connection_limits.h"
-#include "broker/wire.h"
 
 namespace capfence::broker {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "base/encoding.h"
 #include "base/sockets.h"
-#include "broker/wire.h"
+#include "broker/buffered_socket.h"
 #include "cli/commands/root.h"
 #include "client/call.h"
 

@@ -109,8 +109,12 @@ Result<Words> PathTexts(std::string_view written, Use use) {
 }
 
 Result<Words> TextsOf(ClassSet classes, std::string_view typed, Use use) {
-  const ClassSet with_addresses = Only(Class::kNetConnect) | Only(Class::kNetBind);
-  const ClassSet with_paths = ~(with_addresses | Only(Class::kNetRaw));
+  ClassSet with_addresses;
+  ClassSet with_paths;
+  for (const ClassTraits& traits : kClassTraits) {
+    with_addresses[IndexOf(traits.cls)] = traits.networks;
+    with_paths[IndexOf(traits.cls)] = traits.paths;
+  }
   const bool abstract = typed.starts_with('@') && classes[IndexOf(Class::kUnixConnect)];
   if ((classes & with_paths).none() || typed.empty() || abstract || typed.starts_with("**/")) {
     if (typed.starts_with("**/") && typed.find('{') == kNone) CF_TRY(CheckNotAList(typed));

@@ -1,4 +1,4 @@
-#include "broker/wire.h"
+#include "broker/buffered_socket.h"
 
 #include <poll.h>
 #include <sys/socket.h>
@@ -57,9 +57,10 @@ class Pump {
 
 }  // namespace
 
-Wire::Wire(int fd, int seconds) : fd_(fd), deadline_(BootNow() + kMillisecond * 1000 * seconds) {}
+BufferedSocket::BufferedSocket(int fd, int seconds)
+    : fd_(fd), deadline_(BootNow() + kMillisecond * 1000 * seconds) {}
 
-Result<> Wire::Await(short events) const {
+Result<> BufferedSocket::Await(short events) const {
   pollfd wanted{fd_, events};
   const BootTime now = BootNow();
   if (now < deadline_ && poll(&wanted, 1, static_cast<int>((deadline_ - now) / kMillisecond)) != 0)
@@ -67,7 +68,7 @@ Result<> Wire::Await(short events) const {
   return Fail(Code::kBadRequest, "the request took too long");
 }
 
-Result<> Wire::Fill() {
+Result<> BufferedSocket::Fill() {
   CF_TRY(Await(POLLIN));
   std::array<char, kMostHeadBytes> block;
   const ssize_t got = recv(fd_, block.data(), block.size(), MSG_DONTWAIT);
@@ -76,19 +77,19 @@ Result<> Wire::Fill() {
   return Fail(Code::kBadRequest, "the request was cut short");
 }
 
-Result<char> Wire::Peek() {
+Result<char> BufferedSocket::Peek() {
   while (buffer_.empty()) CF_TRY(Fill());
   return buffer_.front();
 }
 
-Result<std::string> Wire::Take(size_t bytes) {
+Result<std::string> BufferedSocket::Take(size_t bytes) {
   while (buffer_.size() < bytes) CF_TRY(Fill());
   std::string taken = buffer_.substr(0, bytes);
   buffer_.erase(0, bytes);
   return taken;
 }
 
-Result<std::string> Wire::TakeHead() {
+Result<std::string> BufferedSocket::TakeHead() {
   constexpr std::string_view kEnd = "\r\n\r\n";
   size_t end = 0;
   while ((end = buffer_.find(kEnd)) == std::string::npos && buffer_.size() < kMostHeadBytes)
@@ -97,7 +98,7 @@ Result<std::string> Wire::TakeHead() {
   return Fail(Code::kLimit, "a request's head has at most {} bytes", kMostHeadBytes);
 }
 
-Result<> Wire::Send(std::string_view bytes) {
+Result<> BufferedSocket::Send(std::string_view bytes) {
   while (!bytes.empty()) {
     CF_TRY(Await(POLLOUT));
     const ssize_t sent = send(fd_, bytes.data(), bytes.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
@@ -107,7 +108,7 @@ Result<> Wire::Send(std::string_view bytes) {
   return {};
 }
 
-void Wire::SignOff(std::string_view bytes) {
+void BufferedSocket::SendLast(std::string_view bytes) {
   deadline_ = std::max(deadline_, BootNow() + 5000 * kMillisecond);
   if (!Send(bytes)) return;
   shutdown(fd_, SHUT_WR);

@@ -13,9 +13,9 @@ namespace capfence::broker {
 inline constexpr size_t kMostHeadBytes = size_t{16} << 10;
 
 // Everything fails after one deadline, however the bytes trickle.
-class Wire {
+class BufferedSocket {
  public:
-  Wire(int fd, int seconds);
+  BufferedSocket(int fd, int seconds);
 
   Result<char> Peek();
   Result<std::string> Take(size_t bytes);
@@ -26,7 +26,7 @@ class Wire {
   Result<> Send(std::string_view bytes);
   // Sends a final reply and drains the input. Closing with input unread would reset the connection,
   // and the reply could be lost.
-  void SignOff(std::string_view bytes);
+  void SendLast(std::string_view bytes);
 
  private:
   Result<> Await(short events) const;
