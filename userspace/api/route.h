@@ -90,7 +90,7 @@ struct Route {
   std::string_view method, path, id, summary, streamed_schema;
   Shape (*request_shape)();
   Shape (*reply_shape)();
-  Action permission;  // The handler's service checks it again, against its target.
+  Action permission;  // The router checks it. A service checks it again, against its target.
   bool changes;       // It takes an Idempotency-Key.
   // A route has one of these two. With the second it is urgent.
   std::function<Result<AnyReply>(const Call&, Fields&)> handle;

@@ -32,7 +32,7 @@ enum class Action : uint8_t {
 
 struct ActionTarget {
   // Asks only whether the principal could ever do this. That needs no lock on the graph.
-  static ActionTarget Any() { return {}; }
+  static ActionTarget Any() { return {nullptr, 0}; }
   // The sandbox need not exist.
   static ActionTarget Of(const Graph& graph, SandboxId sandbox) { return {&graph, sandbox}; }
   static ActionTarget Of(const Graph& graph, const Capability& capability) {
@@ -42,6 +42,11 @@ struct ActionTarget {
   const Graph* graph;
   SandboxId sandbox;
   const Capability* capability;
+
+ private:
+  // So that nobody gets Any() by leaving a target out.
+  ActionTarget(const Graph* in, SandboxId id, const Capability* held = nullptr)
+      : graph(in), sandbox(id), capability(held) {}
 };
 
 // Every question of permission is answered here. It fails with the error for the caller.

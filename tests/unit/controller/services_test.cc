@@ -54,6 +54,17 @@ TEST_F(Sandboxes, AnAgentGetsNoneOfTheOperatorsOptions) {
   EXPECT_EQ(Records("create").back().at("caller"), "top");
 }
 
+TEST_F(Policies, AnAgentCanNeitherPublishNorRebindNorMintWhateverTheRouterLetThrough) {
+  Controller& c = controller();
+  const Fence before = graph().fence();
+  EXPECT_EQ(CodeOf(c.policy.Publish(As("top"), {"policy", ""}, {.force = true}, true)),
+            "forbidden");
+  EXPECT_EQ(CodeOf(c.policy.Rebind(As("top"), {{"child"}}, std::nullopt, true)), "forbidden");
+  EXPECT_EQ(CodeOf(c.capabilities.Mint(As("top"), "top", Class::kNetRaw, {}, {})), "forbidden");
+  EXPECT_EQ(graph().fence(), before);
+  EXPECT_EQ(CodeOf(c.capabilities.Mint(Operator(), "top", Class::kNetRaw, {}, {})), "ok");
+}
+
 TEST_F(Sandboxes, OneEndsWithItsProcessEvenIfThatExitsWhileNoDaemonRuns) {
   const pid_t pid = fork();
   if (pid == 0) _exit(pause());

@@ -7,6 +7,7 @@ namespace capfence {
 
 Result<Change> CapabilityService::Mint(const Requester& by, std::string_view holder, Class cls,
                                        const std::vector<std::string>& scopes, Terms terms) {
+  CF_TRY(Authorize(by.actor, Action::kAdminister, ActionTarget::Any()));
   cleanup_.ForgetOldestDead();
   terms.resolve = LinkFollowerFor(by.actor);
   CF_ASSIGN(const Sandbox* sandbox, FindSandbox(state_.graph, by.actor, holder));

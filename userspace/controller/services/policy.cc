@@ -27,6 +27,7 @@ Result<Epoch> PolicyService::Read(PolicyFile file) const {
 
 Result<Change> PolicyService::Plan(const Principal& actor, PolicyFile file,
                                    const Publication& request) {
+  CF_TRY(Authorize(actor, Action::kAdminister, ActionTarget::Any()));
   CF_ASSIGN(Epoch epoch, Read(std::move(file)));
   CF_TRY(FilterOf(epoch));
   return PlanPublish(state_.graph, actor, std::move(epoch), request);
@@ -58,6 +59,7 @@ Result<Change> PolicyService::Adopt(Epoch epoch, bool apply, const std::string& 
 
 Result<Change> PolicyService::Rebind(const Requester& by, const Selection& selection,
                                      std::optional<EpochNumber> epoch, bool keep_filters) {
+  CF_TRY(Authorize(by.actor, Action::kAdminister, ActionTarget::Any()));
   CF_ASSIGN(const Selected sandboxes, Select(state_.graph, by.actor, selection));
   CF_ASSIGN(Change change, PlanRebind(state_.graph, by.actor, sandboxes, epoch));
   return CommitMove(std::move(change), by.idempotency, keep_filters);
