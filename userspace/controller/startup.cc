@@ -161,15 +161,15 @@ Result<ControlPlane> StartControlPlane(const StartOptions& options, EventSink& s
   CF_TRY(Configure(programs, pins, maps, options.kernel_limits, private_folders));
   CF_TRY(StartEnforcing(programs, pins, maps));
 
+  ScratchFolders scratch(options.scratch_dir);
+  for (const std::string& folder : orphaned_scratch) scratch.Remove(folder);
   CF_ASSIGN(GracePeriod grace, GracePeriod::Create());
   CF_ASSIGN(DenialRing ring, DenialRing::Open(programs));
   CF_ASSIGN(ProcessWatcher processes, ProcessWatcher::Create());
   CF_ASSIGN(Cgroups cgroups, Cgroups::Open(store.id()));
   ControlPlane plane;
-  plane.resources.reset(new HostResources{ScratchFolders(options.scratch_dir),
-                                          Networks(options.network_dir), std::move(cgroups),
-                                          std::move(processes)});
-  for (const std::string& folder : orphaned_scratch) plane.resources->scratch.Remove(folder);
+  plane.resources.reset(new HostResources{std::move(scratch), Networks(options.network_dir),
+                                          std::move(cgroups), std::move(processes)});
   plane.state =
       std::make_unique<State>(std::move(store), Graph(options.limits, std::move(snapshot)),
                               std::move(keys), std::move(maps), std::move(grace));
