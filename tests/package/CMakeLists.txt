@@ -30,3 +30,5 @@ foreach(kernel 6.1 6.12 6.18)
                       ${upgrade}/live ${release} ${made} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
   set_tests_properties(upgrade.${kernel} PROPERTIES FIXTURES_REQUIRED "package;release")
 endforeach()
+add_test(NAME upgrade.api COMMAND ${upgrade}/api_test.py ${upgrade}/0.1.0/openapi.json
+                                  ${PROJECT_BINARY_DIR}/packaging/openapi.json)
