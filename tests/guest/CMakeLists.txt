@@ -50,13 +50,13 @@ set(races Races.*:Tags.AForkStorm*:*Exec.*:Churn.ARenameStorm*)
 # These start many daemons, which is slow under emulation, or test the CLI and the library. They ask
 # nothing new of the hooks.
 set(daemon Audit* BrokerRestart.* Downtime.* After/Restart.* Daemons.* ImportedProfile.* OpenApi.*
-           Doctor.* PathCaches.* FirstRelease.* Upkeep.* Cli* Why.* Sharing.* Library.* Clients/*
-           PolicyLosses.* ProxyClients.* WithoutTcpDiag.* WritableTrees.*)
+           Doctor.* PathCaches.* FirstRelease.* Upkeep.* Cli* Why.* Library.* Clients/*
+           PolicyLosses.* ProxyClients.* WithoutTcpDiag.*)
 list(JOIN daemon : daemon)
 # The fleet's unit tests cover these too. The rest need the hooks, a real etcd, TLS or the CLI.
 set(fleet_logic AChildExpires AnAnswerThat ARepeatedRequest AFilterOn AHostThatCannot AnyHostRevokes
                 ADestroyWaits ARevokeOnACutOff KeysThatOutlive AnUpload WritingToEtcd AnOffer
-                ARestoreRevives WhatEtcdFinds)
+                ARestoreRevives)
 list(TRANSFORM fleet_logic REPLACE ".+" "Fleet.\\0*")
 list(JOIN fleet_logic : fleet_logic)
 file(STRINGS kernels/hooks.txt hooks REGEX "^[A-Z]")

@@ -4,7 +4,7 @@ if(CAPFENCE_SANITIZE)
   set(programs ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 else()
   set(unbuilt EXCLUDE_FROM_ALL)
-  set(programs ${PROJECT_BINARY_DIR}/address/bin)
+  set(programs ${PROJECT_BINARY_DIR}/unit/bin)
   add_test(NAME unit.build COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/build ${PROJECT_BINARY_DIR})
   cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
   set_tests_properties(unit.build PROPERTIES
