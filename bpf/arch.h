@@ -1,4 +1,6 @@
-/* All that depends on the CPU: memory ordering, registers and system call numbers. */
+/* Memory ordering, registers and system call numbers, which depend on the CPU. The hooks also
+ * assume that it is little-endian and has the calls open and creat.
+ */
 #pragma once
 
 #include "kernel_types.h"
@@ -47,7 +49,7 @@
 /* Earlier loads happen before later ones. It compiles to nothing. */
 #define read_barrier() barrier()
 
-/* No access moves across these. Each compiles to one locked instruction. */
+/* No access moves across these. On x86 that takes only the locked instruction itself. */
 #define atomic_add_ordered(x, value) ((void)__sync_fetch_and_add(&(x), value))
 #define atomic_sub_ordered(x, value) ((void)__sync_fetch_and_sub(&(x), value))
 #define atomic_or_ordered(x, value) ((void)__sync_fetch_and_or(&(x), value))

@@ -47,20 +47,20 @@ __noinline int is_cacheable(const struct cf_tag *tag, enum cf_class cls)
 __noinline int cache_widest_tree(struct cf_tag *tag, enum cf_class cls)
 {
 	struct cf_query *query;
-	__u32 beyond;
+	__u32 names_below;
 	bool whole;
 
 	if (!tag || !is_cacheable(tag, cls) || !cache_accept_verdict(tag))
 		return false;
 	query = &tag->query;
-	beyond = query->place.beyond;
-	query->place.beyond = 0;
+	names_below = query->place.names_below;
+	query->place.names_below = 0;
 	query->constraints.whole_tree = query->constraints.no_prefixes = true;
 	whole = decide(tag, cls) == CF_ALLOWED && cache_accept_verdict(tag);
-	query->place.beyond = beyond;
+	query->place.names_below = names_below;
 	query->constraints.whole_tree = query->constraints.no_prefixes = false;
-	if (whole || beyond)
-		cache_store_tree(tag, whole ? beyond : beyond - 1);
+	if (whole || names_below)
+		cache_store_tree(tag, whole ? names_below : names_below - 1);
 	return true;
 }
 

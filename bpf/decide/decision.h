@@ -25,8 +25,8 @@ static __always_inline bool meets_constraints(const struct cf_query *query,
 
 	if (constraints->undelegated && grant->origin != CF_MINTED)
 		return false;
-	if (constraints->by_name &&
-	    (!grant->names_file || query->place.beyond || grant->key.place[0] != query->place.node))
+	if (constraints->by_name && (!grant->names_file || query->place.names_below ||
+				     grant->key.place[0] != query->place.node))
 		return false;
 	return !is_in_trie(query) || !grant->names ||
 	       !(constraints->no_names || grant->names == constraints->other_names);
@@ -57,7 +57,7 @@ static long consider_grant(__u32 step, struct loop *loop)
 	if (reason <= query->reason || !meets_constraints(query, grant))
 		return 0;
 	if (candidate ? found : grant->has_exceptions && ignores_case(query) && grant->names) {
-		query->hidden |= reason == CF_ALLOWED;
+		query->excluded |= reason == CF_ALLOWED;
 		return 0;
 	}
 	if (!candidate && grant->has_exceptions) {
@@ -115,7 +115,7 @@ access_facts(const struct cf_query *query, const struct cf_sandbox *sandbox, enu
 		.policy = policy,
 		.by_name = query->constraints.by_name,
 		.learning = sandbox->learning,
-		.excepted = query->hidden,
+		.excepted = query->excluded,
 	};
 }
 
@@ -137,7 +137,7 @@ __noinline enum cf_reason decide(struct cf_tag *tag, enum cf_class cls)
 	if (!sandbox || !query->binding)
 		return query->reason = CF_LIMIT;
 	query->reason = CF_NO_CAPABILITY;
-	query->hidden = false;
+	query->excluded = false;
 	query->place.candidate = 0;
 	start_search(query, &query->grants, CF_OWNER_SANDBOX, slot_of(query->subject),
 		     &sandbox->summary);
@@ -151,7 +151,8 @@ __noinline enum cf_reason decide(struct cf_tag *tag, enum cf_class cls)
 	matches = match_ceiling(tag);
 	facts = access_facts(query, sandbox, policy_reason(tag, matches));
 	query->reason = cf_access_reason(facts);
-	query->hidden = (facts.excepted && facts.capability != CF_ALLOWED) || matches > MATCH_ALLOW;
+	query->excluded =
+		(facts.excepted && facts.capability != CF_ALLOWED) || matches > MATCH_ALLOW;
 	if (cf_is_waived(facts)) {
 		query->waived = query->reason == CF_ALLOWED;
 		query->capability = query->capability_slot = query->capability_names = 0;

@@ -29,8 +29,8 @@ static __always_inline bool may_have_scope_beneath(const struct cf_tag *tag, enu
 {
 	const struct cf_sandbox *sandbox = subject_of(tag);
 
-	return !sandbox ||
-	       (!tag->query.place.beyond && READ_ONCE(sandbox->summary.classes) & CLASS_BIT(cls));
+	return !sandbox || (!tag->query.place.names_below &&
+			    READ_ONCE(sandbox->summary.classes) & CLASS_BIT(cls));
 }
 
 static __always_inline bool is_minted_for_writing(struct cf_tag *tag, __u32 end)
@@ -60,7 +60,7 @@ static __always_inline bool would_expose(struct cf_tag *tag, __u32 from, enum cf
 	tag->query.constraints.other_names = names;
 	reachable = decide_path(tag, cls) == CF_ALLOWED ||
 		    (directory && may_have_scope_beneath(tag, cls));
-	stays_hidden = tag->query.hidden;
+	stays_hidden = tag->query.excluded;
 	if (!reachable && cls == CF_FS_READ && tag->query.subject == tag->handle) {
 		/* Whoever delegated the right to write may be able to read there. */
 		set_path_to_end(tag, !from, ITSELF);
@@ -72,7 +72,7 @@ static __always_inline bool would_expose(struct cf_tag *tag, __u32 from, enum cf
 	tag->query.constraints.no_names = names != 0;
 	if (decide_path(tag, cls) == CF_ALLOWED)
 		return false;
-	return reachable || (tag->query.hidden && !stays_hidden);
+	return reachable || (tag->query.excluded && !stays_hidden);
 }
 
 /* Whether one end's whole tree may be written, and has nothing that is hidden from reading. */
@@ -87,7 +87,7 @@ __noinline int is_movable(struct cf_tag *tag, __u32 end)
 		return false;
 	}
 	return decide_path(tag, CF_FS_WRITE) == CF_ALLOWED &&
-	       (decide_path(tag, CF_FS_READ) == CF_ALLOWED || !tag->query.hidden);
+	       (decide_path(tag, CF_FS_READ) == CF_ALLOWED || !tag->query.excluded);
 }
 
 /* Whether the move would give the query's subject any access that it lacks. fs:exec is left out,
@@ -143,5 +143,5 @@ static __always_inline int judge_move(struct cf_tag *tag, __u32 from)
 	if (!is_movable(tag, from) || !is_movable(tag, !from) || exposes(tag, from) ||
 	    exposes_to_ancestor(tag, from))
 		return deny_place(tag);
-	return allow_if_sure(tag);
+	return allow_unless_incomplete(tag);
 }

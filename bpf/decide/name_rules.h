@@ -76,18 +76,18 @@ static __always_inline enum next_key next_folder(struct cf_cursor *cursor)
 	const struct cf_rule *edge = rule_at(cursor->folder);
 	__u64 passed;
 
-	if (!cursor->unplaced) {
+	if (!cursor->names_left) {
 		if (!edge)
 			return KEY_NONE_LEFT;
 		cursor->folder = edge->key.owner;
 		edge = rule_at(cursor->folder);
-		cursor->unplaced = !edge || edge->key.level <= CF_CHUNK;
+		cursor->names_left = !edge || edge->key.level <= CF_CHUNK;
 		return KEY_NOT_YET;
 	}
 	passed = step_up(&cursor->step);
 	if (!is_dentry(passed))
 		return passed == STEP_CROSSED ? KEY_NOT_YET : KEY_NONE_LEFT;
-	if (!--cursor->unplaced) {
+	if (!--cursor->names_left) {
 		set_key(cursor, CF_LEVEL_PREFIX_LENGTH, cursor->folder);
 		cursor->lengths_rule = first_in_chain(&cursor->key);
 		cursor->name = passed;

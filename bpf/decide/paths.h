@@ -41,7 +41,8 @@ static __always_inline bool is_in_shm(const struct cf_place *place)
 	if (!config || place->walk.depth != shm_depth + 1)
 		return false;
 	/* The trie may know the file's own name too, in as many as 16 chunks. */
-	for (int chunk = 0; chunk < 16 && node != config->shm_node && !place->beyond; chunk++) {
+	for (int chunk = 0; chunk < 16 && node != config->shm_node && !place->names_below;
+	     chunk++) {
 		edge = rule_at(node);
 		node = edge ? edge->key.owner : 0;
 	}
@@ -94,7 +95,7 @@ __noinline enum cf_reason decide_path(struct cf_tag *tag, enum cf_class cls)
 		return CF_LIMIT;
 	query = &tag->query;
 	query->cls = cls;
-	query->hidden = false;
+	query->excluded = false;
 	query->capability_names = 0;
 	query->constraints.by_name = treatment == CF_BY_NAME;
 	if (treatment == CF_FREE || treatment == CF_FORBIDDEN)
@@ -108,7 +109,7 @@ __noinline enum cf_reason decide_path(struct cf_tag *tag, enum cf_class cls)
 			decide(tag, cls);
 		if (!path_is_unchanged(tag))
 			continue;
-		if (query->waived && !query->constraints.no_use)
+		if (query->waived && !query->constraints.not_learned)
 			record_use_of_place(tag);
 		query->gave_up |= query->reason == CF_LIMIT;
 		return query->reason;
@@ -137,7 +138,7 @@ __noinline int require_all(struct cf_tag *tag, __u32 classes)
 /* For a hook that allows a call because some other access is denied. If that denial was only a
  * search that gave up, the call is refused with `limit`.
  */
-static __always_inline int allow_if_sure(struct cf_tag *tag)
+static __always_inline int allow_unless_incomplete(struct cf_tag *tag)
 {
 	return tag->query.gave_up ? refuse_place(tag, CF_FS_WRITE, CF_LIMIT) : 0;
 }

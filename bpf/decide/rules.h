@@ -43,7 +43,7 @@ static __always_inline __u32 node_to_search_beneath(const struct cf_query *query
 
 	if (place->caseless_node)
 		return place->caseless_node;
-	return query->constraints.whole_tree && !place->beyond ? place->node : 0;
+	return query->constraints.whole_tree && !place->names_below ? place->node : 0;
 }
 
 static __always_inline bool ignores_case(const struct cf_query *query)
@@ -76,7 +76,7 @@ static __always_inline void start_search(const struct cf_query *query, struct cf
 				   (query->object.kind == CF_OBJECT_PATH);
 		cursor->lengths_rule = 0;
 		cursor->folder = place->node;
-		cursor->unplaced = place->beyond;
+		cursor->names_left = place->names_below;
 		cursor->step = place->start;
 		return;
 	}

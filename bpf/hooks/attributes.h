@@ -77,7 +77,7 @@ static __always_inline int judge_acl(struct cf_tag *tag, struct dentry *dentry)
  * BPF program on this hook 6.1 skips its own check of them. They fail as unsupported, which cp -a
  * and tar accept.
  */
-static __always_inline int judge_named(struct cf_tag *tag, struct dentry *dentry, __u64 name)
+static __always_inline int judge_xattr(struct cf_tag *tag, struct dentry *dentry, __u64 name)
 {
 	if (acts_for_overlay())
 		return 0;
@@ -90,7 +90,7 @@ static __always_inline int judge_named(struct cf_tag *tag, struct dentry *dentry
 #define XATTR_HOOK(hook)                                                                           \
 	LSM_HOOK(hook, void *idmap, struct dentry *dentry, __u64 name)                             \
 	{                                                                                          \
-		return judge_named(tag, dentry, name);                                             \
+		return judge_xattr(tag, dentry, name);                                             \
 	}
 
 #define ACL_HOOK(hook)                                                                             \

@@ -60,8 +60,9 @@ LSM_HOOK_ELSE(keep_pins((struct dentry *)ctx[1]), path_unlink, const struct path
 
 	if (error || (magic != NFS_SUPER_MAGIC && magic != FUSE_SUPER_MAGIC))
 		return error;
-	return decide_path(tag, CF_FS_READ) != CF_ALLOWED && tag->query.hidden ? deny_place(tag)
-									       : allow_if_sure(tag);
+	return decide_path(tag, CF_FS_READ) != CF_ALLOWED && tag->query.excluded
+		       ? deny_place(tag)
+		       : allow_unless_incomplete(tag);
 }
 
 /* O_CREAT asks here before it knows whether the file exists, and goes on after a denial if it does.
@@ -132,7 +133,7 @@ LSM_HOOK(path_symlink, const struct path *directory, struct dentry *dentry)
 	open_query(tag);
 	tag->ends[0] = step_at(directory->mnt, address_of(dentry));
 	tag->end_ownership[0] = UNOWNED;
-	return is_movable(tag, 0) ? allow_if_sure(tag) : deny_place(tag);
+	return is_movable(tag, 0) ? allow_unless_incomplete(tag) : deny_place(tag);
 }
 
 static __always_inline __u32 classes_of_flags(__u64 flags)
@@ -181,9 +182,9 @@ __noinline int is_link_hidden(struct cf_tag *tag, __u64 mount, __u64 dentry, enu
 	if (!(lengths >> name_length_of(dentry) % 64 & 1))
 		return false;
 	set_path(tag, (struct cf_step){mount, dentry}, UNOWNED);
-	tag->query.constraints.changes_entry = tag->query.constraints.no_use =
+	tag->query.constraints.changes_entry = tag->query.constraints.not_learned =
 		tag->query.own_name_only = true;
-	return decide_path(tag, cls) != CF_ALLOWED && (tag->query.hidden || tag->query.gave_up);
+	return decide_path(tag, cls) != CF_ALLOWED && (tag->query.excluded || tag->query.gave_up);
 }
 
 /* At this point the kernel's path look-up is still in the link's folder, which gives the mount. */

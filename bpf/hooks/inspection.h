@@ -115,7 +115,7 @@ static __always_inline enum cf_reason inspect_file(struct cf_tag *tag, __u64 add
 			 (__u64)BPF_CORE_READ(file, f_path.dentry)},
 		 UNOWNED);
 	tag->query.constraints.foreign_terminal = foreign;
-	tag->query.constraints.no_use = true;
+	tag->query.constraints.not_learned = true;
 	if (decide_path(tag, cls) != CF_ALLOWED || BPF_CORE_READ(inode, i_rdev) != CF_TUN_DEVICE)
 		return tag->query.reason;
 	set_object(tag, CF_OBJECT_TUN, 0, 0, 0);
@@ -129,7 +129,7 @@ static __always_inline enum cf_reason inspect_query(struct cf_tag *tag, const st
 	const enum cf_object_kind kind = other->query.object.kind;
 
 	set_path(tag, other->query.place.start, UNOWNED);
-	tag->query.constraints.no_use = true;
+	tag->query.constraints.not_learned = true;
 	if (kind == CF_OBJECT_PATH)
 		return decide_path(tag, CF_UNIX_CONNECT);
 	tag->query.object = other->query.object;
@@ -162,7 +162,7 @@ int cf_inspect(struct bpf_raw_tracepoint_args *ctx)
 	if (mapped) {
 		if (!set_path_to_mapped(tag, mapped))
 			return CF_ALLOWED;
-		tag->query.constraints.no_use = true;
+		tag->query.constraints.not_learned = true;
 		return decide_path(tag, CF_FS_WRITE);
 	}
 	used = load_acquire(other->used_classes);

@@ -69,8 +69,8 @@ LSM_HOOK(unix_stream_connect, struct sock *client, struct sock *listener, struct
 }
 
 /* Owns a sender that has an autobind name, so that the sandbox's own server can answer it. */
-static __always_inline int adopt_sender(struct cf_tag *tag, const struct socket *sock,
-					const struct sock *sk)
+static __always_inline int claim_autobound_sender(struct cf_tag *tag, const struct socket *sock,
+						  const struct sock *sk)
 {
 	if (!BPF_CORE_READ(as_unix(sk), addr) || has_chosen_name(as_unix(sk)))
 		return 0;
@@ -89,7 +89,7 @@ LSM_HOOK(unix_may_send, struct socket *sock, struct socket *other)
 	if ((__u64)BPF_CORE_READ(as_unix(sk), peer) == server)
 		return 0;
 	if (is_own_socket(tag, other))
-		return adopt_sender(tag, sock, sk);
+		return claim_autobound_sender(tag, sock, sk);
 	error = judge_server(tag, server);
 	return error > 0 ? -ECONNREFUSED : error;
 }

@@ -50,9 +50,9 @@ __noinline enum descent follow_chunk(struct cf_tag *tag)
 	}
 	place->name = 0;
 	place->node = place->edge;
-	if (--place->beyond && place->beyond == place->walk.caseless_depth)
+	if (--place->names_below && place->names_below == place->walk.caseless_depth)
 		place->caseless_node = place->node;
-	return place->beyond ? DESCENT_ON : DESCENT_OVER;
+	return place->names_below ? DESCENT_ON : DESCENT_OVER;
 }
 
 /* The trail holds only TRAIL_LENGTH dentries, so a deeper path takes another walk to refill it. */
@@ -63,10 +63,11 @@ static __always_inline bool take_next_name(struct cf_tag *tag)
 		place->trail_end < place->walk.depth ? place->trail_end : place->walk.depth;
 	__u64 dentry;
 
-	if (place->beyond + TRAIL_LENGTH <= top && (walk_to_root(tag, place->beyond) != STEP_TOP ||
-						    place->walk.fingerprint != place->fingerprint))
+	if (place->names_below + TRAIL_LENGTH <= top &&
+	    (walk_to_root(tag, place->names_below) != STEP_TOP ||
+	     place->walk.fingerprint != place->fingerprint))
 		return false;
-	dentry = place->trail[(place->beyond - 1) % TRAIL_LENGTH];
+	dentry = place->trail[(place->names_below - 1) % TRAIL_LENGTH];
 	place->name = name_of(dentry);
 	place->name_length = name_length_of(dentry);
 	return true;
@@ -89,7 +90,7 @@ static __always_inline bool descend(struct cf_tag *tag, __u32 root, __u32 names)
 	struct loop loop = {tag};
 
 	place->node = place->edge = root;
-	place->beyond = names;
+	place->names_below = names;
 	place->caseless_node = names && names == place->walk.caseless_depth ? root : 0;
 	place->located = !names;
 	if (names)
@@ -116,7 +117,7 @@ __noinline int locate_path(struct cf_tag *tag)
 	if (end == STEP_TOP)
 		return descend(tag, CF_PATH_ROOT, place->walk.depth);
 	place->node = place->caseless_node = 0;
-	place->beyond = 1;
+	place->names_below = 1;
 	return place->located = true;
 }
 

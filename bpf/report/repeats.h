@@ -49,7 +49,7 @@ static __always_inline bool is_same_denial(__u64 word, __u64 hash)
 	return !((word ^ hash) & ~CF_REPEAT_COUNT_MASK);
 }
 
-/* Counts the denial, and returns true, if its like has had CF_FOLD_AFTER records already. */
+/* If the same denial already has CF_FOLD_AFTER records, counts it instead and returns true. */
 __noinline int count_if_repeat(__u64 hash)
 {
 	struct cf_repeat *entry = entry_at(&cf_repeats, hash % CF_REPEAT_ENTRIES);

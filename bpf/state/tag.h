@@ -17,7 +17,7 @@ struct cf_cursor {
 			__u8 patterns;	    /* The owner excludes some pattern. */
 			__u8 prefixes;	    /* The owner allows some prefix. */
 			__u32 folder;	    /* The trie node that may have prefix rules. */
-			__u32 unplaced;	    /* How many more names lie beneath that node. */
+			__u32 names_left;   /* How many more names lie beneath that node. */
 		};
 	};
 	struct cf_step step;
@@ -62,8 +62,8 @@ struct cf_place {
 		__u32 candidate; /* After the descent: see consider_grant. */
 	};
 	__u32 node;	     /* The deepest trie node on the path. */
-	__u32 beyond;	     /* How many names of the path lie beneath it. */
-	__u32 trail_end;     /* The trail has the last dentries fewer steps up than this. */
+	__u32 names_below;   /* How many names of the path lie beneath it. */
+	__u32 trail_end;     /* `trail` has the dentries just below this height. */
 	__u32 caseless_node; /* The highest directory that ignores case, if the trie has it. */
 	struct cf_walk walk;
 	union {
@@ -79,7 +79,7 @@ struct cf_match_constraints {
 	__u8 changes_entry; /* It changes the directory entry or inode, not the data. */
 	__u8 undelegated;   /* The operator must have minted it. */
 	__u8 no_prefixes;
-	__u8 no_use;	       /* A learning sandbox gets no record of it. */
+	__u8 not_learned;      /* A learning sandbox gets no record of it. */
 	__u8 foreign_terminal; /* It is a terminal that no running launch brought. */
 	__u8 no_names;	       /* The capability may exclude no names. */
 	__u32 other_names;     /* It may not exclude the names with this hash. */
@@ -104,8 +104,8 @@ struct cf_query {
 	__u64 until; /* When the earliest of several verdicts expires. */
 	__u32 binding;
 	__u16 matches;
-	__u8 hidden; /* An exception or a deny rule stands in the way. */
-	__u8 waived; /* It is allowed only because the sandbox is learning. */
+	__u8 excluded; /* An exception or a deny rule stands in the way. */
+	__u8 waived;   /* It is allowed only because the sandbox is learning. */
 	struct cf_match_constraints constraints;
 	__u8 gave_up;	    /* Some search hit a limit since the fence was read. */
 	__u8 own_name_only; /* Only exclusions of the object's last name count. */
