@@ -161,19 +161,19 @@ TEST_F(Epochs, AProfileGivesItsGrants) {
   EXPECT_EQ(agent.Try(Probe, dropped), NoCapability("net:connect", dropped.Text()));
 }
 
-struct Tally {
+struct Counts {
   std::atomic<bool> stop;
   std::atomic<int> rounds;
   std::atomic<int> wrong;
 };
 
 TEST_F(Epochs, ARollIsHitless) {
-  const Shared<Tally> tally;
+  const Shared<Counts> counts;
   capfenced.Apply(ConnectOnlyTo(kLoopback));
   Puppet agent = Start("agent");
   MintWide("agent");
   agent.Begin(
-      [](Tally* shared, Address allowed, Address denied) {
+      [](Counts* shared, Address allowed, Address denied) {
         const Fd fd(socket(AF_INET, SOCK_DGRAM, 0));
         for (; !shared->stop; ++shared->rounds) {
           for (int i = 0; i < 200; ++i) shared->wrong += Connect(fd.get(), allowed) != 0;
@@ -181,16 +181,16 @@ TEST_F(Epochs, ARollIsHitless) {
         }
         return 0;
       },
-      tally.get(), kept, dropped);
+      counts.get(), kept, dropped);
 
   for (int roll = 0; roll < 20; ++roll) {
-    const int rounds = tally->rounds;
+    const int rounds = counts->rounds;
     capfenced.Apply(ConnectOnlyTo(roll % 2 == 0 ? "127.0.0.0/31" : kLoopback));
-    Await("the agent to go on", [&] { return tally->rounds > rounds; });
+    Await("the agent to go on", [&] { return counts->rounds > rounds; });
   }
-  tally->stop = true;
+  counts->stop = true;
   agent.Finish();
-  EXPECT_EQ(tally->wrong, 0);
+  EXPECT_EQ(counts->wrong, 0);
 }
 
 class Delegation : public Epochs {

@@ -54,7 +54,7 @@ inline Record() {
   to_revoke = REVOKED_BY(recorded)
 }
 
-/* Controller::Commit. A change that does not fit is refused, and may be asked for again. */
+/* Committer::Commit. A change that does not fit is refused, and may be asked for again. */
 inline CommitChange() {
   Reserve();
   if

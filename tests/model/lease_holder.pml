@@ -64,7 +64,7 @@ inline OnSync() {
 }
 
 /* The watch, which may be prompt, late or silent. */
-inline OnLog() {
+inline OnWatch() {
   d_step { head > replica -> replica = head };
   CatchUp()
 }
@@ -75,7 +75,7 @@ inline Sync() {
   if
   :: d_step { PutStatus(committed); read_head = head };
      do
-     :: OnLog()
+     :: OnWatch()
      :: OnSync(); break
      :: d_step { EndSync() }; break /* The reply is lost. */
      od
@@ -99,7 +99,7 @@ active proctype Holder() {
        Recover();
        do
        :: Sync()
-       :: OnLog()
+       :: OnWatch()
 #ifdef DAEMON_LEASE
        :: d_step { lease == 0 -> told_of_lapse = true }
 #endif

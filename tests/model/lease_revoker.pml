@@ -18,8 +18,8 @@ inline NoteClaim(position) {
   peer_committed = peer_committed | position
 }
 
-/* A letter goes in the transaction that writes the status, and has the same position. */
-inline OnLetters() {
+/* A message goes in the transaction that writes the status, and has the same position. */
+inline OnMessages() {
   NoteClaim(status_committed)
 }
 
@@ -50,7 +50,7 @@ inline Scan() {
 active proctype Peers() provided (!IS_PAST) {
   do
   :: Scan()
-  :: d_step { status_committed > peer_committed -> OnLetters() }
+  :: d_step { status_committed > peer_committed -> OnMessages() }
   od
 }
 

@@ -5,9 +5,6 @@
 namespace capfence {
 namespace {
 
-constexpr BootTime kMillisecond = 1'000'000;
-constexpr BootTime kSecond = 1000 * kMillisecond;
-
 // The sandbox at the top is no part of its family's share, so it can always restrict the others.
 bool SharesWithFamily(const Peer& peer) { return peer.family != peer.sandbox; }
 

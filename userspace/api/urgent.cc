@@ -88,7 +88,6 @@ void UrgentRequests::Finish(const std::shared_ptr<Pending>& pending) {
 // Usually the reply comes after the record, so whoever reads the log next finds it there. It
 // doesn't wait for another request, though, nor for upkeep, nor long for a disk.
 void UrgentRequests::ReplyUnlessRecordedSoon(const std::shared_ptr<Pending>& pending) {
-  constexpr BootTime kMillisecond = 1'000'000;
   const BootTime now = BootNow();
   if (pending->answered) return;
   const std::chrono::nanoseconds cpu_time = queue_.CpuTime();

@@ -6,6 +6,7 @@
 #include "audit/record.h"
 #include "audit/wording.h"
 #include "base/text.h"
+#include "graph/change.h"
 
 namespace capfence::audit {
 namespace {
@@ -32,32 +33,29 @@ constexpr Term kApplicationLifecycle{6002, "Application Lifecycle"};
 struct Management {
   std::string_view event;
   Term activity;
-  std::string_view entity;
-  std::string_view field;  // The one that names the entity.
+  std::string_view field;  // The one that names the entity, and whose name is the entity's type.
 };
 
+// Besides commits.
 constexpr auto kManagement = std::to_array<Management>({
-    {"publish", {1, "Create"}, "epoch", "epoch"},
-    {"apply", {1, "Create"}, "epoch", "epoch"},
-    {"bind", {3, "Update"}, "epoch", "epoch"},
-    {"create", {1, "Create"}, "sandbox", "sandboxes"},
-    {"rebind", {3, "Update"}, "sandbox", "sandboxes"},
-    {"vsock", {3, "Update"}, "sandbox", "sandbox"},
-    {"destroy", {4, "Delete"}, "sandbox", "sandboxes"},
-    {"suspend", {12, "Suspend"}, "sandbox", "sandboxes"},
-    {"resume", {13, "Resume"}, "sandbox", "sandboxes"},
-    {"launch", {kOther, "Launch"}, "sandbox", "sandbox"},
-    {"paused", {kOther, "Pause"}, "sandbox", "sandbox"},
-    {"unpaused", {kOther, "Unpause"}, "sandbox", "sandbox"},
-    {"mint", {1, "Create"}, "capability", "capability"},
-    {"delegate", {1, "Create"}, "capability", "capability"},
-    {"export", {kOther, "Export"}, "capability", "capability"},
-    {"delegation_refused", {kOther, "Delegate"}, "capability", "capability"},
-    {"remint", {kOther, "Re-mint"}, "capability", "capability"},
-    {"revoke", {4, "Delete"}, "capability", "capability"},
-    {"rotate_key", {1, "Create"}, "key", "key"},
-    {"retire_key", {4, "Delete"}, "key", "key"},
+    {"launch", {kOther, "Launch"}, "sandbox"},
+    {"paused", {kOther, "Pause"}, "sandbox"},
+    {"unpaused", {kOther, "Unpause"}, "sandbox"},
+    {"export", {kOther, "Export"}, "capability"},
+    {"delegation_refused", {kOther, "Delegate"}, "capability"},
+    {"remint", {kOther, "Re-mint"}, "capability"},
 });
+
+std::optional<Management> ManagementOf(std::string_view event) {
+  constexpr auto kByEffect = std::to_array<Term>(
+      {{1, "Create"}, {3, "Update"}, {4, "Delete"}, {12, "Suspend"}, {13, "Resume"}});
+  for (uint8_t kind = 0; !TraitsOf(ChangeKind{kind}).event.empty(); ++kind) {
+    const auto [name, effect, subject, needs] = TraitsOf(ChangeKind{kind});
+    if (name == event) return Management{name, kByEffect.at(static_cast<size_t>(effect)), subject};
+  }
+  const auto* other = std::ranges::find(kManagement, event, &Management::event);
+  return other != kManagement.end() ? std::optional(*other) : std::nullopt;
+}
 
 json::object EventOf(Term cls, Term activity) {
   return {{"class_uid", cls.id},
@@ -138,11 +136,11 @@ json::object Classify(const json::object& record) {
     event["app"] = Product(TextIn(record, "daemon_version"));
     return event;
   }
-  const auto* kind = std::ranges::find(kManagement, name, &Management::event);
-  if (kind == kManagement.end()) return EventOf(kBaseEvent, {kOther, name});
+  const std::optional<Management> kind = ManagementOf(name);
+  if (!kind) return EventOf(kBaseEvent, {kOther, name});
   const json::value* entity = record.if_contains(kind->field);
   json::object event = EventOf(kEntityManagement, kind->activity);
-  event["entity"] = json::object{{"type", kind->entity},
+  event["entity"] = json::object{{"type", kind->field == "sandboxes" ? "sandbox" : kind->field},
                                  {"name", entity != nullptr ? Listed(*entity) : "unknown"}};
   return event;
 }

@@ -9,7 +9,6 @@
 namespace capfence {
 namespace {
 
-constexpr uint64_t kSecond = 1'000'000'000;
 constexpr uint64_t kDay = 86400 * kSecond;
 constexpr int64_t kClockStep = kSecond / 20;
 constexpr uint64_t kLongestDuration = 3650 * kDay;

@@ -13,6 +13,8 @@ namespace capfence {
 
 using BootTime = uint64_t;  // Nanoseconds of CLOCK_BOOTTIME.
 inline constexpr uint64_t kNever = UINT64_MAX;
+inline constexpr BootTime kMillisecond = 1'000'000;
+inline constexpr BootTime kSecond = 1000 * kMillisecond;
 
 BootTime BootNow();
 

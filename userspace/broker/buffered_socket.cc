@@ -8,7 +8,6 @@
 namespace capfence::broker {
 namespace {
 
-constexpr BootTime kMillisecond = 1'000'000;
 constexpr size_t kBlockBytes = size_t{32} << 10;
 
 bool MayRetry() { return errno == EAGAIN || errno == EINTR; }

@@ -55,7 +55,7 @@ Result<> Permit::Check() {
                         question_.destination.Get()));
 }
 
-Result<std::vector<NetScope>> Permit::Choose(const std::vector<NetScope>& addresses) {
+Result<std::vector<NetScope>> Permit::AllowedAddresses(const std::vector<NetScope>& addresses) {
   const size_t count = std::min(addresses.size(), kMostAddresses);
   for (size_t i = 0; i < count; ++i) question_.addresses[i].Set(FormatScope(addresses[i]));
   answer_ = {};
@@ -67,7 +67,7 @@ Result<std::vector<NetScope>> Permit::Choose(const std::vector<NetScope>& addres
   return chosen;
 }
 
-void Permit::Settle(const NetScope& address) {
+void Permit::SetPeer(const NetScope& address) {
   if (question_.addresses[0].Get() == FormatScope(address) && question_.addresses[1].Get().empty())
     return;
   question_.addresses = {};

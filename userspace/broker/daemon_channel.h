@@ -27,6 +27,7 @@ class DaemonChannel {
   std::mutex mutex_;
 };
 
+// Whether one stream may go on.
 class Permit {
  public:
   Permit(DaemonChannel& daemon, const AcceptedConnection& accepted, const Scope& destination);
@@ -34,9 +35,9 @@ class Permit {
   // Fails with `denied`. It asks the daemon only if the last answer may no longer hold.
   Result<> Check();
   // Returns those of a name's addresses that it may lead to, and fails if there is none.
-  Result<std::vector<NetScope>> Choose(const std::vector<NetScope>& addresses);
-  // From now on the stream is to this one of them.
-  void Settle(const NetScope& address);
+  Result<std::vector<NetScope>> AllowedAddresses(const std::vector<NetScope>& addresses);
+  // Notes the address that was connected to, which later checks then ask about.
+  void SetPeer(const NetScope& address);
 
  private:
   DaemonChannel& daemon_;

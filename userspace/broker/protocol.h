@@ -48,7 +48,7 @@ inline constexpr size_t kMostAddresses = 16;
 struct Question {
   cf_caller caller;
   Text<272> destination;                           // Empty to report that a limit was met.
-  std::array<Text<56>, kMostAddresses> addresses;  // Where a name led, until an empty one.
+  std::array<Text<56>, kMostAddresses> addresses;  // A host name's. An empty one ends them.
 };
 
 struct Answer {

@@ -68,10 +68,10 @@ Result<Fd> Reach(const Scope& destination, Permit& permit) {
   const auto* host = std::get_if<HostScope>(&destination);
   if (host == nullptr) return Dial(std::get<NetScope>(destination));
   CF_ASSIGN(const std::vector<NetScope> found, Resolve(*host));
-  CF_ASSIGN(const std::vector<NetScope> chosen, permit.Choose(found));
+  CF_ASSIGN(const std::vector<NetScope> chosen, permit.AllowedAddresses(found));
   Result<Fd> server = Fail(Code::kIoError, "{} has no address", host->name);
   for (const NetScope& address : chosen) {
-    permit.Settle(address);
+    permit.SetPeer(address);
     CF_TRY(permit.Check());
     server = Dial(address);
     if (server) break;

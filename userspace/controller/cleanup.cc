@@ -37,7 +37,6 @@ void Cleanup::KillDestroyed() {
 }
 
 void Cleanup::KillDestroyedIfDue() {
-  constexpr BootTime kSecond = 1'000'000'000;
   if (BootNow() < next_kill_) return;
   next_kill_ = BootNow() + kSecond;
   KillDestroyed();

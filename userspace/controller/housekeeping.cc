@@ -35,7 +35,7 @@ void Housekeeping::Tick() {
   c.state.graph.UnloadUnusedEpochs();
 
   if (BootNow() < next_slow_tick_) return;
-  next_slow_tick_ = BootNow() + 1'000'000'000;
+  next_slow_tick_ = BootNow() + kSecond;
   RestoreFiles();
   drift_ = c.state.mirror.maps().Recount(&drift_);
   c.kernel.UnpauseAllowed();

@@ -18,7 +18,7 @@ void IdempotencyLog::Keep(const IdempotencyRecord& record) {
 }
 
 void IdempotencyLog::DropExpired() {
-  constexpr BootTime kMinute = BootTime{60} * 1'000'000'000;
+  constexpr BootTime kMinute = 60 * kSecond;
   const BootTime now = BootNow();
   if (now < next_drop_) return;
   next_drop_ = now + kMinute;

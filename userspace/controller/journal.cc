@@ -25,7 +25,7 @@ std::string EncodeEntry(const Journal::Entry& entry) {
   return EncodeFacts({{"kind", static_cast<uint64_t>(entry.restriction.kind)},
                       {"targets", std::move(targets)},
                       {"fence", entry.fence},
-                      {"event", std::string(TraitsOf(ChangeKindOf(entry.restriction.kind)).first)},
+                      {"event", std::string(TraitsOf(ChangeKindOf(entry.restriction.kind)).event)},
                       {"receipt_key", EncodeBase64Url(record.key)},
                       {"request", EncodeBase64Url(BytesOf(record.request))},
                       {"reply", record.reply},

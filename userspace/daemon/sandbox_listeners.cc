@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
-// This header needs sys/socket.h first.
+// This one needs the C library's socket types first.
 #include <linux/vm_sockets.h>
 
 #include "base/paths.h"

@@ -84,7 +84,7 @@ std::vector<Sample> Fleet::Samples() const {
 }
 
 void Fleet::Refresh(const std::function<void()>& done) {
-  constexpr BootTime kLongest = 1'000'000'000;
+  constexpr BootTime kLongest = kSecond;
   const auto unread = [this, scans = session_.scans()] {
     return session_.scans() == scans && session_.is_linked() ? Members{context_.self()} : Members();
   };

@@ -1,8 +1,6 @@
 // One commit. Planning it changes nothing, and applying it cannot fail.
 #pragma once
 
-#include <utility>
-
 #include "graph/principal.h"
 
 namespace capfence {
@@ -28,29 +26,39 @@ enum class ChangeKind : uint8_t {
 // acknowledgement that a sandbox is about to be bound to the change's epoch.
 enum class FleetNeeds : uint8_t { kNothing, kLease, kBinding, kLeaseAndBinding };
 
-// The event's name in the audit log, and what it needs in a fleet. The compiler refuses a kind that
-// has no case here.
-constexpr std::pair<std::string_view, FleetNeeds> TraitsOf(ChangeKind kind) {
+enum class Effect : uint8_t { kCreates, kUpdates, kDeletes, kSuspends, kResumes };
+
+struct ChangeTraits {
+  std::string_view event;  // Its name in the audit log.
+  Effect effect;
+  std::string_view subject;  // The field of its record that names what it has that effect on.
+  FleetNeeds fleet_needs = FleetNeeds::kNothing;
+};
+
+// The compiler refuses a kind that has no case here. A number that is no kind has no event.
+constexpr ChangeTraits TraitsOf(ChangeKind kind) {
+  using enum Effect;
   using enum FleetNeeds;
   // clang-format off
   switch (kind) {
-    case ChangeKind::kCreate:    return {"create", kLeaseAndBinding};
-    case ChangeKind::kDestroy:   return {"destroy", kNothing};
-    case ChangeKind::kSuspend:   return {"suspend", kNothing};
-    case ChangeKind::kResume:    return {"resume", kNothing};
-    case ChangeKind::kBindVsock: return {"vsock", kNothing};
-    case ChangeKind::kMint:      return {"mint", kNothing};
-    case ChangeKind::kDelegate:  return {"delegate", kLease};
-    case ChangeKind::kRevoke:    return {"revoke", kNothing};
-    case ChangeKind::kPublish:   return {"publish", kNothing};  // In a fleet these three come
-    case ChangeKind::kApply:     return {"apply", kNothing};    // from its log, which has
-    case ChangeKind::kMarkBound: return {"bind", kNothing};     // settled them already.
-    case ChangeKind::kRebind:    return {"rebind", kBinding};
-    case ChangeKind::kRotateKey: return {"rotate_key", kNothing};
-    case ChangeKind::kRetireKey: return {"retire_key", kNothing};
+    case ChangeKind::kCreate:    return {"create", kCreates, "sandboxes", kLeaseAndBinding};
+    case ChangeKind::kDestroy:   return {"destroy", kDeletes, "sandboxes"};
+    case ChangeKind::kSuspend:   return {"suspend", kSuspends, "sandboxes"};
+    case ChangeKind::kResume:    return {"resume", kResumes, "sandboxes"};
+    case ChangeKind::kBindVsock: return {"vsock", kUpdates, "sandbox"};
+    case ChangeKind::kMint:      return {"mint", kCreates, "capability"};
+    case ChangeKind::kDelegate:  return {"delegate", kCreates, "capability", kLease};
+    case ChangeKind::kRevoke:    return {"revoke", kDeletes, "capability"};
+    // In a fleet these three come from its log, which has settled them already.
+    case ChangeKind::kPublish:   return {"publish", kCreates, "epoch"};
+    case ChangeKind::kApply:     return {"apply", kCreates, "epoch"};
+    case ChangeKind::kMarkBound: return {"bind", kUpdates, "epoch"};
+    case ChangeKind::kRebind:    return {"rebind", kUpdates, "sandboxes", kBinding};
+    case ChangeKind::kRotateKey: return {"rotate_key", kCreates, "key"};
+    case ChangeKind::kRetireKey: return {"retire_key", kDeletes, "key"};
   }
   // clang-format on
-  __builtin_unreachable();
+  return {};
 }
 
 struct SigningKey {
@@ -87,8 +95,8 @@ struct Change {
   bool only_restricts = false;        // It may use the room that is kept for a full disk.
   std::vector<PausedProcess> paused;  // Known once it is committed.
 
-  std::string event() const { return std::string(TraitsOf(kind).first); }
-  FleetNeeds fleet_needs() const { return TraitsOf(kind).second; }
+  std::string event() const { return std::string(TraitsOf(kind).event); }
+  FleetNeeds fleet_needs() const { return TraitsOf(kind).fleet_needs; }
 };
 
 }  // namespace capfence

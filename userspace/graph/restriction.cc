@@ -49,7 +49,7 @@ Change PlanRestriction(const Graph& graph, const Restriction& restriction) {
   const Principal& actor = restriction.actor;
   switch (restriction.kind) {
     case Kind::kSuspend:
-      return PlanSuspension(graph, actor, Named(graph, restriction), true).value();
+      return PlanSuspension(graph, actor, Named(graph, restriction), ChangeKind::kSuspend).value();
     case Kind::kDestroy:
       return PlanDestroy(graph, actor, Named(graph, restriction));
     case Kind::kRevoke:

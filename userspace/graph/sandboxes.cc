@@ -309,8 +309,9 @@ Change PlanDestroy(const Graph& graph, const Principal& actor, const Selected& s
 }
 
 Result<Change> PlanSuspension(const Graph& graph, const Principal& actor, const Selected& sandboxes,
-                              bool suspended) {
-  Change change = graph.NewChange(suspended ? ChangeKind::kSuspend : ChangeKind::kResume, actor);
+                              ChangeKind kind) {
+  const bool suspended = kind == ChangeKind::kSuspend;
+  Change change = graph.NewChange(kind, actor);
   change.only_restricts = suspended;
   const std::set named(sandboxes.begin(), sandboxes.end());
   std::map<SandboxId, bool> will_be_suspended;

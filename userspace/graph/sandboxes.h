@@ -55,7 +55,7 @@ Result<Selected> Select(const Graph& graph, const Principal& actor, const Select
 // Both take along the sandboxes beneath, whose tasks a parent could otherwise go on using.
 Change PlanDestroy(const Graph& graph, const Principal& actor, const Selected& sandboxes);
 Result<Change> PlanSuspension(const Graph& graph, const Principal& actor, const Selected& sandboxes,
-                              bool suspended);
+                              ChangeKind kind);  // To begin one, or to end it.
 
 // The fields that name the sandboxes of a change in the audit log.
 std::vector<Fact> FactsOf(const std::vector<Sandbox>& sandboxes);

@@ -58,7 +58,7 @@ int Run(const Fd& program, cf_launch launch) {
   return Bpf(BPF_PROG_TEST_RUN, attributes) == 0 ? static_cast<int>(attributes.test.retval) : errno;
 }
 
-// The filter's refusals with EPERM, or else all its others.
+// Loads half of a filter: with `denials` the rules that give EPERM, and otherwise all the rest.
 Result<> LoadPart(std::vector<sock_filter> code, bool denials) {
   for (sock_filter& step : code) {
     if (step.code == (BPF_RET | BPF_K) && (step.k == (SECCOMP_RET_ERRNO | EPERM)) != denials) {

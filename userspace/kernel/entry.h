@@ -33,7 +33,7 @@ Result<bool> EnterDescendant(const Ticket& ticket);
 // What root needs to own files, change user and use raw sockets is kept.
 Result<> DropPrivileges();
 
-// For good, with no other groups.
+// Switches to this uid and gid permanently, and drops the supplementary groups.
 Result<> BecomeIds(uint32_t uid, uint32_t gid);
 
 // Sets no_new_privs and loads a filter from CompileFilter.

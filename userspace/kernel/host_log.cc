@@ -11,7 +11,7 @@
 namespace capfence {
 namespace {
 
-constexpr BootTime kMuteDuration = BootTime{600} * 1'000'000'000;
+constexpr BootTime kMuteDuration = 600 * kSecond;
 
 // Returns 0 or an errno. The kernel has answered by the time that the send returns.
 int ChangeRule(uint16_t request, uint32_t uid, uint32_t record_type) {

@@ -17,8 +17,6 @@ bool NextKey(int map_fd, const void* key, void* next) {
   return bpf_map_get_next_key(map_fd, key, next) == 0;
 }
 
-constexpr uint64_t kSecond = 1'000'000'000;
-
 cf_rate RecordRate(const KernelLimits& limits) {
   return {kSecond / limits.denial_rate, 10 * kSecond};
 }

@@ -26,7 +26,7 @@ cf_origin OriginOf(const Capability& capability) {
 bool MayNarrow(const cf_binding& current, const cf_binding& next, Class cls) {
   const cf_class_terms& was = current.classes[IndexOf(cls)];
   const cf_class_terms& is = next.classes[IndexOf(cls)];
-  // The one user of reading_narrowed looks at the suspension itself.
+  // A suspension doesn't count for fs:read, because the inotify hook checks that directly.
   return (cls != Class::kFsRead && next.suspended > current.suspended) || is.stale > was.stale ||
          is.ceiling != was.ceiling || is.prerequisites_until < was.prerequisites_until ||
          is.unleased_until < was.unleased_until;
@@ -216,7 +216,7 @@ Slot Mirror::BindingInForce(const cf_sandbox& entry) const {
 // An inotify watch whose path the kernel no longer has can't be judged again, so any narrowing of
 // fs:read ends it. To spare such watches, a new ceiling counts as a narrowing for a family that has
 // some only if it takes from what the sandbox holds.
-bool Mirror::KeepsWhatItWatches(const Graph& graph, const Sandbox& sandbox,
+bool Mirror::KeepsInotifyAccess(const Graph& graph, const Sandbox& sandbox,
                                 EpochNumber before) const {
   cf_account& family = maps_.accounts[maps_.FamilyOf(SlotOf(sandbox.id))];
   if (before == 0 || before == sandbox.epoch || (AtomicLoad(family.flags) & CF_HAD_WATCH) == 0)
@@ -244,7 +244,7 @@ void Mirror::StageBinding(const Graph& graph, const Sandbox& sandbox, CeilingCac
   }
   constexpr size_t kRead = IndexOf(Class::kFsRead);
   const bool reads_as_much =
-      known.from != CF_STAGED && KeepsWhatItWatches(graph, sandbox, known.epoch);
+      known.from != CF_STAGED && KeepsInotifyAccess(graph, sandbox, known.epoch);
   const std::lock_guard lock(*mutex_);
   cf_binding& newest = maps_.bindings[entry.binding];
   if (SameTerms(newest, next)) return;

@@ -96,7 +96,7 @@ class Mirror {
   Slot BindingInForce(const cf_sandbox& entry) const;
 
   __u64* NarrowedWord(SandboxId id, Class cls) const;  // Null if the class has none.
-  bool KeepsWhatItWatches(const Graph& graph, const Sandbox& sandbox, EpochNumber before) const;
+  bool KeepsInotifyAccess(const Graph& graph, const Sandbox& sandbox, EpochNumber before) const;
   void StageSandbox(const Sandbox& sandbox);
   void StageCapability(const Capability& capability);
   void StageBinding(const Graph& graph, const Sandbox& sandbox, CeilingCache& cache);
@@ -133,8 +133,8 @@ class Mirror {
 
   // What the next commit stamps with its number.
   struct Staged {
-    std::vector<__u64*> starts;  // Words that are set to it,
-    std::vector<__u64*> ends;    // and words that are lowered to it.
+    std::vector<__u64*> starts;  // Each is set to that number.
+    std::vector<__u64*> ends;    // Each is too, unless it has an earlier one.
     std::vector<Slot> bindings;
   };
   Staged staged_;

@@ -94,8 +94,8 @@ int FdNamed(const Programs::Descriptors& fds, std::string_view name) {
   return found != fds.end() ? found->second.get() : -1;
 }
 
-// A map's, a program's and a link's all start with its type and id. A link's goes on with its
-// program and what that is attached to.
+// The first bytes of what the kernel says of a map, a program or a link: its type and id, and for a
+// link also its program and what that is attached to.
 std::string InfoPrefix(int fd, uint32_t bytes) {
   std::string info(bytes, 0);
   bpf_obj_get_info_by_fd(fd, info.data(), &bytes);

@@ -34,7 +34,7 @@ Result<> Mirror::Recover(const Graph& graph) {
   }
   CF_TRY(Reserve(graph, missing, all.size()));
   Stage(graph, missing, all);
-  // The revocations that this completes were stamped above, with no note of whom they narrow.
+  // The interrupted commit didn't record which sandboxes lost access to files, so all are marked.
   for (const SandboxId id : all) {
     for (const Class cls : {Class::kFsRead, Class::kFsWrite}) {
       if (fence() < graph.fence()) staged_.starts.push_back(NarrowedWord(id, cls));

@@ -22,7 +22,7 @@ class Store {
   // How many commits the kernel can have that the store lacks.
   static constexpr uint64_t kMostUnrecorded = 8192;
 
-  static constexpr BootTime kIdempotencyLifetime = BootTime{3600} * 1'000'000'000;
+  static constexpr BootTime kIdempotencyLifetime = 3600 * kSecond;
 
   // Random, so that pinned maps can tell which store they mirror.
   uint64_t id() const { return meta_.store_id; }

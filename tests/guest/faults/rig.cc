@@ -28,26 +28,26 @@ Trigger::Step StepNamed(std::string_view name) {
 
 int ErrnoOfProbe(const Address& peer) { return Probe(peer) == 0 ? 0 : errno; }
 
-long Watch(Witness::Tally* tally, Address granted, Address revoked, Address other) {
+long Watch(Witness::Counts* counts, Address granted, Address revoked, Address other) {
   const auto look = [&] {
-    tally->wrong += ErrnoOfProbe(granted) != 0;
-    tally->wrong += ErrnoOfProbe(revoked) != EACCES;
-    tally->wrong += ErrnoOfProbe(other) != EPERM;
-    tally->denials += 2;
+    counts->wrong += ErrnoOfProbe(granted) != 0;
+    counts->wrong += ErrnoOfProbe(revoked) != EACCES;
+    counts->wrong += ErrnoOfProbe(other) != EPERM;
+    counts->denials += 2;
   };
   constexpr uint64_t kRoundsPerFork = 8;
   constexpr useconds_t kPaceUs = 50'000;  // Leaves the processor to the daemon.
-  for (; !tally->stop; ++tally->rounds) {
+  for (; !counts->stop; ++counts->rounds) {
     look();
-    if (!tally->flood) usleep(kPaceUs);
-    if (tally->rounds % kRoundsPerFork != 0) continue;
+    if (!counts->flood) usleep(kPaceUs);
+    if (counts->rounds % kRoundsPerFork != 0) continue;
     const pid_t child = fork();
     if (child == 0) {
       look();
       _exit(0);
     }
     int status = -1;
-    tally->wrong += child < 0 || waitpid(child, &status, 0) != child || status != 0;
+    counts->wrong += child < 0 || waitpid(child, &status, 0) != child || status != 0;
   }
   return 0;
 }
@@ -229,22 +229,22 @@ Witness::Witness(Rig& rig) : rig_(rig), first_fence_(rig.api().Fence() + 1) {
   api.Post("/v1/sandboxes", Bare("witness", "default", {"net:connect=127.0.0.2"})).Ok();
   api.Revoke(api.Mint("witness", "net:connect", {"127.0.0.3"}));
   puppet_.emplace(api, "witness");
-  puppet_->Begin(Watch, tally_.get(), Address("127.0.0.2", kPort), Address("127.0.0.3", kPort),
+  puppet_->Begin(Watch, counts_.get(), Address("127.0.0.2", kPort), Address("127.0.0.3", kPort),
                  Address("127.0.0.4", kPort));
   AwaitRounds(1);
 }
 
 void Witness::AwaitRounds(uint64_t count) const {
-  const uint64_t target = tally_->rounds + count;
-  Await("the witness", [&] { return tally_->rounds >= target; });
+  const uint64_t target = counts_->rounds + count;
+  Await("the witness", [&] { return counts_->rounds >= target; });
 }
 
 uint64_t Witness::Finish() {
-  tally_->stop = true;
+  counts_->stop = true;
   EXPECT_EQ(puppet_->Finish(), 0);
-  EXPECT_EQ(tally_->wrong, 0) << "wrong verdicts in " << tally_->rounds << " rounds";
+  EXPECT_EQ(counts_->wrong, 0) << "wrong verdicts in " << counts_->rounds << " rounds";
   const Json sandbox = rig_.api().Show("witness");
-  EXPECT_EQ(sandbox.Number("denials"), tally_->denials);
+  EXPECT_EQ(sandbox.Number("denials"), counts_->denials);
   rig_.api().Get("/v1/audit?after=999999999999").Ok();  // It first catches up with the ring.
 
   uint64_t accounted = 0;
@@ -265,7 +265,7 @@ uint64_t Witness::Finish() {
     }
   }
   EXPECT_EQ(next_fence, rig_.KernelFence() + 1);
-  EXPECT_EQ(accounted, tally_->denials);
+  EXPECT_EQ(accounted, counts_->denials);
   return unrecorded;
 }
 

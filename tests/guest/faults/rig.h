@@ -85,7 +85,7 @@ class Rig {
 // A task that keeps trying what it may and may not do, itself and in new children.
 class Witness {
  public:
-  struct Tally {
+  struct Counts {
     std::atomic<bool> stop = false;
     std::atomic<bool> flood = false;
     std::atomic<uint64_t> rounds = 0;
@@ -95,7 +95,7 @@ class Witness {
 
   explicit Witness(Rig& rig);
 
-  void Flood(bool on) { tally_->flood = on; }
+  void Flood(bool on) { counts_->flood = on; }
   void AwaitRounds(uint64_t count) const;
   // Checks its verdicts, and that the log accounts for every denial and commit since it began.
   // Returns the number of commits that only a `commit_gap` accounts for.
@@ -104,7 +104,7 @@ class Witness {
  private:
   Rig& rig_;
   uint64_t first_fence_;
-  Shared<Tally> tally_;
+  Shared<Counts> counts_;
   std::optional<Puppet> puppet_;
 };
 

@@ -14,7 +14,7 @@ class Churn : public TreeTest {};
 class Exec : public EachGroundTest {};
 CF_ON_EACH_GROUND(Exec);
 
-struct Tally {
+struct Counts {
   std::atomic<bool> stop;
   std::atomic<long> finished;
   std::atomic<long> refused;
@@ -22,12 +22,12 @@ struct Tally {
 };
 
 // Fails on any outcome but success and EACCES.
-long KeepRunning(const std::string& program, Tally* tally) {
-  while (!tally->stop) {
+long KeepRunning(const std::string& program, Counts* counts) {
+  while (!counts->stop) {
     const bool finished = file::Run(program) == 0;
-    if (!finished && errno != EACCES) tally->stop = true;
+    if (!finished && errno != EACCES) counts->stop = true;
     if (!finished && errno != EACCES) return -1;
-    ++(finished ? tally->finished : tally->refused);
+    ++(finished ? counts->finished : counts->refused);
   }
   return 0;
 }
@@ -35,28 +35,28 @@ long KeepRunning(const std::string& program, Tally* tally) {
 TEST_P(Exec, ARevokeThatRacesExecSendsNoSignal) {
   const FullPreemption preemption;
   Plant({"in/program"});
-  const Shared<Tally> tally;
+  const Shared<Counts> counts;
   Puppet agent = StartWithBase();
   std::array held = {Grant("fs:read", {"in"}), Grant("fs:exec", {"in"})};
   const auto await_more = [&](const std::atomic<long>& count) {
     const long seen = count;
-    Await("another exec", [&] { return count > seen || tally->stop; });
+    Await("another exec", [&] { return count > seen || counts->stop; });
   };
-  agent.Begin(KeepRunning, At("in/program"), tally.get());
+  agent.Begin(KeepRunning, At("in/program"), counts.get());
   for (int round = 0; round < 40; ++round) {
     Held& victim = held.at(round % 4 == 3 ? 1 : 0);  // Mapping the program asks about fs:read.
-    await_more(tally->finished);
+    await_more(counts->finished);
     capfenced.Revoke(victim);
-    await_more(tally->refused);
+    await_more(counts->refused);
     victim = Grant(victim.cls, {"in"});
   }
-  tally->stop = true;
+  counts->stop = true;
   EXPECT_EQ(agent.Finish(), 0);
 }
 
 // Fails with EBADMSG if the hidden file opens, and otherwise as the allowed one does.
-long KeepOpening(int hidden_directory, const std::string& allowed, Tally* tally) {
-  for (int tries = 0; tries < 2000 || tally->rounds < 2000; ++tries) {
+long KeepOpening(int hidden_directory, const std::string& allowed, Counts* counts) {
+  for (int tries = 0; tries < 2000 || counts->rounds < 2000; ++tries) {
     const Fd hidden(openat(hidden_directory, "file", O_RDONLY));
     if (hidden) errno = EBADMSG;
     if (errno != EPERM || file::Fetch(allowed) != 0) return -1;
@@ -71,7 +71,7 @@ TEST_F(Churn, ARenameStormChangesNoVerdict) {
   std::string stem = "out/carrier";
   for (int level = 0; level < 24; ++level) stem += "/d";
   Plant({stem + "/leaf/file", "in/still/file"});
-  const Shared<Tally> tally;
+  const Shared<Counts> counts;
   Puppet agent = StartBare();
   Grant("fs:read", {"in"});
   const int leaf = agent.Must(file::Open, At(stem + "/leaf"), O_PATH);
@@ -79,14 +79,14 @@ TEST_F(Churn, ARenameStormChangesNoVerdict) {
   const Fd in = OpenOutside(At("in"), O_PATH);
   const Fd out = OpenOutside(At("out"), O_PATH);
   const std::jthread storm([&](const std::stop_token& token) {
-    for (; !token.stop_requested(); ++tally->rounds) {
+    for (; !token.stop_requested(); ++counts->rounds) {
       EXPECT_EQ(renameat(tip.get(), "leaf", out.get(), "leaf"), 0);
       EXPECT_EQ(renameat(out.get(), "carrier", in.get(), "carrier"), 0);
       EXPECT_EQ(renameat(in.get(), "carrier", out.get(), "carrier"), 0);
       EXPECT_EQ(renameat(out.get(), "leaf", tip.get(), "leaf"), 0);
     }
   });
-  EXPECT_EQ(agent.Call(KeepOpening, leaf, At("in/still/file"), tally.get()), 0);
+  EXPECT_EQ(agent.Call(KeepOpening, leaf, At("in/still/file"), counts.get()), 0);
 }
 
 // In bursts, so that some of a link's questions get an answer and others don't.

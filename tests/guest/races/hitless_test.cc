@@ -12,7 +12,7 @@
 namespace capfence::test {
 namespace {
 
-struct Tally {
+struct Counts {
   void Add(long result) {
     if (result < 0) last_error = errno;
     ++(result < 0 ? failed : passed);
@@ -23,17 +23,17 @@ struct Tally {
   std::atomic<int> last_error;
 };
 
-void ExpectNoneFailed(const char* what, const Tally& tally) {
-  EXPECT_GT(tally.passed, 0) << what;
-  EXPECT_EQ(tally.failed, 0) << what << ": " << strerror(tally.last_error);
+void ExpectNoneFailed(const char* what, const Counts& counts) {
+  EXPECT_GT(counts.passed, 0) << what;
+  EXPECT_EQ(counts.failed, 0) << what << ": " << strerror(counts.last_error);
 }
 
 struct Load {
   std::atomic<bool> stop;
   std::atomic<int> rounds;
-  Tally connects, opens, reads, echoes, forks;  // Every epoch allows these,
-  Tally forbidden;                              // none these,
-  Tally changing;                               // and every other one these.
+  Counts connects, opens, reads, echoes, forks;  // Every epoch allows these,
+  Counts forbidden;                              // none these,
+  Counts changing;                               // and every other one these.
 };
 
 // The sandbox is granted all of it, so only the policy decides.

@@ -140,19 +140,21 @@ TEST_F(Router, ABadRequestIsRefusedByItsCauseAndChangesNothing) {
 TEST_F(Router, ARepeatedIdempotencyKeyGetsTheFirstReplyAndChangesNothing) {
   AddTask("top");
   kernel.to_pause = {{1000, "top"}};
+  // A refusal uses up no key.
+  EXPECT_EQ(Code("POST /v1/sandboxes", R"({"name":"top","base":false})", Peer(), "POST"),
+            "name_taken");
+  EXPECT_EQ(Code("DELETE /v1/capabilities/cap_0123456789abcdef", "", Peer(), "DELE"), "not_found");
   for (const auto& [line, body] :
        {std::pair<std::string, std::string>("POST /v1/sandboxes", R"({"base":false})"),
         {"DELETE /v1/capabilities/" + held, ""}}) {
-    EXPECT_NE(Code(line + "x", body, Peer(), line.substr(0, 4)),
-              "ok");  // A refusal uses up no key.
     const json::object first = Send(line, body, {}, line.substr(0, 4));
     EXPECT_EQ(first.contains("paused"), body.empty());
     EXPECT_EQ(Send(line, body, {}, line.substr(0, 4)), first);
     EXPECT_EQ(first.at("fence"), graph().fence());
   }
   EXPECT_EQ(Code("POST /v1/keys", "", Peer(), "POST"), "idempotency_key_reused");
-  EXPECT_EQ(Code("POST /v1/sandboxes", "{}", Agent("top"), "POST"),
-            "ok");  // It has keys of its own.
+  // An agent has keys of its own.
+  EXPECT_EQ(Code("POST /v1/sandboxes", "{}", Agent("top"), "POST"), "ok");
   EXPECT_EQ(Code("POST /v1/keys", "", Peer(), std::string(256, 'k')), "bad_request");
 }
 

@@ -7,9 +7,8 @@
 
 namespace {
 
-constexpr uint64_t kSecond = 1'000'000'000;
-constexpr uint64_t kStart = 1000 * kSecond;
-constexpr uint64_t kBootDate = 1'700'000'000 * kSecond;
+constexpr uint64_t kStart = 1000 * capfence::kSecond;
+constexpr uint64_t kBootDate = 1'700'000'000 * capfence::kSecond;
 
 std::atomic<uint64_t> simulated_time = kStart;
 std::mt19937 generator;
@@ -19,7 +18,8 @@ std::mt19937 generator;
 // NOLINTBEGIN(readability-identifier-naming): the linker chooses these names.
 extern "C" int __wrap_clock_gettime(clockid_t clock, timespec* time) {
   const uint64_t now = simulated_time + (clock == CLOCK_REALTIME ? kBootDate : 0);
-  *time = {static_cast<time_t>(now / kSecond), static_cast<long>(now % kSecond)};
+  *time = {static_cast<time_t>(now / capfence::kSecond),
+           static_cast<long>(now % capfence::kSecond)};
   return 0;
 }
 

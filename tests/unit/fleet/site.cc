@@ -53,7 +53,6 @@ FleetHost& Site::AddHost(const std::string& name) {
 
 // A step of the network takes a millisecond. When all is idle, the clock goes to the next tick.
 void Site::Step() {
-  constexpr BootTime kMillisecond = 1'000'000;
   bool is_busy = etcd.Step();
   for (FleetHost& host : hosts) {
     if (!etcd.faults[host.name()].paused) is_busy = host.Step() || is_busy;

@@ -101,7 +101,8 @@ TEST_F(Family, ResumingAParentLeavesAChildThatWasSuspendedByName) {
   Suspend("top/a");
   Suspend("top");
   EXPECT_TRUE(Named("top/b").suspended);
-  EXPECT_EQ(CodeOf(PlanSuspension(graph, kOperator, {&Named("top/b")}, false)), "suspended");
+  EXPECT_EQ(CodeOf(PlanSuspension(graph, kOperator, {&Named("top/b")}, ChangeKind::kResume)),
+            "suspended");
   Suspend("top", false);
   EXPECT_TRUE(Named("top/a").suspended);
   EXPECT_FALSE(Named("top/b").suspended);

@@ -11,8 +11,6 @@
 
 namespace capfence {
 
-inline constexpr BootTime kSecond = 1'000'000'000;
-
 inline const Principal kOperator = Principal::Operator();
 
 template <typename T>
@@ -102,7 +100,8 @@ struct World {
   }
   void Destroy(std::string_view name) { Commit(PlanDestroy(graph, kOperator, {&Named(name)})); }
   void Suspend(std::string_view name, bool suspended = true) {
-    Commit(PlanSuspension(graph, kOperator, {&Named(name)}, suspended));
+    Commit(PlanSuspension(graph, kOperator, {&Named(name)},
+                          suspended ? ChangeKind::kSuspend : ChangeKind::kResume));
   }
 
   Result<Change> TryMint(std::string_view holder, Class cls, const Texts& scopes,

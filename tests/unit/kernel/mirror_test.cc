@@ -64,7 +64,7 @@ TEST_F(MirrorTest, NothingOfACommitCountsBeforeTheFenceIsStoredAndAllOfItAfter) 
   const std::vector<std::function<Change()>> plans = {
       [&] { return Minting("192.0.2.1"); },
       [&] { return Must(PlanCreate(graph, kOperator, {"c"}, now)); },
-      [&] { return Must(PlanSuspension(graph, kOperator, {&Named("b")}, true)); },
+      [&] { return Must(PlanSuspension(graph, kOperator, {&Named("b")}, ChangeKind::kSuspend)); },
       [&] { return Applying(kNarrow); },
       [&] { return PlanRevoke(graph, kOperator, At(root)); },
       [&] { return PlanDestroy(graph, kOperator, {&Named("a")}); }};
@@ -72,11 +72,15 @@ TEST_F(MirrorTest, NothingOfACommitCountsBeforeTheFenceIsStoredAndAllOfItAfter) 
     const Change change = plan();
     SCOPED_TRACE(change.event());
     const auto before = MemoryMaps::ExpectedOf(graph);
+    int looks = 0;
     {
-      const AtCheckpoints each_store(
-          [&](std::string_view) { EXPECT_EQ(memory.InForce(), before); });
+      const AtCheckpoints each_store([&](std::string_view) {
+        EXPECT_EQ(memory.InForce(), before);
+        ++looks;
+      });
       Must(Put(change));
     }
+    EXPECT_GT(looks, 0);
     EXPECT_NE(memory.InForce(), before);
     EXPECT_EQ(memory.InForce(), MemoryMaps::ExpectedOf(graph));
     EXPECT_EQ(mirror->fence(), change.fence);

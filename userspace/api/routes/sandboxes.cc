@@ -134,7 +134,7 @@ Result<Restricting<protocol::Outcome>> DeleteSandbox(const protocol::ByName& req
 Reply<protocol::Outcome> Resume(const Call& call, const protocol::Selection& request) {
   CF_ASSIGN(const Selected sandboxes,
             Select(call.graph, call.actor, {request.names, request.group}));
-  CF_ASSIGN(Change plan, PlanSuspension(call.graph, call.actor, sandboxes, false));
+  CF_ASSIGN(Change plan, PlanSuspension(call.graph, call.actor, sandboxes, ChangeKind::kResume));
   return CommitPlan(call, OutcomeOf, std::move(plan));
 }
 

@@ -15,7 +15,7 @@ namespace capfence {
 
 // When something that goes on and on is next reported.
 struct Backoff {
-  static constexpr BootTime kFirst = 1'000'000'000;
+  static constexpr BootTime kFirst = kSecond;
   static constexpr BootTime kLongest = 600 * kFirst;
 
   void Start(BootTime now) {

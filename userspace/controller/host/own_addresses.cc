@@ -28,7 +28,7 @@ const ScopeSet& OwnAddresses::Get() {
     addresses_.allow.emplace_back(one);
   }
   freeifaddrs(list);
-  good_until_ = BootNow() + 1'000'000'000;
+  good_until_ = BootNow() + kSecond;
   return addresses_;
 }
 
