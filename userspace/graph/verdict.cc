@@ -83,7 +83,9 @@ std::optional<Verdict> JudgeLink(const Graph& graph, const Sandbox& sandbox, Cla
     return Contains({held.scopes.allow, {}}, link) && !HidesLastName(held.scopes, link);
   });
   const bool excepted = !verdict.allowed() && IsInLiveScope(graph, sandbox, cls, link, now);
-  const bool denied = HidesLastName((*effective.ceiling)[cls].scopes, link);
+  // The hooks have no rules for a class that allows nothing, so they deny the link's target instead.
+  const ClassRule& rule = (*effective.ceiling)[cls];
+  const bool denied = rule.allowed && HidesLastName(rule.scopes, link);
   if (!excepted && !denied) return std::nullopt;
   if (verdict.allowed()) verdict.reason = effective.ReasonFor(sandbox, cls, false, now);
   verdict.grantable = !denied;

@@ -99,8 +99,9 @@ std::string ExpectAgreement(Daemon& daemon, std::string_view sandbox, std::strin
   std::string kernel = result >= 0 ? "ok" : strerrorname_np(static_cast<int>(-result));
   for (const Json& record : records) kernel += describe(record);
   const bool allowed = check["allowed"].as_bool();
-  EXPECT_EQ(kernel, allowed ? "ok" : check.Text("errno") + describe(check)) << check << "\nafter:\n"
-                                                                            << history;
+  EXPECT_EQ(kernel, allowed ? "ok" : check.Text("errno") + describe(check))
+      << object << ": " << check << "\nafter:\n"
+      << history;
   return allowed ? "ok" : check.Text("reason");
 }
 
