@@ -53,12 +53,16 @@ set(daemon Audit* BrokerRestart.* Downtime.* After/Restart.* Daemons.* ImportedP
            Doctor.* PathCaches.* FirstRelease.* Upkeep.* Cli* Why.* Library.* Clients/*
            PolicyLosses.* ProxyClients.* WithoutTcpDiag.*)
 list(JOIN daemon : daemon)
-# The fleet's unit tests cover these too. The rest need the hooks, a real etcd, TLS or the CLI.
-set(fleet_logic AChildExpires AnAnswerThat ARepeatedRequest AFilterOn AHostThatCannot AnyHostRevokes
-                ADestroyWaits ARevokeOnACutOff KeysThatOutlive AnUpload WritingToEtcd AnOffer
-                ARestoreRevives)
-list(TRANSFORM fleet_logic REPLACE ".+" "Fleet.\\0*")
-list(JOIN fleet_logic : fleet_logic)
+# Slow cases that CI leaves out, by the start of their names. The unit tests cover their logic.
+set(slow_fleet AChildExpires AnAnswerThat ARepeatedRequest AFilterOn AHostThatCannot AnyHostRevokes
+               ADestroyWaits ARevokeOnACutOff KeysThatOutlive AnUpload WritingToEtcd AnOffer
+               ARestore PuttingOldValues AHostJoins)
+list(TRANSFORM slow_fleet PREPEND Fleet.)
+set(slow ${slow_fleet} Faults.ARecoveryThatIsKilled Faults.ARebootInTheMiddle)
+# These two mostly wait for daemons to start.
+list(APPEND slow Faults.AnOldHookThatIsHeld Downtime.AStoreWhoseMaps)
+list(TRANSFORM slow APPEND *)
+list(JOIN slow : slow)
 file(STRINGS kernels/hooks.txt hooks REGEX "^[A-Z]")
 list(TRANSFORM hooks REPLACE " .*" "")
 list(JOIN hooks : hooks)
@@ -89,10 +93,10 @@ foreach(kernel 6.1 6.12 6.18 newest)
             -WithoutBpfLsm.*:WithoutCx16.*:Faults.*:Fleet*:${races}:${daemon}${absent_${kernel}})
   add_suite(guest.${kernel}.races 900 ${races} --cpus 2)
   set_tests_properties(guest.${kernel}.races PROPERTIES RUN_SERIAL ON)
-  add_suite(guest.${kernel}.faults 1500 Faults.*)
-  add_suite(guest.${kernel}.daemon 1200 ${daemon})
-  add_suite(guest.${kernel}.fleet 1200 Fleet.*:FleetOverTls.*-${fleet_logic})
-  add_suite(guest.${kernel}.fleet_logic 1200 ${fleet_logic})
+  add_suite(guest.${kernel}.faults 1500 Faults.*-${slow})
+  add_suite(guest.${kernel}.daemon 1200 ${daemon}-${slow})
+  add_suite(guest.${kernel}.fleet 1200 Fleet.*:FleetOverTls.*-${slow})
+  add_suite(guest.${kernel}.slow 1500 ${slow})
   add_suite(guest.${kernel}.chaos 1200 FleetChaos.*)
   add_suite(guest.${kernel}.without_bpf 120 WithoutBpfLsm.* --append lsm=landlock,yama)
   capfence_guest_test(guest.${kernel}.faults.long 14400 LONG --kernel ${kernel} --
