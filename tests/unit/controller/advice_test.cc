@@ -45,6 +45,15 @@ TEST_F(Advising, ItIsTheSuspendedAncestorThatMustBeResumed) {
             "sudo capfence sandbox resume top");
 }
 
+TEST_F(Advising, ThePolicyIsNamedOnlyForACallThatItCouldAllow) {
+  const auto kind = [&](const char* call) {
+    return RemedyFor("top", {"syscall", call, CF_SYSCALL_NOT_ALLOWED}).kind;
+  };
+  EXPECT_EQ(kind("keyctl"), Remedy::Kind::kAllowSyscall);
+  for (const char* call : {"unshare", "clone", "file_setattr"})
+    EXPECT_EQ(kind(call), Remedy::Kind::kNone) << call;
+}
+
 TEST_F(Advising, ALimitIsNamedByWhatWasRefused) {
   const std::vector<std::tuple<std::optional<cf_object_kind>, std::string, std::string>> table = {
       {CF_OBJECT_FORK, "fork", "raise `--max-tasks`"},

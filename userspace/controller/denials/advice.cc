@@ -25,7 +25,8 @@ class Adviser {
 
   Remedy RemedyFor(const RecentDenial& denial) const {
     using enum Remedy::Kind;
-    if (denial.reason == CF_SYSCALL_NOT_ALLOWED) return {kAllowSyscall};
+    if (denial.reason == CF_SYSCALL_NOT_ALLOWED)
+      return {CanAllow(denial.object) ? kAllowSyscall : kNone};
     if (denial.reason == CF_LIMIT) return {.kind = kAwaitRoom, .retry = live_};
     if (!denial.address.empty()) return {kAllowAddress};
     const std::optional<Grant> grant = GrantFor(denial.cls, denial.object);
@@ -48,6 +49,12 @@ class Adviser {
   }
 
  private:
+  // If clone or unshare is on the list already, it was refused for a flag that no policy allows.
+  bool CanAllow(const std::string& call) const {
+    return CheckAllowable(call) && !((call == "clone" || call == "unshare") &&
+                                     graph_.epochs().SyscallsOf(sandbox_.epoch).contains(call));
+  }
+
   bool IsLeftOut(const Grant& grant) const {
     return std::ranges::any_of(graph_.HeldBy(sandbox_.id), [&](const Capability* held) {
       return held->cls == grant.cls && !held->revoked() && !Contains(held->scopes, grant.scope) &&
