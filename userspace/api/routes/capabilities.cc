@@ -6,19 +6,19 @@
 namespace capfence {
 namespace {
 
+// Gives the reply to a change that makes one capability.
 template <typename T>
-Reply<T> CommitGrant(const Call& call, const Committing& commit) {
-  const auto render = [&](const Change& change) {
+auto RenderGrant(const Call& call) {
+  return [&call](const Change& change) {
     return T{protocol::CapabilityAtFence{
         Viewer(call.controller.state, &change).View(change.minted.front()), change.fence}};
   };
-  return Commit(call, render, commit);
 }
 
 Reply<protocol::CapabilityAtFence> Mint(const Call& call, const protocol::MintRequest& request) {
   CF_ASSIGN(const Terms terms, TermsOf(request));
   CF_ASSIGN(const Class cls, ParseClass(request.cls));
-  return CommitGrant<protocol::CapabilityAtFence>(call, [&](const Requester& by) {
+  return Commit(call, RenderGrant<protocol::CapabilityAtFence>(call), [&](const Requester& by) {
     return call.controller.capabilities.Mint(by, request.sandbox, cls, request.scopes, terms);
   });
 }
@@ -33,7 +33,7 @@ Reply<protocol::Delegated> Delegate(const Call& call, const protocol::DelegateRe
                               request.remint};
   std::string to = request.to;
   if (IsElsewhere(call, to)) return DelegateElsewhere(call, request.token, to, delegation);
-  return CommitGrant<protocol::Delegated>(call, [&](const Requester& by) {
+  return Commit(call, RenderGrant<protocol::Delegated>(call), [&](const Requester& by) {
     return call.controller.capabilities.Delegate(by, request.token, to, delegation);
   });
 }
