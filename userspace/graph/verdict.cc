@@ -83,7 +83,7 @@ std::optional<Verdict> JudgeLink(const Graph& graph, const Sandbox& sandbox, Cla
     return Contains({held.scopes.allow, {}}, link) && !HidesLastName(held.scopes, link);
   });
   const bool excepted = !verdict.allowed() && IsInLiveScope(graph, sandbox, cls, link, now);
-  // The hooks have no rules for a class that allows nothing, so they deny the link's target instead.
+  // The hooks have no rules for a class that allows nothing, so they deny the link's target.
   const ClassRule& rule = (*effective.ceiling)[cls];
   const bool denied = rule.allowed && HidesLastName(rule.scopes, link);
   if (!excepted && !denied) return std::nullopt;

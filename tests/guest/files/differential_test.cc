@@ -166,6 +166,9 @@ class World {
     Send(fmt::format("/v1/actions/{}", action), {{"names", List({Pick(kSandboxes)})}});
   }
 
+  // Random commits seldom leave a suspended sandbox with much to use.
+  void SuspendAll() { Send("/v1/actions/suspend", {{"names", List({"one", "two"})}}).Ok(); }
+
   // Returns the outcome on which the two agree, or fails.
   std::string Compare() {
     const size_t index = Below(kSandboxes.size());
@@ -420,6 +423,8 @@ TEST_F(Differential, TheHooksAgreeWithCheck) {
       if (HasFailure()) return;
       commit % 3 == 2 ? world.Disturb() : world.Commit();
     }
+    world.SuspendAll();
+    for (int probe = 0; probe < 16; ++probe) outcomes.insert(world.Compare());
     capfenced.DestroyAll();
   }
   if (getenv("CAPFENCE_TEST_SEED") != nullptr) return;
