@@ -53,14 +53,14 @@ set(daemon Audit* BrokerRestart.* Downtime.* After/Restart.* Daemons.* ImportedP
            Doctor.* PathCaches.* FirstRelease.* Upkeep.* Cli* Why.* Library.* Clients/*
            PolicyLosses.* ProxyClients.* WithoutTcpDiag.*)
 list(JOIN daemon : daemon)
-# Slow cases that CI leaves out, by the start of their names. The unit tests cover their logic.
+# Slow cases that CI leaves out, by the start of their names. unit.fleet covers the fleet's too.
 set(slow_fleet AChildExpires AnAnswerThat ARepeatedRequest AFilterOn AHostThatCannot AnyHostRevokes
                ADestroyWaits ARevokeOnACutOff KeysThatOutlive AnUpload WritingToEtcd AnOffer
                ARestore PuttingOldValues AHostJoins)
 list(TRANSFORM slow_fleet PREPEND Fleet.)
-set(slow ${slow_fleet} Faults.ARecoveryThatIsKilled Faults.ARebootInTheMiddle)
-# These two mostly wait for daemons to start.
-list(APPEND slow Faults.AnOldHookThatIsHeld Downtime.AStoreWhoseMaps)
+# No unit test stands in for the other four.
+set(slow ${slow_fleet} Faults.ARecoveryThatIsKilled Faults.ARebootInTheMiddle
+         Faults.AnOldHookThatIsHeld Downtime.AStoreWhoseMaps)
 list(TRANSFORM slow APPEND *)
 list(JOIN slow : slow)
 file(STRINGS kernels/hooks.txt hooks REGEX "^[A-Z]")
