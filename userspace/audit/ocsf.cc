@@ -46,12 +46,26 @@ constexpr auto kManagement = std::to_array<Management>({
     {"remint", {kOther, "Re-mint"}, "capability"},
 });
 
+Term ActivityOf(Effect effect) {
+  switch (effect) {
+    case Effect::kCreates:
+      return {1, "Create"};
+    case Effect::kUpdates:
+      return {3, "Update"};
+    case Effect::kDeletes:
+      return {4, "Delete"};
+    case Effect::kSuspends:
+      return {12, "Suspend"};
+    case Effect::kResumes:
+      break;
+  }
+  return {13, "Resume"};
+}
+
 std::optional<Management> ManagementOf(std::string_view event) {
-  constexpr auto kByEffect = std::to_array<Term>(
-      {{1, "Create"}, {3, "Update"}, {4, "Delete"}, {12, "Suspend"}, {13, "Resume"}});
   for (uint8_t kind = 0; !TraitsOf(ChangeKind{kind}).event.empty(); ++kind) {
     const auto [name, effect, subject, needs] = TraitsOf(ChangeKind{kind});
-    if (name == event) return Management{name, kByEffect.at(static_cast<size_t>(effect)), subject};
+    if (name == event) return Management{name, ActivityOf(effect), subject};
   }
   const auto* other = std::ranges::find(kManagement, event, &Management::event);
   return other != kManagement.end() ? std::optional(*other) : std::nullopt;

@@ -1,16 +1,10 @@
 #include "graph/authorize.h"
 
 #include "base/text.h"
+#include "graph/family.h"
 
 namespace capfence {
 namespace {
-
-bool IsAtOrBeneath(const Graph& graph, SandboxId id, SandboxId top) {
-  for (const Sandbox* at = graph.KnownSandbox(id); at != nullptr; at = graph.ParentOf(*at)) {
-    if (at->id == top) return true;
-  }
-  return false;
-}
 
 // Whether the agent, or a sandbox beneath it, passed the capability on.
 bool HasDelegated(const Graph& graph, const Principal& agent, const Capability& capability) {

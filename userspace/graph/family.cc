@@ -37,6 +37,13 @@ const Sandbox& RootOf(const Graph& graph, const Sandbox& sandbox) {
   return *root;
 }
 
+bool IsAtOrBeneath(const Graph& graph, SandboxId id, SandboxId top) {
+  for (const Sandbox* at = graph.KnownSandbox(id); at != nullptr; at = graph.ParentOf(*at)) {
+    if (at->id == top) return true;
+  }
+  return false;
+}
+
 Result<> CheckRoomForChild(const Graph& graph, const Sandbox& parent) {
   if (std::ranges::count(parent.name, '/') >= CF_MAX_NESTING) {
     return Fail(Code::kLimit, "sandboxes nest at most {} deep", CF_MAX_NESTING);

@@ -9,6 +9,7 @@
 namespace capfence {
 
 const Sandbox& RootOf(const Graph& graph, const Sandbox& sandbox);
+bool IsAtOrBeneath(const Graph& graph, SandboxId id, SandboxId top);
 
 Result<> CheckRoomForChild(const Graph& graph, const Sandbox& parent);
 Result<> CheckFamilyRoom(const Graph& graph, const Sandbox& member,

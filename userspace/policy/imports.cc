@@ -50,8 +50,6 @@ bool BreaksIsolation(std::string_view name) {
   return calls.contains(name) || name.starts_with("mq_");
 }
 
-bool TakesNamespaceFlags(std::string_view name) { return name == "clone" || name == "unshare"; }
-
 // The outcome of a condition, if it is the same for all the calls that our own filter can pass.
 // Docker's default profile allows clone by such a condition.
 std::optional<bool> FixedOutcome(std::string_view name, const Condition& condition) {

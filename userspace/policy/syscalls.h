@@ -40,6 +40,9 @@ std::vector<std::string> Dropped(const SyscallSet& earlier, const SyscallSet& la
 // Whether the call passes every filter, or fails with ENOSYS in every filter, whatever the list.
 bool IsAlwaysAllowed(std::string_view name);
 bool IsNeverAllowed(std::string_view name);
+inline bool TakesNamespaceFlags(std::string_view name) {
+  return name == "clone" || name == "unshare";
+}
 // These calls pass no hook when they copy between pipes, and a named FIFO is a pipe. So they fail
 // with ENOSYS even if a policy allows them. See bpf/decide/fifos.h.
 inline bool PassesNoHook(std::string_view name) { return name == "tee" || name == "vmsplice"; }

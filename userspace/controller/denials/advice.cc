@@ -51,7 +51,7 @@ class Adviser {
  private:
   // If clone or unshare is on the list already, it was refused for a flag that no policy allows.
   bool CanAllow(const std::string& call) const {
-    return CheckAllowable(call) && !((call == "clone" || call == "unshare") &&
+    return CheckAllowable(call) && !(TakesNamespaceFlags(call) &&
                                      graph_.epochs().SyscallsOf(sandbox_.epoch).contains(call));
   }
 

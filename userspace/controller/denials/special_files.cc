@@ -11,6 +11,7 @@
 #include "base/files.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "graph/family.h"
 #include "kernel/cgroups.h"
 #include "kernel/mounts.h"
 
@@ -68,12 +69,6 @@ std::string_view TakeName(std::string_view& path) {
   return name;
 }
 
-bool IsInside(const Graph& graph, const Sandbox& sandbox, const TaggedTask& task) {
-  const Sandbox* at = graph.KnownSandbox(task.sandbox);
-  while (at != nullptr && at->id != sandbox.id) at = graph.ParentOf(*at);
-  return task.enforced && at != nullptr;
-}
-
 Result<cf_treatment> TreatProc(const Graph& graph, const Kernel& kernel, const Sandbox& sandbox,
                                std::string_view rest, bool writing) {
   const std::string_view top = TakeName(rest);
@@ -91,7 +86,8 @@ Result<cf_treatment> TreatProc(const Graph& graph, const Kernel& kernel, const S
     const auto task = std::ranges::find_if(tasks, [&](const TaggedTask& one) {
       return std::cmp_equal(one.tid, *id) || std::cmp_equal(one.pid, *id);
     });
-    facts.task_outside = task == tasks.end() || !IsInside(graph, sandbox, *task);
+    facts.task_outside =
+        task == tasks.end() || !task->enforced || !IsAtOrBeneath(graph, task->sandbox, sandbox.id);
     facts.task_paused = !facts.task_outside && !Cgroups::PausedIn(task->pid).empty();
   }
   return cf_treat_proc(facts);
