@@ -1,6 +1,7 @@
 /* All the programs, compiled as one unit so that they share their maps. They are in hooks/, which
  * calls decide/, which uses cache/ and report/, and beneath those path/ and state/.
  */
+#include "hooks/addresses.h"
 #include "hooks/attributes.h"
 #include "hooks/audit_events.h"
 #include "hooks/commands.h"

@@ -4,6 +4,7 @@ file(RELATIVE_PATH broker_dir ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_
 # In order of dependency: a folder links only to those above it.
 add_subdirectory(base)
 add_subdirectory(protocol)
+add_subdirectory(certificates)
 add_subdirectory(policy)
 add_subdirectory(graph)
 add_subdirectory(store)
@@ -21,7 +22,7 @@ add_subdirectory(cli)
 
 # GCC warns that TSan ignores Asio's memory fences. At worst that gives a false report.
 if(CAPFENCE_SANITIZE STREQUAL "thread" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  foreach(target capfence_api capfence_daemon capfence_fleet)
+  foreach(target capfence_api capfence_broker capfence_broker_channel capfence_daemon capfence_fleet)
     target_compile_options(${target} PRIVATE -Wno-tsan)
   endforeach()
 endif()

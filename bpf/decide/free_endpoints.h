@@ -21,23 +21,30 @@ __noinline int is_own_loopback(const struct cf_tag *tag)
 	       network_of(tag->socket) == sandbox->network;
 }
 
-__noinline int is_proxy(const struct cf_tag *tag)
+static __always_inline const struct cf_sandbox *top_of(const struct cf_tag *tag)
+{
+	const struct cf_sandbox *sandbox = sandbox_of(tag);
+
+	return sandbox && sandbox->family ? entry_at(&cf_sandboxes, sandbox->family) : sandbox;
+}
+
+/* Whether the daemon listens for the broker in the network namespace of the query's socket. */
+__noinline int is_broker_open(const struct cf_tag *tag)
+{
+	const __u64 network = tag ? network_of(tag->socket) : 0;
+	const struct cf_listener *listener = bpf_map_lookup_elem(&cf_listeners, &network);
+	const __u64 *serial =
+		listener ? bpf_map_lookup_elem(&cf_open_files, &listener->file) : NULL;
+
+	return listener && serial && *serial == listener->serial;
+}
+
+static __always_inline bool is_proxy(const struct cf_tag *tag)
 {
 	const struct cf_config *config = entry_at(&cf_config, 0);
-	const struct cf_sandbox *top = tag ? sandbox_of(tag) : NULL;
-	const __u64 *serial;
-	__u64 file;
 
-	if (!tag || !top || !config || !cf_is_proxy(&tag->query.object.endpoint, &config->proxy))
-		return false;
-	if (top->family)
-		top = entry_at(&cf_sandboxes, top->family);
-	if (top && top->network && network_of(tag->socket) == top->network)
-		return true;
-	file = config->proxy.file;
-	serial = bpf_map_lookup_elem(&cf_open_files, &file);
-	return serial && *serial == config->proxy.serial &&
-	       network_of(tag->socket) == config->proxy.network;
+	return config && cf_is_proxy(&tag->query.object.endpoint, config->proxy_port) &&
+	       is_broker_open(tag);
 }
 
 static __always_inline void describe_caller(const struct cf_tag *tag, struct cf_caller *caller)

@@ -49,8 +49,9 @@ static __always_inline bool is_in_shm(const struct cf_place *place)
 	return node == config->shm_node;
 }
 
-/* The daemon's folders are refused, and a sandbox's own shared memory is allowed, whatever the
- * rules say. For any other located path this returns CF_LIMIT, meaning that decide() must answer.
+/* The daemon's folders are refused, and its public files and a sandbox's own shared memory are
+ * allowed, whatever the rules say. For any other located path this returns CF_LIMIT, meaning that
+ * decide() must answer.
  */
 __noinline enum cf_reason decide_without_rules(const struct cf_tag *tag, enum cf_class cls)
 {
@@ -59,6 +60,8 @@ __noinline enum cf_reason decide_without_rules(const struct cf_tag *tag, enum cf
 	if (!tag)
 		return CF_ISOLATION;
 	place = &tag->query.place;
+	if (place->walk.public_depth && cls == CF_FS_READ)
+		return CF_ALLOWED;
 	if (place->walk.is_private && cls != CF_UNIX_CONNECT)
 		return CF_ISOLATION;
 	if (place->ownership == OURS && (cls == CF_FS_READ || cls == CF_FS_WRITE) &&

@@ -12,6 +12,7 @@
 #define IPV6_FLOWLABEL_MGR 32
 #define IPV6_RTHDR 57
 #define IPV6_TRANSPARENT 75
+#define IPV6_UNICAST_IF 76
 
 struct control_header {
 	__u64 length;
@@ -39,6 +40,14 @@ static __always_inline bool is_routing_option(int level, int name)
 	return level == IPPROTO_IPV6 && (name == IPV6_RTHDR || name == IPV6_2292RTHDR ||
 					 name == IPV6_NEXTHOP || name == IPV6_TRANSPARENT ||
 					 name == IPV6_2292PKTOPTIONS || name == IPV6_FLOWLABEL_MGR);
+}
+
+static __always_inline bool chooses_device(int level, int name)
+{
+	if (level == SOL_SOCKET)
+		return name == SO_BINDTODEVICE || name == SO_BINDTOIFINDEX;
+	return (level == IPPROTO_IP && name == IP_UNICAST_IF) ||
+	       (level == IPPROTO_IPV6 && name == IPV6_UNICAST_IF);
 }
 
 static long scan_control_message(__u32 step, struct control_scan *scan)
@@ -77,18 +86,23 @@ __noinline int judge_control_messages(struct cf_tag *tag, __u64 message)
 	return tag->query.reason == CF_ALLOWED ? 0 : refuse_object(tag, CF_ISOLATION);
 }
 
-/* Where a TCP connection to 0.0.0.0 or [::] leads depends on the socket's own address and device.
- * Another thread could set those between the hook and the handshake. So a socket may either choose
- * its source or connect to such an address, and whichever comes second is refused.
+/* Another thread could change a socket's route between a hook and the packet. So of each pair here,
+ * a socket may do only one, and whichever comes second is refused.
  */
 enum route_choice {
+	/* Where a TCP connection to 0.0.0.0 or [::] leads depends on its own address and device. */
 	CHOSE_SOURCE = 1,
 	CHOSE_UNSPECIFIED_PEER = 2,
+	/* A socket that is bound to a device would send the broker's packets out through it. */
+	CHOSE_DEVICE = 4,
+	CHOSE_BROKER = 8,
 };
 
 static __always_inline bool may_choose_route(const struct socket *sock, enum route_choice choice)
 {
+	const __u64 pair = choice < CHOSE_DEVICE ? CHOSE_SOURCE | CHOSE_UNSPECIFIED_PEER
+						 : CHOSE_DEVICE | CHOSE_BROKER;
 	struct cf_inode_state *state = socket_state_of(sock, BPF_LOCAL_STORAGE_GET_F_CREATE);
 
-	return state && !(__sync_fetch_and_or(&state->route_choices, choice) & ~choice);
+	return state && !(__sync_fetch_and_or(&state->route_choices, choice) & pair & ~choice);
 }

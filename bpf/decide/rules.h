@@ -80,6 +80,10 @@ static __always_inline void start_search(const struct cf_query *query, struct cf
 		cursor->step = place->start;
 		return;
 	}
+	if (query->object.kind == CF_OBJECT_HOST) {
+		cursor->host_key = 0;
+		return;
+	}
 	cursor->levels[0] = READ_ONCE(summary->levels[0]) & ipv6;
 	cursor->levels[1] = READ_ONCE(summary->levels[1]) & ipv6;
 	cursor->levels[2] = READ_ONCE(summary->levels[2]) & (ipv6 ^ ~1ULL);
@@ -125,6 +129,17 @@ static __always_inline enum next_key next_network(const struct cf_query *query,
 	return KEY_SET;
 }
 
+static __always_inline enum next_key next_host_key(const struct cf_query *query,
+						   struct cf_cursor *cursor)
+{
+	__u64 index = cursor->host_key++;
+
+	barrier_var(index);
+	if (index >= CF_HOST_KEYS || !query->place.host.keys[index])
+		return KEY_NONE_LEFT;
+	return set_key(cursor, CF_LEVEL_HOST, query->place.host.keys[index]);
+}
+
 /* Looks at one more rule, and returns its index if it covers the object.
  *
  * Like every function here that is not static, it is verified once for any arguments, not once for
@@ -139,8 +154,10 @@ __noinline __u32 advance_cursor(struct cf_query *query, struct cf_cursor *cursor
 		return 0;
 	index = cursor->rule;
 	if (!index) {
-		const enum next_key next =
-			is_in_trie(query) ? next_place(cursor) : next_network(query, cursor);
+		const enum next_key next = is_in_trie(query) ? next_place(cursor)
+					   : query->object.kind == CF_OBJECT_HOST
+						   ? next_host_key(query, cursor)
+						   : next_network(query, cursor);
 
 		cursor->done = next == KEY_NONE_LEFT;
 		if (next != KEY_SET)

@@ -1,7 +1,7 @@
 /* Says which class a socket needs, and judges reads and writes on one that is already open. */
 #pragma once
 
-#include "decide/endpoints.h"
+#include "decide/steering.h"
 #include "decide/unix.h"
 #include "state/handover.h"
 
@@ -84,7 +84,7 @@ static __always_inline int require_local_end(struct cf_tag *tag, const struct so
 
 /* An accepted connection is judged by its listener's address, and any other by its peer's. */
 static __always_inline int judge_stream(struct cf_tag *tag, const struct socket *sock,
-					const struct sock *sk)
+					struct sock *sk)
 {
 	struct cf_endpoint *endpoint = open_endpoint_query(tag, sk);
 	const struct cf_inode_state *state;
@@ -94,8 +94,9 @@ static __always_inline int judge_stream(struct cf_tag *tag, const struct socket 
 		return 0;
 	state = socket_state_of(sock, 0);
 	if (state && state->to_daemon && same_endpoint(endpoint, &state->endpoint))
-		return state->exempt_sandbox == tag->sandbox_id ? 0
-								: refuse_object(tag, CF_ISOLATION);
+		return state->exempt_sandbox == tag->sandbox_id
+			       ? judge_steered_stream(tag, steering_of(sk))
+			       : refuse_object(tag, CF_ISOLATION);
 	if (!state || !state->accepted)
 		return require(tag, CF_NET_CONNECT);
 	if (state->exempt_sandbox == tag->sandbox_id)
@@ -110,18 +111,18 @@ static __always_inline int judge_stream(struct cf_tag *tag, const struct socket 
  * port, the socket is waiting for answers, and is judged by the last address that it sent to.
  */
 static __always_inline int judge_datagram_receive(struct cf_tag *tag, const struct socket *sock,
-						  const struct sock *sk)
+						  struct sock *sk)
 {
 	struct cf_endpoint *endpoint = open_endpoint_query(tag, sk);
 	const struct cf_inode_state *state;
 
 	if (read_peer(endpoint, sk))
-		return require(tag, CF_NET_CONNECT);
+		return is_resolver_of(sk, endpoint) ? 0 : require(tag, CF_NET_CONNECT);
 	state = socket_state_of(sock, 0);
 	if (state && state->sent &&
 	    !(BPF_CORE_READ_BITFIELD_PROBED(sk, sk_userlocks) & SOCK_BINDPORT_LOCK)) {
 		*endpoint = state->endpoint;
-		return require(tag, CF_NET_CONNECT);
+		return is_resolver_of(sk, endpoint) ? 0 : require(tag, CF_NET_CONNECT);
 	}
 	read_local_end(endpoint, sk);
 	return require_local_end(tag, sk);
@@ -135,7 +136,7 @@ static __always_inline int judge_datagram_send(struct cf_tag *tag, const struct 
 	if (!read_corked_peer(endpoint, sk) &&
 	    (!read_peer(endpoint, sk) || was_handed_over(tag, sock->file)))
 		return 0;
-	return require(tag, CF_NET_CONNECT);
+	return is_resolver_of(sk, endpoint) ? send_lookup(tag, sk) : require(tag, CF_NET_CONNECT);
 }
 
 /* For a read or a write that names no address. */

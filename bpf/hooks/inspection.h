@@ -134,6 +134,8 @@ static __always_inline enum cf_reason inspect_query(struct cf_tag *tag, const st
 		return decide_path(tag, CF_UNIX_CONNECT);
 	tag->query.object = other->query.object;
 	tag->socket = other->socket;
+	if (kind == CF_OBJECT_HOST)
+		tag->query.place.host = other->query.place.host;
 	if (kind == CF_OBJECT_ABSTRACT && !locate_abstract(tag))
 		return CF_LIMIT;
 	if (kind == CF_OBJECT_ENDPOINT && is_own_loopback(tag))

@@ -26,51 +26,28 @@ static __always_inline bool has_endpoints(const struct sock *sk)
 	return kind == SOCKET_TCP || kind == SOCKET_UDP;
 }
 
-/* Tells the daemon which sandbox this socket is from, unless it is connected already: then it may
- * be another sandbox's.
- */
-static __always_inline int connect_to_proxy(struct cf_tag *tag, const struct socket *sock,
-					    struct sock *sk)
-{
-	const __u64 cookie = bpf_get_socket_cookie(sk);
-	struct cf_caller caller;
-	struct cf_inode_state *state;
-
-	if (sk->__sk_common.skc_dport)
-		return 0;
-	if (!may_connect_to_daemon(tag))
-		return -EBUSY;
-	describe_caller(tag, &caller);
-	state = socket_state_of(sock, BPF_LOCAL_STORAGE_GET_F_CREATE);
-	if (!state || bpf_map_update_elem(&cf_proxied, &cookie, &caller, BPF_ANY))
-		return refuse_object(tag, CF_LIMIT);
-	state->endpoint = tag->query.object.endpoint;
-	state->exempt_sandbox = tag->sandbox_id;
-	state->to_daemon = true;
-	end_handover(tag, sock->file);
-	return 0;
-}
-
 /* Judges the new peer that is in the query. An accepted socket is always judged by its listener's
- * address, so it may get no new peer. One that has connected to the proxy may get no other. One
- * that was handed over loses its exemption.
+ * address, so it may get no new peer. One that was handed over loses its exemption.
  */
 static __always_inline int require_new_peer(struct cf_tag *tag, const struct socket *sock,
 					    struct sock *sk)
 {
 	const struct cf_inode_state *state = socket_state_of(sock, 0);
-	const bool proxied = sk->sk_type == SOCK_STREAM && is_proxy(tag);
-	int error;
+	int verdict;
 
-	if (state && (state->accepted ||
-		      (state->to_daemon && (!proxied || state->exempt_sandbox != tag->sandbox_id))))
+	if (state &&
+	    (state->accepted || (state->to_daemon && state->exempt_sandbox != tag->sandbox_id)))
 		return refuse_object(tag, CF_ISOLATION);
-	if (proxied)
-		return connect_to_proxy(tag, sock, sk);
-	error = require(tag, CF_NET_CONNECT);
-	if (!error)
+	if (sk->sk_type == SOCK_STREAM) {
+		verdict = connect_stream(tag, sock, sk, state && state->to_daemon);
+	} else {
+		verdict = steer_lookup(tag, sock, sk);
+		if (verdict == NOT_STEERED)
+			verdict = require(tag, CF_NET_CONNECT);
+	}
+	if (!verdict)
 		end_handover(tag, sock->file);
-	return error;
+	return verdict;
 }
 
 BLOCKING_LSM_HOOK(socket_connect, struct socket *sock, struct sockaddr *address, int length)
@@ -185,8 +162,15 @@ static __always_inline int judge_sendto(struct cf_tag *tag, const struct socket 
 	struct cf_inode_state *state;
 	int error;
 
-	error = refuse_if_unspecified(tag, form) ?: require(tag, CF_NET_CONNECT);
-	if (!error && read_corked_peer(peer, sk))
+	/* The kernel can't turn a datagram for an IPv6 address into one for an IPv4 address. */
+	error = refuse_if_unspecified(tag, form)
+			?: peer->ipv6 ? NOT_STEERED
+				      : steer_lookup(tag, sock, sk);
+	if (error == NOT_STEERED)
+		error = require(tag, CF_NET_CONNECT);
+	else if (!error)
+		error = send_lookup(tag, sk);
+	if (!error && read_corked_peer(peer, sk) && !is_resolver_of(sk, peer))
 		error = require(tag, CF_NET_CONNECT);
 	state = error ? NULL : socket_state_of(sock, BPF_LOCAL_STORAGE_GET_F_CREATE);
 	if (state) {
@@ -223,14 +207,18 @@ BLOCKING_LSM_HOOK(socket_sendmsg, struct socket *sock, struct msghdr *message)
 			return error;
 	}
 	form = read_destination(tag, sk, message);
-	if (form != ADDRESS_NONE && sk->sk_type == SOCK_DGRAM)
-		return judge_sendto(tag, sock, sk, form);
-	if (form != ADDRESS_NONE) {
-		error = refuse_if_unspecified(tag, form) ?: require_new_peer(tag, sock, sk);
-		if (error)
-			return error;
+	if (form != ADDRESS_NONE && sk->sk_type == SOCK_DGRAM) {
+		error = judge_sendto(tag, sock, sk, form);
+	} else {
+		error = form != ADDRESS_NONE ? refuse_if_unspecified(tag, form)
+						       ?: require_new_peer(tag, sock, sk)
+					     : 0;
+		error = error ?: judge_traffic(tag, sock, true);
 	}
-	return judge_traffic(tag, sock, true);
+	/* A control message could choose a device for a query that is meant for the broker. */
+	if (!error && message->msg_controllen && sk->sk_type == SOCK_DGRAM && steering_of(sk))
+		return refuse_object(tag, CF_ISOLATION);
+	return error;
 }
 
 BLOCKING_LSM_HOOK(socket_recvmsg, struct socket *sock)
@@ -254,33 +242,13 @@ LSM_HOOK(socket_setsockopt, struct socket *sock, int level, int name)
 
 	if (!sk || (family != AF_INET && family != AF_INET6))
 		return 0;
-	if (level == SOL_SOCKET && (name == SO_BINDTODEVICE || name == SO_BINDTOIFINDEX)) {
-		if (sk->sk_type != SOCK_STREAM || may_choose_route(sock, CHOSE_SOURCE))
+	if (chooses_device(level, name)) {
+		if (may_choose_route(sock, CHOSE_DEVICE) &&
+		    (sk->sk_type != SOCK_STREAM || level != SOL_SOCKET ||
+		     may_choose_route(sock, CHOSE_SOURCE)))
 			return 0;
 	} else if (!is_routing_option(level, name) || (level == IPPROTO_IP && name == IP_RETOPTS)) {
 		return 0;
 	}
 	return refuse(tag, CF_OBJECT_SOCKET_OPTION, level, name);
-}
-
-/* sendmmsg skips the LSM for an entry that repeats the previous address, although its control
- * messages are its own. UDP runs these two for every entry, and the msghdr is the same one.
- */
-static __always_inline int judge_batch_entry(void)
-{
-	struct cf_tag *tag = current_tag();
-
-	return tag && tag->batch && judge_control_messages(tag, tag->batch) ? 0 : 1;
-}
-
-SEC("cgroup/sendmsg4")
-int cf_batch_ipv4(struct bpf_sock_addr *ctx)
-{
-	return judge_batch_entry();
-}
-
-SEC("cgroup/sendmsg6")
-int cf_batch_ipv6(struct bpf_sock_addr *ctx)
-{
-	return judge_batch_entry();
 }

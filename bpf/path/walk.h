@@ -107,10 +107,17 @@ static __always_inline enum cf_guard guard_on(const struct inode *inode)
 }
 
 /* The daemon's folders are known by inode, so that no other path to one gets round this. */
-static __always_inline bool is_private(const struct cf_config *config, const struct inode *inode)
+static __always_inline void note_guard(const struct cf_config *config, const struct inode *inode,
+				       struct cf_walk *walk)
 {
-	return inode && config->private_bits >> BPF_CORE_READ(inode, i_ino) % 64 & 1 &&
-	       guard_on(inode) == CF_PRIVATE;
+	enum cf_guard guard;
+
+	if (!inode || !(config->private_bits >> BPF_CORE_READ(inode, i_ino) % 64 & 1))
+		return;
+	guard = guard_on(inode);
+	walk->is_private |= guard == CF_PRIVATE;
+	if (guard == CF_PUBLIC)
+		walk->public_depth = walk->depth;
 }
 
 static long walk_one(__u32 index, struct loop *loop)
@@ -134,7 +141,7 @@ static long walk_one(__u32 index, struct loop *loop)
 	}
 	walk->fingerprint =
 		cf_mix(cf_mix(cf_mix(walk->fingerprint, walk->step.mount), dentry), sequence);
-	walk->is_private |= is_private(config, inode);
+	note_guard(config, inode, walk);
 	if (BPF_CORE_READ(inode, i_flags) & S_CASEFOLD)
 		walk->caseless_depth = walk->depth;
 	passed = step_up(&walk->step);

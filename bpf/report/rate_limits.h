@@ -93,3 +93,20 @@ __noinline int may_connect_to_daemon(const struct cf_tag *tag)
 	family = family_rates_of(sandbox);
 	return !family || within_rate(cf_family_rate(config->connects), &family->connect_due);
 }
+
+/* Nor can it guard the broker's. */
+__noinline int may_use_broker(const struct cf_tag *tag)
+{
+	const struct cf_config *config = entry_at(&cf_config, 0);
+	const struct cf_sandbox *sandbox = tag ? sandbox_of(tag) : NULL;
+	struct cf_broker_rates *rates = tag ? entry_at(&cf_broker_rates, tag->slot) : NULL;
+
+	if (!sandbox || !config || !rates ||
+	    !within_rate(cf_broker_rate(config->connects), &rates->due))
+		return false;
+	if (!sandbox->family)
+		return true;
+	rates = entry_at(&cf_broker_rates, sandbox->family);
+	return rates &&
+	       within_rate(cf_family_rate(cf_broker_rate(config->connects)), &rates->family_due);
+}

@@ -85,8 +85,12 @@ CF_HASH(cf_guarded, struct cf_inode_id, enum cf_guard);
 CF_MAP(cf_notes, INODE_STORAGE, BPF_F_NO_PREALLOC, 0, int, struct cf_inode_state);
 CF_MAP(cf_callers, SK_STORAGE, BPF_F_NO_PREALLOC, 0, int, struct cf_caller);
 
-/* The daemon removes an entry as it accepts the connection, and refuses one that has none. */
-CF_MAP(cf_proxied, LRU_HASH, 0, 8192, __u64, struct cf_caller);
+/* capfence/names.h describes these. */
+CF_HASH(cf_listeners, __u64, struct cf_listener);
+CF_HASH(cf_host_names, struct cf_address_key, struct cf_host_name);
+CF_MAP(cf_steering, SK_STORAGE, BPF_F_NO_PREALLOC, 0, int, struct cf_steering);
+CF_MAP(cf_proxied, LRU_HASH, 0, 8192, __u64, struct cf_proxied);
+CF_MAP(cf_broker_rates, ARRAY, 0, 1, __u32, struct cf_broker_rates);
 
 /* Hashes of what learning sandboxes were seen to use. One that is overwritten is recorded again. */
 #define LEARNED_ENTRIES 16384

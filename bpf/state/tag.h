@@ -3,6 +3,7 @@
  */
 #pragma once
 
+#include <capfence/names.h>
 #include <capfence/verdict.h>
 
 /* A position in the search for the rules of one owner that cover the object. */
@@ -10,6 +11,7 @@ struct cf_cursor {
 	union cf_key key;
 	union {
 		__u64 levels[3]; /* For an endpoint: the prefix lengths that are yet to be tried. */
+		__u64 host_key;	 /* For a host name: the index of the next of its keys. */
 		struct {
 			__u64 lengths; /* Of names that may be excluded. 0 once all are tried. */
 			__u64 name;    /* The dentry whose name is being tried. */
@@ -39,7 +41,7 @@ struct cf_walk {
 	__u32 end;
 	__u32 is_private;
 	__u32 caseless_depth; /* Names beneath the highest directory that ignores case. */
-	__u32 unused;
+	__u32 public_depth;   /* Names beneath the CF_PUBLIC folder. */
 };
 
 enum cf_ownership {
@@ -68,7 +70,8 @@ struct cf_place {
 	struct cf_walk walk;
 	union {
 		__u64 trail[TRAIL_LENGTH];
-		struct cf_mac hash; /* After the descent. */
+		struct cf_mac hash;	  /* After the descent. */
+		struct cf_host_keys host; /* If the object is a host name, and no place. */
 	};
 };
 

@@ -18,7 +18,7 @@
  * release before could not read. docs/internals/formats.md says which changes running sandboxes
  * survive.
  */
-#define CF_LAYOUT_VERSION 2
+#define CF_LAYOUT_VERSION 3
 
 /* A fence value or a time that is never reached. */
 #define CF_NEVER (~0ULL)
@@ -39,10 +39,12 @@ enum cf_class : __u32 {
 	CF_NET_RAW,
 	CF_UNIX_CONNECT,
 	CF_NO_CLASS, /* Only in records. A new class takes a later number. */
+	CF_SECRET_USE,
+	CF_NET_HTTP,
 };
 
 /* One more than the highest class. */
-#define CF_CLASSES (CF_UNIX_CONNECT + 1)
+#define CF_CLASSES (CF_NET_HTTP + 1)
 
 /* Why an access is denied. Up to CF_ALLOWED they are in the order of the checks, so a higher value
  * has passed more of them.
@@ -100,18 +102,6 @@ CF_ASSERT_SIZE(cf_rate, 16);
 /* All the descendants of a top-level sandbox together get this many times one sandbox's rate. */
 #define CF_FAMILY_SHARE 4
 
-/* Where the broker's proxy listens: on 127.0.0.1, in the daemon's network namespace and in each
- * private one. The daemon's counts only while cf_open_files has its listener, as `file` and
- * `serial`, since anyone could take the port once that is closed.
- */
-struct cf_proxy {
-	__u64 port;
-	__u64 network; /* The cookie of the daemon's namespace. */
-	__u64 file;
-	__u64 serial;
-};
-CF_ASSERT_SIZE(cf_proxy, 32);
-
 /* cf_config. The version stays the first field in every layout. */
 struct cf_config {
 	__u32 layout_version;
@@ -121,22 +111,23 @@ struct cf_config {
 	struct cf_inode_id admin_socket;
 	struct cf_inode_id agent_socket;
 	struct cf_rate records;	 /* For each sandbox's denial records. */
-	struct cf_rate connects; /* For connections to agent.sock and the proxy. */
+	struct cf_rate connects; /* For connections to agent.sock. */
 	__u64 lost;		 /* The sum of every sandbox's `lost`. */
 	__u64 last_serial;	 /* The last serial number in cf_open_files. */
-	__u64 private_bits;   /* Bit (number % 64) of each CF_PRIVATE inode, to spare look-ups. */
-	__u32 host_namespace; /* The inode number of pid 1's mount namespace. */
-	__u32 shm_node;	      /* /dev/shm in the trie. */
-	__u64 unloading;      /* No launcher may enter. */
-	__u64 unlogged;	      /* Records, other than commits and denials, that the log lacks. */
-	__u64 rule_slots;     /* How far cf_rules may grow. */
-	__u64 rename_lock;    /* The kernel addresses of these two, or 0. */
+	__u64 private_bits;	 /* Bit (number % 64) of each private or public folder. */
+	__u32 host_namespace;	 /* The inode number of pid 1's mount namespace. */
+	__u32 shm_node;		 /* /dev/shm in the trie. */
+	__u64 unloading;	 /* No launcher may enter. */
+	__u64 unlogged;		 /* Records, other than commits and denials, that the log lacks. */
+	__u64 rule_slots;	 /* How far cf_rules may grow. */
+	__u64 rename_lock;	 /* The kernel addresses of these two, or 0. */
 	__u64 mount_lock;
 	__u64 generation; /* Raising it drops every task's cached paths. */
 	__u64 recorder;	  /* The cookie of the link that records the filter's refusals. */
 	__u64 lease;	  /* Boot time at which other hosts' capabilities lapse. */
 	struct cf_log_cursor log;
-	struct cf_proxy proxy;
+	__u64 proxy_port; /* Of the broker's listeners, in every network namespace. */
+	__u64 unused[3];
 };
 CF_ASSERT_SIZE(cf_config, 264);
 
@@ -163,6 +154,7 @@ CF_ASSERT_SIZE(cf_host, 224);
 enum cf_guard {
 	CF_IMMOVABLE = 1, /* It has a private folder beneath it. */
 	CF_PRIVATE,
+	CF_PUBLIC, /* Though it is in a private folder, any sandbox may read its folders. */
 };
 
 /* Bit (length % 64) and cf_start_bit of each name that is excluded at any depth. */
@@ -175,12 +167,13 @@ struct cf_names {
 struct cf_summary {
 	__u64 levels[3]; /* A bit for each level of a network. */
 	struct cf_names names;
-	__u64 classes; /* A bit for each class with a rule on a node, and the two sets below. */
+	__u64 classes; /* A bit for each class with a rule on a node, and the sets below. */
 };
 CF_ASSERT_SIZE(cf_summary, 48);
 
 #define CF_PATTERN_CLASSES 16 /* The first bit of the classes that exclude a pattern. */
 #define CF_PREFIX_CLASSES 32  /* The first bit of the classes that allow a prefix. */
+#define CF_HOST_CLASSES 48    /* The first bit of the classes with a rule on a host name. */
 
 /* A handle is a sandbox's id and its slot in one word. No other sandbox ever has the same. */
 #define CF_SLOT_BITS 21
@@ -306,8 +299,7 @@ struct cf_pending {
 CF_ASSERT_SIZE(cf_pending, 16 + CF_PENDING_BYTES);
 
 /* Who made a connection. cf_callers has it by the daemon's end of a Unix connection, and by a
- * listener that is reserved for one sandbox's VMM. cf_proxied has it by the cookie of a socket that
- * connected to the proxy.
+ * listener that is reserved for one sandbox's VMM.
  */
 struct cf_caller {
 	__u64 sandbox_id;
@@ -333,7 +325,7 @@ struct cf_binding {
 	__u32 suspended;
 	struct cf_class_terms classes[CF_CLASSES];
 };
-CF_ASSERT_SIZE(cf_binding, 200);
+CF_ASSERT_SIZE(cf_binding, 272);
 
 /* cf_ceilings: the owner of one class's policy rules. Epochs and groups that agree share one. */
 struct cf_ceiling {
@@ -382,6 +374,8 @@ enum cf_owner {
 /* So is a prefix of the names in a folder. Both keys have its node, and the second a cf_mac. */
 #define CF_LEVEL_PREFIX_LENGTH 205
 #define CF_LEVEL_PREFIX 206
+
+#define CF_LEVEL_HOST 207 /* One of a host name's keys: see capfence/names.h. */
 
 union cf_key {
 	struct {
@@ -606,6 +600,7 @@ enum cf_object_kind : __u32 {
 	CF_OBJECT_CID, /* numbers: the CID */
 	CF_OBJECT_DELEGATION,
 	CF_OBJECT_WATCHES,
+	CF_OBJECT_HOST, /* endpoint: the name's own key in address[0], and the port */
 };
 
 /* The text of a path is its names from the last to the first, each followed by a slash. */

@@ -163,9 +163,9 @@ CF_INLINE bool cf_is_local(const struct cf_endpoint *endpoint)
 #define CF_IPV4_LOOPBACK 0x7f000001ULL
 
 /* A TCP connection to the proxy needs no capability either: the broker judges each request. */
-CF_INLINE bool cf_is_proxy(const struct cf_endpoint *peer, const struct cf_proxy *proxy)
+CF_INLINE bool cf_is_proxy(const struct cf_endpoint *peer, __u64 proxy_port)
 {
-	return peer->port && peer->port == proxy->port && !peer->ipv6 &&
+	return peer->port && peer->port == proxy_port && !peer->ipv6 &&
 	       peer->address[0] == CF_IPV4_LOOPBACK << 32;
 }
 
@@ -198,6 +198,14 @@ CF_INLINE bool cf_rate_admit(struct cf_rate rate, __u64 *due, __u64 now)
 CF_INLINE struct cf_rate cf_family_rate(struct cf_rate rate)
 {
 	rate.interval /= CF_FAMILY_SHARE;
+	return rate;
+}
+
+/* Look-ups and connections that go to the broker, given the rate of those to agent.sock. */
+CF_INLINE struct cf_rate cf_broker_rate(struct cf_rate rate)
+{
+	rate.interval /= 10;
+	rate.burst /= 5;
 	return rate;
 }
 

@@ -9,8 +9,14 @@ class Listeners {
  public:
   virtual ~Listeners() = default;
 
-  // Has the proxy listen where this sandbox's tasks will look for it, and returns its port.
-  virtual Result<uint16_t> OpenProxy(const Sandbox& sandbox) = 0;
+  struct Proxy {
+    uint16_t port = 0;
+    uint64_t network = 0;  // The cookie of its namespace.
+  };
+  // Has the broker listen in the network namespace in which this launcher's command will run: the
+  // sandbox's private one, or else the launcher's own. It does so at once if the sandbox needs the
+  // broker, and otherwise gives nothing, and listens from when it does.
+  virtual Result<std::optional<Proxy>> OpenProxy(const Sandbox& sandbox, int launcher_pid) = 0;
   // Listens for the guest of a sandbox as it is about to be bound.
   virtual Result<> OpenVsock(const Sandbox& sandbox) = 0;
   virtual uint32_t vsock_port() const = 0;

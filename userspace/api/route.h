@@ -138,7 +138,7 @@ Route UrgentCommand(const protocol::Operation<Request, T>& op, Action permission
 
 using Routes = std::vector<Route>;
 Routes StatusRoutes(), AuditRoutes(), KeyRoutes(), PolicyRoutes(), DiffRoutes(), SandboxRoutes(),
-    LaunchRoutes(), VsockRoutes(), CapabilityRoutes(), FleetRoutes();
+    LaunchRoutes(), VsockRoutes(), CapabilityRoutes(), SecretRoutes(), FleetRoutes();
 const Routes& AllRoutes();
 
 }  // namespace capfence

@@ -7,6 +7,7 @@
 #include "base/encoding.h"
 #include "base/problem.h"
 #include "base/text.h"
+#include "protocol/secrets.h"
 
 namespace capfence {
 namespace {
@@ -64,15 +65,18 @@ std::string IdempotencyKeyOf(const HttpRequest& request) {
              : *request.idempotency_key;
 }
 
-Result<std::optional<IdempotentRequest>> IdempotencyOf(const HttpRequest& request) {
+Result<std::optional<IdempotentRequest>> IdempotencyOf(const HttpRequest& request,
+                                                       const Vault& vault) {
   constexpr size_t kLongestKey = 255;
   if (!request.idempotency_key || request.method == "GET") return std::nullopt;
   if (request.idempotency_key->empty() || request.idempotency_key->size() > kLongestKey) {
     return Fail(Code::kBadRequest, "an Idempotency-Key has 1 to {} characters", kLongestKey);
   }
-  return IdempotentRequest{
-      IdempotencyKeyOf(request),
-      Sha256(fmt::format("{} {}\n{}", request.method, request.target, request.body))};
+  const std::string whole = fmt::format("{} {}\n{}", request.method, request.target, request.body);
+  // The digest is stored, and a plain one would let a copy of the store test guesses at a value.
+  const bool has_secret = request.target.starts_with(protocol::kAddSecret.path);
+  return IdempotentRequest{IdempotencyKeyOf(request),
+                           has_secret ? vault.Fingerprint(whole) : Sha256(whole)};
 }
 
 // The same key with another request is a mistake, which neither reply would show.
@@ -145,7 +149,7 @@ Result<Routed> Accept(Backend& backend, const HttpRequest& request) {
   CF_ASSIGN(const Route* route, FindRoute(request));
   CF_TRY(Authorize(actor, route->permission, ActionTarget::Any()));
   CF_ASSIGN(Fields fields, FieldsOf(*route, request));
-  CF_ASSIGN(auto idempotency, IdempotencyOf(request));
+  CF_ASSIGN(auto idempotency, IdempotencyOf(request, backend.controller.state.vault));
   return Routed{
       route,
       {backend, backend.controller, graph, request.peer, std::move(actor), std::move(idempotency)},

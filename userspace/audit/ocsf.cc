@@ -28,6 +28,7 @@ constexpr Term kFileSystemActivity{1001, "File System Activity"};
 constexpr Term kKernelActivity{1003, "Kernel Activity"};
 constexpr Term kEntityManagement{3004, "Entity Management"};
 constexpr Term kNetworkActivity{4001, "Network Activity"};
+constexpr Term kHttpActivity{4002, "HTTP Activity"};
 constexpr Term kApplicationLifecycle{6002, "Application Lifecycle"};
 
 struct Management {
@@ -109,7 +110,9 @@ json::object NetworkAccess(std::string_view cls, std::string_view object) {
   json::object& endpoint = event["dst_endpoint"].emplace_object();
   const size_t colon = object.rfind(':');
   const std::optional<uint64_t> port = ParseUnsigned(object.substr(colon + 1));
-  if (cls == "unix:connect" || colon == std::string_view::npos || !port) {
+  if (cls == "net:connect" && object.find_first_of(": ") == std::string_view::npos) {
+    endpoint["hostname"] = object;
+  } else if (cls == "unix:connect" || colon == std::string_view::npos || !port) {
     endpoint["name"] = object;
   } else {
     const std::string_view host = object.substr(0, colon);
@@ -118,6 +121,22 @@ json::object NetworkAccess(std::string_view cls, std::string_view object) {
     endpoint[is_address ? "ip" : "hostname"] = ipv6 ? host.substr(1, colon - 2) : host;
     endpoint["port"] = *port;
   }
+  return event;
+}
+
+// The object is a method and a URL, or only a host if no rule has let the sandbox connect to it.
+json::object HttpAccess(std::string_view object) {
+  const size_t space = object.find(" https://");
+  if (space == std::string_view::npos) return NetworkAccess("net:connect", object);
+  json::object event = EventOf(kHttpActivity, {kOther, object.substr(0, space)});
+  event["http_request"] =
+      json::object{{"url", json::object{{"url_string", object.substr(space + 1)}}}};
+  return event;
+}
+
+json::object SecretAccess(std::string_view name) {
+  json::object event = EventOf(kEntityManagement, {kOther, "Use"});
+  event["entity"] = json::object{{"type", "secret"}, {"name", name}};
   return event;
 }
 
@@ -133,6 +152,8 @@ json::object Access(const json::object& record, bool denied) {
   const std::string_view object = TextIn(record, "object");
   const bool on_network = cls == "net:connect" || cls == "net:bind" || cls == "unix:connect";
   json::object event = cls.starts_with("fs:") ? FileAccess(cls, object)
+                       : cls == "net:http"    ? HttpAccess(object)
+                       : cls == "secret:use"  ? SecretAccess(object)
                        : on_network           ? NetworkAccess(cls, object)
                                               : KernelAccess(cls, object);
   event["actor"].emplace_object()["process"] =

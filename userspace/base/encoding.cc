@@ -1,5 +1,6 @@
 #include "base/encoding.h"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cstdint>
@@ -55,6 +56,26 @@ std::optional<std::string> DecodeBase64Url(std::string_view text) {
   const bool spare_bits_set = (pending & ((1U << bits) - 1)) != 0;
   if (bits == 6 || spare_bits_set) return std::nullopt;
   return bytes;
+}
+
+std::string EncodeBase64(std::string_view bytes) {
+  std::string text = EncodeBase64Url(bytes);
+  std::ranges::replace(text, '-', '+');
+  std::ranges::replace(text, '_', '/');
+  return text.append(-text.size() % 4, '=');
+}
+
+std::optional<std::string> DecodeBase64(std::string_view text) {
+  std::string unpadded(text.substr(0, text.find_last_not_of('=') + 1));
+  std::ranges::replace(unpadded, '+', '-');
+  std::ranges::replace(unpadded, '/', '_');
+  return DecodeBase64Url(unpadded);
+}
+
+std::string BigEndian(uint64_t number, size_t bytes) {
+  std::string out;
+  while (bytes-- > 0) out += static_cast<char>(number >> (8 * bytes));
+  return out;
 }
 
 std::string EncodePercents(std::string_view bytes) {

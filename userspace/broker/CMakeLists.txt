@@ -1,12 +1,20 @@
-add_library(capfence_buffered_socket STATIC buffered_socket.cc)
-target_link_libraries(capfence_buffered_socket PUBLIC capfence_base)
+add_library(capfence_broker_wire STATIC
+  wire/credentials.cc wire/dns.cc wire/first_bytes.cc wire/head.cc wire/http1.cc wire/http2.cc
+  wire/problems.cc wire/redactor.cc wire/reply_filter.cc wire/socks.cc wire/websocket.cc)
+target_link_libraries(capfence_broker_wire PUBLIC capfence_policy capfence_problem
+                                           PRIVATE PkgConfig::libnghttp2 ZLIB::ZLIB)
 
-add_library(capfence_heads STATIC heads.cc)
-target_link_libraries(capfence_heads PUBLIC capfence_base PRIVATE capfence_problem)
+# What the daemon needs too.
+add_library(capfence_broker_channel STATIC channel.cc upstream_proxy.cc)
+target_link_libraries(capfence_broker_channel PUBLIC capfence_broker_wire)
 
-add_library(capfence_broker STATIC files.cc daemon_channel.cc proxy.cc socks.cc stream.cc connection_limits.cc)
-target_link_libraries(capfence_broker PUBLIC capfence_heads capfence_buffered_socket capfence_policy
-                                      PRIVATE capfence_client Threads::Threads)
+add_library(capfence_broker STATIC
+  async.cc buffered_socket.cc connection_limits.cc daemon_link.cc files.cc permit.cc
+  recent_lookups.cc resolver.cc server.cc session.cc stream.cc tls.cc
+  stages/accept.cc stages/authorise.cc stages/dial.cc stages/exchange.cc stages/forward_http1.cc
+  stages/forward_http2.cc stages/lookups.cc stages/rewrite.cc stages/route.cc stages/tunnel.cc)
+target_link_libraries(capfence_broker PUBLIC capfence_broker_channel capfence_certificates OpenSSL::SSL
+                                      PRIVATE capfence_client)
 
 add_executable(capfence-broker main.cc)
 target_link_libraries(capfence-broker PRIVATE capfence_broker capfence_entry)

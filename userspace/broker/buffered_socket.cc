@@ -5,54 +5,12 @@
 
 #include <array>
 
+#include "broker/wire/http1.h"
+
 namespace capfence::broker {
 namespace {
 
-constexpr size_t kBlockBytes = size_t{32} << 10;
-
 bool MayRetry() { return errno == EAGAIN || errno == EINTR; }
-
-class Pump {
- public:
-  Pump(int from, int to, Flow flow) : from_(from), to_(to), flow_(std::move(flow)) {}
-
-  bool done() const { return ended_; }
-  pollfd Wanted() const {
-    if (ended_) return {.fd = -1};
-    return flow_.pending.empty() ? pollfd{from_, POLLIN} : pollfd{to_, POLLOUT};
-  }
-
-  bool Step(const std::function<bool(bool)>& may_go_on) {
-    if (flow_.pending.empty() && !Read()) return false;
-    if (flow_.pending.empty()) return true;
-    if (!may_go_on(true)) return false;
-    const ssize_t sent =
-        send(to_, flow_.pending.data(), flow_.pending.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
-    if (sent > 0) flow_.pending.erase(0, static_cast<size_t>(sent));
-    // The other end may have closed after an answer that is still to be passed on.
-    if (sent < 0 && errno == EPIPE) ended_ = true;
-    return sent >= 0 || ended_ || MayRetry();
-  }
-
- private:
-  bool Read() {
-    std::array<char, kBlockBytes> block;
-    const ssize_t got = recv(from_, block.data(), block.size(), MSG_DONTWAIT);
-    if (got < 0) return MayRetry();
-    ended_ = got == 0;
-    if (ended_) shutdown(to_, SHUT_WR);
-    flow_.pending.assign(block.data(), static_cast<size_t>(got));
-    if (!flow_.filter) return true;
-    Result<std::string> filtered = flow_.filter(flow_.pending);
-    flow_.pending = filtered.value_or("");
-    return filtered.has_value();
-  }
-
-  int from_;
-  int to_;
-  Flow flow_;
-  bool ended_ = false;
-};
 
 }  // namespace
 
@@ -76,11 +34,6 @@ Result<> BufferedSocket::Fill() {
   return Fail(Code::kBadRequest, "the request was cut short");
 }
 
-Result<char> BufferedSocket::Peek() {
-  while (buffer_.empty()) CF_TRY(Fill());
-  return buffer_.front();
-}
-
 Result<std::string> BufferedSocket::Take(size_t bytes) {
   while (buffer_.size() < bytes) CF_TRY(Fill());
   std::string taken = buffer_.substr(0, bytes);
@@ -88,13 +41,14 @@ Result<std::string> BufferedSocket::Take(size_t bytes) {
   return taken;
 }
 
-Result<std::string> BufferedSocket::TakeHead() {
-  constexpr std::string_view kEnd = "\r\n\r\n";
-  size_t end = 0;
-  while ((end = buffer_.find(kEnd)) == std::string::npos && buffer_.size() < kMostHeadBytes)
-    CF_TRY(Fill());
-  if (end <= kMostHeadBytes - kEnd.size()) return Take(end + kEnd.size());
-  return Fail(Code::kLimit, "a request's head has at most {} bytes", kMostHeadBytes);
+Result<Head> BufferedSocket::TakeRequestHead() {
+  MessageReader request(MessageReader::Kind::kRequest);
+  while (!request.has_head()) {
+    CF_ASSIGN(const size_t taken, request.ReadHead(buffer_));
+    buffer_.erase(0, taken);
+    if (taken == 0) CF_TRY(Fill());
+  }
+  return std::move(request.head());
 }
 
 Result<> BufferedSocket::Send(std::string_view bytes) {
@@ -112,22 +66,6 @@ void BufferedSocket::SendLast(std::string_view bytes) {
   if (!Send(bytes)) return;
   shutdown(fd_, SHUT_WR);
   while (Fill()) buffer_.clear();
-}
-
-void Relay(int near, int far, Flow outward, Flow inward,
-           const std::function<bool(bool)>& may_go_on) {
-  constexpr int kQuietMilliseconds = 5000;
-  std::array pumps = {Pump(near, far, std::move(outward)), Pump(far, near, std::move(inward))};
-  bool well = true;
-  while (well && !(pumps[0].done() && pumps[1].done())) {
-    std::array wanted = {pumps[0].Wanted(), pumps[1].Wanted()};
-    if (poll(wanted.data(), wanted.size(), kQuietMilliseconds) == 0) well = may_go_on(false);
-    for (size_t i = pumps.size(); i-- > 0 && well;)
-      well = wanted[i].revents == 0 || pumps[i].Step(may_go_on);
-  }
-  if (well) return;
-  const linger abort{.l_onoff = 1, .l_linger = 0};
-  for (const int fd : {near, far}) setsockopt(fd, SOL_SOCKET, SO_LINGER, &abort, sizeof(abort));
 }
 
 }  // namespace capfence::broker

@@ -1,5 +1,7 @@
 #include "broker/connection_limits.h"
 
+#include <capfence/maps.h>
+
 namespace capfence::broker {
 namespace {
 
@@ -16,15 +18,14 @@ size_t CountOf(const std::map<uint64_t, size_t>& counts, uint64_t id) {
 }
 
 Failure TooMany(std::string_view whose, size_t most) {
-  return Fail(Code::kLimit, "too many connections to the proxy: {} at most {}", whose, most);
+  return Fail(Code::kLimit, "too many connections through the broker: {} at most {}", whose, most);
 }
 
 }  // namespace
 
-Result<> ConnectionLimits::Acquire(const AcceptedConnection& accepted) {
-  const std::lock_guard lock(mutex_);
-  const size_t of_family = CountOf(families_, accepted.family);
-  if (CountOf(sandboxes_, accepted.caller.sandbox_id) >= kMostOfSandbox) {
+Result<> ConnectionLimits::Acquire(const Caller& caller) {
+  const size_t of_family = CountOf(families_, caller.family);
+  if (CountOf(sandboxes_, caller.sandbox) >= kMostOfSandbox) {
     return TooMany("a sandbox has", kMostOfSandbox);
   }
   if (of_family >= kMostOfFamily) return TooMany("a family of sandboxes has", kMostOfFamily);
@@ -32,16 +33,15 @@ Result<> ConnectionLimits::Acquire(const AcceptedConnection& accepted) {
   if (all_ >= kMostInAll - kReserved && of_family >= kFew) {
     return TooMany("while the host is this busy, a family of sandboxes has", kFew);
   }
-  ++sandboxes_[accepted.caller.sandbox_id];
-  ++families_[accepted.family];
+  ++sandboxes_[caller.sandbox];
+  ++families_[caller.family];
   ++all_;
   return {};
 }
 
-void ConnectionLimits::Release(const AcceptedConnection& accepted) {
-  const std::lock_guard lock(mutex_);
-  if (--sandboxes_[accepted.caller.sandbox_id] == 0) sandboxes_.erase(accepted.caller.sandbox_id);
-  if (--families_[accepted.family] == 0) families_.erase(accepted.family);
+void ConnectionLimits::Release(const Caller& caller) {
+  if (--sandboxes_[caller.sandbox] == 0) sandboxes_.erase(caller.sandbox);
+  if (--families_[caller.family] == 0) families_.erase(caller.family);
   --all_;
 }
 

@@ -1,8 +1,7 @@
-// Counts the proxy's connections against its limits. Any thread may call it.
+// Counts a broker's connections, or its look-ups, against their limits.
 #pragma once
 
 #include <map>
-#include <mutex>
 
 #include "base/error.h"
 #include "broker/protocol.h"
@@ -12,11 +11,10 @@ namespace capfence::broker {
 class ConnectionLimits {
  public:
   // Fails with `limit`, and names the one that was met.
-  Result<> Acquire(const AcceptedConnection& accepted);
-  void Release(const AcceptedConnection& accepted);
+  Result<> Acquire(const Caller& caller);
+  void Release(const Caller& caller);
 
  private:
-  std::mutex mutex_;
   std::map<uint64_t, size_t> sandboxes_;
   std::map<uint64_t, size_t> families_;
   size_t all_ = 0;

@@ -12,7 +12,7 @@
 #include "base/fd.h"
 #include "base/text.h"
 #include "broker/buffered_socket.h"
-#include "broker/heads.h"
+#include "broker/wire/problems.h"
 
 namespace capfence::broker {
 namespace {
@@ -29,7 +29,7 @@ struct FileRequest {
 Result<FileRequest> ReadRequest(BufferedSocket& peer) {
   constexpr std::string_view kRoute = "/v1/files/";
   constexpr std::string_view kOffset = "?offset=";
-  CF_ASSIGN(const RequestHead head, peer.TakeHead().and_then(ParseRequestHead));
+  CF_ASSIGN(const Head head, peer.TakeRequestHead());
   const std::string_view route = std::string_view(head.target).substr(0, head.target.find('?'));
   const std::string_view query = std::string_view(head.target).substr(route.size());
   if (!route.starts_with(kRoute))
@@ -51,10 +51,10 @@ Result<FileRequest> ReadRequest(BufferedSocket& peer) {
     if (request.flags != 0 || request.offset > INT64_MAX)
       return Fail(Code::kBadRequest, "the only query is offset=N, for GET");
   }
-  if (head.content_length > kMostBytes) {
+  if (head.chunked || head.length > kMostBytes) {
     return Fail(Code::kLimit, "a request needs a Content-Length of at most {}", kMostBytes);
   }
-  CF_ASSIGN(request.data, peer.Take(head.content_length));
+  CF_ASSIGN(request.data, peer.Take(head.length.value_or(0)));
   return request;
 }
 
@@ -90,7 +90,7 @@ Result<std::string> Perform(const FileRequest& request, const std::string& agent
     const ssize_t got =
         pread(file.get(), data.data(), data.size(), static_cast<off_t>(request.offset));
     if (got < 0) return fail();
-    return ResponseOf(200, "application/octet-stream",
+    return ResponseOf("application/octet-stream",
                       std::string_view(data).substr(0, static_cast<size_t>(got)));
   }
   for (std::string_view left = request.data; !left.empty();) {
@@ -98,8 +98,7 @@ Result<std::string> Perform(const FileRequest& request, const std::string& agent
     if (put < 0) return fail();
     left.remove_prefix(static_cast<size_t>(put));
   }
-  return ResponseOf(200, "application/json",
-                    fmt::format("{{\"written\":{}}}\n", request.data.size()));
+  return ResponseOf("application/json", fmt::format("{{\"written\":{}}}\n", request.data.size()));
 }
 
 }  // namespace

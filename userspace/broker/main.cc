@@ -11,8 +11,9 @@
 #include "base/text.h"
 #include "broker/buffered_socket.h"
 #include "broker/files.h"
-#include "broker/heads.h"
-#include "broker/proxy.h"
+#include "broker/protocol.h"
+#include "broker/server.h"
+#include "broker/wire/problems.h"
 #include "kernel/entry.h"
 
 namespace capfence::broker {
@@ -36,10 +37,12 @@ Result<> Proxy(Words words) {
       mmap(nullptr, slots * sizeof(cf_sandbox), PROT_READ, MAP_SHARED, kSandboxesFd, 0);
   if (memory == MAP_FAILED) return FailErrno("map cf_sandboxes");
   close(kSandboxesFd);
+  Server server({static_cast<const cf_sandbox*>(memory), slots}, Fd(kChannelFd), Fd(kListenerFd));
+  // The operator's file of roots may be for root's eyes alone.
+  if (NumberIn(words[4]) != 0) CF_TRY(server.LoadRoots());
   CF_TRY(Confine(words));
-  DaemonChannel daemon({static_cast<const cf_sandbox*>(memory), slots});
-  RunProxy(daemon);
-  _exit(0);  // Streams are still running.
+  server.Run();
+  _exit(0);  // A look-up may still be running.
 }
 
 Result<> File(Words words) {
@@ -62,7 +65,7 @@ Result<> Main(Words words) {
   prctl(PR_SET_NAME, kProgramName);  // We were started through a descriptor.
   // The daemon is spared by the OOM killer, and we must not be.
   std::ignore = WriteAll(Fd(open("/proc/self/oom_score_adj", O_WRONLY)).get(), "", "0");
-  if (role == "proxy" && words.size() == 6) return Proxy(words.subspan(2));
+  if (role == "proxy" && words.size() == 7) return Proxy(words.subspan(2));
   if (role == "file" && words.size() == 10) return File(words.subspan(2));
   return Fail(Code::kBadRequest, "capfenced starts this program when it needs it");
 }

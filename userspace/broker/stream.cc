@@ -1,120 +1,204 @@
 #include "broker/stream.h"
 
-#include <netdb.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 
-#include <algorithm>
+#include <boost/asio/ssl/error.hpp>
 #include <cstring>
-#include <memory>
 
-#include "broker/heads.h"
-#include "broker/socks.h"
-#include "policy/destination.h"
-#include "policy/scope_text.h"
+#include "broker/wire/problems.h"
 
 namespace capfence::broker {
-namespace {
 
-constexpr int kPatienceSeconds = 60;
-
-Result<std::vector<NetScope>> Resolve(const HostScope& host) {
-  const addrinfo hints{.ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  if (const int status = getaddrinfo(host.name.c_str(), nullptr, &hints, &found); status != 0) {
-    return MakeFailure(Code::kIoError,
-                       fmt::format("cannot resolve {}: {}", host.name, gai_strerror(status)),
-                       {{"errno", "EHOSTUNREACH"}});
-  }
-  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(found, freeaddrinfo);
-  std::vector<NetScope> addresses;
-  for (const addrinfo* one = found; one != nullptr; one = one->ai_next) {
-    const bool ipv6 = one->ai_family == AF_INET6;
-    NetScope address{
-        ipv6, {}, static_cast<uint8_t>(ipv6 ? 128 : 32), host.first_port, host.first_port};
-    if (ipv6) {
-      std::memcpy(address.address.data(),
-                  &reinterpret_cast<const sockaddr_in6*>(one->ai_addr)->sin6_addr, 16);
-    } else {
-      std::memcpy(address.address.data(),
-                  &reinterpret_cast<const sockaddr_in*>(one->ai_addr)->sin_addr, 4);
-    }
-    // The address that is judged must be the one that the kernel will really connect to.
-    CF_ASSIGN(const Scope reached,
-              ParseDestination(Class::kNetConnect, FormatNet(Unmapped(address))));
-    addresses.push_back(std::get<NetScope>(reached));
-  }
-  return addresses;
-}
-
-Result<Fd> Dial(const NetScope& address) {
-  sockaddr_in ipv4{AF_INET, htons(address.first_port)};
-  sockaddr_in6 ipv6{AF_INET6, htons(address.first_port)};
-  std::memcpy(&ipv4.sin_addr, address.address.data(), sizeof(ipv4.sin_addr));
-  std::memcpy(&ipv6.sin6_addr, address.address.data(), sizeof(ipv6.sin6_addr));
-  Fd server(socket(address.ipv6 ? AF_INET6 : AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  const timeval patience{.tv_sec = 10};
-  setsockopt(server.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
-  const auto* peer = address.ipv6 ? reinterpret_cast<const sockaddr*>(&ipv6)
-                                  : reinterpret_cast<const sockaddr*>(&ipv4);
-  if (server && connect(server.get(), peer, address.ipv6 ? sizeof(ipv6) : sizeof(ipv4)) == 0)
-    return server;
-  const int error_number = errno == EINPROGRESS ? ETIMEDOUT : errno;
-  return Failure(IoError(error_number, "connect to " + FormatNet(address)));
-}
-
-// A name is judged before it is resolved, or the look-up itself could carry data out.
-Result<Fd> Reach(const Scope& destination, Permit& permit) {
-  CF_TRY(permit.Check());
-  const auto* host = std::get_if<HostScope>(&destination);
-  if (host == nullptr) return Dial(std::get<NetScope>(destination));
-  CF_ASSIGN(const std::vector<NetScope> found, Resolve(*host));
-  CF_ASSIGN(const std::vector<NetScope> chosen, permit.AllowedAddresses(found));
-  Result<Fd> server = Fail(Code::kIoError, "{} has no address", host->name);
-  for (const NetScope& address : chosen) {
-    permit.SetPeer(address);
-    CF_TRY(permit.Check());
-    server = Dial(address);
-    if (server) break;
-  }
-  return server;
-}
-
-Result<ProxyRequest> ReadRequest(BufferedSocket& peer, bool socks) {
-  if (!socks) return peer.TakeHead().and_then(ReadProxyRequest);
-  CF_ASSIGN(std::string destination, ReadSocksRequest(peer));
-  return ProxyRequest{std::move(destination)};
-}
-
-Result<> Serve(DaemonChannel& daemon, const AcceptedConnection& accepted, const Fd& client,
-               BufferedSocket& peer, bool socks) {
-  CF_ASSIGN(const ProxyRequest request, ReadRequest(peer, socks));
-  CF_ASSIGN(const Scope destination, ParseDestination(Class::kNetConnect, request.destination));
-  Permit permit(daemon, accepted, destination);
-  CF_ASSIGN(const Fd server, Reach(destination, permit));
-  CF_TRY(permit.Check());
+Stream::Stream(Socket socket, std::string_view peer) : socket_(std::move(socket)), peer_(peer) {
   const int on = 1;
-  for (const Fd* end : {&client, &server})
-    setsockopt(end->get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
-  const Flow inward = socks                  ? Flow{SocksSuccess()}
-                      : request.head.empty() ? Flow{"HTTP/1.1 200 Connection established\r\n\r\n"}
-                                             : Flow{"", LastResponse()};
-  Relay(client.get(), server.get(), {request.head + peer.TakeBuffered()}, inward,
-        [&](bool sending) {
-          return sending ? permit.Check().has_value() : !daemon.IsGone(accepted);
-        });
-  return {};
+  setsockopt(socket_.native_handle(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+  error_code shown_by_next_call;
+  std::ignore = socket_.non_blocking(true, shown_by_next_call);
 }
 
-}  // namespace
+Failure Stream::FailureOf(const error_code& error, std::string_view action) const {
+  const std::string what = fmt::format("{} {}", action, peer_);
+  if (interruption_ != 0) return Failure(IoError(interruption_, what));
+  if (error.category() == boost::system::system_category())
+    return Failure(IoError(error.value(), what));
+  const long verified = tls_ ? SSL_get_verify_result(tls_->native_handle()) : X509_V_OK;
+  const std::string cause =
+      verified != X509_V_OK
+          ? fmt::format("its certificate is not valid: {}", X509_verify_cert_error_string(verified))
+          : error.message();
+  return MakeFailure(Code::kIoError, fmt::format("cannot {}: {}", what, cause),
+                     {{"errno", "EPROTO"}});
+}
 
-void ServeStream(DaemonChannel& daemon, const AcceptedConnection& accepted, const Fd& client) {
-  BufferedSocket peer(client.get(), kPatienceSeconds);
-  const bool socks = peer.Peek() == kSocksVersion;
-  Result<> served = Serve(daemon, accepted, client, peer, socks);
-  if (served) return;
-  Error& error = served.error();
-  if (error.code == Code::kLimit) error = daemon.ReportLimit(accepted, error.detail);
-  peer.SendLast(socks ? SocksFailure(error) : ProblemResponse(error));
+// It starts small, and grows only for a stream that fills it. Each reader limits what it leaves
+// unread.
+asio::mutable_buffer Stream::MakeRoom() {
+  constexpr size_t kFirstBytes = 4096;
+  const size_t kept = end_ - start_;
+  const bool grows = end_ == capacity_ && (capacity_ < kMostHeadBytes || kept == capacity_);
+  if (grows) {
+    capacity_ = capacity_ == 0               ? kFirstBytes
+                : capacity_ < kMostHeadBytes ? 4 * capacity_
+                                             : 2 * capacity_;
+    auto larger = std::make_unique_for_overwrite<char[]>(capacity_);
+    std::ranges::copy(buffered(), larger.get());
+    buffer_ = std::move(larger);
+  } else if (start_ != 0) {
+    std::memmove(buffer_.get(), buffer_.get() + start_, kept);
+  }
+  start_ = 0;
+  end_ = kept;
+  return {buffer_.get() + end_, capacity_ - end_};
+}
+
+Task<bool> Stream::Fill() {
+  error_code error;
+  if (interruption_ != 0) co_return FailureOf(error, "read from");
+  const asio::mutable_buffer room = MakeRoom();
+  size_t got = 0;
+  if (tls_) {
+    got = co_await tls_->async_read_some(room, Into(error));
+  } else {
+    got = co_await socket_.async_read_some(room, Into(error));
+  }
+  end_ += got;
+  // Many programs end TLS without saying so. HTTP has its own way to tell if a message is whole.
+  if (error == asio::error::eof || error == asio::ssl::error::stream_truncated) co_return false;
+  if (error) co_return FailureOf(error, "read from");
+  co_return true;
+}
+
+Task<> Stream::FillMore() {
+  CO_ASSIGN(const bool more, co_await Fill());
+  if (!more) co_return Fail(Code::kBadRequest, "the message was cut short");
+  CO_SUCCEED;
+}
+
+Task<> Stream::Write(std::string_view bytes, const Guard* guard) {
+  while (!bytes.empty()) {
+    if (guard != nullptr && !guard->IsSettled()) CO_TRY(co_await guard->Check());
+    error_code error;
+    if (interruption_ != 0) co_return FailureOf(error, "write to");
+    const asio::const_buffer rest(bytes.data(), bytes.size());
+    size_t sent = 0;
+    if (tls_) {
+      sent = co_await tls_->async_write_some(rest, Into(error));
+    } else {
+      sent = socket_.write_some(rest, error);
+      if (error == asio::error::would_block)
+        co_await socket_.async_wait(Socket::wait_write, Into(error));
+    }
+    if (error) co_return FailureOf(error, "write to");
+    bytes.remove_prefix(sent);
+  }
+  CO_SUCCEED;
+}
+
+Coroutine<> Stream::EndWriting() {
+  error_code too_late;
+  if (tls_ && interruption_ == 0) {
+    SSL_set_shutdown(tls_->native_handle(),
+                     SSL_RECEIVED_SHUTDOWN);  // Or it would wait for the peer's.
+    co_await tls_->async_shutdown(Into(too_late));
+  }
+  std::ignore = socket_.shutdown(Socket::shutdown_send, too_late);
+}
+
+void Stream::PassOnEnd() {
+  error_code too_late;
+  if (!tls_) std::ignore = socket_.shutdown(Socket::shutdown_send, too_late);
+}
+
+Coroutine<> Stream::WriteLast(std::string bytes) {
+  Resume();
+  SetDeadline(Clock::now() + std::chrono::seconds(5));
+  const Result<> written = co_await Write(bytes);
+  if (!written) co_return;
+  co_await EndWriting();
+  for (error_code ended; !ended && interruption_ == 0;) {
+    start_ = end_;
+    const asio::mutable_buffer room = MakeRoom();
+    end_ += co_await socket_.async_read_some(room, Into(ended));
+  }
+}
+
+Task<> Stream::StartTls(asio::ssl::context& context, bool as_server,
+                        const std::function<bool(SSL*)>& prepare) {
+  tls_ = std::make_unique<asio::ssl::stream<Socket&>>(socket_, context);
+  if (!prepare(tls_->native_handle()))
+    co_return Fail(Code::kSystem, "cannot set up TLS with {}", peer_);
+  // Asio goes on using these bytes after the handshake, if there were more than it took.
+  hello_ = buffered();
+  start_ = end_;
+  const asio::const_buffer read(hello_.data(), hello_.size());
+  error_code error;
+  const size_t taken = co_await tls_->async_handshake(
+      as_server ? asio::ssl::stream_base::server : asio::ssl::stream_base::client, read,
+      Into(error));
+  if (error) co_return FailureOf(error, "start TLS with");
+  if (taken != hello_.size())
+    co_return Fail(Code::kBadRequest, "{} sent data before TLS had started", peer_);
+  CO_SUCCEED;
+}
+
+std::string_view Stream::application() const {
+  const unsigned char* name = nullptr;
+  unsigned length = 0;
+  SSL_get0_alpn_selected(tls_->native_handle(), &name, &length);
+  return {reinterpret_cast<const char*>(name), length};
+}
+
+bool Stream::Has(short events) {
+  pollfd wanted{socket_.native_handle(), events};
+  return !socket_.is_open() || poll(&wanted, 1, 0) != 0;
+}
+
+Coroutine<Stream*> Stream::AwaitInput(Stream* other, Clock::time_point deadline) {
+  const std::array streams = {this, other};
+  const auto has_input = [](Stream* one) { return one != nullptr && one->Has(POLLIN); };
+  auto ready = std::ranges::find_if(streams, has_input);
+  if (ready != streams.end()) co_return *ready;
+  const auto woken = std::make_shared<Signal>(socket_.get_executor());
+  for (Stream* one : streams) {
+    if (one != nullptr)
+      one->socket_.async_wait(Socket::wait_read, [woken](const error_code&) { woken->Notify(); });
+  }
+  co_await woken->Wait(deadline);
+  error_code closed;
+  for (Stream* one : streams) {
+    if (one != nullptr) std::ignore = one->socket_.cancel(closed);
+  }
+  ready = std::ranges::find_if(streams, has_input);
+  co_return ready != streams.end() ? *ready : nullptr;
+}
+
+void Stream::Tick(Clock::time_point now) {
+  if (now >= deadline_ && interruption_ == 0) Interrupt(ETIMEDOUT);
+}
+
+void Stream::Interrupt(int error_number) {
+  interruption_ = error_number;
+  error_code closed;
+  std::ignore = socket_.cancel(closed);
+}
+
+void Stream::Reset() {
+  const linger abort{.l_onoff = 1, .l_linger = 0};
+  setsockopt(socket_.native_handle(), SOL_SOCKET, SO_LINGER, &abort, sizeof(abort));
+  error_code closed;
+  std::ignore = socket_.close(closed);
+}
+
+Task<> ReadHead(Stream& stream, MessageReader& message) {
+  while (!message.has_head()) {
+    CO_ASSIGN(const size_t taken, message.ReadHead(stream.buffered()));
+    stream.Consume(taken);
+    if (taken != 0) continue;
+    CO_ASSIGN(const bool more, co_await stream.Fill());
+    if (!more) co_return message.ReadEnd();
+  }
+  CO_SUCCEED;
 }
 
 }  // namespace capfence::broker

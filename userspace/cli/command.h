@@ -82,6 +82,7 @@ struct Command {
   // Receives CMD, if this command launches one.
   Words* command_line = nullptr;
   std::vector<Command> subcommands;
+  bool reads_secret = false;  // A stray word is likely its value, so no error quotes one.
 };
 
 // What --help prints. `path` is the command's full name, such as "capfence cap mint".

@@ -137,8 +137,12 @@ Result<> StoreOperands(const Command& command, const Words& words) {
       if (!TakesMany(operand.slot)) break;
     }
   }
-  if (word != words.end()) return Fail(Code::kBadRequest, "unexpected argument {}", Quote(*word));
-  return {};
+  if (word == words.end()) return {};
+  if (command.reads_secret)
+    return Fail(Code::kBadRequest,
+                "unexpected argument: the value comes from standard input, since other users can "
+                "see a command line");
+  return Fail(Code::kBadRequest, "unexpected argument {}", Quote(*word));
 }
 
 // Without "--", CMD starts at the first word that is not ours. It is refused if a later word could

@@ -1,5 +1,6 @@
 #include "controller/bpf_kernel.h"
 
+#include <bpf/bpf.h>
 #include <spdlog/spdlog.h>
 
 #include "base/files.h"
@@ -24,7 +25,7 @@ Result<> BpfKernel::MarkSockets(const std::string& admin_path, const std::string
   CF_ASSIGN(state_.paths.agent_socket, ResolvePath(agent_path));
   std::vector<std::string> present = state_.paths.private_folders;
   std::erase_if(present, [](const std::string& path) { return IdOfFile(path) == FileId(); });
-  return GuardFolders(programs_, config, present, Earlier::kDropped);
+  return GuardFolders(programs_, config, present, state_.paths.trust_folder, Earlier::kDropped);
 }
 
 // The hooks refuse to have them removed only while a sandbox has tasks.
@@ -48,6 +49,25 @@ void BpfKernel::KillTasks(const std::set<SandboxId>& sandboxes) const {
   const Result<> killed = capfence::KillTasks(programs_.LinkFd("cf_list_tasks"),
                                               [&](SandboxId id) { return sandboxes.contains(id); });
   if (!killed) spdlog::error("cannot kill a destroyed sandbox yet: {}", killed.error().detail);
+}
+
+std::vector<std::pair<cf_address_key, cf_host_name>> BpfKernel::ListHostNames() const {
+  const int map = programs_.MapFd("cf_host_names");
+  std::vector<std::pair<cf_address_key, cf_host_name>> entries;
+  for (const cf_address_key& key : KeysOf<cf_address_key>(map)) {
+    cf_host_name name{};
+    if (bpf_map_lookup_elem(map, &key, &name) == 0) entries.emplace_back(key, name);
+  }
+  return entries;
+}
+
+Result<> BpfKernel::PutHostName(const cf_address_key& key, const cf_host_name& name) {
+  if (bpf_map_update_elem(programs_.MapFd("cf_host_names"), &key, &name, BPF_ANY) == 0) return {};
+  return FailErrno("add to cf_host_names");
+}
+
+void BpfKernel::RemoveHostName(const cf_address_key& key) {
+  bpf_map_delete_elem(programs_.MapFd("cf_host_names"), &key);
 }
 
 void BpfKernel::RemoveOrphanedIpc() { capfence::RemoveOrphanedIpc(programs_); }

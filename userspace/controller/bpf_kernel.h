@@ -16,7 +16,8 @@ class BpfKernel : public Kernel {
 
   const Programs& programs() const { return programs_; }
   Callers callers() const { return {programs_, state_.mirror.config()}; }
-  // Tells the hooks which sockets are the daemon's. Call it before they listen.
+  // Tells the hooks which sockets are the daemon's, and which folder is public. Call it before they
+  // listen.
   Result<> MarkSockets(const std::string& admin_path, const std::string& agent_path);
   // For a start: it also finds what an earlier daemon paused.
   void SweepAll() { sweeper_.SweepAll(); }
@@ -39,6 +40,10 @@ class BpfKernel : public Kernel {
   bool ExpectLaunch(const PendingLaunch& launch) override { return launches_.Expect(launch); }
   std::vector<PendingLaunch> TakeExecutedLaunches() override { return launches_.TakeExecuted(); }
   std::set<SandboxId> TakeDetachedTerminals() override { return launches_.TakeDetached(); }
+
+  std::vector<std::pair<cf_address_key, cf_host_name>> ListHostNames() const override;
+  Result<> PutHostName(const cf_address_key& key, const cf_host_name& name) override;
+  void RemoveHostName(const cf_address_key& key) override;
 
   void DropEndedLaunches() override { launches_.DropEnded(state_.graph); }
   void DropStaleHandovers() override { SweepHandovers(programs_, state_.graph.sandboxes()); }

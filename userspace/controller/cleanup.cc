@@ -12,6 +12,7 @@ void Cleanup::Recover() {
     if (sandbox.destroyed()) destroyed_.insert(id);
   }
   resources_.networks.RemoveUnused(graph);
+  resources_.authorities.Recover(graph);
   kernel_.DropStaleHandovers();
   resources_.cgroups.RemoveUnless([&](SandboxId id) { return graph.sandboxes().contains(id); });
 }
@@ -22,6 +23,7 @@ void Cleanup::AfterDestroy(const Change& destroy) {
     resources_.processes.Unwatch(sandbox.id);
     destroyed_.insert(sandbox.id);
     if (sandbox.network != 0) resources_.networks.Remove(sandbox.id);
+    resources_.authorities.Remove(sandbox.id);
     RemoveScratch(sandbox);
     awaited = awaited || (sandbox.parent == 0 && !sandbox.scratch.empty());
   }
@@ -104,6 +106,7 @@ void Cleanup::ForgetEmptySandboxes() {
     RemoveScratch(graph.sandboxes().at(id));
     if (graph.sandboxes().at(id).resources.any()) resources_.cgroups.Remove(id);
     denials_.recent().NoteEnded(id);
+    host_names_.Forget(id);
     std::ranges::copy(graph.ForgetSandbox(id), std::back_inserter(dead));
     destroyed_.erase(id);
   }

@@ -10,12 +10,13 @@ namespace capfence {
 class Cleanup {
  public:
   Cleanup(State& state, Kernel& kernel, HostResources& resources, Reporter& reporter,
-          DenialFeed& denials)
+          DenialFeed& denials, HostNames& host_names)
       : state_(state),
         kernel_(kernel),
         resources_(resources),
         reporter_(reporter),
-        denials_(denials) {}
+        denials_(denials),
+        host_names_(host_names) {}
 
   void Recover();  // What an earlier daemon left.
   void AfterDestroy(const Change& destroy);
@@ -41,6 +42,7 @@ class Cleanup {
   HostResources& resources_;
   Reporter& reporter_;
   DenialFeed& denials_;
+  HostNames& host_names_;
   std::set<SandboxId> destroyed_;  // And not yet forgotten.
   BootTime next_kill_ = 0;
   std::set<SandboxId> unswept_;

@@ -9,6 +9,7 @@
 #include "controller/services/policy.h"
 #include "controller/services/restrictions.h"
 #include "controller/services/sandboxes.h"
+#include "controller/services/secrets.h"
 
 namespace capfence {
 
@@ -19,7 +20,8 @@ struct Controller {
         kernel(host_kernel),
         resources(host_resources),
         reporter(state, kernel, sink),
-        denials(std::move(ring), state, sink, reporter) {}
+        host_names(state, kernel),
+        denials(std::move(ring), state, sink, reporter, host_names) {}
 
   // Takes up where an earlier daemon stopped. `raised` is what Store::StartAfresh returned.
   Result<> Recover(const std::vector<Fact>& raised);
@@ -29,8 +31,9 @@ struct Controller {
   HostResources& resources;
 
   Reporter reporter;
+  HostNames host_names;
   DenialFeed denials;
-  Cleanup cleanup{state, kernel, resources, reporter, denials};
+  Cleanup cleanup{state, kernel, resources, reporter, denials, host_names};
   StoreQueue writes{state};
   IdempotencyLog idempotency{state};
   Committer committer{state, kernel, reporter, denials, cleanup, writes, idempotency};
@@ -40,7 +43,8 @@ struct Controller {
   PolicyService policy{state, kernel, committer};
   RestrictionService restrictions{state, kernel, committer, cleanup, idempotency};
   LaunchService launches{state, kernel, resources, reporter, policy};
-  ConnectionService connections{state.graph, committer, denials};
+  SecretService secrets{state, committer, resources.authorities, host_names};
+  ConnectionService connections{state.graph, denials, host_names};
   FleetService fleet{state, committer, cleanup, reporter, capabilities, policy};
 };
 

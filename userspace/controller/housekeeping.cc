@@ -27,6 +27,7 @@ void Housekeeping::Tick() {
   c.reporter.Flush();
   c.idempotency.DropExpired();
   MentionClockStep();
+  c.host_names.ReadHostsFile();
   c.cleanup.ForgetOldestDead();
   c.cleanup.SweepLosses();
   c.cleanup.ForgetEmptySandboxes();
@@ -60,6 +61,7 @@ void Housekeeping::RestoreFiles() {
   StoreQueue& writes = controller_.writes;
   Warn(writes.RestoreFiles().and_then([&] { return writes.Flush(); }));
   Warn(controller_.kernel.RestorePins());
+  if (!controller_.state.graph.secrets().empty()) Warn(controller_.state.secrets_key.KeepFile());
 }
 
 void Housekeeping::Warn(const Result<>& outcome) {

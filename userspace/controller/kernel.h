@@ -2,7 +2,7 @@
 // daemon has a BpfKernel. The unit tests have one with no hooks, and test no enforcement.
 #pragma once
 
-#include <capfence/maps.h>
+#include <capfence/names.h>
 
 #include <optional>
 #include <set>
@@ -53,6 +53,11 @@ class Kernel {
   virtual std::vector<PendingLaunch> TakeExecutedLaunches() = 0;
   // The sandboxes that have lost a terminal since the last call, because its launcher ended.
   virtual std::set<SandboxId> TakeDetachedTerminals() = 0;
+
+  // cf_host_names.
+  virtual std::vector<std::pair<cf_address_key, cf_host_name>> ListHostNames() const = 0;
+  virtual Result<> PutHostName(const cf_address_key& key, const cf_host_name& name) = 0;
+  virtual void RemoveHostName(const cf_address_key& key) = 0;
 
   // What tasks and sandboxes that have ended left in the kernel.
   virtual void DropEndedLaunches() = 0;

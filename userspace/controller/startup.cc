@@ -115,7 +115,7 @@ Result<> Configure(const Programs& programs, const Pins& pins, const Maps& maps,
   maps.host->pin_mount = pin_folder.mount;
   SetRates(*maps.config, limits);
   AtomicStore(maps.config->unloading, 0);
-  CF_TRY(GuardFolders(programs, *maps.config, private_folders, Earlier::kKept));
+  CF_TRY(GuardFolders(programs, *maps.config, private_folders, "", Earlier::kKept));
   if (const Result<> found = FindSequences(programs, *maps.config, pins.dir()); !found) {
     spdlog::warn("uses of files may be slower, since {}", found.error().detail);
   }
@@ -131,6 +131,10 @@ Result<ControlPlane> StartControlPlane(const StartOptions& options, EventSink& s
   if (pinned && access(store_path.c_str(), F_OK) != 0) {
     return Unrelated(pins, fmt::format("belong to a state store, but {} is missing", store_path));
   }
+  CF_ASSIGN(SecretsKey secrets_key, options.secrets_key.empty()
+                                        ? SecretsKey::OpenOrMake(options.state_dir + "/secrets.key")
+                                        : SecretsKey::Open(options.secrets_key));
+  CF_ASSIGN(const std::string run_dir, ResolvePath(options.run_dir));
   // Before the store is migrated, so that if they don't load, the earlier release can be put back.
   const MapSizes sizes = SizesFor(options.limits, options.kernel_limits);
   CF_ASSIGN(Programs programs, LoadPrograms(pins, pinned, sizes).map_error(WithFix));
@@ -168,12 +172,15 @@ Result<ControlPlane> StartControlPlane(const StartOptions& options, EventSink& s
   CF_ASSIGN(ProcessWatcher processes, ProcessWatcher::Create());
   CF_ASSIGN(Cgroups cgroups, Cgroups::Open(store.id()));
   ControlPlane plane;
-  plane.resources.reset(new HostResources{std::move(scratch), Networks(options.network_dir),
-                                          std::move(cgroups), std::move(processes)});
-  plane.state =
-      std::make_unique<State>(std::move(store), Graph(options.limits, std::move(snapshot)),
-                              std::move(keys), std::move(maps), std::move(grace));
-  plane.state->paths.private_folders = std::move(private_folders);
+  plane.resources.reset(new HostResources{
+      std::move(scratch), Networks(options.run_dir + "/networks"), std::move(cgroups),
+      std::move(processes), Authorities(run_dir + "/authorities", run_dir + "/trust")});
+  plane.state = std::make_unique<State>(std::move(store),
+                                        Graph(options.limits, std::move(snapshot)), std::move(keys),
+                                        std::move(secrets_key), std::move(maps), std::move(grace));
+  plane.state->paths = {.private_folders = std::move(private_folders),
+                        .broker_folder = run_dir + "/brokers",
+                        .trust_folder = run_dir + "/trust"};
   plane.kernel = std::make_unique<BpfKernel>(std::move(pins), std::move(programs), *plane.state,
                                              plane.resources->cgroups);
   plane.controller = std::make_unique<Controller>(*plane.state, *plane.kernel, *plane.resources,

@@ -16,8 +16,9 @@ struct StartOptions {
   KernelLimits kernel_limits;
   std::string scratch_dir;
   std::vector<std::string> private_folders;  // No sandbox reaches these, whatever it holds.
-  std::string network_dir;
-  std::string spare_mark;  // Where the store keeps a second copy of its high-water mark.
+  std::string run_dir;
+  std::string spare_mark;   // Where the store keeps a second copy of its high-water mark.
+  std::string secrets_key;  // A file that the operator provides, or empty.
 };
 
 // Each part refers to those above it.

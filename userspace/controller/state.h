@@ -8,16 +8,20 @@
 
 #include "controller/journal.h"
 #include "graph/token.h"
+#include "graph/vault.h"
 #include "kernel/mirror.h"
+#include "store/secrets_key.h"
 #include "store/store.h"
 
 namespace capfence {
 
-// Resolved. No sandbox reaches any but agent_socket, whatever it holds.
+// Resolved. No sandbox reaches any but the last two, whatever it holds.
 struct DaemonPaths {
   std::vector<std::string> private_folders;
   std::string admin_socket;
+  std::string broker_folder;
   std::string agent_socket;
+  std::string trust_folder;
 };
 
 // The daemon's listeners that a sandbox reaches with no capability, besides agent_socket.
@@ -27,10 +31,12 @@ struct OpenListeners {
 };
 
 struct State {
-  State(Store opened, Graph loaded, Keyring keyring, Maps maps, GracePeriod grace)
+  State(Store opened, Graph loaded, Keyring keyring, SecretsKey key, Maps maps, GracePeriod grace)
       : store(std::move(opened)),
         graph(std::move(loaded)),
         keys(std::move(keyring)),
+        secrets_key(std::move(key)),
+        vault(secrets_key.bytes()),
         mirror(std::move(maps), std::move(grace), graph.mutex()),
         journal(*mirror.maps().pending) {}
 
@@ -49,6 +55,8 @@ struct State {
   Store store;
   Graph graph;
   Keyring keys;
+  SecretsKey secrets_key;
+  Vault vault;
   Mirror mirror;
   Journal journal;
   DaemonPaths paths;

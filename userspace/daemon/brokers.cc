@@ -2,232 +2,246 @@
 
 #include <bpf/bpf.h>
 #include <fcntl.h>
-#include <spawn.h>
 #include <spdlog/spdlog.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
+#include <sys/un.h>
 
+#include <boost/json/serialize.hpp>
+#include <csignal>
 #include <cstring>
 #include <filesystem>
 
 #include "base/encoding.h"
-#include "broker/heads.h"
-#include "broker/protocol.h"
-#include "controller/host/same_files.h"
-#include "kernel/callers.h"
-#include "policy/destination.h"
+#include "base/text.h"
+#include "daemon/broker_answers.h"
+#include "daemon/file_workers.h"
+#include "graph/family.h"
+#include "kernel/addresses.h"
 #include "policy/filter.h"
 
 namespace capfence {
 namespace {
 
-Result<std::array<Fd, 2>> MakeChannel() {
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0)
-    return FailErrno("make a socket pair");
-  return std::array{Fd(ends[0]), Fd(ends[1])};
+// Binds or connects. It goes by way of the folder's descriptor, since a socket's path must be
+// short.
+Result<Fd> OpenBrokerSocket(const std::string& folder, const std::string& name,
+                            decltype(connect) call) {
+  const Fd place(open(folder.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  Fd opened(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  sockaddr_un address{.sun_family = AF_UNIX};
+  fmt::format("/proc/self/fd/{}/{}", place.get(), name)
+      .copy(address.sun_path, sizeof(address.sun_path) - 1);
+  if (place && opened &&
+      call(opened.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) == 0)
+    return opened;
+  return FailErrno("open the socket {}/{}", folder, name);
 }
 
-bool SendConnection(const Fd& channel, broker::AcceptedConnection accepted, int fd) {
-  iovec data{&accepted, sizeof(accepted)};
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(fd))> control{};
-  const msghdr message{.msg_iov = &data,
-                       .msg_iovlen = 1,
-                       .msg_control = control.data(),
-                       .msg_controllen = control.size()};
-  cmsghdr* header = CMSG_FIRSTHDR(&message);
-  *header = {CMSG_LEN(sizeof(fd)), SOL_SOCKET, SCM_RIGHTS};
-  std::memcpy(CMSG_DATA(header), &fd, sizeof(fd));
-  return sendmsg(channel.get(), &message, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0;
-}
-
-// The broker handles input from sandboxes, so its questions are not trusted either.
-ConnectQuery QueryOf(const broker::Question& question) {
-  const Result<Scope> destination =
-      ParseDestination(Class::kNetConnect, question.destination.Get());
-  if (!destination) return {};
-  ConnectQuery query{*destination};
-  for (const auto& text : question.addresses) {
-    if (text.Get().empty()) break;
-    const Result<Scope> address = ParseDestination(Class::kNetConnect, text.Get());
-    if (!address || !std::holds_alternative<NetScope>(*address)) return {};
-    query.addresses.push_back(std::get<NetScope>(*address));
+// By the name of its socket. Those that nothing listens on any more are removed.
+std::map<std::string, Fd> ConnectToBrokersIn(const std::string& folder) {
+  std::map<std::string, Fd> found;
+  std::error_code absent;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, absent)) {
+    Result<Fd> connection = OpenBrokerSocket(folder, entry.path().filename(), connect);
+    if (connection) found[entry.path().filename()] = std::move(*connection);
+    if (!connection) unlink(entry.path().c_str());
   }
-  return query;
+  return found;
 }
 
-Result<> ChargeAsRequest(Backend& backend, const cf_caller& caller) {
-  const HttpRequest request{.peer = IdentifyAgent(backend.controller.state.graph, caller)};
-  const BootTime now = BootNow();
-  CF_TRY(backend.rate_limiter.CheckRate(request.peer, now));
-  backend.rate_limiter.Charge(request, now, now, 0);
-  return {};
+Fd OpenSandboxesMap(const Controller& controller) {
+  return Fd(bpf_obj_get((controller.kernel.pin_dir() + "/cf_sandboxes").c_str()));
 }
 
-void Refuse(const Fd& connection, const Error& error) {
-  const std::string reply = broker::ProblemResponse(error);
-  send(connection.get(), reply.data(), reply.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+uint64_t IdOfMap(const Fd& map) {
+  bpf_map_info info{};
+  uint32_t length = sizeof(info);
+  bpf_obj_get_info_by_fd(map.get(), &info, &length);
+  return info.id;
 }
 
 }  // namespace
 
-Brokers::Brokers(boost::asio::io_context& io, Backend& backend, const DaemonOptions& options)
+Brokers::Brokers(boost::asio::io_context& io, Backend& backend, const Callers& callers,
+                 BrokerProgram& program, const DaemonOptions& options)
     : io_(io),
       backend_(backend),
-      program_((std::filesystem::read_symlink("/proc/self/exe").parent_path() /
-                CAPFENCE_BROKER_DIR / broker::kProgramName)
-                   .lexically_normal()),
-      program_file_(open(program_.c_str(), O_PATH | O_CLOEXEC)),
-      agent_socket_(options.run_dir + "/agent.sock"),
-      uid_(options.broker_uid) {}
-
-Brokers::~Brokers() { StopProxy(); }
-
-// The new process gets `fds` as 3 and up, and no others but the standard ones.
-Result<pid_t> Brokers::Spawn(std::vector<std::string> words, const std::vector<int>& fds) const {
-  words.insert(words.begin(), broker::kProgramName);
-  std::vector<char*> argv(words.size() + 1);
-  std::ranges::transform(words, argv.begin(), [](std::string& word) { return word.data(); });
-  std::string no_search = "LOCALDOMAIN=.";  // The resolver must not append the host's domains.
-  const std::array<char*, 2> environment = {no_search.data()};
-
-  const int end = broker::kConnectionsFd + static_cast<int>(fds.size());
-  std::vector<Fd> moved;
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  int error = 0;
-  for (const int fd : fds) {
-    const int number = broker::kConnectionsFd + static_cast<int>(moved.size());
-    moved.emplace_back(fcntl(fd, F_DUPFD_CLOEXEC, end));
-    if (error == 0) error = posix_spawn_file_actions_adddup2(&actions, moved.back().get(), number);
+      controller_(backend.controller),
+      callers_(callers),
+      program_(program),
+      folder_(controller_.state.paths.broker_folder),
+      uid_(std::to_string(options.broker_uid)),
+      settings_{IdOfMap(OpenSandboxesMap(controller_)), "", options.upstream_proxy,
+                options.upstream_bypass} {
+  for (auto& [name, socket] : ConnectToBrokersIn(folder_)) {
+    const SandboxId family = ParseUnsigned(name.substr(0, name.find('-'))).value_or(0);
+    Retire(Attach({family, name}, std::move(socket), {settings_.maps}));
   }
-  if (error == 0) error = posix_spawn_file_actions_addclosefrom_np(&actions, end);
-  const std::string path =
-      program_file_ ? fmt::format("/proc/{}/fd/{}", getpid(), program_file_.get()) : program_;
-  pid_t pid = 0;
-  if (error == 0)
-    error = posix_spawn(&pid, path.c_str(), &actions, nullptr, argv.data(), environment.data());
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) return MakeSystemFailure(error, "start " + program_);
-  return pid;
 }
 
-Result<> Brokers::StartProxy() {
-  const std::string path = backend_.controller.kernel.pin_dir() + "/cf_sandboxes";
-  const Fd map(bpf_obj_get(path.c_str()));
-  if (!map) return FailErrno("open {}", path);
+// No map has the id 0.
+void Brokers::StopAll(const std::string& folder) {
+  const std::string text =
+      boost::json::serialize(protocol::ToJson(broker::ToBroker{.settings = broker::Settings()}));
+  for (const auto& [name, socket] : ConnectToBrokersIn(folder))
+    send(socket.get(), text.data(), text.size(), MSG_NOSIGNAL);
+}
+
+Brokers::Entry Brokers::Attach(Broker broker, Fd socket, const broker::Settings& settings) {
+  const auto entry = all_.insert(all_.end(), std::move(broker));
+  const auto on_message = [this, entry](const boost::json::value& json, Fd) {
+    Take(entry, protocol::FromJson<broker::FromBroker>(json));
+  };
+  entry->channel =
+      broker::Channel::Open(io_, std::move(socket), {on_message, [this, entry] { Drop(entry); }});
+  entry->channel->Send(broker::ToBroker{.settings = settings});
+  return entry;
+}
+
+Result<Brokers::Entry> Brokers::Start(SandboxId family) {
+  broker::Settings settings = settings_;
+  if (family != 0) {
+    CF_ASSIGN(settings.authority, controller_.resources.authorities.PemOf(family));
+  }
+  if (filter_.empty()) {
+    CF_ASSIGN(filter_, CompileFilter(BuiltInSyscalls()).map(EncodeBase64Url));
+  }
+  CF_TRY(controller_.kernel.RestorePins());
+  const Fd map = OpenSandboxesMap(controller_);
   CF_ASSIGN(const uint32_t slots, MaxEntries(map.get()));
-  CF_ASSIGN(const std::string filter, CompileFilter(BuiltInSyscalls()));
-  CF_ASSIGN(auto connections, MakeChannel());
-  CF_ASSIGN(auto questions, MakeChannel());
-  const std::string id = std::to_string(uid_);
-  CF_ASSIGN(proxy_, Spawn({"proxy", id, id, EncodeBase64Url(filter), std::to_string(slots)},
-                          {connections[1].get(), questions[1].get(), map.get()}));
-  const int room = 4 << 20;  // For a burst of connections, while it starts.
-  setsockopt(connections[0].get(), SOL_SOCKET, SO_SNDBUFFORCE, &room, sizeof(room));
-  connections_ = std::move(connections[0]);
-  questions_ = WatchInput(io_, std::move(questions[0]), std::bind_front(&Brokers::Answer, this));
-  return {};
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    return FailErrno("make a socket pair");
+  Fd ours(ends[0]);
+  const Fd theirs(ends[1]);
+  Broker broker{family, fmt::format("{}-{:016x}", family, RandomNumber())};
+  CF_TRY(MakeDirectories(folder_, 0700));
+  CF_ASSIGN(const Fd listener, OpenBrokerSocket(folder_, broker.socket_name, bind));
+  const Result<pid_t> started =
+      callers_.Reserve(listener.get(), 0).and_then([&]() -> Result<pid_t> {
+        if (listen(listener.get(), 4) != 0) return FailErrno("listen for the next daemon");
+        return program_.Start(
+            {"proxy", uid_, uid_, filter_, std::to_string(slots), std::to_string(family)},
+            {theirs.get(), listener.get(), map.get()});
+      });
+  if (!started) unlink(fmt::format("{}/{}", folder_, broker.socket_name).c_str());
+  CF_ASSIGN(broker.pid, Result<pid_t>(started));
+  return serving_[family] = Attach(std::move(broker), std::move(ours), settings);
 }
 
-void Brokers::StopProxy() {
-  if (proxy_ == 0) return;
-  kill(proxy_, SIGKILL);
-  children_.emplace(std::exchange(proxy_, 0), 0);
-  connections_.Reset();
-  questions_.reset();
+void Brokers::Retire(Entry entry) {
+  std::erase_if(serving_, [&](const auto& serving) { return serving.second == entry; });
+  entry->channel->Send(broker::ToBroker{.retire = true});
 }
 
-void Brokers::Answer(int questions) {
-  broker::Question question{};
-  const ssize_t got = recv(questions, &question, sizeof(question), 0);
-  if (got < 0 && errno == EAGAIN) return;
-  if (got != sizeof(question)) {
+void Brokers::Drop(Entry entry) {
+  if (std::erase_if(serving_, [&](const auto& serving) { return serving.second == entry; }) != 0)
     spdlog::warn("{} has ended, and its streams with it; the next connection starts another",
                  broker::kProgramName);
-    return StopProxy();
-  }
-  const ConnectVerdict decision =
-      backend_.controller.connections.JudgeConnect(question.caller, QueryOf(question));
-  broker::Answer answer{.reason = decision.verdict.reason,
-                        .capability = decision.verdict.capability,
-                        .until = decision.verdict.until,
-                        .fence = backend_.controller.state.graph.fence()};
-  for (size_t i = 0; i < decision.reachable.size(); ++i)
-    answer.reachable |= uint64_t{decision.reachable[i]} << i;
-  if (send(questions, &answer, sizeof(answer), MSG_NOSIGNAL) < 0) StopProxy();
+  if (program_.IsUnreaped(entry->pid)) kill(entry->pid, SIGKILL);
+  unlink(fmt::format("{}/{}", folder_, entry->socket_name).c_str());
+  all_.erase(entry);
 }
 
-void Brokers::Proxy(const Fd& connection, const cf_caller& caller) {
-  Controller& controller = backend_.controller;
-  const Sandbox* sandbox = controller.state.graph.LiveSandbox(caller.sandbox_id);
-  if (caller.sandbox_id == 0 && !HasTcpDiagnostics()) {
-    return Refuse(connection, {Code::kUnsupportedHost,
-                               fmt::format("{}: {}", kNoTcpDiagnostics, kTcpDiagnosticsFix)});
+void Brokers::RetireUnused() {
+  std::vector<Entry> unused;
+  for (const auto& [family, entry] : serving_) {
+    if (family != 0 && controller_.state.graph.LiveSandbox(family) == nullptr)
+      unused.push_back(entry);
   }
-  if (sandbox == nullptr)
-    return Refuse(connection, {Code::kForbidden, "this proxy is only for sandboxes"});
+  for (const Entry entry : unused) Retire(entry);
+}
+
+void Brokers::Take(Entry entry, const broker::FromBroker& message) {
+  if (message.datagram) {
+    if (const auto reply = entry->replies.extract(message.datagram->id))
+      reply.mapped()(DecodeBase64Url(message.datagram->bytes).value_or(""));
+  } else if (message.idle) {
+    if (entry->family != 0) Retire(entry);  // It takes the values of its secrets with it.
+  } else if (message.question) {
+    if (!entry->channel->Send(broker::ToBroker{
+            .answer = AnswerQuestion(controller_, entry->family, *message.question)}))
+      Drop(entry);
+  }
+}
+
+// If the broker has just ended, another is started.
+Result<Brokers::Entry> Brokers::Send(SandboxId family, const broker::ToBroker& message,
+                                     int attached) {
+  if (const auto found = serving_.find(family); found != serving_.end()) {
+    const Entry entry = found->second;
+    if (entry->channel->is_backlogged()) return Fail(Code::kRateLimited, "the broker is busy");
+    if (entry->channel->Send(message, attached)) return entry;
+    Drop(entry);
+  }
+  Result<Entry> started = Start(family);
+  if (started) (*started)->channel->Send(message, attached);
+  if (!started) spdlog::error("{}", started.error().detail);
+  return started;
+}
+
+broker::Caller Brokers::CallerOf(const Sandbox& sandbox, const cf_caller& stamp) const {
+  const State& state = controller_.state;
+  return {sandbox.id, RootOf(state.graph, sandbox).id, state.mirror.SlotOf(sandbox.id), stamp.pid,
+          Escape({stamp.comm, strnlen(stamp.comm, sizeof(stamp.comm))})};
+}
+
+SandboxId Brokers::BrokerFamilyOf(const broker::Caller& caller) const {
+  const Graph& graph = controller_.state.graph;
+  const Sandbox* sandbox = graph.LiveSandbox(caller.sandbox);
+  return sandbox != nullptr && NeedsAuthority(graph, *sandbox) ? caller.family : 0;
+}
+
+Result<broker::Connection> Brokers::Describe(const cf_proxied& proxied) {
+  const Graph& graph = controller_.state.graph;
+  const Sandbox* sandbox = graph.LiveSandbox(proxied.caller.sandbox_id);
+  if (proxied.caller.sandbox_id == 0 && !HasDiagnostics(IPPROTO_TCP))
+    return Fail(Code::kUnsupportedHost, "{}: {}", NoDiagnostics(IPPROTO_TCP),
+                DiagnosticsFix(IPPROTO_TCP));
+  if (sandbox == nullptr) return Fail(Code::kForbidden, "this proxy is only for sandboxes");
   // No hook has limited the rate of a guest on AF_VSOCK.
-  if (const Result<> charged = caller.pid == 0 ? ChargeAsRequest(backend_, caller) : Result<>();
-      !charged) {
-    return Refuse(connection, charged.error());
+  if (proxied.caller.pid == 0) CF_TRY(ChargeAsRequest(backend_, proxied.caller));
+  broker::Connection connection{CallerOf(*sandbox, proxied.caller)};
+  const NetScope peer = AddressOf(proxied.peer);
+  if (proxied.purpose == CF_FOR_LOOKUP) connection.is_for_lookups = true;
+  if (proxied.purpose == CF_FOR_ADDRESS) connection.destination = FormatScope(peer);
+  if (proxied.purpose != CF_FOR_NAME) return connection;
+  connection.destination =
+      fmt::format("{}:{}", controller_.host_names.NameOf(proxied.host), peer.first_port);
+  connection.peer = FormatScope(peer);
+  // The loopback of a private network is not the host's, where the broker would take it.
+  const bool is_private = RootOf(graph, *sandbox).network != 0 && cf_is_local(&proxied.peer);
+  if (!is_private && !controller_.host_names.IsMadeUp(connection.caller.family, peer) &&
+      Judge(graph, *sandbox, Class::kNetConnect, peer, false, BootNow()).allowed()) {
+    connection.holds_peer = true;
   }
-  const broker::AcceptedConnection accepted{caller, RootOf(controller.state.graph, *sandbox).id,
-                                            controller.state.mirror.SlotOf(sandbox->id)};
-  if (proxy_ != 0 && SendConnection(connections_, accepted, connection.get())) return;
-  if (proxy_ != 0 && errno != EPIPE && errno != ECONNRESET) {
-    controller.connections.JudgeConnect(caller, {});
-    return Refuse(connection, {Code::kRateLimited, "the proxy is busy: try again"});
-  }
-  StopProxy();
-  if (const Result<> started = StartProxy(); !started) {
-    spdlog::error("{}", started.error().detail);
-    return Refuse(connection, started.error());
-  }
-  SendConnection(connections_, accepted, connection.get());
+  return connection;
 }
 
-Result<> Brokers::StartFileWorker(const Fd& connection, const cf_caller& caller,
-                                  const Sandbox& sandbox) {
-  constexpr ptrdiff_t kMostWorkers = 8;
-  Controller& controller = backend_.controller;
-  // Its grants name the files of its jail, and the same paths on the host are others.
-  if (HasOwnMounts(controller.state, sandbox)) {
-    return Fail(Code::kPathDiffers,
-                "sandbox {} has mounts of its own, so its guest gets no host files", sandbox.name);
-  }
-  Reap();
-  if (std::ranges::count(children_, sandbox.id, &std::pair<const pid_t, SandboxId>::second) >=
-      kMostWorkers) {
-    return Fail(Code::kRateLimited, "a guest has at most {} file requests at once", kMostWorkers);
-  }
-  CF_TRY(ChargeAsRequest(backend_, caller));
-  CF_ASSIGN(const Launch launch, controller.launches.MakeLaunchPlan(sandbox));
-  const auto& [pin_dir, id, slot, epoch] = launch.ticket;
-  using std::to_string;
-  CF_ASSIGN(const pid_t worker,
-            Spawn({"file", to_string(sandbox.vsock.uid), to_string(sandbox.vsock.gid),
-                   EncodeBase64Url(launch.filter), pin_dir, to_string(id), to_string(slot),
-                   to_string(epoch), agent_socket_},
-                  {connection.get()}));
-  children_.emplace(worker, sandbox.id);
-  // This fails if the worker has ended already.
-  std::ignore = controller.launches.ApplyQuotas(sandbox, worker);
-  return {};
+// Only a broker can wait for a client's first bytes, so it gives refusals too.
+void Brokers::Serve(const Fd& connection, const cf_proxied& proxied) {
+  Result<broker::Connection> described = Describe(proxied);
+  if (!described)
+    described = broker::Connection{.refusal = std::string(TraitsOf(described.error().code).name),
+                                   .detail = described.error().detail};
+  const Result<Entry> sent =
+      Send(BrokerFamilyOf(described->caller), {.connection = *described}, connection.get());
+  const Sandbox* sandbox = controller_.state.graph.LiveSandbox(proxied.caller.sandbox_id);
+  if (!sent && sandbox != nullptr) controller_.connections.ReportLimit(*sandbox, proxied.caller);
 }
 
-void Brokers::ServeFile(const Fd& connection, const cf_caller& caller) {
-  backend_.controller.committer.CatchUp();
-  const Sandbox* sandbox = backend_.controller.state.graph.LiveSandbox(caller.sandbox_id);
-  const Result<> started = sandbox != nullptr && sandbox->vsock.bound()
-                               ? StartFileWorker(connection, caller, *sandbox)
-                               : Fail(Code::kForbidden, "this guest is not bound to a sandbox");
-  if (!started) Refuse(connection, started.error());
-}
-
-void Brokers::Reap() {
-  std::erase_if(children_,
-                [](const auto& child) { return waitpid(child.first, nullptr, WNOHANG) != 0; });
+void Brokers::Answer(std::string_view dns_query, const cf_proxied& proxied, Reply reply) {
+  constexpr size_t kMostUnanswered = 8192;
+  const Sandbox* sandbox = controller_.state.graph.LiveSandbox(proxied.caller.sandbox_id);
+  if (sandbox == nullptr || proxied.purpose != CF_FOR_LOOKUP) return;
+  const broker::Datagram query{++last_datagram_, EncodeBase64Url(dns_query),
+                               CallerOf(*sandbox, proxied.caller),
+                               FormatScope(AddressOf(proxied.peer))};
+  const Result<Entry> sent = Send(BrokerFamilyOf(query.caller), {.datagram = query}, -1);
+  if (!sent) return controller_.connections.ReportLimit(*sandbox, proxied.caller);
+  auto& replies = (*sent)->replies;
+  replies[query.id] = std::move(reply);
+  if (replies.size() > kMostUnanswered) replies.erase(replies.begin());
 }
 
 }  // namespace capfence

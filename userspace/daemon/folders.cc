@@ -38,6 +38,7 @@ Result<Folders> Folders::Claim(const DaemonOptions& options) {
   Folders folders;
   for (const auto& [path, mode] : {std::pair<std::string, mode_t>(options.state_dir, 0700),
                                    {options.run_dir, 0755},
+                                   {options.run_dir + "/trust", 0711},
                                    {options.log_dir, 0750}}) {
     folders.folders_.push_back({path, mode, path + "/.lock"});
   }

@@ -1,12 +1,15 @@
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <csignal>
 #include <filesystem>
 
+#include "broker/upstream_proxy.h"
 #include "controller/housekeeping.h"
+#include "daemon/brokers.h"
 #include "daemon/folders.h"
 #include "daemon/loop.h"
 #include "daemon/options.h"
@@ -21,6 +24,7 @@ void PrepareProcess() {
   spdlog::set_default_logger(spdlog::stderr_logger_mt("capfenced"));
   spdlog::set_pattern("capfenced: %l: %v");
   umask(022);
+  prctl(PR_SET_DUMPABLE, 0);  // A core dump would have the keys of tokens and of secrets.
   std::ignore = std::signal(SIGPIPE, SIG_IGN);
   std::ignore = std::signal(SIGXFSZ, SIG_IGN);
   std::ignore = std::signal(SIGCHLD, SIG_DFL);  // A broker's pid must stay ours until it is reaped.
@@ -34,7 +38,8 @@ void PrepareProcess() {
 std::vector<std::string> PrivatePaths(const DaemonOptions& options) {
   std::vector<std::string> paths = {options.state_dir, options.run_dir, options.pin_dir,
                                     options.log_dir};
-  for (const std::string& key : {options.fleet.key_file, options.fleet.tls.key}) {
+  for (const std::string& key :
+       {options.fleet.key_file, options.fleet.tls.key, options.secrets_key}) {
     if (!key.empty() && access(key.c_str(), F_OK) == 0)
       paths.push_back(std::filesystem::absolute(key));
   }
@@ -43,6 +48,8 @@ std::vector<std::string> PrivatePaths(const DaemonOptions& options) {
 
 Result<> RunDaemon(const DaemonOptions& options) {
   CF_TRY(fleet::CheckOptions(options.fleet, options.state_dir));
+  if (!options.upstream_proxy.empty())
+    CF_TRY(broker::UpstreamProxy::Parse(options.upstream_proxy, options.upstream_bypass));
   CF_TRY(RequireAll(InspectHost(options.pin_dir)));
   CF_ASSIGN(Folders folders, Folders::Claim(options));
   Fd scrapes;
@@ -51,11 +58,12 @@ Result<> RunDaemon(const DaemonOptions& options) {
   }
   CF_ASSIGN(AuditLog log, AuditLog::Open(options.log_dir + "/audit.jsonl", options.audit));
   Metrics metrics(log);
-  CF_ASSIGN(ControlPlane plane,
-            StartControlPlane({options.state_dir, options.pin_dir, options.limits,
-                               options.kernel_limits, options.scratch_dir, PrivatePaths(options),
-                               options.run_dir + "/networks", options.log_dir + "/.high-water"},
-                              metrics));
+  CF_ASSIGN(
+      ControlPlane plane,
+      StartControlPlane({options.state_dir, options.pin_dir, options.limits, options.kernel_limits,
+                         options.scratch_dir, PrivatePaths(options), options.run_dir,
+                         options.log_dir + "/.high-water", options.secrets_key},
+                        metrics));
   Backend backend{*plane.controller, log, metrics, RateLimiter(RequestRate(options.kernel_limits))};
   CF_TRY(RunLoop(plane, backend, folders, std::move(scrapes), options));
   Housekeeping(*plane.controller).Stop();
@@ -93,6 +101,7 @@ Result<> Unload(const DaemonOptions& options) {
     CF_TRY(pins.SetUnloading(false));
     return unused;
   }
+  Brokers::StopAll(options.run_dir + "/brokers");
   CF_TRY(pins.RemoveAll());
   spdlog::info("unloaded {}", options.pin_dir);
   return {};

@@ -59,11 +59,24 @@ void AddAudit(CLI::App& app, AuditOptions& audit) {
 void AddBroker(CLI::App& app, DaemonOptions& options) {
   StartGroup(app, "Broker");
   AddNumber(app, "--proxy-port", options.proxy_port, 0, UINT16_MAX,
-            "The proxy's port on 127.0.0.1, in place of the first free one from 7440; 0 takes any");
+            "Its port on loopback, in place of the first free one from 7440; 0 takes any");
   AddNumber(app, "--vsock-port", options.vsock_port, 1024, INT32_MAX,
             "The first of three that guests call");
-  AddNumber(app, "--broker-uid", options.broker_uid, 1, UINT32_MAX - 1,
-            "The proxy's user and group");
+  AddNumber(app, "--broker-uid", options.broker_uid, 1, UINT32_MAX - 1, "Its user and group");
+  CLI::Option* upstream = app.add_option("--upstream-proxy", options.upstream_proxy,
+                                         "Send its traffic through this HTTP proxy")
+                              ->type_name("URL")
+                              ->envname("CAPFENCE_UPSTREAM_PROXY");
+  app.add_option("--upstream-bypass", options.upstream_bypass,
+                 "But reach these names and networks directly")
+      ->type_name("SCOPE[,SCOPE...]")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->default_str("")
+      ->needs(upstream);
+  app.add_option("--secrets-key", options.secrets_key,
+                 "Store secrets under this key, and not the daemon's own")
+      ->type_name("FILE");
 }
 
 void AddFleet(CLI::App& app, FleetOptions& fleet) {

@@ -27,6 +27,9 @@ struct DaemonOptions {
   std::optional<size_t> proxy_port;
   size_t vsock_port = kDefaultVsockPort;
   size_t broker_uid = 65534;
+  std::string upstream_proxy;
+  std::vector<std::string> upstream_bypass;
+  std::string secrets_key;
   bool unload = false;
   bool force = false;
 };

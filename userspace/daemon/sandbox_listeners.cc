@@ -1,7 +1,6 @@
 #include "daemon/sandbox_listeners.h"
 
 #include <fcntl.h>
-#include <linux/netlink.h>
 #include <spdlog/spdlog.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -17,15 +16,6 @@ namespace capfence {
 namespace {
 
 constexpr std::array kServices = {GuestService::kApi, GuestService::kProxy, GuestService::kFiles};
-
-constexpr uint16_t kFirstProxyPort = 7440;
-constexpr uint16_t kProxyPorts = 64;
-
-Result<Fd> OpenDiagnostics() {
-  Fd diagnostics(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
-  if (!diagnostics) return FailErrno("open sock_diag, which tells who calls the proxy");
-  return diagnostics;
-}
 
 // A guest that has the CID already would start to act as a sandbox that is not its own.
 Result<> CheckUnused(uint64_t cid) {
@@ -88,73 +78,16 @@ SandboxListeners::SandboxListeners(boost::asio::io_context& io, Backend& backend
                                    Server agent_api)
     : io_(io),
       state_(backend.controller.state),
-      networks_(backend.controller.resources.networks),
       callers_(callers),
-      brokers_(io, backend, options),
+      brokers_(io, backend, callers, program_, options),
+      ports_(io, backend.controller, callers, brokers_, options.proxy_port),
+      file_workers_(backend, program_, options.run_dir + "/agent.sock"),
       agent_api_(std::move(agent_api)),
-      proxy_port_(static_cast<uint16_t>(options.proxy_port.value_or(kFirstProxyPort))),
-      port_is_fixed_(options.proxy_port.has_value()),
       vsock_port_(static_cast<uint32_t>(options.vsock_port)) {
   for (const GuestService service : kServices)
     state_.listeners.guest_ports.push_back(GuestPort(service));
   const auto warn = [](const Error& error) { spdlog::warn("{}", error.detail); };
-  if (callers_.proxy().port != 0) OpenHostProxy().map_error(warn);
-  for (const Sandbox* sandbox : state_.graph.LiveSandboxes()) {
-    if (sandbox->network != 0) OpenProxy(*sandbox).map_error(warn);
-    OpenVsock(*sandbox).map_error(warn);
-  }
-}
-
-Result<Watch> SandboxListeners::WatchProxy(Fd listener, Result<Fd> diagnostics) {
-  CF_ASSIGN(Fd opened, std::move(diagnostics));
-  return WatchListener(io_, std::move(listener),
-                       [this, sock_diag = std::make_shared<Fd>(std::move(opened))](Fd connection) {
-                         brokers_.Proxy(connection,
-                                        callers_.OnProxy(connection.get(), sock_diag->get()));
-                       });
-}
-
-// The default ports are below the ephemeral ones, so no client takes one while the daemon is down.
-Result<Fd> SandboxListeners::ListenForProxy() const {
-  const auto last_port = static_cast<uint16_t>(callers_.proxy().port);
-  const auto has_tasks = [&](const Sandbox* one) {
-    return AtomicLoad(state_.CountersOf(*one).tasks) > 0;
-  };
-  if (port_is_fixed_ && proxy_port_ != 0) return ListenOnLoopback(proxy_port_);
-  // Running tasks have the last port in their environment.
-  if (last_port != 0 && std::ranges::any_of(state_.graph.LiveSandboxes(), has_tasks)) {
-    return ListenOnLoopback(last_port);
-  }
-  Result<Fd> listener = ListenOnLoopback(proxy_port_);
-  for (uint16_t more = 1; !listener && !port_is_fixed_ && more < kProxyPorts; ++more) {
-    listener = ListenOnLoopback(kFirstProxyPort + more);
-  }
-  return listener;
-}
-
-Result<> SandboxListeners::OpenHostProxy() {
-  if (host_proxy_) return {};
-  CF_ASSIGN(Fd opened, ListenForProxy());
-  proxy_port_ = PortOf(opened.get());
-  CF_TRY(callers_.AnnounceProxy(opened.get(), proxy_port_));
-  CF_ASSIGN(host_proxy_, WatchProxy(std::move(opened), OpenDiagnostics()));
-  state_.listeners.proxy_is_open = true;
-  return {};
-}
-
-Result<uint16_t> SandboxListeners::OpenProxy(const Sandbox& sandbox) {
-  CF_TRY(OpenHostProxy());
-  const Sandbox& root = RootOf(state_.graph, sandbox);
-  if (root.network == 0 || private_proxies_.contains(root.id)) return proxy_port_;
-  Fd listener;
-  Result<Fd> diagnostics;
-  CF_TRY(networks_.Within(root, [&]() -> Result<> {
-    diagnostics = OpenDiagnostics();
-    CF_ASSIGN(listener, ListenOnLoopback(proxy_port_));
-    return {};
-  }));
-  CF_ASSIGN(private_proxies_[root.id], WatchProxy(std::move(listener), std::move(diagnostics)));
-  return proxy_port_;
+  for (const Sandbox* sandbox : state_.graph.LiveSandboxes()) OpenVsock(*sandbox).map_error(warn);
 }
 
 cf_caller SandboxListeners::CallerOn(int connection) const {
@@ -173,8 +106,8 @@ Watch SandboxListeners::WatchGuests(Fd listener, GuestService service) {
     const cf_caller caller = CallerOn(connection.get());
     if (service == GuestService::kApi)
       return agent_api_(std::move(connection), IdentifyAgent(state_.graph, caller));
-    service == GuestService::kProxy ? brokers_.Proxy(connection, caller)
-                                    : brokers_.ServeFile(connection, caller);
+    service == GuestService::kProxy ? brokers_.Serve(connection, {caller})
+                                    : file_workers_.Serve(connection, caller);
   });
 }
 
@@ -220,13 +153,9 @@ Result<> SandboxListeners::OpenVsock(const Sandbox& sandbox) {
 }
 
 void SandboxListeners::Maintain() {
-  brokers_.Reap();
-  // Something had taken the proxy's port while the daemon was down.
-  if (!host_proxy_ && callers_.proxy().port != 0 && OpenHostProxy()) {
-    for (const Sandbox* sandbox : state_.graph.LiveSandboxes()) std::ignore = OpenProxy(*sandbox);
-  }
+  program_.Reap();
+  ports_.Maintain();
   if (std::exchange(maintained_at_, state_.graph.fence()) == state_.graph.fence()) return;
-  std::erase_if(private_proxies_, [&](const auto& entry) { return Live(entry.first) == nullptr; });
   std::erase_if(cids_, [&](const auto& entry) {
     return Live(entry.second) == nullptr || Live(entry.second)->vsock.cid != entry.first;
   });

@@ -1,12 +1,12 @@
-// The listeners that open and close with sandboxes: the proxy's, and those for microVMs' guests.
+// The listeners that open and close with sandboxes: the broker's, and those for microVMs' guests.
 #pragma once
 
 #include <map>
 
 #include "api/server.h"
 #include "base/sockets.h"
-#include "daemon/brokers.h"
-#include "kernel/callers.h"
+#include "daemon/broker_ports.h"
+#include "daemon/file_workers.h"
 
 namespace capfence {
 
@@ -16,18 +16,17 @@ class SandboxListeners : public Listeners {
   SandboxListeners(boost::asio::io_context& io, Backend& backend, const Callers& callers,
                    const DaemonOptions& options, Server agent_api);
 
-  Result<uint16_t> OpenProxy(const Sandbox& sandbox) override;
+  Result<std::optional<Proxy>> OpenProxy(const Sandbox& sandbox, int launcher_pid) override {
+    return ports_.OpenFor(sandbox, launcher_pid);
+  }
   Result<> OpenVsock(const Sandbox& sandbox) override;
   uint32_t vsock_port() const override { return vsock_port_; }
 
-  // Reaps brokers, retries the proxy's port, and closes what no sandbox needs any more.
+  // Reaps brokers, retries the broker's port, and closes what no sandbox needs any more.
   void Maintain();
 
  private:
   cf_caller CallerOn(int connection) const;  // For a connection from a guest.
-  Result<Fd> ListenForProxy() const;
-  Result<> OpenHostProxy();
-  Result<Watch> WatchProxy(Fd listener, Result<Fd> diagnostics);
   Watch WatchGuests(Fd listener, GuestService service);
   Result<> OpenForCids();
   Result<> OpenForPath(const Sandbox& sandbox);
@@ -38,17 +37,15 @@ class SandboxListeners : public Listeners {
 
   boost::asio::io_context& io_;
   State& state_;
-  Networks& networks_;
   Callers callers_;
+  BrokerProgram program_;
   Brokers brokers_;
+  BrokerPorts ports_;
+  FileWorkers file_workers_;
   Server agent_api_;
-  uint16_t proxy_port_;
-  bool port_is_fixed_;
   uint32_t vsock_port_;
   Fence maintained_at_ = 0;
 
-  Watch host_proxy_;
-  std::map<SandboxId, Watch> private_proxies_;
   std::vector<Watch> cid_listeners_;
   std::map<uint32_t, SandboxId> cids_;
   std::map<std::string, std::pair<SandboxId, std::vector<Watch>>> paths_;

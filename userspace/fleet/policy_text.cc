@@ -1,5 +1,6 @@
 // Keeps release 0.1.0 from misreading a policy that a later release shares.
 #include <algorithm>
+#include <boost/algorithm/string/predicate.hpp>
 
 #include "fleet/records.h"
 
@@ -34,7 +35,8 @@ bool IsMisread(const Epoch& epoch) {
   };
   return IsMisread(policy.base, policy.base) || std::ranges::any_of(policy.groups, in_group) ||
          std::ranges::any_of(policy.profiles, in_profile) ||
-         epoch.text.find("inherit_deny") != std::string::npos;
+         epoch.text.find("inherit_deny") != std::string::npos ||
+         boost::algorithm::icontains(epoch.text, kLocalhost);
 }
 
 }  // namespace

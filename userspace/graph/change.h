@@ -20,6 +20,9 @@ enum class ChangeKind : uint8_t {
   kMarkBound,
   kRotateKey,
   kRetireKey,
+  kAddSecret,
+  kRotateSecret,
+  kRemoveSecret,
 };
 
 // What a host in a fleet must have before it makes a commit: its lease, and the other hosts'
@@ -56,6 +59,9 @@ constexpr ChangeTraits TraitsOf(ChangeKind kind) {
     case ChangeKind::kRebind:    return {"rebind", kUpdates, "sandboxes", kBinding};
     case ChangeKind::kRotateKey: return {"rotate_key", kCreates, "key"};
     case ChangeKind::kRetireKey: return {"retire_key", kDeletes, "key"};
+    case ChangeKind::kAddSecret:    return {"add_secret", kCreates, "secret"};
+    case ChangeKind::kRotateSecret: return {"rotate_secret", kUpdates, "secret"};
+    case ChangeKind::kRemoveSecret: return {"remove_secret", kDeletes, "secret"};
   }
   // clang-format on
   return {};
@@ -91,6 +97,8 @@ struct Change {
   std::vector<CapabilityId> revoked;
   std::optional<SigningKey> added_key;
   std::optional<uint32_t> retired_key;
+  std::optional<Secret> secret;  // New, or as it will be.
+  std::optional<std::string> removed_secret;
   std::optional<IdempotencyRecord> idempotency;
   bool only_restricts = false;        // It may use the room that is kept for a full disk.
   std::vector<PausedProcess> paused;  // Known once it is committed.

@@ -25,7 +25,50 @@ const unsigned char* Unsigned(std::string_view bytes) {
 }
 unsigned char* Unsigned(char* bytes) { return reinterpret_cast<unsigned char*>(bytes); }
 
+constexpr size_t kNonceBytes = 12;
+constexpr size_t kTagBytes = 16;
+
+// It writes `tag` when it encrypts, and otherwise checks it.
+std::optional<std::string> RunGcm(bool encrypts, const Digest& key, std::string_view nonce,
+                                  std::string_view context, std::string_view in, std::string& tag) {
+  const std::unique_ptr<EVP_CIPHER_CTX, decltype(&EVP_CIPHER_CTX_free)> owner(EVP_CIPHER_CTX_new(),
+                                                                              EVP_CIPHER_CTX_free);
+  EVP_CIPHER_CTX* cipher = owner.get();
+  std::string out(in.size(), '\0');
+  int length = 0;
+  AbortUnless(cipher != nullptr &&
+              EVP_CipherInit_ex2(cipher, EVP_aes_256_gcm(), Unsigned(BytesOf(key)), Unsigned(nonce),
+                                 encrypts ? 1 : 0, nullptr) == 1 &&
+              EVP_CipherUpdate(cipher, nullptr, &length, Unsigned(context),
+                               static_cast<int>(context.size())) == 1 &&
+              EVP_CipherUpdate(cipher, Unsigned(out.data()), &length, Unsigned(in),
+                               static_cast<int>(in.size())) == 1);
+  if (!encrypts)
+    AbortUnless(EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_AEAD_SET_TAG, kTagBytes, tag.data()) == 1);
+  if (EVP_CipherFinal_ex(cipher, Unsigned(out.data() + out.size()), &length) != 1)
+    return std::nullopt;
+  if (encrypts)
+    AbortUnless(EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_AEAD_GET_TAG, kTagBytes, tag.data()) == 1);
+  return out;
+}
+
 }  // namespace
+
+std::string Encrypt(const Digest& key, std::string_view context, std::string_view plain) {
+  const std::string nonce = RandomBytes(kNonceBytes);
+  std::string tag(kTagBytes, '\0');
+  const std::optional<std::string> sealed = RunGcm(true, key, nonce, context, plain, tag);
+  AbortUnless(sealed.has_value());
+  return nonce + tag + *sealed;
+}
+
+std::optional<std::string> Decrypt(const Digest& key, std::string_view context,
+                                   std::string_view sealed) {
+  if (sealed.size() < kNonceBytes + kTagBytes) return std::nullopt;
+  std::string tag(sealed.substr(kNonceBytes, kTagBytes));
+  return RunGcm(false, key, sealed.substr(0, kNonceBytes), context,
+                sealed.substr(kNonceBytes + kTagBytes), tag);
+}
 
 Digest Sha256(std::string_view bytes) {
   static const EVP_MD* const kSha256 = EVP_MD_fetch(nullptr, "SHA256", nullptr);

@@ -1,9 +1,11 @@
-// The few primitives that tokens need, from OpenSSL. A failure of OpenSSL ends the process.
+// The few primitives that tokens and secrets need, from OpenSSL. A failure of OpenSSL ends the
+// process.
 #pragma once
 
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -20,6 +22,12 @@ bool EqualInConstantTime(const Digest& a, const Digest& b);
 
 uint64_t RandomNumber();
 std::string RandomBytes(size_t count);
+
+// AES-256-GCM with a random nonce. Decrypt gives nothing unless the key and `context` are the same,
+// and the bytes are intact.
+std::string Encrypt(const Digest& key, std::string_view context, std::string_view plain);
+std::optional<std::string> Decrypt(const Digest& key, std::string_view context,
+                                   std::string_view sealed);
 
 // HMAC-SHA256 under one key. Keying once makes each use five times faster.
 class Hmac {

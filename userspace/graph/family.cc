@@ -44,6 +44,13 @@ bool IsAtOrBeneath(const Graph& graph, SandboxId id, SandboxId top) {
   return false;
 }
 
+bool NeedsBroker(const Graph& graph, const Sandbox& sandbox) {
+  return RootOf(graph, sandbox).network != 0 ||
+         std::ranges::any_of(graph.HeldBy(sandbox.id), [](const Capability* held) {
+           return !held->revoked() && std::ranges::any_of(held->scopes.allow, HostOf);
+         });
+}
+
 Result<> CheckRoomForChild(const Graph& graph, const Sandbox& parent) {
   if (std::ranges::count(parent.name, '/') >= CF_MAX_NESTING) {
     return Fail(Code::kLimit, "sandboxes nest at most {} deep", CF_MAX_NESTING);

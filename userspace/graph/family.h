@@ -11,6 +11,9 @@ namespace capfence {
 const Sandbox& RootOf(const Graph& graph, const Sandbox& sandbox);
 bool IsAtOrBeneath(const Graph& graph, SandboxId id, SandboxId top);
 
+// Whether it holds a host name, or has a private network.
+bool NeedsBroker(const Graph& graph, const Sandbox& sandbox);
+
 Result<> CheckRoomForChild(const Graph& graph, const Sandbox& parent);
 Result<> CheckFamilyRoom(const Graph& graph, const Sandbox& member,
                          std::span<const Capability> added);

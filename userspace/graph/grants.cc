@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "graph/secrets.h"
 #include "graph/token.h"
 
 namespace capfence {
@@ -76,7 +77,8 @@ Result<std::vector<Scope>> ParseScopes(Class cls, const std::vector<std::string>
   std::vector<Scope> scopes;
   for (const std::string& text : texts) {
     CF_ASSIGN(Scope scope, ParseScope(cls, text, use));
-    CF_TRY(AddResolved(std::move(scope), use, resolve, scopes));
+    for (Scope& one : WithLoopbackForLocalhost(std::move(scope)))
+      CF_TRY(AddResolved(std::move(one), use, resolve, scopes));
   }
   return scopes;
 }
@@ -153,6 +155,7 @@ Result<> CheckGrantable(const Graph& graph, const Sandbox& holder,
   for (const Capability& capability : added.first(asked_for)) {
     CF_TRY(CheckPrerequisites(holder, effective, capability.cls, now));
   }
+  CF_TRY(CheckSecretsIn(graph, holder, added));
   return CheckRoom(graph, holder, added);
 }
 

@@ -13,6 +13,24 @@ Graph::Graph(const Limits& limits, Snapshot snapshot)
   for (const EpochNumber number : snapshot.bound_epochs) epochs_.MarkBound(number);
   for (const Sandbox& sandbox : snapshot.sandboxes) Put(sandbox);
   for (Capability& capability : snapshot.capabilities) Add(std::move(capability));
+  for (const Secret& secret : snapshot.secrets) secrets_.emplace(secret.name, secret);
+}
+
+Result<const Secret*> Graph::FindSecret(std::string_view name) const {
+  const auto found = secrets_.find(name);
+  if (found == secrets_.end()) return Fail(Code::kNotFound, "there is no secret {}", Quote(name));
+  return &found->second;
+}
+
+std::vector<const Capability*> Graph::UsersOf(const std::string& secret) const {
+  const Scope scope = SecretScope{secret};
+  std::vector<const Capability*> users;
+  for (const auto& [id, capability] : capabilities_) {
+    if (capability.cls == Class::kSecretUse && !capability.revoked() &&
+        Contains(capability.scopes, scope))
+      users.push_back(&capability);
+  }
+  return users;
 }
 
 Result<const Sandbox*> Graph::FindSandbox(std::string_view name) const {
@@ -115,6 +133,9 @@ std::vector<SandboxId> Graph::Touched(const Change& change) const {
   for (const Sandbox& sandbox : change.sandboxes) touched.insert(sandbox.id);
   for (const Capability& capability : change.minted) touched.insert(capability.holder);
   for (const CapabilityId id : change.revoked) touched.insert(capabilities_.at(id).holder);
+  if (change.kind == ChangeKind::kRotateSecret) {  // So that their brokers ask for the new value.
+    for (const Capability* user : UsersOf(change.secret->name)) touched.insert(user->holder);
+  }
   if (change.first_binding) {
     for (const auto& [name, id] : by_name_) touched.insert(id);
   }
@@ -135,6 +156,8 @@ void Graph::Apply(const Change& change) {
     capability.revoked_at = change.fence;
     MarkDead(capability);
   }
+  if (change.secret) secrets_[change.secret->name] = *change.secret;
+  if (change.removed_secret) secrets_.erase(*change.removed_secret);
   fence_ = std::max(fence_, change.fence);
 }
 

@@ -25,6 +25,7 @@ struct Snapshot {
   std::vector<Sandbox> sandboxes;
   std::vector<Capability> capabilities;  // The revoked ones first, oldest revocation first.
   std::vector<StoredEpoch> other_epochs;
+  std::vector<Secret> secrets;
 };
 
 // One thread changes it, and reads it with no lock. Any other reads it under mutex(), which a
@@ -66,6 +67,12 @@ class Graph {
   size_t live_capability_count() const { return live_capabilities_; }
   size_t live_scopes() const { return live_scopes_; }
   size_t LiveScopesOf(SandboxId holder) const;
+
+  // Only for the thread that changes the graph.
+  const std::map<std::string, Secret, std::less<>>& secrets() const { return secrets_; }
+  Result<const Secret*> FindSecret(std::string_view name) const;
+  // The capabilities that name it, and are not revoked.
+  std::vector<const Capability*> UsersOf(const std::string& secret) const;
 
   // Those of `roots` and their descendants that are not yet revoked, each once.
   std::vector<CapabilityId> Unrevoked(std::vector<CapabilityId> roots) const;
@@ -127,6 +134,7 @@ class Graph {
   std::set<std::pair<BootTime, CapabilityId>> deadlines_;
   std::set<SandboxId> too_many_dead_;
   std::set<CapabilityId> imports_;
+  std::map<std::string, Secret, std::less<>> secrets_;
   BootTime lease_ = 0;
   size_t live_capabilities_ = 0;
   size_t live_scopes_ = 0;

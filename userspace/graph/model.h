@@ -116,6 +116,21 @@ struct Capability {
   size_t scope_count() const { return scopes.allow.size() + scopes.exclude.size(); }
 };
 
+// A key for some hosts' API, which the broker puts into requests. graph/vault.h has its value.
+struct Secret {
+  std::string name;
+  uint64_t id = 0;  // Random, so that one that later has the same name is another.
+  std::vector<Scope> hosts;
+  std::string variable;
+  // What its placeholders start with, and their length. A rotation changes neither.
+  std::string prefix;
+  uint64_t length = 0;
+  std::string sealed;
+  uint64_t version = 1;
+  Fence added_at = 0;
+  std::string changed_at;
+};
+
 struct Limits {
   size_t sandboxes = 16384;
   size_t scopes = 524288;
@@ -128,6 +143,9 @@ struct Limits {
   size_t children = 256;
   size_t family_entries = 65536;
 };
+
+inline constexpr size_t kMostSecrets = 4096;
+inline constexpr size_t kMostSecretsOfSandbox = 32;
 
 // How many of a sandbox's dead capabilities stay known, so that a denial can name them.
 inline constexpr size_t kDeadKept = 256;

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "graph/delegation.h"
+#include "graph/secrets.h"
 
 namespace capfence {
 namespace {
@@ -63,7 +64,8 @@ Result<ScopesByClass> ExceptionsByClass(const Terms& terms, const ScopesByClass&
       parsed = true;
       cause = "it is outside all that is granted";
       std::vector<Scope> spellings;
-      CF_TRY(AddResolved(*scope, Use::kExclude, terms.resolve, spellings));
+      for (Scope& one : WithLoopbackForLocalhost(*scope))
+        CF_TRY(AddResolved(std::move(one), Use::kExclude, terms.resolve, spellings));
       used = used ||
              !Relevant(MakeScopeSet(cls, {}, spellings).exclude, granted[IndexOf(cls)]).empty();
       std::ranges::move(spellings, std::back_inserter(exceptions[IndexOf(cls)]));
@@ -82,6 +84,15 @@ Result<std::vector<Grant>> Resolved(std::vector<Grant> grants, const LinkFollowe
     grant.scope = std::move(place.front());
   }
   return grants;
+}
+
+// Its IPv6 address is only implied, since a policy or a parent may well have just the other.
+void ExpandLocalhost(std::vector<Grant>& grants, std::vector<Grant>& implied) {
+  for (Grant& grant : grants) {
+    const std::vector<Scope> scopes = WithLoopbackForLocalhost(grant.scope);
+    grant.scope = scopes.front();
+    if (scopes.size() > 1) implied.push_back({grant.cls, scopes.back()});
+  }
 }
 
 // Whether the grant is of this very path, or is a prefix such as `--rw file*` for `file`.
@@ -173,11 +184,13 @@ class InitialGrants {
 Result<std::vector<Capability>> StartingCapabilities(const Graph& graph, const Sandbox& sandbox,
                                                      const NewSandbox& request, BootTime now) {
   CF_ASSIGN(auto written, CollectGrants(graph.epochs().At(sandbox.epoch), request));
+  CF_TRY(AddGrantsOfSecrets(graph, request.parent, request.secrets, written, now));
   CF_TRY(CheckGrantCount(graph.limits(), written.size(), request.terms));
-  CF_ASSIGN(const auto grants, Resolved(std::move(written), request.terms.resolve));
-  CF_ASSIGN(const auto implied, Resolved(request.implied, request.terms.resolve));
+  CF_ASSIGN(auto grants, Resolved(std::move(written), request.terms.resolve));
+  CF_ASSIGN(auto implied, Resolved(request.implied, request.terms.resolve));
+  ExpandLocalhost(grants, implied);
   ScopesByClass granted;
-  for (const auto* list : {&grants, &implied, &request.base}) {
+  for (const auto* list : {&std::as_const(grants), &std::as_const(implied), &request.base}) {
     for (const Grant& grant : *list) granted[IndexOf(grant.cls)].push_back(grant.scope);
   }
   CF_ASSIGN(const ScopesByClass exceptions, ExceptionsByClass(request.terms, granted));

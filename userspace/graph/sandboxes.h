@@ -21,9 +21,10 @@ struct NewSandbox {
   std::optional<ProcessId> ends_with;
   std::string scratch;
   // These two are given even where the epoch allows none of them, and serve if a later one does.
-  std::vector<Grant> implied;       // Such as the fs:exec that comes with --ro.
-  std::vector<Grant> base;          // Already resolved. They never expire.
-  const Sandbox* parent = nullptr;  // If set, every grant is delegated from what it holds.
+  std::vector<Grant> implied;        // Such as the fs:exec that comes with --ro.
+  std::vector<Grant> base;           // Already resolved. They never expire.
+  std::vector<std::string> secrets;  // Each brings the grants that its use needs.
+  const Sandbox* parent = nullptr;   // If set, every grant is delegated from what it holds.
   bool learning = false;
   uint64_t network = 0;
   std::vector<Scope> read_only;   // Resolved paths that no grant of a tree above them may write.

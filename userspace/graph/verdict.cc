@@ -51,29 +51,90 @@ bool CanGrantPrerequisites(const EffectivePolicy& effective, Class cls) {
   });
 }
 
-}  // namespace
-
-Verdict Judge(const Graph& graph, const Sandbox& sandbox, Class cls, const Scope& object,
-              bool by_name, BootTime now) {
-  const EffectivePolicy effective = EffectivePolicyOf(graph, sandbox);
-  const auto covers = [&](const Capability& held) {
-    return Contains(held.scopes, object) &&
-           (!by_name || (held.names_files && std::ranges::count(held.scopes.allow, object) > 0));
-  };
-  Verdict verdict = JudgeCapabilities(graph, sandbox, cls, now, covers);
-  const bool in_ceiling = Contains((*effective.ceiling)[cls].Near({object}), object);
-  verdict.policy = effective.ReasonFor(sandbox, cls, in_ceiling, now);
-  verdict.reason = cf_access_reason(
-      {.capability = verdict.reason,
-       .policy = verdict.policy,
-       .by_name = by_name,
-       .learning = sandbox.learning,
-       .excepted = sandbox.learning && IsInLiveScope(graph, sandbox, cls, object, now)});
+// Adds to a verdict by the capabilities what the epoch says of it.
+Verdict WithPolicy(Verdict verdict, const Sandbox& sandbox, const EffectivePolicy& effective,
+                   bool in_ceiling, cf_access_facts facts, BootTime now) {
+  const Class cls = verdict.cls;
+  facts.capability = verdict.reason;
+  facts.policy = verdict.policy = effective.ReasonFor(sandbox, cls, in_ceiling, now);
+  facts.learning = sandbox.learning;
+  verdict.reason = cf_access_reason(facts);
   verdict.until = std::min(verdict.until, effective.PrerequisitesUntil(cls));
   verdict.grantable = !verdict.allowed() &&
                       (verdict.policy == CF_ALLOWED || verdict.policy == CF_PREREQUISITE_MISSING) &&
                       CanGrantPrerequisites(effective, cls);
   return verdict;
+}
+
+// Whether the class allows anything at all with `host`, at any of its ports.
+Verdict JudgeSomeUse(const Graph& graph, const Sandbox& sandbox, Class cls, const HostScope& host,
+                     BootTime now) {
+  const EffectivePolicy effective = EffectivePolicyOf(graph, sandbox);
+  const ScopeSet wanted{{host}};
+  const ScopeSet ceiling = Intersect(
+      wanted, HostsIn((*effective.ceiling)[cls].Near(
+                  {cls == Class::kNetHttp ? Scope(HttpScope{.host = host}) : Scope(host)})));
+  const auto judge_within = [&](const ScopeSet& hosts, bool with_exceptions) {
+    return JudgeCapabilities(graph, sandbox, cls, now, [&](const Capability& held) {
+      return !IsEmpty(
+          Intersect(hosts, HostsIn(with_exceptions ? held.scopes : ScopeSet{held.scopes.allow})));
+    });
+  };
+  const Verdict usable = judge_within(ceiling, true);
+  const Verdict held = usable.allowed() ? usable : judge_within(wanted, true);
+  const bool in_ceiling = held.allowed() ? usable.allowed() : !IsEmpty(ceiling);
+  return WithPolicy(held, sandbox, effective, in_ceiling,
+                    {.excepted = sandbox.learning && judge_within(wanted, false).allowed()}, now);
+}
+
+// A host that the policy denies to net:connect gets no requests either.
+Verdict Better(const Graph& graph, const Sandbox& sandbox, const HostScope& host,
+               const Verdict& connect, Verdict http) {
+  const ClassRule& rule =
+      graph.epochs().CeilingOf(sandbox.epoch, sandbox.group)[Class::kNetConnect];
+  if (Covers({rule.Near({host}).exclude}, {{host}})) {
+    http.policy = std::min(http.policy, CF_OUT_OF_POLICY);
+    http.reason = std::min(http.reason, CF_OUT_OF_POLICY);
+    http.grantable = false;
+  }
+  return http.reason > connect.reason ? http : connect;
+}
+
+}  // namespace
+
+Verdict Judge(const Graph& graph, const Sandbox& sandbox, Class cls, const Scope& object,
+              bool by_name, BootTime now) {
+  const auto* host = std::get_if<HostScope>(&object);
+  if (host != nullptr && host->first_port != host->last_port)
+    return JudgeSomeUse(graph, sandbox, cls, *host, now);
+  const EffectivePolicy effective = EffectivePolicyOf(graph, sandbox);
+  const auto covers = [&](const Capability& held) {
+    return Contains(held.scopes, object) &&
+           (!by_name || (held.names_files && std::ranges::count(held.scopes.allow, object) > 0));
+  };
+  return WithPolicy(
+      JudgeCapabilities(graph, sandbox, cls, now, covers), sandbox, effective,
+      Contains((*effective.ceiling)[cls].Near({object}), object),
+      {.by_name = by_name,
+       .excepted = sandbox.learning && IsInLiveScope(graph, sandbox, cls, object, now)},
+      now);
+}
+
+Verdict JudgeHost(const Graph& graph, const Sandbox& sandbox, const HostScope& host, BootTime now) {
+  const Verdict connect = Judge(graph, sandbox, Class::kNetConnect, host, false, now);
+  if (connect.allowed()) return connect;
+  return Better(graph, sandbox, host, connect,
+                JudgeSomeUse(graph, sandbox, Class::kNetHttp, host, now));
+}
+
+Verdict JudgeRequest(const Graph& graph, const Sandbox& sandbox, const HttpScope& request,
+                     BootTime now) {
+  const Verdict connect = Judge(graph, sandbox, Class::kNetConnect, request.host, false, now);
+  if (connect.allowed()) return connect;
+  Verdict http = Judge(graph, sandbox, Class::kNetHttp, request, false, now);
+  // With no capability of either class, it is the request that was denied.
+  if (connect.reason == CF_NO_CAPABILITY && http.reason == CF_NO_CAPABILITY) return http;
+  return Better(graph, sandbox, request.host, connect, http);
 }
 
 std::optional<Verdict> JudgeLink(const Graph& graph, const Sandbox& sandbox, Class cls,

@@ -25,6 +25,14 @@ struct Verdict {
 Verdict Judge(const Graph& graph, const Sandbox& sandbox, Class cls, const Scope& object,
               bool by_name, BootTime now);
 
+// For a connection to one host and port, which a rule of net:http is enough for. If the verdict has
+// that class, the broker must judge each request. A host with no port stands for a look-up of its
+// name, which any port is enough for.
+Verdict JudgeHost(const Graph& graph, const Sandbox& sandbox, const HostScope& host, BootTime now);
+// For one request, which net:connect to its host is enough for.
+Verdict JudgeRequest(const Graph& graph, const Sandbox& sandbox, const HttpScope& request,
+                     BootTime now);
+
 // The denial of opening through the symlink at `link`, if a rule on names hides its own.
 std::optional<Verdict> JudgeLink(const Graph& graph, const Sandbox& sandbox, Class cls,
                                  const PathScope& link, BootTime now);

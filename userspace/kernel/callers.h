@@ -2,16 +2,19 @@
 // untagged task made it.
 #pragma once
 
+#include <capfence/names.h>
+#include <netinet/in.h>
+
 #include "kernel/maps.h"
 
 namespace capfence {
 
-// OnProxy finds the socket at the other end through the kernel's tcp_diag.
-bool HasTcpDiagnostics();
-inline constexpr std::string_view kNoTcpDiagnostics =
-    "the kernel lacks tcp_diag, so the proxy for host names can't tell which sandbox connects";
-inline constexpr std::string_view kTcpDiagnosticsFix =
-    "run `modprobe tcp_diag` on the host, or boot a kernel built with CONFIG_INET_DIAG=y";
+// A socket that calls the broker is found through the kernel's tcp_diag or udp_diag. `protocol` is
+// IPPROTO_TCP or IPPROTO_UDP.
+bool HasDiagnostics(int protocol);
+std::string DiagnosticsModule(int protocol);
+std::string NoDiagnostics(int protocol);
+std::string DiagnosticsFix(int protocol);
 
 class Callers {
  public:
@@ -20,14 +23,20 @@ class Callers {
   // For a connection to agent.sock, or to a listener that was reserved.
   cf_caller OnUnix(int connection) const;
   // Reserves a listener for one sandbox: the hooks let it connect with no capability, and refuse
-  // every other sandbox.
+  // every other sandbox. With 0 they refuse all.
   Result<> Reserve(int listener, SandboxId sandbox) const;
 
-  // For a connection to the proxy, once. `diagnostics` is a sock_diag socket in its namespace.
-  cf_caller OnProxy(int connection, int diagnostics) const;
-  // The hooks then let any sandbox connect, for as long as this listener is open.
-  Result<> AnnounceProxy(int listener, uint16_t port) const;
-  const cf_proxy& proxy() const { return config_.proxy; }
+  // For a connection to the broker's port, once. `diagnostics` is a sock_diag socket in its
+  // namespace.
+  cf_proxied OnConnection(int connection, int diagnostics) const;
+  // For a datagram to that port, whose socket must still be open.
+  cf_proxied OnDatagram(const sockaddr_in& from, const sockaddr_in& to, int diagnostics) const;
+
+  // The hooks steer to this listener's port in its namespace, for as long as it is open.
+  Result<> AnnounceListener(int listener) const;
+  void ForgetListener(uint64_t network) const;
+  std::set<uint64_t> ListListeners() const;  // By the cookies of their namespaces.
+  uint16_t port() const { return static_cast<uint16_t>(config_.proxy_port); }
 
  private:
   const Programs& programs_;

@@ -1,12 +1,12 @@
 #include "kernel/denials.h"
 
-#include <arpa/inet.h>
 #include <linux/bpf.h>
+#include <netinet/in.h>
 
-#include <array>
 #include <cstring>
 
 #include "base/text.h"
+#include "kernel/addresses.h"
 
 namespace capfence {
 namespace {
@@ -14,12 +14,10 @@ namespace {
 __u64& PositionIn(const Mapping& page) { return *reinterpret_cast<__u64*>(page.get()); }
 
 std::string FormatEndpoint(const cf_endpoint& endpoint) {
-  const std::array<uint64_t, 2> bytes = {htobe64(endpoint.address[0]),
-                                         htobe64(endpoint.address[1])};
-  std::array<char, INET6_ADDRSTRLEN> text{};
-  inet_ntop(endpoint.ipv6 != 0 ? AF_INET6 : AF_INET, bytes.data(), text.data(), text.size());
-  if (endpoint.ipv6 != 0) return fmt::format("[{}]:{}", text.data(), endpoint.port);
-  return fmt::format("{}:{}", text.data(), endpoint.port);
+  NetScope address = AddressOf(endpoint);
+  address.first_port = 0;  // A scope can't have port 0 alone, and a record can.
+  address.last_port = UINT16_MAX;
+  return fmt::format("{}:{}", FormatScope(address), endpoint.port);
 }
 
 using Names = std::initializer_list<std::pair<uint32_t, const char*>>;
@@ -173,6 +171,9 @@ std::string ObjectOf(const Denial& denial) {
       return "F_SETDELEG";
     case CF_OBJECT_WATCHES:
       return "inotify watches";
+    case CF_OBJECT_HOST:
+      if (denial.text.empty()) return "a host name that is no longer known";
+      return fmt::format("{}:{}", denial.text, object.endpoint.port);
   }
   return "unknown";
 }

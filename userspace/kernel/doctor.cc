@@ -174,11 +174,12 @@ Finding CheckEnforcement() {
           hosts_fault ? std::string(kEnforcementFix) : ""};
 }
 
-Finding CheckProxy() {
-  const bool ok = HasTcpDiagnostics();
-  return MakeFinding("tcp_diag", ok,
-                     ok ? "the proxy can tell which sandbox connects" : kNoTcpDiagnostics,
-                     kTcpDiagnosticsFix);
+Finding CheckSocketDiagnostics(int protocol) {
+  const std::string module = DiagnosticsModule(protocol);
+  const bool ok = HasDiagnostics(protocol);
+  return MakeFinding(module, ok,
+                     ok ? "the broker can tell which sandbox calls it" : NoDiagnostics(protocol),
+                     DiagnosticsFix(protocol));
 }
 
 }  // namespace
@@ -207,7 +208,8 @@ std::vector<Finding> InspectHost(const std::string& pin_dir) {
 std::vector<Finding> Diagnose(const std::string& pin_dir) {
   std::vector<Finding> findings = InspectHost(pin_dir);
   if (RequireAll(findings)) findings.push_back(CheckEnforcement());
-  findings.push_back(CheckProxy());
+  for (const int protocol : {IPPROTO_TCP, IPPROTO_UDP})
+    findings.push_back(CheckSocketDiagnostics(protocol));
   return findings;
 }
 

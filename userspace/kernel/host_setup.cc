@@ -53,9 +53,14 @@ Result<> RenameAndMount(const std::string& pin_dir) {
 }  // namespace
 
 Result<> GuardFolders(const Programs& programs, cf_config& config,
-                      const std::vector<std::string>& folders, Earlier earlier) {
+                      const std::vector<std::string>& folders, const std::string& public_folder,
+                      Earlier earlier) {
   const bool keep = earlier == Earlier::kKept;
-  CF_ASSIGN(const auto guards, GuardsFor(programs, folders));
+  CF_ASSIGN(auto guards, GuardsFor(programs, folders));
+  if (!public_folder.empty()) {
+    CF_ASSIGN(const cf_inode_id inode, programs.Identify(public_folder));
+    guards.try_emplace(std::bit_cast<InodeKey>(inode), CF_PUBLIC);
+  }
   const int map = programs.MapFd("cf_guarded");
   uint64_t bits = keep ? config.private_bits : 0;
   for (const auto& [key, guard] : guards) {
@@ -65,7 +70,7 @@ Result<> GuardFolders(const Programs& programs, cf_config& config,
         bpf_map_update_elem(map, &key, &guard, BPF_ANY) != 0) {
       return FailErrno("guard the daemon's folders");
     }
-    if (guard == CF_PRIVATE) bits |= uint64_t{1} << std::bit_cast<cf_inode_id>(key).number % 64;
+    if (guard != CF_IMMOVABLE) bits |= uint64_t{1} << std::bit_cast<cf_inode_id>(key).number % 64;
   }
   AtomicStore(config.private_bits, bits);
   for (const InodeKey& key : KeysOf<InodeKey>(map)) {

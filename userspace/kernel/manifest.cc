@@ -29,7 +29,7 @@ constexpr auto kManifest = std::to_array<ManifestEntry>({
     {"cf_guarded", MapUpgrade::kKeep},
     {"cf_notes", MapUpgrade::kKeep},
     {"cf_callers", MapUpgrade::kKeep},
-    {"cf_proxied", MapUpgrade::kKeep},
+    {"cf_proxied", MapUpgrade::kCreate},
     {"cf_learned", MapUpgrade::kCreate},
     {"cf_watches", MapUpgrade::kKeep},
     {"cf_denials", MapUpgrade::kKeep},
@@ -42,6 +42,10 @@ constexpr auto kManifest = std::to_array<ManifestEntry>({
     {"cf_launches", MapUpgrade::kKeep, 2},
     {"cf_inspections", MapUpgrade::kCreate},
     {"cf_log_floods", MapUpgrade::kCreate},
+    {"cf_listeners", MapUpgrade::kCreate},
+    {"cf_host_names", MapUpgrade::kKeep, 3},
+    {"cf_steering", MapUpgrade::kKeep, 3},
+    {"cf_broker_rates", MapUpgrade::kCreate},
 });
 
 Result<MapLayout> LayoutInKernel(const Fd& map) {

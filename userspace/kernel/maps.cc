@@ -49,6 +49,9 @@ MapSizes SizesFor(const Limits& limits, const KernelLimits& kernel) {
   const auto handovers = static_cast<uint32_t>(std::max<size_t>(4 * limits.sandboxes, 4096));
   return {{"cf_sandboxes", sandboxes},
           {"cf_accounts", sandboxes},
+          {"cf_broker_rates", sandboxes},
+          {"cf_listeners", sandboxes},
+          {"cf_host_names", kMostHostNames},
           {"cf_bindings", 2 * sandboxes + 2},
           {"cf_ceilings", std::min<uint32_t>(2 * kClassCount * sandboxes, 16384)},
           {"cf_capabilities", ScopeSlots(limits)},

@@ -36,6 +36,8 @@ std::vector<Key> KeysOf(int map_fd) {
   return keys;
 }
 
+inline constexpr uint32_t kMostHostNames = 65536;
+
 // What the maps must have room for, beside the limits of the graph.
 struct KernelLimits {
   size_t tasks = 131072;

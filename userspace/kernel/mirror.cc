@@ -185,20 +185,34 @@ void Mirror::StageCapability(const Capability& capability) {
   std::unique_lock lock(*mutex_);
   MirroredCapability& mirrored = capabilities_[capability.id] = {slot};
   lock.unlock();
+  LinkRules(capability, capability.scopes, mirrored);
+}
 
+// Exclusions come first in both of these, so that nothing is allowed without them.
+void Mirror::LinkRules(const Capability& capability, const ScopeSet& scopes,
+                       MirroredCapability& mirrored) {
   cf_summary& summary = EntryOf(capability.holder).summary;
   cf_rule exception = RuleTemplate(CF_OWNER_CAPABILITY, mirrored.slot, capability.cls);
   exception.capability = mirrored.slot;
   exception.excludes = 1;
-  rules_.Link(exception, capability.scopes.exclude, summary, mirrored.rules);
+  rules_.Link(exception, scopes.exclude, summary, mirrored.rules);
 
   cf_rule grant = RuleTemplate(CF_OWNER_SANDBOX, SlotOf(capability.holder), capability.cls);
   grant.capability = mirrored.slot;
-  grant.has_exceptions = capability.scopes.exclude.empty() ? 0 : 1;
+  grant.has_exceptions = scopes.exclude.empty() ? 0 : 1;
   grant.names_file = capability.names_files ? 1 : 0;
   grant.origin = OriginOf(capability);
-  grant.names = rules_.HashOfNames(capability.scopes.exclude);
-  rules_.Link(grant, capability.scopes.allow, summary, mirrored.rules);
+  grant.names = rules_.HashOfNames(scopes.exclude);
+  rules_.Link(grant, scopes.allow, summary, mirrored.rules);
+}
+
+void Mirror::LinkRules(Slot ceiling, Class cls, const ScopeSet& scopes) {
+  cf_summary& summary = maps_.ceilings[ceiling].summary;
+  cf_rule pattern = RuleTemplate(CF_OWNER_CEILING, ceiling, cls);
+  pattern.excludes = 1;
+  rules_.Link(pattern, scopes.exclude, summary, ceilings_.at(ceiling).rules);
+  pattern.excludes = 0;
+  rules_.Link(pattern, scopes.allow, summary, ceilings_.at(ceiling).rules);
 }
 
 Slot Mirror::AddBinding(const cf_binding& binding) {
@@ -273,12 +287,9 @@ Slot Mirror::StageCeiling(Class cls, const ClassRule& rule, CeilingCache& cache)
   if (!is_new) return slot = key->second;
 
   slot = key->second = ceiling_slots_.Take();
-  MirroredCeiling& mirrored = ceilings_[slot] = {key};
-  cf_summary& summary = maps_.ceilings[slot].summary = {};
-  cf_rule pattern = RuleTemplate(CF_OWNER_CEILING, slot, cls);
-  rules_.Link(pattern, rule.scopes.allow, summary, mirrored.rules);
-  pattern.excludes = 1;
-  rules_.Link(pattern, rule.scopes.exclude, summary, mirrored.rules);
+  ceilings_[slot] = {key};
+  maps_.ceilings[slot].summary = {};
+  LinkRules(slot, cls, rule.scopes);
   return slot;
 }
 

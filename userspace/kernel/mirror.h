@@ -99,6 +99,9 @@ class Mirror {
   bool KeepsInotifyAccess(const Graph& graph, const Sandbox& sandbox, EpochNumber before) const;
   void StageSandbox(const Sandbox& sandbox);
   void StageCapability(const Capability& capability);
+  void LinkRules(const Capability& capability, const ScopeSet& scopes,
+                 MirroredCapability& mirrored);
+  void LinkRules(Slot ceiling, Class cls, const ScopeSet& scopes);
   void StageBinding(const Graph& graph, const Sandbox& sandbox, CeilingCache& cache);
   Slot StageCeiling(Class cls, const ClassRule& rule, CeilingCache& cache);
 
@@ -118,6 +121,7 @@ class Mirror {
   void AdoptCeilings(const cf_binding& binding, const Ceiling& ceiling);
   void AdoptCapabilities(const Graph& graph);
   void AdoptRules();
+  Result<> AddHostRules(const Graph& graph);
 
   Maps maps_;
   GracePeriod grace_;

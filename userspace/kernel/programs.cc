@@ -138,9 +138,10 @@ Result<Programs> Programs::Load(const MapSizes& sizes) {
 }
 
 Result<Programs> Programs::LoadOnto(const std::string& pin_dir, uint32_t version, MapSizes sizes) {
-  // cf_accounts goes with cf_sandboxes, slot for slot.
+  // These two go with cf_sandboxes, slot for slot.
   if (const Fd sandboxes(bpf_obj_get((pin_dir + "/cf_sandboxes").c_str())); sandboxes) {
     CF_ASSIGN(sizes["cf_accounts"], MaxEntries(sandboxes.get()));
+    sizes["cf_broker_rates"] = sizes["cf_accounts"];
   }
   CF_ASSIGN(Programs programs, Open(sizes));
   CF_TRY(TakeOverMaps(programs.object_.get(), pin_dir, version, [&] { return programs.Verify(); }));

@@ -21,6 +21,7 @@ Result<> Mirror::Recover(const Graph& graph) {
     if (!in_force[slot] && maps_.bindings[slot].sandbox_id != 0) maps_.bindings[slot] = {};
   }
   binding_slots_.Adopt(in_force);
+  CF_TRY(AddHostRules(graph));
 
   // As if one commit created everything.
   Change missing{ChangeKind::kCreate, Principal::Daemon(), graph.fence()};
@@ -97,6 +98,33 @@ void Mirror::AdoptCapabilities(const Graph& graph) {
     }
   }
   capability_slots_.Adopt(in_use);
+}
+
+// The maps of an earlier layout have no rules for host names. If a crash left only some of an
+// owner's, they are all linked again, and a rule that is there twice does no harm.
+Result<> Mirror::AddHostRules(const Graph& graph) {
+  const auto lacks = [&](const std::vector<Slot>& linked, const ScopeSet& hosts) -> Result<bool> {
+    const size_t needed = RuleTable::EntriesFor(hosts);
+    const auto is_host = [&](Slot slot) { return rules_.At(slot).key.level == CF_LEVEL_HOST; };
+    if (needed == 0 || std::cmp_greater_equal(std::ranges::count_if(linked, is_host), needed))
+      return false;
+    if (needed > rules_.available(true))
+      return Fail(Code::kLimit, "the kernel map cf_rules is full");
+    return rules_.Reserve(needed).map([] { return true; });
+  };
+  for (const auto& [key, slot] : ceiling_keys_) {
+    const auto& [cls, allow, exclude] = key;
+    const ScopeSet hosts = HostsIn({allow, exclude});
+    CF_ASSIGN(const bool missing, lacks(ceilings_.at(slot).rules, hosts));
+    if (missing) LinkRules(slot, cls, hosts);
+  }
+  for (auto& [id, mirrored] : capabilities_) {
+    const Capability& capability = graph.capabilities().at(id);
+    const ScopeSet hosts = HostsIn(capability.scopes);
+    CF_ASSIGN(const bool missing, lacks(mirrored.rules, hosts));
+    if (missing) LinkRules(capability, hosts, mirrored);
+  }
+  return {};
 }
 
 void Mirror::AdoptRules() {

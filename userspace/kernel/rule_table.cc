@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <set>
 
+#include "kernel/addresses.h"
+
 namespace capfence {
 namespace {
 
 void SetNetwork(const NetScope& scope, cf_rule& rule) {
   rule.key.level = scope.prefix + (scope.ipv6 ? 0 : CF_IPV4_LEVEL);
-  for (size_t i = 0; i < scope.address.size(); ++i) {
-    rule.key.place[i / 8] = rule.key.place[i / 8] << 8 | scope.address[i];
-  }
+  std::ranges::copy(EndpointOf(scope).address, rule.key.place);
   rule.first_port = scope.first_port;
   rule.last_port = scope.last_port;
 }
@@ -186,6 +186,19 @@ uint32_t RuleTable::HashOfNames(const std::vector<Scope>& exceptions) const {
   return hashes.empty() ? 0 : std::max(static_cast<uint32_t>(all), 1U);
 }
 
+// The hooks let a connection through if some request could be allowed. The broker judges each one.
+void RuleTable::LinkHost(const cf_rule& pattern, const Scope& scope, cf_summary& summary,
+                         std::vector<Slot>& linked) {
+  if (pattern.excludes != 0 && HostsIn({{}, {scope}}).exclude.empty()) return;
+  const HostScope& host = *HostOf(scope);
+  cf_rule rule =
+      WithKey(pattern, CF_LEVEL_HOST, KeyOfHost(config_->hash_seed, host.name, host.beneath));
+  rule.first_port = host.first_port;
+  rule.last_port = host.last_port;
+  if (pattern.excludes == 0) SetBit(summary.classes, CF_HOST_CLASSES + pattern.key.cls);
+  linked.push_back(Insert(rule));
+}
+
 void RuleTable::Link(const cf_rule& pattern, const std::vector<Scope>& scopes, cf_summary& summary,
                      std::vector<Slot>& linked) {
   const auto link_at = [&](uint16_t level, uint64_t place) {
@@ -220,7 +233,9 @@ void RuleTable::Link(const cf_rule& pattern, const std::vector<Scope>& scopes, c
     } else if (const auto* socket = std::get_if<AbstractScope>(&scope)) {
       link_at(CF_LEVEL_NODE,
               socket->any ? CF_ABSTRACT_ROOT : Descend(CF_ABSTRACT_ROOT, socket->name));
-    } else if (!std::holds_alternative<HostScope>(scope)) {  // Those are the broker's.
+    } else if (HostOf(scope) != nullptr) {
+      LinkHost(pattern, scope, summary, linked);
+    } else if (!std::holds_alternative<SecretScope>(scope)) {  // Those are the broker's alone.
       const auto* network = std::get_if<NetScope>(&scope);
       cf_rule rule = pattern;
       SetNetwork(network != nullptr ? *network : NetScope{.ipv6 = true}, rule);

@@ -60,6 +60,8 @@ class RuleTable {
   uint64_t MacOfName(std::string_view name) const;
   // The rules for one name, like `pattern`.
   std::vector<cf_rule> RulesFor(const NameScope& name, cf_rule pattern, cf_summary& summary) const;
+  void LinkHost(const cf_rule& pattern, const Scope& scope, cf_summary& summary,
+                std::vector<Slot>& linked);
   void Release(Slot node, std::vector<Slot>& unlinked);
 
   const cf_config* config_;

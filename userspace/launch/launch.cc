@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "client/call.h"
 #include "kernel/entry.h"
+#include "launch/secrets.h"
 #include "launch/supervisor.h"
 #include "protocol/launch.h"
 
@@ -42,20 +43,18 @@ Result<> SetUpNetwork(const protocol::LaunchTicket& ticket) {
   const uint64_t port = ticket.proxy_port.value_or(0);
   if (port == 0) return {};
   if (ticket.proxy_network.value_or(0) != CurrentNetwork()) {
-    return Fail(Code::kBadRequest,
-                "the sandbox needs the proxy, which is not in this network namespace: launch from "
-                "the daemon's, or use --private-net");
+    return Fail(Code::kBadRequest, "the sandbox has a private network, and this task is not in it");
   }
-  const std::string http = fmt::format("http://127.0.0.1:{}", port);
-  const std::string socks = fmt::format("socks5h://127.0.0.1:{}", port);
-  const std::string direct = ticket.private_net ? "localhost,127.0.0.1,::1" : "";
-  // Some programs read the names in lower case, and others in upper case.
-  return SetVariables({{"http_proxy", http},
-                       {"HTTP_PROXY", http},
-                       {"https_proxy", http},
-                       {"HTTPS_PROXY", http},
-                       {"all_proxy", socks},
-                       {"ALL_PROXY", socks},
+  const std::string proxy = fmt::format("http://127.0.0.1:{}", port);
+  const std::string direct = "localhost,127.0.0.1,::1";
+  // No program needs these, but one that heeds them is told why it was denied. Some read the names
+  // in lower case, and others in upper case.
+  return SetVariables({{"http_proxy", proxy},
+                       {"HTTP_PROXY", proxy},
+                       {"https_proxy", proxy},
+                       {"HTTPS_PROXY", proxy},
+                       {"all_proxy", proxy},
+                       {"ALL_PROXY", proxy},
                        {"no_proxy", direct},
                        {"NO_PROXY", direct}});
 }
@@ -74,6 +73,9 @@ Result<Setup> Enter(const v1::Client& client, const Plan& plan, const Destinatio
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     CF_ASSIGN(const auto reply, Call(client, protocol::kLaunch, request));
     CF_TRY(SetUpNetwork(reply));
+    if (reply.trust_dir)
+      CF_TRY(SetVariables(SecretVariables(reply.placeholders.value_or(Placeholders()),
+                                          Unescape(*reply.trust_dir))));
     if (reply.read_only_git_config.value_or(false)) CF_TRY(StopGitTracking());
     Setup setup{DecodeBase64Url(reply.filter.value_or("")).value_or(""),
                 Unescape(reply.scratch.value_or(""))};

@@ -1,8 +1,8 @@
 add_library(capfence_policy STATIC
   ceiling_reader.cc class.cc destination.cc diff.cc document.cc filter.cc host_algebra.cc
-  host_text.cc imports.cc net_algebra.cc net_text.cc parser.cc path_text.cc place_algebra.cc
+  host_text.cc http_text.cc imports.cc net_algebra.cc net_text.cc parser.cc path_text.cc place_algebra.cc
   policy.cc reader.cc reason.cc scope.cc scope_index.cc scope_set.cc seccomp_profile.cc spelling.cc
-  syscall_table.cc syscalls.cc toml.cc)
+  request_algebra.cc syscall_table.cc syscalls.cc toml.cc url_path.cc)
 target_link_libraries(capfence_policy PUBLIC capfence_base
                                       PRIVATE PkgConfig::libseccomp capfence_json)
 target_include_directories(capfence_policy SYSTEM PRIVATE ${TOML_INCLUDE_DIR})

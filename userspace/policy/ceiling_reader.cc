@@ -26,9 +26,14 @@ Result<std::vector<Scope>> ReadScopes(Reader& reader, Class cls, const Item* arr
     if (use == Use::kExclude && reader.options().is_new)
       CF_TRY(reader.At(rule, CheckUnexpanded(rule.text)));
     CF_ASSIGN(Scope scope, reader.At(rule, ParseScope(cls, rule.text, use)));
-    if (const auto added = AddResolved(std::move(scope), use, reader.options().resolve, scopes);
-        !added) {
+    if (const auto added = AddResolved(scope, use, reader.options().resolve, scopes); !added) {
       return reader.FailAt(rule, "{}: {}", Quote(rule.text), added.error().detail);
+    }
+    // In an epoch of release 0.1.0, localhost is a name like any other.
+    if (std::holds_alternative<HostScope>(scope) &&
+        reader.options().deny_reach == DenyReach::kWide) {
+      scopes.pop_back();
+      std::ranges::copy(WithLoopbackForLocalhost(scope), std::back_inserter(scopes));
     }
   }
   return scopes;
@@ -152,6 +157,7 @@ size_t BytesOf(const std::vector<Scope>& scopes) {
     if (const auto* path = std::get_if<PathScope>(&scope)) bytes += path->path.size();
     if (const auto* name = std::get_if<NameScope>(&scope)) bytes += name->name.size();
     if (const auto* socket = std::get_if<AbstractScope>(&scope)) bytes += socket->name.size();
+    if (const auto* requests = std::get_if<HttpScope>(&scope)) bytes += 2 * requests->path.size();
   }
   return bytes;
 }

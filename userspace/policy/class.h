@@ -25,6 +25,8 @@ enum class Class : uint8_t {
   kNetBind = CF_NET_BIND,
   kNetRaw = CF_NET_RAW,
   kUnixConnect = CF_UNIX_CONNECT,
+  kSecretUse = CF_SECRET_USE,
+  kNetHttp = CF_NET_HTTP,
 };
 
 // A class's name, and the kinds of scope that it takes. With none, it is granted as a whole.
@@ -35,6 +37,8 @@ struct ClassTraits {
   bool abstract_names = false;  // Only along with paths.
   bool networks = false;
   bool hosts = false;  // Only along with networks.
+  bool secrets = false;
+  bool requests = false;
 };
 
 inline constexpr auto kClassTraits = std::to_array<ClassTraits>({
@@ -45,6 +49,8 @@ inline constexpr auto kClassTraits = std::to_array<ClassTraits>({
     {.cls = Class::kNetBind, .name = "net:bind", .networks = true},
     {.cls = Class::kNetRaw, .name = "net:raw"},
     {.cls = Class::kUnixConnect, .name = "unix:connect", .paths = true, .abstract_names = true},
+    {.cls = Class::kSecretUse, .name = "secret:use", .secrets = true},
+    {.cls = Class::kNetHttp, .name = "net:http", .requests = true},
 });
 
 inline constexpr auto kAllClasses = [] {
@@ -60,7 +66,10 @@ constexpr size_t IndexOf(Class cls) { return static_cast<size_t>(cls); }
 constexpr const ClassTraits& TraitsOf(Class cls) {
   return *std::ranges::find(kClassTraits, cls, &ClassTraits::cls);
 }
-constexpr bool TakesScope(Class cls) { return TraitsOf(cls).paths || TraitsOf(cls).networks; }
+constexpr bool TakesScope(Class cls) {
+  const ClassTraits& takes = TraitsOf(cls);
+  return takes.paths || takes.networks || takes.secrets || takes.requests;
+}
 
 using ClassSet = std::bitset<kClassCount>;  // By IndexOf.
 

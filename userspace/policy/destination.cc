@@ -62,6 +62,20 @@ Result<Scope> ParseDestination(Class cls, std::string_view text) {
   return scope;
 }
 
+Result<Scope> ParseAuthority(std::string_view text, uint16_t default_port) {
+  if (text.ends_with(':')) text.remove_suffix(1);
+  const bool has_port = !text.ends_with(']') && text.find(':') != std::string_view::npos;
+  if (text.find('/') != std::string_view::npos)
+    return Fail(Code::kBadScope, "{} is not a host and a port", Quote(text));
+  return ParseDestination(Class::kNetConnect,
+                          has_port ? std::string(text) : fmt::format("{}:{}", text, default_port));
+}
+
+uint16_t PortOf(const Scope& destination) {
+  const auto* host = std::get_if<HostScope>(&destination);
+  return host != nullptr ? host->first_port : std::get<NetScope>(destination).first_port;
+}
+
 std::optional<NetScope> InternalNetworkOf(const NetScope& address) {
   static const std::vector<NetScope> networks = InternalNetworks();
   for (const NetScope& network : networks) {

@@ -11,6 +11,11 @@ namespace capfence {
 // loopback address that it reaches. Fails with `bad_scope`.
 Result<Scope> ParseDestination(Class cls, std::string_view text);
 
+inline constexpr uint16_t kHttpPort = 80;
+// The same for the HOST[:PORT] of a URL or of a Host field.
+Result<Scope> ParseAuthority(std::string_view text, uint16_t default_port);
+uint16_t PortOf(const Scope& destination);
+
 // The loopback, private, link-local or otherwise special network that `address` is in, if any.
 std::optional<NetScope> InternalNetworkOf(const NetScope& address);
 

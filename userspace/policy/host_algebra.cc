@@ -96,15 +96,14 @@ void Append(const NameLayer& layer, std::vector<Scope>& out) {
   }
 }
 
-// This looks only at the names, and not at the ports.
+}  // namespace
+
 bool HoldsNames(const HostScope& outer, const HostScope& inner) {
   if (outer.name == inner.name) return outer.beneath == inner.beneath;
   const size_t before = inner.name.size() - outer.name.size();
   return outer.beneath && (outer.name.empty() ||
                            (inner.name.ends_with(outer.name) && inner.name[before - 1] == '.'));
 }
-
-}  // namespace
 
 bool HasHosts(const std::vector<Scope>& scopes) {
   return std::ranges::any_of(

@@ -30,6 +30,12 @@ allow = ["0.0.0.0/0", "[::]/0"]
 
 [classes."unix:connect"]
 allow = ["/", "@*"]
+
+[classes."secret:use"]
+allow = ["*"]
+
+[classes."net:http"]
+allow = ["*"]
 )";
 
 Result<> CheckVersion(const Reader& reader, const Item* version) {

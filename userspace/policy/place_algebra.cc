@@ -15,7 +15,7 @@ using Names = std::vector<const NameScope*>;
 
 bool IsPlace(const Scope& scope) {
   return !std::holds_alternative<NetScope>(scope) && !std::holds_alternative<HostScope>(scope) &&
-         !std::holds_alternative<NameScope>(scope);
+         !std::holds_alternative<NameScope>(scope) && !IsRequestScope(scope);
 }
 
 bool IsPath(const Scope* scope) { return std::holds_alternative<PathScope>(*scope); }

@@ -1,11 +1,18 @@
 #include "policy/scope.h"
 
 #include "base/text.h"
+#include "policy/policy.h"
 #include "policy/scope_text.h"
 #include "policy/spelling.h"
 
 namespace capfence {
 namespace {
+
+Result<Scope> ParseSecretName(std::string_view text) {
+  if (text == "*") return SecretScope{};
+  if (CheckName("secret", text)) return SecretScope{std::string(text)};
+  return Fail(Code::kBadScope, "it is not the name of a secret");
+}
 
 Result<Scope> ParseForClass(Class cls, std::string_view text, Use use) {
   if (!TakesScope(cls)) {
@@ -15,6 +22,8 @@ Result<Scope> ParseForClass(Class cls, std::string_view text, Use use) {
   if (text.empty()) return Fail(Code::kBadScope, "it is empty");
   if (TrimStart(text) != text) return Fail(Code::kBadScope, "it starts with white space");
   if (TrimEnd(text) != text) return Fail(Code::kBadScope, "it ends with white space");
+  if (TraitsOf(cls).secrets) return ParseSecretName(text);
+  if (TraitsOf(cls).requests) return ParseHttp(text);
   if (TraitsOf(cls).hosts && LooksLikeHost(text)) return ParseHost(text);
   if (TraitsOf(cls).networks) return ParseNet(text);
   return ParsePlace(cls, text, use);
@@ -24,6 +33,10 @@ struct Formatter {
   std::string operator()(const WholeScope&) const { return ""; }
   std::string operator()(const NetScope& scope) const { return FormatNet(scope); }
   std::string operator()(const HostScope& scope) const { return FormatHost(scope); }
+  std::string operator()(const SecretScope& scope) const {
+    return scope.name.empty() ? "*" : scope.name;
+  }
+  std::string operator()(const HttpScope& scope) const { return FormatHttp(scope); }
   std::string operator()(const PathScope& scope) const {
     return PathScopeText(scope.path) + (scope.prefix ? "*" : "");
   }
@@ -68,6 +81,14 @@ Result<> AddResolved(Scope scope, Use use, const LinkFollower& follow, std::vect
   return {};
 }
 
+std::vector<Scope> WithLoopbackForLocalhost(Scope scope) {
+  const auto* host = std::get_if<HostScope>(&scope);
+  if (host == nullptr || host->beneath || host->name != kLocalhost) return {std::move(scope)};
+  NetScope ipv6{true, {}, 128, host->first_port, host->last_port};
+  ipv6.address.back() = 1;
+  return {NetScope{false, {127, 0, 0, 1}, 32, host->first_port, host->last_port}, ipv6};
+}
+
 Result<Grant> ParseGrant(std::string_view text) {
   const size_t equals = text.find('=');
   CF_ASSIGN(const Class cls, ParseClass(text.substr(0, equals)));
@@ -92,8 +113,9 @@ std::optional<Grant> GrantFor(std::string_view class_name, std::string_view obje
   const std::string bytes = Unescape(object);
   if (bytes.starts_with('/')) return Grant{*cls, PathScope{bytes}};
   if (bytes.starts_with('@')) return Grant{*cls, AbstractScope{false, bytes.substr(1)}};
-  if (!TraitsOf(*cls).networks) return std::nullopt;
-  const bool portless = bytes.ends_with(":0");  // Only a scope with no port covers that.
+  if (TraitsOf(*cls).paths) return std::nullopt;
+  // Only a scope with no port covers port 0.
+  const bool portless = TraitsOf(*cls).networks && bytes.ends_with(":0");
   const Result<Scope> endpoint =
       ParseScope(*cls, bytes.substr(0, bytes.size() - (portless ? 2 : 0)), Use::kAllow);
   return endpoint ? std::optional(Grant{*cls, *endpoint}) : std::nullopt;

@@ -32,7 +32,7 @@ struct NetScope {
   auto operator<=>(const NetScope&) const = default;
 };
 
-// A host name and a range of ports, which only the broker serves. With `beneath` it stands for the
+// A host name and a range of ports. With `beneath` it stands for the
 // names at any depth beneath, and not for `name` itself. "*" is all names.
 struct HostScope {
   std::string name;  // In lower case, with no trailing dot. Empty for "*".
@@ -68,7 +68,25 @@ struct AbstractScope {
   auto operator<=>(const AbstractScope&) const = default;
 };
 
-using Scope = std::variant<WholeScope, NetScope, PathScope, NameScope, AbstractScope, HostScope>;
+// One secret, or with no name every secret.
+struct SecretScope {
+  std::string name;
+  auto operator<=>(const SecretScope&) const = default;
+};
+
+// HTTPS requests for a path and all beneath it. policy/url_path.h has the two readings of a path.
+struct HttpScope {
+  std::string method;  // In upper case. Empty for any.
+  HostScope host;      // With one port, or all.
+  std::string path = "/";
+  std::optional<std::string> loose_path = "/";  // Only a request can have none.
+  auto operator<=>(const HttpScope&) const = default;
+};
+
+using Scope = std::variant<WholeScope, NetScope, PathScope, NameScope, AbstractScope, HostScope,
+                           SecretScope, HttpScope>;
+
+inline constexpr std::string_view kLocalhost = "localhost";
 
 enum class Use : uint8_t { kAllow, kExclude };
 
@@ -92,6 +110,10 @@ Result<PathScope> MakePathScope(std::string_view path);
 // path as it reads at each link on the way, so that a sandbox can't replace one of those links.
 // With no `follow`, the path is taken as written.
 Result<> AddResolved(Scope scope, Use use, const LinkFollower& follow, std::vector<Scope>& scopes);
+
+// For the name localhost, its IPv4 and IPv6 addresses at the same ports. Any other scope stands for
+// itself.
+std::vector<Scope> WithLoopbackForLocalhost(Scope scope);
 
 // "CLASS=SCOPE", or "CLASS" alone for a class that takes no scope.
 struct Grant {

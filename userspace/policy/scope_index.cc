@@ -22,6 +22,8 @@ struct IndexKey {
                        : scope.beneath    ? "."
                                           : "$");
   }
+  std::string operator()(const SecretScope& scope) const { return "s" + scope.name; }
+  std::string operator()(const HttpScope& scope) const { return (*this)(scope.host); }
   std::string operator()(const PathScope& scope) const {
     return scope.prefix || scope.path == "/" ? scope.path : scope.path + "/";
   }

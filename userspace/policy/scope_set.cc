@@ -39,6 +39,8 @@ ScopeSet Everything(Class cls) {
   if (takes.hosts) all.allow.emplace_back(HostScope{.beneath = true});
   if (takes.paths) all.allow.emplace_back(PathScope{"/"});
   if (takes.abstract_names) all.allow.emplace_back(AbstractScope{.any = true});
+  if (takes.secrets) all.allow.emplace_back(SecretScope{});
+  if (takes.requests) all.allow.emplace_back(HttpScope{.host = {.beneath = true}});
   if (!TakesScope(cls)) all.allow.emplace_back(WholeScope{});
   return all;
 }
@@ -54,11 +56,16 @@ bool IsEmpty(const ScopeSet& set) {
 
 bool Covers(const ScopeSet& outer, const ScopeSet& inner) {
   if (inner.allow.empty() || outer == inner) return true;
+  if (IsRequestScope(inner.allow.front())) return RequestCovers(outer, inner);
   return PlaceCovers(outer, inner) && NetCovers(outer, inner) && HostCovers(outer, inner);
 }
 
 ScopeSet Intersect(const ScopeSet& a, const ScopeSet& b) {
   ScopeSet both;
+  if (!a.allow.empty() && IsRequestScope(a.allow.front())) {
+    RequestIntersect(a, b, both);
+    return both;
+  }
   NetIntersect(a, b, both);
   HostIntersect(a, b, both);
   const auto is_network = [](const Scope& one) { return std::holds_alternative<NetScope>(one); };
@@ -71,13 +78,33 @@ bool Overlap(const Scope& a, const Scope& b) {
   if (const auto* net = std::get_if<NetScope>(&a)) return NetsOverlap(*net, std::get<NetScope>(b));
   if (const auto* host = std::get_if<HostScope>(&a))
     return HostsOverlap(*host, std::get<HostScope>(b));
+  if (IsRequestScope(a)) return RequestsOverlap(a, b);
   return IsWithin(a, b) || IsWithin(b, a);
 }
 
 bool Contains(const ScopeSet& set, const Scope& object) {
   if (const auto* net = std::get_if<NetScope>(&object)) return NetContains(set, *net);
   if (const auto* host = std::get_if<HostScope>(&object)) return HostContains(set, *host);
-  return PlaceContains(set, object);
+  return IsRequestScope(object) ? RequestContains(set, object) : PlaceContains(set, object);
+}
+
+const HostScope* HostOf(const Scope& scope) {
+  const auto* requests = std::get_if<HttpScope>(&scope);
+  return requests != nullptr ? &requests->host : std::get_if<HostScope>(&scope);
+}
+
+ScopeSet HostsIn(const ScopeSet& set) {
+  ScopeSet hosts;
+  for (const Scope& scope : set.allow) {
+    if (const HostScope* host = HostOf(scope)) hosts.allow.emplace_back(*host);
+  }
+  for (const Scope& scope : set.exclude) {
+    const auto* requests = std::get_if<HttpScope>(&scope);
+    const bool whole = requests == nullptr || (requests->method.empty() && requests->path == "/");
+    if (const HostScope* host = HostOf(scope); host != nullptr && whole)
+      hosts.exclude.emplace_back(*host);
+  }
+  return hosts;
 }
 
 std::vector<std::string> FormatScopes(std::span<const Scope> scopes) {

@@ -43,8 +43,13 @@ bool IsWithin(const Scope& inner, const Scope& outer);
 bool HasPaths(const std::vector<Scope>& scopes);
 bool HasHosts(const std::vector<Scope>& scopes);
 
-// Whether `set` holds one object: an address or a host and a port, an abstract name, or a path
-// itself (not what is beneath it).
+// The host of a HostScope or an HttpScope, and otherwise null.
+const HostScope* HostOf(const Scope& scope);
+// The host names and ports to which `set` allows a connection, or at least some request.
+ScopeSet HostsIn(const ScopeSet& set);
+
+// Whether `set` holds one object: an address or a host and a port, a request, a secret, an abstract
+// name, or a path itself (not what is beneath it).
 bool Contains(const ScopeSet& set, const Scope& object);
 
 // The text of each scope. WholeScope has none, and is left out.

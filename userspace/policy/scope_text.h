@@ -25,6 +25,13 @@ bool LooksLikeHost(std::string_view text);
 Result<HostScope> ParseHost(std::string_view text);
 std::string FormatHost(const HostScope& scope);
 
+inline constexpr uint16_t kHttpsPort = 443;
+// A rule: "METHOD https://HOST[:PORT]/PATH", or "*" for every request.
+Result<HttpScope> ParseHttp(std::string_view text);
+// One request, in the same form. Its path may be one that no rule can name.
+Result<HttpScope> ParseHttpRequest(std::string_view text);
+std::string FormatHttp(const HttpScope& scope);
+
 // `scope` as IPv4 if it lies within ::ffff:0:0/96, and otherwise as it is.
 NetScope Unmapped(NetScope scope);
 

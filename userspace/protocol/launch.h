@@ -1,6 +1,8 @@
 // What a launcher asks for just before it enters a sandbox.
 #pragma once
 
+#include <map>
+
 #include "protocol/sandboxes.h"
 
 namespace capfence::protocol {
@@ -18,16 +20,20 @@ struct LaunchTicket {
   Omittable<bool> read_only_git_config;
   Omittable<uint64_t> proxy_port, proxy_network;
   Omittable<std::string> pin_dir, network_file;
+  Omittable<std::map<std::string, std::string>> placeholders;
+  Omittable<std::string> trust_dir;
 };
 CF_DESCRIBE(LaunchTicket, (),
             (sandbox_id, slot, epoch, filter, scratch, private_net, read_only_git_config,
-             proxy_port, proxy_network, pin_dir, network_file),
+             proxy_port, proxy_network, pin_dir, network_file, placeholders, trust_dir),
             {"filter", "A seccomp program in base64url. Null if the caller's own will do."},
             {"read_only_git_config",
              "A repository that it may write has a configuration that it may not."},
             {"proxy_port", "On 127.0.0.1, if the sandbox needs the proxy."},
             {"proxy_network", "The cookie of the network namespace that the proxy is in."},
             {"network_file", "The namespace to join. Only on admin.sock."},
+            {"placeholders", "Of its secrets, by variable."},
+            {"trust_dir", "The folder with the certificate of its authority."},
             {"pin_dir", "Only on admin.sock."})
 
 inline constexpr Operation<LaunchRequest, LaunchTicket> kLaunch{

@@ -49,19 +49,21 @@ inline constexpr Values kCpuQuotas{.least = 10, .most = 10'000'000};
 struct CreateRequest : Terms {
   std::optional<std::string> name, group;
   std::optional<uint64_t> epoch;
-  Strings profiles, grants, read_only, read_write;
+  Strings profiles, grants, read_only, read_write, secrets;
   bool base = true;
   bool scratch = false, learn = false, private_net = false, ends_with_caller = false;
   std::optional<uint64_t> max_tasks, max_memory_bytes, max_millicpus;
 };
 CF_DESCRIBE(CreateRequest, (Terms),
-            (name, group, epoch, profiles, grants, read_only, read_write, base, scratch, learn,
-             private_net, ends_with_caller, max_tasks, max_memory_bytes, max_millicpus),
+            (name, group, epoch, profiles, grants, read_only, read_write, secrets, base, scratch,
+             learn, private_net, ends_with_caller, max_tasks, max_memory_bytes, max_millicpus),
             {"name", "The default is one that the daemon makes up."},
             {"group", "The default is `default`, or for a child its parent's."},
             {"epoch", "The default is the latest, or for a child its parent's."},
             {"grants", "Each CLASS=SCOPE."}, {"read_only", "Absolute paths to read and execute."},
             {"read_write", "The same, and write, but for read_only and what would run outside."},
+            {"secrets",
+             "Names. Each gives secret:use, and net:connect to its hosts that have no net:http."},
             {"scratch", "Give it a HOME and a TMPDIR that end with it."},
             {"base", "Grant the base profile."},
             {"learn", "Waive capabilities, and record what it uses."},

@@ -73,6 +73,28 @@ Result<> Write(Database& database, const Capability& capability, uint64_t positi
                           {"position", position}});
 }
 
+Result<> Write(Database& database, const Secret& secret) {
+  return database.Insert("REPLACE INTO secrets", {{"name", secret.name},
+                                                  {"id", secret.id},
+                                                  {"hosts", Blob{Join(secret.hosts)}},
+                                                  {"variable", secret.variable},
+                                                  {"prefix", secret.prefix},
+                                                  {"length", secret.length},
+                                                  {"sealed", Blob{secret.sealed}},
+                                                  {"version", secret.version},
+                                                  {"added_at", secret.added_at},
+                                                  {"changed_at", secret.changed_at}});
+}
+
+Result<> ReadSecret(Row& row, Snapshot& snapshot) {
+  CF_ASSIGN(auto hosts, Split(Class::kNetConnect, row.Bytes("hosts"), Use::kAllow));
+  snapshot.secrets.push_back({row.Bytes("name"), row.Number("id"), std::move(hosts),
+                              row.Bytes("variable"), row.Bytes("prefix"), row.Number("length"),
+                              row.Bytes("sealed"), row.Number("version"), row.Number("added_at"),
+                              row.Bytes("changed_at")});
+  return {};
+}
+
 SyscallSet SyscallsIn(std::string_view list) {
   SyscallSet syscalls;
   for (const std::string_view name : SplitNames(list)) syscalls.emplace(name);
@@ -222,6 +244,9 @@ Result<> WriteRows(Database& database, const Change& change, const Positions& po
   }
   if (const auto& id = change.retired_key)
     CF_TRY(database.Run("DELETE FROM keys WHERE id = ?", {*id}));
+  if (change.secret) CF_TRY(Write(database, *change.secret));
+  if (const auto& name = change.removed_secret)
+    CF_TRY(database.Run("DELETE FROM secrets WHERE name = ?", {*name}));
   if (change.idempotency)
     CF_TRY(WriteIdempotencyRecord(database, *change.idempotency, OutlivesReboot(change)));
   return database.Run(
@@ -240,7 +265,8 @@ Result<> RenumberRows(Database& database, Fence from, Fence to) {
 }
 
 bool OutlivesReboot(const Change& change) {
-  return change.published || change.added_key || change.retired_key;
+  return change.published || change.added_key || change.retired_key || change.secret ||
+         change.removed_secret;
 }
 
 Result<> ReadRows(Database& database, Snapshot& snapshot) {
@@ -249,6 +275,8 @@ Result<> ReadRows(Database& database, Snapshot& snapshot) {
       "SELECT 1 FROM sandboxes WHERE epoch NOT IN (SELECT number FROM epochs) LIMIT 1",
       {}, [&](Row&) -> Result<> { return database.Damaged("a row refers to a missing one"); }));
   CF_TRY(ReadEpochs(database, snapshot));
+  CF_TRY(database.Run("SELECT * FROM secrets", {},
+                      [&](Row& row) { return ReadSecret(row, snapshot); }));
   CF_TRY(database.Read("SELECT * FROM sandboxes", {},
                        [&](Row& row) { snapshot.sandboxes.push_back(SandboxIn(row)); }));
   return database.Run("SELECT * FROM capabilities ORDER BY revoked_at < 0, revoked_at", {},

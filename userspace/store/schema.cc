@@ -124,8 +124,25 @@ ALTER TABLE sandboxes ADD COLUMN max_millicpus INTEGER NOT NULL DEFAULT 0;
 )");
 }
 
+Result<> AddSecrets(Database& database) {
+  return database.RunScript(R"(
+CREATE TABLE secrets (
+  name TEXT PRIMARY KEY,
+  id INTEGER NOT NULL,
+  hosts BLOB NOT NULL,               -- The text of each, ended by a NUL.
+  variable TEXT NOT NULL,
+  prefix TEXT NOT NULL,              -- Of its placeholders.
+  length INTEGER NOT NULL,
+  sealed BLOB NOT NULL,              -- The nonce, the tag and the value, under AES-256-GCM.
+  version INTEGER NOT NULL,
+  added_at INTEGER NOT NULL,         -- A fence value.
+  changed_at TEXT NOT NULL
+) STRICT;
+)");
+}
+
 constexpr auto kMigrations =
-    std::to_array<Database::Migration>({CreateStore, AddSyscallLists, AddSafeDefaults});
+    std::to_array<Database::Migration>({CreateStore, AddSyscallLists, AddSafeDefaults, AddSecrets});
 
 }  // namespace
 

@@ -63,7 +63,8 @@ Reply<protocol::DenialList> ListDenials(const Call& call, const protocol::Denial
   CF_ASSIGN(const std::optional<SandboxId> only, FindDenied(call, query.sandbox));
   protocol::DenialList list{.audit_stuck = call.backend.log.stuck()};
   for (const auto& [sandbox, denial] : call.controller.denials.recent().Latest(call.actor, only)) {
-    const Remedy remedy = Advise(call.graph, call.actor, *sandbox, *denial, BootNow());
+    const Remedy remedy =
+        Advise(call.graph, call.controller.host_names, call.actor, *sandbox, *denial, BootNow());
     const AdviceText advice = WordAdvice(*sandbox, *denial, remedy);
     list.denials.push_back({.sandbox = sandbox->name,
                             .sandbox_id = sandbox->id,

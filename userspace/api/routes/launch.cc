@@ -9,14 +9,6 @@
 namespace capfence {
 namespace {
 
-bool NeedsProxy(const Graph& graph, const Sandbox& sandbox) {
-  return RootOf(graph, sandbox).network != 0 ||
-         std::ranges::any_of(graph.HeldBy(sandbox.id), [](const Capability* held) {
-           return held->cls == Class::kNetConnect && !held->revoked() &&
-                  HasHosts(held->scopes.allow);
-         });
-}
-
 bool HasReadOnlyGitConfig(const Graph& graph, const Sandbox& sandbox) {
   for (const Capability* held : graph.HeldBy(sandbox.id)) {
     if (held->cls != Class::kFsWrite || held->revoked()) continue;
@@ -43,10 +35,16 @@ Reply<protocol::LaunchTicket> PrepareLaunch(const Call& call,
                                OrNull(Escape(launch.scratch)),
                                own_network != 0};
   if (HasReadOnlyGitConfig(call.graph, sandbox)) reply.read_only_git_config = true;
-  if (NeedsProxy(call.graph, sandbox)) {
-    CF_ASSIGN(reply.proxy_port, call.backend.listeners->OpenProxy(sandbox));
-    reply.proxy_network =
-        own_network != 0 ? own_network : call.controller.state.mirror.config().proxy.network;
+  CF_ASSIGN(const auto proxy, call.backend.listeners->OpenProxy(sandbox, call.peer.pid));
+  if (proxy) {
+    reply.proxy_port = proxy->port;
+    reply.proxy_network = proxy->network;
+  }
+  call.controller.host_names.ReadHostsFile();
+  CF_ASSIGN(SecretEnvironment secrets, call.controller.secrets.EnvironmentOf(sandbox));
+  if (!secrets.trust_folder.empty()) {
+    reply.placeholders = std::move(secrets.placeholders);
+    reply.trust_dir = Escape(secrets.trust_folder);
   }
   if (May(call.actor, Action::kAdminister)) {
     reply.pin_dir = Escape(launch.ticket.pin_dir);

@@ -31,6 +31,7 @@ Result<NewSandbox> NewSandboxOf(const Call& call, const protocol::CreateRequest&
                                                                     : std::string(kDefaultGroup)),
                   .epoch = request.epoch,
                   .profiles = request.profiles,
+                  .secrets = request.secrets,
                   .parent = parent,
                   .learning = request.learn};
   if (parent != nullptr && !made.epoch) made.epoch = parent->epoch;

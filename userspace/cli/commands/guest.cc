@@ -5,8 +5,8 @@
 
 #include "base/encoding.h"
 #include "base/sockets.h"
-#include "broker/buffered_socket.h"
 #include "cli/commands/root.h"
+#include "cli/relay.h"
 #include "client/call.h"
 
 namespace capfence::cli {
@@ -80,7 +80,7 @@ Result<Report> OfferProxy(const Context&, const ProxyFlags& flags) {
     std::thread([host, client = std::move(accepted)] {
       const Fd server = ConnectToVsock(host);
       if (!server) return PrintToStderr(ErrorLine(FailErrno("reach the host's proxy").value()));
-      broker::Relay(client.get(), server.get(), {}, {}, [](bool) { return true; });
+      Relay(client.get(), server.get());
     }).detach();
   }
 }

@@ -15,6 +15,7 @@ Command FleetCommand();
 Command KeyCommand();
 Command PolicyCommand();
 Command SandboxCommand();
+Command SecretCommand();
 Command WhyCommand();
 
 // guest.cc
@@ -32,13 +33,14 @@ Command MetricsCommand();
 Command DoctorCommand();
 
 inline Command RootCommand() {
-  return {.name = "capfence",
-          .summary = "Runs commands in sandboxes whose capabilities the kernel enforces",
-          .example = "run --rw . --scratch -- bash",
-          .subcommands = {RunCommand(), ExecCommand(), SandboxCommand(), CapCommand(),
-                          PolicyCommand(), KeyCommand(), FleetCommand(), CheckCommand(),
-                          AuditCommand(), WhyCommand(), LearnCommand(), FileCommand(),
-                          ProxyCommand(), MetricsCommand(), StatusCommand(), DoctorCommand()}};
+  return {
+      .name = "capfence",
+      .summary = "Runs commands in sandboxes whose capabilities the kernel enforces",
+      .example = "run --rw . --scratch -- bash",
+      .subcommands = {RunCommand(), ExecCommand(), SandboxCommand(), CapCommand(), SecretCommand(),
+                      PolicyCommand(), KeyCommand(), FleetCommand(), CheckCommand(), AuditCommand(),
+                      WhyCommand(), LearnCommand(), FileCommand(), ProxyCommand(), MetricsCommand(),
+                      StatusCommand(), DoctorCommand()}};
 }
 
 }  // namespace capfence::cli

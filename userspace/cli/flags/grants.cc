@@ -96,9 +96,12 @@ Options GrantsOptions(GrantsFlags& flags) {
       {"--ro", "PATH", &flags.read_only, "Let it read and run all beneath PATH"},
       {"--rw", "PATH", &flags.read_write, "The same, and write, but not git hooks and their like"},
       {"--connect", "SCOPE", &flags.connect, "Short for --grant net:connect=SCOPE"},
+      {"--http", "'METHOD URL'", &flags.http,
+       "Allow only such requests to a host, for that path and all beneath"},
+      {"--secret", "NAME", &flags.secrets, "Let it use a secret, and reach that secret's hosts"},
       {"--scratch", "", &flags.scratch, "Give it a HOME and a TMPDIR that end with it"},
       {"--private-net", "", &flags.private_net,
-       "Give it a loopback of its own, and the proxy as its way out"},
+       "Give it a loopback of its own, and the broker as its way out"},
       {"--no-base", "", &flags.no_base, "Leave out the system's programs and libraries"},
       {"--tasks", "N", &flags.tasks, "Allow at most this many threads"},
       {"--memory", "SIZE", &flags.memory, "Allow at most this much memory, such as 2G"},
@@ -119,6 +122,8 @@ Result<GrantTexts> ExpandGrants(const GrantsFlags& flags) {
     }
   }
   for (const std::string& scope : flags.connect) CF_TRY(AddGrant(Class::kNetConnect, scope, texts));
+  for (const std::string& scope : flags.http) CF_TRY(AddGrant(Class::kNetHttp, scope, texts));
+  if (!flags.secrets.empty()) texts.classes |= Only(Class::kNetConnect) | Only(Class::kNetHttp);
   return texts;
 }
 
@@ -129,6 +134,7 @@ Result<protocol::CreateRequest> MakeCreateRequest(const std::string& name,
   request.name = IfGiven(Escape(name));
   request.group = IfGiven(Escape(flags.group));
   for (const std::string& profile : flags.profiles) request.profiles.push_back(Escape(profile));
+  for (const std::string& secret : flags.secrets) request.secrets.push_back(Escape(secret));
   request.scratch = flags.scratch;
   request.base = !flags.no_base;
   request.private_net = flags.private_net;

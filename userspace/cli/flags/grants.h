@@ -21,7 +21,7 @@ Result<protocol::Terms> ReadTerms(const TermsFlags& flags, ClassSet classes,
 
 struct GrantsFlags {
   std::string group;
-  Words profiles, grants, connect, read_only, read_write;
+  Words profiles, grants, connect, http, secrets, read_only, read_write;
   std::optional<uint64_t> tasks;
   std::string memory, cpus;
   bool scratch = false, no_base = false, private_net = false;
@@ -32,7 +32,7 @@ Options GrantsOptions(GrantsFlags& flags);
 Result<uint64_t> ParseMemory(std::string_view text);  // In bytes, from such as 512M or 1.5GiB.
 Result<uint64_t> ParseCpus(std::string_view text);    // In thousandths.
 
-// --grant and --connect, as the API takes them.
+// --grant, --connect and --http, as the API takes them.
 struct GrantTexts {
   Words grants;      // Each CLASS=SCOPE.
   ClassSet classes;  // Every class, if a profile is named.

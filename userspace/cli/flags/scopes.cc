@@ -116,7 +116,10 @@ Result<Words> TextsOf(ClassSet classes, std::string_view typed, Use use) {
     with_paths[IndexOf(traits.cls)] = traits.paths;
   }
   const bool abstract = typed.starts_with('@') && classes[IndexOf(Class::kUnixConnect)];
-  if ((classes & with_paths).none() || typed.empty() || abstract || typed.starts_with("**/")) {
+  const bool request =
+      classes[IndexOf(Class::kNetHttp)] && typed.find("://") != kNone && !Exists(typed);
+  if ((classes & with_paths).none() || typed.empty() || abstract || request ||
+      typed.starts_with("**/")) {
     if (typed.starts_with("**/") && typed.find('{') == kNone) CF_TRY(CheckNotAList(typed));
     return Words{Printable(typed)};
   }

@@ -4,7 +4,8 @@
 
 #include "graph/effective_policy.h"
 #include "graph/verdict.h"
-#include "policy/scope.h"
+#include "kernel/addresses.h"
+#include "policy/destination.h"
 
 namespace capfence {
 namespace {
@@ -23,16 +24,22 @@ class Adviser {
                                .parent = denied.parent};
   }
 
-  Remedy RemedyFor(const RecentDenial& denial) const {
+  Remedy RemedyFor(const RecentDenial& denial, const HostNames& names) const {
     using enum Remedy::Kind;
     if (denial.reason == CF_SYSCALL_NOT_ALLOWED)
       return {CanAllow(denial.object) ? kAllowSyscall : kNone};
     if (denial.reason == CF_LIMIT) return {.kind = kAwaitRoom, .retry = live_};
     if (!denial.address.empty()) return {kAllowAddress};
-    const std::optional<Grant> grant = GrantFor(denial.cls, denial.object);
+    std::optional<Grant> grant = GrantFor(denial.cls, denial.object);
+    const std::string listed_as =
+        grant && denial.reason == CF_NO_CAPABILITY ? UseListedName(*grant, names) : "";
+    if (const auto* secret = grant ? std::get_if<SecretScope>(&grant->scope) : nullptr;
+        secret != nullptr && !graph_.FindSecret(secret->name)) {
+      return {kAddSecret};
+    }
     const bool by_name = denial.reason == CF_ISOLATION && denial.object.starts_with("/dev/");
     if (!grant || (denial.reason == CF_ISOLATION && !by_name)) return {kNone};
-    const Verdict verdict = Judge(graph_, sandbox_, grant->cls, grant->scope, by_name, now_);
+    const Verdict verdict = JudgeAgain(*grant, by_name);
     if (verdict.allowed()) {
       if (!HasChangedSince(denial, verdict)) return {kCopyInstead};
       return {.kind = kAlreadyMended, .retry = true};
@@ -44,11 +51,39 @@ class Adviser {
     if (!verdict.grantable) return {kChangePolicy};
     Remedy remedy = Granting(*grant, verdict);
     remedy.by_name = by_name;
+    remedy.listed_as = listed_as;
     remedy.left_out = IsLeftOut(*grant);
     return remedy;
   }
 
  private:
+  // A name is granted more narrowly than its address, and is what the program most likely asked
+  // for. On loopback it more likely asked for localhost.
+  std::string UseListedName(Grant& grant, const HostNames& names) const {
+    const auto* address = std::get_if<NetScope>(&grant.scope);
+    if (address == nullptr || grant.cls != Class::kNetConnect) return "";
+    const cf_endpoint endpoint = EndpointOf(*address);
+    const HostScope host{names.ListedName(*address), false, address->first_port,
+                         address->last_port};
+    if (host.name.empty() || cf_is_local(&endpoint) || JudgeAgain(grant, false).allowed() ||
+        !MayLeadTo(graph_.epochs().CeilingOf(sandbox_.epoch, sandbox_.group)[grant.cls].scopes,
+                   *address, {}) ||
+        JudgeAgain({grant.cls, host}, false).policy == CF_OUT_OF_POLICY) {
+      return "";
+    }
+    grant.scope = host;
+    return host.name;
+  }
+
+  // net:connect to its host allows a request too, and a deny there stops it.
+  Verdict JudgeAgain(const Grant& grant, bool by_name) const {
+    const Verdict own = Judge(graph_, sandbox_, grant.cls, grant.scope, by_name, now_);
+    const HostScope* host = HostOf(grant.scope);
+    if (host == nullptr || grant.cls == Class::kNetConnect) return own;
+    const Verdict either = JudgeRequest(graph_, sandbox_, std::get<HttpScope>(grant.scope), now_);
+    return either.allowed() || either.cls == grant.cls ? either : own;
+  }
+
   // If clone or unshare is on the list already, it was refused for a flag that no policy allows.
   bool CanAllow(const std::string& call) const {
     return CheckAllowable(call) && !(TakesNamespaceFlags(call) &&
@@ -134,9 +169,9 @@ class Adviser {
 
 }  // namespace
 
-Remedy Advise(const Graph& graph, const Principal& caller, const Sandbox& denied,
-              const RecentDenial& denial, BootTime now) {
-  return Adviser(graph, caller, denied, now).RemedyFor(denial);
+Remedy Advise(const Graph& graph, const HostNames& names, const Principal& caller,
+              const Sandbox& denied, const RecentDenial& denial, BootTime now) {
+  return Adviser(graph, caller, denied, now).RemedyFor(denial, names);
 }
 
 }  // namespace capfence

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "controller/denials/recent.h"
+#include "controller/host/host_names.h"
 
 namespace capfence {
 
@@ -24,6 +25,7 @@ struct Remedy {
     kChangePolicy,
     kAllowSyscall,  // In the policy, as is the next.
     kAllowAddress,
+    kAddSecret,  // It has been removed.
     kAwaitLease,
     kAwaitRoom,  // It met a limit.
     kAlreadyMended,
@@ -38,11 +40,12 @@ struct Remedy {
   std::vector<std::string> to_resume;     // From the top down.
   bool remint = false;                    // The parent is under another epoch.
   bool by_name = false;                   // The grant must name this very file.
-  bool left_out = false;                  // An exception of a grant covers it.
+  std::string listed_as;  // The name that /etc/hosts has for the denied address, and is granted.
+  bool left_out = false;  // An exception of a grant covers it.
 };
 
 // `denied` may have ended since. The remedy tells `caller` nothing that it could not list.
-Remedy Advise(const Graph& graph, const Principal& caller, const Sandbox& denied,
-              const RecentDenial& denial, BootTime now);
+Remedy Advise(const Graph& graph, const HostNames& names, const Principal& caller,
+              const Sandbox& denied, const RecentDenial& denial, BootTime now);
 
 }  // namespace capfence

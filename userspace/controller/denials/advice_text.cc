@@ -11,14 +11,22 @@ std::string Typed(const Scope& scope) {
   return place != nullptr ? place->path : FormatScope(scope);
 }
 
+bool IsLookup(const RecentDenial& denial) {
+  return !denial.kind && denial.cls == NameOf(Class::kNetConnect) &&
+         denial.object.find_first_of(": ") == std::string::npos;
+}
+
 std::string Attempt(const RecentDenial& denial) {
-  const std::map<std::string_view, std::string_view> verbs = {{"fs:read", "read"},
-                                                              {"fs:write", "write to or change"},
-                                                              {"fs:exec", "run"},
-                                                              {"net:connect", "reach"},
-                                                              {"net:bind", "serve on"},
-                                                              {"unix:connect", "connect to"},
-                                                              {"syscall", "make the system call"}};
+  const std::map<std::string_view, std::string_view> verbs = {
+      {"fs:read", "read"},
+      {"fs:write", "write to or change"},
+      {"fs:exec", "run"},
+      {"net:connect", IsLookup(denial) ? "look up" : "reach"},
+      {"net:http", "request"},
+      {"secret:use", "use the secret"},
+      {"net:bind", "serve on"},
+      {"unix:connect", "connect to"},
+      {"syscall", "make the system call"}};
   const auto verb = verbs.find(denial.cls);
   return fmt::format("{} tried to {} {}", Quote(Unescape(denial.comm)),
                      verb != verbs.end() ? verb->second : "use", Quote(Unescape(denial.object)));
@@ -48,7 +56,8 @@ std::string Cause(const RecentDenial& denial) {
 // A record has no field for which limit was met, but its object mostly tells.
 std::string_view LimitAdvice(const RecentDenial& denial, bool live) {
   if (!denial.kind) {
-    return "The proxy has as many connections as it takes from this sandbox, its family or the "
+    return "A request's head was too long, or the broker has as many connections as it takes from "
+           "this sandbox, its family or the "
            "host. Retry once some have closed.";
   }
   if (denial.kind == CF_OBJECT_FORK) {
@@ -78,6 +87,8 @@ std::string GrantAdvice(const Sandbox& denied, const Remedy& remedy, bool writin
     text = fmt::format("It was left out of a grant on purpose{}. ",
                        writing ? ", as is whatever a tool outside the sandbox would run" : "");
   }
+  if (!remedy.listed_as.empty())
+    text += fmt::format("/etc/hosts has that address as {}. ", remedy.listed_as);
   if (remedy.by_name) text += "It takes a grant that names this very file. ";
   if (remedy.kind == Remedy::Kind::kGrantToNewSandbox)
     return text + "The sandbox has ended. A new one needs a grant for it.";
@@ -91,7 +102,9 @@ std::string WhatToDo(const Sandbox& denied, const RecentDenial& denial, const Re
     using enum Remedy::Kind;
     case kGrant:
     case kGrantToNewSandbox:
-      return GrantAdvice(denied, remedy, denial.cls == NameOf(Class::kFsWrite));
+      return GrantAdvice(denied, remedy, denial.cls == NameOf(Class::kFsWrite)) +
+             (IsLookup(denial) ? " Add :PORT to the name to grant only the port that it needs."
+                               : "");
     case kResume:
       return "It stays so until it is resumed.";
     case kRebind:
@@ -106,6 +119,8 @@ std::string WhatToDo(const Sandbox& denied, const RecentDenial& denial, const Re
           "The name leads to {}, which the operator would have to allow by an address "
           "rule in the policy.",
           denial.address);
+    case kAddSecret:
+      return "The secret has been removed. The operator would have to add it again, and grant it.";
     case kAwaitLease:
       return "That passes by itself once the host is back in touch.";
     case kAwaitRoom:

@@ -8,7 +8,9 @@
 #include "controller/denials/special_files.h"
 #include "graph/family.h"
 #include "graph/grants.h"
+#include "kernel/addresses.h"
 #include "policy/destination.h"
+#include "policy/scope_text.h"
 
 namespace capfence {
 namespace {
@@ -18,10 +20,19 @@ Result<Scope> ParseObject(Class cls, const std::optional<std::string>& text) {
     return Fail(Code::kBadScope, "{} takes {} object", NameOf(cls), text ? "no" : "an");
   }
   if (!text) return WholeScope{};
-  if (TraitsOf(cls).networks) return ParseDestination(cls, *text);
+  if (TraitsOf(cls).networks) {
+    CF_ASSIGN(Scope destination, ParseDestination(cls, *text));
+    return WithLoopbackForLocalhost(std::move(destination)).front();
+  }
+  if (TraitsOf(cls).requests) {
+    Result<HttpScope> request = ParseHttpRequest(*text);
+    if (request) return std::move(*request);
+    return Fail(Code::kBadScope, "bad request {}: {}", Quote(*text), request.error().detail);
+  }
   CF_ASSIGN(auto scopes, ParseScopes(cls, {*text}, Use::kAllow, FollowLinkInTime));
   const auto* name = std::get_if<AbstractScope>(&scopes.front());
   if (name != nullptr && name->any) return Fail(Code::kBadScope, "@* is not one socket");
+  if (scopes.front() == Scope(SecretScope{})) return Fail(Code::kBadScope, "* is not one secret");
   return std::move(scopes.front());
 }
 
@@ -88,13 +99,11 @@ Result<Prediction> PredictForPath(const State& state, const Kernel& kernel, cons
 // It answers for TCP, and for a socket that takes IPv4 traffic if it is bound to [::].
 Prediction PredictForEndpoint(const State& state, const Sandbox& sandbox, Class cls,
                               NetScope object) {
-  cf_endpoint endpoint{.ipv6 = object.ipv6, .port = object.first_port};
-  for (size_t i = 0; i < object.address.size(); ++i)
-    endpoint.address[i / 8] = endpoint.address[i / 8] << 8 | object.address[i];
+  const cf_endpoint endpoint = EndpointOf(object);
   const bool has_proxy = state.listeners.proxy_is_open || RootOf(state.graph, sandbox).network != 0;
   if ((sandbox.network != 0 && cf_is_local(&endpoint)) ||
       (cls == Class::kNetConnect && has_proxy &&
-       cf_is_proxy(&endpoint, &state.mirror.config().proxy))) {
+       cf_is_proxy(&endpoint, state.mirror.config().proxy_port))) {
     return {object, {cls}};
   }
   Prediction prediction = Predict(state.graph, sandbox, cls, object);
@@ -111,6 +120,10 @@ Result<Prediction> PredictVerdict(const State& state, const Kernel& kernel, cons
   CF_ASSIGN(const Scope object, ParseObject(cls, text));
   if (const auto* endpoint = std::get_if<NetScope>(&object))
     return PredictForEndpoint(state, sandbox, cls, *endpoint);
+  if (const auto* host = std::get_if<HostScope>(&object))
+    return Prediction{object, JudgeHost(state.graph, sandbox, *host, BootNow())};
+  if (const auto* request = std::get_if<HttpScope>(&object))
+    return Prediction{object, JudgeRequest(state.graph, sandbox, *request, BootNow())};
   const auto* place = std::get_if<PathScope>(&object);
   if (place == nullptr) return Predict(state.graph, sandbox, cls, object);
   if (place->prefix) return Fail(Code::kBadScope, "{} is not one file", Quote(*text));

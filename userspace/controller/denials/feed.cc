@@ -7,7 +7,9 @@ namespace {
 
 constexpr size_t kBatchSize = 256;
 
-RecentDenial Describe(const Denial& denial) {
+RecentDenial Describe(Denial denial, const HostNames& names) {
+  if (denial.object.kind == CF_OBJECT_HOST)
+    denial.text = names.NameOf(denial.object.endpoint.address[0]);
   return {std::string(ClassOf(denial)),
           ObjectOf(denial),
           denial.reason,
@@ -29,12 +31,14 @@ void ChangeLost(cf_sandbox& sandbox, cf_config& config, int64_t change) {
 
 }  // namespace
 
-DenialFeed::DenialFeed(DenialRing ring, const State& state, EventSink& sink, Reporter& reporter)
+DenialFeed::DenialFeed(DenialRing ring, const State& state, EventSink& sink, Reporter& reporter,
+                       const HostNames& host_names)
     : ring_(std::move(ring)),
       graph_(state.graph),
       mirror_(state.mirror),
       sink_(sink),
       reporter_(reporter),
+      host_names_(host_names),
       folds_(mirror_.maps().repeats) {
   const uint64_t since =
       sink_.last_seq() - std::min<uint64_t>(sink_.last_seq(), cursor().seq_before);
@@ -158,7 +162,7 @@ bool DenialFeed::Move(Fence until) {
   cursor() = {reporter_.fence(), 0, sink_.last_seq(), ring_.Consumed()};
   AtomicStore(cursor().count, batch.denials.size());
   for (const Denial& denial : batch.denials) {
-    const RecentDenial described = Describe(denial);
+    const RecentDenial described = Describe(denial, host_names_);
     Add(denial.sandbox_id, described);
     if (denial.repeat != 0) folds_.Follow(denial.repeat - 1, denial.sandbox_id, described);
   }

@@ -8,6 +8,7 @@
 
 #include "controller/denials/folds.h"
 #include "controller/denials/recent.h"
+#include "controller/host/host_names.h"
 #include "controller/reporter.h"
 #include "graph/events.h"
 #include "kernel/denials.h"
@@ -17,7 +18,8 @@ namespace capfence {
 class DenialFeed {
  public:
   // Takes up where an earlier daemon stopped.
-  DenialFeed(DenialRing ring, const State& state, EventSink& sink, Reporter& reporter);
+  DenialFeed(DenialRing ring, const State& state, EventSink& sink, Reporter& reporter,
+             const HostNames& host_names);
 
   const DenialRing& ring() const { return ring_; }
   RecentDenials& recent();
@@ -61,6 +63,7 @@ class DenialFeed {
   const Mirror& mirror_;
   EventSink& sink_;
   Reporter& reporter_;
+  const HostNames& host_names_;
   RecentDenials recent_;
   Folds folds_;
   std::map<SandboxId, Backoff> gaps_;

@@ -23,6 +23,7 @@ struct FileView {
   cf_file_facts facts{};
   std::string place_in_proc;  // Relative to the root of procfs, wherever that is mounted.
   bool is_private = false;
+  bool is_public = false;
   bool is_agent_socket = false;
 };
 
@@ -42,10 +43,12 @@ Result<FileView> LookAt(const std::string& path, Class cls, const DaemonPaths& d
       view.facts.magic = static_cast<uint32_t>(mount.f_type);
     for (const std::string& folder : daemon.private_folders)
       view.is_private = view.is_private || IsSameInode(at, folder);
+    view.is_public = view.is_public || (at != path && IsSameInode(at, daemon.trust_folder));
     if (at == at.parent_path()) break;
   }
   if (cls == Class::kUnixConnect) {
-    view.is_private = IsSameInode(path, daemon.admin_socket);
+    view.is_private = IsSameInode(path, daemon.admin_socket) ||
+                      IsSameInode(std::filesystem::path(path).parent_path(), daemon.broker_folder);
     view.is_agent_socket = IsSameInode(path, daemon.agent_socket);
   }
   if (struct stat file{}; stat(path.c_str(), &file) == 0) {
@@ -115,6 +118,7 @@ Result<FileTreatment> TreatmentOf(const State& state, const Kernel& kernel, cons
                          [path, cls, daemon = state.paths] { return LookAt(path, cls, daemon); }));
   const cf_file_facts& facts = view.facts;
   const uint32_t device = S_ISCHR(facts.mode) ? facts.device : 0;
+  if (view.is_public && cls == Class::kFsRead) return FileTreatment{CF_FREE};
   if (view.is_private) return FileTreatment{CF_FORBIDDEN};
   if (view.is_agent_socket || device == CF_PTMX_DEVICE) return FileTreatment{CF_FREE};
   cf_treatment treatment = cf_treat_file(facts);

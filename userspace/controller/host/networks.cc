@@ -51,12 +51,10 @@ void Networks::RemoveUnused(const Graph& graph) const {
   }
 }
 
-Result<> Networks::Within(const Sandbox& sandbox, const std::function<Result<>()>& work) const {
+Result<> WithinNetwork(const Fd& network, const std::function<Result<>()>& work) {
   const auto join_and_work = [&]() -> Result<> {
-    const Fd network(open(PathOf(sandbox.id).c_str(), O_RDONLY | O_CLOEXEC));
-    if (!network || setns(network.get(), CLONE_NEWNET) != 0) {
-      return FailErrno("join the private network of sandbox {}", sandbox.name);
-    }
+    if (setns(network.get(), CLONE_NEWNET) != 0)
+      return FailErrno("join a sandbox's network namespace");
     return work();
   };
   return std::async(std::launch::async, join_and_work).get();

@@ -5,6 +5,7 @@
 #include <functional>
 #include <string>
 
+#include "base/fd.h"
 #include "graph/graph.h"
 
 namespace capfence {
@@ -20,11 +21,12 @@ class Networks {
   void RemoveUnused(const Graph& graph) const;
 
   std::string PathOf(SandboxId id) const;
-  // Runs `work` on a thread that is in the namespace. The sockets that it makes stay there.
-  Result<> Within(const Sandbox& sandbox, const std::function<Result<>()>& work) const;
 
  private:
   std::string folder_;
 };
+
+// Runs `work` on a thread that is in this namespace. The sockets that it makes stay there.
+Result<> WithinNetwork(const Fd& network, const std::function<Result<>()>& work);
 
 }  // namespace capfence

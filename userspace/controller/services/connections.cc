@@ -4,48 +4,105 @@
 #include <cstring>
 
 #include "base/text.h"
+#include "graph/family.h"
+#include "graph/secrets.h"
 #include "policy/destination.h"
 
 namespace capfence {
+namespace {
 
-ConnectVerdict ConnectionService::JudgeConnect(const cf_caller& caller, const ConnectQuery& query) {
-  committer_.CatchUp();
-  const Sandbox* known = graph_.KnownSandbox(caller.sandbox_id);
-  if (known == nullptr) return {{Class::kNetConnect, CF_LIMIT}};
-  const Sandbox& sandbox = *known;
-  const BootTime now = BootNow();
-  ConnectVerdict decision{
-      query.destination ? Judge(graph_, sandbox, Class::kNetConnect, *query.destination, false, now)
-                        : Verdict{Class::kNetConnect, CF_LIMIT}};
-  Verdict& verdict = decision.verdict;
+bool IsLookup(const Scope& object) {
+  const auto* host = std::get_if<HostScope>(&object);
+  return host != nullptr && host->first_port != host->last_port;
+}
+
+}  // namespace
+
+BrokerVerdict ConnectionService::DecideHost(const Sandbox& sandbox, const HostScope& host,
+                                            const BrokerQuery& query, BootTime now) {
+  BrokerVerdict verdict{query.needs_connect
+                            ? capfence::Judge(graph_, sandbox, Class::kNetConnect, host, false, now)
+                            : JudgeHost(graph_, sandbox, host, now),
+                        FormatScope(host)};
+  if (!verdict.allowed() || IsLookup(host)) return verdict;
   const ScopeSet& ceiling =
       graph_.epochs().CeilingOf(sandbox.epoch, sandbox.group)[Class::kNetConnect].scopes;
-  std::string address;
-  if (verdict.allowed() && !query.addresses.empty()) {
-    for (const NetScope& one : query.addresses)
-      decision.reachable.push_back(MayLeadTo(ceiling, one, own_addresses_.Get()));
-    if (std::ranges::count(decision.reachable, true) == 0) {
-      verdict.reason =
-          cf_access_reason({.capability = verdict.capability != 0 ? CF_ALLOWED : CF_NO_CAPABILITY,
-                            .policy = CF_OUT_OF_POLICY});
-      address = FormatScope(query.addresses.front());
-    }
+  for (const NetScope& address : query.addresses)
+    verdict.reachable.push_back(MayLeadTo(ceiling, address, own_addresses_.Get()));
+  if (!query.addresses.empty() && std::ranges::count(verdict.reachable, true) == 0) {
+    verdict.cls = Class::kNetConnect;
+    verdict.reason =
+        cf_access_reason({.capability = verdict.capability != 0 ? CF_ALLOWED : CF_NO_CAPABILITY,
+                          .policy = CF_OUT_OF_POLICY});
+    return verdict;
   }
-  const bool waived = verdict.allowed() && verdict.capability == 0 && query.addresses.empty();
-  if (verdict.allowed() && !waived) return decision;
-  denials_.AddFromBroker(
-      sandbox, {.cls = std::string(NameOf(Class::kNetConnect)),
-                .object = query.destination ? FormatScope(*query.destination) : "the proxy",
-                .reason = verdict.reason,
-                .error = std::string(ErrnoNameFor(verdict.reason)),
-                .comm = Escape({caller.comm, strnlen(caller.comm, sizeof(caller.comm))}),
-                .capability = verdict.capability,
-                .epoch = sandbox.epoch,
-                .fence = graph_.fence(),
-                .time = now,
-                .pid = caller.pid,
-                .address = address});
-  return decision;
+  for (const Secret* secret : SecretsOf(graph_, sandbox, Holding::kLiveOrDead, now)) {
+    if (Contains({secret->hosts}, host)) verdict.secrets.push_back(secret);
+  }
+  return verdict;
+}
+
+BrokerVerdict ConnectionService::Decide(const Sandbox& sandbox, const BrokerQuery& query,
+                                        BootTime now) {
+  const Scope& object = query.object;
+  if (const auto* host = std::get_if<HostScope>(&object))
+    return DecideHost(sandbox, *host, query, now);
+  if (const auto* request = std::get_if<HttpScope>(&object)) {
+    const Verdict verdict = JudgeRequest(graph_, sandbox, *request, now);
+    return {verdict, FormatScope(verdict.cls == Class::kNetHttp ? object : Scope(request->host))};
+  }
+  if (!std::holds_alternative<SecretScope>(object))
+    return {capfence::Judge(graph_, sandbox, Class::kNetConnect, object, false, now),
+            FormatScope(object)};
+  Sandbox enforced = sandbox;
+  enforced.learning = false;  // Learning never stands in for a secret.
+  return {capfence::Judge(graph_, enforced, Class::kSecretUse, object, false, now),
+          FormatScope(object)};
+}
+
+BrokerVerdict ConnectionService::Judge(const Sandbox& sandbox, const BrokerQuery& query) {
+  BrokerVerdict verdict = Decide(sandbox, query, BootNow());
+  // A look-up has no port to learn, and the connection that follows it does.
+  const bool waived = verdict.allowed() && verdict.capability == 0 && query.addresses.empty() &&
+                      !IsLookup(query.object);
+  const bool passes = verdict.reason == CF_SUSPENDED || verdict.reason == CF_LEASE_LAPSED;
+  const bool recorded = query.recording == Recording::kAll ||
+                        (query.recording == Recording::kLasting && !passes && !sandbox.destroyed());
+  if (recorded && (waived || !verdict.allowed())) {
+    Record(sandbox, query.caller, verdict,
+           verdict.reachable.empty() ? "" : FormatScope(query.addresses.front()));
+  }
+  return verdict;
+}
+
+void ConnectionService::ReportLimit(const Sandbox& sandbox, const cf_caller& caller) {
+  Record(sandbox, caller, {{Class::kNetConnect, CF_LIMIT}, "the proxy"}, "");
+}
+
+void ConnectionService::Record(const Sandbox& sandbox, const cf_caller& caller,
+                               const BrokerVerdict& verdict, std::string address) {
+  denials_.AddFromBroker(sandbox,
+                         {.cls = std::string(NameOf(verdict.cls)),
+                          .object = verdict.object,
+                          .reason = verdict.reason,
+                          .error = std::string(ErrnoNameFor(verdict.reason)),
+                          .comm = Escape({caller.comm, strnlen(caller.comm, sizeof(caller.comm))}),
+                          .capability = verdict.capability,
+                          .epoch = sandbox.epoch,
+                          .fence = graph_.fence(),
+                          .time = BootNow(),
+                          .pid = caller.pid,
+                          .address = std::move(address)});
+}
+
+Result<std::vector<NetScope>> ConnectionService::AddressesFor(const Sandbox& sandbox,
+                                                              const std::string& name,
+                                                              const std::vector<NetScope>& real) {
+  const SandboxId family = RootOf(graph_, sandbox).id;
+  for (const NetScope& address : real) CF_TRY(host_names_.AddRealAddress(family, address, name));
+  if (!real.empty()) return real;
+  CF_ASSIGN(const NetScope made_up, host_names_.MakeUpAddress(family, name));
+  return std::vector{made_up};
 }
 
 }  // namespace capfence
