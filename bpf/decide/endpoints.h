@@ -92,13 +92,19 @@ static __always_inline bool read_peer(struct cf_endpoint *endpoint, const struct
 	return true;
 }
 
-/* While a UDP socket is corked, every send adds to the first datagram, whatever it names. */
-static __always_inline bool read_corked_peer(struct cf_endpoint *endpoint, struct sock *sk)
+/* While a UDP socket is corked, every send adds to the first datagram, whatever it names. This
+ * puts its peer in the query.
+ */
+__noinline int read_corked_peer(struct cf_tag *tag)
 {
-	const struct udp_sock *udp = (const struct udp_sock *)sk;
+	const struct udp_sock *udp = tag ? (const struct udp_sock *)tag->socket : NULL;
 	const int pending = BPF_CORE_READ(udp, pending);
+	struct cf_endpoint *endpoint;
 	__be32 words[4];
 
+	if (!tag)
+		return false;
+	endpoint = &tag->query.object.endpoint;
 	if (pending == AF_INET6) {
 		bpf_core_read(words, sizeof(words), &udp->inet.cork.fl.u.ip6.daddr);
 		set_ipv6(endpoint, words,

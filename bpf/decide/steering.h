@@ -12,14 +12,11 @@ static __always_inline struct cf_steering *steering_of(struct sock *sk)
 	return bpf_sk_storage_get(&cf_steering, sk, NULL, 0);
 }
 
-static __always_inline bool is_resolver_of(struct sock *sk, const struct cf_endpoint *endpoint)
+/* Whether the peer in the query is the broker's address for this socket's look-ups. */
+static __always_inline bool is_resolver(const struct cf_tag *tag,
+					const struct cf_steering *steering)
 {
-	const struct cf_steering *steering;
-
-	if (endpoint->ipv6 || endpoint->address[0] >> 54 != cf_resolver_address(0) >> 22)
-		return false;
-	steering = steering_of(sk);
-	return steering && same_endpoint(&steering->broker, endpoint);
+	return steering && same_endpoint(&steering->broker, &tag->query.object.endpoint);
 }
 
 /* `steering` is null for a program that calls the proxy itself. */
@@ -93,16 +90,19 @@ static __always_inline int steer_lookup(struct cf_tag *tag, const struct socket 
 		return refuse_object(tag, CF_LIMIT);
 	steering->purpose = CF_FOR_LOOKUP;
 	steering->socket = tag->socket;
+	steering->cookie = bpf_get_socket_cookie(sk);
 	steering->peer = *peer;
 	*peer = steering->broker;
 	return 0;
 }
 
-static __always_inline int send_lookup(struct cf_tag *tag, struct sock *sk)
+/* For a datagram to the peer in the query. */
+__noinline int judge_datagram_peer(struct cf_tag *tag, const struct cf_steering *steering)
 {
-	return is_broker_open(tag)
-		       ? announce_to_broker(tag, steering_of(sk), bpf_get_socket_cookie(sk))
-		       : -ECONNREFUSED;
+	if (!tag || !steering || !is_resolver(tag, steering))
+		return require(tag, CF_NET_CONNECT);
+	return is_broker_open(tag) ? announce_to_broker(tag, steering, steering->cookie)
+				   : -ECONNREFUSED;
 }
 
 /* A steered connection is judged by what the program asked for, at each use. */

@@ -116,16 +116,16 @@ static __always_inline int judge_datagram_receive(struct cf_tag *tag, const stru
 	struct cf_endpoint *endpoint = open_endpoint_query(tag, sk);
 	const struct cf_inode_state *state;
 
-	if (read_peer(endpoint, sk))
-		return is_resolver_of(sk, endpoint) ? 0 : require(tag, CF_NET_CONNECT);
-	state = socket_state_of(sock, 0);
-	if (state && state->sent &&
-	    !(BPF_CORE_READ_BITFIELD_PROBED(sk, sk_userlocks) & SOCK_BINDPORT_LOCK)) {
+	if (!read_peer(endpoint, sk)) {
+		state = socket_state_of(sock, 0);
+		if (!state || !state->sent ||
+		    BPF_CORE_READ_BITFIELD_PROBED(sk, sk_userlocks) & SOCK_BINDPORT_LOCK) {
+			read_local_end(endpoint, sk);
+			return require_local_end(tag, sk);
+		}
 		*endpoint = state->endpoint;
-		return is_resolver_of(sk, endpoint) ? 0 : require(tag, CF_NET_CONNECT);
 	}
-	read_local_end(endpoint, sk);
-	return require_local_end(tag, sk);
+	return is_resolver(tag, steering_of(sk)) ? 0 : require(tag, CF_NET_CONNECT);
 }
 
 static __always_inline int judge_datagram_send(struct cf_tag *tag, const struct socket *sock,
@@ -133,10 +133,10 @@ static __always_inline int judge_datagram_send(struct cf_tag *tag, const struct 
 {
 	struct cf_endpoint *endpoint = open_endpoint_query(tag, sk);
 
-	if (!read_corked_peer(endpoint, sk) &&
+	if (!read_corked_peer(tag) &&
 	    (!read_peer(endpoint, sk) || was_handed_over(tag, sock->file)))
 		return 0;
-	return is_resolver_of(sk, endpoint) ? send_lookup(tag, sk) : require(tag, CF_NET_CONNECT);
+	return judge_datagram_peer(tag, steering_of(sk));
 }
 
 /* For a read or a write that names no address. */

@@ -39,14 +39,14 @@ static __always_inline void write_address(struct bpf_sock_addr *ctx, const struc
 static __always_inline bool keep_to_loopback(struct bpf_sock_addr *ctx,
 					     struct cf_steering *steering)
 {
+	const struct sock *sk = (const struct sock *)steering->socket;
 	int device = 1;
 
 	if (!steering->is_local) {
 		steering->is_local = (ctx->sk->bound_dev_if == device ||
 				      !bpf_setsockopt(ctx, SOL_SOCKET, SO_BINDTOIFINDEX, &device,
 						      sizeof(device))) &&
-				     !BPF_CORE_READ((struct sock *)steering->socket,
-						    sk_backlog.rmem_alloc.counter);
+				     !BPF_CORE_READ(sk, sk_backlog.rmem_alloc.counter);
 	}
 	return steering->is_local;
 }
@@ -86,12 +86,13 @@ int cf_connect6(struct bpf_sock_addr *ctx)
 static __always_inline bool refuses_batch_entry(struct bpf_sock_addr *ctx)
 {
 	struct cf_tag *tag = current_tag();
+	const struct msghdr *message = tag ? (const struct msghdr *)tag->batch : NULL;
 
-	if (!tag || !tag->batch)
+	if (!tag || !message)
 		return false;
 	if (!steering_in(ctx))
 		return judge_control_messages(tag, tag->batch);
-	return BPF_CORE_READ((struct msghdr *)tag->batch, msg_controllen) || !may_use_broker(tag);
+	return BPF_CORE_READ(message, msg_controllen) || !may_use_broker(tag);
 }
 
 SEC("cgroup/sendmsg4")

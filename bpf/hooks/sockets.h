@@ -169,8 +169,8 @@ static __always_inline int judge_sendto(struct cf_tag *tag, const struct socket 
 	if (error == NOT_STEERED)
 		error = require(tag, CF_NET_CONNECT);
 	else if (!error)
-		error = send_lookup(tag, sk);
-	if (!error && read_corked_peer(peer, sk) && !is_resolver_of(sk, peer))
+		error = judge_datagram_peer(tag, steering_of(sk));
+	if (!error && read_corked_peer(tag) && !is_resolver(tag, steering_of(sk)))
 		error = require(tag, CF_NET_CONNECT);
 	state = error ? NULL : socket_state_of(sock, BPF_LOCAL_STORAGE_GET_F_CREATE);
 	if (state) {

@@ -66,8 +66,9 @@ struct cf_steering {
 	enum cf_steered purpose;
 	__u32 is_local; /* A datagram socket has been bound to the loopback device. */
 	__u64 socket;	/* Its address. */
+	__u64 cookie;
 };
-CF_ASSERT_SIZE(cf_steering, 192);
+CF_ASSERT_SIZE(cf_steering, 200);
 
 /* A query goes to an address in 127.64.0.0/10 that is made from its socket's cookie. A port can
  * pass to another sandbox while a datagram waits, and this keeps the two apart.
