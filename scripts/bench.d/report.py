@@ -59,6 +59,13 @@ NATIVE_ROWS = [
     Row("Revoke a subtree of 10,000", "revoke_subtree", "large", "small", "of 1,000", 12),
 ]
 
+BROKER_ROWS = [
+    *(Row(f"{title}, {way}", work, system, "tinyproxy", "tinyproxy", 1.0)
+      for title, work in (("First byte", "first_byte"), ("64 MiB", "download"))
+      for way, system in (("by name", "name"), ("by CONNECT", "proxy"))),
+    Row("A request with a secret", "request", "secret", "direct", "a direct one", 2.5),
+]
+
 CALLS = {"open": "Open and close", "open_alternating": "Alternating", "pread": "pread",
          "connect": "connect", "send": "send"}
 SYSTEMS = {"nothing": "Nothing attached", "untagged": "capfence, an untagged task",
@@ -215,6 +222,16 @@ def peers_report(folder: Path) -> str:
     return text
 
 
+def broker_report(folder: Path) -> str:
+    figures = read_figures(folder / "figures.tsv")
+    return table(
+        "Thousands of instructions",
+        ["Work", "Direct", "capfence", "Beside", "Takes", "Ratio", "Target"],
+        [[row.title, *(f"{figures[row.work, one] / 1000:,.0f}" for one in ("direct", row.ours)),
+          row.beside, f"{figures[row.work, row.peer] / 1000:,.0f}", ratio_cell(row, figures),
+          target_cell(row)] for row in BROKER_ROWS])
+
+
 def fleet_report(folder: Path) -> str:
     figures = read_figures(folder / "figures.tsv")
 
@@ -249,7 +266,8 @@ def holdups_report(folder: Path) -> str:
 
 
 def main() -> None:
-    reports = {"peers": peers_report, "fleet": fleet_report, "holdups": holdups_report}
+    reports = {"peers": peers_report, "broker": broker_report, "fleet": fleet_report,
+               "holdups": holdups_report}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--check", action="store_true", help="exit with 1 if a target is missed")
     parser.add_argument("benchmark", choices=reports)

@@ -4,10 +4,11 @@ pkg_check_modules(libmacaroons REQUIRED IMPORTED_TARGET libmacaroons)
 add_library(bench_api STATIC api.cc)
 target_link_libraries(bench_api PUBLIC guest_harness)
 
-add_executable(capfence-bench churn.cc fleet.cc holdups.cc incident.cc main.cc systems.cc tasks.cc
-  ../guest/harness/puppet.cc
+add_executable(capfence-bench broker.cc churn.cc fleet.cc holdups.cc incident.cc main.cc systems.cc tasks.cc
+  ../guest/harness/puppet.cc ../unit/broker/peer.cc
   peers/footprint.cc peers/kernel.cc peers/load.cc peers/probes.cc peers/rivals.cc)
-target_link_libraries(capfence-bench PRIVATE bench_api capfence_fleet PkgConfig::libseccomp)
+target_link_libraries(capfence-bench PRIVATE bench_api capfence_broker capfence_fleet
+                                             PkgConfig::libseccomp ZLIB::ZLIB)
 use_test_headers(capfence-bench)
 
 add_executable(capfenced_hookless peers/hookless.cc)
@@ -35,6 +36,7 @@ add_test(NAME bench.holdups CONFIGURATIONS Long
   COMMAND ${PROJECT_SOURCE_DIR}/scripts/bench holdups --sandboxes 500)
 add_test(NAME bench.fleet CONFIGURATIONS Long
   COMMAND ${PROJECT_SOURCE_DIR}/scripts/bench fleet --hosts 4 --rounds 3)
-set_tests_properties(bench.incident bench.churn bench.fleet bench.holdups bench.peers PROPERTIES
+add_test(NAME bench.broker CONFIGURATIONS Long COMMAND ${PROJECT_SOURCE_DIR}/scripts/bench broker)
+set_tests_properties(bench.broker bench.incident bench.churn bench.fleet bench.holdups bench.peers PROPERTIES
   LABELS guest RESOURCE_LOCK build TIMEOUT 600 COST 600
   ENVIRONMENT "CAPFENCE_BUILD_DIR=${PROJECT_BINARY_DIR};CAPFENCE_SKIP_SETUP=1")

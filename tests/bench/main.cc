@@ -32,6 +32,11 @@ bool Run(const Strings& words) {
     MeasureHoldups(std::stoul(words[1]));
     return true;
   }
+  if (words == Strings{"broker"}) {
+    if (getenv("CAPFENCE_GUEST") == nullptr) throw std::runtime_error("`broker` needs a guest");
+    CompareBrokers();
+    return true;
+  }
   if (words.size() == 3 && words[0] == "fleet") {
     UseALoopbackOfOurOwn();
     TimeFleet(std::stoul(words[1]), std::stoul(words[2]));
@@ -41,7 +46,7 @@ bool Run(const Strings& words) {
   if (!incident && (words.size() != 2 || words[0] != "churn")) {
     throw std::runtime_error(
         "expected `incident SANDBOXES DELEGATIONS`, `churn SANDBOXES`, `fleet HOSTS ROUNDS`, "
-        "`holdups SANDBOXES` or "
+        "`holdups SANDBOXES`, `broker` or "
         "`peers SANDBOXES FILES`");
   }
   const size_t sandboxes = std::stoul(words[1]);

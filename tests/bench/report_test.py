@@ -30,6 +30,8 @@ def good_native_figures():
 GOOD_FLEET = {("put_one", "2"): 1e6, ("put_all", "2"): 1e6, ("revoke_one", "2"): 4e6,
               ("revoke_all", "2"): 4e6, ("roll", "2"): 9e6, ("delegate", "2"): 9e6,
               ("idle_etcd_ppm", "2"): 33000}
+GOOD_BROKER = {(row.work, system): 1000 for row in report.BROKER_ROWS
+               for system in ("direct", row.ours, row.peer)}
 GOOD_HOLDUPS = {("a suspend", "alone"): 4e5, ("list", "took"): 9e8, ("list", "delay"): 5e6}
 
 
@@ -109,6 +111,12 @@ class ReportTest(unittest.TestCase):
             self.write("figures.tsv", GOOD_FLEET | {(work, "2"): 4.1e6})
             self.assert_only_the_check_fails("**4.1 (4.1×)**", "fleet")
 
+    def test_a_slow_broker_fails_the_check(self):
+        for culprit, changes in (("First byte, by name", {("first_byte", "name"): 1001}),
+                                 ("with a secret", {("request", "secret"): 2501})):
+            self.write("figures.tsv", GOOD_BROKER | changes)
+            self.assert_only_the_check_fails(culprit, "broker")
+
     def test_a_holdup_always_fails_unless_it_is_a_known_gap(self):
         self.write("figures.tsv", GOOD_HOLDUPS | {("list", "delay"): 5.1e6})
         self.assert_fails("| list |", "holdups")
@@ -122,6 +130,8 @@ class ReportTest(unittest.TestCase):
         self.write("figures.tsv", {(work, str(2 ** power)): value for power in range(1, 7)
                                    for (work, _), value in GOOD_FLEET.items()})
         printed = tables(self.assert_passes("peers") + self.assert_passes("fleet"))
+        self.write("figures.tsv", GOOD_BROKER)
+        printed += tables(self.assert_passes("broker"))
         self.assertTrue(printed)
         for table in printed:
             self.assertIn(table, manual)

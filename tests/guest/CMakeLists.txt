@@ -51,7 +51,7 @@ set(races Races.*:Tags.AForkStorm*:*Exec.*:Churn.ARenameStorm*)
 # nothing new of the hooks.
 set(daemon Audit* BrokerRestart.* Downtime.* After/Restart.* Daemons.* ImportedProfile.* OpenApi.*
            Doctor.* PathCaches.* FirstRelease.* Upkeep.* Cli* Why.* Library.* Clients/*
-           PolicyLosses.* ProxyClients.* WithoutTcpDiag.*)
+           PolicyLosses.* ProxyClients.* RealClients.* Secrets.* UpstreamProxy.* WithoutTcpDiag.*)
 list(JOIN daemon : daemon)
 # Slow cases that CI leaves out, by the start of their names. unit.fleet covers the fleet's too.
 set(slow_fleet AChildExpires AnAnswerThat ARepeatedRequest AFilterOn AHostThatCannot AnyHostRevokes

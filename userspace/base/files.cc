@@ -7,6 +7,7 @@
 #include <cstdio>
 
 #include "base/fd.h"
+#include "base/text.h"
 
 namespace capfence {
 
@@ -29,6 +30,29 @@ Result<std::string> ReadFile(const std::string& path, size_t max_bytes) {
   const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) return FailErrno("open {}", path);
   return ReadAll(file.get(), path, max_bytes);
+}
+
+Result<std::string> ReadKeyFile(const std::string& path, std::string_view name) {
+  constexpr size_t kFewestBytes = 32;
+  constexpr size_t kMostBytes = 4096;
+  const auto refuse = [&](std::string_view problem) {
+    return Fail(Code::kBadRequest, "{} {} {}", name, Quote(path), problem);
+  };
+  const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat status{};
+  if (!file || fstat(file.get(), &status) != 0) {
+    return refuse("can't be read: " + std::generic_category().message(errno));
+  }
+  if (!S_ISREG(status.st_mode)) return refuse("is not a regular file");
+  if (status.st_uid != geteuid() || (status.st_mode & 077) != 0) {
+    return refuse("must be private: give it to root, with mode 600");
+  }
+  Result<std::string> key = ReadAll(file.get(), path, kMostBytes);
+  if (!key) return refuse("can't be used: " + key.error().detail);
+  if (key->size() >= kFewestBytes) return key;
+  return refuse(
+      fmt::format("has {} bytes, and needs at least {}: `head -c 32 /dev/urandom` gives them",
+                  key->size(), kFewestBytes));
 }
 
 Result<> WriteAll(int fd, std::string_view name, std::string_view bytes) {

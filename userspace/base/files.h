@@ -16,6 +16,8 @@ namespace capfence {
 // Reads to the end. More than `max_bytes` is a `limit` error that speaks of `name`.
 Result<std::string> ReadAll(int fd, std::string_view name, size_t max_bytes = SIZE_MAX);
 Result<std::string> ReadFile(const std::string& path, size_t max_bytes = SIZE_MAX);
+// 32 to 4,096 bytes that only our own user can read. Errors call the file `name`.
+Result<std::string> ReadKeyFile(const std::string& path, std::string_view name);
 
 Result<> WriteAll(int fd, std::string_view name, std::string_view bytes);
 

@@ -58,7 +58,7 @@ Task<> Permit::Check(Occasion occasion) {
 
 const SharedPermit* Guard::Unsettled(Occasion occasion) const {
   if (site && !site->IsSettled(occasion)) return &site;
-  if (request && !site->answer()->by_connect && !request->IsSettled(occasion)) return &request;
+  if (request && site->answer()->judges_requests && !request->IsSettled(occasion)) return &request;
   const auto other = std::ranges::find_if(
       others, [&](const SharedPermit& one) { return !one->IsSettled(occasion); });
   return other != others.end() ? &*other : nullptr;

@@ -54,7 +54,7 @@ struct Guard {
   bool IsDenied() const;
 
   SharedPermit site;
-  SharedPermit request;  // It counts only while net:connect doesn't allow the site.
+  SharedPermit request;  // It counts only while the site's answer says so.
   std::vector<SharedPermit> others;
 
  private:

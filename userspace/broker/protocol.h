@@ -106,13 +106,14 @@ struct Answer {
   // The answer is good until this time, or until a commit after `fence` touches the sandbox.
   BootTime until = 0;
   uint64_t fence = 0;
-  bool by_connect = false;  // net:connect allows it, so no request needs a rule.
-  Strings addresses;        // Those of the question's that may be reached, or a look-up's answer.
+  bool by_connect = false;       // net:connect allows it, so it may be any protocol.
+  bool judges_requests = false;  // Each request that the broker sees needs an answer of its own.
+  Strings addresses;  // Those of the question's that may be reached, or a look-up's answer.
   std::vector<Credential> credentials;
 };
 BOOST_DESCRIBE_STRUCT(Answer, (),
-                      (id, reason, object, capability, until, fence, by_connect, addresses,
-                       credentials))
+                      (id, reason, object, capability, until, fence, by_connect, judges_requests,
+                       addresses, credentials))
 
 // Each message has one of its fields.
 struct ToBroker {

@@ -71,9 +71,9 @@ Result<std::string> AskNameServers(const std::string& query) {
 
 Coroutine<> Resolver::Start(std::shared_ptr<Job> job, uint64_t family,
                             std::function<Result<Outcome>()> work) {
-  constexpr size_t kMostOfFamily = 32;
+  constexpr size_t kMostThreadsOfFamily = 32;
   constexpr size_t kMostThreads = 1024;
-  while ((threads_.contains(family) && threads_.at(family) >= kMostOfFamily) ||
+  while ((threads_.contains(family) && threads_.at(family) >= kMostThreadsOfFamily) ||
          all_threads_ >= kMostThreads)
     co_await has_room_.Wait();
   ++threads_[family];

@@ -70,7 +70,8 @@ broker::Answer AnswerQuestion(Controller& controller, SandboxId family,
             verdict.capability,
             verdict.until,
             state.graph.fence(),
-            verdict.cls == Class::kNetConnect};
+            verdict.cls == Class::kNetConnect,
+            verdict.judges_requests};
   if (!verdict.allowed()) return answer;
   if (question.kind == broker::kAskAddress) {
     const auto addresses =

@@ -1,11 +1,8 @@
 #include "fleet/signer.h"
 
-#include <fcntl.h>
 #include <openssl/evp.h>
-#include <sys/stat.h>
 
 #include "base/encoding.h"
-#include "base/fd.h"
 #include "base/files.h"
 #include "base/text.h"
 
@@ -33,26 +30,7 @@ std::string AesCtr(const Digest& key, std::string text) {
 }  // namespace
 
 Result<std::string> ReadFleetKey(const std::string& path) {
-  constexpr size_t kFewestBytes = 32;
-  constexpr size_t kMostBytes = 4096;
-  const auto refuse = [&](std::string_view problem) {
-    return Fail(Code::kBadRequest, "the fleet key {} {}", Quote(path), problem);
-  };
-  const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  struct stat status{};
-  if (!file || fstat(file.get(), &status) != 0) {
-    return refuse("can't be read: " + std::generic_category().message(errno));
-  }
-  if (!S_ISREG(status.st_mode)) return refuse("is not a regular file");
-  if (status.st_uid != geteuid() || (status.st_mode & 077) != 0) {
-    return refuse("must be private: give it to root, with mode 600");
-  }
-  Result<std::string> key = ReadAll(file.get(), path, kMostBytes);
-  if (!key) return refuse("can't be used: " + key.error().detail);
-  if (key->size() >= kFewestBytes) return key;
-  return refuse(
-      fmt::format("has {} bytes, and needs at least {}: `head -c 32 /dev/urandom` gives them",
-                  key->size(), kFewestBytes));
+  return ReadKeyFile(path, "the fleet key");
 }
 
 Digest Signer::Mac(std::string_view kind, std::string_view text) const {

@@ -1,9 +1,9 @@
-// Plans the adding, rotating and removing of secrets, and says which of them a sandbox holds.
+// Plans the adding, rotating and removing of secrets, and the grants that come with one.
 #pragma once
 
 #include <span>
 
-#include "graph/graph.h"
+#include "graph/held_secrets.h"
 #include "graph/vault.h"
 
 namespace capfence {
@@ -31,14 +31,5 @@ Result<> AddGrantsOfSecrets(const Graph& graph, const Sandbox* parent,
 // Whether each secret that `added` names exists, and `holder` has room for it.
 Result<> CheckSecretsIn(const Graph& graph, const Sandbox& holder,
                         std::span<const Capability> added);
-
-// Each once. Those of live capabilities come first, the newest first among them.
-enum class Holding : uint8_t { kLive, kLiveOrDead };
-std::vector<const Secret*> SecretsOf(const Graph& graph, const Sandbox& sandbox, Holding holding,
-                                     BootTime now);
-
-// Whether the broker may have to end TLS for the sandbox: it holds a secret or a rule of net:http,
-// or once did, or a sandbox above it could give it one.
-bool NeedsAuthority(const Graph& graph, const Sandbox& sandbox);
 
 }  // namespace capfence

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/effective_policy.h"
+#include "graph/held_secrets.h"
 
 namespace capfence {
 namespace {
@@ -100,6 +101,14 @@ Verdict Better(const Graph& graph, const Sandbox& sandbox, const HostScope& host
   return http.reason > connect.reason ? http : connect;
 }
 
+std::vector<Scope> DeniedRequestsNear(const Graph& graph, const Sandbox& sandbox,
+                                      const HttpScope& scope) {
+  return graph.epochs()
+      .CeilingOf(sandbox.epoch, sandbox.group)[Class::kNetHttp]
+      .Near({scope})
+      .exclude;
+}
+
 }  // namespace
 
 Verdict Judge(const Graph& graph, const Sandbox& sandbox, Class cls, const Scope& object,
@@ -127,10 +136,25 @@ Verdict JudgeHost(const Graph& graph, const Sandbox& sandbox, const HostScope& h
                 JudgeSomeUse(graph, sandbox, Class::kNetHttp, host, now));
 }
 
+bool DeniesRequestsTo(const Graph& graph, const Sandbox& sandbox, const HostScope& host) {
+  const HttpScope all{.host = host};
+  return std::ranges::any_of(DeniedRequestsNear(graph, sandbox, all),
+                             [&](const Scope& denied) { return Overlap(denied, all); });
+}
+
 Verdict JudgeRequest(const Graph& graph, const Sandbox& sandbox, const HttpScope& request,
                      BootTime now) {
   const Verdict connect = Judge(graph, sandbox, Class::kNetConnect, request.host, false, now);
-  if (connect.allowed()) return connect;
+  if (connect.allowed()) {
+    const ScopeSet left{Everything(Class::kNetHttp).allow,
+                        DeniedRequestsNear(graph, sandbox, request)};
+    if (Contains(left, request) || SecretsFor(graph, sandbox, request.host, now).empty())
+      return connect;
+    return {.cls = Class::kNetHttp,
+            .reason = CF_OUT_OF_POLICY,
+            .capability = connect.capability,
+            .policy = CF_OUT_OF_POLICY};
+  }
   Verdict http = Judge(graph, sandbox, Class::kNetHttp, request, false, now);
   // With no capability of either class, it is the request that was denied.
   if (connect.reason == CF_NO_CAPABILITY && http.reason == CF_NO_CAPABILITY) return http;

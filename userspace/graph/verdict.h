@@ -29,7 +29,10 @@ Verdict Judge(const Graph& graph, const Sandbox& sandbox, Class cls, const Scope
 // that class, the broker must judge each request. A host with no port stands for a look-up of its
 // name, which any port is enough for.
 Verdict JudgeHost(const Graph& graph, const Sandbox& sandbox, const HostScope& host, BootTime now);
-// For one request, which net:connect to its host is enough for.
+// Whether the policy's net:http has a `deny` for this host.
+bool DeniesRequestsTo(const Graph& graph, const Sandbox& sandbox, const HostScope& host);
+// For one request, which net:connect to its host is enough for. But where a secret has the broker
+// see the request, such a `deny` still stops it.
 Verdict JudgeRequest(const Graph& graph, const Sandbox& sandbox, const HttpScope& request,
                      BootTime now);
 

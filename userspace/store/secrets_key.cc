@@ -4,25 +4,17 @@
 #include "graph/crypto.h"
 
 namespace capfence {
-namespace {
-
-constexpr size_t kShortestKey = 32;
-constexpr size_t kLongestKeyFile = 4096;
-
-}  // namespace
 
 Result<SecretsKey> SecretsKey::Open(const std::string& path) {
   SecretsKey key;
-  CF_ASSIGN(key.bytes_, ReadFile(path, kLongestKeyFile));
-  if (key.bytes_.size() >= kShortestKey) return key;
-  return Fail(Code::kBadRequest, "{} has {} bytes, and the key of the secrets needs {} or more",
-              path, key.bytes_.size(), kShortestKey);
+  CF_ASSIGN(key.bytes_, ReadKeyFile(path, "the key of the secrets"));
+  return key;
 }
 
 Result<SecretsKey> SecretsKey::OpenOrMake(const std::string& path) {
   SecretsKey key;
   if (IdOfFile(path) == FileId()) {
-    key.bytes_ = RandomBytes(kShortestKey);
+    key.bytes_ = RandomBytes(32);
   } else {
     CF_ASSIGN(key, Open(path));
   }

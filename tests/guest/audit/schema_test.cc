@@ -34,6 +34,11 @@ void CommitInEveryWay(const Daemon& daemon) {
             {{"path", daemon.directory() + "/v"}, {"uid", 0}, {"gid", 0}})
       .Ok();
   daemon.Act("destroy", "old");
+  daemon
+      .Post("/v1/secrets", {{"name", "key"}, {"hosts", List({"api.test"})}, {"value", "made up 1"}})
+      .Ok();
+  daemon.Post("/v1/secrets/key/rotate", {{"value", "made up 2"}}).Ok();
+  daemon.Request("DELETE", "/v1/secrets/key").body.Ok();
   const uint64_t key = daemon.Post("/v1/keys", {}).Number("key");
   daemon.Request("DELETE", fmt::format("/v1/keys/{}", key - 1)).body.Ok();
 }

@@ -14,6 +14,7 @@ inline const std::string kEstablished = "HTTP/1.1 200 Connection established\r\n
 
 inline std::string ConnectRules(std::string_view allow, std::string_view more = "") {
   return fmt::format(
+      "[classes.'secret:use']\nallow = ['*']\n[classes.'net:http']\nallow = ['*']\n"
       "[classes.'net:bind']\nallow = ['0.0.0.0/0']\n[classes.'net:connect']\nallow = [{}]\n{}\n",
       allow, more);
 }
@@ -34,19 +35,27 @@ inline std::string HearAll(const Fd& connection) {
   }
 }
 
+inline void SetUpNames() {
+  // As a route, so that it is none of the host's own addresses.
+  OutputOf({"ip", "route", "replace", "local", kPublicAddress, "dev", "lo"});
+  for (const char* file : {"/etc/hosts", "/etc/resolv.conf"}) std::filesystem::remove(file);
+  WriteFile("/etc/resolv.conf", "nameserver 127.0.0.53\n");
+  WriteFile(
+      "/etc/hosts",
+      fmt::format("127.0.0.1 localhost\n{} example.test api.example.test deep.er.example.test\n"
+                  "127.0.0.2 inner.example.test\n",
+                  kPublicAddress));
+}
+
+// The one that serves this family. The shared one has 0.
+inline pid_t BrokerOf(const Daemon& daemon, uint64_t family) {
+  return std::stoi(OutputOf({"pgrep", "-n", "-P", std::to_string(daemon.process().pid()), "-f",
+                             fmt::format("capfence-broker proxy .* {}$", family)}));
+}
+
 class BrokerTest : public GuestTest {
  protected:
-  static void SetUpTestSuite() {
-    // As a route, so that it is none of the host's own addresses.
-    OutputOf({"ip", "route", "replace", "local", kPublicAddress, "dev", "lo"});
-    for (const char* file : {"/etc/hosts", "/etc/resolv.conf"}) std::filesystem::remove(file);
-    WriteFile("/etc/resolv.conf", "nameserver 127.0.0.53\n");
-    WriteFile(
-        "/etc/hosts",
-        fmt::format("127.0.0.1 localhost\n{} example.test api.example.test deep.er.example.test\n"
-                    "127.0.0.2 inner.example.test\n",
-                    kPublicAddress));
-  }
+  static void SetUpTestSuite() { SetUpNames(); }
 
   void SetUp() override {
     GuestTest::SetUp();

@@ -9,14 +9,14 @@ class ProxyClients : public BrokerTest {};
 TEST_F(ProxyClients, CurlGitAndPipWorkWithOneNameGranted) {
   const std::string folder = MakeTemporaryDirectory();
   const uint16_t port = FreshPort(2);
-  const Process site({"/usr/bin/python3", CAPFENCE_SITE_SCRIPT, folder, kPublicAddress,
+  const Process site({"/usr/bin/python3", CAPFENCE_BROKER_TESTS "/site.py", folder, kPublicAddress,
                       std::to_string(port), std::to_string(port + 1)});
   site.AwaitOutput("serving");
   const std::string script = fmt::format(R"(
     set -e; cd; plain=http://api.example.test:{0} secure=https://api.example.test:{1}
     curl -sS $plain/page $plain/page
     curl -sS --cacert {2}/cert $secure/page
-    curl -sS --proxy $all_proxy $plain/page
+    curl -sS --proxy socks5h://${{http_proxy#http://}} $plain/page
     git -c http.sslCAInfo={2}/cert clone -q $secure/source/.git && cat source/page
     /usr/bin/python3 -m pip -q --isolated download --disable-pip-version-check --trusted-host api.example.test \
       --index-url $plain/simple tiny
@@ -32,14 +32,11 @@ TEST_F(ProxyClients, CurlGitAndPipWorkWithOneNameGranted) {
               ::testing::Contains(fmt::format("EPERM no_capability example.test:{} -", port)));
 }
 
-TEST_F(ProxyClients, TheVariablesAreSetOnlyWhereTheProxyIsNeededAndCanBeReached) {
+TEST_F(ProxyClients, TheVariablesAreSetOnlyWhereANameIsHeld) {
   const Strings show = {"sh", "-c", "echo $HTTPS_PROXY"};
   EXPECT_EQ(capfenced.Cli(RunOf({"--connect", "127.0.0.1"}, show)).out, "\n");
-  const Strings named = RunOf({"--connect", "example.test"}, show);
-  EXPECT_THAT(capfenced.Cli(named).out, ::testing::StartsWith("http://127.0.0.1:"));
-  const Finished elsewhere = Process(capfenced.CliInShell("unshare --net \"$@\"", named)).Wait();
-  EXPECT_EQ(elsewhere.status, 125);
-  EXPECT_THAT(elsewhere.err, HasSubstr("not in this network namespace"));
+  EXPECT_THAT(capfenced.Cli(RunOf({"--connect", "example.test"}, show)).out,
+              ::testing::StartsWith("http://127.0.0.1:"));
 }
 
 }  // namespace

@@ -40,7 +40,7 @@ TEST_F(PrivateNet, TwoAgentsEachServePort3000AndReachOnlyTheirOwn) {
         [&] { return std::filesystem::is_empty(capfenced.directory() + "/run/networks"); });
 }
 
-TEST_F(PrivateNet, LoopbackIsFreeAndTheProxyIsTheOnlyWayOut) {
+TEST_F(PrivateNet, LoopbackIsFreeAndTheBrokerIsTheOnlyWayOut) {
   const Server host(SOCK_STREAM, "0.0.0.0");
   const Address outside(kPublicAddress, host.address().port());
   const Address loopback("127.0.0.1", host.address().port());
@@ -48,7 +48,9 @@ TEST_F(PrivateNet, LoopbackIsFreeAndTheProxyIsTheOnlyWayOut) {
                    {{"private_net", true}, {"grants", List({"net:connect=" + kPublicAddress})}});
   Puppet agent(capfenced, "agent", Into(capfenced, "agent"));
   EXPECT_EQ(agent.Try(Dial, SOCK_STREAM, loopback), Unrecorded(ECONNREFUSED));
-  EXPECT_EQ(agent.Try(Dial, SOCK_STREAM, outside), Unrecorded(ENETUNREACH));
+  agent.Must(Send, agent.Must(Dial, SOCK_STREAM, outside));
+  EXPECT_EQ(host.Receive(), kPayload);
+  EXPECT_EQ(agent.Try(Probe, outside), Unrecorded(ENETUNREACH));
   EXPECT_EQ(agent.Try(Probe, Address("::1", 9)), kAllowed);
   EXPECT_EQ(agent.Try(Probe, Address("10.0.0.1", 9)), NoCapability("net:connect", "10.0.0.1:9"));
   const Fd of_the_host(socket(AF_INET, SOCK_STREAM, 0));

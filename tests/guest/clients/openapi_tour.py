@@ -26,6 +26,7 @@ CHECKOUT = HERE.parents[2]
 RUN_DIR = os.environ["CAPFENCE_RUN_DIR"]
 DOCUMENT = json.loads(pathlib.Path(sys.argv[2]).read_text())
 FILES = "".join(f'[classes."fs:{verb}"]\nallow = ["/"]\n' for verb in ("read", "write", "exec"))
+SECRETS = "[classes.'secret:use']\nallow = ['*']\n[classes.'net:http']\nallow = ['*']\n"
 WIDE = FILES + '[classes."net:raw"]\n[classes."net:connect"]\nallow = ["127.0.0.0/8"]\n'
 NARROW = WIDE.replace("127.0.0.0/8", "127.0.0.1") + 'requires = ["net:raw"]\n'
 NO_ID = "cap_0123456789abcdef"
@@ -183,8 +184,24 @@ def tour_the_host():
     admin.refused("method_not_allowed", "DELETE", "/v1/status")
 
 
+def tour_secrets():
+    secret = {"name": "key", "hosts": ["api.test"], "value": "made up 1"}
+    admin.ok("POST", "/v1/epochs", {"text": WIDE + SECRETS, "apply": True})
+    admin.ok("POST", "/v1/secrets", secret)
+    admin.refused("name_taken", "POST", "/v1/secrets", secret)
+    admin.ok("POST", "/v1/secrets/key/rotate", {"value": "made up 2"})
+    admin.ok("GET", "/v1/secrets")
+    admin.ok("POST", "/v1/sandboxes", {"name": "trusted", "base": False, "secrets": ["key"],
+                                       "grants": ["net:http=GET https://api.test"]})
+    admin.ok("GET", "/v1/environment?sandbox=trusted&files=true")
+    admin.ok("POST", "/v1/sandboxes/trusted/launch", {})
+    assert admin.ok("DELETE", "/v1/secrets/key")["revoked"] == 1
+    admin.ok("DELETE", "/v1/sandboxes/trusted")
+
+
 def tour_as_an_agent(agent, held):
-    for target in ("status", "openapi.json", "sandboxes", "capabilities", f"capabilities/{held}"):
+    for target in ("status", "openapi.json", "sandboxes", "capabilities", f"capabilities/{held}",
+                   "secrets", "environment"):
         agent.ok("GET", f"/v1/{target}")
     first, second = (agent.ok("POST", "/v1/sandboxes", {"name": name, "base": False})["name"]
                      for name in ("first", "second"))
@@ -350,6 +367,7 @@ tour_a_roll()
 tour_a_running_sandbox()
 tour_what_pauses()
 tour_the_host()
+tour_secrets()
 tour_a_fleet()
 admin.check_served()
 assert not contract.unseen, f"documented, but in no reply: {sorted(contract.unseen)}"

@@ -6,7 +6,7 @@ namespace capfence {
 
 // For a router with no sockets.
 struct NoListeners : Listeners {
-  Result<uint16_t> OpenProxy(const Sandbox&) override { return 7440; }
+  Result<std::optional<Proxy>> OpenProxy(const Sandbox&, int) override { return std::nullopt; }
   Result<> OpenVsock(const Sandbox&) override { return {}; }
   uint32_t vsock_port() const override { return 7440; }
 };

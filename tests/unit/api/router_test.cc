@@ -75,7 +75,8 @@ TEST_F(Router, AnAgentReachesExactlyTheseRoutesAndNobodyElseButRootReachesAny) {
   EXPECT_THAT(open, testing::UnorderedElementsAreArray(
                         {"getStatus", "getOpenApi", "listDenials", "listSandboxes", "createSandbox",
                          "getSandbox", "deleteSandbox", "destroy", "launch", "listCapabilities",
-                         "getCapability", "revoke", "delegate", "remint", "verify"}));
+                         "getCapability", "revoke", "delegate", "remint", "verify", "listSecrets",
+                         "getEnvironment"}));
 }
 
 TEST_F(Router, OnlyWhatTakesAccessAwayIsUrgent) {

@@ -1,6 +1,8 @@
 #include <gmock/gmock.h>
 
+#include "base/files.h"
 #include "controller/denials/advice_text.h"
+#include "tests/unit/controller/native_host.h"
 #include "tests/unit/graph/world.h"
 
 namespace capfence {
@@ -12,11 +14,14 @@ struct Advising : ::testing::Test, World {
   Advising() { Create("top"); }
 
   Remedy RemedyFor(std::string_view name, const RecentDenial& denial) const {
-    return Advise(graph, Principal::Daemon(), Named(name), denial, now);
+    return Advise(graph, host.controller().host_names, Principal::Daemon(), Named(name), denial,
+                  now);
   }
   AdviceText TextFor(std::string_view name, const RecentDenial& denial) const {
     return WordAdvice(Named(name), denial, RemedyFor(name, denial));
   }
+
+  NativeHost host;  // Only for its host names.
 };
 
 TEST_F(Advising, TheParentApprovesWhatItCouldDelegateAndTheOperatorTheRest) {
@@ -36,6 +41,22 @@ TEST_F(Advising, TheParentApprovesWhatItCouldDelegateAndTheOperatorTheRest) {
   EXPECT_EQ(text.run_by, "operator");
   EXPECT_EQ(text.command, "sudo capfence cap mint top/child net:connect 11.0.0.1:80");
   EXPECT_EQ(text.flags, "--grant net:connect=11.0.0.1:80");
+}
+
+TEST_F(Advising, ItSuggestsANameAndNeverTheAddressThatTheNameHas) {
+  Must(ReplaceFile(host.dir / "hosts", "11.0.0.5 api.test\n", 0644));
+  host.controller().host_names.ReadHostsFile(host.dir / "hosts");
+  const auto command = [&](const char* cls, const char* object) {
+    return TextFor("top", {cls, object, CF_NO_CAPABILITY}).command;
+  };
+  EXPECT_EQ(command("net:connect", "11.0.0.5:80"),
+            "sudo capfence cap mint top net:connect api.test:80");
+  EXPECT_EQ(command("net:connect", "other.test"),
+            "sudo capfence cap mint top net:connect other.test");
+  EXPECT_EQ(command("net:http", "GET https://api.test/a"),
+            "sudo capfence cap mint top net:http 'GET https://api.test/a'");
+  EXPECT_EQ(command("net:http", "GET https://api.test/a/.."), "");
+  EXPECT_EQ(RemedyFor("top", {"secret:use", "gone", CF_REVOKED}).kind, Remedy::Kind::kAddSecret);
 }
 
 TEST_F(Advising, ItIsTheSuspendedAncestorThatMustBeResumed) {

@@ -4,6 +4,29 @@
 #include <fstream>
 
 namespace capfence {
+namespace {
+
+std::string BytesOfKey(const cf_address_key& key) {
+  return {reinterpret_cast<const char*>(&key), sizeof(key)};
+}
+
+}  // namespace
+
+std::vector<std::pair<cf_address_key, cf_host_name>> ScriptedKernel::ListHostNames() const {
+  std::vector<std::pair<cf_address_key, cf_host_name>> entries;
+  entries.reserve(host_names.size());
+  for (const auto& [bytes, entry] : host_names) entries.push_back(entry);
+  return entries;
+}
+
+Result<> ScriptedKernel::PutHostName(const cf_address_key& key, const cf_host_name& name) {
+  host_names[BytesOfKey(key)] = {key, name};
+  return {};
+}
+
+void ScriptedKernel::RemoveHostName(const cf_address_key& key) {
+  host_names.erase(BytesOfKey(key));
+}
 
 NativeHost::NativeHost(const Limits& limits) : maps(limits), limits_(limits) { Restart(); }
 
@@ -21,8 +44,10 @@ void NativeHost::Restart() {
   Graph loaded(limits_, Must(store.Load()));
   Keyring keys = Must(store.LoadKeys());
   daemon_->resources.emplace(ScratchFolders(dir / "scratch"), Networks(dir / "networks"), Cgroups(),
-                             Must(ProcessWatcher::Create()));
-  daemon_->state.emplace(std::move(store), std::move(loaded), std::move(keys), std::move(opened),
+                             Must(ProcessWatcher::Create()),
+                             Authorities(dir / "authorities", dir / "trust"));
+  daemon_->state.emplace(std::move(store), std::move(loaded), std::move(keys),
+                         Must(SecretsKey::OpenOrMake(dir / "secrets.key")), std::move(opened),
                          GracePeriod([] { return true; }));
   daemon_->controller.emplace(*daemon_->state, kernel, *daemon_->resources, maps.OpenRing(),
                               daemon_->metrics);
@@ -48,6 +73,10 @@ CapabilityId NativeHost::Mint(std::string_view holder, const Texts& scopes, Clas
   return Must(controller().capabilities.Mint(Operator(), holder, cls, scopes, {}))
       .minted.front()
       .id;
+}
+
+void NativeHost::Revoke(CapabilityId id) {
+  Must(controller().restrictions.Commit(Operator(), {Restriction::Kind::kRevoke, id}));
 }
 
 Change NativeHost::Apply(std::string text) {

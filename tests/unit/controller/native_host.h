@@ -32,6 +32,9 @@ struct ScriptedKernel : Kernel {
   }
   std::vector<PendingLaunch> TakeExecutedLaunches() override { return std::exchange(launches, {}); }
   std::set<SandboxId> TakeDetachedTerminals() override { return {}; }
+  std::vector<std::pair<cf_address_key, cf_host_name>> ListHostNames() const override;
+  Result<> PutHostName(const cf_address_key& key, const cf_host_name& name) override;
+  void RemoveHostName(const cf_address_key& key) override;
   void DropEndedLaunches() override {}
   void DropStaleHandovers() override {}
   void RemoveOrphanedIpc() override {}
@@ -42,6 +45,7 @@ struct ScriptedKernel : Kernel {
   std::vector<PendingLaunch> launches;
   mutable std::set<SandboxId> killed;
   std::set<SandboxId> swept;
+  std::map<std::string, std::pair<cf_address_key, cf_host_name>> host_names;  // By the key's bytes.
 };
 
 // Methods that return no Result throw a refusal.
@@ -63,6 +67,7 @@ class NativeHost {
   // Each with no base profile. A name with a slash is made by its parent.
   Result<Change> TryCreate(const std::string& name, const Texts& grants = {});
   SandboxId Create(const std::string& name, const Texts& grants = {});
+  void Revoke(CapabilityId id);
   CapabilityId Mint(std::string_view holder, const Texts& scopes, Class cls = Class::kNetConnect);
   Change Apply(std::string text);
   // Has the maps and the kernel say that the sandbox has a task.

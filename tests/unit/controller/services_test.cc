@@ -2,7 +2,7 @@
 #include <sys/wait.h>
 
 #include "controller/housekeeping.h"
-#include "policy/destination.h"
+#include "daemon/broker_answers.h"
 #include "tests/unit/controller/native_host.h"
 #include "tests/unit/graph/world.h"
 
@@ -229,11 +229,11 @@ TEST_F(Launches, AnAgentLaunchesOnlyBeneathItselfAndNeverUnenforced) {
 }
 
 TEST_F(Connections, TheBrokersVerdictFollowsARevokeThatWentAheadAndIsRecorded) {
-  const cf_caller caller{Named("top").id, 1, 7, "curl"};
-  const ConnectQuery query{Must(ParseDestination(Class::kNetConnect, "10.1.2.3:443"))};
-  EXPECT_TRUE(controller().connections.JudgeConnect(caller, query).verdict.allowed());
+  const broker::Question question{
+      .caller = {Named("top").id}, .kind = broker::kAskConnect, .object = "10.1.2.3:443"};
+  EXPECT_EQ(AnswerQuestion(controller(), 0, question).reason, CF_ALLOWED);
   ASSERT_TRUE(controller().restrictions.CommitAhead(Operator(), {Kind::kRevoke, held}));
-  EXPECT_FALSE(controller().connections.JudgeConnect(caller, query).verdict.allowed());
+  EXPECT_EQ(AnswerQuestion(controller(), 0, question).reason, CF_REVOKED);
   const auto denial = Records("denied").at(0);
   EXPECT_EQ(denial.at("reason"), "revoked");
   EXPECT_EQ(denial.at("errno"), "EACCES");

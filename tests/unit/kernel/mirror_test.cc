@@ -111,8 +111,8 @@ TEST_F(MirrorTest, ARestrictionGoesAheadOfAStagedRollAndLeavesItStaged) {
   EXPECT_TRUE(mirror->CommitAhead(graph, ahead, [] { return true; }));
   EXPECT_EQ(mirror->fence(), ahead.fence);
   EXPECT_THAT(memory.InForce(),
-              testing::IsSupersetOf({"sandbox 1 epoch 1 suspended false stale 0000000",
-                                     "sandbox 2 epoch 1 suspended true stale 0000000"}));
+              testing::IsSupersetOf({"sandbox 1 epoch 1 suspended false stale 0000000000",
+                                     "sandbox 2 epoch 1 suspended true stale 0000000000"}));
 }
 
 TEST_F(MirrorTest, AFullMapRefusesAGrantWholeAndStillTakesARevoke) {

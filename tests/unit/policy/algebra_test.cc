@@ -9,6 +9,7 @@
 #include <filesystem>
 
 #include "policy/policy.h"
+#include "policy/scope_text.h"
 #include "tests/unit/policy/helpers.h"
 
 namespace capfence {
@@ -115,6 +116,25 @@ World WildcardWorld() {
   return world;
 }
 
+World RequestWorld() {
+  World world{Class::kNetHttp, {"*"}};
+  for (const char* method : {"*", "GET", "PUT"}) {
+    for (const char* host : {"*.com", "a.com", "a.com:*"}) {
+      for (const char* path : {"/", "/a", "/ab", "/a/b"})
+        world.allowable.push_back(fmt::format("{} https://{}{}", method, host, path));
+    }
+  }
+  world.excludable = world.allowable;
+  for (const char* method : {"GET", "PUT", "POST"}) {
+    for (const char* host : {"org", "x.com", "a.com", "a.com:1"}) {
+      for (const char* path : {"/x", "/a", "/ab", "/a/b/x"})
+        world.objects.emplace_back(
+            Must(ParseHttpRequest(fmt::format("{} https://{}{}", method, host, path))));
+    }
+  }
+  return world;
+}
+
 bool Matches(const NameScope& scope, const std::string& path) {
   std::string pattern = scope.name;
   std::ranges::replace(pattern, '/', '*');
@@ -137,7 +157,15 @@ bool Matches(const HostScope& scope, const HostScope& object) {
          scope.first_port <= object.first_port && object.first_port <= scope.last_port;
 }
 
+bool Matches(const HttpScope& scope, const HttpScope& object) {
+  return (scope.method.empty() || scope.method == object.method) &&
+         Matches(scope.host, object.host) &&
+         (scope.path == "/" || (object.path + "/").starts_with(scope.path + "/"));
+}
+
 bool Matches(const Scope& scope, const Scope& object) {
+  if (const auto* rule = std::get_if<HttpScope>(&scope))
+    return Matches(*rule, std::get<HttpScope>(object));
   if (std::holds_alternative<HostScope>(scope) != std::holds_alternative<HostScope>(object))
     return false;
   if (const auto* host = std::get_if<HostScope>(&scope))
@@ -223,6 +251,17 @@ RC_GTEST_PROP(AlgebraTest, HostNamesAgreeWithBruteForce, ()) {
   CheckAgainstBruteForce(world);
 }
 
+RC_GTEST_PROP(AlgebraTest, RequestsAgreeWithBruteForce, ()) {
+  static const World world = RequestWorld();
+  const ScopeSet a = AnySet(world);
+  const ScopeSet b = AnySet(world);
+  const ScopeSet both = Intersect(a, b);
+  RC_LOG() << "a:" << a << "\nb:" << b << "\nboth:" << both << "\n";
+  RC_ASSERT(MembersOf(world, both) == (MembersOf(world, a) & MembersOf(world, b)));
+  CheckQuestions(world, a, b);
+  CheckQuestions(world, both, a);
+}
+
 RC_GTEST_PROP(AlgebraTest, PathsNamesAndAbstractSocketsAgreeWithBruteForce, ()) {
   static const World world = PlaceWorld();
   CheckAgainstBruteForce(world);
@@ -241,7 +280,8 @@ RC_GTEST_PROP(AlgebraTest, PrefixesAndPatternsAgreeWithBruteForce, ()) {
 }
 
 RC_GTEST_PROP(AlgebraTest, AnIndexedRuleGivesWhatAPlainIntersectionDoes, ()) {
-  static const std::array worlds = {NetWorld(), HostWorld(), PlaceWorld(), WildcardWorld()};
+  static const std::array worlds = {NetWorld(), HostWorld(), PlaceWorld(), WildcardWorld(),
+                                    RequestWorld()};
   for (const World& world : worlds) {
     ClassRule rule = ClassRule::Of(AnySet(world));
     rule.index = std::make_shared<const ScopeIndex>(rule.scopes);

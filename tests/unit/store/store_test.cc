@@ -189,7 +189,7 @@ TEST_F(StoreTest, AForgottenSandboxKeepsItsIdAndItsEpochsStaleness) {
   ASSERT_TRUE(store->Forget(ids, graph.ForgetSandbox(ids[0])));
   ExpectARestartChangesNothing();
   EXPECT_GT(graph.next_sandbox_id(), ids[0]);
-  EXPECT_TRUE(graph.epochs().Stale(1, "default").all());
+  EXPECT_EQ(graph.epochs().Stale(1, "default").count(), kAllClasses.size());
 }
 
 TEST_F(StoreTest, ATransactionThatFailsHalfWayLeavesNothing) {
@@ -217,7 +217,7 @@ TEST_F(StoreTest, AFullDiskRefusesACommitAndTakesTheNext) {
 TEST_F(StoreTest, RefusesANewerSchemaAndLeavesItAlone) {
   Edit(fmt::format("PRAGMA user_version = {}", StoreMigrations().size() + 1));
   const std::string before = Must(ReadFile(path));
-  EXPECT_NE(DetailOf(TryRestart()).find(path + " has schema version 4"), std::string::npos);
+  EXPECT_NE(DetailOf(TryRestart()).find(path + " has schema version 5"), std::string::npos);
   EXPECT_TRUE(Must(ReadFile(path)) == before);
 }
 

@@ -81,7 +81,7 @@ Task<Guard> JudgeRequest(Session& session, Site& site, Head& request, std::strin
     if (other) guard.others.push_back(std::move(other));
   }
   if (site.has_tls) {
-    if (!site.permit->answer()->by_connect) CO_TRY(MakeUnambiguous(request, site));
+    if (site.permit->answer()->judges_requests) CO_TRY(MakeUnambiguous(request, site));
     guard.request = session.MakePermit(
         kAskRequest, (request.method + " https://" + site.text).append(PathIn(request.target)));
     TakeCredentials(site);

@@ -28,8 +28,9 @@ class FieldList {
       return reinterpret_cast<uint8_t*>(const_cast<char*>(text.data()));
     };
     // The size of a later field would otherwise tell whether it is the same as the secret.
-    list_.push_back({bytes(name), bytes(value), name.size(), value.size(),
-                     has_secret ? NGHTTP2_NV_FLAG_NO_INDEX : NGHTTP2_NV_FLAG_NONE});
+    list_.push_back(
+        {bytes(name), bytes(value), name.size(), value.size(),
+         static_cast<uint8_t>(has_secret ? NGHTTP2_NV_FLAG_NO_INDEX : NGHTTP2_NV_FLAG_NONE)});
   }
   void Add(const Fields& fields) {
     for (const Field& field : fields) {

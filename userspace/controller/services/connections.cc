@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "graph/family.h"
-#include "graph/secrets.h"
+#include "graph/held_secrets.h"
 #include "policy/destination.h"
 
 namespace capfence {
@@ -36,9 +36,9 @@ BrokerVerdict ConnectionService::DecideHost(const Sandbox& sandbox, const HostSc
                           .policy = CF_OUT_OF_POLICY});
     return verdict;
   }
-  for (const Secret* secret : SecretsOf(graph_, sandbox, Holding::kLiveOrDead, now)) {
-    if (Contains({secret->hosts}, host)) verdict.secrets.push_back(secret);
-  }
+  verdict.secrets = SecretsFor(graph_, sandbox, host, now);
+  verdict.judges_requests = verdict.cls == Class::kNetHttp ||
+                            (!verdict.secrets.empty() && DeniesRequestsTo(graph_, sandbox, host));
   return verdict;
 }
 

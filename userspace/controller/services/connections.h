@@ -28,6 +28,7 @@ struct BrokerVerdict : Verdict {
   std::string object;
   std::vector<bool> reachable;         // For each address.
   std::vector<const Secret*> secrets;  // Those for this host that the sandbox holds, or once did.
+  bool judges_requests = false;        // The broker must ask about each request to this host.
 };
 
 class ConnectionService {

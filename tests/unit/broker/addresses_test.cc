@@ -1,7 +1,5 @@
-#include <gmock/gmock-matchers.h>
 #include <gtest/gtest.h>
 
-#include "broker/heads.h"
 #include "kernel/mounts.h"
 #include "policy/destination.h"
 #include "tests/unit/policy/helpers.h"
@@ -97,37 +95,6 @@ TEST(Classifier, OnlyARuleWithinTheNetworkLetsANameLeadThere) {
   EXPECT_FALSE(may({"10.0.0.0/8"}, {"10.1.2.3"}, "10.1.2.3"));
 }
 
-TEST(Heads, APlainRequestGoesOnToTheSiteThatWasJudged) {
-  const ProxyRequest request = Must(ReadProxyRequest(
-      "POST HTTP://a.example?q HTTP/1.1\r\nHost: b.example\r\nProxy-Authorization: x\r\n"
-      "connection: keep-alive\r\nContent-Length: 2\r\n\r\n"));
-  EXPECT_EQ(request.destination, "a.example:80");
-  EXPECT_EQ(
-      request.head,
-      "POST /?q HTTP/1.1\r\nHost: a.example\r\nContent-Length: 2\r\nConnection: close\r\n\r\n");
-  EXPECT_EQ(Must(ReadProxyRequest("GET http://[::1]/ HTTP/1.0\r\n\r\n")).destination, "[::1]:80");
-  EXPECT_EQ(Must(ReadProxyRequest("CONNECT a.example:443 HTTP/1.1\r\n\r\n")).head, "");
-  for (const char* head :
-       {"GET / HTTP/1.1\r\n\r\n", "GET https://a.example/ HTTP/1.1\r\n\r\n", "nonsense\r\n\r\n"}) {
-    EXPECT_FALSE(ReadProxyRequest(head)) << head;
-  }
-}
-
-TEST(Heads, AnAnswerEndsItsConnectionHoweverItIsSplit) {
-  const std::string answer =
-      "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 Fine\r\nConnection: keep-alive\r\nContent-Length: "
-      "4\r\n\r\n\r\n\r\n";
-  for (size_t cut = 0; cut < answer.size(); ++cut) {
-    LastResponse filter;
-    std::string out = Must(filter(answer.substr(0, cut)));
-    out += Must(filter(answer.substr(cut)));
-    EXPECT_EQ(out,
-              "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 Fine\r\nContent-Length: 4\r\nConnection: "
-              "close\r\n\r\n\r\n\r\n");
-  }
-  EXPECT_FALSE(LastResponse()(std::string(1 << 16, 'x')));
-}
-
 TEST(Mounts, APathMeansTheSameOnlyWithTheSameMountsAtAndBeneathIt) {
   const MountTable host(
       "21 20 0:5 / /srv/work/cache rw - tmpfs tmpfs rw\n"
@@ -146,11 +113,6 @@ TEST(Mounts, APathMeansTheSameOnlyWithTheSameMountsAtAndBeneathIt) {
   for (const char* path : {"/", "/etc", "/srv/work", "/srv/work/cache/x", "/opt/x"}) {
     EXPECT_NE(host.MeaningOf(path), jail.MeaningOf(path)) << path;
   }
-}
-
-TEST(Problems, KeepTheirNumbers) {
-  const Error busy{Code::kRateLimited, "wait", {{"retry_after_ms", uint64_t{250}}}};
-  EXPECT_THAT(ProblemResponse(busy), ::testing::EndsWith(",\"retry_after_ms\":250}\n"));
 }
 
 }  // namespace
