@@ -5,10 +5,10 @@ add_library(bench_api STATIC api.cc)
 target_link_libraries(bench_api PUBLIC guest_harness)
 
 add_executable(capfence-bench broker.cc churn.cc fleet.cc holdups.cc incident.cc main.cc systems.cc tasks.cc
-  ../guest/harness/puppet.cc ../unit/broker/peer.cc
+  ../guest/harness/puppet.cc
   peers/footprint.cc peers/kernel.cc peers/load.cc peers/probes.cc peers/rivals.cc)
-target_link_libraries(capfence-bench PRIVATE bench_api capfence_broker capfence_fleet
-                                             PkgConfig::libseccomp ZLIB::ZLIB)
+target_link_libraries(capfence-bench PRIVATE bench_api broker_peer capfence_fleet
+                                             PkgConfig::libseccomp)
 use_test_headers(capfence-bench)
 
 add_executable(capfenced_hookless peers/hookless.cc)

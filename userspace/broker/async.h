@@ -66,8 +66,8 @@ class TaskGroup {
 
 }  // namespace capfence::broker
 
-// CF_TRY and CF_ASSIGN, for a coroutine. GCC 12 destroys a temporary twice if it is made with
-// braces in an expression that has co_await, so give such an argument a name first.
+// CF_TRY and CF_ASSIGN, for a coroutine. In an expression that has co_await, GCC 12 destroys a
+// temporary twice if it is made with braces or by ?:, so give such an argument a name first.
 #define CO_TRY(expression)                                                     \
   do {                                                                         \
     auto co_tried = (expression);                                              \

@@ -155,7 +155,8 @@ class Server::Loop {
   Task<> Watch() {
     for (uint64_t ticks = 0; true; ++ticks) {
       const bool is_idle = is_asleep_ = sessions_.empty();
-      co_await tick_.Wait(Clock::now() + (is_idle ? Clock::duration(kLongestIdle) : kTick));
+      const Clock::duration pause = is_idle ? Clock::duration(kLongestIdle) : kTick;
+      co_await tick_.Wait(Clock::now() + pause);
       const Clock::time_point now = Clock::now();
       if (is_idle && now > last_work_ + kLongestIdle) {
         FromBroker message;

@@ -201,7 +201,8 @@ void BrokerPorts::Maintain() {
   constexpr BootTime kLongestLaunch = 10 * kSecond;
   const Graph& graph = state_.graph;
   const BootTime now = BootNow();
-  std::ignore = Open(host_);  // Something had taken its port while the daemon was down.
+  // Something had taken its port while the daemon was down, and the others waited for that.
+  if (!host_.connections && Open(host_)) next_maintenance_ = 0;
   if (std::exchange(maintained_at_, graph.fence()) == graph.fence() && now < next_maintenance_)
     return;
   next_maintenance_ = now + kSecond;

@@ -9,7 +9,8 @@ inline const std::string kKey = "sk-test-Zq81mXw4Rb7TkV2nLp09YdC3";
 
 class ApiTest : public BrokerTest {
  protected:
-  // The host comes to trust the server's certificate, as it would a real one.
+  // The host comes to trust the server's certificate, as it would a real one. It keeps just one
+  // other root, since loading them all is slow under emulation.
   static void SetUpTestSuite() {
     SetUpNames();
     if (api_) return;
@@ -17,7 +18,7 @@ class ApiTest : public BrokerTest {
     OutputOf(Script("set -e; cd " + folder + R"(
       openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out cert \
         -subj /CN=api -addext subjectAltName=DNS:api.test,DNS:example.test 2>/dev/null
-      cat /etc/ssl/certs/ca-certificates.crt cert >roots; mv roots /etc/ssl/certs/ca-certificates.crt
+      sed /END/q /etc/ssl/certs/ca-certificates.crt | cat - cert >roots; mv roots /etc/ssl/certs/ca-certificates.crt
       git init -q repo; cd repo; echo hello >page; git add page
       git -c user.name=a -c user.email=a@example.test commit -qm first; git update-server-info)"));
     port_ = FreshPort(4);

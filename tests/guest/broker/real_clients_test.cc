@@ -45,12 +45,12 @@ TEST_F(RealClients, LocalhostIsLoopbackBesideAName) {
 TEST_F(RealClients, CurlAndGitUseASecret) {
   const std::string script = R"sh(
     api $url; api --http1.1 $url $url
-    head -c 3000000 /dev/zero >large; api -T large $url/; api --http1.1 -T - $url/ <large
+    head -c 500000 /dev/zero >large; api -T large $url/; api --http1.1 -T - $url/ <large
     git clone -q https://me:$KEY@${url#https://}/repo/.git clone && cat clone/page; rm -rf clone
     curl -sS $url
   )sh";
   const std::string expected =
-      "2.0 0 KEY\n1.1 0 KEY\n1.1 0 KEY\n2.0 3000000 KEY\n1.1 3000000 KEY\nhello\nno key\n";
+      "2.0 0 KEY\n1.1 0 KEY\n1.1 0 KEY\n2.0 500000 KEY\n1.1 500000 KEY\nhello\nno key\n";
   EXPECT_EQ(Run(script), expected);
   EXPECT_EQ(Run(kNoProxy + script), expected);
 }

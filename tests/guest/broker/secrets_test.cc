@@ -119,8 +119,8 @@ TEST_F(Secrets, OneThatIsLentEndsInMidStreamWithTheLendersRevoke) {
   capfenced.Create("agent", {{"grants", List({"net:connect=api.test", "fs:read=" + ProgramFolder(),
                                               "fs:exec=" + ProgramFolder()})}});
   const Held use = capfenced.Mint("agent", "secret:use", {"key"});
-  Process agent = Begin("agent", R"(capfence run --name helper --secret key --ttl 10m -- bash -c '
-    api $url/stream; echo ended with $?; api $url')");
+  Process agent = Begin("agent", R"sh(capfence run --name helper --secret key --ttl 10m -- bash -c "
+    $(declare -f api); api $url/stream; echo ended with \$?; api $url")sh");
   agent.AwaitOutput("data: word");
   NetworkDenials();
   capfenced.Revoke(use);

@@ -11,6 +11,10 @@
 namespace capfence::broker {
 namespace {
 
+std::string RefusalOf(const Error& error, bool in_socks) {
+  return in_socks ? SocksFailure(error) : ProblemResponse(error);
+}
+
 Task<> GreetSocksClient(Stream& client) {
   std::optional<SocksGreeting> greeting;
   while (!(greeting = ReadSocksGreeting(client.buffered()))) CO_TRY(co_await client.FillMore());
@@ -60,8 +64,7 @@ Task<> ServeProxyClient(Session& session) {
   client.SetDeadline(kNoDeadline);
   Result<Site> site = co_await OpenFor(session, std::move(target));
   if (!site) {
-    co_await client.WriteLast(is_socks ? SocksFailure(site.error())
-                                       : ProblemResponse(site.error()));
+    co_await client.WriteLast(RefusalOf(site.error(), is_socks));
     CO_SUCCEED;
   }
   const std::string success =
@@ -95,7 +98,7 @@ Task<> Refuse(Session& session, Connection connection, Error error) {
   const Result<bool> speaks = co_await client.Fill();
   const bool is_socks = speaks.value_or(false) && client.buffered().front() == kSocksVersion;
   if (is_socks) CO_TRY(co_await GreetSocksClient(client));
-  co_await client.WriteLast(is_socks ? SocksFailure(error) : ProblemResponse(error));
+  co_await client.WriteLast(RefusalOf(error, is_socks));
   CO_SUCCEED;
 }
 

@@ -52,8 +52,9 @@ Task<size_t> ConnectToAny(Session& session, const std::vector<NetScope>& address
       StartAttempt(race, session.services.executor, addresses[race->sockets.size()]);
     }
     const bool has_more = race->sockets.size() < addresses.size();
-    co_await race->changed.Wait(has_more ? std::min(deadline, Clock::now() + kHeadStart)
-                                         : deadline);
+    const Clock::time_point next =
+        has_more ? std::min(deadline, Clock::now() + kHeadStart) : deadline;
+    co_await race->changed.Wait(next);
   }
   std::deque<Socket> sockets = std::exchange(race->sockets, {});
   CO_TRY(std::move(allowed));

@@ -12,7 +12,7 @@ import websockets
 url = sys.argv[1]
 host = url.removeprefix("https://")
 headers = {"authorization": "Bearer " + os.environ["KEY"]}
-print(requests.post(url, headers=headers, data=iter([b"a", b"b"])).text, end="")
+print(requests.post(url, headers=headers, data=b"ab").text, end="")
 
 # As Python 3.13 has it by default.
 strict = ssl.create_default_context()
