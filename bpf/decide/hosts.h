@@ -89,7 +89,8 @@ struct name_search {
 static __always_inline const struct cf_host_name *set_listed_host(struct cf_tag *tag,
 								  const struct name_search *search)
 {
-	const struct cf_host_name *name = bpf_map_lookup_elem(&cf_host_names, &search->key);
+	const struct cf_address_key key = search->key; /* Linux 6.1 wants it on our own stack. */
+	const struct cf_host_name *name = bpf_map_lookup_elem(&cf_host_names, &key);
 
 	if (name)
 		set_host(tag, &name->host, search->port);
@@ -107,11 +108,12 @@ static __always_inline void set_searched_peer(struct cf_tag *tag, const struct n
 	endpoint->port = search->port;
 }
 
-/* Returns true if the search is over: the name is allowed, or there is none. */
-static __always_inline bool try_name(struct cf_tag *tag, struct name_search *search,
-				     bool only_for_secrets)
+/* Returns true if the search is over: the name is allowed, or there is none. It is global, so that
+ * the verifier goes through it once, and not for each name.
+ */
+__noinline int try_name(struct cf_tag *tag, struct name_search *search, __u32 only_for_secrets)
 {
-	const struct cf_host_name *name = set_listed_host(tag, search);
+	const struct cf_host_name *name = tag && search ? set_listed_host(tag, search) : NULL;
 	enum cf_reason reason;
 
 	if (!name)
