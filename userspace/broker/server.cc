@@ -154,7 +154,8 @@ class Server::Loop {
 
   Task<> Watch() {
     for (uint64_t ticks = 0; true; ++ticks) {
-      const bool is_idle = is_asleep_ = sessions_.empty();
+      // One connection is often followed by more, which need not each wake it.
+      const bool is_idle = is_asleep_ = sessions_.empty() && Clock::now() > last_work_ + 10 * kTick;
       const Clock::duration pause = is_idle ? Clock::duration(kLongestIdle) : kTick;
       co_await tick_.Wait(Clock::now() + pause);
       const Clock::time_point now = Clock::now();

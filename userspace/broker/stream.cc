@@ -1,6 +1,5 @@
 #include "broker/stream.h"
 
-#include <netinet/tcp.h>
 #include <poll.h>
 
 #include <boost/asio/ssl/error.hpp>
@@ -10,12 +9,7 @@
 
 namespace capfence::broker {
 
-Stream::Stream(Socket socket, std::string_view peer) : socket_(std::move(socket)), peer_(peer) {
-  const int on = 1;
-  setsockopt(socket_.native_handle(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
-  error_code shown_by_next_call;
-  std::ignore = socket_.non_blocking(true, shown_by_next_call);
-}
+Stream::Stream(Socket socket, std::string_view peer) : socket_(std::move(socket)), peer_(peer) {}
 
 Failure Stream::FailureOf(const error_code& error, std::string_view action) const {
   const std::string what = fmt::format("{} {}", action, peer_);
@@ -85,7 +79,10 @@ Task<> Stream::Write(std::string_view bytes, const Guard* guard) {
     if (tls_) {
       sent = co_await tls_->async_write_some(rest, Into(error));
     } else {
-      sent = socket_.write_some(rest, error);
+      const ssize_t taken =
+          send(socket_.native_handle(), bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+      if (taken < 0) error.assign(errno, boost::system::system_category());
+      sent = std::max<ssize_t>(taken, 0);
       if (error == asio::error::would_block)
         co_await socket_.async_wait(Socket::wait_write, Into(error));
     }
@@ -156,21 +153,23 @@ bool Stream::Has(short events) {
 
 Coroutine<Stream*> Stream::AwaitInput(Stream* other, Clock::time_point deadline) {
   const std::array streams = {this, other};
-  const auto has_input = [](Stream* one) { return one != nullptr && one->Has(POLLIN); };
-  auto ready = std::ranges::find_if(streams, has_input);
-  if (ready != streams.end()) co_return *ready;
-  const auto woken = std::make_shared<Signal>(socket_.get_executor());
-  for (Stream* one : streams) {
-    if (one != nullptr)
-      one->socket_.async_wait(Socket::wait_read, [woken](const error_code&) { woken->Notify(); });
+  // A wait may end for input that has been read since.
+  while (true) {
+    for (Stream* one : streams) {
+      if (one != nullptr && one->Has(POLLIN)) co_return one;
+    }
+    if (interruption_ != 0 || Clock::now() >= deadline) co_return nullptr;
+    const auto woken = std::make_shared<Signal>(socket_.get_executor());
+    for (Stream* one : streams) {
+      if (one != nullptr)
+        one->socket_.async_wait(Socket::wait_read, [woken](const error_code&) { woken->Notify(); });
+    }
+    co_await woken->Wait(deadline);
+    error_code closed;
+    for (Stream* one : streams) {
+      if (one != nullptr) std::ignore = one->socket_.cancel(closed);
+    }
   }
-  co_await woken->Wait(deadline);
-  error_code closed;
-  for (Stream* one : streams) {
-    if (one != nullptr) std::ignore = one->socket_.cancel(closed);
-  }
-  ready = std::ranges::find_if(streams, has_input);
-  co_return ready != streams.end() ? *ready : nullptr;
 }
 
 void Stream::Tick(Clock::time_point now) {

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/netlink.h>
+#include <netinet/tcp.h>
 #include <netinet/udp.h>
 #include <spdlog/spdlog.h>
 #include <sys/socket.h>
@@ -115,6 +116,8 @@ void BrokerPorts::Recover() {
 Result<BrokerPorts::Sockets> BrokerPorts::Bind(uint16_t port) {
   Sockets sockets;
   CF_ASSIGN(sockets.connections, ListenOnLoopback(port));
+  const int on = 1;  // Each connection inherits it.
+  setsockopt(sockets.connections.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
   CF_ASSIGN(sockets.datagrams, BindForLookups(PortOf(sockets.connections.get())));
   sockets.diagnostics.Reset(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
   if (!sockets.diagnostics) return FailErrno("open sock_diag, which tells who calls the broker");

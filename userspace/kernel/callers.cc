@@ -94,13 +94,10 @@ Result<> Callers::Reserve(int listener, SandboxId sandbox) const {
 }
 
 cf_proxied Callers::OnConnection(int connection, int diagnostics) const {
-  sockaddr_in ours{};
+  const sockaddr_in ours{AF_INET, htons(port()), {htonl(INADDR_LOOPBACK)}};
   sockaddr_in theirs{};
-  socklen_t size = sizeof(sockaddr_in);
-  if (getsockname(connection, reinterpret_cast<sockaddr*>(&ours), &size) != 0 ||
-      getpeername(connection, reinterpret_cast<sockaddr*>(&theirs), &size) != 0) {
-    return {};
-  }
+  socklen_t size = sizeof(theirs);
+  if (getpeername(connection, reinterpret_cast<sockaddr*>(&theirs), &size) != 0) return {};
   const uint64_t cookie = CookieOfPeer(IPPROTO_TCP, ours, theirs, diagnostics);
   cf_proxied proxied{};
   const bool found =

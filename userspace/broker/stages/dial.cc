@@ -22,20 +22,38 @@ struct Race {
   Signal changed;
 };
 
+void EndAttempt(Race& race, size_t index, const NetScope& address, int error) {
+  if (error == 0) race.winner = race.winner.value_or(index);
+  race.failed += error != 0 ? 1 : 0;
+  // A host with no IPv6 says so of every such address, which tells less than what another said.
+  if (error != 0 && (!race.failure || error != ENETUNREACH))
+    race.failure = IoError(error, "connect to " + FormatScope(address));
+  race.changed.Notify();
+}
+
+// Calling connect again tells how it has gone. A server on this host has answered at once.
+void FollowAttempt(const std::shared_ptr<Race>& race, size_t index, const NetScope& address) {
+  if (race->sockets.empty()) return;
+  const asio::ip::tcp::endpoint endpoint(IpOf(address), address.first_port);
+  Socket& socket = race->sockets[index];
+  const int outcome =
+      connect(socket.native_handle(), endpoint.data(), endpoint.size()) == 0 ? 0 : errno;
+  if (outcome == EINPROGRESS) return FollowAttempt(race, index, address);
+  if (outcome != EALREADY) return EndAttempt(*race, index, address, outcome);
+  socket.async_wait(Socket::wait_write,
+                    [=](const error_code&) { FollowAttempt(race, index, address); });
+}
+
 void StartAttempt(const std::shared_ptr<Race>& race, const Executor& executor,
                   const NetScope& address) {
-  const asio::ip::tcp::endpoint endpoint(IpOf(address), address.first_port);
   const size_t index = race->sockets.size();
-  race->sockets.emplace_back(executor).async_connect(
-      endpoint, [race, address, index](const error_code& error) {
-        if (!error) race->winner = race->winner.value_or(index);
-        race->failed += error ? 1 : 0;
-        // A host with no IPv6 says so of every such address, which tells less than what another
-        // said.
-        if (error && (!race->failure || error != asio::error::network_unreachable))
-          race->failure = IoError(error.value(), "connect to " + FormatScope(address));
-        race->changed.Notify();
-      });
+  Socket& socket = race->sockets.emplace_back(executor);
+  error_code error;
+  if (socket.open({address.ipv6 ? AF_INET6 : AF_INET, IPPROTO_TCP}, error) ||
+      socket.native_non_blocking(true, error) ||
+      socket.set_option(asio::ip::tcp::no_delay(true), error))
+    return EndAttempt(*race, index, address, error.value());
+  FollowAttempt(race, index, address);
 }
 
 // Gives the index of the address that answered first.
@@ -49,7 +67,9 @@ Task<size_t> ConnectToAny(Session& session, const std::vector<NetScope>& address
     if (race->sockets.size() < addresses.size()) {
       allowed = co_await guard.Check();
       if (!allowed || race->winner) break;
+      const size_t failed = race->failed;
       StartAttempt(race, session.services.executor, addresses[race->sockets.size()]);
+      if (race->winner || race->failed != failed) continue;
     }
     const bool has_more = race->sockets.size() < addresses.size();
     const Clock::time_point next =
