@@ -114,7 +114,7 @@ access_facts(const struct cf_query *query, const struct cf_sandbox *sandbox, enu
 		.capability = query->reason,
 		.policy = policy,
 		.by_name = query->constraints.by_name,
-		.learning = sandbox->learning,
+		.learning = sandbox->learning && cf_can_be_waived(query->cls),
 		.excepted = query->excluded,
 	};
 }

@@ -44,7 +44,7 @@ static __always_inline void set_peer(struct cf_tag *tag, const struct cf_endpoin
 __noinline enum cf_reason decide_host(struct cf_tag *tag)
 {
 	struct cf_query *query;
-	enum cf_reason by_connect;
+	enum cf_reason by_rule;
 	__u64 capability;
 
 	if (!tag)
@@ -57,12 +57,11 @@ __noinline enum cf_reason decide_host(struct cf_tag *tag)
 	if (cache_lookup_endpoint(tag, CF_NET_HTTP))
 		return CF_ALLOWED;
 	set_subject(tag, tag->handle);
-	by_connect = decide(tag, CF_NET_CONNECT);
+	by_rule = decide(tag, CF_NET_HTTP); /* First, or a learning sandbox would learn the host. */
 	capability = query->capability;
-	if (by_connect != CF_ALLOWED && decide(tag, CF_NET_HTTP) != CF_ALLOWED &&
-	    query->reason <= by_connect) {
-		query->cls = CF_NET_CONNECT;
-		query->reason = by_connect;
+	if (by_rule != CF_ALLOWED && decide(tag, CF_NET_CONNECT) < by_rule) {
+		query->cls = CF_NET_HTTP;
+		query->reason = by_rule;
 		query->capability = capability;
 	}
 	if (query->reason != CF_ALLOWED)

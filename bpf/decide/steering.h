@@ -7,6 +7,8 @@
 #include "decide/hosts.h"
 #include "decide/routing.h"
 
+#define LOOPBACK_DEVICE 1
+
 static __always_inline struct cf_steering *steering_of(struct sock *sk)
 {
 	return bpf_sk_storage_get(&cf_steering, sk, NULL, 0);
@@ -17,6 +19,17 @@ static __always_inline bool is_resolver(const struct cf_tag *tag,
 					const struct cf_steering *steering)
 {
 	return steering && same_endpoint(&steering->broker, &tag->query.object.endpoint);
+}
+
+/* The same, where no other host can have sent what the socket holds. A send can fail before it has
+ * bound the socket to the device, and a disconnect undoes that.
+ */
+static __always_inline bool hears_only_resolver(const struct cf_tag *tag, struct sock *sk)
+{
+	const struct cf_steering *steering = steering_of(sk);
+
+	return steering && is_resolver(tag, steering) && steering->is_local &&
+	       sk->__sk_common.skc_bound_dev_if == LOOPBACK_DEVICE;
 }
 
 /* `steering` is null for a program that calls the proxy itself. */
@@ -40,10 +53,8 @@ __noinline int announce_to_broker(struct cf_tag *tag, const struct cf_steering *
 
 static __always_inline bool may_go_to_broker(const struct socket *sock, const struct sock *sk)
 {
-	const int loopback_device = 1;
-
 	return may_choose_route(sock, CHOSE_BROKER) &&
-	       sk->__sk_common.skc_bound_dev_if <= loopback_device;
+	       sk->__sk_common.skc_bound_dev_if <= LOOPBACK_DEVICE;
 }
 
 /* Whether the peer in the query is a name server for which the broker should answer. A sandbox that
@@ -96,11 +107,25 @@ static __always_inline int steer_lookup(struct cf_tag *tag, const struct socket 
 	return 0;
 }
 
+/* Only steered queries may go there, since those are paced. */
+static __always_inline bool is_port_of_lookups(const struct cf_tag *tag)
+{
+	const struct cf_config *config = entry_at(&cf_config, 0);
+	const struct cf_endpoint *peer = &tag->query.object.endpoint;
+
+	return config && peer->port == config->proxy_port && !peer->ipv6 && cf_is_local(peer) &&
+	       is_broker_open(tag);
+}
+
 /* For a datagram to the peer in the query. */
 __noinline int judge_datagram_peer(struct cf_tag *tag, const struct cf_steering *steering)
 {
-	if (!tag || !steering || !is_resolver(tag, steering))
-		return require(tag, CF_NET_CONNECT);
+	if (!tag)
+		return -EPERM;
+	if (!steering || !is_resolver(tag, steering))
+		return require(tag, CF_NET_CONNECT)
+			       ?: is_port_of_lookups(tag) ? refuse_object(tag, CF_ISOLATION)
+							  : 0;
 	return is_broker_open(tag) ? announce_to_broker(tag, steering, steering->cookie)
 				   : -ECONNREFUSED;
 }

@@ -125,7 +125,7 @@ static __always_inline int judge_datagram_receive(struct cf_tag *tag, const stru
 		}
 		*endpoint = state->endpoint;
 	}
-	return is_resolver(tag, steering_of(sk)) ? 0 : require(tag, CF_NET_CONNECT);
+	return hears_only_resolver(tag, sk) ? 0 : require(tag, CF_NET_CONNECT);
 }
 
 static __always_inline int judge_datagram_send(struct cf_tag *tag, const struct socket *sock,

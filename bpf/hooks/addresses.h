@@ -40,9 +40,10 @@ static __always_inline bool keep_to_loopback(struct bpf_sock_addr *ctx,
 					     struct cf_steering *steering)
 {
 	const struct sock *sk = (const struct sock *)steering->socket;
-	int device = 1;
+	int device = LOOPBACK_DEVICE;
 
-	if (!steering->is_local) {
+	if (!steering->is_local || ctx->sk->bound_dev_if != device) {
+		steering->is_local = false;
 		steering->is_local = (ctx->sk->bound_dev_if == device ||
 				      !bpf_setsockopt(ctx, SOL_SOCKET, SO_BINDTOIFINDEX, &device,
 						      sizeof(device))) &&

@@ -166,9 +166,7 @@ static __always_inline int judge_sendto(struct cf_tag *tag, const struct socket 
 	error = refuse_if_unspecified(tag, form)
 			?: peer->ipv6 ? NOT_STEERED
 				      : steer_lookup(tag, sock, sk);
-	if (error == NOT_STEERED)
-		error = require(tag, CF_NET_CONNECT);
-	else if (!error)
+	if (!error || error == NOT_STEERED)
 		error = judge_datagram_peer(tag, steering_of(sk));
 	if (!error && read_corked_peer(tag) && !is_resolver(tag, steering_of(sk)))
 		error = require(tag, CF_NET_CONNECT);

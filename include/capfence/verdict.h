@@ -51,6 +51,12 @@ struct cf_access_facts {
 	bool excepted; /* An exception of one of its live capabilities covers the object. */
 };
 
+/* Learning never stands in for a secret, or for a rule that limits what is done with one. */
+CF_INLINE bool cf_can_be_waived(enum cf_class cls)
+{
+	return cls != CF_SECRET_USE && cls != CF_NET_HTTP;
+}
+
 /* A learning sandbox needs no capability, except for what must be granted by name and what its own
  * exceptions hide. Its epoch must still allow the access.
  */

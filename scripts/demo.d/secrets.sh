@@ -67,6 +67,6 @@ lending() {
   expect '^word 3$' '^curl: '
   show "capfence audit --sandbox agent/helper | grep ' denied .*secret:use'"
   expect ' object=model ' ' errno=EACCES' ' reason=revoked'
-  as_agent "curl -sS -H \"x-api-key: \$API_KEY\" https://$API"
+  as_agent "curl -sS -H \"x-api-key: $placeholder\" https://$API"
   expect '"reason":"revoked","errno":"EACCES"'
 }

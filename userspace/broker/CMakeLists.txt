@@ -1,3 +1,6 @@
+# These are only ever part of a program, so calls within them may be inlined.
+add_compile_options(-fno-semantic-interposition)
+
 add_library(capfence_broker_wire STATIC
   wire/credentials.cc wire/dns.cc wire/first_bytes.cc wire/head.cc wire/http1.cc wire/http2.cc
   wire/problems.cc wire/redactor.cc wire/reply_filter.cc wire/socks.cc wire/websocket.cc)

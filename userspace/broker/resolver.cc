@@ -69,18 +69,20 @@ Result<std::string> AskNameServers(const std::string& query) {
 
 }  // namespace
 
-Coroutine<> Resolver::Start(std::shared_ptr<Job> job, uint64_t family,
-                            std::function<Result<Outcome>()> work) {
+bool Resolver::HasRoom(uint64_t family) const {
   constexpr size_t kMostThreadsOfFamily = 32;
   constexpr size_t kMostThreads = 1024;
-  while ((threads_.contains(family) && threads_.at(family) >= kMostThreadsOfFamily) ||
-         all_threads_ >= kMostThreads)
-    co_await has_room_.Wait();
+  return (!threads_.contains(family) || threads_.at(family) < kMostThreadsOfFamily) &&
+         all_threads_ < kMostThreads;
+}
+
+void Resolver::Start(const std::shared_ptr<Job>& job, uint64_t family,
+                     std::function<Result<Outcome>()> work) {
   ++threads_[family];
   ++all_threads_;
   const auto finish = [this, job, family](Result<Outcome> outcome) {
     // Long enough for the connection that follows a look-up, and the next few.
-    job->good_until = Clock::now() + (outcome ? 5s : expects_failures_ ? 300s : 0s);
+    job->good_until = Clock::now() + (outcome ? 5s : job->keeps_failure);
     job->outcome = std::move(outcome);
     job->ended.Notify();
     if (--threads_[family] == 0) threads_.erase(family);
@@ -102,19 +104,26 @@ Task<Resolver::Outcome> Resolver::Await(std::shared_ptr<Job> job, std::string na
   co_return *job->outcome;
 }
 
-Task<std::vector<NetScope>> Resolver::Resolve(HostScope host, uint64_t family) {
+Task<std::vector<NetScope>> Resolver::Resolve(HostScope host, uint64_t family, Need need) {
   constexpr size_t kMostRemembered = 4096;
-  const Clock::time_point now = Clock::now();
-  if (by_name_.size() >= kMostRemembered) by_name_.clear();
-  std::shared_ptr<Job> job = by_name_[host.name];
-  if (!job || now >= job->good_until) {
-    job = by_name_[host.name] = std::make_shared<Job>(executor_);
-    job->deadline = now + (expects_failures_ ? 2s : 30s);
-    const std::function<Result<Outcome>()> work = [name = host.name] {
+  const std::pair key(host.name, need);
+  const auto find = [&] {
+    const auto found = by_name_.find(key);
+    return found != by_name_.end() && Clock::now() < found->second->good_until ? found->second
+                                                                               : nullptr;
+  };
+  // Other families may join a job, so there is none until it can start.
+  std::shared_ptr<Job> job = find();
+  for (; !job && !HasRoom(family); job = find()) co_await has_room_.Wait();
+  if (!job) {
+    if (by_name_.size() >= kMostRemembered) by_name_.clear();
+    job = by_name_[key] = std::make_shared<Job>(executor_);
+    job->deadline = Clock::now() + (need == Need::kOptional ? 2s : 30s);
+    job->keeps_failure = need == Need::kOptional ? 300s : 0s;
+    Start(job, family, [name = host.name] {
       return AddressesOf(name).map(
           [](std::vector<NetScope> addresses) { return Outcome{std::move(addresses)}; });
-    };
-    co_await Start(job, family, work);
+    });
   }
   CO_ASSIGN(Outcome outcome, co_await Await(job, host.name));
   for (NetScope& address : outcome.addresses)
@@ -123,13 +132,13 @@ Task<std::vector<NetScope>> Resolver::Resolve(HostScope host, uint64_t family) {
 }
 
 Task<std::string> Resolver::Query(std::string query, uint64_t family) {
+  while (!HasRoom(family)) co_await has_room_.Wait();
   const auto job = std::make_shared<Job>(executor_);
   job->deadline = Clock::now() + 30s;
-  const std::function<Result<Outcome>()> work = [query] {
+  Start(job, family, [query] {
     return AskNameServers(query).map(
         [](std::string reply) { return Outcome{{}, std::move(reply)}; });
-  };
-  co_await Start(job, family, work);
+  });
   CO_ASSIGN(Outcome outcome, co_await Await(job, "the name"));
   co_return std::move(outcome.reply);
 }

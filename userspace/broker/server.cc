@@ -75,7 +75,6 @@ class Server::Loop {
     if (settings.upstream_proxy.empty()) return {};
     CF_ASSIGN(services_.upstream_proxy,
               UpstreamProxy::Parse(settings.upstream_proxy, settings.upstream_bypass));
-    services_.resolver.ExpectFailures();
     return {};
   }
 
@@ -139,7 +138,8 @@ class Server::Loop {
     if (session->server.stream) session->server.stream->Tick(now);
     if (session->on_tick) session->on_tick();
     // Without TLS, a client that has only ended its request may still want the reply.
-    if (looks_for_hangups && session->awaits_reply && session->client.Has(POLLRDHUP)) {
+    if (looks_for_hangups && session->awaits_reply && session->server.stream &&
+        session->client.Has(POLLRDHUP)) {
       session->awaits_reply = false;
       session->client.has_tls() || session->client.Has(0) ? session->Cut()
                                                           : session->server.stream->PassOnEnd();

@@ -20,8 +20,12 @@ Result<UpstreamProxy> UpstreamProxy::Parse(std::string_view url,
   if (at != std::string::npos) {
     const Result<std::string> user = DecodePercents(target->authority.substr(0, at));
     if (!user) return bad();
-    proxy.authorization =
-        "Basic " + EncodeBase64(user->find(':') != std::string::npos ? *user : *user + ":");
+    const std::string token =
+        EncodeBase64(user->find(':') != std::string::npos ? *user : *user + ":");
+    proxy.authorization = "Basic " + token;
+    Swaps swaps;
+    AddSwapsFor(token, std::string(token.size(), 'x'), swaps);
+    proxy.swaps = std::make_shared<const Swaps>(std::move(swaps));
   }
   const Result<Scope> address = ParseAuthority(target->authority.substr(at + 1), kHttpPort);
   if (!address) return bad();

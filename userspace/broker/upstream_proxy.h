@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "broker/wire/redactor.h"
 #include "policy/scope_set.h"
 
 namespace capfence::broker {
@@ -16,8 +17,9 @@ struct UpstreamProxy {
   // Whether it is the way to this name or address. It never is to loopback.
   bool Carries(const Scope& destination) const;
 
-  Scope address;              // A name or an address, with its port.
-  std::string authorization;  // For Proxy-Authorization, or empty.
+  Scope address;                       // A name or an address, with its port.
+  std::string authorization;           // For Proxy-Authorization, or empty.
+  std::shared_ptr<const Swaps> swaps;  // They hide that. Null if it is empty.
   ScopeSet direct;
 };
 

@@ -21,7 +21,7 @@ struct Terms {
 // A null `issuer` is for one that signs itself. Strict verifiers, such as Python's since 3.13, want
 // both key identifiers.
 Result<Certificate> Sign(Terms terms, EVP_PKEY* subject_key, X509* issuer, EVP_PKEY* issuer_key) {
-  const Certificate owner(X509_new(), X509_free);
+  Certificate owner(X509_new(), X509_free);
   X509* made = owner.get();
   uint64_t serial = 0;
   // It starts a day early, for a guest whose clock is behind.

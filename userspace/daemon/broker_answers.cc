@@ -17,7 +17,7 @@ Result<Scope> ObjectOf(const broker::Question& question) {
     return CheckName("secret", question.object).map([&] {
       return Scope(SecretScope{question.object});
     });
-  CF_ASSIGN(const HostScope host, ParseHost(question.object));
+  CF_ASSIGN(HostScope host, ParseHost(question.object));
   if ((kind == broker::kAskLookup || kind == broker::kAskAddress) &&
       host == HostScope{question.object})
     return host;

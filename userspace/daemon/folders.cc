@@ -38,10 +38,11 @@ Result<Folders> Folders::Claim(const DaemonOptions& options) {
   Folders folders;
   for (const auto& [path, mode] : {std::pair<std::string, mode_t>(options.state_dir, 0700),
                                    {options.run_dir, 0755},
-                                   {options.run_dir + "/trust", 0711},
                                    {options.log_dir, 0750}}) {
     folders.folders_.push_back({path, mode, path + "/.lock"});
   }
+  // A sandbox could open, and so hold, a lock inside this one.
+  folders.folders_.push_back({options.run_dir + "/trust", 0711, options.run_dir + "/trust"});
   folders.folders_.push_back({options.pin_dir, 0700, options.pin_dir});
   CF_TRY(folders.Remake());
   return folders;

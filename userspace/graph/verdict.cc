@@ -38,6 +38,13 @@ bool IsInLiveScope(const Graph& graph, const Sandbox& sandbox, Class cls, const 
   return JudgeCapabilities(graph, sandbox, cls, now, covers).allowed();
 }
 
+// Learning the whole host would undo such a rule, or its revoke.
+bool HasRuleFor(const Graph& graph, const Sandbox& sandbox, const HostScope& host) {
+  return std::ranges::any_of(graph.HeldBy(sandbox.id), [&](const Capability* held) {
+    return held->cls == Class::kNetHttp && Contains(HostsIn({held->scopes.allow}), host);
+  });
+}
+
 bool HidesLastName(const ScopeSet& scopes, const PathScope& link) {
   ScopeSet all_but_names{{PathScope{"/"}}};
   std::ranges::copy_if(scopes.exclude, std::back_inserter(all_but_names.exclude),
@@ -58,7 +65,7 @@ Verdict WithPolicy(Verdict verdict, const Sandbox& sandbox, const EffectivePolic
   const Class cls = verdict.cls;
   facts.capability = verdict.reason;
   facts.policy = verdict.policy = effective.ReasonFor(sandbox, cls, in_ceiling, now);
-  facts.learning = sandbox.learning;
+  facts.learning = sandbox.learning && cf_can_be_waived(static_cast<cf_class>(cls));
   verdict.reason = cf_access_reason(facts);
   verdict.until = std::min(verdict.until, effective.PrerequisitesUntil(cls));
   verdict.grantable = !verdict.allowed() &&
@@ -125,7 +132,8 @@ Verdict Judge(const Graph& graph, const Sandbox& sandbox, Class cls, const Scope
       JudgeCapabilities(graph, sandbox, cls, now, covers), sandbox, effective,
       Contains((*effective.ceiling)[cls].Near({object}), object),
       {.by_name = by_name,
-       .excepted = sandbox.learning && IsInLiveScope(graph, sandbox, cls, object, now)},
+       .excepted = sandbox.learning && (IsInLiveScope(graph, sandbox, cls, object, now) ||
+                                        (host != nullptr && HasRuleFor(graph, sandbox, *host)))},
       now);
 }
 

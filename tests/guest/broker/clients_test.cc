@@ -9,8 +9,8 @@ class ProxyClients : public BrokerTest {};
 TEST_F(ProxyClients, CurlGitAndPipWorkWithOneNameGranted) {
   const std::string folder = MakeTemporaryDirectory();
   const uint16_t port = FreshPort(2);
-  const Process site({"/usr/bin/python3", CAPFENCE_BROKER_TESTS "/site.py", folder, kPublicAddress,
-                      std::to_string(port), std::to_string(port + 1)});
+  const Process site({"/usr/bin/python3", std::string(CAPFENCE_BROKER_TESTS) + "/site.py", folder,
+                      kPublicAddress, std::to_string(port), std::to_string(port + 1)});
   site.AwaitOutput("serving");
   const std::string script = fmt::format(R"(
     set -e; cd; plain=http://api.example.test:{0} secure=https://api.example.test:{1}

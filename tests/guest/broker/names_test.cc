@@ -138,6 +138,32 @@ TEST_F(Names, ItsAddressIsGoodOnlyForItsPortsItsProtocolAndItsHolder) {
   EXPECT_THAT(other.Try(Send, other.Pass(connected.get())), StartsWith("EPERM"));
 }
 
+TEST_F(Names, ASocketForLookupsHearsNoOtherHostAndCannotFloodTheDaemon) {
+  const auto ask = [](int fd, Address server, int flags) {
+    const std::string query = "id\1\0\0\1\0\0\0\0\0\0\11localhost\0\0\1\0\1"s;
+    return sendto(fd, query.data(), query.size(), flags, server.get(), server.size());
+  };
+  const auto hear = [](int fd) {
+    return recv(fd, std::array<char, 512>().data(), 512, MSG_DONTWAIT);
+  };
+  const int asking = agent->Must(socket, AF_INET, SOCK_DGRAM, 0);
+  // The kernel fails this send after the hook, and before the socket is kept to loopback.
+  EXPECT_EQ(agent->Try(ask, asking, name_server.address(), MSG_OOB), Unrecorded(EOPNOTSUPP));
+  EXPECT_THAT(agent->Try(hear, asking), StartsWith("EPERM"));
+  for (int round = 0; round < 2; ++round) {
+    agent->Must(ask, asking, name_server.address(), 0);
+    EXPECT_EQ(agent->Try(Receive, asking), kAllowed);
+    agent->Must(Connect, asking, name_server.address().WithoutFamily());
+    EXPECT_THAT(agent->Try(hear, asking), StartsWith("EPERM"));
+  }
+
+  capfenced.Mint("agent", "net:connect", {"127.0.0.0/8", "dns.test"});
+  const Address daemon("127.64.0.1", ProxyOf("agent").port());
+  EXPECT_EQ(agent->Try(ask, agent->Must(socket, AF_INET, SOCK_DGRAM, 0), daemon, 0),
+            Isolated(daemon.Text()));
+  EXPECT_EQ(agent->Try(Send, agent->Must(Dial, SOCK_DGRAM, daemon)), Isolated(daemon.Text()));
+}
+
 TEST_F(Names, OneInTheHostsFileWorksAndTheDenialNamesIt) {
   const Address listed = LookUp("api.example.test");
   EXPECT_EQ(listed.Text(), At(kPublicAddress));

@@ -73,9 +73,11 @@ TEST_F(Secrets, ASandboxThatHoldsEveryFileFindsNeitherItNorAKey) {
   Agent agent(capfenced, "agent");
   const auto read = [](const std::string& path) { return open(path.c_str(), O_RDONLY); };
   capfenced.TakeRecords();
-  for (const std::string& path :
-       {folder + "/state/secrets.key", fmt::format("{}/run/authorities/{}", folder, family)})
+  for (const std::string& path : {folder + "/state/secrets.key", folder + "/run/trust",
+                                  fmt::format("{}/run/authorities/{}", folder, family)})
     EXPECT_EQ(agent.Try(read, path), OffLimits("fs:read", path));
+  for (const auto& entry : std::filesystem::directory_iterator(folder + "/run/trust"))
+    EXPECT_TRUE(entry.is_directory()) << "a sandbox could lock " << entry;
   for (const pid_t pid : {broker, capfenced.process().pid()}) {
     for (const char* file : {"mem", "environ"})
       EXPECT_LT(agent.Call(read, fmt::format("/proc/{}/{}", pid, file)), 0) << file;

@@ -1,8 +1,7 @@
 // Secrets and HTTP rules over HTTP/2.
-#include "broker/wire/http2.h"
-
 #include <future>
 
+#include "tests/unit/broker/http2_peer.h"
 #include "tests/unit/broker/rig.h"
 
 namespace capfence::broker {
@@ -10,88 +9,8 @@ namespace {
 
 using ::testing::ElementsAre;
 
-// A client or a server that takes one step at a time.
-class Http2Peer final : Http2End::Handler {
- public:
-  struct Stream : Message {
-    bool has_head = false, has_ended = false;
-    std::optional<StreamError> closed;
-    std::string unsent;
-    std::optional<Fields> ending;
-  };
-
-  Http2Peer(Peer peer, Http2End::Role role) : peer_(std::move(peer)), end_(role, *this) { Flush(); }
-
-  int32_t Request(const Head& head, bool has_body = false) {
-    const int32_t stream = end_.SendRequest(head, true, has_body);
-    Flush();
-    return stream;
-  }
-  void Reply(int32_t stream, Fields fields = {}) {
-    end_.SendReply(stream, {.status = 200, .fields = std::move(fields)}, true);
-    Flush();
-  }
-  // With `trailers`, the body ends here.
-  void Send(int32_t stream, std::string_view bytes, std::optional<Fields> trailers = std::nullopt) {
-    streams_[stream].unsent += bytes;
-    streams_[stream].ending = std::move(trailers);
-    end_.Resume(stream);
-    Flush();
-  }
-  void Cancel(int32_t stream) {
-    end_.Reset(stream, StreamError::kCancel);
-    Flush();
-  }
-
-  const Stream& Await(int32_t stream, const std::function<bool(const Stream&)>& condition) {
-    while (!condition(streams_[stream])) {
-      const std::string bytes = peer_.HearSome();
-      if (bytes.empty()) throw std::runtime_error("the connection has ended");
-      Must(end_.Receive(bytes));
-      Flush();
-    }
-    return streams_[stream];
-  }
-  const Stream& AwaitHead(int32_t stream) { return Await(stream, &Stream::has_head); }
-  const Stream& AwaitEnd(int32_t stream) { return Await(stream, &Stream::has_ended); }
-  const Stream& AwaitClose(int32_t stream) {
-    return Await(stream, [](const Stream& one) { return one.closed.has_value(); });
-  }
-
- private:
-  void Flush() {
-    for (std::string out; Must(end_.Send(out)), !out.empty(); out.clear()) peer_.Say(out);
-  }
-  void OnHead(Http2End&, int32_t stream, Head head, bool) override {
-    Stream& one = streams_[stream];
-    if (one.has_head) one.trailers = head.fields;
-    if (!std::exchange(one.has_head, true)) one.head = std::move(head);
-  }
-  void OnBody(Http2End& end, int32_t stream, std::string_view bytes) override {
-    streams_[stream].body += bytes;
-    end.Acknowledge(stream, bytes.size());
-  }
-  void OnEnd(Http2End&, int32_t stream) override { streams_[stream].has_ended = true; }
-  void OnClose(Http2End&, int32_t stream, StreamError error) override {
-    streams_[stream].closed = error;
-  }
-  void OnSentEnd(Http2End&, int32_t) override {}
-  void OnGoAway(Http2End&) override {}
-  Http2End::Output TakeOutput(Http2End&, int32_t stream, char* room, size_t size) override {
-    Stream& one = streams_[stream];
-    const size_t bytes = one.unsent.copy(room, size);
-    one.unsent.erase(0, bytes);
-    if (!one.unsent.empty() || !one.ending) return {bytes};
-    return {bytes, true, *one.ending};
-  }
-
-  Peer peer_;
-  Http2End end_;
-  std::map<int32_t, Stream> streams_;
-};
-
 struct Http2 : BrokerRig {
-  Http2() {
+  void SetUp() override {
     AddSecret();
     use = Mint({"key"}, Class::kSecretUse);
     Mint({"* https://" + At("api.test") + "/v1"}, Class::kNetHttp);
@@ -100,6 +19,12 @@ struct Http2 : BrokerRig {
     EXPECT_EQ(pair.client.application(), "h2");
     client.emplace(std::move(pair.client), Http2End::Role::kClient);
     server.emplace(std::move(pair.server), Http2End::Role::kServer);
+  }
+
+  void TearDown() override {
+    client.reset();
+    server.reset();
+    BrokerRig::TearDown();
   }
 
   Head Post(std::string path = "/v1/chat") const {
@@ -185,6 +110,29 @@ TEST_F(Http2, ACancelReachesTheServerAndCostsNoWindow) {
   }
   client->Send(client->Request(Post(), true), "last", Fields());
   EXPECT_EQ(server->AwaitEnd(81).body, "last");
+}
+
+// It is given heads for a peer that never reads.
+TEST_F(Http2, NoEndQueuesHeadsWithoutLimit) {
+  Head wordy = Post();
+  wordy.Set("x", std::string(60'000, 'x'));
+  Http2Peer stuck(Peer(Fd()), Http2End::Role::kClient);
+  int taken = 0;
+  for (int32_t stream = 0; taken < 1000 && (stream = stuck.Request(wordy)) != 0; ++taken) {
+    if (taken >= 100) stuck.Cancel(stream);
+  }
+  EXPECT_LT(taken, 130) << "100 are sent before the peer has said how many it takes";
+}
+
+struct Http2InAHurry : Http2 {
+  Http2InAHurry() { timeouts.reply = timeouts.idle = std::chrono::seconds(2); }
+};
+
+TEST_F(Http2InAHurry, ASilentServerGives504AndAnIdleConnectionEnds) {
+  const int32_t call = client->Request(Post());
+  EXPECT_EQ(client->AwaitEnd(call).head.status, 504);
+  EXPECT_THROW(client->AwaitHead(call + 2), std::runtime_error);
+  EXPECT_EQ(client->Request(Post()), 0);
 }
 
 TEST_F(Http2, AServerThatHangsUpGives502) {

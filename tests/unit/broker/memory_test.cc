@@ -3,6 +3,7 @@
 #include <future>
 
 #include "base/files.h"
+#include "tests/unit/broker/http2_peer.h"
 #include "tests/unit/broker/rig.h"
 
 namespace capfence::broker {
@@ -10,6 +11,10 @@ namespace {
 
 constexpr size_t kBlock = 100'000;
 constexpr size_t kMostGrowth = size_t{16} << 20;
+
+size_t Blocks() {
+  return (getenv("CAPFENCE_LONG") != nullptr ? 10'000'000'000 : 256'000'000) / kBlock;
+}
 
 size_t PeakMemory() {
   const std::string status = Must(ReadFile("/proc/self/status"));
@@ -25,8 +30,7 @@ struct Download : BrokerRig {
 
   // The server says `block` again and again, for which the client should hear kBlock bytes or more.
   static void ExpectFlatMemory(Pair& pair, const std::string& block) {
-    const size_t blocks =
-        (getenv("CAPFENCE_LONG") != nullptr ? 10'000'000'000 : 256'000'000) / kBlock;
+    const size_t blocks = Blocks();
     const size_t before = PeakMemory();
     auto sent = std::async(std::launch::async, [&] {
       for (size_t i = 0; i <= blocks; ++i) pair.server.Say(block);
@@ -38,6 +42,7 @@ struct Download : BrokerRig {
     EXPECT_GE(heard, blocks * kBlock);
     EXPECT_LT(PeakMemory() - before, kMostGrowth);
     pair.client = Peer(Fd());
+    sent.get();
   }
 
   Pair Request(std::string_view reply_fields) {
@@ -57,6 +62,30 @@ TEST_F(Download, ThroughATunnel) {
 TEST_F(Download, ThatIsSearchedForASecret) {
   Pair pair = Request("");
   ExpectFlatMemory(pair, std::string(kBlock - kKey.size(), 's') + kKey);
+}
+
+TEST_F(Download, OverHttp2AfterManyInterimReplies) {
+  Pair pair = OpenTls("h2");
+  Http2Peer client(std::move(pair.client), Http2End::Role::kClient);
+  Http2Peer server(std::move(pair.server), Http2End::Role::kServer);
+  client.Request({.method = "GET", .target = "/", .fields = {{"host", At("api.test")}}});
+  server.AwaitHead(1);
+  const size_t before = PeakMemory();
+  for (int i = 0; i < 1000; ++i) server.Reply(1, {{"link", std::string(60'000, 'x')}}, 103);
+  auto sent = std::async(std::launch::async, [&] {
+    server.Reply(1);
+    for (size_t i = 0; i < Blocks(); ++i) {
+      server.Send(1, std::string(kBlock, 'x'));
+      server.Await(1, [](const auto& stream) { return stream.unsent.empty(); });
+    }
+  });
+  size_t heard = 0;
+  client.Await(1, [&](auto& stream) {
+    heard += std::exchange(stream.body, {}).size();
+    return heard == Blocks() * kBlock;
+  });
+  sent.get();
+  EXPECT_LT(PeakMemory() - before, kMostGrowth);
 }
 
 TEST_F(Download, ThatIsDecompressed) {

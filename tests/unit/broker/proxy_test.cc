@@ -196,6 +196,22 @@ TEST_F(BehindAProxy, ItsRefusalIsNamedWithoutThePassword) {
               ::testing::AllOf(HasSubstr("must be http://"), ::testing::Not(HasSubstr("hidden"))));
 }
 
+TEST_F(BehindAProxy, NorDoesItsPageOfAnErrorShowThat) {
+  Peer client = Ask(Get("api.test"));
+  Peer proxy(company.Accept());
+  const std::string page = "you sent " + proxy.HearRequest().Field("Proxy-Authorization");
+  proxy.Say(fmt::format("HTTP/1.1 503 No\r\nContent-Length: {}\r\n\r\n{}", page.size(), page));
+  EXPECT_EQ(client.HearReply().body, "you sent Basic xxxxxxxxxxxx");
+  client.Say("TRACE http://" + At("api.test") + "/ HTTP/1.1\r\nMax-Forwards: 0\r\n\r\n");
+  EXPECT_EQ(client.HearReply().head.status, 405);
+}
+
+TEST_F(BehindAProxy, OnlyANameThatItCarriesHasItsFailureRemembered) {
+  settings.upstream_bypass = {"absent.test"};
+  for (int i = 0; i < 2; ++i) EXPECT_EQ(Connect("absent.test").HearReply().head.status, 502);
+  EXPECT_THAT(Resolved(), ElementsAre("absent.test", "absent.test"));
+}
+
 TEST_F(BehindAProxy, TheRulesHoldBeforeItAndWhatIsNearGoesDirectly) {
   EXPECT_EQ(Connect("api.example").HearReply().Field("Capfence-Reason"), "no_capability");
   EXPECT_EQ(Connect("inner.test").HearReply().Field("Capfence-Reason"), "out_of_policy");

@@ -59,7 +59,7 @@ BrokerRig::BrokerRig() {
 }
 
 // The broker must end by itself, once its clients and servers have gone.
-BrokerRig::~BrokerRig() {
+void BrokerRig::TearDown() {
   if (!broker_) return;
   OnDaemonThread([&] { channel_->Send(ToBroker{.retire = true}); });
   site = Listener();

@@ -31,7 +31,7 @@ class BrokerRig : public ::testing::Test {
   };
 
   BrokerRig();
-  ~BrokerRig() override;
+  void TearDown() override;
 
   // For all that reads or changes the host.
   template <typename Work>

@@ -125,6 +125,7 @@ TEST_F(Secrets, NoOtherHostGetsIt) {
             421);
   EXPECT_EQ(Refusal(Request("GET https://other.test/")), 421);
   EXPECT_EQ(Refusal(Request("GET /", "Host: other.test\r\n")), 400);
+  EXPECT_EQ(Refusal(Request("GET https:///")), 400);
   EXPECT_EQ(Refusal(Request("CONNECT other.test:443")), 405);
 
   // Where a redirect leads, or a name that shares the address, the client has TLS with the site.

@@ -3,6 +3,7 @@
 #include <rapidcheck/gtest.h>
 
 #include "base/encoding.h"
+#include "broker/wire/credentials.h"
 #include "broker/wire/dns.h"
 #include "broker/wire/first_bytes.h"
 #include "broker/wire/problems.h"
@@ -69,6 +70,14 @@ TEST(Redacting, WhatIsHeldBackTellsNothingOfTheValueAndNeverDelaysAnEvent) {
   EXPECT_EQ(held("a guess: sk-Zq8"), 6);
   EXPECT_EQ(held("a guess: sk-Zq7"), 6);
   EXPECT_EQ(held("data: sk-Zq8\n\n"), 0);
+}
+
+TEST(Inserting, OneValueCannotCompleteThePlaceholderOfAnother) {
+  Credentials credentials;
+  credentials.Update({{"a", "aaaaaaaa", "1-hidden"}, {"b", "bbbbbbb1", "b-hidden"}});
+  Head request{.fields = {{"X", "bbbbbbbaaaaaaaa bbbbbbb1"}}};
+  Must(credentials.Insert(request, [](const std::string&) { return true; }));
+  EXPECT_EQ(request.fields.front().value, "bbbbbbb1-hidden b-hidden");
 }
 
 TEST(ReplyFilters, ABodyThatInflatesGreatlyComesInSmallParts) {

@@ -147,6 +147,22 @@ TEST_F(SecretsTest, ItEndsAsAnyCapabilityDoes) {
               IsEmpty());
 }
 
+TEST_F(SecretsTest, LearningStandsInForNeitherItNorARule) {
+  NewSandbox request{
+      .name = "agent", .terms = {.except = {"* https://api.test/v1/keys"}}, .learning = true};
+  request.grants = {Must(ParseGrant("net:http=* https://api.test/v1"))};
+  Must(controller().sandboxes.Create(Operator(), request, {.base = false}));
+  const auto allows = [&](const char* kind, const char* object) {
+    return Ask("agent", 0, kind, object).reason == CF_ALLOWED;
+  };
+  EXPECT_TRUE(allows(broker::kAskTunnel, "other.test:443"));
+  EXPECT_TRUE(allows(broker::kAskRequest, "GET https://api.test/v1/models"));
+  EXPECT_FALSE(allows(broker::kAskRequest, "GET https://api.test/v1/keys"));
+  EXPECT_FALSE(allows(broker::kAskRequest, "GET https://api.test/v2"));
+  EXPECT_FALSE(allows(broker::kAskTunnel, "api.test:443"));
+  EXPECT_FALSE(allows(broker::kAskSecret, "key"));
+}
+
 TEST_F(SecretsTest, BadInputChangesNothingAndIsNotQuoted) {
   const Fence fence = graph().fence();
   for (const auto& [request, cause] : std::vector<std::pair<NewSecret, const char*>>{

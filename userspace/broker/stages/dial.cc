@@ -85,11 +85,12 @@ Task<size_t> ConnectToAny(Session& session, const std::vector<NetScope>& address
   co_return *race->winner;
 }
 
-Task<std::vector<NetScope>> AddressesOf(Session& session, const Scope& destination) {
+Task<std::vector<NetScope>> AddressesOf(Session& session, const Scope& destination,
+                                        Resolver::Need need) {
   if (const auto* address = std::get_if<NetScope>(&destination))
     co_return std::vector<NetScope>(1, *address);
   co_return co_await session.services.resolver.Resolve(std::get<HostScope>(destination),
-                                                       session.caller.family);
+                                                       session.caller.family, need);
 }
 
 // Keeps those of a name's addresses that it may lead to, and fails if there is none.
@@ -130,7 +131,8 @@ Task<> OpenTunnel(Stream& proxy, const UpstreamProxy& upstream, const Site& site
 
 Task<> DialProxy(Session& session, const Site& site, Traffic traffic, const Guard& guard) {
   const UpstreamProxy& upstream = *session.services.upstream_proxy;
-  CO_ASSIGN(const std::vector<NetScope> addresses, co_await AddressesOf(session, upstream.address));
+  CO_ASSIGN(const std::vector<NetScope> addresses,
+            co_await AddressesOf(session, upstream.address, Resolver::Need::kRequired));
   Result<size_t> connected = co_await ConnectToAny(session, addresses, guard);
   if (!connected && connected.error().code == Code::kIoError)
     connected.error().detail.insert(0, "the upstream proxy can't be reached: ");
@@ -161,7 +163,8 @@ Task<> Dial(Session& session, const Site& site, Traffic traffic) {
   session.server = ServerConnection();
   Guard guard;
   guard.site = site.permit;
-  Result<std::vector<NetScope>> addresses = co_await AddressesOf(session, site.destination);
+  const Resolver::Need need = by_proxy ? Resolver::Need::kOptional : Resolver::Need::kRequired;
+  Result<std::vector<NetScope>> addresses = co_await AddressesOf(session, site.destination, need);
   if (!addresses && !by_proxy) co_return Failure(std::move(addresses.error()));
   if (addresses && site.host() != nullptr) {
     CO_ASSIGN(session.server.permit, co_await KeepAllowed(session, site, *addresses));

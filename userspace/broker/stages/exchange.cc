@@ -56,12 +56,12 @@ class Exchange {
   Task<bool> Run(Site& site, std::string host, bool is_first) {
     CO_TRY(co_await Prepare(site, std::move(host)));
     Result<bool> goes_on = co_await Forward();
-    session_.awaits_reply = false;
     if (upload_.is_running()) {  // The reply didn't wait for all of the request.
       client_.Interrupt();
       server().Interrupt();
       co_await upload_.Join();
     }
+    session_.awaits_reply = false;
     if (!goes_on && has_replied_) session_.Cut();
     if (goes_on && reuses_server_) co_return goes_on;
     session_.server = ServerConnection();
@@ -96,6 +96,9 @@ class Exchange {
       CO_TRY(co_await Dial(session_, site, Traffic::kPlainRequests));
     if (session_.server.permit) guard.others.push_back(session_.server.permit);
     if (!guard.IsSettled()) CO_TRY(co_await guard.Check());
+    if (session_.server.takes_whole_urls && head.method == "TRACE")
+      co_return Fail(Code::kMethodNotAllowed,
+                     "TRACE would show what is said to the upstream proxy");
     CO_ASSIGN(swaps_, RewriteRequest(site, guard, head));
     session_.guard = std::move(guard);
     AddOwnFields(head, site, std::move(host));
@@ -214,6 +217,10 @@ class Exchange {
 
   Task<bool> Download(MessageReader& reply) {
     Head& head = reply.head();
+    // The upstream proxy's own page of an error may quote the request, with its password.
+    if (session_.server.takes_whole_urls && head.status >= 400 &&
+        head.Find("Content-Encoding") == nullptr)
+      swaps_ = session_.services.upstream_proxy->swaps;
     CO_ASSIGN(ReplyFilter filter, ReplyFilter::For(head, swaps_));
     Frame(reply);
     server().SetDeadline(kNoDeadline);

@@ -15,7 +15,8 @@ namespace {
 struct Body {
   std::string_view rest() const { return std::string_view(bytes).substr(taken); }
   void Take(size_t count) {
-    if ((taken += count) > bytes.size() / 2) bytes.erase(0, std::exchange(taken, 0));
+    taken += count;
+    if (taken > bytes.size() / 2) bytes.erase(0, std::exchange(taken, 0));
   }
 
   std::string bytes;
@@ -33,6 +34,7 @@ struct Call {
   std::shared_ptr<const Swaps> swaps;
   Body upload, download, filtered;
   std::optional<ReplyFilter> filter;
+  Clock::time_point waits_since = Clock::now();  // For its reply.
   bool has_reply = false, has_sent_reply = false, drops_upload = false, is_aborted = false;
 };
 
@@ -47,7 +49,7 @@ class Http2Connection final : Http2End::Handler {
     session_.guard.site = site_.permit;
     if (session_.server.permit) session_.guard.others.push_back(session_.server.permit);
     session_.on_tick = [this] {
-      if (FindUnsettled(Occasion::kIdle)) changed_.Notify();
+      if (EndWhatIsOverdue() || FindUnsettled(Occasion::kIdle)) changed_.Notify();
     };
     TaskGroup tasks(session_.services.executor);
     const std::function<void(Error)> stop = [this](const Error&) { Stop(); };
@@ -113,6 +115,21 @@ class Http2Connection final : Http2End::Handler {
     if (&end == &to_server_)
       co_return Fail(Code::kBadRequest, "the server has ended the connection");
     CO_SUCCEED;
+  }
+
+  bool EndWhatIsOverdue() {
+    const Timeouts& timeouts = session_.services.timeouts;
+    const Clock::time_point now = Clock::now();
+    if (!by_client_.empty()) last_call_ = now;
+    bool any = now > last_call_ + timeouts.idle;
+    if (any) GoAway();
+    for (const auto& [stream, call] : by_client_) {
+      if (!call->upload.is_complete || call->has_reply) call->waits_since = now;
+      if (now < call->waits_since + timeouts.reply) continue;
+      Abort(*call, IoError(ETIMEDOUT, "read from the server"));
+      any = true;
+    }
+    return any;
   }
 
   SharedCall FindUnsettled(Occasion occasion) const {
@@ -230,6 +247,7 @@ class Http2Connection final : Http2End::Handler {
       call = by_client_[stream] =
           std::make_shared<Call>(Call{.client_stream = stream, .request = std::move(head)});
       waiting_.push_back(call);
+      last_call_ = call->waits_since;
     } else if (call && head.status == 0) {
       (&end == &to_client_ ? call->upload : call->download).trailers = std::move(head.fields);
     } else if (call) {
@@ -324,6 +342,7 @@ class Http2Connection final : Http2End::Handler {
   std::map<int32_t, SharedCall> by_client_, by_server_;
   std::deque<SharedCall> waiting_;  // To be judged.
   Signal changed_{session_.services.executor};
+  Clock::time_point last_call_ = Clock::now();
   bool has_news_ = false;  // For the other end, from a handler that ran while nothing was sent.
   bool has_heard_ = false, has_gone_away_ = false, is_stopped_ = false;
 };

@@ -51,10 +51,12 @@ Task<std::string> AnswerWithAddress(Services& services, const Lookup& lookup) {
   HostScope host;
   host.name = lookup.query.name;
   host.first_port = host.last_port = kHttpPort;
-  const Result<std::vector<NetScope>> real =
-      co_await services.resolver.Resolve(host, lookup.caller.family);
   // Only the upstream proxy may know the name.
-  if (!real && !services.upstream_proxy) {
+  const bool by_proxy = services.upstream_proxy && services.upstream_proxy->Carries(host);
+  const Resolver::Need need = by_proxy ? Resolver::Need::kOptional : Resolver::Need::kRequired;
+  const Result<std::vector<NetScope>> real =
+      co_await services.resolver.Resolve(host, lookup.caller.family, need);
+  if (!real && !by_proxy) {
     const bool is_absent = FactOf(real.error(), "errno") == "EHOSTUNREACH";
     co_return DnsReply(lookup.query, is_absent ? DnsStatus::kNoSuchName : DnsStatus::kFailed);
   }

@@ -76,7 +76,7 @@ Task<Guard> JudgeRequest(Session& session, Site& site, Head& request, std::strin
   Guard guard;
   guard.site = site.permit;
   if (!site.permit->IsSettled()) CO_TRY(co_await site.permit->Check());
-  if (host != site.checked_host) {
+  if (host.empty() || host != site.checked_host) {
     CO_ASSIGN(SharedPermit other, co_await CheckHost(session, site, host));
     if (other) guard.others.push_back(std::move(other));
   }

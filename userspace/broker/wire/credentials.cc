@@ -25,6 +25,17 @@ bool Mentions(std::string_view text, const Credential& credential) {
   return text.find(credential.placeholder) != std::string_view::npos;
 }
 
+std::pair<size_t, const Credential*> FirstPlaceholder(
+    std::string_view text, size_t from, const std::vector<const Credential*>& credentials) {
+  std::pair<size_t, const Credential*> first(std::string_view::npos, nullptr);
+  for (const Credential* one : credentials) {
+    const size_t at = text.find(one->placeholder, from);
+    if (at < first.first) first = {at, one};
+    if (at == from) break;
+  }
+  return first;
+}
+
 }  // namespace
 
 void Credentials::Update(const std::vector<Credential>& current) {
@@ -62,31 +73,35 @@ std::vector<std::string> Credentials::UsedBy(const Head& request) const {
 Result<std::shared_ptr<const Swaps>> Credentials::Insert(
     Head& request, const std::function<bool(const std::string&)>& is_allowed) const {
   std::shared_ptr<const Swaps> swaps = swaps_;
+  std::vector<const Credential*> allowed;
+  for (const Credential& one : current_) {
+    if (is_allowed(one.name)) allowed.push_back(&one);
+  }
   size_t bytes = 0;
   for (Field& field : request.fields) {
     if (SameName(field.name, "Host")) continue;
-    std::optional<std::string> basic = DecodeBasic(field);
-    const auto is_mentioned = [&](const Credential& one) { return Mentions(*basic, one); };
-    if (basic && std::ranges::none_of(current_, is_mentioned)) basic.reset();
-    std::string& text = basic ? *basic : field.value;
-    for (const Credential& one : current_) {
-      for (size_t at = 0;
-           (at = text.find(one.placeholder, at)) != std::string::npos && is_allowed(one.name);
-           at += one.value.size()) {
-        if (one.value.empty())
-          return Fail(Code::kIoError,
-                      "the daemon can't read the secret {}: `capfence secret list` says why",
-                      one.name);
-        if ((bytes += one.value.size()) > kMostHeadBytes)
-          return Fail(Code::kLimit, "a request's head has at most {} bytes", kMostHeadBytes);
-        text.replace(at, one.placeholder.size(), one.value);
-        field.has_secret = true;
-      }
+    std::string basic = DecodeBasic(field).value_or("");
+    const bool is_basic = FirstPlaceholder(basic, 0, allowed).second != nullptr;
+    std::string& text = is_basic ? basic : field.value;
+    // It never looks at what it has put in, where part of a value could complete a placeholder.
+    for (size_t from = 0; true;) {
+      const auto [at, found] = FirstPlaceholder(text, from, allowed);
+      if (found == nullptr) break;
+      if (found->value.empty())
+        return Fail(Code::kIoError,
+                    "the daemon can't read the secret {}: `capfence secret list` says why",
+                    found->name);
+      bytes += found->value.size();
+      if (bytes > kMostHeadBytes)
+        return Fail(Code::kLimit, "a request's head has at most {} bytes", kMostHeadBytes);
+      text.replace(at, found->placeholder.size(), found->value);
+      from = at + found->value.size();
+      field.has_secret = true;
     }
-    if (!basic) continue;
+    if (!is_basic) continue;
     // Its first and last characters of base64 have bits of both the value and the client's text.
     auto with_basic = std::make_shared<Swaps>(*swaps);
-    with_basic->emplace_back(EncodeBase64(*basic), std::string(TokenOfBasic(field.value)));
+    with_basic->emplace_back(EncodeBase64(basic), std::string(TokenOfBasic(field.value)));
     field.value = std::string(kBasic) + with_basic->back().from;
     swaps = std::move(with_basic);
   }

@@ -4,12 +4,11 @@
 
 #include <algorithm>
 #include <array>
+#include <boost/beast/core/string.hpp>
 
 namespace capfence::broker {
 
-bool SameName(std::string_view a, std::string_view b) {
-  return a.size() == b.size() && strncasecmp(a.data(), b.data(), a.size()) == 0;
-}
+bool SameName(std::string_view a, std::string_view b) { return boost::beast::iequals(a, b); }
 
 const std::string* Head::Find(std::string_view name) const {
   const auto found =

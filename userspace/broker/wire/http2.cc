@@ -5,6 +5,7 @@
 #include <array>
 #include <memory>
 #include <new>
+#include <span>
 
 #include "base/text.h"
 
@@ -19,6 +20,17 @@ struct Windows {
 };
 constexpr Windows kOfClient{128 << 10, 2 << 20};
 constexpr Windows kOfServer{1 << 20, 8 << 20};
+
+// Of heads that wait to be sent, past which it takes no more requests or interim replies.
+constexpr size_t kMostQueuedBytes = size_t{1} << 20;
+
+size_t QueuedBytesOf(const nghttp2_nv* fields, size_t count) {
+  constexpr size_t kOverhead = 128;
+  size_t bytes = 0;
+  for (const nghttp2_nv& field : std::span(fields, count))
+    bytes += field.namelen + field.valuelen + kOverhead;
+  return bytes;
+}
 
 // nghttp2 copies them.
 class FieldList {
@@ -41,6 +53,7 @@ class FieldList {
     Add(head.fields);
     if (head.length) Add("content-length", length_ = std::to_string(*head.length));
   }
+  size_t bytes() const { return QueuedBytesOf(data(), size()); }
   const nghttp2_nv* data() const { return list_.data(); }
   size_t size() const { return list_.size(); }
 
@@ -75,8 +88,8 @@ struct Http2End::Callbacks {
                       size_t name_size, const uint8_t* value_bytes, size_t value_size, uint8_t,
                       void* end) {
     constexpr size_t kOverhead = 32;  // As RFC 9113 counts.
-    if ((Of(end).head_bytes_ += name_size + value_size + kOverhead) > kMostHeadBytes)
-      return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+    Of(end).head_bytes_ += name_size + value_size + kOverhead;
+    if (Of(end).head_bytes_ > kMostHeadBytes) return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
     const std::string_view name(reinterpret_cast<const char*>(name_bytes), name_size);
     std::string value(reinterpret_cast<const char*>(value_bytes), value_size);
     Head& head = Of(end).head_;
@@ -109,13 +122,20 @@ struct Http2End::Callbacks {
     return 0;
   }
 
+  static void Dequeue(const nghttp2_frame& frame, void* end) {
+    if (frame.hd.type == NGHTTP2_HEADERS)
+      Of(end).queued_bytes_ -= QueuedBytesOf(frame.headers.nva, frame.headers.nvlen);
+  }
+
   static int Sent(nghttp2_session*, const nghttp2_frame* frame, void* end) {
+    Dequeue(*frame, end);
     if (EndsStream(*frame)) Of(end).handler_.OnSentEnd(Of(end), frame->hd.stream_id);
     return 0;
   }
 
   // A reply whose head is too large to send would otherwise leave its client waiting.
-  static int NotSent(nghttp2_session* session, const nghttp2_frame* frame, int cause, void*) {
+  static int NotSent(nghttp2_session* session, const nghttp2_frame* frame, int cause, void* end) {
+    Dequeue(*frame, end);
     if (cause == NGHTTP2_ERR_FRAME_SIZE_ERROR && frame->hd.type == NGHTTP2_HEADERS &&
         frame->headers.cat != NGHTTP2_HCAT_REQUEST)
       nghttp2_submit_rst_stream(session, NGHTTP2_FLAG_NONE, frame->hd.stream_id,
@@ -139,6 +159,7 @@ struct Http2End::Callbacks {
       list.Add(output.trailers);
       if (nghttp2_submit_trailer(session, stream, list.data(), list.size()) != 0)
         return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+      Of(end).queued_bytes_ += list.bytes();
       *flags |= NGHTTP2_DATA_FLAG_NO_END_STREAM;
     }
     return static_cast<ssize_t>(output.bytes);
@@ -187,7 +208,8 @@ Result<> Http2End::Receive(std::string_view bytes) {
   const ssize_t taken = nghttp2_session_mem_recv(
       session_, reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
   if (taken < 0) return NotHttp2(taken);
-  if (nghttp2_session_get_outbound_queue_size(session_) > kMostWaitingFrames)
+  if (nghttp2_session_get_outbound_queue_size(session_) > kMostWaitingFrames ||
+      queued_bytes_ > kMostStreams * kMostHeadBytes)
     return NotHttp2(NGHTTP2_ERR_FLOODED);
   return {};
 }
@@ -215,9 +237,11 @@ int32_t Http2End::SendRequest(const Head& request, bool has_tls, bool has_body) 
   list.Add(":authority", *request.Find("host"));
   list.Add(":path", request.target);
   list.Add(request);
-  return std::max(nghttp2_submit_request(session_, nullptr, list.data(), list.size(),
-                                         has_body ? &Callbacks::kBody : nullptr, nullptr),
-                  0);
+  if (queued_bytes_ > kMostQueuedBytes) return 0;
+  const int32_t stream = nghttp2_submit_request(session_, nullptr, list.data(), list.size(),
+                                                has_body ? &Callbacks::kBody : nullptr, nullptr);
+  if (stream > 0) queued_bytes_ += list.bytes();
+  return std::max(stream, 0);
 }
 
 void Http2End::SendReply(int32_t stream, const Head& reply, bool has_body) {
@@ -225,13 +249,13 @@ void Http2End::SendReply(int32_t stream, const Head& reply, bool has_body) {
   FieldList list;
   list.Add(":status", status);
   list.Add(reply);
-  if (reply.status < 200) {
-    nghttp2_submit_headers(session_, NGHTTP2_FLAG_NONE, stream, nullptr, list.data(), list.size(),
-                           nullptr);
-  } else {
-    nghttp2_submit_response(session_, stream, list.data(), list.size(),
-                            has_body ? &Callbacks::kBody : nullptr);
-  }
+  if (reply.status < 200 && queued_bytes_ > kMostQueuedBytes) return;
+  const int outcome = reply.status < 200
+                          ? nghttp2_submit_headers(session_, NGHTTP2_FLAG_NONE, stream, nullptr,
+                                                   list.data(), list.size(), nullptr)
+                          : nghttp2_submit_response(session_, stream, list.data(), list.size(),
+                                                    has_body ? &Callbacks::kBody : nullptr);
+  if (outcome == 0) queued_bytes_ += list.bytes();
 }
 
 void Http2End::Resume(int32_t stream) { nghttp2_session_resume_data(session_, stream); }

@@ -66,6 +66,7 @@ class Http2End {
   // The block of fields that is being read. No other can come between its frames.
   Head head_;
   size_t head_bytes_ = 0;
+  size_t queued_bytes_ = 0;  // Of heads. Those of cancelled streams wait their turn too.
 };
 
 }  // namespace capfence::broker

@@ -103,9 +103,11 @@ void ReplyFilter::Pass(std::string_view plain, std::string& out) {
     const size_t step = message_left_ != 0 ? std::min<uint64_t>(message_left_, plain.size()) : 1;
     if (message_left_ != 0) {
       message_left_ -= step;
-    } else if ((message_prefix_ += plain.front()).size() == kPrefixBytes) {
-      message_left_ = Cursor(std::exchange(message_prefix_, {}).substr(1)).Number(4);
+    } else {
+      message_prefix_ += plain.front();
     }
+    if (message_prefix_.size() == kPrefixBytes)
+      message_left_ = Cursor(std::exchange(message_prefix_, {}).substr(1)).Number(4);
     plain.remove_prefix(step);
   }
   if (is_grpc_ && message_left_ == 0 && message_prefix_.empty()) redactor_->Flush(out);

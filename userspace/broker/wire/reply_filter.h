@@ -6,7 +6,7 @@
 #include "broker/wire/head.h"
 #include "broker/wire/redactor.h"
 
-struct z_stream_s;
+struct z_stream_s;  // NOLINT(readability-identifier-naming): it is zlib's.
 
 namespace capfence::broker {
 

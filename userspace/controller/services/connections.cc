@@ -51,13 +51,9 @@ BrokerVerdict ConnectionService::Decide(const Sandbox& sandbox, const BrokerQuer
     const Verdict verdict = JudgeRequest(graph_, sandbox, *request, now);
     return {verdict, FormatScope(verdict.cls == Class::kNetHttp ? object : Scope(request->host))};
   }
-  if (!std::holds_alternative<SecretScope>(object))
-    return {capfence::Judge(graph_, sandbox, Class::kNetConnect, object, false, now),
-            FormatScope(object)};
-  Sandbox enforced = sandbox;
-  enforced.learning = false;  // Learning never stands in for a secret.
-  return {capfence::Judge(graph_, enforced, Class::kSecretUse, object, false, now),
-          FormatScope(object)};
+  const Class cls =
+      std::holds_alternative<SecretScope>(object) ? Class::kSecretUse : Class::kNetConnect;
+  return {capfence::Judge(graph_, sandbox, cls, object, false, now), FormatScope(object)};
 }
 
 BrokerVerdict ConnectionService::Judge(const Sandbox& sandbox, const BrokerQuery& query) {
