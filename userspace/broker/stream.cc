@@ -63,6 +63,12 @@ Task<bool> Stream::Fill() {
   co_return true;
 }
 
+void Stream::FillAtOnce() {
+  const asio::mutable_buffer room = MakeRoom();
+  end_ +=
+      std::max<ssize_t>(recv(socket_.native_handle(), room.data(), room.size(), MSG_DONTWAIT), 0);
+}
+
 Task<> Stream::FillMore() {
   CO_ASSIGN(const bool more, co_await Fill());
   if (!more) co_return Fail(Code::kBadRequest, "the message was cut short");

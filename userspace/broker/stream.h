@@ -27,6 +27,8 @@ class Stream {
   Task<bool> Fill();
   // The same, where the end is an error.
   Task<> FillMore();
+  // The same, with no wait and no TLS. After an error, Fill finds the end.
+  void FillAtOnce();
 
   // Before each part it makes sure that `guard`, if there is one, still allows it.
   Task<> Write(std::string_view bytes, const Guard* guard = nullptr);

@@ -32,7 +32,7 @@ class Sharing : public ::testing::Test {
 
 // Each denial is another, so that none is folded.
 long Flood(int count) {
-  static uint16_t port = 0;
+  static uint16_t port = 53;  // Which is for look-ups.
   for (int i = 0; i < count; ++i) {
     if (Probe(Address("127.0.0.3", ++port)) == 0 || errno != EPERM) return -1;
   }

@@ -26,6 +26,7 @@ CHECKOUT = HERE.parents[2]
 RUN_DIR = os.environ["CAPFENCE_RUN_DIR"]
 DOCUMENT = json.loads(pathlib.Path(sys.argv[2]).read_text())
 FILES = "".join(f'[classes."fs:{verb}"]\nallow = ["/"]\n' for verb in ("read", "write", "exec"))
+SECRET = {"name": "key", "hosts": ["api.test"], "value": "made up 1"}
 SECRETS = "[classes.'secret:use']\nallow = ['*']\n[classes.'net:http']\nallow = ['*']\n"
 WIDE = FILES + '[classes."net:raw"]\n[classes."net:connect"]\nallow = ["127.0.0.0/8"]\n'
 NARROW = WIDE.replace("127.0.0.0/8", "127.0.0.1") + 'requires = ["net:raw"]\n'
@@ -185,10 +186,9 @@ def tour_the_host():
 
 
 def tour_secrets():
-    secret = {"name": "key", "hosts": ["api.test"], "value": "made up 1"}
     admin.ok("POST", "/v1/epochs", {"text": WIDE + SECRETS, "apply": True})
-    admin.ok("POST", "/v1/secrets", secret)
-    admin.refused("name_taken", "POST", "/v1/secrets", secret)
+    admin.ok("POST", "/v1/secrets", SECRET)
+    admin.refused("name_taken", "POST", "/v1/secrets", SECRET)
     admin.ok("POST", "/v1/secrets/key/rotate", {"value": "made up 2"})
     admin.ok("GET", "/v1/secrets")
     admin.ok("POST", "/v1/sandboxes", {"name": "trusted", "base": False, "secrets": ["key"],
@@ -259,6 +259,14 @@ def tour_what_pauses():
         admin.ok("POST", "/v1/epochs", {"text": no_writing, "force": True})
         return admin.ok("POST", "/v1/actions/rebind", {"names": ["mapper"]})
 
+    def remove_a_prerequisite(_):
+        needy = WIDE.replace('"fs:write"]\n', '"fs:write"]\nrequires = ["secret:use"]\n')
+        admin.ok("POST", "/v1/epochs", {"text": WIDE + SECRETS, "apply": True})
+        admin.ok("POST", "/v1/secrets", SECRET)
+        admin.ok("POST", "/v1/capabilities", {**mint, "class": "secret:use", "scopes": ["key"]})
+        admin.ok("POST", "/v1/epochs", {"text": needy + SECRETS, "apply": True})
+        return admin.ok("DELETE", "/v1/secrets/key")
+
     tree = pathlib.Path(tempfile.mkdtemp())
     (tree / "file").write_text("text")
     no_writing = WIDE.replace('"fs:write"]\n', f'"fs:write"]\ndeny = ["{tree}"]\n')
@@ -269,7 +277,7 @@ def tour_what_pauses():
             lambda held: admin.ok("DELETE", f"/v1/capabilities/{held}"),
             lambda _: admin.ok("POST", "/v1/actions/suspend", {"names": ["mapper"]}),
             lambda _: admin.ok("POST", "/v1/epochs", {"text": no_writing, "apply": True}),
-            publish_and_rebind):
+            publish_and_rebind, remove_a_prerequisite):
         admin.ok("POST", "/v1/sandboxes", {"name": "mapper", "read_only": [str(tree)]})
         held = admin.ok("POST", "/v1/capabilities", mint)["id"]
         command = [sys.argv[1], "exec", "mapper", "--", sys.executable, "-IS", "-c", mapper]

@@ -56,7 +56,7 @@ TEST_F(Faults, AStoreOfTheFirstReleaseIsMigratedThroughCrashesAndOnAFullDisk) {
                          "ALTER TABLE sandboxes DROP COLUMN max_tasks; ALTER TABLE sandboxes DROP "
                          "COLUMN max_memory_bytes; "
                          "ALTER TABLE sandboxes DROP COLUMN max_millicpus; ALTER TABLE epochs DROP "
-                         "COLUMN syscalls; PRAGMA user_version = 1; VACUUM"));
+                         "COLUMN syscalls; DROP TABLE secrets; PRAGMA user_version = 1; VACUUM"));
   rig().Arm({"migrating", "migrating"});
   rig().Spawn();
   EXPECT_EQ(rig().AwaitDeath(), "migrating");

@@ -131,8 +131,8 @@ struct Http2InAHurry : Http2 {
 TEST_F(Http2InAHurry, ASilentServerGives504AndAnIdleConnectionEnds) {
   const int32_t call = client->Request(Post());
   EXPECT_EQ(client->AwaitEnd(call).head.status, 504);
-  EXPECT_THROW(client->AwaitHead(call + 2), std::runtime_error);
-  EXPECT_EQ(client->Request(Post()), 0);
+  EXPECT_THAT([&] { client->AwaitHead(call + 2); },
+              ::testing::ThrowsMessage<std::runtime_error>("the connection has ended"));
 }
 
 TEST_F(Http2, AServerThatHangsUpGives502) {

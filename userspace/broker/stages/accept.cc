@@ -49,8 +49,8 @@ Task<Site> OpenFor(Session& session, Result<std::string> target) {
 Task<> ServeProxyClient(Session& session) {
   Stream& client = session.client;
   client.SetDeadline(Clock::now() + session.services.timeouts.head);
-  CO_ASSIGN(const bool speaks, co_await client.Fill());
-  if (!speaks) CO_SUCCEED;
+  if (client.buffered().empty()) CO_TRY(co_await client.Fill());
+  if (client.buffered().empty()) CO_SUCCEED;
   const bool is_socks = client.buffered().front() == kSocksVersion;
   Result<std::string> target;
   if (is_socks) {
@@ -76,6 +76,7 @@ Task<> ServeProxyClient(Session& session) {
 }  // namespace
 
 Task<> Accept(Session& session, Connection connection) {
+  session.client.FillAtOnce();  // Most clients have spoken while the daemon passed this on.
   if (connection.is_for_lookups) co_return co_await AnswerOverTcp(session);
   if (!connection.destination) co_return co_await ServeProxyClient(session);
   session.peer = connection.peer.value_or("");

@@ -33,7 +33,7 @@ constexpr std::array kReadable = {
     "/etc/gitattributes", "/etc/tmux.conf", "/etc/vim", "/etc/nanorc", "/etc/magic",
     "/etc/mime.types", "/etc/fonts", "/etc/perl", "/etc/python3*",
     // Not all of Java's folder, which may have a password for JMX.
-    "/etc/java*/security", "/etc/java*/*.properties", "/etc/java*/*.cfg",
+    "/etc/java*/security", "/etc/java*/net.properties", "/etc/java*/logging.properties",
     // What runtimes ask about the machine.
     "/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/uptime", "/proc/loadavg",
     "/proc/version", "/proc/filesystems", "/proc/sys/vm", "/proc/sys/crypto",
