@@ -172,8 +172,11 @@ Result<Capability> DeriveFromParent(const Graph& graph, const Sandbox& child, Cl
     }
   }
   if (best == nullptr) {
-    return Fail(Code::kScopeExceeds, "sandbox {} holds no capability that covers {}", giver.name,
-                FormatGrant({cls, wanted.allow[0]}));
+    return Fail(Code::kScopeExceeds, "sandbox {} holds no capability that covers {}{}", giver.name,
+                FormatGrant({cls, wanted.allow[0]}),
+                cls == Class::kNetHttp
+                    ? "; a rule comes only from a wider rule, not from net:connect"
+                    : "");
   }
   CF_TRY(CheckDelegable(graph, *best, now));
   CF_ASSIGN(ScopeSet scopes, ChildScopes(*best, wanted.allow, wanted.exclude));

@@ -61,7 +61,7 @@ Result<> SetUpNetwork(const protocol::LaunchTicket& ticket) {
 
 // Tags this process as one of the sandbox's. It tries again if the ticket is out of date, which
 // happens when the sandbox moves to another epoch between the daemon's reply and the entry.
-Result<Setup> Enter(const v1::Client& client, const Plan& plan, const Destination& to) {
+Result<Setup> Enter(const v1::Client& client, Plan& plan, const Destination& to) {
   constexpr int kAttempts = 20;
   protocol::LaunchRequest request{{to.sandbox}};
   Fd awaited;
@@ -73,9 +73,12 @@ Result<Setup> Enter(const v1::Client& client, const Plan& plan, const Destinatio
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     CF_ASSIGN(const auto reply, Call(client, protocol::kLaunch, request));
     CF_TRY(SetUpNetwork(reply));
+    const Placeholders placeholders = reply.placeholders.value_or(Placeholders());
     if (reply.trust_dir)
-      CF_TRY(SetVariables(SecretVariables(reply.placeholders.value_or(Placeholders()),
-                                          Unescape(*reply.trust_dir))));
+      CF_TRY(SetVariables(SecretVariables(placeholders, Unescape(*reply.trust_dir))));
+    // An --env-file may still have the key itself.
+    std::erase_if(plan.variables,
+                  [&](const auto& one) { return placeholders.contains(one.first); });
     if (reply.read_only_git_config.value_or(false)) CF_TRY(StopGitTracking());
     Setup setup{DecodeBase64Url(reply.filter.value_or("")).value_or(""),
                 Unescape(reply.scratch.value_or(""))};
@@ -94,7 +97,7 @@ Result<Setup> Enter(const v1::Client& client, const Plan& plan, const Destinatio
               to.sandbox, kAttempts);
 }
 
-Result<> Confine(const v1::Client& client, const Plan& plan, const Destination& to) {
+Result<> Confine(const v1::Client& client, Plan& plan, const Destination& to) {
   // Between the tag and the filter, the sandbox's other tasks could otherwise trace this process.
   // The exec makes it dumpable again.
   if (prctl(PR_SET_DUMPABLE, 0) != 0) return FailErrno("forbid tracing");

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <boost/algorithm/string/case_conv.hpp>
 #include <boost/algorithm/string/predicate.hpp>
+#include <boost/beast/http/verb.hpp>
 
 #include "policy/scope_text.h"
 #include "policy/url_path.h"
@@ -76,6 +77,12 @@ Result<HttpScope> ParseHttp(std::string_view text) {
         Code::kBadScope,
         "the path has a * or a space: a path covers all beneath it, and a scope is one URL");
   }
+  if (text.find_first_of("{}") != std::string_view::npos)
+    return Fail(Code::kBadScope, "the path has {{ or }}: write the name itself");
+  // A mistyped method would make an exception hold for nothing.
+  if (!scope.method.empty() && scope.method != "QUERY" &&
+      boost::beast::http::string_to_verb(scope.method) == boost::beast::http::verb::unknown)
+    return Fail(Code::kBadScope, "{} is no method of HTTP", scope.method);
   if (!scope.loose_path) return Fail(Code::kBadScope, "the path has .., or hides a slash or a dot");
   if (scope.path.size() > kLongestRulePath) {
     return Fail(Code::kBadScope, "the path has {} bytes; the most is {}", scope.path.size(),

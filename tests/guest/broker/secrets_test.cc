@@ -47,8 +47,9 @@ TEST_F(Secrets, TheCommandLineKeepsOneAndNeverShowsIt) {
   };
   std::string shown = secret({"add", "my-key", "--host", Host(), "--env", "KEY"},
                              "sk-test-TheOldValue0123456789abc\r\n");
-  Process agent = capfenced.StartCli(RunOf(
-      {"--secret", "my-key"}, WithApi("echo $KEY; api $url; until api -f $url 2>&-; do :; done")));
+  Process agent =
+      capfenced.StartCli(RunOf({"--secret", "my-key", "--env", "KEY=" + kKey},
+                               WithApi("echo $KEY; api $url; until api -f $url 2>&-; do :; done")));
   agent.AwaitOutput("no key");
   shown += secret({"rotate", "my-key"}, kKey);
   agent.AwaitOutput("2.0 0 ");

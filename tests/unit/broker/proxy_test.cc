@@ -191,7 +191,8 @@ TEST_F(BehindAProxy, ItsRefusalIsNamedWithoutThePassword) {
   proxy.Say("HTTP/1.1 407 Who\r\n\r\n");
   const Message reply = client.HearReply();
   EXPECT_EQ(reply.head.status, 502);
-  EXPECT_THAT(reply.body, HasSubstr("the upstream proxy answers 407 for " + At("api.test")));
+  EXPECT_THAT(reply.Field("Capfence-Error"),
+              HasSubstr("the upstream proxy answers 407 for " + At("api.test")));
   EXPECT_THAT(DetailOf(UpstreamProxy::Parse("https://me:hidden@proxy.test", {})),
               ::testing::AllOf(HasSubstr("must be http://"), ::testing::Not(HasSubstr("hidden"))));
 }

@@ -15,7 +15,7 @@ struct Advising : ::testing::Test, World {
 
   Remedy RemedyFor(std::string_view name, const RecentDenial& denial) const {
     return Advise(graph, host.controller().host_names, Principal::Daemon(), Named(name), denial,
-                  now);
+                  7440, now);
   }
   AdviceText TextFor(std::string_view name, const RecentDenial& denial) const {
     return WordAdvice(Named(name), denial, RemedyFor(name, denial));
@@ -57,6 +57,25 @@ TEST_F(Advising, ItSuggestsANameAndNeverTheAddressThatTheNameHas) {
             "sudo capfence cap mint top net:http 'GET https://api.test/a'");
   EXPECT_EQ(command("net:http", "GET https://api.test/a/.."), "");
   EXPECT_EQ(RemedyFor("top", {"secret:use", "gone", CF_REVOKED}).kind, Remedy::Kind::kAddSecret);
+}
+
+TEST_F(Advising, NorTheNameServerThatTheBrokerStandsInFor) {
+  for (const char* object : {"10.0.0.2:53", "127.0.0.1:7440"}) {
+    const RecentDenial denial{.cls = "net:connect",
+                              .object = object,
+                              .reason = CF_NO_CAPABILITY,
+                              .kind = CF_OBJECT_ENDPOINT};
+    EXPECT_TRUE(RemedyFor("top", denial).retry);
+    EXPECT_EQ(TextFor("top", denial).command, "");
+  }
+}
+
+TEST_F(Advising, ARuleThatHasEndedIsSuggestedAgain) {
+  RecentDenial denial{"net:http", "api.test:443", CF_REVOKED};
+  denial.capability = Mint("top", Class::kNetHttp, {"GET https://api.test/v1"});
+  Revoke(denial.capability);
+  EXPECT_EQ(TextFor("top", denial).command,
+            "sudo capfence cap mint top net:http 'GET https://api.test/v1'");
 }
 
 TEST_F(Advising, ItIsTheSuspendedAncestorThatMustBeResumed) {

@@ -27,6 +27,8 @@ TEST(HttpScopes, AMistakeIsNamed) {
   for (const auto& [text, cause] : std::vector<std::pair<std::string, const char*>>{
            {"https://a.test/", "write a method and a URL"},
            {"GET,PUT https://a.test/", "one method"},
+           {"DELTE https://a.test/", "DELTE is no method"},
+           {"GET https://a.test/{owner}", "the name itself"},
            {"GET http://a.test/", "must start with https://"},
            {"GET https://10.0.0.1/", "not an address"},
            {"GET https://me@a.test/", "user name"},

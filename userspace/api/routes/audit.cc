@@ -64,7 +64,8 @@ Reply<protocol::DenialList> ListDenials(const Call& call, const protocol::Denial
   protocol::DenialList list{.audit_stuck = call.backend.log.stuck()};
   for (const auto& [sandbox, denial] : call.controller.denials.recent().Latest(call.actor, only)) {
     const Remedy remedy =
-        Advise(call.graph, call.controller.host_names, call.actor, *sandbox, *denial, BootNow());
+        Advise(call.graph, call.controller.host_names, call.actor, *sandbox, *denial,
+               call.controller.state.mirror.config().proxy_port, BootNow());
     const AdviceText advice = WordAdvice(*sandbox, *denial, remedy);
     list.denials.push_back({.sandbox = sandbox->name,
                             .sandbox_id = sandbox->id,

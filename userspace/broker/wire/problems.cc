@@ -64,6 +64,8 @@ Head ProblemHead(const Error& error) {
     head.reason += fmt::format(" by capfence: {}", reason);
     head.fields.push_back({"Capfence-Reason", std::string(reason)});
   }
+  if (error.code == Code::kIoError)
+    head.fields.push_back({"Capfence-Error", Printable(error.detail)});
   return head;
 }
 

@@ -14,8 +14,8 @@ Error BadReply(std::string_view cause);
 // The text of a fact, or nothing.
 std::string_view FactOf(const Error& error, std::string_view name);
 
-// The head that goes with ProblemText. Any `reason` is in the status line and in a field too: after
-// CONNECT, clients show nothing else.
+// The head that goes with ProblemText. Any `reason` is in the status line and in a field too, as is
+// the cause of an `io_error`: after CONNECT, clients show nothing else.
 Head ProblemHead(const Error& error);
 // These two are whole replies in HTTP/1, which end the connection.
 std::string ProblemResponse(const Error& error);

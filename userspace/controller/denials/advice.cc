@@ -6,6 +6,7 @@
 #include "graph/verdict.h"
 #include "kernel/addresses.h"
 #include "policy/destination.h"
+#include "policy/scope_text.h"
 
 namespace capfence {
 namespace {
@@ -31,6 +32,7 @@ class Adviser {
     if (denial.reason == CF_LIMIT) return {.kind = kAwaitRoom, .retry = live_};
     if (!denial.address.empty()) return {kAllowAddress};
     std::optional<Grant> grant = GrantFor(denial.cls, denial.object);
+    if (!grant && denial.cls == NameOf(Class::kNetHttp)) grant = RuleThatEnded(denial);
     const std::string listed_as =
         grant && denial.reason == CF_NO_CAPABILITY ? UseListedName(*grant, names) : "";
     if (const auto* secret = grant ? std::get_if<SecretScope>(&grant->scope) : nullptr;
@@ -57,6 +59,16 @@ class Adviser {
   }
 
  private:
+  // The denial has only a host if the connection itself was refused.
+  std::optional<Grant> RuleThatEnded(const RecentDenial& denial) const {
+    const auto capability = graph_.FindCapability(denial.capability);
+    const Result<HostScope> host = ParseHost(denial.object);
+    if (!capability || !host) return std::nullopt;
+    const ScopeSet rules = Intersect((*capability)->scopes, {{HttpScope{.host = *host}}});
+    if (rules.allow.empty() || !rules.exclude.empty()) return std::nullopt;
+    return Grant{Class::kNetHttp, rules.allow.front()};
+  }
+
   // A name is granted more narrowly than its address, and is what the program most likely asked
   // for. On loopback it more likely asked for localhost.
   std::string UseListedName(Grant& grant, const HostNames& names) const {
@@ -170,7 +182,15 @@ class Adviser {
 }  // namespace
 
 Remedy Advise(const Graph& graph, const HostNames& names, const Principal& caller,
-              const Sandbox& denied, const RecentDenial& denial, BootTime now) {
+              const Sandbox& denied, const RecentDenial& denial, uint64_t proxy_port,
+              BootTime now) {
+  // While the broker listens, it answers for both of these.
+  if (denial.cls == NameOf(Class::kNetConnect) && denial.reason == CF_NO_CAPABILITY &&
+      denial.kind == CF_OBJECT_ENDPOINT &&
+      (denial.object == fmt::format("127.0.0.1:{}", proxy_port) ||
+       (denial.object.ends_with(":53") && !denial.object.starts_with('[')))) {
+    return {.kind = Remedy::Kind::kAwaitBroker, .retry = true};
+  }
   return Adviser(graph, caller, denied, now).RemedyFor(denial, names);
 }
 

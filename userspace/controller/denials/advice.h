@@ -26,6 +26,7 @@ struct Remedy {
     kAllowSyscall,  // In the policy, as is the next.
     kAllowAddress,
     kAddSecret,  // It has been removed.
+    kAwaitBroker,
     kAwaitLease,
     kAwaitRoom,  // It met a limit.
     kAlreadyMended,
@@ -46,6 +47,6 @@ struct Remedy {
 
 // `denied` may have ended since. The remedy tells `caller` nothing that it could not list.
 Remedy Advise(const Graph& graph, const HostNames& names, const Principal& caller,
-              const Sandbox& denied, const RecentDenial& denial, BootTime now);
+              const Sandbox& denied, const RecentDenial& denial, uint64_t proxy_port, BootTime now);
 
 }  // namespace capfence

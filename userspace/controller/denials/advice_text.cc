@@ -121,6 +121,9 @@ std::string WhatToDo(const Sandbox& denied, const RecentDenial& denial, const Re
           denial.address);
     case kAddSecret:
       return "The secret has been removed. The operator would have to add it again, and grant it.";
+    case kAwaitBroker:
+      return "It needs no grant for that while the broker listens in its network, which it doesn't "
+             "while capfenced is down.";
     case kAwaitLease:
       return "That passes by itself once the host is back in touch.";
     case kAwaitRoom:

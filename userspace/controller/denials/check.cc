@@ -25,7 +25,7 @@ Result<Scope> ParseObject(Class cls, const std::optional<std::string>& text) {
     return WithLoopbackForLocalhost(std::move(destination)).front();
   }
   if (TraitsOf(cls).requests) {
-    Result<HttpScope> request = ParseHttpRequest(*text);
+    Result<HttpScope> request = ParseHttpRequest(text->substr(0, text->find('?')));
     if (request) return std::move(*request);
     return Fail(Code::kBadScope, "bad request {}: {}", Quote(*text), request.error().detail);
   }
