@@ -1,4 +1,6 @@
 // The explicit proxy, against RFC 9110, 9112 and 1928, and the upstream proxy.
+#include <thread>
+
 #include "base/encoding.h"
 #include "tests/unit/broker/rig.h"
 
@@ -101,6 +103,19 @@ TEST_F(Proxying, AServerThatIsSilentGives504) {
   site.Clog();
   EXPECT_EQ(Connect("api.test").HearReply().head.status, 504);
   EXPECT_EQ(AskSocks(CallProxy(), "api.test"), 6);
+}
+
+// A full backlog drops the first SYN, so the answer comes as late as a distant server's.
+TEST_F(Proxying, AServerThatAnswersLateIsReached) {
+  timeouts.connect = 1h;
+  site.Clog();
+  Peer client = Connect("api.test");
+  std::this_thread::sleep_for(200ms);
+  const Fd made_room = site.Accept();
+  EXPECT_EQ(client.HearUntil("\r\n\r\n"), kEstablished);
+  Peer server(site.Accept());
+  server.Say("late");
+  EXPECT_EQ(client.Hear(4), "late");
 }
 
 // With a time limit for each address, this would take longer than a Peer waits.
