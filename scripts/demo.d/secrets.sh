@@ -7,8 +7,9 @@ key=sk-demo-Zq81mXw4Rb7TkV2nLp09YdC3 placeholder=''
 
 # The daemon must start after this, so that it trusts the API. The name is only in our namespace.
 prepare_api() {
-  openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj "/CN=$API" \
-    -addext "subjectAltName=DNS:$API" -keyout "$work/api.key" -out "$work/api.crt" 2>/dev/null
+  output=$(openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj "/CN=$API" \
+    -addext "subjectAltName=DNS:$API" -keyout "$work/api.key" -out "$work/api.crt" 2>&1) ||
+    die "cannot make the API's certificate: $output"
   export SSL_CERT_FILE=$work/api.crt
   echo "$key" >"$work/key.txt"
   printf '127.0.0.1 localhost\n%s %s\n' "$API_ADDRESS" "$API" | install -m 644 /dev/stdin "$work/hosts"
@@ -16,8 +17,6 @@ prepare_api() {
 }
 
 start_api() {
-  stop KILL "${agent_pid[@]}" "$service" || true
-  capfence sandbox destroy --group default >/dev/null
   python3 -IS api.py "$work" "$API_ADDRESS" &>"$work/api.log" &
   service=$!
   await "the API" grep -qs listening "$work/api.log"

@@ -4,10 +4,11 @@
 # It has the libraries that the package may depend on and what the demo runs, and no compiler.
 
 readonly ROOT_PACKAGES=(libbpf1 libprometheus-cpp-core1.0 libsqlite3-0 init-system-helpers
-  systemd sysvinit-utils kmod iproute2 procps bpftool jq curl busybox)
+  ca-certificates systemd sysvinit-utils kmod iproute2 procps bpftool jq curl busybox openssl python3)
 
+# A root that was made of other packages is not used.
 root_dir() {
-  cache_entry root-debian-13
+  cache_entry "root-debian-13-$(cksum <<<"${ROOT_PACKAGES[*]}" | cut -d ' ' -f 1)"
 }
 
 # By way of an archive, so that all of it belongs to the user who fetches it.
