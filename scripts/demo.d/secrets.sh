@@ -33,7 +33,7 @@ secret() {
   narrate "Those sandboxes are gone. A model's API is at https://$API, and wants the key $key."
   show 'capfence policy apply secrets.toml --force'
   show "capfence secret add model --host $API --env API_KEY <\$work/key.txt"
-  show 'capfence sandbox create agent --ro $bin --secret model | head -n 1'
+  show 'capfence sandbox create agent --ro "$(command -v capfence)" --secret model | head -n 1'
   as_agent 'echo $API_KEY'
   expect '^sk-demo-capfence'
   placeholder=$output
