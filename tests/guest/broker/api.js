@@ -45,7 +45,11 @@ function serveWebSocket(request, socket) {
     .update(request.headers["sec-websocket-key"] + "258EAFA5-E914-47DA-95CA-C5AB0DC85B11").digest("base64");
   socket.write(`HTTP/1.1 101 OK\r\nUpgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Accept: ${accept}\r\n\r\n`);
   const text = keyIn(request.headers) === key ? key : "no key";
-  socket.once("data", () => socket.end(Buffer.concat([Buffer.from([0x81, text.length]), Buffer.from(text)])));
+  // The client sends one message, and then its close frame, which is answered with 1000.
+  socket.once("data", () => {
+    socket.write(Buffer.concat([Buffer.from([0x81, text.length]), Buffer.from(text)]));
+    socket.once("data", () => socket.end(Buffer.from([0x88, 2, 0x03, 0xe8])));
+  });
 }
 
 function servePostgres(socket) {

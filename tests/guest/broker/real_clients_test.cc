@@ -57,7 +57,7 @@ TEST_F(RealClients, CurlAndGitUseASecret) {
 
 TEST_F(RealClients, SoDoesPythonWithWebSocketAndGrpc) {
   EXPECT_EQ(Run("/usr/bin/python3 $clients/get.py $url"),
-            "1.1 2 KEY\n1.1 0 KEY\n2.0 0 KEY\nws KEY\ngrpc KEY\n");
+            "1.1 2 KEY\n1.1 0 KEY\n2.0 0 KEY\nws 1000 KEY\ngrpc KEY\n");
 }
 
 TEST_F(RealClients, SoDoNodeAndGo) {

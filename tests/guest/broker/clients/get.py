@@ -22,10 +22,11 @@ print(httpx.Client(http2=True, verify=strict).get(url, headers=headers).text, en
 
 
 async def chat():
-    async with websockets.connect("wss://" + host, extra_headers=headers,
-                                  open_timeout=None) as socket:
+    async with websockets.connect("wss://" + host, extra_headers=headers, open_timeout=None,
+                                  close_timeout=60, ping_interval=None) as socket:
         await socket.send("hello")
-        print("ws", await socket.recv())
+        message = await socket.recv()
+    print("ws", socket.close_code, message)
 
 asyncio.run(chat())
 
