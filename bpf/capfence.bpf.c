@@ -12,6 +12,7 @@
 #include "hooks/ioctls.h"
 #include "hooks/isolation.h"
 #include "hooks/mappings.h"
+#include "hooks/namespaces.h"
 #include "hooks/open.h"
 #include "hooks/pins.h"
 #include "hooks/sockets.h"

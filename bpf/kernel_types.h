@@ -55,6 +55,7 @@
 #define MNT_NS_INTERNAL ((__u64) - EINVAL)
 #define PTRACE_MODE_ATTACH 2
 #define CGRP_FREEZE 2
+#define PFA_NO_NEW_PRIVS 0
 #define ND_JUMPED 4
 #define RENAME_EXCHANGE 2
 #define RENAME_WHITEOUT 4
@@ -77,7 +78,13 @@ struct hlist_head {
 	struct hlist_node *first;
 };
 
+struct user_namespace {
+	struct user_namespace *parent;
+	int level;
+};
+
 struct super_block {
+	struct user_namespace *s_user_ns;
 	__u32 s_dev;
 	unsigned long s_magic;
 };
@@ -164,6 +171,7 @@ struct fsnotify_group {
 
 struct vfsmount {
 	struct dentry *mnt_root;
+	struct super_block *mnt_sb;
 	int mnt_flags;
 };
 
@@ -173,6 +181,15 @@ struct ns_common {
 
 struct mnt_namespace {
 	struct ns_common ns;
+};
+
+/* Where the id of a mount namespace is. No later one has the same, unlike its inode number. */
+struct mnt_namespace___numbered {
+	__u64 seq;
+};
+
+struct ns_common___numbered {
+	__u64 ns_id;
 };
 
 struct mount {
@@ -198,6 +215,7 @@ struct nameidata {
 
 struct nsproxy {
 	struct mnt_namespace *mnt_ns;
+	struct net *net_ns;
 };
 
 struct tty_struct {
@@ -310,8 +328,16 @@ struct pid {
 	struct upid numbers[];
 };
 
-/* Its type changed in 6.3, but not its size. */
+typedef struct {
+	__u32 val;
+} kuid_t;
+
 struct cred {
+	kuid_t uid;
+	kuid_t suid;
+	kuid_t euid;
+	struct user_namespace *user_ns;
+	/* Its type changed in 6.3, but not its size. */
 	struct {
 		__u64 val;
 	} cap_permitted;
@@ -330,6 +356,7 @@ struct task_struct {
 	int pid;
 	int tgid;
 	unsigned int ptrace;
+	unsigned long atomic_flags;
 	__u64 start_time;
 	struct task_struct *parent;
 	struct mm_struct *mm;
@@ -370,7 +397,17 @@ struct in6_addr {
 	} in6_u;
 };
 
+typedef struct {
+	__s64 counter;
+} atomic64_t;
+
+struct sk_buff {
+	unsigned int len;
+	unsigned char *data;
+};
+
 struct net {
+	struct user_namespace *user_ns;
 	__u64 net_cookie;
 };
 
@@ -386,6 +423,8 @@ struct sock_common {
 	unsigned short skc_family;
 	volatile unsigned char skc_state;
 	unsigned char skc_ipv6only : 1;
+	unsigned char skc_reuseport : 1;
+	atomic64_t skc_cookie;
 	struct in6_addr skc_v6_daddr;
 	struct in6_addr skc_v6_rcv_saddr;
 };

@@ -74,7 +74,7 @@ static __always_inline bool trace_file(struct cf_tag *tag, const struct file *fi
  */
 static __always_inline __u64 next_word(struct cf_trace *trace)
 {
-	const __u64 level = (trace->depth - 1 - READ_ONCE(trace->names_done)) % TRACE_LENGTH;
+	const __u64 level = (trace->depth - 1U - READ_ONCE(trace->names_done)) % TRACE_LENGTH;
 	const __u32 offset = READ_ONCE(trace->offset), left = trace->lengths[level] - offset;
 
 	trace->offset = left < 8 ? 0 : offset + 8;
@@ -114,7 +114,7 @@ __noinline __u32 cache_lookup_trees(struct cf_tag *tag, __u32 classes)
 		if (tree->mount == trace->mount && tree->classes & classes &&
 		    trace_starts_with(tag, tree) &&
 		    !(trace->maybe_excluded &
-		      ~(~0U << (trace->depth - tree->depth) % TRACE_LENGTH)))
+		      ~(~0U << ((__u32)trace->depth - tree->depth) % TRACE_LENGTH)))
 			classes &= ~tree->classes;
 	}
 	return classes;

@@ -5,30 +5,6 @@
 
 #include "decide/paths.h"
 
-#define MOST_MOUNTS 1000000
-
-static __always_inline bool chains_mounts(void)
-{
-	return bpf_core_field_exists(((struct mount___chained *)0)->mnt_next_for_sb);
-}
-
-/* Returns the mount of superblock `sb` that follows `mount`, or the first one if that is 0. */
-__noinline __u64 next_mount(__u64 sb, __u64 mount)
-{
-	const struct super_block___listed *listed = (const struct super_block___listed *)sb;
-	const struct list_head *next;
-
-	if (chains_mounts())
-		return mount ? (__u64)BPF_CORE_READ((struct mount___chained *)mount,
-						    mnt_next_for_sb)
-			     : (__u64)BPF_CORE_READ((struct super_block___chained *)sb, s_mounts);
-	next = mount ? BPF_CORE_READ((struct mount___listed *)mount, mnt_instance.next)
-		     : BPF_CORE_READ(listed, s_mounts.next);
-	if (!next || next == __builtin_preserve_access_index(&listed->s_mounts))
-		return 0;
-	return (__u64)CONTAINER_OF(next, struct mount___listed, mnt_instance);
-}
-
 /* Tries one more mount. Returns true once a mount allows the access or none is left. It keeps in
  * ends[0] the last mount that shows the file, and in ends[1] one under which a capability covers
  * it, so that a denial can name that path.

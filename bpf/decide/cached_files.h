@@ -53,6 +53,9 @@ __noinline int cache_widest_tree(struct cf_tag *tag, enum cf_class cls)
 	if (!tag || !is_cacheable(tag, cls) || !cache_accept_verdict(tag))
 		return false;
 	query = &tag->query;
+	/* Its other names may have other rules beneath them. */
+	if (query->place.inner_mount && query->place.best_rank == NAME_CHOSEN)
+		return true;
 	names_below = query->place.names_below;
 	query->place.names_below = 0;
 	query->constraints.whole_tree = query->constraints.no_prefixes = true;

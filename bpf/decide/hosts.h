@@ -16,6 +16,17 @@ static __always_inline bool has_host_rules(const struct cf_tag *tag)
 	return sandbox && READ_ONCE(sandbox->summary.classes) >> CF_HOST_CLASSES & HOST_CLASSES;
 }
 
+/* After a decision on an address: whether it was waived, and a name for it could be learned. */
+static __always_inline bool is_learning_names(const struct cf_tag *tag)
+{
+	const struct cf_class_terms *terms =
+		terms_of(tag, entry_at(&cf_bindings, tag->query.binding));
+	const struct cf_ceiling *ceiling = terms ? entry_at(&cf_ceilings, terms->ceiling) : NULL;
+
+	return tag->query.waived && ceiling &&
+	       READ_ONCE(ceiling->summary.classes) >> CF_HOST_CLASSES & CLASS_BIT(CF_NET_CONNECT);
+}
+
 /* No address has this `ipv6`, so the cache of endpoints can hold names too. */
 #define IS_HOST 2
 
@@ -137,6 +148,7 @@ __noinline int judge_by_names(struct cf_tag *tag)
 	const struct cf_host_name *first;
 	struct name_search search = {};
 	enum cf_reason by_address;
+	bool holds_address;
 
 	if (!tag || !top)
 		return NOT_STEERED;
@@ -157,9 +169,11 @@ __noinline int judge_by_names(struct cf_tag *tag)
 	}
 	set_subject(tag, tag->handle);
 	by_address = is_own_loopback(tag) ? CF_ALLOWED : decide(tag, CF_NET_CONNECT);
+	holds_address = by_address == CF_ALLOWED &&
+			(cf_is_local(&tag->query.object.endpoint) || !is_learning_names(tag));
 	for (__u32 index = 0; index < CF_NAMES_OF_ADDRESS; index++) {
 		search.key.index = index;
-		if (try_name(tag, &search, by_address == CF_ALLOWED))
+		if (try_name(tag, &search, holds_address))
 			break;
 	}
 	if (search.reason == CF_ALLOWED)

@@ -21,6 +21,7 @@ static __always_inline bool note_mapping(struct cf_tag *tag, const struct file *
 	if (file->f_inode->i_sb->s_magic != TMPFS_MAGIC || ownership_of(tag, file->f_inode) == OURS)
 		return true;
 	open_file_query(tag, file, UNOWNED);
+	use_outer_mount(tag);
 	if (locate_path(tag) && !is_in_shm(&tag->query.place))
 		return true;
 	state.handle = NOT_OWN_MEMORY;

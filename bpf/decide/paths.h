@@ -5,7 +5,7 @@
 #include "decide/special_files.h"
 #include "path/trie.h"
 
-/* Only a rename of the file, or of a directory above it, uses up a try. */
+/* A rename of the file or of a directory above it uses up a try, and so does each further name. */
 #define MAX_TRIES 64
 
 /* Makes the path at `start` the object of an open query. */
@@ -14,6 +14,7 @@ static __always_inline void set_path(struct cf_tag *tag, struct cf_step start,
 {
 	set_object(tag, CF_OBJECT_PATH, 0, 0, 0);
 	tag->query.place.start = start;
+	tag->query.place.inner_mount = 0;
 	tag->query.place.ownership = ownership;
 	tag->query.place.located = false;
 }
@@ -103,6 +104,7 @@ __noinline enum cf_reason decide_path(struct cf_tag *tag, enum cf_class cls)
 	query->constraints.by_name = treatment == CF_BY_NAME;
 	if (treatment == CF_FREE || treatment == CF_FORBIDDEN)
 		return query->reason = treatment == CF_FREE ? CF_ALLOWED : CF_ISOLATION;
+	use_outer_mount(tag);
 	for (int try = 0; try < MAX_TRIES; try++) {
 		if (!query->place.located && !locate_path(tag))
 			continue;
@@ -110,7 +112,7 @@ __noinline enum cf_reason decide_path(struct cf_tag *tag, enum cf_class cls)
 		query->reason = decide_without_rules(tag, cls);
 		if (query->reason == CF_LIMIT)
 			decide(tag, cls);
-		if (!path_is_unchanged(tag))
+		if (!path_is_unchanged(tag) || (query->place.inner_mount && try_other_name(tag)))
 			continue;
 		if (query->waived && !query->constraints.not_learned)
 			record_use_of_place(tag);

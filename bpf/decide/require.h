@@ -45,7 +45,7 @@ __noinline int require(struct cf_tag *tag, enum cf_class cls)
 		return -EPERM;
 	is_endpoint = tag->query.object.kind == CF_OBJECT_ENDPOINT;
 	note_use_of_class(tag, cls);
-	if (is_endpoint && (cache_lookup_endpoint(tag, cls) || is_own_loopback(tag)))
+	if (is_endpoint && (cache_lookup_endpoint(tag, cls) || is_free_endpoint(tag, cls)))
 		return 0;
 	set_subject(tag, tag->handle);
 	if (decide(tag, cls) != CF_ALLOWED)

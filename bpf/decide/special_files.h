@@ -1,6 +1,7 @@
 /* Gathers the facts with which capfence/verdict.h decides how a file is treated. */
 #pragma once
 
+#include "path/mounts.h"
 #include "state/terminals.h"
 
 #define PROC_ROOT_INO 1
@@ -54,13 +55,12 @@ static __always_inline enum cf_treatment treat_proc(const struct cf_tag *tag,
 	return cf_treat_proc(proc);
 }
 
-/* Pipes, memfds and the like are on mounts inside the kernel. So are the layers of an overlay,
- * which it opens as the task after the task's own access was judged.
- */
-static __always_inline bool is_internal(const struct mount *mount)
+/* It holds only what the sandbox has put there, and ends with its tasks. */
+static __always_inline bool is_on_own_tmpfs(const struct cf_tag *tag, const struct dentry *dentry,
+					    __u32 magic)
 {
-	return (__u64)BPF_CORE_READ(mount, mnt_ns) == MNT_NS_INTERNAL ||
-	       BPF_CORE_READ(mount, mnt.mnt_flags) & MNT_INTERNAL;
+	return magic == TMPFS_MAGIC &&
+	       has_made_user_namespace(tag, (__u64)BPF_CORE_READ(dentry, d_sb, s_user_ns));
 }
 
 __noinline enum cf_treatment treatment_of(const struct cf_tag *tag, enum cf_class cls)
@@ -85,6 +85,8 @@ __noinline enum cf_treatment treatment_of(const struct cf_tag *tag, enum cf_clas
 		.others_memory = query->place.ownership == THEIRS,
 		.foreign_terminal = query->constraints.foreign_terminal,
 	};
+	if (cls != CF_FS_EXEC && is_on_own_tmpfs(tag, dentry, file.magic))
+		return CF_FREE;
 	if (cf_is_device(file.mode))
 		file.device = BPF_CORE_READ(inode, i_rdev);
 	treatment = cf_treat_file(file);

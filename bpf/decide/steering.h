@@ -67,7 +67,7 @@ __noinline int is_for_resolver(struct cf_tag *tag, __u32 by_udp)
 	if ((by_udp && has_host_rules(tag)) || is_own_loopback(tag))
 		return true;
 	set_subject(tag, tag->handle);
-	return decide(tag, CF_NET_CONNECT) == CF_NO_CAPABILITY;
+	return decide(tag, CF_NET_CONNECT) == CF_NO_CAPABILITY || is_learning_names(tag);
 }
 
 static __always_inline struct cf_steering *start_steering(struct sock *sk, __u32 broker)
@@ -188,6 +188,18 @@ static __always_inline int connect_to_broker(struct cf_tag *tag, const struct so
 	return 0;
 }
 
+/* The connection stays the sandbox's own once the listener has closed. */
+static __always_inline int connect_to_own_server(struct cf_tag *tag, const struct socket *sock)
+{
+	struct cf_inode_state *state = socket_state_of(sock, BPF_LOCAL_STORAGE_GET_F_CREATE);
+
+	if (!state)
+		return refuse_object(tag, CF_LIMIT);
+	state->endpoint = tag->query.object.endpoint;
+	state->exempt_sandbox = tag->sandbox_id;
+	return 0;
+}
+
 /* For a TCP socket's new peer, which is in the query. One that has called the broker may get no
  * other peer, but a program may repeat its connect to learn how that went.
  */
@@ -205,6 +217,8 @@ static __always_inline int connect_stream(struct cf_tag *tag, const struct socke
 	} else if (!is_proxy(tag)) {
 		if (has_called_broker)
 			return refuse_object(tag, CF_ISOLATION);
+		if (is_own_server(tag))
+			return connect_to_own_server(tag, sock);
 		purpose = choose_steering(tag);
 		if (purpose == CF_NOT_STEERED)
 			return 0;

@@ -97,10 +97,11 @@ static __always_inline int judge_stream(struct cf_tag *tag, const struct socket 
 		return state->exempt_sandbox == tag->sandbox_id
 			       ? judge_steered_stream(tag, steering_of(sk))
 			       : refuse_object(tag, CF_ISOLATION);
+	if (state && state->exempt_sandbox == tag->sandbox_id &&
+	    (state->accepted || same_endpoint(endpoint, &state->endpoint)))
+		return 0;
 	if (!state || !state->accepted)
 		return require(tag, CF_NET_CONNECT);
-	if (state->exempt_sandbox == tag->sandbox_id)
-		return 0;
 	peer_is_ipv6 = endpoint->ipv6;
 	*endpoint = state->endpoint;
 	endpoint->ipv6 = peer_is_ipv6; /* They differ only for a listener on [::]. */

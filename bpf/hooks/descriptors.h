@@ -43,7 +43,7 @@ int BPF_PROG(cf_file_free, struct file *file)
 		return 0;
 	end_file_generation(hint);
 	if (load_acquire(hint->listed)) {
-		delete_by_address(&cf_open_files, address);
+		forget_open_file(address);
 		delete_by_address(&cf_file_states, address);
 		release_object(address);
 	}

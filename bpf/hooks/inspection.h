@@ -138,7 +138,8 @@ static __always_inline enum cf_reason inspect_query(struct cf_tag *tag, const st
 		tag->query.place.host = other->query.place.host;
 	if (kind == CF_OBJECT_ABSTRACT && !locate_abstract(tag))
 		return CF_LIMIT;
-	if (kind == CF_OBJECT_ENDPOINT && is_own_loopback(tag))
+	if (kind == CF_OBJECT_ENDPOINT &&
+	    is_free_endpoint(tag, used & CLASS_BIT(CF_NET_BIND) ? CF_NET_BIND : CF_NET_CONNECT))
 		return CF_ALLOWED;
 	return decide(tag, take_lowest_bit(&used));
 }

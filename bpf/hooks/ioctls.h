@@ -2,9 +2,9 @@
 #pragma once
 
 #include "decide/files.h"
+#include "decide/launching.h"
 #include "decide/vsock.h"
 #include "hooks/hook.h"
-#include "state/tagging.h"
 
 #include <asm/ioctls.h>
 #include <asm/termbits.h>
@@ -101,8 +101,17 @@ static __always_inline int judge_ioctl(struct cf_tag *tag, struct file *file, __
 			  true);
 }
 
+static __always_inline int serve_launcher(const struct file *file, __u32 request, __u64 argument)
+{
+	if ((request != CF_IOCTL_HAND_OVER && request != CF_IOCTL_LAUNCH) ||
+	    !S_ISSOCK(file->f_inode->i_mode))
+		return 0;
+	return as_verdict(-use_pass(request, argument));
+}
+
 /* A deferred task gets an answer too, since its launcher uses it to prove that the hooks run. */
-LSM_HOOK_EVEN_DEFERRED(file_ioctl, struct file *file, unsigned int request, unsigned long argument)
+DEFINE_HOOK(false, serve_launcher((struct file *)ctx[0], ctx[1], ctx[2]), file_ioctl,
+	    struct file *file, unsigned int request, unsigned long argument)
 {
 	const bool deferred = is_deferred(tag);
 	int verdict;

@@ -1,4 +1,4 @@
-/* Hooks on what no capability can grant: bpf(), mounts, and other sandboxes' tasks and IPC. */
+/* Hooks on what no capability can grant: bpf(), and other sandboxes' tasks and IPC. */
 #pragma once
 
 #include "hooks/hook.h"
@@ -11,19 +11,6 @@
 LSM_HOOK(bpf)
 {
 	return refuse(tag, CF_OBJECT_BPF, 0, 0);
-}
-
-/* The seccomp filter refuses these too, unless a policy allows the calls. The other calls on mounts
- * and namespaces need privileges that the launcher has dropped.
- */
-LSM_HOOK(sb_mount)
-{
-	return refuse(tag, CF_OBJECT_MOUNT, 0, 0);
-}
-
-LSM_HOOK(userns_create)
-{
-	return refuse(tag, CF_OBJECT_NAMESPACE, 0, 0);
 }
 
 static __always_inline int require_inside(struct cf_tag *tag, const struct task_struct *task,

@@ -107,7 +107,7 @@ static __always_inline bool is_handed_listener(struct cf_tag *tag, const struct 
 
 LSM_HOOK(socket_listen, struct socket *sock)
 {
-	const struct sock *sk = user_sock(sock);
+	struct sock *sk = user_sock(sock);
 	int error;
 
 	if (!sk || is_handed_listener(tag, sock, sk))
@@ -116,9 +116,11 @@ LSM_HOOK(socket_listen, struct socket *sock)
 		return judge_kind_of(tag, sk);
 	read_local_end(open_endpoint_query(tag, sk), sk);
 	error = require_local_end(tag, sk);
-	if (!error)
-		end_handover(tag, sock->file);
-	return error;
+	if (error)
+		return error;
+	end_handover(tag, sock->file);
+	note_server(tag, sk);
+	return 0;
 }
 
 BLOCKING_LSM_HOOK(socket_accept, struct socket *sock, struct socket *accepted)

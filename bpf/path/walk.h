@@ -1,7 +1,7 @@
 /* Walks up from a file to the root of its mount namespace, taking no lock. */
 #pragma once
 
-#include "state/tables.h"
+#include "state/namespaces.h"
 
 #define NAME_MAX 255
 
@@ -56,6 +56,11 @@ static __always_inline void read_chunk(__u64 chunk[2], __u64 name, __u32 length)
 	bpf_probe_read_kernel(chunk, size % (2 * CF_CHUNK), (const void *)name);
 }
 
+static __always_inline bool is_on_procfs(__u64 dentry)
+{
+	return BPF_CORE_READ((struct dentry *)dentry, d_sb, s_magic) == PROC_SUPER_MAGIC;
+}
+
 /* Moves one step towards the root. Returns the dentry that it left, or a STEP_ value. */
 static __always_inline __u64 step_up(struct cf_step *step)
 {
@@ -70,21 +75,30 @@ static __always_inline __u64 step_up(struct cf_step *step)
 		return step->mount ? STEP_CROSSED : STEP_UNREACHABLE;
 	}
 	step->dentry = (__u64)BPF_CORE_READ((struct dentry *)dentry, d_parent);
-	return step->dentry == dentry || !step->dentry ? STEP_UNREACHABLE : dentry;
+	if (step->dentry != dentry)
+		return step->dentry ? dentry : STEP_UNREACHABLE;
+	/* path/mounts.h puts a file of a sandbox's own procfs under the host's mount. */
+	step->dentry = (__u64)BPF_CORE_READ(mount, mnt.mnt_root);
+	return is_on_procfs(dentry) && is_on_procfs(step->dentry) ? STEP_CROSSED : STEP_UNREACHABLE;
 }
 
-/* The task's own namespace counts, and always the host's, since scopes are resolved there. */
+/* The task's own namespace counts, and always the host's, since scopes are resolved there. So does
+ * the one that a sandbox was launched in before it made its own.
+ */
 static __always_inline bool is_known_namespace(const struct cf_tag *tag, __u64 mount)
 {
 	const struct task_struct *task = task_of_query(tag);
 	const struct mnt_namespace *namespace = BPF_CORE_READ((struct mount *)mount, mnt_ns);
 	const struct cf_config *config = entry_at(&cf_config, 0);
+	const struct cf_account *family;
 
 	if (!namespace || !config)
 		return false;
-	return namespace == BPF_CORE_READ(task, nsproxy, mnt_ns) ||
-	       (config->host_namespace &&
-		BPF_CORE_READ(namespace, ns.inum) == config->host_namespace);
+	if (namespace == BPF_CORE_READ(task, nsproxy, mnt_ns) ||
+	    (config->host_namespace && BPF_CORE_READ(namespace, ns.inum) == config->host_namespace))
+		return true;
+	family = nested_family_of(tag);
+	return family && id_of_mounts(namespace) == READ_ONCE(family->launch_namespace);
 }
 
 static __always_inline struct cf_inode_id identify(const struct inode *inode)

@@ -1,6 +1,7 @@
 /* Counts a denial, records it, and returns its errno, which never depends on the record. */
 #pragma once
 
+#include "path/mounts.h"
 #include "report/records.h"
 #include "state/bindings.h"
 
@@ -70,6 +71,8 @@ static __always_inline int refuse(struct cf_tag *tag, enum cf_object_kind kind, 
 static __always_inline int refuse_place(struct cf_tag *tag, enum cf_class cls,
 					enum cf_reason reason)
 {
+	if (tag->query.object.kind == CF_OBJECT_PATH)
+		use_outer_mount(tag);
 	tag->query.cls = cls;
 	tag->query.reason = reason;
 	return deny_place(tag);

@@ -51,8 +51,26 @@ static __always_inline bool is_exempt(struct cf_tag *tag, const struct file *fil
 	return is_exempt_at(tag, number_of(tag, file));
 }
 
+/* Above its number, a serial has the index in cf_user_files of whoever handed the file over. That
+ * is 0 for root.
+ */
+#define SERIAL_BITS 48
+
+static __always_inline void count_user_file(__u64 serial, int change)
+{
+	__s64 *count = entry_at(&cf_user_files, serial >> SERIAL_BITS);
+
+	if (count && serial >> SERIAL_BITS)
+		__sync_fetch_and_add(count, change);
+}
+
 /* The daemon removes the entries that this leaves behind in cf_handed_over. */
+static __always_inline void forget_open_file(__u64 address)
+{
+	count_user_file(delete_by_address(&cf_open_files, address), -1);
+}
+
 static __always_inline void end_handover(struct cf_tag *tag, const struct file *file)
 {
-	delete_by_address(&cf_open_files, number_of(tag, file));
+	forget_open_file(number_of(tag, file));
 }

@@ -76,6 +76,24 @@ CF_HASH(cf_file_states, __u64, struct cf_file_state);
 CF_HASH(cf_terminals, __u64, struct cf_terminals);
 
 CF_HASH(cf_launches, __u32, struct cf_ticket);
+CF_MAP(cf_passes, LRU_HASH, 0, 2048, __u32, struct cf_pass);
+
+/* How many entries of cf_open_files each user has. Users whose uids collide share a count. */
+#define USER_COUNTS 1024
+CF_MAP(cf_user_files, ARRAY, 0, USER_COUNTS, __u32, __s64);
+
+/* By the cookie of a private network and a port: where a child sandbox listens. */
+struct cf_port {
+	__u64 network;
+	__u64 port;
+};
+
+struct cf_server {
+	__u64 socket; /* Its address, which a later socket may have, */
+	__u64 cookie; /* and this, which none will. */
+	__u64 owner;  /* A handle. */
+};
+CF_MAP(cf_servers, LRU_HASH, 0, 4096, struct cf_port, struct cf_server);
 
 /* By the id of a thread of the daemon: a scratch tag, for its queries about other tasks. */
 CF_HASH(cf_inspections, __u64, struct cf_tag);

@@ -36,12 +36,12 @@ struct cf_walk {
 	struct cf_step step;
 	__u64 fingerprint;
 	__u64 names; /* Their lengths, as in cf_names. */
-	__u32 depth;
 	__u32 bytes;
-	__u32 end;
-	__u32 is_private;
-	__u32 caseless_depth; /* Names beneath the highest directory that ignores case. */
-	__u32 public_depth;   /* Names beneath the CF_PUBLIC folder. */
+	__u16 depth;
+	__u16 caseless_depth; /* Names beneath the highest directory that ignores case. */
+	__u16 public_depth;   /* Names beneath the CF_PUBLIC folder. */
+	__u8 end;
+	__u8 is_private;
 };
 
 enum cf_ownership {
@@ -53,8 +53,14 @@ enum cf_ownership {
 /* A place is a path or an abstract socket name. This says where one leads in the trie. */
 struct cf_place {
 	struct cf_step start;
-	enum cf_ownership ownership; /* Of a file in /dev/shm. */
-	__u32 located;
+	/* If the file is on a mount that the sandbox made: that mount, and of the file's names
+	 * outside the one that has ranked highest so far. See path/mounts.h.
+	 */
+	__u64 inner_mount;
+	__u64 best_mount;
+	__u32 best_rank;
+	__u16 ownership; /* A cf_ownership, of a file in /dev/shm. */
+	__u16 located;
 	__u64 fingerprint;
 	__u64 moves; /* count_moves(), from before the walk. */
 	__u64 name;  /* What is left of the name that the descent is at. */
@@ -154,9 +160,9 @@ struct cf_trace {
 	__u8 lengths[TRACE_LENGTH];
 	__u64 mount;
 	__u32 maybe_excluded; /* A bit for each name that might be excluded. */
-	__u32 depth;
-	__u32 names_done;
-	__u32 offset;
+	__u8 depth;
+	__u8 names_done;
+	__u16 offset;
 };
 
 struct cf_verdict_cache {

@@ -18,7 +18,7 @@
  * release before could not read. docs/internals/formats.md says which changes running sandboxes
  * survive.
  */
-#define CF_LAYOUT_VERSION 3
+#define CF_LAYOUT_VERSION 4
 
 /* A fence value or a time that is never reached. */
 #define CF_NEVER (~0ULL)
@@ -146,7 +146,8 @@ struct cf_host {
 	__u64 alert_due;
 	__u32 muted_uids[16]; /* One more than each uid that has a rule in Linux audit, or 0. */
 	__u64 fingerprint;    /* A hash of the build and of the objects that it pinned. */
-	__u64 unused[7];
+	__u64 proc_mount;     /* The address of the mount at /proc. */
+	__u64 unused[6];
 };
 CF_ASSERT_SIZE(cf_host, 224);
 
@@ -226,7 +227,8 @@ enum cf_account_flag {
 	CF_TRACKED = 1,	    /* It was made by a release that keeps these flags. */
 	CF_HAD_FIFO = 2,    /* A task of its family has held a named FIFO. */
 	CF_HAD_MAPPING = 4, /* One has held a shared mapping that it could write. */
-	CF_HAD_WATCH = 8    /* One has set an inotify watch. */
+	CF_HAD_WATCH = 8,   /* One has set an inotify watch. */
+	CF_NESTED = 16	    /* Its own tasks may make namespaces. */
 };
 
 /* cf_accounts: more about the sandbox in the same slot of cf_sandboxes. What is said of a family is
@@ -245,8 +247,14 @@ struct cf_account {
 	__s32 family_tasks;
 	__u32 forks_held; /* Set while the daemon looks for its family's mappings. */
 	__s64 jailers;	  /* Deferred launches that have yet to execute their program. */
+	/* For a family that may make namespaces: the id of the mount namespace that it was launched
+	 * in, and how deep its launcher's user namespace was.
+	 */
+	__u64 launch_namespace;
+	__u32 launch_level;
+	__s32 family_handovers; /* The entries of cf_handed_over that users have made for it. */
 };
-CF_ASSERT_SIZE(cf_account, 80);
+CF_ASSERT_SIZE(cf_account, 96);
 
 /* cf_repeats, by a hash of a denial. After CF_FOLD_AFTER records a denial keeps its entry, and
  * further ones are only counted there. The daemon reports the count, and frees the entry.
@@ -601,6 +609,7 @@ enum cf_object_kind : __u32 {
 	CF_OBJECT_DELEGATION,
 	CF_OBJECT_WATCHES,
 	CF_OBJECT_HOST, /* endpoint: the name's own key in address[0], and the port */
+	CF_OBJECT_NETWORK_SETTING,
 };
 
 /* The text of a path is its names from the last to the first, each followed by a slash. */
@@ -642,15 +651,26 @@ struct cf_denial {
 };
 CF_ASSERT_SIZE(cf_denial, 112);
 
-/* The arguments of the programs that a launcher runs. */
+/* Where a task is to be launched. */
 struct cf_launch {
 	__u64 sandbox_id;
 	__u64 epoch; /* Of the filter that the launcher is about to load. */
 	__u32 slot;
-	__u32 fd;     /* What cf_hand_over hands over, or the program that cf_enter awaits. */
+	__u32 fd;     /* What is handed over, or the program that a jailer awaits. */
 	__u64 awaits; /* Defer enforcement until that program is executed. */
 };
 CF_ASSERT_SIZE(cf_launch, 32);
+
+/* cf_passes, by a random number: the launches that the daemon has permitted. */
+struct cf_pass {
+	struct cf_launch launch;
+	__u64 uid; /* Only this user may use it. */
+};
+CF_ASSERT_SIZE(cf_pass, 40);
+
+/* How many descriptors a user may hand over to one family, and how many open files to all. */
+#define CF_FAMILY_HANDOVERS 128
+#define CF_USER_HANDOVERS 2048
 
 /* What root keeps in a sandbox: CAP_CHOWN, DAC_OVERRIDE, FOWNER, FSETID, KILL, SETGID, SETUID,
  * SETPCAP, NET_BIND_SERVICE and NET_RAW.

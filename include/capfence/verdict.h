@@ -168,6 +168,19 @@ CF_INLINE bool cf_is_local(const struct cf_endpoint *endpoint)
 
 #define CF_IPV4_LOOPBACK 0x7f000001ULL
 
+/* The ports that the kernel chooses from in a new network namespace. In its family's private
+ * network, a child sandbox may serve TCP on these.
+ */
+#define CF_FIRST_RANDOM_PORT 32768
+#define CF_LAST_RANDOM_PORT 60999
+
+CF_INLINE bool cf_is_random_port(const struct cf_endpoint *endpoint)
+{
+	return cf_is_local(endpoint) &&
+	       (!endpoint->port ||
+		(endpoint->port >= CF_FIRST_RANDOM_PORT && endpoint->port <= CF_LAST_RANDOM_PORT));
+}
+
 /* A TCP connection to the proxy needs no capability either: the broker judges each request. */
 CF_INLINE bool cf_is_proxy(const struct cf_endpoint *peer, __u64 proxy_port)
 {

@@ -16,7 +16,7 @@ Json Api::Post(std::string_view target, const Fields& body) {
 
 Admission Api::AskToEnter(std::string_view sandbox) {
   const Json reply = Post(fmt::format("/v1/sandboxes/{}/launch", sandbox), {}).Ok();
-  return {{.pin_dir = reply.Text("pin_dir"),
+  return {{.pass = static_cast<uint32_t>(reply.Number("pass")),
            .sandbox_id = reply.Number("sandbox_id"),
            .slot = static_cast<uint32_t>(reply.Number("slot")),
            .epoch = reply.Number("epoch")},

@@ -19,8 +19,8 @@ void Evict(const ConnectionTable::Entry& entry) {
 
 ConnectionTable::Handle ConnectionTable::Enter(Entry entry) {
   const Peer peer = entry.peer;
-  if (peer.is_agent && families_[peer.family].size() >= kMostInFamily) {
-    const std::list<Handle>& family = families_[peer.family];
+  if (peer.is_agent && families_[peer.Family()].size() >= kMostInFamily) {
+    const std::list<Handle>& family = families_[peer.Family()];
     const auto is_sibling = [&](Handle other) { return other->peer.sandbox == peer.sandbox; };
     Evict(std::ranges::count_if(family, is_sibling) >= kManyInSandbox
               ? **std::ranges::find_if(family, is_sibling)
@@ -28,13 +28,13 @@ ConnectionTable::Handle ConnectionTable::Enter(Entry entry) {
   }
   if (entries_.size() >= most_) Evict(entries_.front());
   const auto handle = entries_.insert(entries_.end(), std::move(entry));
-  if (peer.is_agent) families_[peer.family].push_back(handle);
+  if (peer.is_agent) families_[peer.Family()].push_back(handle);
   return handle;
 }
 
 void ConnectionTable::Leave(Handle handle) {
   if (handle->peer.is_agent) {
-    const auto family = families_.find(handle->peer.family);
+    const auto family = families_.find(handle->peer.Family());
     family->second.remove(handle);
     if (family->second.empty()) families_.erase(family);
   }
@@ -44,14 +44,14 @@ void ConnectionTable::Leave(Handle handle) {
 void ConnectionTable::NoteRequest(Handle handle) {
   entries_.splice(entries_.end(), entries_, handle);
   if (!handle->peer.is_agent) return;
-  std::list<Handle>& family = families_.at(handle->peer.family);
+  std::list<Handle>& family = families_.at(handle->peer.Family());
   family.splice(family.end(), family, std::ranges::find(family, handle));
 }
 
 void ConnectionTable::NoteUnsent(Handle handle, size_t bytes) {
   handle->unsent_bytes = bytes;
   if (!handle->peer.is_agent || bytes == 0) return;
-  const std::list<Handle>& family = families_.at(handle->peer.family);
+  const std::list<Handle>& family = families_.at(handle->peer.Family());
   const std::vector<Handle> newest_first(family.rbegin(), family.rend());
   for (const Handle other : newest_first) {
     if (other == handle || other->unsent_bytes == 0) continue;

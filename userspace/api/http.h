@@ -9,15 +9,27 @@
 
 namespace capfence {
 
+struct UserPeer {
+  std::string account;           // Empty if the uid has none.
+  std::optional<Error> refusal;  // Why it may not use the API.
+  bool in_host_network = true;
+};
+
 // Who is at the other end of a connection.
 struct Peer {
   int pid = 0;
   unsigned uid = 0;
   unsigned gid = 0;
-  bool is_agent = false;  // It came by agent.sock. Then the kernel gives the rest,
-  uint64_t sandbox = 0;   // which is 0 for an untagged task.
+  bool is_agent = false;  // It came by agent.sock. Then the kernel gives these three,
+  uint64_t sandbox = 0;   // which are 0 for an untagged task.
   uint64_t family = 0;
   uint64_t filter_epoch = 0;
+  std::optional<UserPeer> user;  // For an untagged task there, unless it is root.
+
+  // Whose rate it counts against, and whose share of the connections. 0 for none.
+  uint64_t Caller() const { return user ? kUserBit | uid : sandbox; }
+  uint64_t Family() const { return user ? kUserBit | uid : family; }
+  static constexpr uint64_t kUserBit = uint64_t{1} << 63;  // No sandbox's id has it.
 };
 
 struct HttpRequest {

@@ -11,7 +11,7 @@ const Routes& AllRoutes() {
     Routes all;
     for (const auto table :
          {StatusRoutes, AuditRoutes, KeyRoutes, PolicyRoutes, DiffRoutes, SandboxRoutes,
-          LaunchRoutes, VsockRoutes, CapabilityRoutes, SecretRoutes, FleetRoutes}) {
+          LaunchRoutes, VsockRoutes, CapabilityRoutes, RequestRoutes, SecretRoutes, FleetRoutes}) {
       std::ranges::move(table(), std::back_inserter(all));
     }
     return all;

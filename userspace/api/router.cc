@@ -33,6 +33,7 @@ std::optional<std::string_view> Match(std::string_view pattern, std::string_view
 
 Result<Fields> FieldsOf(const Route& route, const HttpRequest& request) {
   constexpr size_t kLongestListOfAgent = 128;
+  constexpr size_t kLongestListOfUser = 4096;  // A tree has up to half as many protected paths.
   const std::string_view path = PathOf(request);
   const std::string_view query =
       std::string_view(request.target).substr(std::min(path.size() + 1, request.target.size()));
@@ -41,27 +42,32 @@ Result<Fields> FieldsOf(const Route& route, const HttpRequest& request) {
     return Fail(Code::kBadRequest, "{} takes no {}", request.method, in_body ? "query" : "body");
   }
   CF_ASSIGN(Fields fields, in_body ? Fields::FromBody(request.body) : Fields::FromQuery(query));
-  if (request.peer.is_agent) fields.LimitLists(kLongestListOfAgent);
+  if (request.peer.is_agent)
+    fields.LimitLists(request.peer.user ? kLongestListOfUser : kLongestListOfAgent);
   CF_ASSIGN(std::string in_path, DecodePercents(*Match(route.path, path)));
   fields.SetPathField(protocol::PathField(route.path), std::move(in_path));
   return fields;
 }
 
 Result<Principal> PrincipalOf(const Graph& graph, const Peer& peer) {
-  if (!peer.is_agent) return peer.uid == 0 ? Principal::Operator() : Principal::User();
+  if (!peer.is_agent && peer.uid == 0) return Principal::Operator();
+  if (!peer.is_agent) return Fail(Code::kForbidden, "admin.sock is only for root");
+  if (peer.user && peer.user->refusal) return Failure(*peer.user->refusal);
+  if (peer.user) return Principal::User(peer.uid, peer.user->account);
   if (peer.sandbox == 0) {
-    return Fail(Code::kForbidden, "agent.sock is only for tasks in a sandbox: use admin.sock");
+    return Fail(Code::kForbidden,
+                "agent.sock is only for tasks in a sandbox, and for users: use admin.sock");
   }
   const std::lock_guard lock(graph.mutex());
   if (const Sandbox* sandbox = graph.LiveSandbox(peer.sandbox)) return Principal::Agent(*sandbox);
   return Fail(Code::kForbidden, "the caller's sandbox has been destroyed");
 }
 
-// Each sandbox has keys of its own. No header can hold a line end.
+// Each sandbox and each user has keys of its own. No header can hold a line end.
 std::string IdempotencyKeyOf(const HttpRequest& request) {
   if (!request.idempotency_key) return "";
   return request.peer.is_agent
-             ? fmt::format("{}\n{}", request.peer.sandbox, *request.idempotency_key)
+             ? fmt::format("{}\n{}", request.peer.Caller(), *request.idempotency_key)
              : *request.idempotency_key;
 }
 
@@ -84,7 +90,7 @@ Result<std::optional<json::object>> FindEarlierReply(const Call& call) {
   if (!call.idempotency) return std::nullopt;
   CF_ASSIGN(const auto earlier, call.controller.idempotency.Find(call.idempotency->key));
   if (!earlier) {
-    if (call.actor.is_agent())
+    if (call.peer.is_agent)
       CF_TRY(call.backend.rate_limiter.CheckIdempotencyQuota(call.peer, BootNow()));
     return std::nullopt;
   }
@@ -186,7 +192,7 @@ HttpReply Dispatch(Backend& backend, const HttpRequest& request) {
   backend.controller.committer.CatchUp(IdempotencyKeyOf(request));
   // Whoever has seen a `run` end must find its sandbox gone.
   backend.controller.sandboxes.DestroyEnded();
-  const bool rate_limited = request.peer.sandbox != 0;
+  const bool rate_limited = request.peer.Caller() != 0;
   const BootTime start = BootNow();
   const Result<> in_time =
       rate_limited ? backend.rate_limiter.CheckRate(request.peer, start) : Result<>();

@@ -56,12 +56,17 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void ReadRequest() {
     parser_.emplace();
-    parser_->body_limit(service_->max_request_bytes);
+    parser_->body_limit(MostBytes());
     invited_ = false;
     ReadSome();
   }
 
  private:
+  size_t MostBytes() const {
+    return peer_.user && !peer_.user->refusal ? service_->max_bytes_of_user
+                                              : service_->max_request_bytes;
+  }
+
   template <typename Step>
   Completion Then(Step step) {
     return [self = shared_from_this(), step](const error_code& error, size_t) {
@@ -120,7 +125,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (reply.later)
       return reply.later(std::bind_front(&Connection::Pass, shared_from_this(), keep_alive));
     // An agent that is refused must connect again, and that has a limit in the kernel.
-    keep_alive = keep_alive && !(peer_.is_agent && (reply.status == 429 || peer_.sandbox == 0));
+    keep_alive = keep_alive && !(peer_.is_agent && (reply.status == 429 || peer_.Caller() == 0 ||
+                                                    (peer_.user && peer_.user->refusal)));
     if (!reply.stream) {
       const std::string_view reason = http::obsolete_reason(http::int_to_status(reply.status));
       reply.body =
@@ -144,8 +150,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void Reject(const error_code& error) {
     if (error == http::error::body_limit) {
-      Pass(false, ProblemOf({Code::kLimit, fmt::format("a request has at most {} bytes",
-                                                       service_->max_request_bytes)}));
+      Pass(false,
+           ProblemOf({Code::kLimit, fmt::format("a request has at most {} bytes", MostBytes())}));
     } else if (error != http::error::end_of_stream &&
                error.category() == make_error_code(http::error::bad_method).category()) {
       Pass(false,

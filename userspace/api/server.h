@@ -21,6 +21,7 @@ struct Service {
   // Sees each request first, on the server's own thread. If it returns true it has taken that, and
   // will send the reply from any thread.
   std::function<bool(const HttpRequest&, const SendReply&)> urgent;
+  size_t max_bytes_of_user = 0;  // In place of max_request_bytes.
 };
 
 // Serves each connection that it is given, from any thread. `peer` has what SO_PEERCRED doesn't

@@ -21,7 +21,7 @@ struct UrgentRequests::Pending {
 
 // An agent that is over its rate is told so by the main thread.
 bool UrgentRequests::CheckRate(const Call& call) {
-  if (!call.actor.is_agent()) return true;
+  if (!call.peer.is_agent) return true;
   const BootTime now = BootNow();
   return backend_.rate_limiter.CheckRate(call.peer, now) &&
          (!call.idempotency || backend_.rate_limiter.CheckIdempotencyQuota(call.peer, now));

@@ -65,7 +65,10 @@ protocol::Sandbox Viewer::View(const Sandbox& sandbox) const {
           .tasks = AtomicLoad(counters.tasks),
           .denials = AtomicLoad(counters.denied),
           .lost_records = AtomicLoad(counters.lost),
-          .lost_observations = AtomicLoad(counters.unobserved)};
+          .lost_observations = AtomicLoad(counters.unobserved),
+          .owner = unless_zero(sandbox.owner),
+          .nested = sandbox.nested,
+          .home = OrNull(Escape(sandbox.home))};
 }
 
 protocol::Capability Viewer::View(const Capability& capability) {
@@ -112,6 +115,13 @@ std::vector<protocol::Capability> Viewer::View(std::vector<const Capability*> ca
   views.reserve(capabilities.size());
   for (const Capability* capability : capabilities) views.push_back(View(*capability));
   return views;
+}
+
+std::vector<protocol::Capability> Viewer::ViewMinted() {
+  std::vector<const Capability*> capabilities;
+  capabilities.reserve(change_->minted.size());
+  for (const Capability& capability : change_->minted) capabilities.push_back(&capability);
+  return View(std::move(capabilities));
 }
 
 }  // namespace capfence

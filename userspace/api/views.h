@@ -31,6 +31,8 @@ class Viewer {
   std::vector<protocol::Capability> View(
       std::vector<const Capability*> capabilities);  // Oldest first.
 
+  std::vector<protocol::Capability> ViewMinted();  // By the change.
+
  private:
   const Sandbox& HolderOf(const Capability& capability) const;
 

@@ -30,6 +30,7 @@ bool Matches(const json::object& record, const AuditQuery& query) {
     return !wanted || std::ranges::any_of(
                           fields, [&](const char* field) { return Names(record, field, *wanted); });
   };
+  if (query.owner != 0 && NumberIn(record, "owner") != query.owner) return false;
   return any_of({"group", "groups"}, query.group) &&
          any_of({"sandbox", "sandboxes", "from", "caller"}, query.sandbox);
 }

@@ -13,6 +13,7 @@ struct AuditQuery {
   uint64_t after = 0;
   std::optional<std::string> sandbox;
   std::optional<std::string> group;
+  uint64_t owner = 0;  // Unless it is 0, only the records of this user's sandboxes and secrets.
 };
 
 struct AuditPage {

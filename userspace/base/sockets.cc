@@ -1,6 +1,8 @@
 #include "base/sockets.h"
 
+#include <net/if.h>
 #include <netinet/in.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 // It needs the above.
 #include <linux/vm_sockets.h>
@@ -18,6 +20,13 @@ uint64_t NetworkOf(int socket) {
 
 uint64_t CurrentNetwork() {
   return NetworkOf(Fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)).get());
+}
+
+Result<> BringUpLoopback() {
+  const Fd any(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  ifreq loopback{.ifr_ifrn = {"lo"}, .ifr_ifru = {.ifru_flags = IFF_UP}};
+  return ioctl(any.get(), SIOCSIFFLAGS, &loopback) == 0 ? Result<>()
+                                                        : FailErrno("bring up a private loopback");
 }
 
 Result<Fd> ListenOnLoopback(uint16_t port) {

@@ -12,6 +12,7 @@ namespace capfence {
 // The cookie of a socket's network namespace, which no other namespace ever gets. 0 on failure.
 uint64_t NetworkOf(int socket);
 uint64_t CurrentNetwork();
+Result<> BringUpLoopback();  // Of a network namespace that this thread has just made.
 
 // A listener on 127.0.0.1. Port 0 lets the kernel choose.
 Result<Fd> ListenOnLoopback(uint16_t port);

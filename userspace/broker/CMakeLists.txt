@@ -13,11 +13,11 @@ target_link_libraries(capfence_broker_channel PUBLIC capfence_broker_wire)
 
 add_library(capfence_broker STATIC
   async.cc buffered_socket.cc connection_limits.cc daemon_link.cc files.cc permit.cc
-  recent_lookups.cc resolver.cc server.cc session.cc stream.cc tls.cc
+  recent_lookups.cc resolver.cc server.cc session.cc socket_source.cc stream.cc tls.cc
   stages/accept.cc stages/authorise.cc stages/dial.cc stages/exchange.cc stages/forward_http1.cc
   stages/forward_http2.cc stages/lookups.cc stages/rewrite.cc stages/route.cc stages/tunnel.cc)
 target_link_libraries(capfence_broker PUBLIC capfence_broker_channel capfence_certificates OpenSSL::SSL
-                                      PRIVATE capfence_client)
+                                      PRIVATE capfence_client capfence_entry)
 
 add_executable(capfence-broker main.cc)
 target_link_libraries(capfence-broker PRIVATE capfence_broker capfence_entry)

@@ -32,12 +32,17 @@ Result<> Confine(Words words) {
 }
 
 Result<> Proxy(Words words) {
+  SocketSource sockets;
+  if (const auto owner = static_cast<uint32_t>(NumberIn(words[5])); owner != 0) {
+    CF_ASSIGN(sockets, SocketSource::ForUser(owner, NumberIn(words[1])));
+  }
   const size_t slots = NumberIn(words[3]);
   const void* memory =
       mmap(nullptr, slots * sizeof(cf_sandbox), PROT_READ, MAP_SHARED, kSandboxesFd, 0);
   if (memory == MAP_FAILED) return FailErrno("map cf_sandboxes");
   close(kSandboxesFd);
   Server server({static_cast<const cf_sandbox*>(memory), slots}, Fd(kChannelFd), Fd(kListenerFd));
+  server.UseSockets(std::move(sockets));
   // The operator's file of roots may be for root's eyes alone.
   if (NumberIn(words[4]) != 0) CF_TRY(server.LoadRoots());
   CF_TRY(Confine(words));
@@ -47,8 +52,8 @@ Result<> Proxy(Words words) {
 
 Result<> File(Words words) {
   if (prctl(PR_SET_DUMPABLE, 0) != 0) return FailErrno("forbid tracing");
-  const Ticket ticket{words[3], NumberIn(words[4]), static_cast<uint32_t>(NumberIn(words[5])),
-                      NumberIn(words[6])};
+  const Ticket ticket{static_cast<uint32_t>(NumberIn(words[3])), NumberIn(words[4]),
+                      static_cast<uint32_t>(NumberIn(words[5])), NumberIn(words[6])};
   const Result<> entered =
       EnterSandbox(ticket, std::array{kGuestFd}).and_then([&](bool current) -> Result<> {
         if (!current) return Fail(Code::kRateLimited, "the sandbox has just changed: try again");
@@ -65,7 +70,7 @@ Result<> Main(Words words) {
   prctl(PR_SET_NAME, kProgramName);  // We were started through a descriptor.
   // The daemon is spared by the OOM killer, and we must not be.
   std::ignore = WriteAll(Fd(open("/proc/self/oom_score_adj", O_WRONLY)).get(), "", "0");
-  if (role == "proxy" && words.size() == 7) return Proxy(words.subspan(2));
+  if (role == "proxy" && words.size() == 8) return Proxy(words.subspan(2));
   if (role == "file" && words.size() == 10) return File(words.subspan(2));
   return Fail(Code::kBadRequest, "capfenced starts this program when it needs it");
 }

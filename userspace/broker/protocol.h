@@ -14,15 +14,15 @@ namespace capfence::broker {
 
 inline constexpr const char* kProgramName = "capfence-broker";
 
-// `capfence-broker proxy UID GID FILTER SLOTS FAMILY` starts with these. FAMILY is 0 for the broker
-// that all families share, which gets no secret.
+// `capfence-broker proxy UID GID FILTER SLOTS FAMILY OWNER` starts with these. FAMILY is 0 for the
+// broker that all families share, which gets no secret. OWNER is the uid of a user's family, or 0.
 inline constexpr int kChannelFd = 3;
 inline constexpr int kListenerFd = 4;  // Where a later daemon finds it.
 // cf_sandboxes. The kernel maps no read-only descriptor of a map, so the broker maps this one for
 // reading and closes it while it is still root. Such a mapping can never be made writable.
 inline constexpr int kSandboxesFd = 5;
 
-// `capfence-broker file UID GID FILTER PIN_DIR SANDBOX_ID SLOT EPOCH AGENT_SOCKET` starts with
+// `capfence-broker file UID GID FILTER PASS SANDBOX_ID SLOT EPOCH AGENT_SOCKET` starts with
 // this.
 inline constexpr int kGuestFd = 3;
 

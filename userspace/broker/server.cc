@@ -186,6 +186,8 @@ Server::Server(std::span<const cf_sandbox> sandboxes, Fd channel, Fd listener)
 Server::~Server() = default;
 
 Result<> Server::LoadRoots() { return loop_->services().tls.LoadRoots(); }
+void Server::UseSockets(SocketSource sockets) { loop_->services().sockets = std::move(sockets); }
+
 Timeouts& Server::timeouts() { return loop_->services().timeouts; }
 void Server::Run() { loop_->Run(); }
 

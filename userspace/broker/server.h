@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/fd.h"
+#include "broker/socket_source.h"
 
 namespace capfence::broker {
 
@@ -23,6 +24,7 @@ class Server {
   ~Server();
 
   Result<> LoadRoots();
+  void UseSockets(SocketSource sockets);
   Timeouts& timeouts();
   // Returns once it will get no more work and has none, or the maps that it reads are gone.
   void Run();

@@ -3,6 +3,7 @@
 
 #include "broker/recent_lookups.h"
 #include "broker/resolver.h"
+#include "broker/socket_source.h"
 #include "broker/tls.h"
 #include "broker/upstream_proxy.h"
 
@@ -25,6 +26,7 @@ struct Services {
   RecentLookups recent_lookups;
   Tls tls;
   std::optional<UpstreamProxy> upstream_proxy;
+  SocketSource sockets;
   Timeouts timeouts;
 
   SharedPermit MakePermit(const Caller& caller, const char* kind, std::string object,

@@ -1,7 +1,5 @@
 #include "cli/command.h"
 
-#include "base/inside.h"
-
 namespace capfence::cli {
 namespace {
 
@@ -41,7 +39,7 @@ std::string HelpText(const Command& command, std::string_view path) {
   if (is_root) text += HelpRow("--version", "Print the version");
   if (!command.subcommands.empty()) text += "\nCommands:\n";
   for (const Command& sub : command.subcommands) text += HelpRow(sub.name, sub.summary);
-  return fmt::format("{}\nExample:\n  {}{}{}{}\n", text, IsInSandbox() ? "" : "sudo ", path,
+  return fmt::format("{}\nExample:\n  {}{}{}{}\n", text, command.needs_root ? "sudo " : "", path,
                      command.example.empty() ? "" : " ", command.example);
 }
 

@@ -82,6 +82,7 @@ struct Command {
   // Receives CMD, if this command launches one.
   Words* command_line = nullptr;
   std::vector<Command> subcommands;
+  bool needs_root = false;    // Its example then has sudo.
   bool reads_secret = false;  // A stray word is likely its value, so no error quotes one.
 };
 

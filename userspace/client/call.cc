@@ -1,6 +1,10 @@
 #include "client/call.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include "base/inside.h"
+#include "client/http.h"
 
 namespace capfence {
 namespace {
@@ -31,6 +35,11 @@ Result<std::string> FetchText(const v1::Client& client, std::string_view target)
   const v1::Result<std::string> text = client.Fetch(target);
   if (!text) return FailureOf(text.error());
   return text.value();
+}
+
+bool IsUser() {
+  return !IsInSandbox() && !HostOfGuest() &&
+         (geteuid() != 0 || IsKeptFromAdminSocket(v1::Internals::SettingsOf(v1::Options())));
 }
 
 std::optional<VsockAddress> HostOfGuest() {

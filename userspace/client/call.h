@@ -35,6 +35,9 @@ Result<Reply<Fields>> Call(const v1::Client& client,
 // A GET whose reply is not JSON.
 Result<std::string> FetchText(const v1::Client& client, std::string_view target);
 
+// Whether the daemon takes this process for a user: it is in no sandbox, and is not root.
+bool IsUser();
+
 // Where the daemon is, if CAPFENCE_SOCKET says that this process runs in a microVM.
 std::optional<VsockAddress> HostOfGuest();
 

@@ -1,5 +1,6 @@
 #include "client/http.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -37,7 +38,9 @@ class HttpCall {
  public:
   explicit HttpCall(const Settings& settings)
       : settings_(&settings), inside_(IsInSandbox()), path_(settings.socket) {
-    if (path_.empty()) path_ = settings.run_dir + (inside_ ? "/agent.sock" : "/admin.sock");
+    if (path_.empty())
+      path_ = settings.run_dir +
+              (inside_ || IsKeptFromAdminSocket(settings) ? "/agent.sock" : "/admin.sock");
   }
   HttpCall(const HttpCall&) = delete;
   HttpCall& operator=(const HttpCall&) = delete;
@@ -182,6 +185,11 @@ class HttpCall {
 };
 
 }  // namespace
+
+bool IsKeptFromAdminSocket(const Settings& settings) {
+  return faccessat(AT_FDCWD, (settings.run_dir + "/admin.sock").c_str(), W_OK, AT_EACCESS) != 0 &&
+         errno == EACCES;
+}
 
 Result<HttpResponse> SendHttp(const Settings& settings, std::string_view method,
                               std::string_view target, std::string_view body,

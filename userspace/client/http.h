@@ -16,7 +16,10 @@ struct HttpResponse {
   std::string body;
 };
 
-// Uses admin.sock, or agent.sock inside a sandbox, unless the settings name a socket. A
+// Whether this process is not root to the daemon.
+bool IsKeptFromAdminSocket(const Settings& settings);
+
+// Uses admin.sock, or agent.sock for a sandbox or a user, unless the settings name a socket. A
 // rate-limited request is sent again for as long as the settings allow. Fails with `no_daemon` if
 // nothing responds, and with `forbidden` if this process may not use the socket.
 // `target` is already percent-encoded, and `body` is JSON or empty.

@@ -5,6 +5,7 @@
 
 #include "base/files.h"
 #include "base/paths.h"
+#include "graph/family.h"
 #include "kernel/host_setup.h"
 #include "kernel/probe.h"
 
@@ -68,6 +69,17 @@ Result<> BpfKernel::PutHostName(const cf_address_key& key, const cf_host_name& n
 
 void BpfKernel::RemoveHostName(const cf_address_key& key) {
   bpf_map_delete_elem(programs_.MapFd("cf_host_names"), &key);
+}
+
+void BpfKernel::DropStaleHandovers() {
+  const Graph& graph = state_.graph;
+  std::map<SandboxId, int> of_families;
+  for (const auto& [id, count] : SweepHandovers(programs_, graph.sandboxes()))
+    of_families[RootOf(graph, graph.sandboxes().at(id)).id] += count;
+  for (const auto& [id, sandbox] : graph.sandboxes()) {
+    if (sandbox.owner != 0)
+      AtomicStore(state_.mirror.AccountOf(id).family_handovers, of_families[id]);
+  }
 }
 
 void BpfKernel::RemoveOrphanedIpc() { capfence::RemoveOrphanedIpc(programs_); }

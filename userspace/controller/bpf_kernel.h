@@ -37,6 +37,7 @@ class BpfKernel : public Kernel {
   void UnpauseAllowed() override { sweeper_.UnpauseAllowed(); }
   std::vector<PauseNotice> TakePauseNotices() override { return sweeper_.TakeNotices(); }
 
+  Result<uint32_t> IssuePass(const cf_pass& pass) override { return launches_.IssuePass(pass); }
   bool ExpectLaunch(const PendingLaunch& launch) override { return launches_.Expect(launch); }
   std::vector<PendingLaunch> TakeExecutedLaunches() override { return launches_.TakeExecuted(); }
   std::set<SandboxId> TakeDetachedTerminals() override { return launches_.TakeDetached(); }
@@ -46,7 +47,7 @@ class BpfKernel : public Kernel {
   void RemoveHostName(const cf_address_key& key) override;
 
   void DropEndedLaunches() override { launches_.DropEnded(state_.graph); }
-  void DropStaleHandovers() override { SweepHandovers(programs_, state_.graph.sandboxes()); }
+  void DropStaleHandovers() override;
   void RemoveOrphanedIpc() override;
 
  private:

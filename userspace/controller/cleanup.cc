@@ -19,9 +19,11 @@ void Cleanup::Recover() {
 
 void Cleanup::AfterDestroy(const Change& destroy) {
   bool awaited = false;
+  RecentDenials& recent = denials_.recent();
   for (const Sandbox& sandbox : destroy.sandboxes) {
     resources_.processes.Unwatch(sandbox.id);
     destroyed_.insert(sandbox.id);
+    recent.NoteDestroyed(state_.graph, sandbox);
     if (sandbox.network != 0) resources_.networks.Remove(sandbox.id);
     resources_.authorities.Remove(sandbox.id);
     RemoveScratch(sandbox);
@@ -62,7 +64,7 @@ void Cleanup::SweepLosses() {
 // A child's goes with its parent's, after which that path is anyone's to make.
 void Cleanup::RemoveScratch(const Sandbox& sandbox) {
   if (sandbox.parent == 0 || state_.graph.LiveSandbox(sandbox.parent) != nullptr) {
-    resources_.scratch.Remove(sandbox.scratch);
+    resources_.scratch.Remove(sandbox.scratch, sandbox.owner);
   }
 }
 
@@ -105,7 +107,7 @@ void Cleanup::ForgetEmptySandboxes() {
     forgotten.push_back(id);
     RemoveScratch(graph.sandboxes().at(id));
     if (graph.sandboxes().at(id).resources.any()) resources_.cgroups.Remove(id);
-    denials_.recent().NoteEnded(id);
+    denials_.recent().NoteForgotten(graph, id);
     host_names_.Forget(id);
     std::ranges::copy(graph.ForgetSandbox(id), std::back_inserter(dead));
     destroyed_.erase(id);

@@ -7,6 +7,7 @@
 #include "controller/services/fleet.h"
 #include "controller/services/launches.h"
 #include "controller/services/policy.h"
+#include "controller/services/requests.h"
 #include "controller/services/restrictions.h"
 #include "controller/services/sandboxes.h"
 #include "controller/services/secrets.h"
@@ -40,6 +41,7 @@ struct Controller {
 
   SandboxService sandboxes{state.graph, committer, cleanup, resources};
   CapabilityService capabilities{state, kernel, committer, cleanup, reporter};
+  RequestService requests{state.graph, cleanup, capabilities};
   PolicyService policy{state, kernel, committer};
   RestrictionService restrictions{state, kernel, committer, cleanup, idempotency};
   LaunchService launches{state, kernel, resources, reporter, policy};

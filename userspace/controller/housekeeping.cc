@@ -41,6 +41,7 @@ void Housekeeping::Tick() {
   drift_ = c.state.mirror.maps().Recount(&drift_);
   c.kernel.UnpauseAllowed();
   c.kernel.DropEndedLaunches();
+  c.secrets.RemoveEnded();
 }
 
 bool Housekeeping::MoveDenials() {

@@ -49,6 +49,7 @@ class Kernel {
   virtual std::vector<PauseNotice> TakePauseNotices() = 0;
 
   // Launches.
+  virtual Result<uint32_t> IssuePass(const cf_pass& pass) = 0;
   virtual bool ExpectLaunch(const PendingLaunch& launch) = 0;  // False if there is no room.
   virtual std::vector<PendingLaunch> TakeExecutedLaunches() = 0;
   // The sandboxes that have lost a terminal since the last call, because its launcher ended.

@@ -145,7 +145,7 @@ Result<ControlPlane> StartControlPlane(const StartOptions& options, EventSink& s
   WarnOfSmallMaps(programs, sizes);
   CF_ASSIGN(Maps maps, Maps::Open(programs));
 
-  std::vector<std::string> orphaned_scratch;
+  std::map<std::string, uint32_t> orphaned_scratch;
   std::vector<Fact> raised;
   if (!pinned) {
     CF_ASSIGN(orphaned_scratch, store.ListScratchFolders());
@@ -165,8 +165,9 @@ Result<ControlPlane> StartControlPlane(const StartOptions& options, EventSink& s
   CF_TRY(Configure(programs, pins, maps, options.kernel_limits, private_folders));
   CF_TRY(StartEnforcing(programs, pins, maps));
 
-  ScratchFolders scratch(options.scratch_dir);
-  for (const std::string& folder : orphaned_scratch) scratch.Remove(folder);
+  CF_ASSIGN(const std::string state_dir, ResolvePath(options.state_dir));
+  ScratchFolders scratch(options.scratch_dir, state_dir + "-scratch");
+  for (const auto& [folder, owner] : orphaned_scratch) scratch.Remove(folder, owner);
   CF_ASSIGN(GracePeriod grace, GracePeriod::Create());
   CF_ASSIGN(DenialRing ring, DenialRing::Open(programs));
   CF_ASSIGN(ProcessWatcher processes, ProcessWatcher::Create());

@@ -114,6 +114,7 @@ Result<Brokers::Entry> Brokers::Start(SandboxId family) {
     return FailErrno("make a socket pair");
   Fd ours(ends[0]);
   const Fd theirs(ends[1]);
+  const Sandbox* top = controller_.state.graph.KnownSandbox(family);
   Broker broker{family, fmt::format("{}-{:016x}", family, RandomNumber())};
   CF_TRY(MakeDirectories(folder_, 0700));
   CF_ASSIGN(const Fd listener, OpenBrokerSocket(folder_, broker.socket_name, bind));
@@ -121,7 +122,8 @@ Result<Brokers::Entry> Brokers::Start(SandboxId family) {
       callers_.Reserve(listener.get(), 0).and_then([&]() -> Result<pid_t> {
         if (listen(listener.get(), 4) != 0) return FailErrno("listen for the next daemon");
         return program_.Start(
-            {"proxy", uid_, uid_, filter_, std::to_string(slots), std::to_string(family)},
+            {"proxy", uid_, uid_, filter_, std::to_string(slots), std::to_string(family),
+             std::to_string(top != nullptr ? top->owner : 0)},
             {theirs.get(), listener.get(), map.get()});
       });
   if (!started) unlink(fmt::format("{}/{}", folder_, broker.socket_name).c_str());
@@ -189,7 +191,9 @@ broker::Caller Brokers::CallerOf(const Sandbox& sandbox, const cf_caller& stamp)
 SandboxId Brokers::BrokerFamilyOf(const broker::Caller& caller) const {
   const Graph& graph = controller_.state.graph;
   const Sandbox* sandbox = graph.LiveSandbox(caller.sandbox);
-  return sandbox != nullptr && NeedsAuthority(graph, *sandbox) ? caller.family : 0;
+  return sandbox != nullptr && (sandbox->owner != 0 || NeedsAuthority(graph, *sandbox))
+             ? caller.family
+             : 0;
 }
 
 Result<broker::Connection> Brokers::Describe(const cf_proxied& proxied) {
@@ -212,7 +216,7 @@ Result<broker::Connection> Brokers::Describe(const cf_proxied& proxied) {
   // The loopback of a private network is not the host's, where the broker would take it.
   const bool is_private = RootOf(graph, *sandbox).network != 0 && cf_is_local(&proxied.peer);
   if (!is_private && !controller_.host_names.IsMadeUp(connection.caller.family, peer) &&
-      Judge(graph, *sandbox, Class::kNetConnect, peer, false, BootNow()).allowed()) {
+      controller_.connections.HoldsPeer(*sandbox, peer)) {
     connection.holds_peer = true;
   }
   return connection;

@@ -1,6 +1,6 @@
 // The daemon's side of capfence-broker: it starts the processes, and passes them connections and
 // DNS queries that it has not read. One broker serves all sandboxes, but a family that holds a
-// secret or a rule of net:http has its own.
+// secret or a rule of net:http has its own, and so has each of a user's.
 #pragma once
 
 #include <capfence/names.h>

@@ -32,12 +32,12 @@ Result<> FileWorkers::Start(const Fd& connection, const cf_caller& caller, const
   }
   CF_TRY(ChargeAsRequest(backend_, caller));
   CF_ASSIGN(const Launch launch, controller.launches.MakeLaunchPlan(sandbox));
-  const auto& [pin_dir, id, slot, epoch] = launch.ticket;
+  const auto& [pass, id, slot, epoch] = launch.ticket;
   using std::to_string;
   CF_ASSIGN(const pid_t worker,
             program_.Start({"file", to_string(sandbox.vsock.uid), to_string(sandbox.vsock.gid),
-                            EncodeBase64Url(launch.filter), pin_dir, to_string(id), to_string(slot),
-                            to_string(epoch), agent_socket_},
+                            EncodeBase64Url(launch.filter), to_string(pass), to_string(id),
+                            to_string(slot), to_string(epoch), agent_socket_},
                            {connection.get()}));
   workers_[worker] = sandbox.id;
   // This fails if the worker has ended already.

@@ -19,6 +19,7 @@
 #include "controller/housekeeping.h"
 #include "daemon/fleet_runner.h"
 #include "daemon/sandbox_listeners.h"
+#include "daemon/users.h"
 #include "kernel/host_log.h"
 
 namespace capfence {
@@ -101,11 +102,12 @@ class ApiSocket {
   // `io` is for this socket alone, and must outlive the loop of `queue`. `agents` tells which
   // sandbox has connected, and is null for admin.sock.
   ApiSocket(asio::io_context& io, RequestQueue& queue, Backend& backend, Service service,
-            const Callers* agents, bool in_fleet)
+            const Callers* agents, const DaemonOptions& options)
       : io_(io),
         graph_(backend.controller.state.graph),
         agents_(agents),
-        urgent_(backend, io, queue, in_fleet) {
+        users_(options.users_group),
+        urgent_(backend, io, queue, !options.fleet.urls.empty()) {
     service.handler = std::bind_front(Dispatch, std::ref(backend));
     service.urgent = std::bind_front(&UrgentRequests::Take, &urgent_);
     server_ = MakeServer(io, queue, std::move(service));
@@ -124,8 +126,7 @@ class ApiSocket {
   // Replaces any earlier listener. Open connections stay.
   void Listen(Fd listener) {
     const auto serve = [this](Fd connection) {
-      const Peer peer =
-          agents_ != nullptr ? IdentifyAgent(graph_, agents_->OnUnix(connection.get())) : Peer();
+      const Peer peer = Identify(connection.get());
       server_(std::move(connection), peer);
     };
     asio::post(io_, [this, serve, listener = std::move(listener)]() mutable {
@@ -136,9 +137,18 @@ class ApiSocket {
   const Server& server() const { return server_; }
 
  private:
+  Peer Identify(int connection) {
+    if (agents_ == nullptr) return {};
+    Peer peer = IdentifyAgent(graph_, agents_->OnUnix(connection));
+    if (peer.sandbox == 0 && agents_->IsUntagged(connection))
+      peer.user = users_.Identify(connection);
+    return peer;
+  }
+
   asio::io_context& io_;
   const Graph& graph_;
   const Callers* agents_;
+  Users users_;
   UrgentRequests urgent_;
   Server server_;
   Watch listener_;
@@ -219,10 +229,12 @@ Result<> RunLoop(ControlPlane& plane, Backend& backend, Folders& folders, Fd met
   const bool in_fleet = !options.fleet.urls.empty();
   const Callers callers = plane.kernel->callers();
   ApiSocket admin(admin_io, queue, backend, {options.max_request_bytes, connections}, nullptr,
-                  in_fleet);
+                  options);
   ApiSocket agent(agent_io, queue, backend,
-                  {std::min(options.max_request_bytes, kMaxAgentRequestBytes), connections},
-                  &callers, in_fleet);
+                  {.max_request_bytes = std::min(options.max_request_bytes, kMaxAgentRequestBytes),
+                   .max_connections = connections,
+                   .max_bytes_of_user = options.max_request_bytes},
+                  &callers, options);
   SandboxListeners listeners(io, backend, callers, options, agent.server());
   backend.listeners = &listeners;
   BackgroundWork background(io, controller, housekeeping, listeners, *host_log);

@@ -126,6 +126,8 @@ void AddLimits(CLI::App& app, DaemonOptions& options) {
   add("--max-sandboxes", limits.sandboxes, 1, 20, "Sandboxes");
   add("--max-children", limits.children, 0, 20, "Sandboxes beneath one of the operator's");
   add("--max-family-entries", limits.family_entries, 1, 26, "Table entries for their scopes");
+  add("--max-user-sandboxes", limits.user_sandboxes, 0, 20, "Sandboxes of one user");
+  add("--max-user-entries", limits.user_entries, 1, 26, "Table entries for their scopes");
   add("--max-scopes", limits.scopes, 1, 24, "Live scopes on the host");
   add("--max-sandbox-scopes", limits.scopes_per_sandbox, 1, 16, "Live scopes in a sandbox");
   add("--max-capability-scopes", limits.scopes_per_capability, 1, 10, "Scopes in a capability");
@@ -155,6 +157,8 @@ std::variant<DaemonOptions, int> ParseDaemonOptions(int argc, char** argv) {
   app.add_flag("--force", options.force, "Unload sandboxes too, if none has a task")->needs(unload);
   app.add_option("--metrics-listen", options.metrics_address, "Serve /metrics to anyone there")
       ->type_name("ADDRESS:PORT");
+  app.add_option("--users-group", options.users_group, "Its members use capfence without sudo")
+      ->type_name("GROUP");
   AddFolders(app, options);
   AddAudit(app, options.audit);
   AddBroker(app, options);

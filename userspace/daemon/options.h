@@ -19,6 +19,7 @@ struct DaemonOptions {
   std::string log_dir = "/var/log/capfence";
   std::string scratch_dir = "/tmp";
   std::string metrics_address;
+  std::string users_group = "capfence";
   AuditOptions audit;
   FleetOptions fleet;
   Limits limits;

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "graph/family.h"
+#include "graph/users.h"
 
 namespace capfence {
 namespace {
@@ -27,6 +28,11 @@ Failure OnlyOperator(std::string_view what) {
   return Fail(Code::kForbidden, "only the operator can {}", what);
 }
 
+Failure OnlyOwner(const Principal& agent, std::string_view what) {
+  if (agent.owner() == 0) return OnlyOperator(what);
+  return Fail(Code::kForbidden, "only the sandbox's owner can {}", what);
+}
+
 Result<> AuthorizeAgent(const Principal& agent, Action action, const ActionTarget& target) {
   const bool any = target.graph == nullptr;
   const bool own = any || target.sandbox == agent.sandbox();
@@ -35,6 +41,7 @@ Result<> AuthorizeAgent(const Principal& agent, Action action, const ActionTarge
   switch (action) {
     case Action::kUseApi:
     case Action::kCreateSandbox:
+    case Action::kAsk:
       return {};
     case Action::kSee:
       return visible ? Result<>() : NotFound(target);
@@ -55,15 +62,17 @@ Result<> AuthorizeAgent(const Principal& agent, Action action, const ActionTarge
       return Fail(Code::kForbidden, "sandbox {} did not delegate {}, so it cannot revoke it",
                   agent.name(), FormatCapabilityId(target.capability->id));
     case Action::kSelectGroup:
-      return OnlyOperator("act on a group");
+      return OnlyOwner(agent, "act on a group");
     case Action::kLearn:
-      return OnlyOperator("learn a profile");
+      return OnlyOwner(agent, "learn a profile");
     case Action::kSetQuotas:
       return OnlyOperator("set limits; a child shares its parent's");
     case Action::kMakeNetwork:
-      return OnlyOperator("make a private network; a child shares its parent's");
+      return OnlyOwner(agent, "make a private network; a child shares its parent's");
     case Action::kDeferEnforcement:
       return OnlyOperator("put off enforcement");
+    case Action::kOwn:
+      return OnlyOwner(agent, "do this, from outside any sandbox");
     case Action::kAdminister:
     case Action::kFollowLinks:
       break;
@@ -71,9 +80,50 @@ Result<> AuthorizeAgent(const Principal& agent, Action action, const ActionTarge
   return OnlyOperator("do this, from outside any sandbox");
 }
 
+Result<> AuthorizeUser(const Principal& user, Action action, const ActionTarget& target) {
+  const Sandbox* sandbox =
+      target.graph != nullptr ? target.graph->KnownSandbox(target.sandbox) : nullptr;
+  const bool owns =
+      target.graph == nullptr || (sandbox != nullptr && sandbox->owner == user.owner());
+  switch (action) {
+    case Action::kUseApi:
+    case Action::kCreateSandbox:
+    case Action::kOwn:
+    case Action::kSelectGroup:
+    case Action::kLearn:
+    case Action::kMakeNetwork:
+      return {};
+    case Action::kSee:
+    case Action::kControl:
+    case Action::kRevoke:
+      return owns ? Result<>() : NotFound(target);
+    case Action::kUseTokenOf:
+      return owns ? Result<>()
+                  : Fail(Code::kNotHolder, "no sandbox of yours holds that capability");
+    case Action::kDelegateTo:
+    case Action::kRemintFor:
+      return owns ? Result<>() : Fail(Code::kNotHolder, "the receiver is not a sandbox of yours");
+    case Action::kSetQuotas:  // A cgroup of the daemon's would free the task from the user's own
+                              // limits.
+      return OnlyOperator(
+          "set limits here: put `systemd-run --user --scope -p MemoryMax=2G` or the like in front "
+          "of the command");
+    case Action::kDeferEnforcement:
+      return OnlyOperator("put off enforcement");
+    case Action::kAsk:
+    case Action::kAdminister:
+    case Action::kFollowLinks:
+      break;
+  }
+  return OnlyOperator("do this: use sudo");
+}
+
 }  // namespace
 
 Result<> Authorize(const Principal& principal, Action action, const ActionTarget& target) {
+  if (action == Action::kAsk && !principal.is_agent())
+    return Fail(Code::kForbidden,
+                "only a task in a sandbox asks: from outside, use `capfence grant`");
   switch (principal.kind()) {
     case Principal::Kind::kOperator:
     case Principal::Kind::kDaemon:
@@ -83,10 +133,15 @@ Result<> Authorize(const Principal& principal, Action action, const ActionTarget
     case Principal::Kind::kUser:
       break;
   }
-  return Fail(Code::kForbidden, "admin.sock is only for root");
+  return AuthorizeUser(principal, action, target);
 }
 
 std::string FullName(const Principal& principal, std::string_view name) {
+  if (principal.is_user() && name.find('@') == std::string_view::npos) {
+    const size_t slash = std::min(name.find('/'), name.size());
+    return fmt::format("{}{}{}", name.substr(0, slash), NameSuffixOf(principal),
+                       name.substr(slash));
+  }
   if (!principal.is_agent() || IsWithin(name, principal.name())) return std::string(name);
   return fmt::format("{}/{}", principal.name(), name);
 }
@@ -107,6 +162,11 @@ Result<const Capability*> FindCapability(const Graph& graph, const Principal& pr
 
 std::vector<const Sandbox*> ListSandboxes(const Graph& graph, const Principal& principal) {
   if (May(principal, Action::kAdminister)) return graph.LiveSandboxes();
+  if (principal.is_user()) {
+    std::vector<const Sandbox*> owned = graph.LiveSandboxes();
+    std::erase_if(owned, [&](const Sandbox* one) { return one->owner != principal.owner(); });
+    return owned;
+  }
   const Sandbox* own = graph.LiveSandbox(principal.sandbox());
   return own != nullptr ? graph.WithDescendants({own}) : std::vector<const Sandbox*>();
 }

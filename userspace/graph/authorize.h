@@ -1,5 +1,6 @@
 // What a principal may see and do. An agent has the sandboxes beneath its own, and learns nothing
-// of any other: not even whether it exists.
+// of any other: not even whether it exists. The same goes for a user and the sandboxes that they
+// own.
 #pragma once
 
 #include <string_view>
@@ -12,7 +13,7 @@ namespace capfence {
 enum class Action : uint8_t {
   // On a sandbox.
   kSee,         // Or on a capability.
-  kControl,     // Destroy it, or launch a command in it.
+  kControl,     // Destroy it, launch a command in it, or decide on its requests.
   kUseTokenOf,  // Delegate, re-mint or verify a token that it holds.
   kDelegateTo,
   kRemintFor,
@@ -21,7 +22,9 @@ enum class Action : uint8_t {
   // On nothing in particular.
   kUseApi,
   kCreateSandbox,
+  kAsk,         // Make a request, which only an agent can.
   kAdminister,  // Whatever has no action of its own.
+  kOwn,  // Mint, suspend and resume, keep secrets, and read records: for what the principal owns.
   kSelectGroup,
   kLearn,
   kSetQuotas,
@@ -55,7 +58,7 @@ inline bool May(const Principal& principal, Action action) {
   return Authorize(principal, action, ActionTarget::Any()).has_value();
 }
 
-// An agent may leave its own name off the front of a child's.
+// An agent may leave its own name off the front of a child's, and a user their own off the end.
 std::string FullName(const Principal& principal, std::string_view name);
 
 // These find only what the principal may see.

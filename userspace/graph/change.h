@@ -23,6 +23,10 @@ enum class ChangeKind : uint8_t {
   kAddSecret,
   kRotateSecret,
   kRemoveSecret,
+  kGrant,
+  kAsk,
+  kApprove,
+  kDenyRequest,
 };
 
 // What a host in a fleet must have before it makes a commit: its lease, and the other hosts'
@@ -62,6 +66,10 @@ constexpr ChangeTraits TraitsOf(ChangeKind kind) {
     case ChangeKind::kAddSecret:    return {"add_secret", kCreates, "secret"};
     case ChangeKind::kRotateSecret: return {"rotate_secret", kUpdates, "secret"};
     case ChangeKind::kRemoveSecret: return {"remove_secret", kDeletes, "secret"};
+    case ChangeKind::kGrant:       return {"grant", kUpdates, "sandbox", kLease};
+    case ChangeKind::kAsk:         return {"ask", kCreates, "request"};
+    case ChangeKind::kApprove:     return {"approve", kUpdates, "request", kLease};
+    case ChangeKind::kDenyRequest: return {"deny_request", kUpdates, "request"};
   }
   // clang-format on
   return {};
@@ -97,8 +105,10 @@ struct Change {
   std::vector<CapabilityId> revoked;
   std::optional<SigningKey> added_key;
   std::optional<uint32_t> retired_key;
-  std::optional<Secret> secret;  // New, or as it will be.
-  std::optional<std::string> removed_secret;
+  std::optional<Secret> secret;               // New, or as it will be.
+  std::optional<std::string> removed_secret;  // Its key.
+  std::optional<AccessRequest> request;       // New, or as it will be.
+  std::optional<uint64_t> forgotten_request;
   std::optional<IdempotencyRecord> idempotency;
   bool only_restricts = false;        // It may use the room that is kept for a full disk.
   std::vector<PausedProcess> paused;  // Known once it is committed.

@@ -1,6 +1,7 @@
 #include "graph/delegation.h"
 
 #include <algorithm>
+#include "graph/users.h"
 
 namespace capfence {
 namespace {
@@ -115,6 +116,9 @@ Result<Change> PlanReceive(const Graph& graph, const Principal& actor, const Aut
                            const Sandbox& giver, const Sandbox& receiver, const Delegation& request,
                            BootTime now) {
   const Capability& parent = *token.capability;
+  CF_TRY(CheckOwnersGroup(graph, actor, receiver));
+  if (parent.cls == Class::kSecretUse && giver.owner != receiver.owner)
+    return Fail(Code::kScopeExceeds, "a secret is only for the sandboxes of its owner");
   if (!request.remint) CF_TRY(CheckSameEpoch(token, receiver));
   CF_TRY(CheckFreshFor(graph, parent.cls, giver, receiver));
   CF_TRY(CheckAllowed(receiver, EffectivePolicyOf(graph, receiver), parent.cls, parent.scopes));
@@ -150,10 +154,9 @@ Result<> SearchBudget::Check() const {
               "delegate the rest by id");
 }
 
-Result<Capability> DeriveFromParent(const Graph& graph, const Sandbox& child, Class cls,
-                                    const ScopeSet& wanted, const Terms& terms, BootTime now,
-                                    SearchBudget& budget) {
-  const Sandbox& giver = graph.sandboxes().at(child.parent);
+Result<Capability> DeriveFrom(const Graph& graph, const Sandbox& giver, const Sandbox& child,
+                              Class cls, const ScopeSet& wanted, const Terms& terms, BootTime now,
+                              SearchBudget& budget) {
   // Usable first, then the one that loses least: a grant by name, few exceptions, a late expiry.
   const auto rank = [&](const Capability* held) {
     return std::tuple(
@@ -179,6 +182,7 @@ Result<Capability> DeriveFromParent(const Graph& graph, const Sandbox& child, Cl
                     : "");
   }
   CF_TRY(CheckDelegable(graph, *best, now));
+  CF_TRY(CheckSameEpoch({best, giver.epoch}, child));
   CF_ASSIGN(ScopeSet scopes, ChildScopes(*best, wanted.allow, wanted.exclude));
   return NewCapability(graph, child, best, cls, std::move(scopes), terms, now);
 }

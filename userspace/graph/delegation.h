@@ -55,9 +55,9 @@ class SearchBudget {
   size_t spent_ = 0;
 };
 
-// A capability for a new child sandbox, delegated from whichever of its parent's serves best.
-Result<Capability> DeriveFromParent(const Graph& graph, const Sandbox& child, Class cls,
-                                    const ScopeSet& wanted, const Terms& terms, BootTime now,
-                                    SearchBudget& budget);
+// A capability for a sandbox beneath `giver`, delegated from whichever of the giver's serves best.
+Result<Capability> DeriveFrom(const Graph& graph, const Sandbox& giver, const Sandbox& child,
+                              Class cls, const ScopeSet& wanted, const Terms& terms, BootTime now,
+                              SearchBudget& budget);
 
 }  // namespace capfence

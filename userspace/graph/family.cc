@@ -20,6 +20,8 @@ size_t EntriesOf(const Scope& scope) {
   return 1 + 2 * std::ranges::count(place->path, '/') + place->path.size() / CF_CHUNK;
 }
 
+}  // namespace
+
 // The paths of `base` are in the table already, and the limit on children bounds the rest.
 size_t EntriesOf(const Capability& capability) {
   size_t entries = 0;
@@ -28,8 +30,6 @@ size_t EntriesOf(const Capability& capability) {
   for (const Scope& scope : capability.scopes.allow) entries += EntriesOf(scope);
   return entries;
 }
-
-}  // namespace
 
 const Sandbox& RootOf(const Graph& graph, const Sandbox& sandbox) {
   const Sandbox* root = &sandbox;

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "graph/secrets.h"
 #include "graph/token.h"
+#include "graph/users.h"
 
 namespace capfence {
 namespace {
@@ -156,6 +157,7 @@ Result<> CheckGrantable(const Graph& graph, const Sandbox& holder,
     CF_TRY(CheckPrerequisites(holder, effective, capability.cls, now));
   }
   CF_TRY(CheckSecretsIn(graph, holder, added));
+  CF_TRY(CheckUserRoom(graph, holder, added));
   return CheckRoom(graph, holder, added);
 }
 
@@ -179,6 +181,7 @@ Result<Change> PlanMint(const Graph& graph, const Principal& actor, const Sandbo
   if (TakesScope(cls) && scopes.empty()) {
     return Fail(Code::kBadScope, "{} needs at least one scope", NameOf(cls));
   }
+  CF_TRY(CheckOwnersGroup(graph, actor, holder));
   CF_TRY(CheckScopeCount(graph.limits(), scopes.size() + terms.except.size()));
   CF_ASSIGN(std::vector<Scope> allow, ParseScopes(cls, scopes, Use::kAllow, terms.resolve));
   CF_ASSIGN(std::vector<Scope> exclude, ParseExceptions(cls, terms, allow));

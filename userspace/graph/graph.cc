@@ -13,24 +13,48 @@ Graph::Graph(const Limits& limits, Snapshot snapshot)
   for (const EpochNumber number : snapshot.bound_epochs) epochs_.MarkBound(number);
   for (const Sandbox& sandbox : snapshot.sandboxes) Put(sandbox);
   for (Capability& capability : snapshot.capabilities) Add(std::move(capability));
-  for (const Secret& secret : snapshot.secrets) secrets_.emplace(secret.name, secret);
+  for (const Secret& secret : snapshot.secrets) secrets_.emplace(secret.key(), secret);
+  for (const AccessRequest& request : snapshot.requests) Put(request);
 }
 
-Result<const Secret*> Graph::FindSecret(std::string_view name) const {
-  const auto found = secrets_.find(name);
+Result<const Secret*> Graph::FindSecret(std::string_view name, uint32_t owner) const {
+  const auto found = secrets_.find(Secret::KeyOf(name, owner));
   if (found == secrets_.end()) return Fail(Code::kNotFound, "there is no secret {}", Quote(name));
   return &found->second;
 }
 
-std::vector<const Capability*> Graph::UsersOf(const std::string& secret) const {
-  const Scope scope = SecretScope{secret};
+std::vector<const Capability*> Graph::UsersOf(const Secret& secret) const {
+  const Scope scope = SecretScope{secret.name};
   std::vector<const Capability*> users;
   for (const auto& [id, capability] : capabilities_) {
     if (capability.cls == Class::kSecretUse && !capability.revoked() &&
-        Contains(capability.scopes, scope))
+        Contains(capability.scopes, scope) && HolderOf(capability).owner == secret.owner)
       users.push_back(&capability);
   }
   return users;
+}
+
+const AccessRequest* Graph::FindRequest(uint64_t id) const {
+  const auto found = requests_.find(id);
+  return found != requests_.end() ? &found->second : nullptr;
+}
+
+std::vector<const AccessRequest*> Graph::RequestsOf(SandboxId sandbox) const {
+  std::vector<const AccessRequest*> found;
+  for (auto at = requests_of_.lower_bound({sandbox, 0});
+       at != requests_of_.end() && at->first == sandbox; ++at)
+    found.push_back(&requests_.at(at->second));
+  return found;
+}
+
+void Graph::Put(const AccessRequest& request) {
+  requests_[request.id] = request;
+  requests_of_.emplace(request.sandbox, request.id);
+}
+
+void Graph::ForgetRequest(uint64_t id) {
+  requests_of_.erase({requests_.at(id).sandbox, id});
+  requests_.erase(id);
 }
 
 Result<const Sandbox*> Graph::FindSandbox(std::string_view name) const {
@@ -134,7 +158,7 @@ std::vector<SandboxId> Graph::Touched(const Change& change) const {
   for (const Capability& capability : change.minted) touched.insert(capability.holder);
   for (const CapabilityId id : change.revoked) touched.insert(capabilities_.at(id).holder);
   if (change.kind == ChangeKind::kRotateSecret) {  // So that their brokers ask for the new value.
-    for (const Capability* user : UsersOf(change.secret->name)) touched.insert(user->holder);
+    for (const Capability* user : UsersOf(*change.secret)) touched.insert(user->holder);
   }
   if (change.first_binding) {
     for (const auto& [name, id] : by_name_) touched.insert(id);
@@ -156,8 +180,10 @@ void Graph::Apply(const Change& change) {
     capability.revoked_at = change.fence;
     MarkDead(capability);
   }
-  if (change.secret) secrets_[change.secret->name] = *change.secret;
+  if (change.secret) secrets_[change.secret->key()] = *change.secret;
   if (change.removed_secret) secrets_.erase(*change.removed_secret);
+  if (change.request) Put(*change.request);
+  if (change.forgotten_request) ForgetRequest(*change.forgotten_request);
   fence_ = std::max(fence_, change.fence);
 }
 
@@ -223,6 +249,7 @@ void Graph::Trim(Holdings& holdings, size_t kept, std::vector<CapabilityId>& for
 std::vector<CapabilityId> Graph::ForgetSandbox(SandboxId id) {
   std::vector<CapabilityId> forgotten;
   Trim(holdings_.at(id), 0, forgotten);
+  for (const AccessRequest* request : RequestsOf(id)) ForgetRequest(request->id);
   const std::lock_guard lock(mutex());
   holdings_.erase(id);
   too_many_dead_.erase(id);

@@ -26,6 +26,7 @@ struct Snapshot {
   std::vector<Capability> capabilities;  // The revoked ones first, oldest revocation first.
   std::vector<StoredEpoch> other_epochs;
   std::vector<Secret> secrets;
+  std::vector<AccessRequest> requests;
 };
 
 // One thread changes it, and reads it with no lock. Any other reads it under mutex(), which a
@@ -70,9 +71,13 @@ class Graph {
 
   // Only for the thread that changes the graph.
   const std::map<std::string, Secret, std::less<>>& secrets() const { return secrets_; }
-  Result<const Secret*> FindSecret(std::string_view name) const;
+  Result<const Secret*> FindSecret(std::string_view name, uint32_t owner) const;
   // The capabilities that name it, and are not revoked.
-  std::vector<const Capability*> UsersOf(const std::string& secret) const;
+  std::vector<const Capability*> UsersOf(const Secret& secret) const;
+
+  // These too are only for that thread.
+  const AccessRequest* FindRequest(uint64_t id) const;                    // Null if it is unknown.
+  std::vector<const AccessRequest*> RequestsOf(SandboxId sandbox) const;  // Oldest first.
 
   // Those of `roots` and their descendants that are not yet revoked, each once.
   std::vector<CapabilityId> Unrevoked(std::vector<CapabilityId> roots) const;
@@ -115,6 +120,8 @@ class Graph {
   };
 
   void Put(const Sandbox& sandbox);
+  void Put(const AccessRequest& request);
+  void ForgetRequest(uint64_t id);
   void Add(Capability capability);
   void MarkDead(const Capability& capability);
   void Forget(CapabilityId id);
@@ -134,7 +141,9 @@ class Graph {
   std::set<std::pair<BootTime, CapabilityId>> deadlines_;
   std::set<SandboxId> too_many_dead_;
   std::set<CapabilityId> imports_;
-  std::map<std::string, Secret, std::less<>> secrets_;
+  std::map<std::string, Secret, std::less<>> secrets_;  // By key.
+  std::map<uint64_t, AccessRequest> requests_;
+  std::set<std::pair<SandboxId, uint64_t>> requests_of_;
   BootTime lease_ = 0;
   size_t live_capabilities_ = 0;
   size_t live_scopes_ = 0;

@@ -19,7 +19,8 @@ std::vector<const Secret*> SecretsOf(const Graph& graph, const Sandbox& sandbox,
   std::vector<const Secret*> secrets;
   for (const Capability* held : uses) {
     for (const Scope& scope : held->scopes.allow) {
-      const Secret* secret = graph.FindSecret(std::get<SecretScope>(scope).name).value_or(nullptr);
+      const Secret* secret =
+          graph.FindSecret(std::get<SecretScope>(scope).name, sandbox.owner).value_or(nullptr);
       // A capability from before it was added was for an earlier secret of that name.
       if (secret != nullptr && held->revoked_at > secret->added_at &&
           Contains(held->scopes, scope) && std::ranges::count(secrets, secret) == 0 &&

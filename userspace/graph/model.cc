@@ -44,6 +44,7 @@ std::vector<Fact> FactsOf(const Sandbox& sandbox) {
                              {"group", sandbox.group},
                              {"epoch", sandbox.epoch}};
   if (sandbox.learning) facts.push_back({"mode", "learn"});
+  if (sandbox.owner != 0) facts.push_back({"owner", sandbox.owner});
   return facts;
 }
 

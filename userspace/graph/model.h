@@ -69,12 +69,15 @@ struct Sandbox {
   std::optional<ProcessId> ends_with;
   Fence destroyed_at = kNever;     // It stays known after that, until its last task is gone.
   std::string scratch;             // The folder of its own HOME and TMPDIR, if it has them.
-  SandboxId parent = 0;            // 0 if the operator made it.
+  SandboxId parent = 0;            // 0 if no sandbox made it.
   bool suspended_by_name = false;  // And not only along with its parent.
   bool learning = false;           // It needs no capabilities, and what it uses is recorded.
   uint64_t network = 0;            // The cookie of its private network namespace, if it has one.
   Vsock vsock;
   ResourceLimits resources;
+  uint32_t owner = 0;   // The uid of the user whose it is, or 0 for the operator.
+  bool nested = false;  // Its tasks may make namespaces.
+  std::string home;     // The HOME of its commands, if that outlasts it.
 
   bool destroyed() const { return destroyed_at != kNever; }
 };
@@ -95,7 +98,7 @@ class Interned {
 
 struct Capability {
   CapabilityId id = 0;
-  CapabilityId parent = 0;  // 0 if the operator minted it.
+  CapabilityId parent = 0;  // 0 if it was minted.
   SandboxId holder = 0;
   Class cls = Class::kFsRead;
   ScopeSet scopes;
@@ -129,6 +132,29 @@ struct Secret {
   uint64_t version = 1;
   Fence added_at = 0;
   std::string changed_at;
+  uint32_t owner = 0;
+  std::optional<ProcessId> ends_with;
+
+  std::string key() const { return KeyOf(name, owner); }
+  // Each user has names of their own.
+  static std::string KeyOf(std::string_view name, uint32_t owner) {
+    return owner == 0 ? std::string(name) : fmt::format("{}@{}", name, owner);
+  }
+};
+
+enum class RequestState : uint8_t { kPending, kApproved, kDenied };
+
+// What a sandbox has asked for. It grants nothing: an approval makes ordinary capabilities.
+struct AccessRequest {
+  uint64_t id = 0;
+  SandboxId sandbox = 0;
+  Class cls = Class::kFsRead;
+  std::vector<Scope> scopes;
+  std::string reason;  // The sandbox's own text.
+  std::string asked_at;
+  RequestState state = RequestState::kPending;
+  std::string answer;  // The text of whoever decided.
+  std::vector<CapabilityId> granted;
 };
 
 struct Limits {
@@ -142,9 +168,13 @@ struct Limits {
   // These two are for a family: all the sandboxes beneath one that the operator made.
   size_t children = 256;
   size_t family_entries = 65536;
+  // These two are for each user: all their sandboxes, and those beneath.
+  size_t user_sandboxes = 128;
+  size_t user_entries = 131072;
 };
 
 inline constexpr size_t kMostSecrets = 4096;
+inline constexpr size_t kMostSecretsOfUser = 64;
 inline constexpr size_t kMostSecretsOfSandbox = 32;
 
 // How many of a sandbox's dead capabilities stay known, so that a denial can name them.

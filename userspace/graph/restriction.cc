@@ -38,8 +38,7 @@ Result<Restriction> Resolve(const Graph& graph, const Principal& actor,
     restriction.targets = {capability->id};
     return restriction;
   }
-  if (request.kind == Kind::kSuspend)
-    CF_TRY(Authorize(actor, Action::kAdminister, ActionTarget::Any()));
+  if (request.kind == Kind::kSuspend) CF_TRY(Authorize(actor, Action::kOwn, ActionTarget::Any()));
   CF_ASSIGN(const Selected selected, Select(graph, actor, request.selection));
   for (const Sandbox* sandbox : selected) restriction.targets.push_back(sandbox->id);
   return restriction;

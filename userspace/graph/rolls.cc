@@ -53,6 +53,8 @@ Change PublishChange(const Graph& graph, const Principal& actor, Epoch epoch, bo
   Selected moved = apply ? graph.LiveSandboxes() : Selected();
   std::erase_if(moved, [&](const Sandbox* one) { return one->epoch > epoch.number; });
   AddRebinding(graph, moved, epoch.number, change);
+  // Even with nobody to move, since users' sandboxes start only under an epoch that is bound.
+  if (apply) change.first_binding = epoch.number;
   change.only_restricts = OnlyRestricts(graph, moved, epoch.policy);
   change.published = std::make_shared<const Epoch>(std::move(epoch));
   return change;
@@ -112,9 +114,7 @@ Result<Change> PlanPublish(const Graph& graph, const Principal& actor, Epoch epo
 }
 
 Change PlanAdopt(const Graph& graph, Epoch epoch, bool apply) {
-  Change change = PublishChange(graph, Principal::Daemon(), std::move(epoch), apply);
-  if (apply) change.first_binding = change.published->number;
-  return change;
+  return PublishChange(graph, Principal::Daemon(), std::move(epoch), apply);
 }
 
 Change PlanBinding(const Graph& graph, EpochNumber number) {

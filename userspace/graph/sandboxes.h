@@ -7,39 +7,28 @@
 
 #include "graph/authorize.h"
 #include "graph/family.h"
+#include "graph/grant_set.h"
 #include "graph/grants.h"
 
 namespace capfence {
 
-struct NewSandbox {
-  std::optional<std::string> name;  // None: one is made from its id.
-  std::string group{kDefaultGroup};
-  std::optional<EpochNumber> epoch;  // None: the latest.
-  std::vector<std::string> profiles;
-  std::vector<Grant> grants;
-  Terms terms;
+// Its `giver` is its parent.
+struct NewSandbox : GrantSet {
+  std::optional<std::string> name;   // None: one is made from its id.
+  std::optional<std::string> group;  // None: the parent's, the user's, or the default.
+  std::optional<EpochNumber> epoch;  // None: the parent's, that for users, or the latest.
   std::optional<ProcessId> ends_with;
   std::string scratch;
-  // These two are given even where the epoch allows none of them, and serve if a later one does.
-  std::vector<Grant> implied;        // Such as the fs:exec that comes with --ro.
-  std::vector<Grant> base;           // Already resolved. They never expire.
-  std::vector<std::string> secrets;  // Each brings the grants that its use needs.
-  const Sandbox* parent = nullptr;   // If set, every grant is delegated from what it holds.
+  std::string home;
   bool learning = false;
+  bool nested = false;
   uint64_t network = 0;
-  std::vector<Scope> read_only;   // Resolved paths that no grant of a tree above them may write.
-  std::vector<Scope> unsearched;  // Resolved trees in which `read_only_names` may not be written.
-  std::vector<Scope> read_only_names;
   ResourceLimits resources;
 };
-
-// For what a request lists, before any work on it.
-Result<> CheckGrantCount(const Limits& limits, size_t grants, const Terms& terms);
 
 // What a child gets for `base`: as much of it as its parent can still pass on.
 std::vector<Grant> BaseFrom(const Graph& graph, const Sandbox& parent, BootTime now);
 
-// Each grant becomes a capability of its own, so that it can be revoked alone.
 Result<Change> PlanCreate(const Graph& graph, const Principal& actor, const NewSandbox& request,
                           BootTime now);
 

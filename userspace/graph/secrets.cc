@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <boost/algorithm/string/case_conv.hpp>
 
+#include <utility>
 #include "base/text.h"
 #include "graph/verdict.h"
 #include "policy/scope_text.h"
@@ -54,6 +55,7 @@ Change ChangeOf(const Graph& graph, ChangeKind kind, const Principal& actor, con
   change.facts = {{"secret", secret.name},
                   {"hosts", FormatScopes(secret.hosts)},
                   {"secret_version", secret.version}};
+  if (secret.owner != 0) change.facts.push_back({"owner", secret.owner});
   return change;
 }
 
@@ -94,19 +96,26 @@ Result<Change> PlanAddSecret(const Graph& graph, const Vault& vault, const Princ
   Secret secret{.name = request.name,
                 .id = RandomNumber(),
                 .added_at = graph.fence() + 1,
-                .changed_at = FormatTime(now)};
+                .changed_at = FormatTime(now),
+                .owner = actor.owner(),
+                .ends_with = request.ends_with};
   for (const std::string& text : request.hosts) {
     CF_ASSIGN(secret.hosts.emplace_back(), ParseSecretHost(text));
   }
   secret.hosts = MakeScopeSet(Class::kNetConnect, secret.hosts, {}).allow;
   CF_ASSIGN(secret.variable, VariableOf(request));
   CF_TRY(CheckSecretValue(request.value));
-  if (graph.FindSecret(request.name)) {
+  if (graph.FindSecret(request.name, secret.owner)) {
     return Fail(Code::kNameTaken, "there is already a secret {}: rotate it to give it a new value",
                 Quote(request.name));
   }
   if (graph.secrets().size() >= kMostSecrets)
     return Fail(Code::kLimit, "there are already {} secrets", kMostSecrets);
+  const auto is_same_users = [&](const auto& other) { return other.second.owner == secret.owner; };
+  if (secret.owner != 0 &&
+      std::cmp_greater_equal(std::ranges::count_if(graph.secrets(), is_same_users),
+                             kMostSecretsOfUser))
+    return Fail(Code::kLimit, "a user has at most {} secrets", kMostSecretsOfUser);
   secret.prefix = PublicPrefixOf(request.value);
   secret.length = request.value.size();
   secret.sealed = vault.Seal(secret, request.value);
@@ -117,7 +126,7 @@ Result<Change> PlanAddSecret(const Graph& graph, const Vault& vault, const Princ
 
 Result<Change> PlanRotateSecret(const Graph& graph, const Vault& vault, const Principal& actor,
                                 std::string_view name, std::string_view value, BootTime now) {
-  CF_ASSIGN(const Secret* known, graph.FindSecret(name));
+  CF_ASSIGN(const Secret* known, graph.FindSecret(name, actor.owner()));
   CF_TRY(CheckSecretValue(value));
   Secret secret = *known;
   secret.sealed = vault.Seal(secret, value);
@@ -129,18 +138,18 @@ Result<Change> PlanRotateSecret(const Graph& graph, const Vault& vault, const Pr
 }
 
 Result<Change> PlanRemoveSecret(const Graph& graph, const Principal& actor, std::string_view name) {
-  CF_ASSIGN(const Secret* secret, graph.FindSecret(name));
+  CF_ASSIGN(const Secret* secret, graph.FindSecret(name, actor.owner()));
   Change change = ChangeOf(graph, ChangeKind::kRemoveSecret, actor, *secret);
   change.only_restricts = true;
-  change.removed_secret = secret->name;
+  change.removed_secret = secret->key();
   std::vector<CapabilityId> users;
-  for (const Capability* user : graph.UsersOf(secret->name)) users.push_back(user->id);
+  for (const Capability* user : graph.UsersOf(*secret)) users.push_back(user->id);
   change.revoked = graph.Unrevoked(std::move(users));
   change.facts.push_back({"revoked", change.revoked.size()});
   return change;
 }
 
-Result<> AddGrantsOfSecrets(const Graph& graph, const Sandbox* parent,
+Result<> AddGrantsOfSecrets(const Graph& graph, uint32_t owner, const Sandbox* parent,
                             const std::vector<std::string>& names, std::vector<Grant>& grants,
                             BootTime now) {
   if (names.empty()) return {};
@@ -155,7 +164,7 @@ Result<> AddGrantsOfSecrets(const Graph& graph, const Sandbox* parent,
     // An agent learns nothing of the secrets that it doesn't hold: not even whether they exist.
     if (parent != nullptr && std::ranges::count(of_parent, name, &Secret::name) == 0)
       return Fail(Code::kScopeExceeds, "sandbox {} holds no secret {}", parent->name, Quote(name));
-    CF_ASSIGN(const Secret* secret, graph.FindSecret(name));
+    CF_ASSIGN(const Secret* secret, graph.FindSecret(name, owner));
     if (const std::string& first = by_variable.emplace(secret->variable, name).first->second;
         first != name)
       return Fail(Code::kBadRequest, "the secrets {} and {} both set {}", first, name,
@@ -175,7 +184,7 @@ Result<> CheckSecretsIn(const Graph& graph, const Sandbox& holder,
       const std::string& name = std::get<SecretScope>(scope).name;
       if (name.empty())
         return Fail(Code::kBadScope, "only a policy can allow the secret *: name each one");
-      CF_ASSIGN(const Secret* secret, graph.FindSecret(name));
+      CF_ASSIGN(const Secret* secret, graph.FindSecret(name, holder.owner));
       held.insert(secret);
     }
   }

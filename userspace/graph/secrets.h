@@ -13,6 +13,7 @@ struct NewSecret {
   std::vector<std::string> hosts;
   std::optional<std::string> variable;  // None: the name, in capitals.
   std::string value;
+  std::optional<ProcessId> ends_with;
 };
 
 Result<Change> PlanAddSecret(const Graph& graph, const Vault& vault, const Principal& actor,
@@ -24,7 +25,7 @@ Result<Change> PlanRemoveSecret(const Graph& graph, const Principal& actor, std:
 
 // Appends what `--secret` grants: secret:use, and net:connect to each host for which `grants` has
 // no rule of net:http. A child whose parent has only such rules for a host gets those.
-Result<> AddGrantsOfSecrets(const Graph& graph, const Sandbox* parent,
+Result<> AddGrantsOfSecrets(const Graph& graph, uint32_t owner, const Sandbox* parent,
                             const std::vector<std::string>& names, std::vector<Grant>& grants,
                             BootTime now);
 

@@ -21,7 +21,7 @@ size_t TagLength(std::string_view text, size_t most_letters) {
 }
 
 std::string ContextOf(const Secret& secret) {
-  return fmt::format("{} {} {}", secret.name, secret.id,
+  return fmt::format("{} {} {}", secret.key(), secret.id,
                      fmt::join(FormatScopes(secret.hosts), " "));
 }
 
@@ -84,17 +84,17 @@ Result<std::string> Vault::Open(const Secret& secret) const {
 }
 
 // Hex digits pass the check of any SDK. The word tells whoever finds one that no key has leaked.
+// A long one ends in zeros: Claude Code knows a key by its end, and asks about each that is new.
 std::string Vault::PlaceholderOf(const Secret& secret, SandboxId sandbox) const {
   constexpr std::string_view kMark = "capfence";
   constexpr size_t kFewestDigits = 16;
+  constexpr size_t kMostDigits = 48;
   std::string placeholder = secret.prefix;
   if (secret.length >= placeholder.size() + kMark.size() + kFewestDigits) placeholder += kMark;
-  while (placeholder.size() < secret.length) {
-    for (const char byte :
-         Derive("placeholder", fmt::format("{} {} {}", secret.id, sandbox, placeholder.size())))
-      placeholder += fmt::format("{:02x}", static_cast<uint8_t>(byte));
-  }
-  placeholder.resize(secret.length);
+  const Digest digest = Derive("placeholder", fmt::format("{} {}", secret.id, sandbox));
+  for (const char byte : std::span(digest).first(kMostDigits / 2))
+    placeholder += fmt::format("{:02x}", static_cast<uint8_t>(byte));
+  placeholder.resize(secret.length, '0');
   return placeholder;
 }
 

@@ -86,6 +86,12 @@ cf_caller Callers::OnUnix(int connection) const {
   return found ? caller : cf_caller{};
 }
 
+bool Callers::IsUntagged(int connection) const {
+  cf_caller caller{};
+  return bpf_map_lookup_elem(programs_.MapFd("cf_callers"), &connection, &caller) != 0 &&
+         errno == ENOENT;
+}
+
 Result<> Callers::Reserve(int listener, SandboxId sandbox) const {
   const cf_caller caller{sandbox};
   if (bpf_map_update_elem(programs_.MapFd("cf_callers"), &listener, &caller, BPF_ANY) == 0)

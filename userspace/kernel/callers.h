@@ -22,6 +22,8 @@ class Callers {
 
   // For a connection to agent.sock, or to a listener that was reserved.
   cf_caller OnUnix(int connection) const;
+  // Whether it has no stamp for certain. OnUnix gives zeros if it can't tell, too.
+  bool IsUntagged(int connection) const;
   // Reserves a listener for one sandbox: the hooks let it connect with no capability, and refuse
   // every other sandbox. With 0 they refuse all.
   Result<> Reserve(int listener, SandboxId sandbox) const;

@@ -165,6 +165,8 @@ std::string ObjectOf(const Denial& denial) {
       return "mount";
     case CF_OBJECT_NAMESPACE:
       return "user namespace";
+    case CF_OBJECT_NETWORK_SETTING:
+      return "network setting";
     case CF_OBJECT_CID:
       return fmt::format("vsock CID {}", object.numbers[0]);
     case CF_OBJECT_DELEGATION:

@@ -3,7 +3,6 @@
 #include <capfence/inside.h>
 #include <capfence/maps.h>
 #include <grp.h>
-#include <linux/bpf.h>
 #include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -17,7 +16,6 @@
 #include <vector>
 
 #include "base/fd.h"
-#include "base/inside.h"
 
 namespace capfence {
 namespace {
@@ -30,32 +28,34 @@ constexpr uint64_t kKeptPrivileges = Bit(CAP_CHOWN) | Bit(CAP_DAC_OVERRIDE) | Bi
                                      Bit(CAP_NET_BIND_SERVICE) | Bit(CAP_NET_RAW);
 static_assert(kKeptPrivileges == CF_KEPT_PRIVILEGES);
 
-int Bpf(int command, bpf_attr& attributes) {
-  return static_cast<int>(syscall(SYS_bpf, command, &attributes, sizeof(attributes)));
+// Returns 0 if the hooks have done it, and otherwise an errno.
+int AskHooks(const Fd& any_socket, unsigned long request, uint64_t argument) {
+  const int error = ioctl(any_socket.get(), request, argument) == 0 ? ENOTTY : errno;
+  return error == CF_IOCTL_DONE ? 0 : error;
 }
 
-bpf_attr NoAttributes() {
-  bpf_attr attributes;
-  std::memset(&attributes, 0, sizeof(attributes));
-  return attributes;
-}
-
-Result<Fd> OpenProgram(const Ticket& ticket, const char* name) {
-  const std::string path = ticket.pin_dir + "/" + name;
-  bpf_attr attributes = NoAttributes();
-  attributes.pathname = reinterpret_cast<uintptr_t>(path.c_str());
-  Fd program(Bpf(BPF_OBJ_GET, attributes));
-  if (!program) return FailErrno("open the pinned program {}", path);
-  return program;
-}
-
-// Returns 0, or the errno of the call or of the program.
-int Run(const Fd& program, cf_launch launch) {
-  bpf_attr attributes = NoAttributes();
-  attributes.test.prog_fd = program.get();
-  attributes.test.ctx_in = reinterpret_cast<uintptr_t>(&launch);
-  attributes.test.ctx_size_in = sizeof(launch);
-  return Bpf(BPF_PROG_TEST_RUN, attributes) == 0 ? static_cast<int>(attributes.test.retval) : errno;
+Result<bool> OutcomeOfEntry(int error) {
+  switch (error) {
+    case 0:
+    case ESTALE:
+      return error == 0;
+    case ENOTTY:  // The socket's own answer.
+      return Fail(
+          Code::kUnsupportedHost,
+          "the hooks are not running, so nothing would be enforced: `capfence doctor` says why");
+    case E2BIG:
+      return Fail(Code::kLimit, "the host has as many tagged tasks as it can");
+    case EXDEV:
+      return Fail(Code::kPathDiffers,
+                  "a sandbox that may make namespaces is entered from only one mount namespace, "
+                  "and its first command had another");
+    case EPERM:
+      return Fail(Code::kForbidden,
+                  "only a process with one thread, and with no uid but the caller's, can enter a "
+                  "user's sandbox");
+    default:
+      return MakeSystemFailure(error, "tag this process");
+  }
 }
 
 // Loads half of a filter: with `denials` the rules that give EPERM, and otherwise all the rest.
@@ -74,46 +74,37 @@ Result<> LoadPart(std::vector<sock_filter> code, bool denials) {
 }  // namespace
 
 Result<bool> EnterSandbox(const Ticket& ticket, std::span<const int> fds, int awaited) {
-  CF_ASSIGN(const Fd hand_over, OpenProgram(ticket, kHandOverPin));
-  CF_ASSIGN(const Fd enter, OpenProgram(ticket, kEnterPin));
-  cf_launch launch{ticket.sandbox_id, ticket.epoch, ticket.slot};
+  const Fd any(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (!any) return FailErrno("create a socket");
+  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) return FailErrno("set no_new_privs");
   for (const int fd : fds) {
-    launch.fd = fd;
-    const int error = Run(hand_over, launch);
+    const int error = AskHooks(any, CF_IOCTL_HAND_OVER, cf_pass_argument(ticket.pass, fd));
     if (error == E2BIG) return Fail(Code::kLimit, "too many open files have been handed over");
-    if (error != 0) return MakeSystemFailure(error, fmt::format("hand over descriptor {}", fd));
+    if (error == EBADF) return MakeSystemFailure(error, fmt::format("hand over descriptor {}", fd));
+    if (error != 0) return OutcomeOfEntry(error);
   }
-  launch.fd = awaited;
-  launch.awaits = awaited >= 0 ? 1 : 0;
-  const int error = Run(enter, launch);
-  if (error == E2BIG) return Fail(Code::kLimit, "the host has as many tagged tasks as it can");
-  if (error != 0 && error != ESTALE) return MakeSystemFailure(error, "tag this process");
-  if (error == 0 && !IsInSandbox()) {
-    return Fail(
-        Code::kUnsupportedHost,
-        "the hooks are not running, so nothing would be enforced: `capfence doctor` says why");
-  }
-  return error == 0;
+  return OutcomeOfEntry(AskHooks(any, CF_IOCTL_LAUNCH, cf_pass_argument(ticket.pass, awaited)));
 }
 
 Result<bool> EnterDescendant(const Ticket& ticket) {
   const Fd any(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
   if (!any) return FailErrno("create a socket");
-  const int error =
-      ioctl(any.get(), CF_IOCTL_ENTER, cf_handle(ticket.sandbox_id, ticket.slot)) == 0 ? 0 : errno;
-  if (error == CF_IOCTL_DONE || error == ESTALE) return error == CF_IOCTL_DONE;
+  const int error = AskHooks(any, CF_IOCTL_ENTER, cf_handle(ticket.sandbox_id, ticket.slot));
+  if (error == 0 || error == ESTALE) return error == 0;
   return MakeSystemFailure(error, "enter the child sandbox");
 }
 
 Result<> DropPrivileges() {
-  for (int capability = 0; prctl(PR_CAPBSET_READ, capability) >= 0; ++capability) {
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, 2> sets{};
+  if (syscall(SYS_capget, &header, sets.data()) != 0) return FailErrno("read our privileges");
+  // Without the right to shrink the bounding set, no_new_privs keeps an exec from drawing on it.
+  const bool may_bound = (sets[0].effective & Bit(CAP_SETPCAP)) != 0;
+  for (int capability = 0; may_bound && prctl(PR_CAPBSET_READ, capability) >= 0; ++capability) {
     if ((kKeptPrivileges & Bit(capability)) == 0 && prctl(PR_CAPBSET_DROP, capability) != 0) {
       return FailErrno("drop privilege {}", capability);
     }
   }
-  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-  std::array<__user_cap_data_struct, 2> sets{};
-  if (syscall(SYS_capget, &header, sets.data()) != 0) return FailErrno("read our privileges");
   for (size_t half = 0; half < sets.size(); ++half) {
     const auto kept = static_cast<uint32_t>(kKeptPrivileges >> (32 * half));
     sets[half] = {sets[half].effective & kept, sets[half].permitted & kept, 0};

@@ -1,5 +1,5 @@
-// The launcher's side of the kernel: how a process gets into a sandbox. It needs no libbpf, only
-// the programs that the daemon has pinned.
+// The launcher's side of the kernel: how a process gets into a sandbox. It needs no
+// privilege: see capfence/inside.h.
 #pragma once
 
 #include <cstdint>
@@ -12,18 +12,15 @@ namespace capfence {
 
 // What the daemon answers to a launch request.
 struct Ticket {
-  std::string pin_dir;
+  uint32_t pass = 0;
   uint64_t sandbox_id = 0;
   uint32_t slot = 0;
   uint64_t epoch = 0;
 };
 
-inline constexpr const char* kEnterPin = "enter";
-inline constexpr const char* kHandOverPin = "hand_over";
-
-// Hands the open files behind `fds` to the sandbox, then tags the calling thread, for good.
-// False, with nothing tagged, if the ticket has gone out of date: ask for another.
-// With `awaited`, nothing is enforced on a task until it executes the program that is open there.
+// Sets no_new_privs, hands the open files behind `fds` to the sandbox, and tags the calling thread,
+// for good. False, with nothing tagged, if the ticket has gone out of date: ask for another. With
+// `awaited`, nothing is enforced on a task until it executes the program that is open there.
 Result<bool> EnterSandbox(const Ticket& ticket, std::span<const int> fds, int awaited = -1);
 
 // For a task that is tagged already, and has one thread: moves it into a sandbox beneath its own.

@@ -46,6 +46,9 @@ constexpr auto kManifest = std::to_array<ManifestEntry>({
     {"cf_host_names", MapUpgrade::kKeep, 3},
     {"cf_steering", MapUpgrade::kKeep, 3},
     {"cf_broker_rates", MapUpgrade::kCreate},
+    {"cf_passes", MapUpgrade::kCreate},
+    {"cf_servers", MapUpgrade::kCreate},
+    {"cf_user_files", MapUpgrade::kKeep, 4},
 });
 
 Result<MapLayout> LayoutInKernel(const Fd& map) {

@@ -162,6 +162,7 @@ Result<> Maps::DescribeHost(const Programs& programs) const {
   }
   CF_ASSIGN(const uint32_t objects, MaxEntries(programs.MapFd("cf_owners")));
   CF_ASSIGN(host->root, programs.Identify("/"));
+  CF_ASSIGN(host->proc_mount, programs.Describe("/proc").map(&cf_identify::mount));
   host->task_room = tasks;
   host->object_room = objects;
   host->daemon_pid = getpid();
@@ -178,7 +179,9 @@ Result<> Maps::DescribeVsock() const {
   return {};
 }
 
-void SweepHandovers(const Programs& programs, const std::map<SandboxId, Sandbox>& sandboxes) {
+std::map<SandboxId, int> SweepHandovers(const Programs& programs,
+                                        const std::map<SandboxId, Sandbox>& sandboxes) {
+  std::map<SandboxId, int> left;
   const int handed_over = programs.MapFd("cf_handed_over");
   const int open_files = programs.MapFd("cf_open_files");
   for (const cf_handover& key : KeysOf<cf_handover>(handed_over)) {
@@ -188,8 +191,11 @@ void SweepHandovers(const Programs& programs, const std::map<SandboxId, Sandbox>
         bpf_map_lookup_elem(handed_over, &key, &address) != 0 ||
         bpf_map_lookup_elem(open_files, &address, &serial) != 0 || serial != key.serial) {
       bpf_map_delete_elem(handed_over, &key);
+    } else {
+      ++left[key.sandbox_id];
     }
   }
+  return left;
 }
 
 }  // namespace capfence

@@ -94,6 +94,8 @@ class Maps {
 };
 
 // Drops the hand-overs of files that were closed, and those to sandboxes that are gone.
-void SweepHandovers(const Programs& programs, const std::map<SandboxId, Sandbox>& sandboxes);
+// Returns how many each sandbox has left.
+std::map<SandboxId, int> SweepHandovers(const Programs& programs,
+                                        const std::map<SandboxId, Sandbox>& sandboxes);
 
 }  // namespace capfence

@@ -158,6 +158,7 @@ void Mirror::StageSandbox(const Sandbox& sandbox) {
     entry.summary = {};
     entry.destroyed_at = kNever;
     maps_.accounts[known->second] = {.flags = CF_TRACKED};
+    if (sandbox.nested) maps_.accounts[known->second].flags |= CF_NESTED;
     entry.rates = entry.family_rates = {};
     entry.learning = sandbox.learning ? 1 : 0;
     entry.network = sandbox.network;

@@ -21,6 +21,8 @@ namespace {
 constexpr std::string_view kLinksPrefix = "links-";
 constexpr const char* kTaskLister = "cf_list_tasks";
 constexpr const char* kProbePin = "cf_probe";
+constexpr const char* kEnterPin = "enter";
+constexpr const char* kHandOverPin = "hand_over";
 
 std::string PinOfProgram(std::string_view name) {
   if (name == "cf_enter") return kEnterPin;

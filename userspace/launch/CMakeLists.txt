@@ -1,2 +1,3 @@
-add_library(capfence_launch STATIC inheritance.cc launch.cc secrets.cc supervisor.cc user.cc)
-target_link_libraries(capfence_launch PUBLIC capfence_client PRIVATE capfence_entry)
+add_library(capfence_launch STATIC
+  home.cc inheritance.cc launch.cc network.cc publish.cc relay.cc secrets.cc supervisor.cc user.cc)
+target_link_libraries(capfence_launch PUBLIC capfence_client PRIVATE capfence_entry Threads::Threads)

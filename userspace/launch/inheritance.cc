@@ -28,11 +28,22 @@ void ClearEnvironment() {
   if (kept != nullptr) *kept = nullptr;
 }
 
+std::string Variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
 Result<> SetVariables(const Variables& variables) {
   for (const auto& [name, value] : variables) {
     if (setenv(name.c_str(), value.c_str(), 1) != 0) return FailErrno("set {}", name);
   }
   return {};
+}
+
+Variables::value_type WithJavaOption(const std::string& option) {
+  std::string options = Variable("JAVA_TOOL_OPTIONS");
+  if (!options.ends_with(option)) options += (options.empty() ? "" : " ") + option;
+  return {"JAVA_TOOL_OPTIONS", std::move(options)};
 }
 
 Result<> StopGitTracking() {

@@ -16,7 +16,11 @@ using Variables = std::vector<std::pair<std::string, std::string>>;
 
 // Removes every variable of this process, except a short list of those that hold no secret.
 void ClearEnvironment();
+std::string Variable(const char* name);  // Empty if it is not set.
 Result<> SetVariables(const Variables& variables);
+
+// JAVA_TOOL_OPTIONS as this process has it, with `option` at its end.
+Variables::value_type WithJavaOption(const std::string& option);
 
 // For a sandbox that can't write .git/config. There, `git checkout` of a remote's branch would fail
 // half way, when it records which branch the new one tracks.

@@ -13,6 +13,8 @@
 #include "base/text.h"
 #include "client/call.h"
 #include "kernel/entry.h"
+#include "launch/home.h"
+#include "launch/network.h"
 #include "launch/secrets.h"
 #include "launch/supervisor.h"
 #include "protocol/launch.h"
@@ -30,16 +32,16 @@ struct Destination {
 // What is left to set up once this process is in the sandbox.
 struct Setup {
   std::string filter;  // Empty if the seccomp filter that we have will do.
-  std::string scratch;
+  std::optional<User> user;
+  std::optional<Home> home;
+  Placeholders placeholders;
+  std::string trust_folder;
 };
 
 // Joins the sandbox's network namespace and sets the proxy variables, if the ticket has them.
 Result<> SetUpNetwork(const protocol::LaunchTicket& ticket) {
-  if (const std::string path = Unescape(ticket.network_file.value_or("")); !path.empty()) {
-    const Fd network(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-    if (!network || setns(network.get(), CLONE_NEWNET) != 0)
-      return FailErrno("join the private network at {}", path);
-  }
+  if (ticket.network_file && ticket.proxy_network != CurrentNetwork())
+    CF_TRY(JoinNetwork(Unescape(*ticket.network_file)));
   const uint64_t port = ticket.proxy_port.value_or(0);
   if (port == 0) return {};
   if (ticket.proxy_network.value_or(0) != CurrentNetwork()) {
@@ -59,9 +61,33 @@ Result<> SetUpNetwork(const protocol::LaunchTicket& ticket) {
                        {"NO_PROXY", direct}});
 }
 
+// A user's sandbox has only that user's tasks, whoever launches them.
+Result<std::optional<User>> UserFor(const Plan& plan, const protocol::LaunchTicket& ticket) {
+  if (!ticket.owner || geteuid() != 0 || (plan.user && plan.user->uid == *ticket.owner))
+    return plan.user;
+  if (!plan.user_is_chosen) return FindUser(std::to_string(*ticket.owner));
+  return Fail(Code::kForbidden, "the sandbox is user {}'s, so its commands run as that user",
+              *ticket.owner);
+}
+
+// All that takes a look at the host, which the sandbox may not have.
+Result<Setup> SetupFrom(const Plan& plan, const protocol::LaunchTicket& ticket) {
+  Setup setup{.filter = DecodeBase64Url(ticket.filter.value_or("")).value_or(""),
+              .placeholders = ticket.placeholders.value_or(Placeholders()),
+              .trust_folder = Unescape(ticket.trust_dir.value_or(""))};
+  CF_ASSIGN(setup.user, UserFor(plan, ticket));
+  if (!ticket.scratch) return setup;
+  const std::string scratch = Unescape(*ticket.scratch);
+  if (setup.user && !ticket.owner) CF_TRY(GiveScratch(scratch, *setup.user));
+  std::vector<std::string> granted = ticket.readable.value_or(protocol::Strings());
+  for (std::string& path : granted) path = Unescape(path);
+  setup.home = PlanHome(scratch, Unescape(ticket.home.value_or("")), granted, setup.user);
+  return setup;
+}
+
 // Tags this process as one of the sandbox's. It tries again if the ticket is out of date, which
 // happens when the sandbox moves to another epoch between the daemon's reply and the entry.
-Result<Setup> Enter(const v1::Client& client, Plan& plan, const Destination& to) {
+Result<Setup> Enter(const v1::Client& client, const Plan& plan, const Destination& to) {
   constexpr int kAttempts = 20;
   protocol::LaunchRequest request{{to.sandbox}};
   Fd awaited;
@@ -72,20 +98,12 @@ Result<Setup> Enter(const v1::Client& client, Plan& plan, const Destination& to)
   }
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     CF_ASSIGN(const auto reply, Call(client, protocol::kLaunch, request));
-    CF_TRY(SetUpNetwork(reply));
-    const Placeholders placeholders = reply.placeholders.value_or(Placeholders());
-    if (reply.trust_dir)
-      CF_TRY(SetVariables(SecretVariables(placeholders, Unescape(*reply.trust_dir))));
-    // An --env-file may still have the key itself.
-    std::erase_if(plan.variables,
-                  [&](const auto& one) { return placeholders.contains(one.first); });
-    if (reply.read_only_git_config.value_or(false)) CF_TRY(StopGitTracking());
-    Setup setup{DecodeBase64Url(reply.filter.value_or("")).value_or(""),
-                Unescape(reply.scratch.value_or(""))};
+    CF_ASSIGN(Setup setup, SetupFrom(plan, reply));
     if (setup.filter.empty() && !to.nested)
       return Fail(Code::kSystem, "the daemon sent no usable filter");
-    if (plan.user && !setup.scratch.empty()) CF_TRY(GiveScratch(setup.scratch, *plan.user));
-    const Ticket ticket{.pin_dir = Unescape(reply.pin_dir.value_or("")),
+    CF_TRY(SetUpNetwork(reply));
+    if (reply.read_only_git_config.value_or(false)) CF_TRY(StopGitTracking());
+    const Ticket ticket{.pass = static_cast<uint32_t>(reply.pass),
                         .sandbox_id = reply.sandbox_id,
                         .slot = static_cast<uint32_t>(reply.slot),
                         .epoch = reply.epoch};
@@ -97,24 +115,36 @@ Result<Setup> Enter(const v1::Client& client, Plan& plan, const Destination& to)
               to.sandbox, kAttempts);
 }
 
-Result<> Confine(const v1::Client& client, Plan& plan, const Destination& to) {
+// A secret's placeholder comes last, since an --env-file may still have the key itself.
+Result<> SetEnvironment(const Plan& plan, const Setup& setup) {
+  if (setup.home) CF_TRY(UseHome(*setup.home));
+  if (!setup.trust_folder.empty()) CF_TRY(SetVariables(SecretVariables({}, setup.trust_folder)));
+  CF_TRY(SetVariables(plan.variables));
+  return SetVariables({setup.placeholders.begin(), setup.placeholders.end()});
+}
+
+Result<> Confine(const v1::Client& client, const Plan& plan, const Destination& to) {
   // Between the tag and the filter, the sandbox's other tasks could otherwise trace this process.
   // The exec makes it dumpable again.
   if (prctl(PR_SET_DUMPABLE, 0) != 0) return FailErrno("forbid tracing");
+  CF_ASSIGN(Publisher publisher, Publisher::Listen(plan.published));
   CF_ASSIGN(const Setup setup, Enter(client, plan, to));
-  CF_TRY(CloseAllBut(to.descriptors));
+  std::vector<int> kept;
+  std::ranges::merge(to.descriptors, publisher.descriptors(), std::back_inserter(kept));
+  CF_TRY(CloseAllBut(kept));
   // A jailer needs its privileges. The hooks check that it gives them up.
   if (!to.nested && !plan.enforce_at) CF_TRY(DropPrivileges());
-  if (plan.user) CF_TRY(BecomeUser(*plan.user));
-  if (!setup.scratch.empty()) CF_TRY(UseScratch(setup.scratch));
-  // Last, since a policy may deny the calls above.
-  return setup.filter.empty() ? Result<>() : LoadFilter(setup.filter);
+  if (setup.user) CF_TRY(BecomeUser(*setup.user));
+  // Last of these, since a policy may deny the calls above.
+  if (!setup.filter.empty()) CF_TRY(LoadFilter(setup.filter));
+  CF_TRY(publisher.Start());
+  return SetEnvironment(plan, setup);
 }
 
 Result<std::string> FindOrCreateSandbox(const v1::Client& client, const Plan& plan) {
   if (const auto* existing = std::get_if<ExistingSandbox>(&plan.sandbox)) return existing->name;
-  const auto& request = std::get<protocol::CreateRequest>(plan.sandbox);
-  CF_ASSIGN(const auto created, Call(client, protocol::kCreateSandbox, request));
+  CF_ASSIGN(const auto created,
+            CreateSandbox(client, std::get<protocol::CreateRequest>(plan.sandbox)));
   return created.name;
 }
 
@@ -143,7 +173,7 @@ Result<> Prepare(const v1::Client& client, Plan& plan) {
   plan.after_exit.reset();  // Closes any file that it owns, before we enter the sandbox.
   if (!plan.keep_environment) ClearEnvironment();
   CF_TRY(Confine(client, plan, to));
-  return SetVariables(plan.variables);
+  return plan.before_exec ? plan.before_exec() : Result<>();
 }
 
 Error Execute(std::vector<std::string>& command) {
@@ -159,6 +189,18 @@ Error Execute(std::vector<std::string>& command) {
 }
 
 }  // namespace
+
+Result<Reply<protocol::CreatedSandbox>> CreateSandbox(const v1::Client& client,
+                                                      protocol::CreateRequest request) {
+  if (!request.private_net || !IsUser()) return Call(client, protocol::kCreateSandbox, request);
+  Reply<protocol::CreatedSandbox> created;
+  CF_TRY(WithOwnNetwork([&](int pid) -> Result<> {
+    request.network_of = pid;
+    CF_ASSIGN(created, Call(client, protocol::kCreateSandbox, request));
+    return {};
+  }));
+  return created;
+}
 
 LaunchFailure Launch(const v1::Client& client, Plan plan) {
   if (Result<> confined = Prepare(client, plan); !confined) return {std::move(confined.error())};

@@ -13,7 +13,9 @@
 #include <vector>
 
 #include "base/error.h"
+#include "client/call.h"
 #include "launch/inheritance.h"
+#include "launch/publish.h"
 #include "launch/user.h"
 #include "protocol/sandboxes.h"
 
@@ -35,6 +37,7 @@ struct Plan {
   std::variant<ExistingSandbox, protocol::CreateRequest> sandbox;
   std::vector<std::string> command;  // Not empty. The first word is looked up in PATH.
   std::optional<User> user;          // Without one, the command has our ids.
+  bool user_is_chosen = false;       // And is not only the caller of sudo.
   std::set<int> extra_descriptors;   // To hand over besides 0, 1 and 2. Each must be inherited.
   bool stdout_to_stderr = false;
   bool keep_environment = false;
@@ -42,6 +45,9 @@ struct Plan {
   // For a jailer: the absolute path of a program. Nothing is enforced until a task executes it.
   std::optional<std::string> enforce_at;
   std::optional<AfterExit> after_exit;
+  std::vector<PublishedPort> published;
+  // Runs in the sandbox, with the command's environment. It may change that.
+  std::function<Result<>()> before_exec;
 };
 
 struct LaunchFailure {
@@ -49,6 +55,10 @@ struct LaunchFailure {
   // Only the exec failed. The code is `not_found` if there is no such program.
   bool at_exec = false;
 };
+
+// For a user, it first makes the private network that the request asks for.
+Result<Reply<protocol::CreatedSandbox>> CreateSandbox(const v1::Client& client,
+                                                      protocol::CreateRequest request);
 
 // Returns only if it fails, and the process may be confined by then. It must have one thread.
 LaunchFailure Launch(const v1::Client& client, Plan plan);

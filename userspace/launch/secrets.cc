@@ -18,12 +18,8 @@ Variables SecretVariables(const Placeholders& placeholders, const std::string& t
   // These add to them.
   for (const char* name : {"NODE_EXTRA_CA_CERTS", "DENO_CERT"})
     variables.emplace_back(name, path_of(kAuthorityFile));
-  const char* earlier = std::getenv("JAVA_TOOL_OPTIONS");
-  std::string options = earlier != nullptr ? earlier : "";
-  const std::string store =
-      fmt::format("-Djavax.net.ssl.trustStore=\"{}\"", path_of(kJavaStoreFile));
-  if (!options.ends_with(store)) options += (options.empty() ? "" : " ") + store;
-  variables.emplace_back("JAVA_TOOL_OPTIONS", std::move(options));
+  variables.push_back(
+      WithJavaOption(fmt::format("-Djavax.net.ssl.trustStore=\"{}\"", path_of(kJavaStoreFile))));
   return variables;
 }
 

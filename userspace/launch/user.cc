@@ -54,6 +54,8 @@ Result<User> FindAccount(const std::string& text, std::optional<gid_t> gid) {
   return user;
 }
 
+}  // namespace
+
 Result<User> FindUser(std::string_view requested) {
   const size_t colon = requested.find(':');
   std::optional<gid_t> gid;
@@ -63,17 +65,42 @@ Result<User> FindUser(std::string_view requested) {
   return FindAccount(std::string(requested.substr(0, colon)), gid);
 }
 
-}  // namespace
-
 Result<std::optional<User>> ChooseUser(std::string_view requested) {
-  if (!requested.empty()) return FindUser(requested);
+  if (!requested.empty()) {
+    CF_ASSIGN(User user, FindUser(requested));
+    if (geteuid() == 0) return user;
+    if (user.uid == geteuid()) return std::nullopt;
+    return Fail(Code::kForbidden, "only root can run a command as another user");
+  }
   const char* uid = std::getenv("SUDO_UID");
   const char* gid = std::getenv("SUDO_GID");
-  if (uid == nullptr) return std::nullopt;
+  if (uid == nullptr || geteuid() != 0) return std::nullopt;
   if (!ParseId(uid) || (gid != nullptr && !ParseId(gid))) {
     return Fail(Code::kBadRequest, "SUDO_UID or SUDO_GID is not an id; unset it, or give --user");
   }
   return FindUser(gid != nullptr ? fmt::format("{}:{}", uid, gid) : uid);
+}
+
+std::string HomeOf(const std::optional<User>& user) {
+  if (user) return user->home;
+  const char* home = std::getenv("HOME");
+  if (home != nullptr && *home == '/') return home;
+  const passwd* entry = getpwuid(geteuid());
+  return entry != nullptr ? entry->pw_dir : "";
+}
+
+Result<> ActAs(const std::optional<User>& user, const std::function<Result<>()>& work) {
+  if (!user || user->uid == geteuid()) return work();
+  std::vector<gid_t> groups(std::max(getgroups(0, nullptr), 0));
+  const gid_t gid = getegid();
+  if (getgroups(static_cast<int>(groups.size()), groups.data()) < 0 ||
+      setgroups(user->groups.size(), user->groups.data()) != 0 || setegid(user->gid) != 0 ||
+      seteuid(user->uid) != 0)
+    return FailErrno("act as user {}", user->name);
+  Result<> outcome = work();
+  if (seteuid(0) != 0 || setegid(gid) != 0 || setgroups(groups.size(), groups.data()) != 0)
+    return FailErrno("become root again");
+  return outcome;
 }
 
 Result<> BecomeUser(const User& user) {
@@ -96,12 +123,6 @@ Result<> GiveScratch(const std::string& folder, const User& user) {
     }
   }
   return {};
-}
-
-Result<> UseScratch(const std::string& folder) {
-  // tmux ignores TMPDIR.
-  return SetVariables(
-      {{"HOME", folder + "/home"}, {"TMPDIR", folder + "/tmp"}, {"TMUX_TMPDIR", folder + "/tmp"}});
 }
 
 }  // namespace capfence::launch

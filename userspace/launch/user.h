@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -25,12 +26,18 @@ struct User {
 // to read the user database.
 Result<std::optional<User>> ChooseUser(std::string_view requested);
 
+Result<User> FindUser(std::string_view requested);
+
+// The home of the user, or without one ours. Empty if that is not known.
+std::string HomeOf(const std::optional<User>& user);
+
+// Runs `work` with the user's rights, so that under sudo what it makes in their home is theirs.
+Result<> ActAs(const std::optional<User>& user, const std::function<Result<>()>& work);
+
 // Also sets HOME, USER and LOGNAME.
 Result<> BecomeUser(const User& user);
 
-// For a sandbox's scratch folder: makes its `home` and `tmp` the user's, and points HOME and TMPDIR
-// at them.
+// Makes the `home` and the `tmp` of a sandbox's scratch folder the user's.
 Result<> GiveScratch(const std::string& folder, const User& user);
-Result<> UseScratch(const std::string& folder);
 
 }  // namespace capfence::launch

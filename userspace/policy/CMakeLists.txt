@@ -1,7 +1,7 @@
 add_library(capfence_policy STATIC
   ceiling_reader.cc class.cc destination.cc diff.cc document.cc filter.cc host_algebra.cc
   host_text.cc http_text.cc imports.cc net_algebra.cc net_text.cc parser.cc path_text.cc place_algebra.cc
-  policy.cc reader.cc reason.cc scope.cc scope_index.cc scope_set.cc seccomp_profile.cc spelling.cc
+  policy.cc profile.cc reader.cc reason.cc scope.cc scope_index.cc scope_set.cc seccomp_profile.cc spelling.cc
   request_algebra.cc syscall_table.cc syscalls.cc toml.cc url_path.cc)
 target_link_libraries(capfence_policy PUBLIC capfence_base
                                       PRIVATE PkgConfig::libseccomp capfence_json)

@@ -14,6 +14,12 @@ std::set<std::string> KeysOfEither(const Map& a, const Map& b) {
   return keys;
 }
 
+template <typename Map>
+typename Map::mapped_type ValueIn(const Map& map, const std::string& key) {
+  const auto found = map.find(key);
+  return found != map.end() ? found->second : typename Map::mapped_type();
+}
+
 std::vector<ClassChange> ClassChanges(const Policy& before, const Policy& after) {
   const ClassSet base_narrowed = Narrowed(before.base, after.base);
   const ClassSet base_widened = Narrowed(after.base, before.base);
@@ -56,7 +62,18 @@ std::vector<std::string> ChangedProfiles(const Policy& before, const Policy& aft
     const auto was = before.profiles.find(name);
     const auto is = after.profiles.find(name);
     const bool in_both = was != before.profiles.end() && is != after.profiles.end();
-    if (!in_both || !GrantTheSame(was->second, is->second)) changed.push_back(name);
+    if (!in_both || !GrantTheSame(was->second, is->second) ||
+        ValueIn(before.profile_settings, name) != ValueIn(after.profile_settings, name))
+      changed.push_back(name);
+  }
+  return changed;
+}
+
+std::vector<std::string> ChangedUsers(const Policy& before, const Policy& after) {
+  std::vector<std::string> changed;
+  for (const std::string& name : KeysOfEither(before.user_groups, after.user_groups)) {
+    if (ValueIn(before.user_groups, name) != ValueIn(after.user_groups, name))
+      changed.push_back(name);
   }
   return changed;
 }
@@ -67,7 +84,8 @@ PolicyDiff Diff(const Policy& before, const Policy& after) {
   return {.classes = ClassChanges(before, after),
           .syscalls_added = Dropped(after.syscalls, before.syscalls),
           .syscalls_removed = Dropped(before.syscalls, after.syscalls),
-          .profiles_changed = ChangedProfiles(before, after)};
+          .profiles_changed = ChangedProfiles(before, after),
+          .users_changed = ChangedUsers(before, after)};
 }
 
 }  // namespace capfence

@@ -24,6 +24,7 @@ struct PolicyDiff {
   std::vector<std::string> syscalls_added;
   std::vector<std::string> syscalls_removed;
   std::vector<std::string> profiles_changed;  // Added, removed or different.
+  std::vector<std::string> users_changed;     // Those whose new sandboxes get another group.
 };
 
 PolicyDiff Diff(const Policy& before, const Policy& after);

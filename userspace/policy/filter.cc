@@ -18,6 +18,10 @@ constexpr uint32_t kRefuse = SCMP_ACT_ERRNO(EPERM);
 constexpr uint32_t kNoSuchCall = SCMP_ACT_ERRNO(ENOSYS);
 constexpr uint32_t kBinaryTree = 2;  // A value of SCMP_FLTATR_CTL_OPTIMIZE.
 
+// clone has no bit left for a new flag. unshare has, so its flags are listed.
+constexpr uint64_t kUnshareFlags =
+    CLONE_FILES | CLONE_FS | CLONE_SIGHAND | CLONE_SYSVSEM | CLONE_THREAD | CLONE_VM;
+
 using Context = std::unique_ptr<void, decltype(&seccomp_release)>;
 
 Result<> Check(int status) {
@@ -55,9 +59,6 @@ Result<> AddSpliceRules(const Context& context, int number) {
 }
 
 Result<> AddCall(const Context& context, std::string_view name, int number, bool listed) {
-  // clone has no bit left for a new flag. unshare has, so its flags are listed.
-  constexpr uint64_t kUnshareFlags =
-      CLONE_FILES | CLONE_FS | CLONE_SIGHAND | CLONE_SYSVSEM | CLONE_THREAD | CLONE_VM;
   const bool allowed = listed || IsAlwaysAllowed(name);
   if (IsNeverAllowed(name) || (!allowed && IsRecentSyscall(number))) {
     return {};  // Left to the default action.
@@ -81,6 +82,23 @@ Result<> AddJailersCall(const Context& context, std::string_view name, int numbe
   if (name == "setns") {
     const scmp_arg_cmp network = {.arg = 1, .op = SCMP_CMP_EQ, .datum_a = CLONE_NEWNET};
     return AddRule(context, SCMP_ACT_ALLOW, number, {network});
+  }
+  if (std::ranges::count(kCalls, name) == 0) return AddCall(context, name, number, listed);
+  return AddRule(context, SCMP_ACT_ALLOW, number);
+}
+
+// The hooks judge each mount, but see nothing of the newer calls for it. Programs fall back from
+// those.
+Result<> AddNestedCall(const Context& context, std::string_view name, int number, bool listed) {
+  constexpr std::string_view kCalls[] = {"chroot", "mount", "pivot_root", "sethostname", "umount2"};
+  constexpr std::string_view kUnseen[] = {"fsconfig",  "fsmount",       "fsopen",
+                                          "fspick",    "mount_setattr", "move_mount",
+                                          "open_tree", "open_tree_attr"};
+  if (std::ranges::count(kUnseen, name) > 0) return {};
+  if (listed && name == "clone") return AddRule(context, SCMP_ACT_ALLOW, number);
+  if (listed && name == "unshare") {
+    return AddFlagRules(context, number, kUnshareFlags | (kNamespaceFlags & ~CLONE_NEWTIME),
+                        CLONE_NEWTIME | kUnshareEmptyMounts);
   }
   if (std::ranges::count(kCalls, name) == 0) return AddCall(context, name, number, listed);
   return AddRule(context, SCMP_ACT_ALLOW, number);
@@ -113,6 +131,10 @@ Result<std::string> CompileFilter(const SyscallSet& allowed) { return Compile(al
 
 Result<std::string> CompileJailerFilter(const SyscallSet& allowed) {
   return Compile(allowed, AddJailersCall);
+}
+
+Result<std::string> CompileNestedFilter(const SyscallSet& allowed) {
+  return Compile(allowed, AddNestedCall);
 }
 
 }  // namespace capfence

@@ -10,7 +10,7 @@
 
 namespace capfence {
 
-// Every filter refuses these to clone and unshare.
+// An ordinary filter refuses these to clone and unshare.
 inline constexpr uint64_t kNamespaceFlags = CLONE_NEWTIME | CLONE_NEWNS | CLONE_NEWCGROUP |
                                             CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER |
                                             CLONE_NEWPID | CLONE_NEWNET;
@@ -25,5 +25,8 @@ Result<std::string> CompileFilter(const SyscallSet& allowed);
 // The same, and what a jailer needs to build namespaces. Each such call takes a privilege, bar the
 // making of a user namespace, which a hook refuses.
 Result<std::string> CompileJailerFilter(const SyscallSet& allowed);
+
+// For a sandbox that may make namespaces. The hooks bound what it does in them.
+Result<std::string> CompileNestedFilter(const SyscallSet& allowed);
 
 }  // namespace capfence

@@ -91,22 +91,36 @@ Result<SyscallSet> ReadSyscalls(const Reader& reader, const Item* table, bool ch
   return calls;
 }
 
-Result<std::vector<Grant>> ReadProfile(Reader& reader, const Item& table) {
+Result<> ReadProfile(Reader& reader, const Item& table, Policy& policy) {
   CF_TRY(reader.At(table, CheckName("profile", table.key)));
   if (Fold(table.key) == "base") {
     return reader.FailAt(table, "the name \"base\" is reserved for the built-in profile");
   }
-  CF_TRY(reader.CheckKeys(table, {"grants"}));
+  Item others = table;
+  std::erase_if(others.children, [](const Item& item) { return item.key == "grants"; });
+  CF_ASSIGN(ProfileSettings settings, ReadProfileSettings(reader, others));
   if (table.children.empty()) {
     return reader.FailAt(table, "profile {} needs \"grants\"", Quote(table.key));
   }
+  if (!settings.empty()) policy.profile_settings[table.key] = std::move(settings);
   CF_ASSIGN(const auto rules, reader.Rules(table.Find("grants")));
-  std::vector<Grant> grants;
+  std::vector<Grant>& grants = policy.profiles[table.key];
   for (const Item& rule : rules) {
-    CF_ASSIGN(Grant grant, reader.At(rule, ParseGrant(rule.text)));
-    grants.push_back(std::move(grant));
+    CF_ASSIGN(grants.emplace_back(), reader.At(rule, ParseGrant(rule.text)));
   }
-  return grants;
+  return {};
+}
+
+// A group that the policy lacks has the widest ceiling, so a misspelt one is an error.
+Result<> ReadUser(const Reader& reader, const Item& table, Policy& policy) {
+  CF_TRY(reader.CheckKeys(table, {"group"}));
+  const Item* group = table.Find("group");
+  if (group == nullptr || group->kind != Item::Kind::kString)
+    return reader.FailAt(table, "user {} needs a \"group\", in quotes", Quote(table.key));
+  if (group->text != kDefaultGroup && !policy.groups.contains(group->text))
+    return reader.FailAt(*group, "this policy has no group {}", Quote(group->text));
+  policy.user_groups[table.key] = group->text;
+  return {};
 }
 
 }  // namespace
@@ -121,15 +135,15 @@ Result<Policy> ParsePolicy(std::string_view text, const ParseOptions& options) {
   // The version is checked first. Otherwise the keys of a later version would be reported as
   // misspellings.
   CF_TRY(CheckVersion(reader, root.Find("version")));
-  CF_TRY(reader.CheckKeys(root, {"version", "classes", "groups", "syscalls", "profiles"}));
+  CF_TRY(reader.CheckKeys(root, {"version", "classes", "groups", "syscalls", "profiles", "users"}));
 
   Policy policy;
   CF_TRY(ReadCeilings(reader, root, policy));
   CF_ASSIGN(policy.syscalls, ReadSyscalls(reader, root.Find("syscalls"), options.is_new));
   CF_ASSIGN(const auto profiles, reader.Entries(root.Find("profiles")));
-  for (const Item& profile : profiles) {
-    CF_ASSIGN(policy.profiles[profile.key], ReadProfile(reader, profile));
-  }
+  for (const Item& profile : profiles) CF_TRY(ReadProfile(reader, profile, policy));
+  CF_ASSIGN(const auto users, reader.Entries(root.Find("users")));
+  for (const Item& user : users) CF_TRY(ReadUser(reader, user, policy));
   return policy;
 }
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "policy/class.h"
+#include "policy/profile.h"
 #include "policy/scope_index.h"
 #include "policy/scope_set.h"
 #include "policy/syscalls.h"
@@ -56,6 +57,9 @@ struct Policy {
   std::map<std::string, Ceiling, std::less<>> groups;  // Whole: `base` with the replacements made.
   SyscallSet syscalls;
   std::map<std::string, std::vector<Grant>, std::less<>> profiles;
+  // Of the profiles that have more keys than `grants`: those keys, which only the command can read.
+  std::map<std::string, ProfileSettings, std::less<>> profile_settings;
+  std::map<std::string, std::string, std::less<>> user_groups;  // By a user's name, or uid.
 
   const Ceiling& CeilingFor(std::string_view group) const;
   // The profile that the policy defines under this name, or else a built-in one for a VMM.

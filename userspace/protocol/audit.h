@@ -44,17 +44,18 @@ struct Denial {
   uint64_t count = 0;
   std::string time, explanation;
   bool retry = false;
-  std::optional<std::string> command, run_by, flags;
+  std::optional<std::string> command, run_by, flags, ask;
 };
 CF_DESCRIBE(Denial, (),
             (sandbox, sandbox_id, mode, cls, object, errno_name, reason, capability, pid, comm,
-             count, time, explanation, retry, command, run_by, flags),
+             count, time, explanation, retry, command, run_by, flags, ask),
+            {"ask", "The command with which the sandbox itself can ask for it."},
             {"mode", "", kModeName}, {"capability", "", kCapabilityId},
             {"pid", "0 for a microVM's guest on AF_VSOCK."}, {"count", "How often it happened."},
             {"time", "The latest time.", kTime},
             {"retry", "Whether the same call can succeed with nothing more done."},
             {"command", "What would mend it."},
-            {"run_by", "Who can run the command.", {"operator parent"}},
+            {"run_by", "Who can run the command.", {"operator parent owner"}},
             {"flags", "What to add to a new run of the same command."})
 
 struct DenialList {

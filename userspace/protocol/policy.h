@@ -21,6 +21,24 @@ struct EpochList {
 };
 CF_DESCRIBE(EpochList, (), (epochs))
 
+struct ProfileSetting {
+  std::string key, value;
+};
+CF_DESCRIBE(ProfileSetting, (), (key, value), {"value", "That of a flag is true."})
+
+struct Profile {
+  std::string name;
+  Strings grants;
+  std::vector<ProfileSetting> settings;
+};
+CF_DESCRIBE(Profile, (), (name, grants, settings),
+            {"settings", "Its other keys, which only the capfence command can apply."})
+
+struct ProfileList {
+  std::vector<Profile> profiles;
+};
+CF_DESCRIBE(ProfileList, (), (profiles))
+
 struct ByEpoch {
   std::string epoch;
 };
@@ -106,14 +124,14 @@ CF_DESCRIBE(Loss, (), (capability, holder, group, cls, base, reason, missing, wh
 struct Diff {
   uint64_t epoch = 0;
   std::vector<ClassChange> classes;
-  Strings syscalls_added, syscalls_removed, profiles_changed, stale_sandboxes;
+  Strings syscalls_added, syscalls_removed, profiles_changed, users_changed, stale_sandboxes;
   std::vector<Loss> losses;
   bool losses_cut = false;
   uint64_t losing_capabilities = 0, losing_sandboxes = 0;
 };
 CF_DESCRIBE(Diff, (),
-            (epoch, classes, syscalls_added, syscalls_removed, profiles_changed, stale_sandboxes,
-             losses, losses_cut, losing_capabilities, losing_sandboxes),
+            (epoch, classes, syscalls_added, syscalls_removed, profiles_changed, users_changed,
+             stale_sandboxes, losses, losses_cut, losing_capabilities, losing_sandboxes),
             {"epoch", "The one compared with."},
             {"stale_sandboxes", "Those that would go stale unless they moved."},
             {"losses_cut", "Whether losses is incomplete. The two counts are complete even so."})
@@ -126,5 +144,8 @@ inline constexpr Operation<ByEpoch, EpochDetails> kGetEpoch{"GET", "/v1/epochs/{
                                                             "An epoch and its policy"};
 inline constexpr Operation<DiffRequest, Diff> kDiff{
     "POST", "/v1/policy/diff", "compare", "What a policy would change, and who would lose what"};
+inline constexpr Operation<Empty, ProfileList> kListProfiles{
+    "GET", "/v1/profiles", "listProfiles",
+    "The profiles of the policy under which the caller's next sandbox would start"};
 
 }  // namespace capfence::protocol

@@ -19,14 +19,18 @@ struct Sandbox {
   std::optional<std::string> vsock_path;
   std::optional<uint64_t> max_tasks, max_memory_bytes, max_millicpus;
   uint64_t tasks = 0, denials = 0, lost_records = 0, lost_observations = 0;
+  std::optional<uint64_t> owner;
+  bool nested = false;
+  std::optional<std::string> home;
 };
 CF_DESCRIBE(Sandbox, (),
             (id, name, parent, mode, group, epoch, state, stale, scratch, private_net, vsock_cid,
              vsock_path, max_tasks, max_memory_bytes, max_millicpus, tasks, denials, lost_records,
-             lost_observations),
-            {"id", "Never used again."}, {"name", "A child is named parent/child."},
-            {"parent", "Null if the operator made it."}, {"mode", "", kModeName},
-            {"state", "", {"active suspended"}},
+             lost_observations, owner, nested, home),
+            {"id", "Never used again."},
+            {"name", "A child is named parent/child. A user's is named NAME@USER."},
+            {"owner", "A uid. Null for the operator."}, {"parent", "Null if no sandbox made it."},
+            {"mode", "", kModeName}, {"state", "", {"active suspended"}},
             {"stale", "The classes that are stale under its epoch.", kClassName},
             {"scratch", "The folder that holds its home and tmp."}, {"tasks", "Its threads."},
             {"lost_records", "Denials that have no record."},
@@ -46,28 +50,53 @@ inline constexpr Values kTaskQuotas{.least = 1, .most = uint64_t{1} << 22};
 inline constexpr Values kMemoryQuotas{.least = uint64_t{1} << 20, .most = uint64_t{1} << 52};
 inline constexpr Values kCpuQuotas{.least = 10, .most = 10'000'000};
 
-struct CreateRequest : Terms {
-  std::optional<std::string> name, group;
-  std::optional<uint64_t> epoch;
-  Strings profiles, grants, read_only, read_write, secrets;
+// The daemon reads no files for a user. So a user's client searches the trees that it grants.
+struct TreeSearch {
+  bool searched = false;
+  Strings protected_paths, unsearched_trees;
+};
+CF_DESCRIBE(TreeSearch, (), (searched, protected_paths, unsearched_trees),
+            {"searched",
+             "The caller has searched the trees that may be written for what would run outside. A "
+             "user must."},
+            {"protected_paths", "What it found, which stays read-only."},
+            {"unsearched_trees", "Those that were too large, and are protected by names."})
+
+struct Grants : Terms, TreeSearch {
+  Strings profiles, grants, optional_grants, read_only, read_write, secrets;
+};
+CF_DESCRIBE(Grants, (Terms, TreeSearch),
+            (profiles, grants, optional_grants, read_only, read_write, secrets),
+            {"grants", "Each CLASS=SCOPE."},
+            {"optional_grants",
+             "The same, but no error if the epoch or the parent can't give them."},
+            {"read_only", "Absolute paths to read and execute."},
+            {"read_write", "The same, and write, but for read_only and what would run outside."},
+            {"secrets",
+             "Names. Each gives secret:use, and net:connect to its hosts that have no net:http."})
+
+struct CreateRequest : Grants {
+  std::optional<std::string> name, group, home;
+  std::optional<uint64_t> epoch, network_of;
   bool base = true;
-  bool scratch = false, learn = false, private_net = false, ends_with_caller = false;
+  bool scratch = false, learn = false, private_net = false, nested = false,
+       ends_with_caller = false;
   std::optional<uint64_t> max_tasks, max_memory_bytes, max_millicpus;
 };
-CF_DESCRIBE(CreateRequest, (Terms),
-            (name, group, epoch, profiles, grants, read_only, read_write, secrets, base, scratch,
-             learn, private_net, ends_with_caller, max_tasks, max_memory_bytes, max_millicpus),
+CF_DESCRIBE(CreateRequest, (Grants),
+            (name, group, epoch, base, scratch, home, learn, private_net, network_of, nested,
+             ends_with_caller, max_tasks, max_memory_bytes, max_millicpus),
             {"name", "The default is one that the daemon makes up."},
             {"group", "The default is `default`, or for a child its parent's."},
             {"epoch", "The default is the latest, or for a child its parent's."},
-            {"grants", "Each CLASS=SCOPE."}, {"read_only", "Absolute paths to read and execute."},
-            {"read_write", "The same, and write, but for read_only and what would run outside."},
-            {"secrets",
-             "Names. Each gives secret:use, and net:connect to its hosts that have no net:http."},
+            {"home", "The HOME of its commands. It takes scratch, and grants nothing."},
+            {"network_of",
+             "For a user's private_net: a process in a network namespace that the user has made."},
+            {"nested", "Let its tasks make namespaces."},
             {"scratch", "Give it a HOME and a TMPDIR that end with it."},
             {"base", "Grant the base profile."},
             {"learn", "Waive capabilities, and record what it uses."},
-            {"private_net", "Give it a network namespace of its own. Only on admin.sock."},
+            {"private_net", "Give it a network namespace of its own. Not for an agent."},
             {"ends_with_caller", "Destroy it when the process that opened the connection exits."},
             {"max_tasks", "Threads. Only on admin.sock.", kTaskQuotas},
             {"max_memory_bytes", "Only on admin.sock.", kMemoryQuotas},
@@ -84,6 +113,15 @@ struct ByName {
   std::string name;
 };
 CF_DESCRIBE(ByName, (), (name), {"name", "The sandbox. A child's / is written %2F."})
+
+struct GrantRequest : ByName, Grants {};
+CF_DESCRIBE(GrantRequest, (ByName, Grants), ())
+
+struct Granted {
+  std::vector<Capability> capabilities;
+  uint64_t fence = 0;
+};
+CF_DESCRIBE(Granted, (), (capabilities, fence), {"fence", "", kFenceNumber})
 
 struct SandboxDetails : Sandbox {
   std::vector<Capability> capabilities;
@@ -170,6 +208,9 @@ inline constexpr Operation<ByName, SandboxDetails> kGetSandbox{
     "GET", "/v1/sandboxes/{name}", "getSandbox", "A sandbox and what it holds"};
 inline constexpr Operation<ByName, Outcome> kDeleteSandbox{"DELETE", "/v1/sandboxes/{name}",
                                                            "deleteSandbox", "Destroy one sandbox"};
+inline constexpr Operation<GrantRequest, Granted> kGrant{
+    "POST", "/v1/sandboxes/{name}/grant", "grant",
+    "Mint or delegate several capabilities, in one commit"};
 inline constexpr Operation<CheckRequest, Verdict> kCheck{"POST", "/v1/sandboxes/{name}/check",
                                                          "check", "What the hooks would answer"};
 inline constexpr Operation<VsockRequest, VsockBinding> kBindVsock{

@@ -14,9 +14,14 @@ struct Secret {
   uint64_t version = 0;
   std::string changed;
   bool readable = false;
+  Omittable<uint64_t> owner;
+  bool temporary = false;
 };
-CF_DESCRIBE(Secret, (), (name, hosts, env, prefix, version, changed, readable),
-            {"hosts", "Each HOST:PORT."}, {"env", "The variable that gets its placeholder."},
+CF_DESCRIBE(Secret, (), (name, hosts, env, prefix, version, changed, readable, owner, temporary),
+            {"name", "To the operator, a user's is NAME@UID."},
+            {"owner", "A uid. Absent for the operator."},
+            {"temporary", "It ends with the process that added it."}, {"hosts", "Each HOST:PORT."},
+            {"env", "The variable that gets its placeholder."},
             {"prefix", "What its placeholders start with."}, {"version", "Each rotation adds one."},
             {"changed", "When it was added or last rotated.", kTime},
             {"readable", "False if it was stored under another key than the daemon has."})
@@ -40,8 +45,10 @@ CF_DESCRIBE(SecretValue, (SecretName), (value),
 struct NewSecret : SecretValue {
   Strings hosts;
   std::optional<std::string> env;
+  bool ends_with_caller = false;
 };
-CF_DESCRIBE(NewSecret, (SecretValue), (hosts, env),
+CF_DESCRIBE(NewSecret, (SecretValue), (hosts, env, ends_with_caller),
+            {"ends_with_caller", "Remove it when the process that opened the connection exits."},
             {"hosts",
              "Each HOST[:PORT]. The port is 443 unless it is given.",
              {.least = 1, .most = 16}},

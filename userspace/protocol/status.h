@@ -18,21 +18,21 @@ struct Status {
   uint64_t fence = 0;
   uint64_t epoch = 0;
   Limits limits;
-  Omittable<std::string> sandbox, kernel, pin_dir, audit_log;
+  Omittable<std::string> sandbox, kernel, pin_dir, audit_log, group;
   Omittable<bool> enforcing, path_caches, audit_stuck;
   Omittable<uint64_t> sandboxes, capabilities, scopes, tasks, lost_records, audit_seq;
 };
-CF_DESCRIBE(Status, (),
-            (version, sandbox, kernel, enforcing, fence, epoch, sandboxes, capabilities, scopes,
-             tasks, lost_records, path_caches, pin_dir, audit_log, audit_seq, audit_stuck, limits),
-            {"",
-             "agent.sock gives sandbox and the required fields. admin.sock gives all but sandbox."},
-            {"epoch", "The latest, or on agent.sock the caller's."}, {"fence", "", kFenceNumber},
-            {"sandbox", "The caller."},
-            {"enforcing", "Whether the hooks have just denied a probe."},
-            {"path_caches", "If false, verdicts are the same but uses of files cost more."},
-            {"audit_seq", "The number of the log's last record."},
-            {"audit_stuck", "The log can't be written."})
+CF_DESCRIBE(
+    Status, (),
+    (version, sandbox, group, kernel, enforcing, fence, epoch, sandboxes, capabilities, scopes,
+     tasks, lost_records, path_caches, pin_dir, audit_log, audit_seq, audit_stuck, limits),
+    {"", "An agent gets sandbox and the required fields. A user gets no counts and no paths."},
+    {"epoch", "The latest, or an agent's own, or that of a user's new sandboxes."},
+    {"group", "That of a user's new sandboxes."}, {"fence", "", kFenceNumber},
+    {"sandbox", "The caller."}, {"enforcing", "Whether the hooks have just denied a probe."},
+    {"path_caches", "If false, verdicts are the same but uses of files cost more."},
+    {"audit_seq", "The number of the log's last record."},
+    {"audit_stuck", "The log can't be written."})
 
 struct OpenApiDocument {};  // As a reply: any JSON object.
 

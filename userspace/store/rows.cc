@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "policy/parser.h"
 #include "store/facts.h"
 
@@ -49,7 +50,10 @@ Result<> Write(Database& database, const Sandbox& sandbox) {
                           {"vsock_gid", sandbox.vsock.gid},
                           {"max_tasks", sandbox.resources.tasks},
                           {"max_memory_bytes", sandbox.resources.memory_bytes},
-                          {"max_millicpus", sandbox.resources.millicpus}});
+                          {"max_millicpus", sandbox.resources.millicpus},
+                          {"owner", sandbox.owner},
+                          {"nested", uint64_t{sandbox.nested}},
+                          {"home", Blob{sandbox.home}}});
 }
 
 Result<> Write(Database& database, const Capability& capability, uint64_t position) {
@@ -74,24 +78,69 @@ Result<> Write(Database& database, const Capability& capability, uint64_t positi
 }
 
 Result<> Write(Database& database, const Secret& secret) {
-  return database.Insert("REPLACE INTO secrets", {{"name", secret.name},
-                                                  {"id", secret.id},
-                                                  {"hosts", Blob{Join(secret.hosts)}},
-                                                  {"variable", secret.variable},
-                                                  {"prefix", secret.prefix},
-                                                  {"length", secret.length},
-                                                  {"sealed", Blob{secret.sealed}},
-                                                  {"version", secret.version},
-                                                  {"added_at", secret.added_at},
-                                                  {"changed_at", secret.changed_at}});
+  const ProcessId process = secret.ends_with.value_or(ProcessId{});
+  return database.Insert("REPLACE INTO secrets",
+                         {{"name", secret.key()},
+                          {"id", secret.id},
+                          {"hosts", Blob{Join(secret.hosts)}},
+                          {"variable", secret.variable},
+                          {"prefix", secret.prefix},
+                          {"length", secret.length},
+                          {"sealed", Blob{secret.sealed}},
+                          {"version", secret.version},
+                          {"added_at", secret.added_at},
+                          {"changed_at", secret.changed_at},
+                          {"ends_with_pid", static_cast<uint64_t>(process.pid)},
+                          {"ends_with_start", process.start_ticks}});
+}
+
+Result<> Write(Database& database, const AccessRequest& request) {
+  return database.Insert("REPLACE INTO requests",
+                         {{"id", request.id},
+                          {"sandbox", request.sandbox},
+                          {"class", NameOf(request.cls)},
+                          {"scopes", Blob{Join(request.scopes)}},
+                          {"reason", Blob{request.reason}},
+                          {"asked_at", request.asked_at},
+                          {"state", static_cast<uint64_t>(request.state)},
+                          {"answer", Blob{request.answer}},
+                          {"granted", fmt::to_string(fmt::join(request.granted, " "))}});
+}
+
+Result<> ReadRequest(Row& row, Snapshot& snapshot) {
+  AccessRequest request{.id = row.Number("id"),
+                        .sandbox = row.Number("sandbox"),
+                        .reason = row.Bytes("reason"),
+                        .asked_at = row.Bytes("asked_at"),
+                        .state = static_cast<RequestState>(row.Number("state")),
+                        .answer = row.Bytes("answer")};
+  CF_ASSIGN(request.cls, ParseClass(row.Bytes("class")));
+  CF_ASSIGN(request.scopes, Split(request.cls, row.Bytes("scopes"), Use::kAllow));
+  if (!TakesScope(request.cls)) request.scopes = Everything(request.cls).allow;
+  const std::string granted = row.Bytes("granted");
+  for (const std::string_view id : SplitNames(granted))
+    request.granted.push_back(ParseUnsigned(id).value_or(0));
+  snapshot.requests.push_back(std::move(request));
+  return {};
+}
+
+std::optional<ProcessId> EndsWith(Row& row) {
+  const ProcessId process{static_cast<int>(row.Number("ends_with_pid")),
+                          row.Number("ends_with_start")};
+  return process.pid != 0 ? std::optional(process) : std::nullopt;
 }
 
 Result<> ReadSecret(Row& row, Snapshot& snapshot) {
   CF_ASSIGN(auto hosts, Split(Class::kNetConnect, row.Bytes("hosts"), Use::kAllow));
-  snapshot.secrets.push_back({row.Bytes("name"), row.Number("id"), std::move(hosts),
+  const std::string key = row.Bytes("name");
+  const size_t at = key.find('@');
+  const uint64_t owner =
+      at != std::string::npos ? ParseUnsigned(key.substr(at + 1)).value_or(0) : 0;
+  snapshot.secrets.push_back({key.substr(0, at), row.Number("id"), std::move(hosts),
                               row.Bytes("variable"), row.Bytes("prefix"), row.Number("length"),
                               row.Bytes("sealed"), row.Number("version"), row.Number("added_at"),
-                              row.Bytes("changed_at")});
+                              row.Bytes("changed_at"), static_cast<uint32_t>(owner),
+                              EndsWith(row)});
   return {};
 }
 
@@ -141,9 +190,11 @@ Sandbox SandboxIn(Row& row) {
                             .uid = small("vsock_uid"),
                             .gid = small("vsock_gid")},
                   .resources = {row.Number("max_tasks"), row.Number("max_memory_bytes"),
-                                row.Number("max_millicpus")}};
-  const ProcessId process{static_cast<int>(small("ends_with_pid")), row.Number("ends_with_start")};
-  if (process.pid != 0) sandbox.ends_with = process;
+                                row.Number("max_millicpus")},
+                  .owner = small("owner"),
+                  .nested = row.Flag("nested"),
+                  .home = row.Bytes("home")};
+  sandbox.ends_with = EndsWith(row);
   return sandbox;
 }
 
@@ -247,6 +298,9 @@ Result<> WriteRows(Database& database, const Change& change, const Positions& po
   if (change.secret) CF_TRY(Write(database, *change.secret));
   if (const auto& name = change.removed_secret)
     CF_TRY(database.Run("DELETE FROM secrets WHERE name = ?", {*name}));
+  if (change.request) CF_TRY(Write(database, *change.request));
+  if (const auto& id = change.forgotten_request)
+    CF_TRY(database.Run("DELETE FROM requests WHERE id = ?", {*id}));
   if (change.idempotency)
     CF_TRY(WriteIdempotencyRecord(database, *change.idempotency, OutlivesReboot(change)));
   return database.Run(
@@ -277,6 +331,8 @@ Result<> ReadRows(Database& database, Snapshot& snapshot) {
   CF_TRY(ReadEpochs(database, snapshot));
   CF_TRY(database.Run("SELECT * FROM secrets", {},
                       [&](Row& row) { return ReadSecret(row, snapshot); }));
+  CF_TRY(database.Run("SELECT * FROM requests", {},
+                      [&](Row& row) { return ReadRequest(row, snapshot); }));
   CF_TRY(database.Read("SELECT * FROM sandboxes", {},
                        [&](Row& row) { snapshot.sandboxes.push_back(SandboxIn(row)); }));
   return database.Run("SELECT * FROM capabilities ORDER BY revoked_at < 0, revoked_at", {},

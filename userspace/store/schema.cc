@@ -141,8 +141,32 @@ CREATE TABLE secrets (
 )");
 }
 
-constexpr auto kMigrations =
-    std::to_array<Database::Migration>({CreateStore, AddSyscallLists, AddSafeDefaults, AddSecrets});
+Result<> AddUsersAndRequests(Database& database) {
+  return database.RunScript(R"(
+-- A uid, or 0 for the operator. The name of a user's secret ends in @ and their uid.
+ALTER TABLE sandboxes ADD COLUMN owner INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE sandboxes ADD COLUMN nested INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE sandboxes ADD COLUMN home BLOB NOT NULL DEFAULT x'';
+-- 0: it stays until it is removed.
+ALTER TABLE secrets ADD COLUMN ends_with_pid INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE secrets ADD COLUMN ends_with_start INTEGER NOT NULL DEFAULT 0;
+CREATE TABLE requests (
+  id INTEGER PRIMARY KEY,
+  sandbox INTEGER NOT NULL,
+  class TEXT NOT NULL,
+  scopes BLOB NOT NULL,              -- The text of each, ended by a NUL.
+  reason BLOB NOT NULL,
+  asked_at TEXT NOT NULL,
+  state INTEGER NOT NULL,            -- 0: pending. 1: approved. 2: denied.
+  answer BLOB NOT NULL,
+  granted TEXT NOT NULL              -- The ids of capabilities, separated by spaces.
+) STRICT;
+CREATE INDEX requests_by_sandbox ON requests (sandbox);
+)");
+}
+
+constexpr auto kMigrations = std::to_array<Database::Migration>(
+    {CreateStore, AddSyscallLists, AddSafeDefaults, AddSecrets, AddUsersAndRequests});
 
 }  // namespace
 

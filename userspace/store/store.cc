@@ -188,6 +188,7 @@ Result<> Store::Forget(std::span<const SandboxId> sandboxes,
   const auto remove = [&]() -> Result<> {
     for (const SandboxId id : sandboxes) {
       CF_TRY(database_.Run("DELETE FROM sandboxes WHERE id = ?", {id}));
+      CF_TRY(database_.Run("DELETE FROM requests WHERE sandbox = ?", {id}));
     }
     for (const CapabilityId id : capabilities) {
       CF_TRY(database_.Run("DELETE FROM capabilities WHERE position = ?", {positions_.at(id)}));
@@ -208,9 +209,14 @@ Result<> Store::SetPinFolder(const std::string& folder) {
   return database_.Run("REPLACE INTO pins (rowid, folder) VALUES (1, ?)", {Blob{folder}});
 }
 
-Result<std::vector<std::string>> Store::ListScratchFolders() {
-  return database_.Select("scratch",
-                          "SELECT scratch FROM sandboxes WHERE length(scratch) > 0 AND parent = 0");
+Result<std::map<std::string, uint32_t>> Store::ListScratchFolders() {
+  std::map<std::string, uint32_t> owners;
+  CF_TRY(database_.Read(
+      "SELECT scratch, owner FROM sandboxes WHERE length(scratch) > 0 AND parent = 0", {},
+      [&](Row& row) {
+        owners[row.Bytes("scratch")] = static_cast<uint32_t>(row.Number("owner"));
+      }));
+  return owners;
 }
 
 // A mark from another store is used only if this store is new, and so replaces one that was
@@ -231,9 +237,9 @@ Result<std::vector<Fact>> Store::StartAfresh() {
       meta.fence_mark + (meta.fence_mark != 0 ? kMostUnrecorded : 0) + 1;
   meta.next_sandbox_id = meta.sandbox_id_mark + 1;
   const auto drop = [&]() -> Result<> {
-    CF_TRY(
-        database_.RunScript("DELETE FROM capabilities; DELETE FROM sandboxes; "
-                            "DELETE FROM receipts WHERE NOT outlives_reboot"));
+    CF_TRY(database_.RunScript(
+        "DELETE FROM capabilities; DELETE FROM sandboxes; DELETE FROM requests; "
+        "DELETE FROM receipts WHERE NOT outlives_reboot"));
     // The boot clock may have started again, so the idempotency records get a new hour.
     return database_.Run("UPDATE receipts SET expires = ?", {BootNow() + kIdempotencyLifetime});
   };

@@ -58,7 +58,7 @@ class Store {
 
   Result<std::string> LastPinFolder();  // Empty if there was none.
   Result<> SetPinFolder(const std::string& folder);
-  Result<std::vector<std::string>> ListScratchFolders();
+  Result<std::map<std::string, uint32_t>> ListScratchFolders();  // With their owners.
 
   // For when the kernel has lost its maps, as in a reboot. Drops every sandbox, and skips the fence
   // values and ids that a power loss may have left unrecorded. First it brings the store up to its

@@ -302,7 +302,7 @@ Json Daemon::Show(std::string_view sandbox) const { return Get(RouteOf(sandbox))
 
 Admission Daemon::AskToEnter(std::string_view sandbox) const {
   const Json reply = Post(RouteOf(sandbox) + "/launch", {}).Ok();
-  return {{.pin_dir = reply.Text("pin_dir"),
+  return {{.pass = static_cast<uint32_t>(reply.Number("pass")),
            .sandbox_id = reply.Number("sandbox_id"),
            .slot = static_cast<uint32_t>(reply.Number("slot")),
            .epoch = reply.Number("epoch")},

@@ -1,4 +1,4 @@
-#include "cli/profile.h"
+#include "cli/profiles/learn.h"
 
 #include <gtest/gtest.h>
 

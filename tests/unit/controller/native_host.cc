@@ -56,13 +56,13 @@ void NativeHost::Restart() {
 
 Result<Change> NativeHost::TryCreate(const std::string& name, const Texts& grants) {
   const size_t slash = name.rfind('/');
-  NewSandbox request{name.substr(slash + 1)};
+  NewSandbox request{{}, name.substr(slash + 1)};
   for (const std::string& grant : grants) request.grants.push_back(Must(ParseGrant(grant)));
   if (slash == std::string::npos)
     return controller().sandboxes.Create(Operator(), request, {.base = false});
-  request.parent = &Named(name.substr(0, slash));
-  request.epoch = request.parent->epoch;
-  return controller().sandboxes.Create(As(request.parent->name), request, {.base = false});
+  request.giver = &Named(name.substr(0, slash));
+  request.epoch = request.giver->epoch;
+  return controller().sandboxes.Create(As(request.giver->name), request, {.base = false});
 }
 
 SandboxId NativeHost::Create(const std::string& name, const Texts& grants) {

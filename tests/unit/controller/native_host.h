@@ -14,6 +14,10 @@ namespace capfence {
 struct ScriptedKernel : Kernel {
   const std::string& pin_dir() const override { return pins; }
   Result<> RestorePins() override { return {}; }
+  Result<uint32_t> IssuePass(const cf_pass& pass) override {
+    passes.push_back(pass);
+    return passes.size();
+  }
   Result<> ProveEnforcement() const override { return Fail(Code::kUnsupportedHost, "no hooks"); }
   size_t CapacityOf(const char*) const override { return 0; }
   Result<std::vector<TaggedTask>> ListTasks() const override { return tasks; }
@@ -43,6 +47,7 @@ struct ScriptedKernel : Kernel {
   std::vector<TaggedTask> tasks;
   std::vector<PausedProcess> to_pause;
   std::vector<PendingLaunch> launches;
+  std::vector<cf_pass> passes;
   mutable std::set<SandboxId> killed;
   std::set<SandboxId> swept;
   std::map<std::string, std::pair<cf_address_key, cf_host_name>> host_names;  // By the key's bytes.

@@ -27,14 +27,13 @@ struct SecretsTest : testing::Test, NativeHost {
   Result<Change> TryCreateWithKey(const std::string& name, const Texts& grants = {},
                                   Terms terms = {}) {
     const size_t slash = name.rfind('/');
-    NewSandbox request{
-        .name = name.substr(slash + 1), .terms = std::move(terms), .secrets = {"key"}};
+    NewSandbox request{{.terms = std::move(terms), .secrets = {"key"}}, name.substr(slash + 1)};
     for (const std::string& grant : grants) request.grants.push_back(Must(ParseGrant(grant)));
     if (slash != std::string::npos) {
-      request.parent = &Named(name.substr(0, slash));
-      request.epoch = request.parent->epoch;
+      request.giver = &Named(name.substr(0, slash));
+      request.epoch = request.giver->epoch;
     }
-    const Requester by = request.parent != nullptr ? As(request.parent->name) : Operator();
+    const Requester by = request.giver != nullptr ? As(request.giver->name) : Operator();
     return controller().sandboxes.Create(by, request, {.base = false});
   }
   Texts Held(std::string_view name) const {
@@ -87,7 +86,7 @@ TEST_F(SecretsTest, UnderAnotherKeyItIsUnreadableUntilItIsRotated) {
 }
 
 TEST_F(SecretsTest, WhoeverCanWriteTheStoreCannotSendItElsewhere) {
-  Secret moved = *Must(graph().FindSecret("key"));
+  Secret moved = *Must(graph().FindSecret("key", 0));
   EXPECT_EQ(Must(controller().state.vault.Open(moved)), kValue);
   moved.hosts = {HostScope{"evil.test", false, 443, 443}};
   EXPECT_FALSE(controller().state.vault.Open(moved));
@@ -148,8 +147,8 @@ TEST_F(SecretsTest, ItEndsAsAnyCapabilityDoes) {
 }
 
 TEST_F(SecretsTest, LearningStandsInForNeitherItNorARule) {
-  NewSandbox request{
-      .name = "agent", .terms = {.except = {"* https://api.test/v1/keys"}}, .learning = true};
+  NewSandbox request{{.terms = {.except = {"* https://api.test/v1/keys"}}}, "agent"};
+  request.learning = true;
   request.grants = {Must(ParseGrant("net:http=* https://api.test/v1"))};
   Must(controller().sandboxes.Create(Operator(), request, {.base = false}));
   const auto allows = [&](const char* kind, const char* object) {

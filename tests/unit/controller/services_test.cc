@@ -42,7 +42,7 @@ using Launches = ServiceTest;
 using Connections = ServiceTest;
 
 TEST_F(Sandboxes, AnAgentGetsNoneOfTheOperatorsOptions) {
-  const NewSandbox child{.name = "x", .epoch = 1, .parent = &Named("top")};
+  const NewSandbox child{{.giver = &Named("top")}, "x", {}, 1};
   NewSandbox learning = child, bounded = child;
   learning.learning = true;
   bounded.resources.tasks = 4;

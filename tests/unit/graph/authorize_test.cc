@@ -38,15 +38,29 @@ TEST_F(Authorization, AnAgentActsOnlyDownwards) {
             "ok ok not_holder not_holder not_holder not_holder ");
 }
 
-TEST_F(Authorization, AUserMayDoNothingAndAnAgentNothingOfTheOperators) {
+TEST_F(Authorization, AUserActsOnNothingOfTheOperators) {
+  const Principal user = Principal::User(1000, "alice");
+  for (const Action action : {Action::kSee, Action::kControl})
+    EXPECT_EQ(Answers(user, action),
+              "not_found not_found not_found not_found not_found not_found ");
+  for (const Action action : {Action::kUseTokenOf, Action::kDelegateTo, Action::kRemintFor})
+    EXPECT_EQ(Answers(user, action),
+              "not_holder not_holder not_holder not_holder not_holder not_holder ");
+  EXPECT_TRUE(ListSandboxes(graph, user).empty());
+}
+
+TEST_F(Authorization, WhatNeedsRootIsOnlyTheOperatorsAndOnlyAnAgentAsks) {
+  const std::set<Action> of_root = {Action::kAdminister, Action::kSetQuotas,
+                                    Action::kDeferEnforcement, Action::kFollowLinks};
   for (auto number = static_cast<int>(Action::kSee);
        number <= static_cast<int>(Action::kFollowLinks); ++number) {
     const auto action = static_cast<Action>(number);
-    EXPECT_TRUE(May(kOperator, action));
-    EXPECT_FALSE(May(Principal::User(), action));
+    EXPECT_EQ(May(kOperator, action), action != Action::kAsk) << number;
+    EXPECT_EQ(May(Principal::User(1000, "alice"), action),
+              action != Action::kAsk && !of_root.contains(action))
+        << number;
     EXPECT_EQ(May(Principal::Agent(Named("top")), action), action < Action::kAdminister) << number;
   }
-  EXPECT_TRUE(ListSandboxes(graph, Principal::User()).empty());
 }
 
 }  // namespace

@@ -51,11 +51,11 @@ TEST_F(Family, AGrantThatCannotBeCutSaysWhyAndChangesNothing) {
 }
 
 TEST_F(Family, AChildGetsOnlyAsMuchOfBaseAsItsParentStillHas) {
-  const Change made = Must(TryCreate({.name = "based",
-                                      .terms = {.except = {"/etc/hosts", "/usr/secret"}},
-                                      .base = {{kRead, PathScope{"/usr"}},
-                                               {kRead, PathScope{"/etc/hosts"}},
-                                               {Class::kFsExec, PathScope{"/usr"}}}}));
+  const Change made = Must(TryCreate({{.terms = {.except = {"/etc/hosts", "/usr/secret"}},
+                                       .base = {{kRead, PathScope{"/usr"}},
+                                                {kRead, PathScope{"/etc/hosts"}},
+                                                {Class::kFsExec, PathScope{"/usr"}}}},
+                                      "based"}));
   Revoke(made.minted.at(1).id);
   const std::vector<Capability> base = Must(TryCreateChild("based", "child")).minted;
   ASSERT_EQ(base.size(), 1);

@@ -401,7 +401,7 @@ TEST_F(Rolling, AGatedClassIsUsableWhileAnyPrerequisiteIs) {
 
 TEST_F(Creating, EachGrantIsACapabilityWithTheExceptionsThatFitIt) {
   Apply(Wide(fmt::format("{}\n{}", kGate, R"(profiles.p.grants = ["net:connect=10.1.0.0/16"])")));
-  NewSandbox request{.name = "new", .profiles = {"p"}, .terms = {{"10.1.2.3", "/srv/x"}}};
+  NewSandbox request{{.profiles = {"p"}, .terms = {{"10.1.2.3", "/srv/x"}}}, "new"};
   request.grants = {Must(ParseGrant("fs:read=/srv")), Must(ParseGrant("net:connect=10.2.0.1"))};
   EXPECT_EQ(CodeOf(TryCreate(request)), "prerequisite_missing");
   request.grants.insert(request.grants.end(), 2, Must(ParseGrant("net:raw")));
@@ -413,12 +413,12 @@ TEST_F(Creating, EachGrantIsACapabilityWithTheExceptionsThatFitIt) {
 }
 
 TEST_F(Creating, ABadRequestNamesItsCause) {
-  EXPECT_EQ(CodeOf(TryCreate({"parent"})), "name_taken");
-  EXPECT_EQ(CodeOf(TryCreate({"a/b"})), "bad_request");
+  EXPECT_EQ(CodeOf(TryCreate({{}, "parent"})), "name_taken");
+  EXPECT_EQ(CodeOf(TryCreate({{}, "a/b"})), "bad_request");
   EXPECT_EQ(CodeOf(TryCreate({.group = ""})), "bad_request");
   EXPECT_EQ(CodeOf(TryCreate({.epoch = 9})), "not_found");
-  EXPECT_EQ(CodeOf(TryCreate({.profiles = {"none"}})), "not_found");
-  EXPECT_EQ(CodeOf(TryCreate({.terms = {{"/srv"}}})), "bad_scope");
+  EXPECT_EQ(CodeOf(TryCreate({{.profiles = {"none"}}})), "not_found");
+  EXPECT_EQ(CodeOf(TryCreate({{.terms = {{"/srv"}}}})), "bad_scope");
   EXPECT_EQ(CodeOf(TryMint("parent", kNet, {})), "bad_scope");
   EXPECT_EQ(CodeOf(TryMint("parent", kRaw, {"10.0.0.1"})), "bad_scope");
   EXPECT_EQ(CodeOf(Select(graph, kOperator, {.group = "misspelt"})), "not_found");
@@ -427,9 +427,9 @@ TEST_F(Creating, ABadRequestNamesItsCause) {
 TEST(Limits, SandboxesCountUntilDestroyed) {
   World world({.sandboxes = 1});
   world.Create("a");
-  EXPECT_EQ(CodeOf(world.TryCreate({"b"})), "limit");
+  EXPECT_EQ(CodeOf(world.TryCreate({{}, "b"})), "limit");
   world.Destroy("a");
-  EXPECT_EQ(CodeOf(world.TryCreate({"b"})), "ok");
+  EXPECT_EQ(CodeOf(world.TryCreate({{}, "b"})), "ok");
 }
 
 TEST(Limits, LiveScopesAndExceptionsCountInACapabilityASandboxAndTheHost) {
@@ -443,7 +443,7 @@ TEST(Limits, LiveScopesAndExceptionsCountInACapabilityASandboxAndTheHost) {
   EXPECT_EQ(CodeOf(world.TryDelegate(world.TokenOf(two), "b")), "limit");
   world.graph.NoteExpiries(world.now += kSecond);
   world.Delegate(two, "b");
-  EXPECT_EQ(CodeOf(world.TryCreate({.grants = {Must(ParseGrant("net:raw"))}})), "limit");
+  EXPECT_EQ(CodeOf(world.TryCreate({{.grants = {Must(ParseGrant("net:raw"))}}})), "limit");
   world.Revoke(two);
   EXPECT_EQ(world.graph.live_scopes(), 0);
 }

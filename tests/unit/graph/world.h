@@ -80,22 +80,21 @@ struct World {
   }
 
   Result<Change> TryCreate(const NewSandbox& request) {
-    const Principal actor =
-        request.parent != nullptr ? Principal::Agent(*request.parent) : kOperator;
+    const Principal actor = request.giver != nullptr ? Principal::Agent(*request.giver) : kOperator;
     return TryCommit(PlanCreate(graph, actor, request, now));
   }
   void Create(std::string name, std::string group = "default",
               std::optional<EpochNumber> epoch = {}) {
-    Must(TryCreate({std::move(name), std::move(group), epoch}));
+    Must(TryCreate({{}, std::move(name), std::move(group), epoch}));
   }
   Result<Change> TryCreateChild(std::string_view parent, std::string name, const Texts& grants = {},
                                 const Terms& terms = {}) {
     const Sandbox& above = Named(parent);
-    NewSandbox request{std::move(name), above.group, above.epoch};
+    NewSandbox request{{}, std::move(name), above.group, above.epoch};
     for (const std::string& grant : grants) request.grants.push_back(Must(ParseGrant(grant)));
     request.terms = terms;
     request.base = BaseFrom(graph, above, now);
-    request.parent = &above;
+    request.giver = &above;
     return TryCreate(request);
   }
   void Destroy(std::string_view name) { Commit(PlanDestroy(graph, kOperator, {&Named(name)})); }

@@ -207,7 +207,7 @@ TEST_F(StoreTest, AFullDiskRefusesACommitAndTakesTheNext) {
   Create("a");
   const Result<Change> refused = [&] {
     const FullDisk full(std::filesystem::file_size(path + "-wal") + 5000);
-    return TryCreate({.name = "b", .grants = {Must(ParseGrant("net:raw"))}});
+    return TryCreate({{.grants = {Must(ParseGrant("net:raw"))}}, "b"});
   }();
   EXPECT_EQ(CodeOf(refused), "system");
   Create("c");

@@ -34,8 +34,9 @@ Result<AnyReply> Follow(const AuditLog& log, AuditQuery query) {
 
 Reply<protocol::AuditPage> ReadAudit(const Call& call, const protocol::AuditQuery& request) {
   const AuditLog& log = call.backend.log;
-  const AuditQuery query{request.after.value_or(0), request.sandbox, request.group};
-  call.controller.denials.BringLogUpToDate(true);
+  AuditQuery query{request.after.value_or(0), request.sandbox, request.group, call.actor.owner()};
+  if (query.sandbox) query.sandbox = FullName(call.actor, *query.sandbox);
+  call.controller.denials.BringLogUpToDate(May(call.actor, Action::kAdminister));
   if (request.follow) return Follow(log, query);
   CF_ASSIGN(AuditPage page, log.Read(query));
   return protocol::AuditPage{
@@ -83,7 +84,8 @@ Reply<protocol::DenialList> ListDenials(const Call& call, const protocol::Denial
                             .retry = remedy.retry,
                             .command = OrNull(advice.command),
                             .run_by = OrNull(advice.run_by),
-                            .flags = OrNull(advice.flags)});
+                            .flags = OrNull(advice.flags),
+                            .ask = OrNull(advice.ask)});
   }
   return list;
 }
@@ -91,7 +93,7 @@ Reply<protocol::DenialList> ListDenials(const Call& call, const protocol::Denial
 }  // namespace
 
 Routes AuditRoutes() {
-  return {Query(protocol::kReadAudit, Action::kAdminister, ReadAudit),
+  return {Query(protocol::kReadAudit, Action::kOwn, ReadAudit),
           Query(protocol::kListDenials, Action::kSee, ListDenials)};
 }
 

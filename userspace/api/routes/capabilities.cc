@@ -115,8 +115,8 @@ Reply<protocol::CapabilityList> ListCapabilities(const Call& call,
   for (const Sandbox* holder : holders) {
     std::ranges::copy(call.graph.HeldBy(holder->id), std::back_inserter(capabilities));
   }
-  // An agent's list is bounded by its family's quota, and is charged to its rate.
-  if (call.actor.is_agent() || capabilities.size() <= kViewsPerChunk) {
+  // An agent's or a user's list is bounded by a quota, and is charged to its rate.
+  if (call.peer.is_agent || capabilities.size() <= kViewsPerChunk) {
     return protocol::CapabilityList{Viewer(call.controller.state).View(std::move(capabilities))};
   }
   SortOldestFirst(capabilities);
@@ -127,7 +127,7 @@ Reply<protocol::CapabilityList> ListCapabilities(const Call& call,
 
 Routes CapabilityRoutes() {
   return {Query(protocol::kListCapabilities, Action::kSee, ListCapabilities),
-          Command(protocol::kMint, Action::kAdminister, Mint),
+          Command(protocol::kMint, Action::kOwn, Mint),
           Query(protocol::kGetCapability, Action::kSee, GetCapability),
           UrgentCommand(protocol::kRevoke, Action::kRevoke, Revoke),
           Command(protocol::kDelegate, Action::kDelegateTo, Delegate),

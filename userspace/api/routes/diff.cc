@@ -177,6 +177,7 @@ Reply<protocol::Diff> ComparePolicy(const Call& call, const protocol::DiffReques
                       diff.syscalls_added,
                       diff.syscalls_removed,
                       diff.profiles_changed,
+                      diff.users_changed,
                       WouldGoStale(call.graph, after.policy)};
   Losses(call.graph, after.policy).AddTo(view);
   return view;

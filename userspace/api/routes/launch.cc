@@ -22,6 +22,28 @@ bool HasReadOnlyGitConfig(const Graph& graph, const Sandbox& sandbox) {
   return false;
 }
 
+protocol::Strings ReadablePaths(const Graph& graph, const Sandbox& sandbox) {
+  protocol::Strings paths;
+  for (const Capability* held : graph.HeldBy(sandbox.id)) {
+    if (held->cls != Class::kFsRead || held->from_base || held->revoked()) continue;
+    for (const Scope& scope : held->scopes.allow)
+      paths.push_back(Escape(std::get<PathScope>(scope).path));
+  }
+  return paths;
+}
+
+// The broker is in the host's network. It must not be a way there for a user who is elsewhere.
+Result<std::optional<Listeners::Proxy>> OpenProxy(const Call& call, const Sandbox& sandbox) {
+  if (call.actor.owner() == 0) return call.backend.listeners->OpenProxy(sandbox, call.peer.pid);
+  const bool is_elsewhere = call.peer.user && !call.peer.user->in_host_network &&
+                            RootOf(call.graph, sandbox).network == 0;
+  if (!is_elsewhere) return call.backend.listeners->OpenProxy(sandbox, 0);
+  if (!NeedsBroker(call.graph, sandbox)) return std::nullopt;
+  return Fail(Code::kForbidden,
+              "a user's sandbox gets host names only in the host's network or with --private-net, "
+              "and this process is in another");
+}
+
 Reply<protocol::LaunchTicket> PrepareLaunch(const Call& call,
                                             const protocol::LaunchRequest& request) {
   CF_ASSIGN(const Launch launch, call.controller.launches.Prepare(
@@ -35,7 +57,11 @@ Reply<protocol::LaunchTicket> PrepareLaunch(const Call& call,
                                OrNull(Escape(launch.scratch)),
                                own_network != 0};
   if (HasReadOnlyGitConfig(call.graph, sandbox)) reply.read_only_git_config = true;
-  CF_ASSIGN(const auto proxy, call.backend.listeners->OpenProxy(sandbox, call.peer.pid));
+  reply.pass = launch.ticket.pass;
+  if (sandbox.owner != 0) reply.owner = sandbox.owner;
+  if (!sandbox.home.empty()) reply.home = Escape(sandbox.home);
+  if (!sandbox.scratch.empty()) reply.readable = ReadablePaths(call.graph, sandbox);
+  CF_ASSIGN(const auto proxy, OpenProxy(call, sandbox));
   if (proxy) {
     reply.proxy_port = proxy->port;
     reply.proxy_network = proxy->network;
@@ -46,13 +72,13 @@ Reply<protocol::LaunchTicket> PrepareLaunch(const Call& call,
     reply.placeholders = std::move(secrets.placeholders);
     reply.trust_dir = Escape(secrets.trust_folder);
   }
-  if (May(call.actor, Action::kAdminister)) {
-    reply.pin_dir = Escape(launch.ticket.pin_dir);
-    if (own_network != 0) reply.network_file = Escape(launch.network);
-  }
+  if (May(call.actor, Action::kAdminister))
+    reply.pin_dir = Escape(call.controller.kernel.pin_dir());
+  if (!call.actor.is_agent() && own_network != 0) reply.network_file = Escape(launch.network);
   // An agent's task has a filter already, and needs a second only if that refuses more.
   const Epochs& epochs = call.graph.epochs();
-  if (call.actor.is_agent() && epochs.all().contains(call.peer.filter_epoch) &&
+  if (call.actor.is_agent() && sandbox.nested == RootOf(call.graph, sandbox).nested &&
+      epochs.all().contains(call.peer.filter_epoch) &&
       Dropped(epochs.SyscallsOf(call.peer.filter_epoch), epochs.SyscallsOf(reply.epoch)).empty()) {
     reply.filter.reset();
   }

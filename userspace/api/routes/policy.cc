@@ -2,6 +2,7 @@
 
 #include "api/routes/fleet.h"
 #include "base/text.h"
+#include "graph/users.h"
 #include "policy/diff.h"
 
 namespace capfence {
@@ -42,6 +43,23 @@ Reply<protocol::EpochDetails> GetEpoch(const Call& call, const protocol::ByEpoch
   return details;
 }
 
+Reply<protocol::ProfileList> ListProfiles(const Call& call, const protocol::Empty&) {
+  const Epochs& epochs = call.graph.epochs();
+  const Sandbox* own = call.graph.LiveSandbox(call.actor.sandbox());
+  const Epoch& epoch = own != nullptr         ? epochs.At(own->epoch)
+                       : call.actor.is_user() ? EpochForUsers(call.graph)
+                                              : epochs.Latest();
+  protocol::ProfileList list;
+  for (const auto& [name, grants] : epoch.policy.profiles) {
+    protocol::Profile& profile = list.profiles.emplace_back(protocol::Profile{name});
+    for (const Grant& grant : grants) profile.grants.push_back(FormatGrant(grant));
+    const auto settings = epoch.policy.profile_settings.find(name);
+    if (settings == epoch.policy.profile_settings.end()) continue;
+    for (const auto& [key, value] : settings->second) profile.settings.push_back({key, value});
+  }
+  return list;
+}
+
 Reply<protocol::Published> PublishPolicy(const Call& call,
                                          const protocol::PublishRequest& request) {
   PolicyFile file{request.file.value_or("policy"), request.text};
@@ -61,7 +79,8 @@ Reply<protocol::Published> PublishPolicy(const Call& call,
 Routes PolicyRoutes() {
   return {Query(protocol::kListEpochs, Action::kAdminister, ListEpochs),
           Command(protocol::kPublish, Action::kAdminister, PublishPolicy),
-          Query(protocol::kGetEpoch, Action::kAdminister, GetEpoch)};
+          Query(protocol::kGetEpoch, Action::kAdminister, GetEpoch),
+          Query(protocol::kListProfiles, Action::kUseApi, ListProfiles)};
 }
 
 }  // namespace capfence

@@ -1,21 +1,11 @@
+#include "api/grants.h"
 #include "api/route.h"
 #include "api/views.h"
+#include "base/text.h"
 #include "controller/denials/check.h"
 
 namespace capfence {
 namespace {
-
-// Where the epoch lets nothing run, the paths are still of use for data.
-Result<std::vector<Scope>> AddPaths(const std::vector<std::string>& paths, bool writable,
-                                    NewSandbox& request) {
-  CF_ASSIGN(std::vector<Scope> scopes, ParseScopes(Class::kFsRead, paths, Use::kAllow, {}));
-  for (const Scope& scope : scopes) {
-    request.grants.push_back({Class::kFsRead, scope});
-    if (writable) request.grants.push_back({Class::kFsWrite, scope});
-    request.implied.push_back({Class::kFsExec, scope});
-  }
-  return scopes;
-}
 
 Result<uint64_t> QuotaOf(std::string_view name, std::optional<uint64_t> value,
                          const protocol::Values& range) {
@@ -23,33 +13,24 @@ Result<uint64_t> QuotaOf(std::string_view name, std::optional<uint64_t> value,
   return Fail(Code::kBadRequest, "\"{}\" is from {} to {}", name, range.least, range.most);
 }
 
-Result<NewSandbox> NewSandboxOf(const Call& call, const protocol::CreateRequest& request,
-                                HostOptions& options) {
-  const Sandbox* parent = call.graph.LiveSandbox(call.actor.sandbox());
-  NewSandbox made{.name = request.name,
-                  .group = request.group.value_or(parent != nullptr ? parent->group
-                                                                    : std::string(kDefaultGroup)),
-                  .epoch = request.epoch,
-                  .profiles = request.profiles,
-                  .secrets = request.secrets,
-                  .parent = parent,
-                  .learning = request.learn};
-  if (parent != nullptr && !made.epoch) made.epoch = parent->epoch;
+Result<NewSandbox> NewSandboxOf(const Call& call, const protocol::CreateRequest& request) {
+  NewSandbox made;
+  made.giver = call.graph.LiveSandbox(call.actor.sandbox());
+  made.name = request.name;
+  made.group = request.group;
+  made.epoch = request.epoch;
+  made.learning = request.learn;
+  made.nested = request.nested;
+  if (request.home) {
+    if (!request.scratch) return Fail(Code::kBadRequest, "home takes scratch");
+    CF_ASSIGN(made.home, MakePathScope(Unescape(*request.home)).map(&PathScope::path));
+  }
   ResourceLimits& quotas = made.resources;
   CF_ASSIGN(quotas.tasks, QuotaOf("max_tasks", request.max_tasks, protocol::kTaskQuotas));
   CF_ASSIGN(quotas.memory_bytes,
             QuotaOf("max_memory_bytes", request.max_memory_bytes, protocol::kMemoryQuotas));
   CF_ASSIGN(quotas.millicpus,
             QuotaOf("max_millicpus", request.max_millicpus, protocol::kCpuQuotas));
-  CF_ASSIGN(made.terms, TermsOf(request));
-  CF_TRY(CheckGrantCount(
-      call.graph.limits(),
-      request.grants.size() + request.read_only.size() + request.read_write.size(), made.terms));
-  for (const std::string& text : request.grants) {
-    CF_ASSIGN(made.grants.emplace_back(), ParseGrant(text));
-  }
-  CF_ASSIGN(options.read_only, AddPaths(request.read_only, false, made));
-  CF_ASSIGN(options.trees, AddPaths(request.read_write, true, made));
   if (!request.ends_with_caller) return made;
   CF_ASSIGN(made.ends_with, IdentifyProcess(call.peer.pid));
   return made;
@@ -57,19 +38,36 @@ Result<NewSandbox> NewSandboxOf(const Call& call, const protocol::CreateRequest&
 
 Reply<protocol::CreatedSandbox> CreateSandbox(const Call& call,
                                               const protocol::CreateRequest& request) {
-  HostOptions options{
-      request.base, request.scratch, {call.peer.uid, call.peer.gid}, request.private_net};
-  CF_ASSIGN(NewSandbox made, NewSandboxOf(call, request, options));
+  // The broker would take it to the host's network, which the caller is not in.
+  if (request.private_net && call.peer.user && !call.peer.user->in_host_network)
+    return Fail(Code::kForbidden, "a user makes a private network only from the host's own");
+  HostOptions options{request.base,
+                      request.scratch,
+                      {call.peer.uid, call.peer.gid},
+                      request.private_net,
+                      static_cast<int>(std::min<uint64_t>(request.network_of.value_or(0), INT_MAX)),
+                      !request.scratch || call.actor.is_agent() ||
+                          call.controller.resources.scratch.IsSeenBy(call.peer.pid)};
+  CF_ASSIGN(NewSandbox made, NewSandboxOf(call, request));
+  CF_ASSIGN(options.trees, ReadGrants(call.graph.limits(), request, made));
   const auto render = [&](const Change& change) {
     Viewer viewer(call.controller.state, &change);
-    std::vector<const Capability*> capabilities;
-    capabilities.reserve(change.minted.size());
-    for (const Capability& capability : change.minted) capabilities.push_back(&capability);
-    return protocol::CreatedSandbox{viewer.View(change.sandboxes.front()),
-                                    viewer.View(std::move(capabilities)), change.fence};
+    return protocol::CreatedSandbox{viewer.View(change.sandboxes.front()), viewer.ViewMinted(),
+                                    change.fence};
   };
   return Commit(call, render, [&](const Requester& by) {
     return call.controller.sandboxes.Create(by, std::move(made), options);
+  });
+}
+
+Reply<protocol::Granted> GrantTo(const Call& call, const protocol::GrantRequest& request) {
+  GrantSet grants;
+  CF_ASSIGN(const Trees trees, ReadGrants(call.graph.limits(), request, grants));
+  const auto render = [&](const Change& change) {
+    return protocol::Granted{Viewer(call.controller.state, &change).ViewMinted(), change.fence};
+  };
+  return Commit(call, render, [&](const Requester& by) {
+    return call.controller.capabilities.Grant(by, request.name, std::move(grants), trees);
   });
 }
 
@@ -158,10 +156,11 @@ Routes SandboxRoutes() {
           Command(protocol::kCreateSandbox, Action::kCreateSandbox, CreateSandbox),
           Query(protocol::kGetSandbox, Action::kSee, GetSandbox),
           UrgentCommand(protocol::kDeleteSandbox, Action::kControl, DeleteSandbox),
+          Command(protocol::kGrant, Action::kControl, GrantTo),
           Query(protocol::kCheck, Action::kAdminister, Check),
           UrgentCommand(protocol::kDestroy, Action::kControl, RestrictSelected<kDestroy>),
-          UrgentCommand(protocol::kSuspend, Action::kAdminister, RestrictSelected<kSuspend>),
-          Command(protocol::kResume, Action::kAdminister, Resume),
+          UrgentCommand(protocol::kSuspend, Action::kOwn, RestrictSelected<kSuspend>),
+          Command(protocol::kResume, Action::kOwn, Resume),
           Command(protocol::kRebind, Action::kAdminister, Rebind)};
 }
 

@@ -9,20 +9,24 @@ namespace capfence {
 namespace {
 
 protocol::Secret ViewOf(const Call& call, const Secret& secret) {
-  return {secret.name,
+  return {May(call.actor, Action::kAdminister) ? secret.key() : secret.name,
           FormatScopes(secret.hosts),
           secret.variable,
           secret.prefix,
           secret.version,
           secret.changed_at,
-          call.controller.state.vault.Open(secret).has_value()};
+          call.controller.state.vault.Open(secret).has_value(),
+          secret.owner != 0 ? protocol::Omittable<uint64_t>(secret.owner) : std::nullopt,
+          secret.ends_with.has_value()};
 }
 
 Reply<protocol::SecretList> ListSecrets(const Call& call, const protocol::Empty&) {
   protocol::SecretList list;
-  if (May(call.actor, Action::kAdminister)) {
-    for (const auto& [name, secret] : call.graph.secrets())
-      list.secrets.push_back(ViewOf(call, secret));
+  if (May(call.actor, Action::kOwn)) {
+    for (const auto& [key, secret] : call.graph.secrets()) {
+      if (!call.actor.is_user() || secret.owner == call.actor.owner())
+        list.secrets.push_back(ViewOf(call, secret));
+    }
   } else if (const Sandbox* own = call.graph.LiveSandbox(call.actor.sandbox())) {
     for (const Secret* secret : SecretsOf(call.graph, *own, Holding::kLive, BootNow()))
       list.secrets.push_back(ViewOf(call, *secret));
@@ -38,10 +42,12 @@ Reply<protocol::ChangedSecret> CommitSecret(const Call& call, const Committing& 
 }
 
 Reply<protocol::ChangedSecret> AddSecret(const Call& call, const protocol::NewSecret& request) {
-  return CommitSecret(call, [&](const Requester& by) {
-    return call.controller.secrets.Add(by,
-                                       {request.name, request.hosts, request.env, request.value});
-  });
+  NewSecret secret{request.name, request.hosts, request.env, request.value};
+  if (request.ends_with_caller) {
+    CF_ASSIGN(secret.ends_with, IdentifyProcess(call.peer.pid));
+  }
+  return CommitSecret(call,
+                      [&](const Requester& by) { return call.controller.secrets.Add(by, secret); });
 }
 
 Reply<protocol::ChangedSecret> RotateSecret(const Call& call,
@@ -52,8 +58,8 @@ Reply<protocol::ChangedSecret> RotateSecret(const Call& call,
 }
 
 Reply<protocol::RemovedSecret> RemoveSecret(const Call& call, const protocol::SecretName& request) {
-  const auto render = [](const Change& change) {
-    return protocol::RemovedSecret{{change.fence}, *change.removed_secret, change.revoked.size()};
+  const auto render = [&](const Change& change) {
+    return protocol::RemovedSecret{{change.fence}, request.name, change.revoked.size()};
   };
   return Commit(call, render, [&](const Requester& by) {
     return call.controller.secrets.Remove(by, request.name);
@@ -83,9 +89,9 @@ Reply<protocol::Environment> GetEnvironment(const Call& call,
 
 Routes SecretRoutes() {
   return {Query(protocol::kListSecrets, Action::kSee, ListSecrets),
-          Command(protocol::kAddSecret, Action::kAdminister, AddSecret),
-          Command(protocol::kRotateSecret, Action::kAdminister, RotateSecret),
-          Command(protocol::kRemoveSecret, Action::kAdminister, RemoveSecret),
+          Command(protocol::kAddSecret, Action::kOwn, AddSecret),
+          Command(protocol::kRotateSecret, Action::kOwn, RotateSecret),
+          Command(protocol::kRemoveSecret, Action::kOwn, RemoveSecret),
           Query(protocol::kGetEnvironment, Action::kSee, GetEnvironment)};
 }
 

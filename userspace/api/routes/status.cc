@@ -3,6 +3,7 @@
 #include "api/openapi.h"
 #include "api/route.h"
 #include "base/text.h"
+#include "graph/users.h"
 #include "kernel/kernel_btf.h"
 
 namespace capfence {
@@ -21,11 +22,18 @@ Reply<protocol::Status> GetStatus(const Call& call, const protocol::Empty&) {
     status.sandbox = own->name;
     status.epoch = own->epoch;
   }
-  if (!May(call.actor, Action::kAdminister)) return status;
+  if (!May(call.actor, Action::kOwn)) return status;
   cf_config& config = call.controller.state.mirror.config();
   const AuditLog& log = call.backend.log;
   status.kernel = KernelRelease();
   status.enforcing = call.controller.kernel.ProveEnforcement().has_value();
+  status.audit_seq = log.written().seq;
+  status.audit_stuck = log.stuck();
+  if (call.actor.is_user()) {
+    status.epoch = EpochForUsers(graph).number;
+    status.group = GroupOf(graph, call.actor);
+    return status;
+  }
   status.sandboxes = graph.live_sandbox_count();
   status.capabilities = graph.live_capability_count();
   status.scopes = graph.live_scopes();
@@ -34,8 +42,6 @@ Reply<protocol::Status> GetStatus(const Call& call, const protocol::Empty&) {
   status.path_caches = AtomicLoad(config.mount_lock) != 0;
   status.pin_dir = Escape(call.controller.kernel.pin_dir());
   status.audit_log = Escape(log.path());
-  status.audit_seq = log.written().seq;
-  status.audit_stuck = log.stuck();
   return status;
 }
 

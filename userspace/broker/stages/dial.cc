@@ -44,12 +44,12 @@ void FollowAttempt(const std::shared_ptr<Race>& race, size_t index, const NetSco
                     [=](const error_code&) { FollowAttempt(race, index, address); });
 }
 
-void StartAttempt(const std::shared_ptr<Race>& race, const Executor& executor,
+void StartAttempt(const std::shared_ptr<Race>& race, const Services& services,
                   const NetScope& address) {
   const size_t index = race->sockets.size();
-  Socket& socket = race->sockets.emplace_back(executor);
+  Socket& socket = race->sockets.emplace_back(services.executor);
   error_code error;
-  if (socket.open({address.ipv6 ? AF_INET6 : AF_INET, IPPROTO_TCP}, error) ||
+  if (services.sockets.Open(socket, {address.ipv6 ? AF_INET6 : AF_INET, IPPROTO_TCP}, error) ||
       socket.native_non_blocking(true, error) ||
       socket.set_option(asio::ip::tcp::no_delay(true), error))
     return EndAttempt(*race, index, address, error.value());
@@ -68,7 +68,7 @@ Task<size_t> ConnectToAny(Session& session, const std::vector<NetScope>& address
       allowed = co_await guard.Check();
       if (!allowed || race->winner) break;
       const size_t failed = race->failed;
-      StartAttempt(race, session.services.executor, addresses[race->sockets.size()]);
+      StartAttempt(race, session.services, addresses[race->sockets.size()]);
       if (race->winner || race->failed != failed) continue;
     }
     const bool has_more = race->sockets.size() < addresses.size();

@@ -33,7 +33,8 @@ Task<std::string> PassOn(Services& services, const Lookup& lookup) {
   Datagrams socket(services.executor);
   CO_TRY(co_await lookup.name_server->Check());
   error_code error;
-  if (!socket.connect(server, error)) socket.send(asio::buffer(lookup.message), 0, error);
+  if (!services.sockets.Open(socket, server.protocol(), error) && !socket.connect(server, error))
+    socket.send(asio::buffer(lookup.message), 0, error);
   if (error) co_return Failure(IoError(error.value(), "ask the name server"));
   const auto answered = std::make_shared<Signal>(services.executor);
   socket.async_wait(Datagrams::wait_read, [answered](const error_code&) { answered->Notify(); });

@@ -6,8 +6,8 @@
 #include "base/encoding.h"
 #include "base/sockets.h"
 #include "cli/commands/root.h"
-#include "cli/relay.h"
 #include "client/call.h"
+#include "launch/relay.h"
 
 namespace capfence::cli {
 namespace {
@@ -80,7 +80,7 @@ Result<Report> OfferProxy(const Context&, const ProxyFlags& flags) {
     std::thread([host, client = std::move(accepted)] {
       const Fd server = ConnectToVsock(host);
       if (!server) return PrintToStderr(ErrorLine(FailErrno("reach the host's proxy").value()));
-      Relay(client.get(), server.get());
+      launch::Relay(client.get(), server.get());
     }).detach();
   }
 }

@@ -12,15 +12,28 @@ Command AuditCommand();
 Command CapCommand();
 Command CheckCommand();
 Command FleetCommand();
+Command GrantCommand();
 Command KeyCommand();
 Command PolicyCommand();
 Command SandboxCommand();
 Command SecretCommand();
+
+// why.cc
 Command WhyCommand();
+Command McpCommand();
+Command HookCommand();
 
 // guest.cc
 Command FileCommand();
 Command ProxyCommand();
+
+// profile.cc
+Command ProfileCommand();
+Command TrustCommand();
+
+// request.cc
+Command AskCommand();
+Command RequestCommand();
 
 // run.cc
 Command RunCommand();
@@ -32,15 +45,40 @@ Command StatusCommand();
 Command MetricsCommand();
 Command DoctorCommand();
 
+inline Command ForRoot(Command command) {
+  command.needs_root = true;
+  for (Command& subcommand : command.subcommands) subcommand.needs_root = true;
+  return command;
+}
+
 inline Command RootCommand() {
-  return {
-      .name = "capfence",
-      .summary = "Runs commands in sandboxes whose capabilities the kernel enforces",
-      .example = "run --rw . --scratch -- bash",
-      .subcommands = {RunCommand(), ExecCommand(), SandboxCommand(), CapCommand(), SecretCommand(),
-                      PolicyCommand(), KeyCommand(), FleetCommand(), CheckCommand(), AuditCommand(),
-                      WhyCommand(), LearnCommand(), FileCommand(), ProxyCommand(), MetricsCommand(),
-                      StatusCommand(), DoctorCommand()}};
+  return {.name = "capfence",
+          .summary = "Runs commands in sandboxes whose capabilities the kernel enforces",
+          .example = "run --profile claude-code -- claude",
+          .subcommands = {RunCommand(),
+                          ExecCommand(),
+                          WhyCommand(),
+                          AskCommand(),
+                          RequestCommand(),
+                          GrantCommand(),
+                          ProfileCommand(),
+                          TrustCommand(),
+                          LearnCommand(),
+                          SandboxCommand(),
+                          CapCommand(),
+                          SecretCommand(),
+                          AuditCommand(),
+                          McpCommand(),
+                          HookCommand(),
+                          FileCommand(),
+                          ProxyCommand(),
+                          StatusCommand(),
+                          ForRoot(PolicyCommand()),
+                          ForRoot(KeyCommand()),
+                          ForRoot(FleetCommand()),
+                          ForRoot(CheckCommand()),
+                          ForRoot(MetricsCommand()),
+                          ForRoot(DoctorCommand())}};
 }
 
 }  // namespace capfence::cli

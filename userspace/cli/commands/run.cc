@@ -1,17 +1,15 @@
 // capfence run, exec and learn. Each turns its flags into a plan, and launch/ does the rest.
 #include <unistd.h>
 
-#include <climits>
-#include <filesystem>
 #include <span>
-#include <sstream>
 
-#include "base/inside.h"
 #include "base/text.h"
 #include "cli/commands/root.h"
-#include "cli/flags/env.h"
 #include "cli/flags/grants.h"
-#include "cli/profile.h"
+#include "cli/flags/launch.h"
+#include "cli/flags/paths.h"
+#include "cli/profiles/apply.h"
+#include "cli/profiles/learn.h"
 #include "client/call.h"
 #include "launch/launch.h"
 #include "protocol/audit.h"
@@ -26,61 +24,29 @@ constexpr int kCommandNotFound = 127;
 struct RunFlags {
   std::string sandbox;
   GrantsFlags grants;
-  std::string user;
-  std::vector<uint64_t> keep_fds;
-  Words env, env_files;
-  bool keep_env = false;
-  Words command;
+  LaunchFlags launch;
+  bool no_project = false;
   std::string enforce_at;                   // Only `exec` has this.
   std::string output, profile = "learned";  // Only `learn` has these.
 };
 
-Options LaunchOptions(RunFlags& flags) {
-  return {
-      {"--user", "USER[:GROUP]", &flags.user,
-       "Run as this name or number (default: the invoking user)"},
-      {"--keep-fd", "N", &flags.keep_fds, "Hand over this descriptor, besides 0, 1 and 2"},
-      {"--env", "NAME[=VALUE]", &flags.env, "Pass on this variable, or set it"},
-      {"--env-file", "FILE", &flags.env_files,
-       "Set the variables of this file, one NAME=VALUE on each line"},
-      {"--keep-env", "", &flags.keep_env, "Pass on every variable, keys included"},
-  };
+// Those of `run` and `learn`, which are also what a profile can set.
+Options NewSandboxOptions(RunFlags& flags) {
+  const Options own = {{"--name", "NAME", &flags.sandbox, "Name the sandbox"},
+                       {"--no-project", "", &flags.no_project, "Use no capfence.toml"}};
+  return own + GrantsOptions(flags.grants) + LaunchOptions(flags.launch) +
+         RunOnlyOptions(flags.launch);
 }
 
-// Searches PATH as a shell would, and returns an absolute path with no symlinks.
-Result<std::string> FindProgram(const std::string& name) {
-  const char* path = std::getenv("PATH");
-  std::istringstream folders(name.find('/') != std::string::npos || path == nullptr ? "." : path);
-  for (std::string folder; std::getline(folders, folder, ':');) {
-    std::error_code error;
-    const std::filesystem::path file =
-        std::filesystem::canonical(std::filesystem::path(folder) / name, error);
-    if (!error && is_regular_file(file, error) && access(file.c_str(), X_OK) == 0)
-      return file.string();
-  }
-  return Fail(Code::kBadRequest, "--enforce-at: there is no program {}", Quote(name));
-}
-
-// The part of the plan that the three commands share.
-Result<launch::Plan> StartPlan(const RunFlags& flags) {
-  if (HostOfGuest())
-    return Fail(Code::kBadRequest, "a microVM's guest cannot start tasks on its host");
-  launch::Plan plan{.command = flags.command, .keep_environment = flags.keep_env};
-  CF_ASSIGN(plan.variables, ReadVariables(flags.env_files, flags.env));
-  if (!flags.enforce_at.empty()) {
-    CF_ASSIGN(plan.enforce_at, FindProgram(flags.enforce_at));
-  }
-  for (const uint64_t fd : flags.keep_fds) {
-    if (fd > INT_MAX || !launch::IsInherited(static_cast<int>(fd))) {
-      return Fail(Code::kBadRequest,
-                  "--keep-fd {}: that descriptor is not open (sudo closes all above 2)", fd);
-    }
-    plan.extra_descriptors.insert(static_cast<int>(fd));
-  }
-  // Inside a sandbox, SUDO_UID is only left over from the launch of that sandbox.
-  if (!IsInSandbox() || !flags.user.empty()) {
-    CF_ASSIGN(plan.user, launch::ChooseUser(flags.user));
-  }
+Result<launch::Plan> PlanNewSandbox(const Context& context, RunFlags flags) {
+  CF_TRY(ApplyProfiles(context.client, NewSandboxOptions(flags),
+                       flags.no_project ? Project::kIgnored : Project::kUsed));
+  CF_ASSIGN(launch::Plan plan, StartPlan(flags.launch));
+  CF_ASSIGN(protocol::CreateRequest request,
+            MakeCreateRequest(flags.sandbox, flags.grants, plan.user));
+  CF_TRY(AddGrantsOfLaunch(context.client, flags.launch, plan, request));
+  request.ends_with_caller = true;
+  plan.sandbox = std::move(request);
   return plan;
 }
 
@@ -109,10 +75,7 @@ Result<> PrintLatestDenials(const v1::Client& client, const std::string& sandbox
 }
 
 Result<Report> RunInNewSandbox(const Context& context, const RunFlags& flags) {
-  CF_ASSIGN(launch::Plan plan, StartPlan(flags));
-  CF_ASSIGN(protocol::CreateRequest request, MakeCreateRequest(flags.sandbox, flags.grants));
-  request.ends_with_caller = true;
-  plan.sandbox = std::move(request);
+  CF_ASSIGN(launch::Plan plan, PlanNewSandbox(context, flags));
   if (isatty(STDERR_FILENO) != 0) {
     plan.after_exit = {std::bind_front(PrintLatestDenials, context.client)};
   }
@@ -120,18 +83,21 @@ Result<Report> RunInNewSandbox(const Context& context, const RunFlags& flags) {
 }
 
 Result<Report> RunInExistingSandbox(const Context& context, const RunFlags& flags) {
-  CF_ASSIGN(launch::Plan plan, StartPlan(flags));
+  CF_ASSIGN(launch::Plan plan, StartPlan(flags.launch));
+  if (!flags.enforce_at.empty()) plan.enforce_at = FindProgram(flags.enforce_at);
+  if (plan.enforce_at == "")
+    return Fail(Code::kBadRequest, "--enforce-at: there is no program {}", Quote(flags.enforce_at));
   plan.sandbox = launch::ExistingSandbox{flags.sandbox};
   return LaunchOrReport(context, std::move(plan));
 }
 
 Result<Report> LearnProfile(const Context& context, const RunFlags& flags) {
-  CF_ASSIGN(launch::Plan plan, StartPlan(flags));
-  CF_ASSIGN(ProfileWriter writer, StartRecording(context, flags.profile, flags.output));
-  CF_ASSIGN(protocol::CreateRequest request, MakeCreateRequest(flags.sandbox, flags.grants));
-  request.ends_with_caller = true;
-  request.learn = true;
-  plan.sandbox = std::move(request);
+  CF_ASSIGN(launch::Plan plan, PlanNewSandbox(context, flags));
+  RunFlags typed = flags;
+  CF_ASSIGN(ProfileWriter writer,
+            StartRecording(context, {flags.profile, flags.output,
+                                     SettingsOf(NewSandboxOptions(typed)), plan.user}));
+  std::get<protocol::CreateRequest>(plan.sandbox).learn = true;
   // The command's output must not get mixed into the profile.
   plan.stdout_to_stderr = flags.output.empty() || context.as_json;
   // The plan is the writer's only owner, so the command's process never enters the sandbox with the
@@ -149,13 +115,13 @@ Result<Report> LearnProfile(const Context& context, const RunFlags& flags) {
 
 Command RunCommand() {
   const auto flags = std::make_shared<RunFlags>();
-  const Options own = {{"--name", "NAME", &flags->sandbox, "Name the sandbox"}};
+
   return {.name = "run",
           .summary = "Run a command in a sandbox that ends with it",
           .example = "--rw . --scratch --connect 127.0.0.1:8080 -- bash",
           .run = Bind(RunInNewSandbox, flags),
-          .options = own + GrantsOptions(flags->grants) + LaunchOptions(*flags),
-          .command_line = &flags->command};
+          .options = NewSandboxOptions(*flags),
+          .command_line = &flags->launch.command};
 }
 
 Command ExecCommand() {
@@ -164,26 +130,26 @@ Command ExecCommand() {
                         "Enforce nothing until a jailer executes this"}};
   return {.name = "exec",
           .summary = "Run a command in an existing sandbox",
-          .example = "agent --user nobody -- python3 agent.py",
+          .example = "agent -- python3 agent.py",
           .run = Bind(RunInExistingSandbox, flags),
           .operands = {{"NAME", &flags->sandbox}},
-          .options = LaunchOptions(*flags) + own,
-          .command_line = &flags->command};
+          .options = LaunchOptions(flags->launch) + own,
+          .command_line = &flags->launch.command};
 }
 
 Command LearnCommand() {
   const auto flags = std::make_shared<RunFlags>();
   const Options own = {
-      {"--name", "NAME", &flags->sandbox, "Name the sandbox"},
-      {"--output", "FILE", &flags->output, "Write the profile here, not to standard output"},
+
+      {"--output", "FILE", &flags->output, "Write the profile here, which may be capfence.toml"},
       {"--as", "NAME", &flags->profile, "Name the profile (default: learned)"},
   };
   return {.name = "learn",
           .summary = "Run a trusted command, and print the profile that it needs",
-          .example = "--output build.toml -- make",
+          .example = "--scratch --output capfence.toml -- make",
           .run = Bind(LearnProfile, flags),
-          .options = own + GrantsOptions(flags->grants) + LaunchOptions(*flags),
-          .command_line = &flags->command};
+          .options = own + NewSandboxOptions(*flags),
+          .command_line = &flags->launch.command};
 }
 
 }  // namespace capfence::cli

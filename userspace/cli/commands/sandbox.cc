@@ -1,11 +1,14 @@
 // capfence sandbox
 #include <filesystem>
 
+#include "base/inside.h"
 #include "base/text.h"
 #include "cli/commands/root.h"
 #include "cli/flags/grants.h"
 #include "cli/output/cap_views.h"
+#include "cli/profiles/apply.h"
 #include "client/call.h"
+#include "launch/launch.h"
 #include "launch/user.h"
 #include "protocol/sandboxes.h"
 
@@ -30,9 +33,14 @@ struct VsockFlags {
 std::string HeldText(const Capabilities& held) { return held.empty() ? "" : "\n" + TableOf(held); }
 
 Result<Report> CreateSandbox(const Context& context, const SandboxFlags& flags) {
-  CF_ASSIGN(protocol::CreateRequest request, MakeCreateRequest(flags.name, flags.grants));
+  GrantsFlags grants = flags.grants;
+  CF_TRY(ApplyProfiles(context.client, GrantsOptions(grants), Project::kIgnored));
+  CF_ASSIGN(const std::optional<launch::User> user, grants.home.empty() || IsInSandbox()
+                                                        ? Result<std::optional<launch::User>>()
+                                                        : launch::ChooseUser(""));
+  CF_ASSIGN(protocol::CreateRequest request, MakeCreateRequest(flags.name, grants, user));
   request.epoch = flags.epoch;
-  CF_ASSIGN(const auto sandbox, Call(context.client, protocol::kCreateSandbox, request));
+  CF_ASSIGN(const auto sandbox, launch::CreateSandbox(context.client, request));
   return Report{sandbox.json, fmt::format("Created {} (id {}) under epoch {} at fence {}.\n{}",
                                           Printable(sandbox.name), sandbox.id, sandbox.epoch,
                                           sandbox.fence, HeldText(sandbox.capabilities))};
@@ -49,8 +57,8 @@ Result<Report> ListSandboxes(const Context& context, const SandboxFlags& flags) 
 Result<Report> ShowSandbox(const Context& context, const SandboxFlags& flags) {
   CF_ASSIGN(const auto sandbox, Call(context.client, protocol::kGetSandbox, {flags.name}));
   const std::string fields = ShowFields(
-      sandbox.json, {"name", "id", "parent", "group", "epoch", "state", "mode", "stale",
-                     "private_net", "vsock_cid", "vsock_path",
+      sandbox.json, {"name", "id", "parent", "group", "epoch", "state", "mode", "stale", "owner",
+                     "home", "nested", "private_net", "vsock_cid", "vsock_path",
                      // Its quotas and counts.
                      "max_tasks", "max_memory_bytes", "max_millicpus", "tasks", "unenforced_tasks",
                      "filter_epoch", "denials", "lost_records", "lost_observations"});

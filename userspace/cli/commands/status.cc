@@ -18,11 +18,12 @@ struct DoctorFlags {
 Result<Report> ShowStatus(const Context& context) {
   CF_ASSIGN(const auto status, Call(context.client, protocol::kGetStatus));
   const bool enforcing = status.enforcing.value_or(true);  // A sandbox is not told.
-  return Report{status.json,
-                ShowFields(status.json, {"version", "kernel", "enforcing", "sandbox", "epoch",
-                                         "fence", "sandboxes", "capabilities", "scopes", "tasks",
-                                         "lost_records", "path_caches", "pin_dir", "audit_log"}),
-                enforcing ? 0 : TraitsOf(Code::kUnsupportedHost).exit_status};
+  return Report{
+      status.json,
+      ShowFields(status.json, {"version", "kernel", "enforcing", "sandbox", "group", "epoch",
+                               "fence", "sandboxes", "capabilities", "scopes", "tasks",
+                               "lost_records", "path_caches", "pin_dir", "audit_log"}),
+      enforcing ? 0 : TraitsOf(Code::kUnsupportedHost).exit_status};
 }
 
 Result<Report> ShowMetrics(const Context& context) {

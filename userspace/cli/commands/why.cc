@@ -1,5 +1,8 @@
-// capfence why
+// capfence why, and the two ways in which an agent learns the same: capfence mcp and capfence hook.
+#include "base/inside.h"
 #include "base/text.h"
+#include "cli/agents/hook.h"
+#include "cli/agents/mcp.h"
 #include "cli/commands/root.h"
 #include "client/call.h"
 #include "protocol/audit.h"
@@ -19,6 +22,8 @@ std::string DenialText(const protocol::Denial& denial) {
                   denial.count > 1 ? fmt::format("{} times, last ", denial.count) : "",
                   Printable(denial.time), Printable(denial.explanation),
                   denial.retry ? "yes" : "no, it would fail again as things stand");
+  if (denial.ask && IsInSandbox())
+    text += fmt::format("  To ask for it: {}\n", Printable(*denial.ask));
   if (denial.command) {
     text += fmt::format("  Fix, for the {}: {}\n", Printable(denial.run_by.value_or("-")),
                         Printable(*denial.command));
@@ -54,6 +59,16 @@ Command WhyCommand() {
           "agent",
           Bind(ExplainDenials, flags),
           {{"NAME", &flags->sandbox, false}}};
+}
+
+Command McpCommand() {
+  return {"mcp", "Serve why, ask and sub-agents as MCP tools, on standard input and output", "",
+          ServeMcp};
+}
+
+Command HookCommand() {
+  return {"hook", "As an agent's hook after each tool call, tell its model of new denials",
+          "<event.json", ReportNewDenials};
 }
 
 }  // namespace capfence::cli

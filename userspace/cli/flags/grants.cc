@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "cli/flags/paths.h"
 #include "cli/flags/scopes.h"
 
 namespace capfence::cli {
@@ -18,7 +19,7 @@ Result<> AddGrant(Class cls, std::string_view typed, GrantTexts& texts) {
 }
 
 // Every scope that the request grants. Empty if that is not known, because it names a profile.
-Words GrantedScopes(const protocol::CreateRequest& request) {
+Words GrantedScopes(const protocol::Grants& request) {
   if (!request.profiles.empty()) return {};
   Words scopes = request.read_only;
   scopes.insert(scopes.end(), request.read_write.begin(), request.read_write.end());
@@ -88,26 +89,39 @@ Result<protocol::Terms> ReadTerms(const TermsFlags& flags, ClassSet classes, con
   return protocol::Terms{std::move(except), IfGiven(Escape(flags.ttl)), !flags.no_delegate};
 }
 
-Options GrantsOptions(GrantsFlags& flags) {
+Options AccessOptions(GrantsFlags& flags) {
   const Options own = {
-      {"--group", "GROUP", &flags.group, "The sandbox's group, for life (default: default)"},
-      {"--profile", "NAME", &flags.profiles, "Grant a profile of the policy"},
+      {"--profile", "NAME", &flags.profiles, "Apply a profile: `capfence profile list` has them"},
       {"--grant", "CLASS[=SCOPE]", &flags.grants, "Grant a capability"},
       {"--ro", "PATH", &flags.read_only, "Let it read and run all beneath PATH"},
       {"--rw", "PATH", &flags.read_write, "The same, and write, but not git hooks and their like"},
+      {"--tool", "PROGRAM", &flags.tools,
+       "Let it run a program of PATH, wherever that is installed"},
       {"--connect", "SCOPE", &flags.connect, "Short for --grant net:connect=SCOPE"},
       {"--http", "'METHOD URL'", &flags.http,
        "Allow only such requests to a host, for that path and all beneath"},
       {"--secret", "NAME", &flags.secrets, "Let it use a secret, and reach that secret's hosts"},
+  };
+  return own + TermsOptions(flags.terms);
+}
+
+Options GrantsOptions(GrantsFlags& flags) {
+  const Options own = {
+      {"--workdir", "", &flags.workdir,
+       "--rw on this folder, unless it is granted or is a whole home"},
       {"--scratch", "", &flags.scratch, "Give it a HOME and a TMPDIR that end with it"},
+      {"--home", "NAME", &flags.home, "The same, but with a HOME that lasts between runs"},
       {"--private-net", "", &flags.private_net,
        "Give it a loopback of its own, and the broker as its way out"},
+      {"--nested", "", &flags.nested,
+       "Let it make namespaces, for bubblewrap or Chromium's sandbox"},
       {"--no-base", "", &flags.no_base, "Leave out the system's programs and libraries"},
+      {"--group", "GROUP", &flags.group, "The sandbox's group, for life (default: default)"},
       {"--tasks", "N", &flags.tasks, "Allow at most this many threads"},
       {"--memory", "SIZE", &flags.memory, "Allow at most this much memory, such as 2G"},
       {"--cpus", "N", &flags.cpus, "Allow at most this many CPUs' time, such as 0.5"},
   };
-  return own + TermsOptions(flags.terms);
+  return AccessOptions(flags) + own;
 }
 
 Result<GrantTexts> ExpandGrants(const GrantsFlags& flags) {
@@ -127,24 +141,40 @@ Result<GrantTexts> ExpandGrants(const GrantsFlags& flags) {
   return texts;
 }
 
-Result<protocol::CreateRequest> MakeCreateRequest(const std::string& name,
-                                                  const GrantsFlags& flags) {
+Result<protocol::Grants> ReadGrants(const GrantsFlags& flags) {
   const ClassSet paths = Only(Class::kFsRead);
-  protocol::CreateRequest request;
-  request.name = IfGiven(Escape(name));
-  request.group = IfGiven(Escape(flags.group));
+  protocol::Grants request;
   for (const std::string& profile : flags.profiles) request.profiles.push_back(Escape(profile));
   for (const std::string& secret : flags.secrets) request.secrets.push_back(Escape(secret));
-  request.scratch = flags.scratch;
-  request.base = !flags.no_base;
-  request.private_net = flags.private_net;
   CF_ASSIGN(const GrantTexts texts, ExpandGrants(flags));
   request.grants = texts.grants;
   CF_ASSIGN(request.read_write, ScopeTexts(paths, flags.read_write));
+  if (flags.workdir) {
+    CF_ASSIGN(const Words read_only, ScopeTexts(paths, flags.read_only));
+    CF_TRY(AddWorkdir(read_only, request));
+  }
   CF_ASSIGN(request.read_only, ReadOnlyTexts(flags.read_only, request.read_write));
+  CF_TRY(AddTools(flags.tools, request));
+  AddLinkedRepositories(request);
+  AddSiblings(request);
   CF_ASSIGN(static_cast<protocol::Terms&>(request),
             ReadTerms(flags.terms, texts.classes | paths, GrantedScopes(request)));
+  CF_ASSIGN(static_cast<protocol::TreeSearch&>(request), SearchTreesAsUser(request.read_write));
+  return request;
+}
+
+Result<protocol::CreateRequest> MakeCreateRequest(const std::string& name, const GrantsFlags& flags,
+                                                  const std::optional<launch::User>& user) {
+  protocol::CreateRequest request;
+  CF_ASSIGN(static_cast<protocol::Grants&>(request), ReadGrants(flags));
+  request.name = IfGiven(Escape(name));
+  request.group = IfGiven(Escape(flags.group));
+  request.scratch = flags.scratch;
+  request.base = !flags.no_base;
+  request.private_net = flags.private_net;
+  request.nested = flags.nested;
   CF_TRY(ReadQuotas(flags, request));
+  if (!flags.home.empty()) CF_TRY(AddHome(flags.home, user, request));
   return request;
 }
 

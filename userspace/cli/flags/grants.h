@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cli/command.h"
+#include "launch/user.h"
 #include "policy/class.h"
 #include "protocol/sandboxes.h"
 
@@ -21,12 +22,13 @@ Result<protocol::Terms> ReadTerms(const TermsFlags& flags, ClassSet classes,
 
 struct GrantsFlags {
   std::string group;
-  Words profiles, grants, connect, http, secrets, read_only, read_write;
+  Words profiles, grants, connect, http, secrets, read_only, read_write, tools;
   std::optional<uint64_t> tasks;
-  std::string memory, cpus;
-  bool scratch = false, no_base = false, private_net = false;
+  std::string memory, cpus, home;
+  bool scratch = false, no_base = false, private_net = false, nested = false, workdir = false;
   TermsFlags terms;
 };
+Options AccessOptions(GrantsFlags& flags);  // Those that can be given to a running sandbox too.
 Options GrantsOptions(GrantsFlags& flags);
 
 Result<uint64_t> ParseMemory(std::string_view text);  // In bytes, from such as 512M or 1.5GiB.
@@ -39,8 +41,11 @@ struct GrantTexts {
 };
 Result<GrantTexts> ExpandGrants(const GrantsFlags& flags);
 
-// If `name` is empty, the daemon chooses one.
-Result<protocol::CreateRequest> MakeCreateRequest(const std::string& name,
-                                                  const GrantsFlags& flags);
+Result<protocol::Grants> ReadGrants(const GrantsFlags& flags);
+
+// If `name` is empty, the daemon chooses one. The folder of --home is made as `user`.
+Result<protocol::CreateRequest> MakeCreateRequest(
+    const std::string& name, const GrantsFlags& flags,
+    const std::optional<launch::User>& user = std::nullopt);
 
 }  // namespace capfence::cli

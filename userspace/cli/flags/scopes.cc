@@ -7,6 +7,7 @@
 
 #include "base/inside.h"
 #include "base/text.h"
+#include "client/call.h"
 #include "launch/user.h"
 #include "policy/scope.h"
 
@@ -96,7 +97,7 @@ Result<Words> PathTexts(std::string_view written, Use use) {
     CF_ASSIGN(scope, ParseScope(Class::kFsRead, text, use));
   }
   std::vector<Scope> places;
-  CF_TRY(AddResolved(scope, use, IsInSandbox() ? FollowLink : LinkFollower(), places));
+  CF_TRY(AddResolved(scope, use, IsInSandbox() || IsUser() ? FollowLink : LinkFollower(), places));
   Words texts;
   for (const Scope& place : places) {
     std::string& text = texts.emplace_back(FormatScope(place));
@@ -144,7 +145,8 @@ Result<Words> TextsOf(ClassSet classes, std::string_view typed, Use use) {
 Result<std::string> ExpandTilde(std::string_view typed) {
   const std::string_view first = typed.substr(0, typed.find('/'));
   if (!first.starts_with('~') || (first.size() > 1 && Exists(first))) return std::string(typed);
-  const char* home = std::getenv("HOME");
+  const std::string own = launch::HomeOf(std::nullopt);
+  const char* home = own.c_str();
   if (first.size() > 1) {
     const passwd* entry = getpwnam(std::string(first.substr(1)).c_str());
     home = entry != nullptr ? entry->pw_dir : nullptr;
@@ -195,6 +197,11 @@ Result<Words> ExceptionTexts(ClassSet classes, const Words& typed, const Words& 
     });
   }
   return all;
+}
+
+bool LooksLikePath(std::string_view typed) {
+  return !typed.starts_with("**/") && !typed.starts_with('@') && typed.find("://") == kNone &&
+         !ParseAddress(typed);
 }
 
 bool NeedsClass(std::string_view typed) {

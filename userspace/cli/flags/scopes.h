@@ -1,6 +1,6 @@
 // Turns scopes as they are typed into scopes as the API takes them. A path on the command line is
 // raw bytes, and may be relative. The daemon knows neither our directory nor bytes outside UTF-8.
-// Inside a sandbox, symlinks are followed here too: the daemon reads no files on an agent's behalf.
+// For an agent or a user, symlinks are followed here too: the daemon reads no files for them.
 #pragma once
 
 #include <string>
@@ -27,6 +27,9 @@ Result<Words> ReadOnlyTexts(const Words& typed, const Words& writable);
 // on the way. `trees`, if it is not empty, is everything that is granted, and links outside it are
 // left out.
 Result<Words> ExceptionTexts(ClassSet classes, const Words& typed, const Words& trees = {});
+
+// For a scope that comes with no class.
+bool LooksLikePath(std::string_view typed);
 
 // Whether ScopeText has to guess between a relative path and a mistyped address.
 bool NeedsClass(std::string_view typed);

@@ -9,14 +9,10 @@
 #include <clocale>
 #include <cstdlib>
 #include <cwchar>
+#include "launch/inheritance.h"
 
 namespace capfence::cli {
 namespace {
-
-std::string_view Variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 struct Glyph {
   size_t bytes = 1;
@@ -58,8 +54,8 @@ Screen Screen::Of(int fd) {
   if (isatty(fd) == 0) return {};
   winsize size{};
   if (ioctl(fd, TIOCGWINSZ, &size) != 0) size = {};
-  const bool obeys = !Variable("TERM").empty() && Variable("TERM") != "dumb";
-  return {size.ws_col, obeys, obeys && Variable("NO_COLOR").empty()};
+  const bool obeys = !launch::Variable("TERM").empty() && launch::Variable("TERM") != "dumb";
+  return {size.ws_col, obeys, obeys && launch::Variable("NO_COLOR").empty()};
 }
 
 const Screen& Screen::Standard() {

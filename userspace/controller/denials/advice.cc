@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "files/credentials.h"
 #include "graph/effective_policy.h"
+#include "graph/users.h"
 #include "graph/verdict.h"
 #include "kernel/addresses.h"
 #include "policy/destination.h"
@@ -22,21 +24,30 @@ class Adviser {
                      : Sandbox{.name = denied.name,
                                .group = denied.group,
                                .epoch = graph.epochs().Latest().number,
-                               .parent = denied.parent};
+                               .parent = denied.parent,
+                               .owner = denied.owner};
+    if (!live_ && denied.owner != 0) sandbox_.epoch = EpochForUsers(graph).number;
+    known_ = graph.KnownSandbox(denied.id);
   }
 
-  Remedy RemedyFor(const RecentDenial& denial, const HostNames& names) const {
+  Remedy RemedyFor(const RecentDenial& denial, const HostNames& names, uint64_t proxy_port) const {
     using enum Remedy::Kind;
     if (denial.reason == CF_SYSCALL_NOT_ALLOWED)
       return {CanAllow(denial.object) ? kAllowSyscall : kNone};
     if (denial.reason == CF_LIMIT) return {.kind = kAwaitRoom, .retry = live_};
     if (!denial.address.empty()) return {kAllowAddress};
+    if (denial.kind == CF_OBJECT_TASK ||
+        (denial.reason == CF_ISOLATION && denial.object.starts_with("/proc/") &&
+         denial.cls == NameOf(Class::kFsRead)))
+      return {kOtherTasks};
     std::optional<Grant> grant = GrantFor(denial.cls, denial.object);
     if (!grant && denial.cls == NameOf(Class::kNetHttp)) grant = RuleThatEnded(denial);
+    if (grant && IsForBroker(denial, *grant, proxy_port))
+      return {.kind = kAwaitBroker, .retry = true};
     const std::string listed_as =
         grant && denial.reason == CF_NO_CAPABILITY ? UseListedName(*grant, names) : "";
     if (const auto* secret = grant ? std::get_if<SecretScope>(&grant->scope) : nullptr;
-        secret != nullptr && !graph_.FindSecret(secret->name)) {
+        secret != nullptr && !graph_.FindSecret(secret->name, sandbox_.owner)) {
       return {kAddSecret};
     }
     const bool by_name = denial.reason == CF_ISOLATION && denial.object.starts_with("/dev/");
@@ -51,14 +62,53 @@ class Adviser {
     if (verdict.reason == CF_LEASE_LAPSED && verdict.policy == CF_ALLOWED)
       return {.kind = kAwaitLease, .retry = true};
     if (!verdict.grantable) return {kChangePolicy};
-    Remedy remedy = Granting(*grant, verdict);
+    Remedy remedy = LeastGrant(
+        *grant, verdict, known_ != nullptr ? ContextOf(graph_, *known_, *grant) : denial.context);
     remedy.by_name = by_name;
     remedy.listed_as = listed_as;
-    remedy.left_out = IsLeftOut(*grant);
     return remedy;
   }
 
  private:
+  // While the broker listens, it answers for both of these.
+  static bool IsForBroker(const RecentDenial& denial, const Grant& grant, uint64_t proxy_port) {
+    const auto* address = std::get_if<NetScope>(&grant.scope);
+    if (address == nullptr || grant.cls != Class::kNetConnect ||
+        denial.reason != CF_NO_CAPABILITY || denial.kind != CF_OBJECT_ENDPOINT)
+      return false;
+    const cf_endpoint peer = EndpointOf(*address);
+    return cf_is_proxy(&peer, proxy_port) || (peer.port == CF_DNS_PORT && !address->ipv6);
+  }
+
+  // The object itself may be what nobody should grant, or have another name at the next try.
+  Remedy LeastGrant(Grant grant, const Verdict& verdict, const DenialContext& context) const {
+    const bool never_held = verdict.reason == CF_NO_CAPABILITY;
+    const auto* place = std::get_if<PathScope>(&grant.scope);
+    if (never_held && context.left_out) return {Remedy::Kind::kLeftOut};
+    if (never_held && place != nullptr && grant.cls != Class::kUnixConnect &&
+        HoldsCredentials(place->path))
+      return {Remedy::Kind::kCredentials};
+    if (never_held && !context.saved_file.empty()) {
+      const PathScope siblings{context.saved_file, true};
+      Remedy remedy = Granting({{Class::kFsRead, siblings}, {Class::kFsWrite, siblings}});
+      remedy.for_siblings = true;
+      return remedy;
+    }
+    auto* address = std::get_if<NetScope>(&grant.scope);
+    const cf_endpoint endpoint = address != nullptr ? EndpointOf(*address) : cf_endpoint{};
+    const bool is_random = never_held && address != nullptr && endpoint.port != 0 &&
+                           cf_is_random_port(&endpoint) &&
+                           (grant.cls == Class::kNetBind || context.own_server);
+    if (is_random) {
+      address->first_port = CF_FIRST_RANDOM_PORT;
+      address->last_port = CF_LAST_RANDOM_PORT;
+    }
+    Remedy remedy = Granting(Needed(grant, verdict));
+    remedy.for_random_ports = is_random;
+    remedy.by_private_net = is_random && sandbox_.parent == 0;
+    return remedy;
+  }
+
   // The denial has only a host if the connection itself was refused.
   std::optional<Grant> RuleThatEnded(const RecentDenial& denial) const {
     const auto capability = graph_.FindCapability(denial.capability);
@@ -102,13 +152,6 @@ class Adviser {
                                      graph_.epochs().SyscallsOf(sandbox_.epoch).contains(call));
   }
 
-  bool IsLeftOut(const Grant& grant) const {
-    return std::ranges::any_of(graph_.HeldBy(sandbox_.id), [&](const Capability* held) {
-      return held->cls == grant.cls && !held->revoked() && !Contains(held->scopes, grant.scope) &&
-             Contains(MakeScopeSet(held->cls, held->scopes.allow, {}), grant.scope);
-    });
-  }
-
   bool HasChangedSince(const RecentDenial& denial, const Verdict& verdict) const {
     const auto capability = graph_.FindCapability(verdict.capability);
     return (capability && (*capability)->created_at > denial.fence) ||
@@ -118,7 +161,7 @@ class Adviser {
 
   // The one that was suspended by name may be above it.
   Remedy Resume() const {
-    Remedy remedy{Remedy::Kind::kResume, Approver::kOperator};
+    Remedy remedy{Remedy::Kind::kResume, Owner()};
     for (const Sandbox* at = &sandbox_; at != nullptr; at = graph_.ParentOf(*at)) {
       if (at->suspended_by_name) remedy.to_resume.insert(remedy.to_resume.begin(), at->name);
     }
@@ -153,20 +196,21 @@ class Adviser {
       return 0;
     for (const Capability* held : graph_.HeldBy(parent->id)) {
       if (held->cls == grant.cls && !held->revoked() && !held->expired(now_) && held->delegable &&
-          Contains(held->scopes, grant.scope)) {
+          (Contains(held->scopes, grant.scope) || Covers(held->scopes, {{grant.scope}}))) {
         return held->id;
       }
     }
     return 0;
   }
 
-  Remedy Granting(const Grant& grant, const Verdict& verdict) const {
+  Approver Owner() const { return sandbox_.owner != 0 ? Approver::kOwner : Approver::kOperator; }
+
+  Remedy Granting(const std::vector<Grant>& grants) const {
     Remedy remedy{live_ ? Remedy::Kind::kGrant : Remedy::Kind::kGrantToNewSandbox};
-    for (const Grant& one : Needed(grant, verdict))
-      remedy.grants.push_back({one, SourceInParent(one)});
+    for (const Grant& one : grants) remedy.grants.push_back({one, SourceInParent(one)});
     if (!live_) return remedy;
     const bool parent_can = std::ranges::count(remedy.grants, 0, &NeededGrant::source) == 0;
-    remedy.approver = parent_can ? Approver::kParent : Approver::kOperator;
+    remedy.approver = parent_can ? Approver::kParent : Owner();
     const Sandbox* parent = graph_.ParentOf(sandbox_);
     remedy.remint = parent_can && parent != nullptr && parent->epoch != sandbox_.epoch;
     return remedy;
@@ -176,6 +220,7 @@ class Adviser {
   const Principal& caller_;
   BootTime now_;
   bool live_ = false;
+  const Sandbox* known_ = nullptr;  // Null once it has ended and is forgotten.
   Sandbox sandbox_;
 };
 
@@ -184,14 +229,7 @@ class Adviser {
 Remedy Advise(const Graph& graph, const HostNames& names, const Principal& caller,
               const Sandbox& denied, const RecentDenial& denial, uint64_t proxy_port,
               BootTime now) {
-  // While the broker listens, it answers for both of these.
-  if (denial.cls == NameOf(Class::kNetConnect) && denial.reason == CF_NO_CAPABILITY &&
-      denial.kind == CF_OBJECT_ENDPOINT &&
-      (denial.object == fmt::format("127.0.0.1:{}", proxy_port) ||
-       (denial.object.ends_with(":53") && !denial.object.starts_with('[')))) {
-    return {.kind = Remedy::Kind::kAwaitBroker, .retry = true};
-  }
-  return Adviser(graph, caller, denied, now).RemedyFor(denial, names);
+  return Adviser(graph, caller, denied, now).RemedyFor(denial, names, proxy_port);
 }
 
 }  // namespace capfence

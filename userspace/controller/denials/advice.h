@@ -9,7 +9,7 @@
 
 namespace capfence {
 
-enum class Approver : uint8_t { kNobody, kParent, kOperator };
+enum class Approver : uint8_t { kNobody, kParent, kOwner, kOperator };
 
 struct NeededGrant {
   Grant grant;
@@ -31,6 +31,9 @@ struct Remedy {
     kAwaitRoom,  // It met a limit.
     kAlreadyMended,
     kCopyInstead,  // The object is allowed, but not the move.
+    kLeftOut,      // An exception of a grant covers it.
+    kCredentials,
+    kOtherTasks,
     kNone,
   };
 
@@ -42,7 +45,9 @@ struct Remedy {
   bool remint = false;                    // The parent is under another epoch.
   bool by_name = false;                   // The grant must name this very file.
   std::string listed_as;  // The name that /etc/hosts has for the denied address, and is granted.
-  bool left_out = false;  // An exception of a grant covers it.
+  bool for_siblings = false;  // The grant is of a file and of the temporary ones beside it.
+  bool for_random_ports = false;
+  bool by_private_net = false;  // A new sandbox would need only that.
 };
 
 // `denied` may have ended since. The remedy tells `caller` nothing that it could not list.

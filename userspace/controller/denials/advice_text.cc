@@ -8,7 +8,7 @@ namespace {
 // The command line takes a path as its own bytes, and anything else as the text of a scope.
 std::string Typed(const Scope& scope) {
   const auto* place = std::get_if<PathScope>(&scope);
-  return place != nullptr ? place->path : FormatScope(scope);
+  return place != nullptr ? place->path + (place->prefix ? "*" : "") : FormatScope(scope);
 }
 
 bool IsLookup(const RecentDenial& denial) {
@@ -81,20 +81,31 @@ std::string_view LimitAdvice(const RecentDenial& denial, bool live) {
   return "The kernel had no memory to keep track of it, or the sandbox had just ended.";
 }
 
-std::string GrantAdvice(const Sandbox& denied, const Remedy& remedy, bool writing) {
+std::string GrantAdvice(const Sandbox& denied, const Remedy& remedy) {
   std::string text;
-  if (remedy.left_out) {
-    text = fmt::format("It was left out of a grant on purpose{}. ",
-                       writing ? ", as is whatever a tool outside the sandbox would run" : "");
-  }
+  if (remedy.for_siblings) text += "It saves a file through temporary ones beside it. ";
+  if (remedy.for_random_ports)
+    text += "The kernel chose that port, and will choose another next time. ";
+  if (remedy.by_private_net) text += "With --private-net, a sandbox's own ports need no grant. ";
   if (!remedy.listed_as.empty())
     text += fmt::format("/etc/hosts has that address as {}. ", remedy.listed_as);
   if (remedy.by_name) text += "It takes a grant that names this very file. ";
   if (remedy.kind == Remedy::Kind::kGrantToNewSandbox)
     return text + "The sandbox has ended. A new one needs a grant for it.";
   if (remedy.approver == Approver::kParent) return text + "Its parent can grant it.";
-  return text + (denied.parent != 0 ? "Ask the parent sandbox for it, or else the operator."
-                                    : "The operator can grant it.");
+  const std::string_view owner = denied.owner != 0 ? "sandbox's owner" : "operator";
+  return text + (denied.parent != 0
+                     ? fmt::format("Ask the parent sandbox for it, or else the {}.", owner)
+                     : fmt::format("The {} can grant it.", owner));
+}
+
+std::string CredentialsAdvice(const RecentDenial& denial) {
+  const std::string text = "That may hold keys or passwords, so it should stay out of reach. ";
+  if (denial.object.find("/.ssh/") == std::string::npos)
+    return text + "For an API, `capfence secret` lets a sandbox use a key that it can't read.";
+  return text +
+         "Sign or push from outside the sandbox, or let it use an ssh-agent, which gives no key "
+         "away.";
 }
 
 std::string WhatToDo(const Sandbox& denied, const RecentDenial& denial, const Remedy& remedy) {
@@ -102,7 +113,7 @@ std::string WhatToDo(const Sandbox& denied, const RecentDenial& denial, const Re
     using enum Remedy::Kind;
     case kGrant:
     case kGrantToNewSandbox:
-      return GrantAdvice(denied, remedy, denial.cls == NameOf(Class::kFsWrite)) +
+      return GrantAdvice(denied, remedy) +
              (IsLookup(denial) ? " Add :PORT to the name to grant only the port that it needs."
                                : "");
     case kResume:
@@ -133,17 +144,31 @@ std::string WhatToDo(const Sandbox& denied, const RecentDenial& denial, const Re
     case kCopyInstead:
       return "The object itself is allowed, but the call would have moved, linked or replaced "
              "something that is not. Copy the files that you need instead.";
+    case kLeftOut:
+      return fmt::format("It was left out of a grant on purpose{}, so do without it.",
+                         denial.cls == NameOf(Class::kFsWrite)
+                             ? ", as is whatever a tool outside the sandbox would run"
+                             : "");
+    case kCredentials:
+      return CredentialsAdvice(denial);
+    case kOtherTasks:
+      return "A sandbox can see and signal only its own processes. No grant can allow that, so do "
+             "without it.";
     case kNone:
       break;
   }
   return "No grant can allow that, so do without it.";
 }
 
+std::string_view ProgramOf(const Remedy& remedy) {
+  return remedy.approver == Approver::kOperator ? "sudo capfence" : "capfence";
+}
+
 std::string GrantCommand(const Sandbox& denied, const Remedy& remedy, const NeededGrant& needed) {
   const auto& [cls, scope] = needed.grant;
   const std::string word = TakesScope(cls) ? " " + ShellWord(Typed(scope)) : "";
-  if (remedy.approver == Approver::kOperator)
-    return fmt::format("sudo capfence cap mint {} {}{}", denied.name, NameOf(cls), word);
+  if (remedy.approver != Approver::kParent)
+    return fmt::format("{} cap mint {} {}{}", ProgramOf(remedy), denied.name, NameOf(cls), word);
   return fmt::format("capfence cap delegate {} --to {}{}{}", FormatCapabilityId(needed.source),
                      denied.name, word.empty() ? "" : " --scope" + word,
                      remedy.remint ? " --remint" : "");
@@ -153,7 +178,7 @@ std::string CommandFor(const Sandbox& denied, const Remedy& remedy) {
   if (remedy.approver == Approver::kNobody) return "";
   if (remedy.kind == Remedy::Kind::kRebind) return "sudo capfence sandbox rebind " + denied.name;
   if (remedy.kind == Remedy::Kind::kResume)
-    return fmt::format("sudo capfence sandbox resume {}", fmt::join(remedy.to_resume, " "));
+    return fmt::format("{} sandbox resume {}", ProgramOf(remedy), fmt::join(remedy.to_resume, " "));
   std::vector<std::string> commands;
   commands.reserve(remedy.grants.size());
   for (const NeededGrant& needed : remedy.grants)
@@ -161,7 +186,35 @@ std::string CommandFor(const Sandbox& denied, const Remedy& remedy) {
   return fmt::format("{}", fmt::join(commands, " && "));
 }
 
+std::string AskCommand(const Remedy& remedy) {
+  if (remedy.kind != Remedy::Kind::kGrant) return "";
+  std::vector<std::string> commands;
+  commands.reserve(remedy.grants.size());
+  for (const auto& [grant, source] : remedy.grants) {
+    commands.push_back(
+        fmt::format("capfence ask {}{}", NameOf(grant.cls),
+                    TakesScope(grant.cls) ? " " + ShellWord(Typed(grant.scope)) : ""));
+  }
+  return fmt::format("{}", fmt::join(commands, "; "));
+}
+
+std::string_view NameOf(Approver approver) {
+  switch (approver) {
+    case Approver::kParent:
+      return "parent";
+    case Approver::kOwner:
+      return "owner";
+    case Approver::kOperator:
+      return "operator";
+    case Approver::kNobody:
+      break;
+  }
+  return "";
+}
+
 std::string FlagsFor(const Remedy& remedy) {
+  if (remedy.by_private_net) return "--private-net";
+  if (remedy.for_siblings) return "--rw " + ShellWord(Typed(remedy.grants.front().grant.scope));
   std::string flags;
   for (const auto& [grant, source] : remedy.grants) {
     const std::string scope = TakesScope(grant.cls) ? "=" + Typed(grant.scope) : "";
@@ -176,11 +229,8 @@ std::string FlagsFor(const Remedy& remedy) {
 AdviceText WordAdvice(const Sandbox& denied, const RecentDenial& denial, const Remedy& remedy) {
   return {fmt::format("{}, but {}. {}", Attempt(denial), Cause(denial),
                       WhatToDo(denied, denial, remedy)),
-          CommandFor(denied, remedy),
-          remedy.approver == Approver::kParent     ? "parent"
-          : remedy.approver == Approver::kOperator ? "operator"
-                                                   : "",
-          FlagsFor(remedy)};
+          CommandFor(denied, remedy), NameOf(remedy.approver), FlagsFor(remedy),
+          AskCommand(remedy)};
 }
 
 }  // namespace capfence

@@ -102,6 +102,8 @@ Prediction PredictForEndpoint(const State& state, const Sandbox& sandbox, Class 
   const cf_endpoint endpoint = EndpointOf(object);
   const bool has_proxy = state.listeners.proxy_is_open || RootOf(state.graph, sandbox).network != 0;
   if ((sandbox.network != 0 && cf_is_local(&endpoint)) ||
+      (cls == Class::kNetBind && RootOf(state.graph, sandbox).network != 0 &&
+       cf_is_random_port(&endpoint)) ||
       (cls == Class::kNetConnect && has_proxy &&
        cf_is_proxy(&endpoint, state.mirror.config().proxy_port))) {
     return {object, {cls}};

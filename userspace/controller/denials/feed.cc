@@ -51,6 +51,7 @@ std::vector<Fact> DenialFeed::SandboxFacts(SandboxId id) const {
                              {"sandbox_id", id},
                              {"group", known != nullptr ? known->group : ""}};
   if (known != nullptr && known->learning) facts.push_back({"mode", "learn"});
+  if (known != nullptr && known->owner != 0) facts.push_back({"owner", known->owner});
   return facts;
 }
 

@@ -15,23 +15,38 @@ size_t ObjectBytes(const std::vector<RecentDenial>& denials) {
   return bytes;
 }
 
+// `ps` is denied every task of the host, and would push out all else.
+bool IsLookAtOtherTask(const RecentDenial& denial) {
+  constexpr std::string_view kProc = "/proc/";
+  const std::string& object = denial.object;
+  return denial.reason == CF_ISOLATION &&
+         (object.starts_with("trace pid ") ||
+          (object.starts_with(kProc) && object.find_first_of("0123456789") == kProc.size()));
+}
+
 }  // namespace
 
 bool RecentDenials::History::IsVisibleTo(const Principal& caller) const {
+  if (caller.is_user()) return sandbox.owner == caller.owner();
   return May(caller, Action::kAdminister) || std::ranges::count(lineage, caller.sandbox()) > 0;
 }
 
-void RecentDenials::Add(const Graph& graph, const Sandbox& sandbox, RecentDenial denial) {
+RecentDenials::History& RecentDenials::HistoryOf(const Graph& graph, const Sandbox& sandbox) {
   const auto [known, is_new] = histories_.try_emplace(sandbox.id);
   History& history = known->second;
   history.sandbox = sandbox;
   for (const Sandbox* at = &sandbox; is_new && at != nullptr; at = graph.ParentOf(*at)) {
     history.lineage.push_back(at->id);
   }
-  std::vector<RecentDenial>& denials = history.denials;
+  return history;
+}
+
+void RecentDenials::Add(const Graph& graph, const Sandbox& sandbox, RecentDenial denial) {
+  std::vector<RecentDenial>& denials = HistoryOf(graph, sandbox).denials;
   const auto same = std::ranges::find_if(denials, [&](const RecentDenial& earlier) {
-    return earlier.object == denial.object && earlier.cls == denial.cls &&
-           earlier.reason == denial.reason;
+    return (earlier.object == denial.object && earlier.cls == denial.cls &&
+            earlier.reason == denial.reason) ||
+           (IsLookAtOtherTask(earlier) && IsLookAtOtherTask(denial));
   });
   if (same != denials.end()) {
     denial.count += same->count;
@@ -43,11 +58,17 @@ void RecentDenials::Add(const Graph& graph, const Sandbox& sandbox, RecentDenial
   denials.push_back(std::move(denial));
 }
 
-void RecentDenials::NoteEnded(SandboxId id) {
-  if (histories_.contains(id)) ended_.push_back(id);
-  if (ended_.size() <= kEndedKept) return;
-  histories_.erase(ended_.front());
-  ended_.pop_front();
+void RecentDenials::NoteForgotten(const Graph& graph, SandboxId id) {
+  History& history = HistoryOf(graph, graph.sandboxes().at(id));
+  for (RecentDenial& denial : history.denials) {
+    if (const auto grant = GrantFor(denial.cls, denial.object))
+      denial.context = ContextOf(graph, history.sandbox, *grant);
+  }
+  std::deque<SandboxId>& ended = history.denials.empty() ? ended_undenied_ : ended_;
+  ended.push_back(id);
+  if (ended.size() <= kEndedKept) return;
+  histories_.erase(ended.front());
+  ended.pop_front();
 }
 
 std::vector<RecentDenials::Entry> RecentDenials::Latest(const Principal& caller,

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "controller/denials/context.h"
 #include "graph/authorize.h"
 #include "policy/reason.h"
 
@@ -28,6 +29,7 @@ struct RecentDenial {
   std::optional<cf_object_kind> kind;  // None if the broker denied it.
   std::string address;                 // Where a host name led, if that is what was refused.
   uint64_t count = 1;
+  DenialContext context;  // Only once its sandbox is forgotten.
 };
 
 class RecentDenials {
@@ -41,7 +43,8 @@ class RecentDenials {
 
   void Add(const Graph& graph, const Sandbox& sandbox, RecentDenial denial);
   // Those of the last few to end are kept, since people ask after a command has failed.
-  void NoteEnded(SandboxId id);
+  void NoteDestroyed(const Graph& graph, const Sandbox& sandbox) { HistoryOf(graph, sandbox); }
+  void NoteForgotten(const Graph& graph, SandboxId id);  // Just before the graph forgets it.
 
   // Newest first, among the sandboxes that the caller reaches.
   std::vector<Entry> Latest(const Principal& caller, std::optional<SandboxId> only) const;
@@ -56,8 +59,11 @@ class RecentDenials {
     bool IsVisibleTo(const Principal& caller) const;
   };
 
+  History& HistoryOf(const Graph& graph, const Sandbox& sandbox);
+
   std::map<SandboxId, History> histories_;
   std::deque<SandboxId> ended_;
+  std::deque<SandboxId> ended_undenied_;  // Apart, so that they push out no denials.
 };
 
 }  // namespace capfence

@@ -27,13 +27,19 @@ constexpr std::array kReadable = {
     "/etc/hostname", "/etc/resolv.conf", "/etc/gai.conf", "/etc/services", "/etc/protocols",
     // Certificates, but no keys.
     "/etc/ssl/certs", "/etc/ssl/openssl.cnf", "/etc/gnutls", "/etc/pki/ca-trust/extracted",
+    "/etc/pki/tls/certs", "/etc/pki/tls/openssl.cnf", "/etc/crypto-policies",
+    "/etc/ca-certificates/extracted", "/var/lib/ca-certificates",
+    // The ssh client's settings, but not the server's or its keys.
+    "/etc/ssh/ssh_config", "/etc/ssh/ssh_config.d", "/etc/ssh/ssh_known_hosts", "/etc/chromium",
+    "/etc/chromium.d",
     // Shells and common tools.
     "/etc/profile", "/etc/profile.d", "/etc/bash.bashrc", "/etc/bash_completion",
     "/etc/bash_completion.d", "/etc/inputrc", "/etc/shells", "/etc/terminfo", "/etc/gitconfig",
     "/etc/gitattributes", "/etc/tmux.conf", "/etc/vim", "/etc/nanorc", "/etc/magic",
     "/etc/mime.types", "/etc/fonts", "/etc/perl", "/etc/python3*",
     // Not all of Java's folder, which may have a password for JMX.
-    "/etc/java*/security", "/etc/java*/net.properties", "/etc/java*/logging.properties",
+    "/etc/java*/security", "/etc/java*/jvm*.cfg", "/etc/java*/jaxp.properties",
+    "/etc/java*/net.properties", "/etc/java*/logging.properties",
     // What runtimes ask about the machine.
     "/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/uptime", "/proc/loadavg",
     "/proc/version", "/proc/filesystems", "/proc/sys/vm", "/proc/sys/crypto",
@@ -41,6 +47,11 @@ constexpr std::array kReadable = {
     "/proc/sys/kernel/cap_last_cap", "/proc/sys/kernel/random", "/proc/sys/net/core/somaxconn",
     "/sys/devices/system/cpu", "/sys/devices/system/node", "/sys/kernel/mm/transparent_hugepage",
     "/sys/fs/cgroup"};
+
+// What bubblewrap asks before it maps any id.
+constexpr std::array kForNamespaces = {
+    "/proc/sys/kernel/overflowuid", "/proc/sys/kernel/overflowgid",
+    "/proc/sys/kernel/unprivileged_userns_clone", "/proc/sys/user"};
 
 std::vector<std::string> Expand(std::span<const char* const> patterns) {
   std::vector<std::string> paths;
@@ -67,11 +78,12 @@ void Add(Class cls, std::span<const char* const> patterns, std::vector<Grant>& g
 
 }  // namespace
 
-std::vector<Grant> BaseProfile() {
+std::vector<Grant> BaseProfile(bool nested) {
   std::vector<Grant> grants;
   Add(Class::kFsRead, kPrograms, grants);
   Add(Class::kFsRead, kSinks, grants);
   Add(Class::kFsRead, kReadable, grants);
+  if (nested) Add(Class::kFsRead, kForNamespaces, grants);
   Add(Class::kFsWrite, kSinks, grants);
   Add(Class::kFsExec, kPrograms, grants);
   return grants;

@@ -4,6 +4,7 @@
 #include <poll.h>
 
 #include <algorithm>
+#include "graph/crypto.h"
 
 namespace capfence {
 namespace {
@@ -15,6 +16,15 @@ bool HasExited(uint32_t pid) {
 }
 
 }  // namespace
+
+Result<uint32_t> LaunchTracker::IssuePass(const cf_pass& pass) {
+  while (true) {
+    const auto number = static_cast<uint32_t>(RandomNumber() | 1);
+    if (bpf_map_update_elem(programs_.MapFd("cf_passes"), &number, &pass, BPF_NOEXIST) == 0)
+      return number;
+    if (errno != EEXIST) return FailErrno("permit the launch");
+  }
+}
 
 bool LaunchTracker::Expect(const PendingLaunch& launch) {
   if (bpf_map_update_elem(programs_.MapFd("cf_launches"), &launch.pid, &launch.ticket, BPF_ANY) !=

@@ -18,6 +18,7 @@ class LaunchTracker {
  public:
   LaunchTracker(const Programs& programs, cf_host& host) : programs_(programs), host_(host) {}
 
+  Result<uint32_t> IssuePass(const cf_pass& pass);
   bool Expect(const PendingLaunch& launch);  // False if there is no room.
   std::vector<PendingLaunch> TakeExecuted();
   // Forgets those that have gone without running anything, and the sandboxes that have ended.

@@ -16,6 +16,8 @@ class Networks {
 
   // Makes one that has only loopback, and returns its cookie.
   Result<uint64_t> Make(SandboxId id) const;
+  // The same for that of process `pid`, which `uid` must have made.
+  Result<uint64_t> Adopt(SandboxId id, int pid, uint32_t uid) const;
   void Remove(SandboxId id) const;
   // Those that a crash left behind.
   void RemoveUnused(const Graph& graph) const;
@@ -23,6 +25,8 @@ class Networks {
   std::string PathOf(SandboxId id) const;
 
  private:
+  Result<> MakeFolder() const;
+
   std::string folder_;
 };
 

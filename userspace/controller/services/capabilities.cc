@@ -1,19 +1,40 @@
 #include "controller/services/capabilities.h"
 
 #include "controller/host/same_files.h"
-#include "controller/services/sandboxes.h"
+#include "graph/sandboxes.h"
 
 namespace capfence {
 
 Result<Change> CapabilityService::Mint(const Requester& by, std::string_view holder, Class cls,
                                        const std::vector<std::string>& scopes, Terms terms) {
-  CF_TRY(Authorize(by.actor, Action::kAdminister, ActionTarget::Any()));
+  CF_TRY(Authorize(by.actor, Action::kOwn, ActionTarget::Any()));
   cleanup_.ForgetOldestDead();
   terms.resolve = LinkFollowerFor(by.actor);
   CF_ASSIGN(const Sandbox* sandbox, FindSandbox(state_.graph, by.actor, holder));
   CF_ASSIGN(Change change,
             PlanMint(state_.graph, by.actor, *sandbox, cls, scopes, terms, BootNow()));
   return committer_.Commit(std::move(change), by.idempotency);
+}
+
+Result<Change> CapabilityService::Grant(const Requester& by, std::string_view holder,
+                                        GrantSet grants, const Trees& trees) {
+  const Graph& graph = state_.graph;
+  cleanup_.ForgetOldestDead();
+  CF_ASSIGN(const Selected selected, Select(graph, by.actor, {{std::string(holder)}}));
+  grants.giver = graph.LiveSandbox(by.actor.sandbox());
+  grants.terms.resolve = LinkFollowerFor(by.actor);
+  CF_TRY(ProtectTrees(by.actor, trees, grants));
+  CF_ASSIGN(Change plan, PlanGrant(graph, by.actor, *selected.front(), grants, BootNow()));
+  return CommitGrant(by, grants.giver, std::move(plan));
+}
+
+Result<Change> CapabilityService::CommitGrant(const Requester& by, const Sandbox* giver,
+                                              Change plan) {
+  if (giver != nullptr) {
+    for (const Capability& given : plan.minted)
+      CF_TRY(CheckSameFiles(state_, kernel_, *giver, state_.graph.HolderOf(given), given.scopes));
+  }
+  return committer_.Commit(std::move(plan), by.idempotency);
 }
 
 // An agent gets the same refusal whether or not the receiver exists.

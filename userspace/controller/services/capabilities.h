@@ -2,6 +2,7 @@
 #pragma once
 
 #include "controller/committer.h"
+#include "controller/services/trees.h"
 #include "graph/delegation.h"
 
 namespace capfence {
@@ -18,6 +19,12 @@ class CapabilityService {
 
   Result<Change> Mint(const Requester& by, std::string_view holder, Class cls,
                       const std::vector<std::string>& scopes, Terms terms);
+  // Mints them, or for an agent delegates them from what it holds.
+  Result<Change> Grant(const Requester& by, std::string_view holder, GrantSet grants,
+                       const Trees& trees);
+  // For a plan that mints, or that delegates from `giver` if that is not null.
+  Result<Change> CommitGrant(const Requester& by, const Sandbox* giver, Change plan);
+
   // A refusal leaves a `delegation_refused` record.
   Result<Change> Delegate(const Requester& by, std::string_view token, std::string_view receiver,
                           Delegation request);

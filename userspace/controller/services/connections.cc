@@ -71,6 +71,15 @@ BrokerVerdict ConnectionService::Judge(const Sandbox& sandbox, const BrokerQuery
   return verdict;
 }
 
+bool ConnectionService::HoldsPeer(const Sandbox& sandbox, const NetScope& peer) {
+  const Verdict verdict =
+      capfence::Judge(graph_, sandbox, Class::kNetConnect, peer, false, BootNow());
+  const ScopeSet& ceiling =
+      graph_.epochs().CeilingOf(sandbox.epoch, sandbox.group)[Class::kNetConnect].scopes;
+  return verdict.allowed() &&
+         (verdict.capability != 0 || !MayLeadTo(ceiling, peer, own_addresses_.Get()));
+}
+
 void ConnectionService::ReportLimit(const Sandbox& sandbox, const cf_caller& caller) {
   Record(sandbox, caller, {{Class::kNetConnect, CF_LIMIT}, "the proxy"}, "");
 }

@@ -38,6 +38,11 @@ class ConnectionService {
 
   // The committer must have caught up.
   BrokerVerdict Judge(const Sandbox& sandbox, const BrokerQuery& query);
+  // Whether a connection to `peer`, for one of its names, is to be judged by that address. A
+  // sandbox
+  // that is learning learns the name instead, unless no name could lead there.
+  bool HoldsPeer(const Sandbox& sandbox, const NetScope& peer);
+
   // Records that the broker has refused something for one of its quotas.
   void ReportLimit(const Sandbox& sandbox, const cf_caller& caller);
 

@@ -1,6 +1,7 @@
 #include "controller/services/launches.h"
 
 #include "controller/host/same_files.h"
+#include "graph/users.h"
 #include "policy/filter.h"
 
 namespace capfence {
@@ -11,7 +12,7 @@ Result<Launch> LaunchService::Prepare(const Principal& actor, std::string_view n
   const Graph& graph = state_.graph;
   CF_ASSIGN(const Selected selected, Select(graph, actor, {{std::string(name)}}));
   const Sandbox& sandbox = *selected.front();
-  // An agent's task is under its family's mounts and quotas already, and needs no pins.
+  // An agent's task is under its family's mounts and quotas already, and needs no pass.
   const bool from_outside = !actor.is_agent();
   if (!from_outside && graph.sandboxes().at(actor.sandbox()).suspended) {
     return Fail(Code::kSuspended, "sandbox {} is suspended", actor.name());
@@ -19,10 +20,8 @@ Result<Launch> LaunchService::Prepare(const Principal& actor, std::string_view n
   if (enforce_at) CF_TRY(Authorize(actor, Action::kDeferEnforcement, ActionTarget::Any()));
   if (from_outside && !enforce_at) CF_TRY(CheckSameFiles(state_, kernel_, sandbox, launcher_pid));
   if (from_outside) CF_TRY(kernel_.RestorePins());
-  CF_ASSIGN(Launch launch, MakeLaunchPlan(sandbox));
-  if (enforce_at) {
-    CF_ASSIGN(launch.filter, CompileJailerFilter(graph.epochs().SyscallsOf(sandbox.epoch)));
-  }
+  CF_TRY(CheckOwnersGroup(graph, actor, sandbox));
+  CF_ASSIGN(Launch launch, PlanLaunch(actor, sandbox, enforce_at.has_value()));
   if (from_outside) CF_TRY(ApplyQuotas(sandbox, launcher_pid));
   reporter_.ReportLaunches();
   const PendingLaunch pending{
@@ -32,14 +31,49 @@ Result<Launch> LaunchService::Prepare(const Principal& actor, std::string_view n
 }
 
 Result<Launch> LaunchService::MakeLaunchPlan(const Sandbox& sandbox) {
+  return PlanLaunch(Principal::Daemon(), sandbox, false);
+}
+
+Result<std::string> LaunchService::FilterFor(const Sandbox& sandbox, bool for_jailer) {
+  const Epoch& epoch = state_.graph.epochs().At(sandbox.epoch);
+  if (for_jailer && (RootOf(state_.graph, sandbox).nested || sandbox.owner != 0)) {
+    return Fail(Code::kBadRequest,
+                "a jailer can't run in a user's sandbox, or in one that may make namespaces");
+  }
+  if (for_jailer) return CompileJailerFilter(epoch.policy.syscalls);
+  if (sandbox.nested) return CompileNestedFilter(epoch.policy.syscalls);
+  return policy_.FilterOf(epoch).map([](const std::string* filter) { return *filter; });
+}
+
+// A user's count includes the files that have been closed, until those are looked for.
+void LaunchService::MakeRoomForHandovers(const Sandbox& sandbox) {
   constexpr size_t kLaunchesPerCleanup = 256;
-  CF_ASSIGN(const std::string* filter, policy_.FilterOf(state_.graph.epochs().At(sandbox.epoch)));
-  if (++launches_ % kLaunchesPerCleanup == 0) kernel_.DropStaleHandovers();
+  constexpr size_t kWeightOfUser = 4;
+  launches_ += sandbox.owner != 0 ? kWeightOfUser : 1;
+  cf_account& family = state_.mirror.AccountOf(RootOf(state_.graph, sandbox).id);
+  if (launches_ < kLaunchesPerCleanup &&
+      AtomicLoad(family.family_handovers) < CF_FAMILY_HANDOVERS / 2)
+    return;
+  launches_ = 0;
+  kernel_.DropStaleHandovers();
+}
+
+Result<Launch> LaunchService::PlanLaunch(const Principal& actor, const Sandbox& sandbox,
+                                         bool for_jailer) {
   const Sandbox& root = RootOf(state_.graph, sandbox);
-  return Launch{{kernel_.pin_dir(), sandbox.id, state_.mirror.SlotOf(sandbox.id), sandbox.epoch},
-                *filter,
+  Launch launch{{0, sandbox.id, state_.mirror.SlotOf(sandbox.id), sandbox.epoch},
+                "",
                 sandbox.scratch,
                 root.network != 0 ? resources_.networks.PathOf(root.id) : ""};
+  CF_ASSIGN(launch.filter, FilterFor(sandbox, for_jailer));
+  if (actor.is_agent()) return launch;
+  MakeRoomForHandovers(sandbox);
+  const cf_launch where{.sandbox_id = sandbox.id,
+                        .epoch = sandbox.epoch,
+                        .slot = launch.ticket.slot,
+                        .awaits = for_jailer};
+  CF_ASSIGN(launch.ticket.pass, kernel_.IssuePass({where, actor.owner()}));
+  return launch;
 }
 
 Result<> LaunchService::ApplyQuotas(const Sandbox& sandbox, int pid) const {

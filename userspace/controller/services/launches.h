@@ -33,6 +33,10 @@ class LaunchService {
   Result<> ApplyQuotas(const Sandbox& sandbox, int pid) const;
 
  private:
+  Result<std::string> FilterFor(const Sandbox& sandbox, bool for_jailer);
+  Result<Launch> PlanLaunch(const Principal& actor, const Sandbox& sandbox, bool for_jailer);
+  void MakeRoomForHandovers(const Sandbox& sandbox);
+
   const State& state_;
   Kernel& kernel_;
   const HostResources& resources_;

@@ -37,7 +37,8 @@ std::optional<UrgentCommit> RestrictionService::CommitAhead(const Requester& by,
   if (!restriction) return std::nullopt;
   if (request.selection.group) std::erase_if(restriction->targets, std::not_fn(in_force.sandbox));
   std::optional<Change> plan =
-      PlanAhead(graph, in_force, *restriction, by.actor.is_agent() ? kLargestOfAgent : SIZE_MAX);
+      PlanAhead(graph, in_force, *restriction,
+                May(by.actor, Action::kAdminister) ? SIZE_MAX : kLargestOfAgent);
   if (!plan || (plan->revoked.empty() && plan->sandboxes.empty())) return std::nullopt;
 
   Change& change = *plan;

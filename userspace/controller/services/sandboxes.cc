@@ -4,57 +4,58 @@
 
 #include "base/deadline.h"
 #include "controller/host/base_profile.h"
-#include "controller/host/protected_paths.h"
 
 namespace capfence {
 
 Result<Change> SandboxService::Create(const Requester& by, NewSandbox request,
                                       const HostOptions& options) {
   cleanup_.ForgetOldestDead();
-  if (request.parent != nullptr) cleanup_.ForgetEmptySandboxes();
+  if (!May(by.actor, Action::kAdminister)) cleanup_.ForgetEmptySandboxes();
   if (options.private_net) CF_TRY(Authorize(by.actor, Action::kMakeNetwork, ActionTarget::Any()));
-  CF_TRY(AddPaths(by.actor, request, options));
+  request.terms.resolve = LinkFollowerFor(by.actor);
+  if (options.base) CF_TRY(AddBase(request));
+  CF_TRY(ProtectTrees(by.actor, options.trees, request));
   const SandboxId id = graph_.next_sandbox_id();
   Result<Change> committed = ProvideAndCommit(by, request, options);
   if (graph_.KnownSandbox(id) != nullptr) return committed;  // Its destroy takes these back.
   resources_.processes.Unwatch(id);
-  resources_.scratch.Remove(request.scratch);
+  resources_.scratch.Remove(request.scratch, by.actor.owner());
   if (options.private_net) resources_.networks.Remove(id);
   if (request.resources.any()) resources_.cgroups.Remove(id);
   return committed;
 }
 
-// The base profile, and what stays read-only in a tree that may be written. A child's grants are
-// delegated from its parent's, which have those exceptions already.
-Result<> SandboxService::AddPaths(const Principal& actor, NewSandbox& request,
-                                  const HostOptions& options) const {
-  request.terms.resolve = LinkFollowerFor(actor);
-  if (options.base && request.parent != nullptr) {
-    request.base = BaseFrom(graph_, *request.parent, BootNow());
-  } else if (options.base) {
-    CF_ASSIGN(request.base,
-              WithDeadline("find the files of base",
-                           []() -> Result<std::vector<Grant>> { return BaseProfile(); }));
+Result<> SandboxService::AddBase(NewSandbox& request) const {
+  if (request.giver != nullptr) {
+    request.base = BaseFrom(graph_, *request.giver, BootNow());
+    return {};
   }
-  for (const Scope& path : options.read_only) {
-    CF_TRY(AddResolved(path, Use::kExclude, request.terms.resolve, request.read_only));
-  }
-  if (request.parent != nullptr || options.trees.empty()) return {};
-  CF_ASSIGN(const ProtectedPaths found,
-            WithDeadline("search the trees of read_write for repositories",
-                         [trees = options.trees] { return FindProtectedPaths(trees); }));
-  request.read_only.insert(request.read_only.end(), found.paths.begin(), found.paths.end());
-  request.unsearched = found.unsearched;
-  request.read_only_names = found.names;
+  CF_ASSIGN(request.base, WithDeadline("find the files of base",
+                                       [nested = request.nested]() -> Result<std::vector<Grant>> {
+                                         return BaseProfile(nested);
+                                       }));
   return {};
+}
+
+// A user can join only a network that belongs to a user namespace of their own. If the daemon made
+// one, they would have it on a host that allows them none.
+Result<uint64_t> SandboxService::ProvideNetwork(const Principal& actor,
+                                                const HostOptions& options) const {
+  const SandboxId id = graph_.next_sandbox_id();
+  if (!actor.is_user()) return resources_.networks.Make(id);
+  CF_ASSIGN(const uint64_t network,
+            resources_.networks.Adopt(id, options.network_of, actor.owner()));
+  if (std::ranges::count(graph_.LiveSandboxes(), network, &Sandbox::network) == 0) return network;
+  return Fail(Code::kBadRequest, "that network namespace is another sandbox's");
 }
 
 Result<Change> SandboxService::ProvideAndCommit(const Requester& by, NewSandbox& request,
                                                 const HostOptions& options) {
   const SandboxId id = graph_.next_sandbox_id();
-  if (options.scratch) CF_TRY(resources_.scratch.Provide(request, options.owner));
+  if (options.scratch)
+    CF_TRY(resources_.scratch.Provide(request, options.owner, options.sees_scratch_dir));
   if (options.private_net) {
-    CF_ASSIGN(request.network, resources_.networks.Make(id));
+    CF_ASSIGN(request.network, ProvideNetwork(by.actor, options));
   }
   CF_ASSIGN(Change change, PlanCreate(graph_, by.actor, request, BootNow()));
   if (request.resources.any()) CF_TRY(resources_.cgroups.Make(id, request.resources));

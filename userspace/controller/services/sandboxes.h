@@ -2,6 +2,7 @@
 #pragma once
 
 #include "controller/committer.h"
+#include "controller/services/trees.h"
 
 namespace capfence {
 
@@ -11,15 +12,10 @@ struct HostOptions {
   bool scratch = false;
   Owner owner;  // Of the scratch folder.
   bool private_net = false;
-  std::vector<Scope> read_only;  // The paths of --ro,
-  std::vector<Scope> trees;      // and of --rw.
+  int network_of = 0;            // A process in the network namespace that a user has made for it.
+  bool sees_scratch_dir = true;  // The caller has the daemon's mount there.
+  Trees trees;
 };
-
-// The daemon touches no file for an agent. As root it could read links that the agent may not, and
-// a file system that hangs would hold up every other request.
-inline LinkFollower LinkFollowerFor(const Principal& actor) {
-  return May(actor, Action::kFollowLinks) ? FollowLinkInTime : LinkFollower();
-}
 
 class SandboxService {
  public:
@@ -33,7 +29,8 @@ class SandboxService {
   void DestroyEnded();
 
  private:
-  Result<> AddPaths(const Principal& actor, NewSandbox& request, const HostOptions& options) const;
+  Result<> AddBase(NewSandbox& request) const;
+  Result<uint64_t> ProvideNetwork(const Principal& actor, const HostOptions& options) const;
   Result<Change> ProvideAndCommit(const Requester& by, NewSandbox& request,
                                   const HostOptions& options);
 

@@ -1,6 +1,9 @@
 #include "controller/services/secrets.h"
 
+#include <csignal>
+
 #include "graph/family.h"
+#include "kernel/tasks.h"
 
 namespace capfence {
 
@@ -17,8 +20,20 @@ Result<Change> SecretService::Remove(const Requester& by, std::string_view name)
   return Commit(by, PlanRemoveSecret(state_.graph, by.actor, name));
 }
 
+void SecretService::RemoveEnded() {
+  std::vector<std::string> ended;
+  for (const auto& [key, secret] : state_.graph.secrets()) {
+    if (!secret.ends_with) continue;
+    const Result<ProcessId> process = IdentifyProcess(secret.ends_with->pid);
+    const bool is_gone = !process && kill(secret.ends_with->pid, 0) != 0;
+    if (is_gone || (process && process->start_ticks != secret.ends_with->start_ticks))
+      ended.push_back(key);
+  }
+  for (const std::string& key : ended) std::ignore = Remove({Principal::Daemon()}, key);
+}
+
 Result<Change> SecretService::Commit(const Requester& by, Result<Change> plan) {
-  CF_TRY(Authorize(by.actor, Action::kAdminister, ActionTarget::Any()));
+  CF_TRY(Authorize(by.actor, Action::kOwn, ActionTarget::Any()));
   CF_ASSIGN(Change change, std::move(plan));
   if (change.secret) CF_TRY(state_.secrets_key.KeepFile());
   CF_ASSIGN(change, committer_.Commit(std::move(change), by.idempotency));

@@ -20,6 +20,8 @@ class SecretService {
   Result<Change> Add(const Requester& by, const NewSecret& request);
   Result<Change> Rotate(const Requester& by, std::string_view name, std::string_view value);
   Result<Change> Remove(const Requester& by, std::string_view name);
+  void
+  RemoveEnded();  // Those whose process has exited. If one can't be, the next call tries again.
 
   Result<SecretEnvironment> EnvironmentOf(const Sandbox& sandbox);
 

@@ -22,4 +22,9 @@ void AddGitFolder(const std::filesystem::path& folder, const std::filesystem::pa
 void AddUsersGitFiles(const std::filesystem::path& home, const std::filesystem::path& top,
                       std::vector<std::filesystem::path>& files);
 
+// The repository's own folder, if `top` is a linked worktree or a submodule, whose .git is a file
+// that points there. Empty unless that folder points back, since a sandbox or an archive could have
+// made the file.
+std::filesystem::path LinkedGitFolder(const std::filesystem::path& top);
+
 }  // namespace capfence

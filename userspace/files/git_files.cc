@@ -1,4 +1,4 @@
-#include "controller/host/git_files.h"
+#include "files/git_files.h"
 
 #include <fcntl.h>
 #include <pwd.h>
@@ -17,6 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 using FileList = std::vector<fs::path>;
 
+constexpr std::string_view kPointer = "gitdir:";
 constexpr int kDeepestNesting = 10;  // As git's own limit on includes.
 
 // A sandbox may have left links and includes that lead in circles.
@@ -153,12 +154,36 @@ void AddUsersGitFiles(const fs::path& home, const fs::path& top, FileList& files
 }
 
 void AddGitFiles(const fs::path& top, FileList& files) {
-  constexpr std::string_view kPointer = "gitdir:";
   AddUsersGitFiles(HomeOfOwner(top), top, files);
   const std::string text = ReadSmallFile(top / ".git");
   if (!text.starts_with(kPointer)) return AddGitFolder(top / ".git", top, files);
   files.push_back(top / ".git");
   AddGitFolder(top / Trimmed(text.substr(kPointer.size())), top, files);
+}
+
+fs::path LinkedGitFolder(const fs::path& top) {
+  const std::string text = ReadSmallFile(top / ".git");
+  if (!text.starts_with(kPointer)) return {};
+  std::error_code error;
+  const fs::path folder = canonical(top / Trimmed(text.substr(kPointer.size())), error);
+  if (error || !IsGitFolder(folder)) return {};
+  const auto leads_to = [&](const std::string& link, const fs::path& place) {
+    return !link.empty() && canonical(folder / link, error) == place;
+  };
+  if (folder.parent_path().filename() == "worktrees") {
+    const fs::path common = folder.parent_path().parent_path();
+    return IsGitFolder(common) && leads_to(Trimmed(ReadSmallFile(folder / "gitdir")), top / ".git")
+               ? common
+               : fs::path();
+  }
+  std::istringstream lines(ReadSmallFile(folder / "config"));
+  for (std::string line; std::getline(lines, line);) {
+    const size_t equals = line.find('=');
+    if (equals != std::string::npos && Trimmed(line.substr(0, equals)) == "worktree" &&
+        leads_to(ConfigValue(line.substr(equals + 1)), top))
+      return folder;
+  }
+  return {};
 }
 
 }  // namespace capfence

@@ -1,4 +1,4 @@
-#include "controller/host/protected_paths.h"
+#include "files/protected_paths.h"
 
 #include <capfence/special.h>
 #include <dirent.h>
@@ -13,7 +13,7 @@
 #include <span>
 
 #include "base/text.h"
-#include "controller/host/git_files.h"
+#include "files/git_files.h"
 
 namespace capfence {
 namespace {
@@ -43,9 +43,11 @@ constexpr std::array kStartUpFiles = {".bashrc",
                                       ".ssh/config",
                                       ".ssh/rc",
                                       ".ssh/authorized_keys",
-                                      ".claude.json"};
+                                      ".claude.json",
+                                      ".local/share/capfence"};
 
-constexpr std::array kProjectSettings = {".envrc",
+constexpr std::array kProjectSettings = {"capfence.toml",
+                                         ".envrc",
                                          ".vscode/settings.json",
                                          ".vscode/tasks.json",
                                          ".vscode/launch.json",
@@ -102,7 +104,10 @@ class Search {
       above = above.parent_path();
       if (exists(above / ".git", error)) AddGitFiles(above, files_);
     }
-    for (const char* name : kStartUpFiles) files_.push_back(tree.parent_path() / name);
+    // Some names have three parts.
+    for (const fs::path& above : {tree.parent_path(), tree.parent_path().parent_path()}) {
+      for (const char* name : kStartUpFiles) files_.push_back(above / name);
+    }
     for (const char* name : kProjectSettings) files_.push_back(tree.parent_path() / name);
   }
 
@@ -124,7 +129,7 @@ class Search {
     while (const dirent* entry = readdir(stream.get())) {
       const std::string_view name = entry->d_name;
       if (name == "." || name == "..") continue;
-      if (name.starts_with('.')) hidden.emplace(name);
+      if (name.starts_with('.') || name == "capfence.toml") hidden.emplace(name);
       has_head = has_head || name == "HEAD";
       if (name != ".git" &&
           (entry->d_type == DT_DIR ||
@@ -175,6 +180,28 @@ Result<> AddException(const fs::path& file, bool with_links, std::vector<Scope>&
 
 }  // namespace
 
+std::vector<Scope> ProtectedNames() {
+  std::set<std::string> names = {".git", ".husky"};
+  for (const auto& table : {std::span<const char* const>(kStartUpFiles),
+                            std::span<const char* const>(kProjectSettings)}) {
+    for (const fs::path entry : table) names.insert(*entry.begin());
+  }
+  for (const char* crowded : {".config", ".local"}) names.erase(crowded);
+  std::vector<Scope> scopes;
+  scopes.reserve(names.size());
+  for (const std::string& name : names) scopes.emplace_back(NameScope{name});
+  return scopes;
+}
+
+bool RunsOutside(std::string_view path) {
+  const std::string ended = std::string(path) + "/";
+  const auto has = [&](const char* name) {
+    return ended.find(fmt::format("/{}/", name)) != std::string::npos;
+  };
+  return has(".git/hooks") || has(".git/config") || std::ranges::any_of(kStartUpFiles, has) ||
+         std::ranges::any_of(kProjectSettings, has);
+}
+
 Result<ProtectedPaths> FindProtectedPaths(const std::vector<Scope>& trees) {
   Search search;
   ProtectedPaths found;
@@ -193,13 +220,6 @@ Result<ProtectedPaths> FindProtectedPaths(const std::vector<Scope>& trees) {
     folders.emplace_back(PathScope{path, std::get<PathScope>(tree).prefix});
     if (!search.Walk(path)) found.unsearched.push_back(folders.back());
   }
-  std::set<std::string> names = {".git", ".husky"};
-  for (const auto& table : {std::span<const char* const>(kStartUpFiles),
-                            std::span<const char* const>(kProjectSettings)}) {
-    for (const fs::path entry : table) names.insert(*entry.begin());
-  }
-  names.erase(".config");  // Too much else is there.
-  for (const std::string& name : names) found.names.emplace_back(NameScope{name});
   // A path that is too long to be a scope, or that leads nowhere, is of no use to git either.
   std::set<fs::path> seen;
   for (const fs::path& file : search.files()) {

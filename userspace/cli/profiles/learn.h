@@ -9,6 +9,8 @@
 #include <vector>
 
 #include "cli/command.h"
+#include "launch/user.h"
+#include "policy/profile.h"
 #include "policy/scope.h"
 
 namespace capfence::cli {
@@ -32,9 +34,15 @@ std::string ProfileText(std::string_view name, const std::vector<Grant>& grants)
 // file.
 using ProfileWriter = std::function<Result<>(const std::string& sandbox)>;
 
-// Call it before the launch. It opens `path` at once, so that a bad one fails before the command
-// runs. An empty `path` stands for standard output.
-Result<ProfileWriter> StartRecording(const Context& context, const std::string& profile,
-                                     const std::string& path);
+struct Output {
+  std::string profile;    // Its name.
+  std::string path;       // Empty for standard output. A capfence.toml gets a project's form,
+  ProfileSettings typed;  // which has these too,
+  std::optional<launch::User> user;  // and belongs to this user.
+};
+
+// Call it before the launch. It opens the file at once, so that a bad path fails before the command
+// runs.
+Result<ProfileWriter> StartRecording(const Context& context, Output output);
 
 }  // namespace capfence::cli

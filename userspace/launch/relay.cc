@@ -1,4 +1,4 @@
-#include "cli/relay.h"
+#include "launch/relay.h"
 
 #include <sys/socket.h>
 #include <unistd.h>
@@ -7,7 +7,7 @@
 #include <cerrno>
 #include <thread>
 
-namespace capfence::cli {
+namespace capfence::launch {
 namespace {
 
 // Returns false if `from` failed. The other end may close after an answer that is still to be read.
@@ -33,4 +33,4 @@ void Relay(int near, int far) {
   shutdown(near, SHUT_RD);
 }
 
-}  // namespace capfence::cli
+}  // namespace capfence::launch

@@ -1,4 +1,4 @@
-#include "cli/profile.h"
+#include "cli/profiles/learn.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -10,7 +10,10 @@
 
 #include "audit/record.h"
 #include "base/files.h"
+#include "base/paths.h"
 #include "base/text.h"
+#include "cli/profiles/project.h"
+#include "cli/profiles/project_text.h"
 #include "client/call.h"
 #include "policy/policy.h"
 #include "protocol/audit.h"
@@ -136,9 +139,9 @@ Result<std::pair<uint16_t, uint16_t>> EphemeralPorts() {
 }
 
 // What is known before the command starts.
-struct Recording {
-  std::string profile;
-  std::string path;
+struct Recording : Output {
+  bool is_project() const { return std::filesystem::path(path).filename() == kProjectFile; }
+
   Fd file;  // Not open if the profile goes to standard output.
   uint64_t first_seq = 0;
   timespec start{};
@@ -162,12 +165,17 @@ Result<> WriteProfile(const Context& context, const Recording& recording,
     PrintToStderr(fmt::format("capfence: {} went unrecorded, so the profile may lack something\n",
                               Count(missed, "use", "uses")));
   }
-  const std::string text = ProfileText(recording.profile, grants);
+  const std::string text =
+      recording.is_project() ? ProjectText(recording.typed, grants, std::filesystem::current_path(),
+                                           ResolvePath(launch::HomeOf(recording.user)).value_or(""))
+                             : ProfileText(recording.profile, grants);
   if (file) {
     if (ftruncate(file.get(), 0) != 0 && errno != EINVAL)
       return FailErrno("empty {}", recording.path);
     CF_TRY(WriteAll(file.get(), recording.path, text));
   }
+  if (recording.is_project())
+    PrintToStderr("capfence: to read capfence.toml and start using it, run `capfence trust`\n");
   if (!context.as_json) return file ? Result<>() : Print(text);
   json::array texts;
   for (const Grant& grant : grants) texts.emplace_back(FormatGrant(grant));
@@ -175,6 +183,21 @@ Result<> WriteProfile(const Context& context, const Recording& recording,
                          {"grants", std::move(texts)},
                          {"text", text},
                          {"missed", missed}}));
+}
+
+// A project's file may have been edited since it was learned, so it is never replaced.
+Result<> OpenOutput(Recording& recording) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  if (recording.is_project() && !equivalent(fs::absolute(recording.path).parent_path(), ".", error))
+    return Fail(Code::kBadRequest, "run `learn` in the folder that is to have the capfence.toml");
+  if (recording.is_project() && fs::exists(recording.path, error) &&
+      !fs::is_empty(recording.path, error))
+    return Fail(Code::kNameTaken, "there is a capfence.toml already: move it away first");
+  return launch::ActAs(recording.is_project() ? recording.user : std::nullopt, [&]() -> Result<> {
+    recording.file.Reset(open(recording.path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0644));
+    return recording.file ? Result<>() : FailErrno("open {}", recording.path);
+  });
 }
 
 }  // namespace
@@ -210,17 +233,14 @@ std::string ProfileText(std::string_view name, const std::vector<Grant>& grants)
   return text + "]\n";
 }
 
-Result<ProfileWriter> StartRecording(const Context& context, const std::string& profile,
-                                     const std::string& path) {
-  CF_TRY(CheckName("profile", profile));
+Result<ProfileWriter> StartRecording(const Context& context, Output output) {
+  CF_TRY(CheckName("profile", output.profile));
   CF_ASSIGN(const auto status, Call(context.client, protocol::kGetStatus));
-  if (!status.audit_seq) return Fail(Code::kForbidden, "only the operator can learn a profile");
+  if (!status.audit_seq)
+    return Fail(Code::kForbidden, "a profile is learned only from outside any sandbox");
   const auto recording =
-      std::make_shared<Recording>(Recording{profile, path, Fd(), *status.audit_seq});
-  if (!path.empty()) {
-    recording->file.Reset(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0644));
-    if (!recording->file) return FailErrno("open {}", path);
-  }
+      std::make_shared<Recording>(Recording{std::move(output), Fd(), *status.audit_seq});
+  if (!recording->path.empty()) CF_TRY(OpenOutput(*recording));
   // Files get their times from a clock that lags by up to one tick.
   constexpr useconds_t kTick = 10'000;
   usleep(kTick);

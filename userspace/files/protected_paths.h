@@ -1,5 +1,5 @@
 // What runs outside a sandbox without being asked, and so stays read-only in a tree that the
-// sandbox may write. docs/guides/files.md lists it.
+// sandbox may write. docs/guides/coding-agents.md lists it.
 #pragma once
 
 #include <vector>
@@ -10,9 +10,14 @@ namespace capfence {
 
 struct ProtectedPaths {
   std::vector<Scope> paths;       // Resolved, as exceptions.
-  std::vector<Scope> unsearched;  // The trees that were too large,
-  std::vector<Scope> names;       // and the names that are read-only at any depth in those.
+  std::vector<Scope> unsearched;  // The trees that were too large.
 };
+
+// The names that are read-only at any depth in such a tree.
+std::vector<Scope> ProtectedNames();
+
+// Whether the path is, or is in, one of those that are known by their names.
+bool RunsOutside(std::string_view path);
 
 // It reads the file system, which may hang. Fails with `bad_scope` for a
 // tree that is in no folder.

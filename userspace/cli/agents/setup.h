@@ -1,0 +1,19 @@
+// Connects a coding agent to capfence: it gets `capfence mcp` as a server, and `capfence hook`
+// after each tool call. That takes only files in the sandbox's own folders and variables, so the
+// command may be a shell or a script that starts the agent.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "base/error.h"
+
+namespace capfence::cli {
+
+std::string OwnProgram();  // The path of this capfence.
+
+// As launch::Plan::before_exec. It fails if there is no such agent.
+using AgentSetup = std::function<Result<>()>;
+Result<AgentSetup> FindAgentSetup(std::string_view agent);
+
+}  // namespace capfence::cli

@@ -1,0 +1,158 @@
+// capfence profile and capfence trust
+#include <unistd.h>
+
+#include <algorithm>
+#include <boost/algorithm/string/case_conv.hpp>
+#include <boost/algorithm/string/trim.hpp>
+#include <iostream>
+
+#include "base/inside.h"
+#include "base/paths.h"
+#include "base/text.h"
+#include "cli/commands/root.h"
+#include "cli/output/table.h"
+#include "cli/profiles/built_in.h"
+#include "cli/profiles/project.h"
+#include "client/call.h"
+#include "files/credentials.h"
+#include "protocol/policy.h"
+
+namespace capfence::cli {
+namespace {
+
+namespace fs = std::filesystem;
+namespace json = boost::json;
+
+struct ProfileFlags {
+  std::string name;
+  bool yes = false, revoke = false;
+};
+
+// The built-in ones can be read with no daemon.
+std::vector<protocol::Profile> ProfilesOfPolicy(const Context& context) {
+  const auto list = Call(context.client, protocol::kListProfiles);
+  if (!list)
+    PrintToStderr(fmt::format("capfence: the policy's profiles are not known: {}\n",
+                              Printable(list.error().detail)));
+  return list ? list->profiles : std::vector<protocol::Profile>();
+}
+
+Result<Report> ListProfiles(const Context& context) {
+  const std::vector<protocol::Profile> of_policy = ProfilesOfPolicy(context);
+  json::array profiles;
+  for (const BuiltInProfile& profile : BuiltInProfiles()) {
+    if (std::ranges::count(of_policy, profile.name, &protocol::Profile::name) == 0)
+      profiles.push_back(
+          json::object{{"name", profile.name}, {"from", "capfence"}, {"for", profile.summary}});
+  }
+  for (const protocol::Profile& profile : of_policy)
+    profiles.push_back(json::object{{"name", profile.name}, {"from", "policy"}});
+  const json::object reply = {{"profiles", std::move(profiles)}};
+  return Report{reply, ShowList(reply, "profiles", {"name", "from", "for"})};
+}
+
+Result<Report> ShowProfile(const Context& context, const ProfileFlags& flags) {
+  for (const protocol::Profile& profile : ProfilesOfPolicy(context)) {
+    if (profile.name != flags.name) continue;
+    Table table(LongWords::kKeep);
+    for (const std::string& grant : profile.grants) table.Add({"grant", grant});
+    for (const auto& [key, value] : profile.settings) table.Add({key, value});
+    return Report{protocol::ToJson(profile), table.Render()};
+  }
+  const BuiltInProfile* profile = FindBuiltInProfile(flags.name);
+  if (profile == nullptr)
+    return Fail(Code::kNotFound, "there is no profile {}: `capfence profile list` has them",
+                Quote(flags.name));
+  return Report{{{"name", profile->name}, {"text", profile->text}}, std::string(profile->text)};
+}
+
+std::string_view NoteOn(const ProfileSetting& setting, const fs::path& project) {
+  const std::string path(GrantedPathOf(setting));
+  if (setting.key == "keep_env") return "it gets all your variables, keys included";
+  if (setting.key == "env" && setting.value.find('=') == std::string::npos)
+    return "it can read that variable";
+  if (setting.key == "env_secret") return "that host gets the variable's value";
+  if (setting.key == "home") return "it gets all that other sandboxes keep in that home";
+  if (setting.key == "user") return "under sudo, it runs as that user";
+  if (path.empty() || IsWithin(path, project.native())) return "";
+  const std::string place = ResolvePath(path).value_or(path);
+  return HoldsCredentials(place) || IsWithin(project.native(), place)
+             ? "outside the project, and MAY HOLD KEYS"
+             : "outside the project";
+}
+
+// What it amounts to comes last, so that no comment in the file can scroll it away.
+std::string Review(const fs::path& file, const std::string& text, const ProfileSettings& settings) {
+  Table table(LongWords::kKeep);
+  for (const ProfileSetting& setting : settings)
+    table.Add(
+        {"  " + setting.key, setting.value, std::string(NoteOn(setting, file.parent_path()))});
+  return fmt::format("{}\nWith {}, each `capfence run` in that folder gets:\n{}",
+                     ShowDocument(text), Printable(file.native()),
+                     settings.empty() ? "  nothing\n" : table.Render());
+}
+
+Result<> Confirm() {
+  if (isatty(STDIN_FILENO) == 0)
+    return Fail(Code::kBadRequest,
+                "there is no terminal to ask on: read the above, and give --yes");
+  PrintToStderr("Trust it? [y/N] ");
+  std::string answer;
+  std::getline(std::cin, answer);
+  answer = boost::to_lower_copy(boost::trim_copy(answer));
+  return answer == "y" || answer == "yes" ? Result<>()
+                                          : Fail(Code::kForbidden, "it is not trusted");
+}
+
+Result<Report> Trust(const Context& context, const ProfileFlags& flags) {
+  if (IsInSandbox())
+    return Fail(Code::kForbidden, "a project is trusted only from outside any sandbox");
+  const std::vector<fs::path> files = FindProjectFiles();
+  if (files.empty())
+    return Fail(Code::kNotFound, "there is no capfence.toml in this folder or above it");
+  const fs::path& file = files.front();
+  const std::string shown = Printable(file.native());
+  CF_ASSIGN(const std::optional<std::string> trusted, TrustedTextOf(file));
+  if (flags.revoke) {
+    if (trusted) CF_TRY(SetTrustedText(file, std::nullopt));
+    return Report{{{"file", Escape(file.native())}, {"trusted", false}},
+                  fmt::format("{} is not trusted.\n", shown)};
+  }
+  CF_ASSIGN(const std::string text, ReadProjectFile(file));
+  CF_ASSIGN(const ProfileSettings settings, ParseProjectFile(file, text));
+  const std::string review = Review(file, text, settings);
+  context.as_json ? PrintToStderr(review) : void(std::ignore = Print(review));
+  if (!flags.yes && trusted != text) CF_TRY(Confirm());
+  CF_TRY(SetTrustedText(file, text));
+  return Report{{{"file", Escape(file.native())}, {"trusted", true}, {"text", text}},
+                fmt::format("{} is trusted, until it changes.\n", shown)};
+}
+
+}  // namespace
+
+Command ProfileCommand() {
+  const auto flags = std::make_shared<ProfileFlags>();
+  std::vector<Command> commands = {
+      {"list", "List the profiles that --profile takes", "", ListProfiles},
+      {"show",
+       "Print what a profile grants",
+       "claude-code",
+       Bind(ShowProfile, flags),
+       {{"NAME", &flags->name}}},
+  };
+  return {.name = "profile",
+          .summary = "List and show profiles",
+          .example = "show claude-code",
+          .subcommands = std::move(commands)};
+}
+
+Command TrustCommand() {
+  const auto flags = std::make_shared<ProfileFlags>();
+  return {.name = "trust",
+          .summary = "Show this project's capfence.toml, and let `run` use it",
+          .run = Bind(Trust, flags),
+          .options = {{"--yes", "", &flags->yes, "Don't ask first"},
+                      {"--revoke", "", &flags->revoke, "Stop using it"}}};
+}
+
+}  // namespace capfence::cli
