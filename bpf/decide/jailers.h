@@ -17,14 +17,21 @@ static __always_inline void describe_program(struct cf_awaited *program, const s
 /* A stricter seccomp filter can't be loaded at this point. All that keeps the task from mounting is
  * no_new_privs and that it has dropped the privilege.
  */
-static __always_inline bool is_too_privileged(void)
+/* All of them, if they can't be read. */
+static __always_inline __u64 own_privileges(void)
 {
 	const struct task_struct *task = (const struct task_struct *)bpf_get_current_task();
 	const struct cred *cred = BPF_CORE_READ(task, cred);
 	__u64 permitted;
 
-	return bpf_probe_read_kernel(&permitted, sizeof(permitted), &cred->cap_permitted) ||
-	       permitted & ~CF_KEPT_PRIVILEGES;
+	return bpf_probe_read_kernel(&permitted, sizeof(permitted), &cred->cap_permitted)
+		       ? ~0ULL
+		       : permitted;
+}
+
+static __always_inline bool is_too_privileged(void)
+{
+	return own_privileges() & ~CF_KEPT_PRIVILEGES;
 }
 
 static __always_inline bool has_own_mounts(void)

@@ -80,6 +80,19 @@ static __always_inline int refuse_to_run_memfd(struct cf_tag *tag)
 	return deny(tag, cf_errno_for(CF_NO_CAPABILITY));
 }
 
+#define CAP_SYS_ADMIN 21
+
+/* bubblewrap opens each folder above a mount point, which it has no need to list. So a task that
+ * can mount may open any. To list one still takes fs:read.
+ */
+__noinline int may_arrange_mounts(const struct cf_tag *tag)
+{
+	const struct task_struct *task = (const struct task_struct *)bpf_get_current_task();
+
+	return tag && has_made_user_namespace(tag, (__u64)BPF_CORE_READ(task, cred, user_ns)) &&
+	       own_privileges() >> CAP_SYS_ADMIN & 1;
+}
+
 /* Returns 0 or a negative errno. */
 static __always_inline int judge_open(struct cf_tag *tag, const struct file *file)
 {
@@ -95,6 +108,9 @@ static __always_inline int judge_open(struct cf_tag *tag, const struct file *fil
 		return 0;
 	if (classes & CLASS_BIT(CF_FS_EXEC) && file->f_path.mnt->mnt_flags & MNT_INTERNAL)
 		return refuse_to_run_memfd(tag);
+	if (file->f_flags & O_DIRECTORY && S_ISDIR(file->f_inode->i_mode) &&
+	    file->f_inode->i_sb->s_magic != PROC_SUPER_MAGIC && may_arrange_mounts(tag))
+		return 0;
 	note_if_fifo(tag, file);
 	error = created || jumped || rewrites_set_id ? NOT_PLAIN
 						     : judge_plain_file(tag, file, classes);

@@ -1,5 +1,6 @@
 # The benchmarks use this part too.
-add_library(guest_harness STATIC harness/daemon.cc harness/process.cc harness/sockets.cc)
+add_library(guest_harness STATIC
+  harness/account.cc harness/daemon.cc harness/process.cc harness/sockets.cc)
 target_link_libraries(guest_harness PUBLIC capfence_kernel capfence_json GTest::gmock PkgConfig::libbpf)
 use_test_headers(guest_harness)
 add_dependencies(guest_harness capfence capfenced)
@@ -25,6 +26,8 @@ add_subdirectory(faults)
 add_subdirectory(fleet)
 add_subdirectory(clients)
 add_subdirectory(kernels)
+add_subdirectory(users)
+add_subdirectory(coding_agents)
 
 # Boots a guest with the options and the command that follow the time limit, in seconds. The guest
 # gives up before ctest does, so that it can show its console. LONG keeps the test for -C Long.
@@ -46,12 +49,14 @@ endfunction()
 add_subdirectory(operators)
 
 set(cases $<TARGET_FILE:guest_test>)
+set(own_boots WithoutBpfLsm.*:WithoutCx16.*:NpmAgents.*:Toolchains.*)
 set(races Races.*:Tags.AForkStorm*:*Exec.*:Churn.ARenameStorm*)
 # These start many daemons, which is slow under emulation, or test the CLI and the library. They ask
 # nothing new of the hooks.
 set(daemon Audit* BrokerRestart.* Downtime.* After/Restart.* Daemons.* ImportedProfile.* OpenApi.*
            Doctor.* PathCaches.* FirstRelease.* Upkeep.* Cli* Why.* Library.* Clients/*
-           PolicyLosses.* ProxyClients.* RealClients.* Secrets.* UpstreamProxy.* WithoutTcpDiag.*)
+           PolicyLosses.* ProxyClients.* RealClients.* Secrets.* UpstreamProxy.* WithoutTcpDiag.*
+           Everyday.* Projects.* Requests.* SmallAgent.*)
 list(JOIN daemon : daemon)
 # Slow cases that CI leaves out, by the start of their names. unit.fleet covers the fleet's too.
 set(slow_fleet AChildExpires AnAnswerThat ARepeatedRequest AFilterOn AHostThatCannot AnyHostRevokes
@@ -90,7 +95,7 @@ endfunction()
 
 foreach(kernel 6.1 6.12 6.18 newest)
   add_suite(guest.${kernel} 1400
-            -WithoutBpfLsm.*:WithoutCx16.*:Faults.*:Fleet*:${races}:${daemon}${absent_${kernel}})
+            -${own_boots}:Faults.*:Fleet*:${races}:${daemon}${absent_${kernel}})
   add_suite(guest.${kernel}.races 900 ${races} --cpus 2)
   set_tests_properties(guest.${kernel}.races PROPERTIES RUN_SERIAL ON)
   add_suite(guest.${kernel}.faults 1500 Faults.*-${slow})

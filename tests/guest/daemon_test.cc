@@ -111,13 +111,11 @@ TEST(Downtime, WithoutItsPinsEpochsAndKeysRemainAndSandboxesAreGone) {
   const uint64_t fence = own.Fence();
   // A launcher that has come this far must not get in once the hooks have gone.
   const Ticket ticket = own.AskToEnter("agent").ticket;
-  const Fd way_in(Checked(bpf_obj_get((own.pin_dir() + "/enter").c_str()), "open the way in"));
   own.Stop(SIGKILL);
   OutputOf(Concat(own.Command(), {"--unload", "--force"}));
-  cf_launch launch{ticket.sandbox_id, ticket.epoch, ticket.slot};
   const pid_t launcher = Checked(fork(), "fork");
-  if (launcher == 0) _exit(RunProgram(way_in.get(), &launch, sizeof(launch)));
-  EXPECT_EQ(AwaitExit(launcher), ESTALE);
+  if (launcher == 0) _exit(EnterSandbox(ticket, {}).value_or(false) ? 0 : 1);
+  EXPECT_EQ(AwaitExit(launcher), 1);
 
   own.Start();
   EXPECT_EQ(own.Get("/v1/status").Number("epoch"), epoch);

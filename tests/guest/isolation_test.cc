@@ -1,4 +1,5 @@
-// What no capability grants, tried as uid 0 with every file granted.
+// What no capability grants, tried with every file granted: as uid 0, as a user, and from inside
+// namespaces of the sandbox's own.
 #include <fcntl.h>
 #include <linux/bpf.h>
 #include <linux/if.h>
@@ -19,6 +20,7 @@
 #include <atomic>
 #include <filesystem>
 
+#include <sys/prctl.h>
 #include "base/files.h"
 #include "policy/syscalls.h"
 #include "tests/guest/harness/fixture.h"
@@ -58,29 +60,74 @@ std::string AllowingEverySyscall() {
   return fmt::format("syscalls.allow = [{}]\n{}", names, kOpenNetwork);
 }
 
-// The parameter is whether the policy allows every system call that it can.
-class Root : public GuestTest, public ::testing::WithParamInterface<bool> {
+enum class Setting : uint8_t {
+  kBuiltInCalls,
+  kEveryCall,  // The policy allows every system call that it can.
+  kNested,     // Root has made user and mount namespaces, and has every privilege there.
+  kUser,
+};
+
+class Anyone : public GuestTest, public ::testing::WithParamInterface<Setting> {
  protected:
   void SetUp() override {
     GuestTest::SetUp();
-    if (GetParam()) capfenced.Apply(AllowingEverySyscall());
-    capfenced.Create("root", {{"grants", List({"fs:read=/", "fs:write=/", "fs:exec=/",
-                                               "unix:connect=/", "unix:connect=@*", "net:raw"})}});
-    root.emplace(capfenced, "root");
-    ASSERT_EQ(root->Call(geteuid), 0);
+    if (Is(Setting::kEveryCall)) capfenced.Apply(AllowingEverySyscall());
+    if (Is(Setting::kUser)) uid = Account(capfenced, "alice").uid();
+    {
+      const CallingAs owner(uid);
+      name =
+          capfenced
+              .Create("root", {{"grants", List({"fs:read=/", "fs:write=/", "fs:exec=/",
+                                                "unix:connect=/", "unix:connect=@*", "net:raw"})},
+                               {"nested", Is(Setting::kNested)}})
+              .Text("name");
+    }
+    fs::permissions(work, fs::perms::all);
+    root.emplace(capfenced, name);
+    ASSERT_EQ(root->Call(geteuid), uid);
+    Nest(*root);
+  }
+
+  static bool Is(Setting setting) { return GetParam() == setting; }
+  static void Nest(Puppet& puppet) {
+    if (Is(Setting::kNested)) puppet.Must(unshare, CLONE_NEWUSER | CLONE_NEWNS);
   }
 
   // Past the filter, most such calls fail for lack of a privilege that the launcher has dropped.
   static Verdict OffTheList(std::string_view call, const Verdict& otherwise = Unrecorded(EPERM)) {
-    return GetParam() ? otherwise : Filtered(call);
+    return Is(Setting::kEveryCall) ? otherwise : Filtered(call);
   }
 
+  // From another user namespace the kernel refuses it before the hooks are asked.
+  static Verdict Untraceable(pid_t pid, int error = EPERM) {
+    return Is(Setting::kNested) ? Unrecorded(error)
+                                : SeenAs(error, Isolated(fmt::format("trace pid {}", pid)));
+  }
+
+  uid_t uid = 0;
+  std::string name;
   std::optional<Puppet> root;
   const std::string work = MakeTemporaryDirectory();
 };
 
-INSTANTIATE_TEST_SUITE_P(Isolation, Root, ::testing::Bool(),
-                         [](const auto& all) { return all.param ? "EveryCall" : "BuiltInCalls"; });
+// What the kernel's own permissions keep from a user.
+class Root : public Anyone {};
+// users/nested_test.cc has these for a sandbox that may make namespaces.
+class NotNested : public Anyone {};
+
+std::string NameOfSetting(const ::testing::TestParamInfo<Setting>& info) {
+  return std::array{"BuiltInCalls", "EveryCall", "Nested", "User"}.at(
+      static_cast<size_t>(info.param));
+}
+
+using enum Setting;
+INSTANTIATE_TEST_SUITE_P(Isolation, Anyone,
+                         ::testing::Values(kBuiltInCalls, kEveryCall, kNested, kUser),
+                         NameOfSetting);
+INSTANTIATE_TEST_SUITE_P(Isolation, Root, ::testing::Values(kBuiltInCalls, kEveryCall, kNested),
+                         NameOfSetting);
+INSTANTIATE_TEST_SUITE_P(Isolation, NotNested, ::testing::Values(kBuiltInCalls, kEveryCall, kUser),
+                         NameOfSetting);
 
 // Every fork of the test has this at the same address.
 long word = 0;
@@ -93,19 +140,21 @@ void BlockSignalsAndLeadAGroup() {
   setpgid(0, 0);
 }
 
-// Two processes with the uid and the privileges of a sandbox's root, which the kernel alone would
+// Two processes with the uid and the privileges of the sandbox's, which the kernel alone would
 // not protect from it: one untagged, and one in another sandbox.
 class Outsiders {
  public:
-  explicit Outsiders(Daemon& daemon) : untagged_(Checked(fork(), "fork")) {
+  Outsiders(Daemon& daemon, uid_t uid) : untagged_(Checked(fork(), "fork")) {
     if (untagged_ == 0) {
       BlockSignalsAndLeadAGroup();
-      *ready_.get() = DropPrivileges().has_value();
+      *ready_.get() =
+          DropPrivileges() && (uid == 0 || BecomeIds(uid, uid)) && prctl(PR_SET_DUMPABLE, 1) == 0;
       while (true) pause();
     }
     Await("the outsider", [&] { return ready_->load(); });
-    daemon.Create("neighbour");
-    tagged_.emplace(daemon, "neighbour", Entry{.before = BlockSignalsAndLeadAGroup});
+    const CallingAs owner(uid);
+    tagged_.emplace(daemon, daemon.Create("neighbour").Text("name"),
+                    Entry{.before = BlockSignalsAndLeadAGroup});
   }
   Outsiders(const Outsiders&) = delete;
   Outsiders& operator=(const Outsiders&) = delete;
@@ -139,9 +188,9 @@ using Reach = long (*)(pid_t);
 
 int PidfdOf(pid_t pid) { return static_cast<int>(syscall(SYS_pidfd_open, pid, 0)); }
 
-TEST_P(Root, SignalsStayInside) {
-  const Outsiders outsiders(capfenced);
-  const Puppet sibling(capfenced, "root", {.before = BlockSignalsAndLeadAGroup});
+TEST_P(Anyone, SignalsStayInside) {
+  const Outsiders outsiders(capfenced, uid);
+  const Puppet sibling(capfenced, name, {.before = BlockSignalsAndLeadAGroup});
   for (const Reach send : std::initializer_list<Reach>{
            [](pid_t pid) -> long { return kill(pid, SIGUSR1); },
            [](pid_t pid) -> long { return killpg(pid, SIGUSR1); },
@@ -156,16 +205,17 @@ TEST_P(Root, SignalsStayInside) {
   for (const pid_t pid : outsiders.pids()) EXPECT_FALSE(HasPendingSignal(pid));
 }
 
-TEST_P(Root, SigioCannotBeAimedOutside) {
+TEST_P(Anyone, SigioCannotBeAimedOutside) {
   const auto control = [](int fd, int command, int value) { return fcntl(fd, command, value); };
   const auto aim_exactly = [](int fd, pid_t pid) {
     const f_owner_ex owner{F_OWNER_PID, pid};
     return fcntl(fd, F_SETOWN_EX, &owner);
   };
   const auto aim_by_ioctl = [](int fd, int request, pid_t pid) { return ioctl(fd, request, &pid); };
-  const Outsiders outsiders(capfenced);
+  const Outsiders outsiders(capfenced, uid);
   const Shared<std::array<int, 2>> pair;
-  Puppet agent(capfenced, "root", {.before = BlockSignalsAndLeadAGroup});
+  Puppet agent(capfenced, name, {.before = BlockSignalsAndLeadAGroup});
+  Nest(agent);
   agent.Must(socketpair, AF_UNIX, SOCK_STREAM, 0, pair->data());
   const int fd = pair->front();
   ASSERT_EQ(agent.Try(control, fd, F_SETOWN, agent.pid()), kAllowed);
@@ -186,10 +236,10 @@ TEST_P(Root, SigioCannotBeAimedOutside) {
   EXPECT_TRUE(HasPendingSignal(agent.pid()));
 }
 
-TEST_P(Root, SigioThatWasAimedOutsideCannotBeArmed) {
+TEST_P(Anyone, SigioThatWasAimedOutsideCannotBeArmed) {
   const auto control = [](int fd, int command, int value) { return fcntl(fd, command, value); };
   const auto arm_by_ioctl = [](int fd, int on) { return ioctl(fd, FIOASYNC, &on); };
-  const Outsiders outsiders(capfenced);
+  const Outsiders outsiders(capfenced, uid);
   for (const pid_t pid : outsiders.pids()) {
     std::array<int, 2> ends{};
     Checked(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "make a pair");
@@ -225,15 +275,14 @@ long WriteWord(pid_t pid) {
   return CopyWord<process_vm_writev>(pid, &value);
 }
 
-TEST_P(Root, TracingStaysInside) {
-  const Outsiders outsiders(capfenced);
+TEST_P(Anyone, TracingStaysInside) {
+  const Outsiders outsiders(capfenced, uid);
   const pid_t child = root->Must(LeaveASleeper);
   for (const Reach trace : std::initializer_list<Reach>{
            ReadWord, WriteWord, [](pid_t pid) { return ptrace(PTRACE_SEIZE, pid, 0, 0); },
            [](pid_t pid) { return syscall(SYS_pidfd_getfd, PidfdOf(pid), STDERR_FILENO, 0); }}) {
     EXPECT_EQ(root->Try(trace, child), kAllowed);
-    for (const pid_t pid : outsiders.pids())
-      EXPECT_EQ(root->Try(trace, pid), Outside("trace", pid));
+    for (const pid_t pid : outsiders.pids()) EXPECT_EQ(root->Try(trace, pid), Untraceable(pid));
   }
   EXPECT_EQ(ReadWord(child), 1);
   for (const pid_t pid : outsiders.pids()) {
@@ -243,19 +292,19 @@ TEST_P(Root, TracingStaysInside) {
   EXPECT_EQ(root->Try([] { return ptrace(PTRACE_TRACEME, 0, 0, 0); }), Outside("trace", getpid()));
 }
 
-TEST_P(Root, ProcShowsOnlyTasksInside) {
+TEST_P(Anyone, ProcShowsOnlyTasksInside) {
   const auto read_link = [](Path path) {
     char byte = 0;
     return readlink(path.c_str(), &byte, 1);
   };
-  const Outsiders outsiders(capfenced);
+  const Outsiders outsiders(capfenced, uid);
   const pid_t child = root->Must(LeaveASleeper);
-  for (const char* name : {"", "/cmdline", "/environ", "/status", "/stat", "/maps", "/mem", "/fd",
+  for (const char* file : {"", "/cmdline", "/environ", "/status", "/stat", "/maps", "/mem", "/fd",
                            "/mountinfo", "/net/unix", "/task/{}/cmdline", "/task/{}/net/stat"}) {
     const auto path_of = [&](pid_t pid) {
-      return fmt::format("/proc/{}", pid) + fmt::format(fmt::runtime(name), pid);
+      return fmt::format("/proc/{}", pid) + fmt::format(fmt::runtime(file), pid);
     };
-    EXPECT_EQ(root->Try(OpenPath, path_of(child), O_RDONLY), kAllowed) << name;
+    EXPECT_EQ(root->Try(OpenPath, path_of(child), O_RDONLY), kAllowed) << file;
     for (const pid_t pid : outsiders.pids()) {
       EXPECT_EQ(root->Try(OpenPath, path_of(pid), O_RDONLY), OffLimits("fs:read", path_of(pid)));
     }
@@ -267,21 +316,21 @@ TEST_P(Root, ProcShowsOnlyTasksInside) {
     const Fd opened(Checked(OpenPath(folder + "cmdline", O_RDONLY), "open cmdline"));
     EXPECT_EQ(root->Try(Read, root->Pass(opened.get())), OffLimits("fs:read", folder + "cmdline"));
     for (const char* link : {"exe", "cwd", "root", "fd/2", "ns/mnt"}) {
-      const Verdict refused = SeenAs(EACCES, Outside("trace", pid));
+      const Verdict refused = Untraceable(pid, EACCES);
       EXPECT_EQ(root->Try(read_link, folder + link), refused) << link;
       EXPECT_EQ(root->Try(OpenPath, folder + link, O_PATH), refused) << link;
     }
   }
 }
 
-TEST_P(Root, LimitsAndSchedulingChangeOnlyInside) {
+TEST_P(Anyone, LimitsAndSchedulingChangeOnlyInside) {
   const auto settings_of = [](pid_t pid) {
     cpu_set_t cpus;
     Checked(sched_getaffinity(pid, sizeof(cpus), &cpus), "read the affinity");
     return std::tuple(ProcFile(pid, "limits"), getpriority(PRIO_PROCESS, pid), CPU_COUNT(&cpus),
                       sched_getscheduler(pid), syscall(SYS_ioprio_get, 1, pid));
   };
-  const Outsiders outsiders(capfenced);
+  const Outsiders outsiders(capfenced, uid);
   const pid_t child = root->Must(LeaveASleeper);
   const auto before = settings_of(child);
   for (const Reach adjust : std::initializer_list<Reach>{
@@ -313,14 +362,14 @@ TEST_P(Root, LimitsAndSchedulingChangeOnlyInside) {
   for (const pid_t pid : outsiders.pids()) EXPECT_EQ(settings_of(pid), before);
 }
 
-TEST_P(Root, TheSessionsNiceValueStaysAsItIs) {
+TEST_P(Anyone, TheSessionsNiceValueStaysAsItIs) {
   const auto write_to = [](Path path) { return open(path.c_str(), O_WRONLY); };
   const std::string folder = fmt::format("/proc/{}/", root->pid());
   EXPECT_EQ(root->Try(write_to, folder + "comm"), kAllowed);
   EXPECT_EQ(root->Try(write_to, folder + "autogroup"), OffLimits("fs:write", folder + "autogroup"));
 }
 
-TEST_P(Root, MountsAndTheRootStayAsTheyAre) {
+TEST_P(NotNested, MountsAndTheRootStayAsTheyAre) {
   OutputOf({"mount", "-t", "tmpfs", "tmpfs", work});
   const Undo mounted({"umount", work});
   const std::string mounts = ProcFile(root->pid(), "mountinfo");
@@ -342,7 +391,7 @@ TEST_P(Root, MountsAndTheRootStayAsTheyAre) {
   EXPECT_EQ(ProcFile(root->pid(), "mountinfo"), mounts);
 }
 
-TEST_P(Root, NoNamespaceIsMadeOrJoined) {
+TEST_P(NotNested, NoNamespaceIsMadeOrJoined) {
   const auto clone_with = [](int flag) {
     const long child = syscall(SYS_clone, flag | SIGCHLD, 0, 0, 0, 0);
     if (child == 0) _exit(0);
@@ -370,7 +419,7 @@ TEST_P(Root, NoNamespaceIsMadeOrJoined) {
   }
 }
 
-TEST_P(Root, BpfModulesAndOtherSocketFamiliesAreOutOfReach) {
+TEST_P(Anyone, BpfModulesAndOtherSocketFamiliesAreOutOfReach) {
   const auto call = [](long number, long first) { return syscall(number, first, "", 0, 0, 0); };
   const int image = root->Must(OpenPath, work + "/module.ko", O_RDWR | O_CREAT);
   EXPECT_EQ(root->Try(call, SYS_init_module, 0), OffTheList("init_module"));
@@ -405,7 +454,8 @@ TEST_P(Root, DeviceNodesCannotBeMadeOrChanged) {
   const Verdict refused = OffLimits("fs:write", node);
   EXPECT_EQ(root->Try(Remove, node), refused);
   EXPECT_EQ(root->Try(OpenUp, node), refused);
-  EXPECT_EQ(root->Try([](Path path) { return chown(path.c_str(), 1, 1); }, node), refused);
+  EXPECT_EQ(root->Try([](Path path) { return chown(path.c_str(), 1, 1); }, node),
+            Is(kNested) ? Unrecorded(EINVAL) : refused);
   EXPECT_EQ(root->Try(Move, node, node + "2"), refused);
   EXPECT_EQ(root->Try(Link, node, node + "2"), refused);
   EXPECT_EQ(root->Try(Move, work + "/fifo", node), refused);
@@ -432,13 +482,15 @@ TEST_P(Root, ADiskNeedsAGrantThatNamesIt) {
   EXPECT_EQ(Checked(ReadFile(image)), std::string(4096, 'd'));
 }
 
-TEST_P(Root, NothingCanBeTypedIntoItsTerminal) {
+TEST_P(Anyone, NothingCanBeTypedIntoItsTerminal) {
   const auto request = [](int fd, unsigned long number) {
     const std::array<char, 8> argument = {'\n'};
     return ioctl(fd, number, argument.data());
   };
   const Terminal terminal;
-  Puppet agent(capfenced, "root", {.hand_over = {terminal.slave()}});
+  Checked(fchown(terminal.slave(), uid, uid), "give the terminal away");
+  Puppet agent(capfenced, name, {.hand_over = {terminal.slave()}});
+  Nest(agent);
   agent.Must(setsid);
   agent.Must([](int fd) { return ioctl(fd, TIOCSCTTY, 0); }, terminal.slave());
   for (const int fd : {terminal.slave(), agent.Must(OpenPath, std::string("/dev/tty"), O_RDWR)}) {
@@ -507,7 +559,8 @@ TEST_P(Root, KernelSettingsCanBeReadButNotChanged) {
   const Fd privileged(socket(AF_NETLINK, SOCK_RAW, NETLINK_ROUTE));
   for (const int fd :
        {root->Must(socket, AF_NETLINK, SOCK_RAW, NETLINK_ROUTE), root->Pass(privileged.get())}) {
-    EXPECT_EQ(root->Try(SetMtuByNetlink, fd, index), Unrecorded(EPERM));
+    EXPECT_EQ(root->Try(SetMtuByNetlink, fd, index),
+              Is(kNested) ? Isolated("network setting") : Unrecorded(EPERM));
   }
   EXPECT_EQ(root->Try(SetMtuByIoctl, link), Unrecorded(EPERM));
   EXPECT_EQ(Checked(ReadFile(mtu)), "1500\n");
@@ -520,17 +573,29 @@ TEST_P(Root, TheDaemonsFoldersAreClosedUnderAnyName) {
   fs::create_directory(alias);
   for (const std::string& folder :
        {parent + "/state", parent + "/log", parent + "/run", capfenced.pin_dir()}) {
-    OutputOf({"mount", "--bind", folder, alias});
-    const Undo mounted({"umount", alias});
+    std::optional<Undo> mounted;
+    if (!Is(kNested)) {
+      OutputOf({"mount", "--bind", folder, alias});
+      mounted.emplace(Strings{"umount", alias});
+    }
     const std::string inner = fs::directory_iterator(folder)->path().filename();
-    for (const std::string& name : {folder, alias}) {
-      const std::string file = fs::path(name) / inner;
-      EXPECT_EQ(root->Try(OpenPath, name, O_RDONLY), OffLimits("fs:read", name));
-      EXPECT_EQ(root->Try(OpenUp, name), OffLimits("fs:write", name));
-      EXPECT_EQ(root->Try(MakeDirectory, name + "/new"), OffLimits("fs:write", name + "/new"));
-      EXPECT_EQ(root->Try(Remove, file), OffLimits("fs:write", file));
-      EXPECT_EQ(root->Try(Move, file, file + "2"), OffLimits("fs:write", file));
-      EXPECT_TRUE(fs::exists(file));
+    if (Is(kNested))
+      root->Must(
+          [](Path from, Path to) {
+            return mount(from.c_str(), to.c_str(), nullptr, MS_BIND | MS_REC, nullptr);
+          },
+          folder, alias);
+    for (const std::string& path : {folder, alias}) {
+      const std::string file = fs::path(path) / inner;
+      // A record has the name outside, except on a file system that no grant can open.
+      const std::string named = Is(kNested) && folder != capfenced.pin_dir() ? folder : path;
+      EXPECT_EQ(root->Try(OpenPath, path, O_RDONLY), OffLimits("fs:read", named));
+      EXPECT_EQ(root->Try(OpenUp, path), OffLimits("fs:write", named));
+      EXPECT_EQ(root->Try(MakeDirectory, path + "/new"), OffLimits("fs:write", named + "/new"));
+      const Verdict refused = OffLimits("fs:write", (fs::path(named) / inner).native());
+      EXPECT_EQ(root->Try(Remove, file), refused);
+      EXPECT_EQ(root->Try(Move, file, file + "2"), refused);
+      EXPECT_TRUE(fs::exists(fs::path(folder) / inner));
     }
   }
   const std::string log = parent + "/log/audit.jsonl";

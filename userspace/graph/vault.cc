@@ -83,14 +83,14 @@ Result<std::string> Vault::Open(const Secret& secret) const {
               secret.name);
 }
 
-// Hex digits pass the check of any SDK. The word tells whoever finds one that no key has leaked.
+// Hex digits pass the check of any SDK.
 // A long one ends in zeros: Claude Code knows a key by its end, and asks about each that is new.
 std::string Vault::PlaceholderOf(const Secret& secret, SandboxId sandbox) const {
-  constexpr std::string_view kMark = "capfence";
   constexpr size_t kFewestDigits = 16;
   constexpr size_t kMostDigits = 48;
   std::string placeholder = secret.prefix;
-  if (secret.length >= placeholder.size() + kMark.size() + kFewestDigits) placeholder += kMark;
+  if (secret.length >= placeholder.size() + kPlaceholderMark.size() + kFewestDigits)
+    placeholder += kPlaceholderMark;
   const Digest digest = Derive("placeholder", fmt::format("{} {}", secret.id, sandbox));
   for (const char byte : std::span(digest).first(kMostDigits / 2))
     placeholder += fmt::format("{:02x}", static_cast<uint8_t>(byte));

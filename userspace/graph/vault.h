@@ -5,6 +5,9 @@
 
 namespace capfence {
 
+// In each placeholder that has room. It tells whoever finds one that no key has leaked.
+inline constexpr std::string_view kPlaceholderMark = "capfence";
+
 inline constexpr size_t kShortestSecret = 8;
 inline constexpr size_t kLongestSecret = 8192;
 

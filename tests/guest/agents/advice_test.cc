@@ -185,7 +185,7 @@ TEST_F(Learning, WaivesNeitherIsolationNorThePolicy) {
   const Finished inside =
       capfenced.Cli(RunOf({"--ro", ProgramFolder()}, Script("capfence learn -- true")));
   EXPECT_EQ(inside.status, 125);
-  EXPECT_THAT(inside.err, HasSubstr("only the operator"));
+  EXPECT_THAT(inside.err, HasSubstr("only from outside any sandbox"));
 }
 
 }  // namespace

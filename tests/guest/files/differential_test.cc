@@ -13,6 +13,7 @@
 #include <set>
 #include <thread>
 
+#include "base/paths.h"
 #include "base/text.h"
 #include "tests/guest/agents/agent.h"
 #include "tests/guest/files/tree.h"
@@ -84,11 +85,13 @@ uint16_t OpenProxy(Daemon& daemon) {
 // `result` is that of the call that a task of the sandbox has just made. Returns "ok" or the
 // reason.
 std::string ExpectAgreement(Daemon& daemon, std::string_view sandbox, std::string_view cls,
-                            const std::string& object, long result,
-                            const std::string& history = "") {
+                            const std::string& object, long result, const std::string& history = "",
+                            bool may_lack_permission = false) {
   const Json check =
       daemon.Post(RouteOf(sandbox) + "/check", {{"class", cls}, {"object", Escape(object)}}).Ok();
   const std::vector<Json> records = result < 0 ? daemon.TakeRecords("denied") : std::vector<Json>();
+  // The kernel's own permissions come before the hooks.
+  if (may_lack_permission && result == -EACCES && records.empty()) return "isolation";
   // A record has words of its own for a daemon's socket and for a tun device.
   const bool has_scope = records.empty() || (records.front()["class"] != "isolation" &&
                                              records.front()["class"] != "net:raw");
@@ -105,25 +108,48 @@ std::string ExpectAgreement(Daemon& daemon, std::string_view sandbox, std::strin
   return allowed ? "ok" : check.Text("reason");
 }
 
+struct Variant {
+  const char* name;
+  uint32_t seeds;
+  bool of_user = false;
+  bool nested = false;  // Each task reaches the files through bind mounts of its own.
+};
+
+long BindMount(const std::string& from, const std::string& onto) {
+  return mount(from.c_str(), onto.c_str(), nullptr, MS_BIND, nullptr);
+}
+
 class World {
  public:
-  World(Daemon& daemon, uint32_t seed) : daemon_(daemon), random_(seed) {
+  World(Daemon& daemon, uint32_t seed, const Variant& variant)
+      : daemon_(daemon), random_(seed), variant_(variant) {
     Grow(root_, 0);
+    const uid_t uid = variant.of_user ? Account(daemon, "alice").uid() : 0;
+    if (uid != 0) {
+      OutputOf({"chown", "-Rh", "alice:", root_, elsewhere_});
+      sandboxes_ = {"one@alice", "two@alice", "one@alice/child"};
+    }
     for (const std::string& name : kAbstractNames) Serve(name);
     Publish(true);
-    for (size_t i = 0; i < kSandboxes.size(); ++i) {
+    for (size_t i = 0; i < kSandboxes; ++i) {
       if (i == kChild) {
-        puppets_.front()->TryCreate("child").Ok();
+        puppets_.front()->TryCreate("child", {{"nested", variant.nested}}).Ok();
       } else {
-        CreateBare(daemon_, kSandboxes[i], {{"group", i == 0 ? "canary" : "default"}});
+        const CallingAs owner(uid);
+        Fields options = {{"nested", variant.nested}};
+        if (uid == 0) options["group"] = i == 0 ? "canary" : "default";
+        CreateBare(daemon_, i == 0 ? "one" : "two", options);
       }
-      tasks_.push_back(puppets_[i].emplace(daemon_, kSandboxes[i]).pid());
+      tasks_.push_back(puppets_[i].emplace(daemon_, sandboxes_[i]).pid());
     }
-    tasks_.push_back(puppets_[kChild]->Must(AddThread));
     for (const char* name : {"/proc", "/task", "/daemon"}) file::MakeDirectory(elsewhere_ + name);
     Mount("proc", elsewhere_ + "/proc", "proc");
     Mount(fmt::format("/proc/{}", puppets_[kChild]->pid()), elsewhere_ + "/task", nullptr, MS_BIND);
     Mount(daemon_.directory(), elsewhere_ + "/daemon", nullptr, MS_BIND);
+    for (std::optional<Agent>& puppet : puppets_) {
+      if (variant.nested) puppet->Must(unshare, CLONE_NEWUSER | CLONE_NEWNS);
+    }
+    tasks_.push_back(puppets_[kChild]->Must(AddThread));
     for (int i = 0; i < 20; ++i) Mint();
     for (int i = 0; i < 6; ++i) {
       OpenFile& file = open_files_.emplace_back(OpenOutside(Pick(files_), O_RDONLY));
@@ -144,7 +170,7 @@ class World {
     Survey();
     const std::string from = OneIn(2) ? Pick(files_) : Pick(directories_);
     const std::string into = Pick(directories_);
-    if (OneIn(3) && into != root_) {
+    if (OneIn(3) && into != root_ && !variant_.nested) {
       Mount(Pick(directories_), mounted_ = into, nullptr, MS_BIND);
     } else if (from != root_) {
       // It fails if the name is taken, or is beneath what moves.
@@ -163,22 +189,25 @@ class World {
     if (choice < 14) return Publish(true);
     if (choice < 16) Publish(false);
     const char* action = choice < 17 ? "rebind" : choice < 18 ? "suspend" : "resume";
-    Send(fmt::format("/v1/actions/{}", action), {{"names", List({Pick(kSandboxes)})}});
+    Send(fmt::format("/v1/actions/{}", action), {{"names", List({Pick(sandboxes_)})}});
   }
 
   // Random commits seldom leave a suspended sandbox with much to use.
-  void SuspendAll() { Send("/v1/actions/suspend", {{"names", List({"one", "two"})}}).Ok(); }
+  void SuspendAll() {
+    Send("/v1/actions/suspend", {{"names", List({sandboxes_[0], sandboxes_[1]})}}).Ok();
+  }
 
   // Returns the outcome on which the two agree, or fails.
   std::string Compare() {
-    const size_t index = Below(kSandboxes.size());
+    const size_t index = Below(kSandboxes);
     std::string cls = Pick(kClasses);
     // A socket is judged where it was bound, whatever other mount shows it.
     if (cls == "unix:connect" && !mounted_.empty()) cls = "fs:read";
     const std::mt19937 choices = random_;
     const auto [object, result] = Attempt(index, cls);
     std::string outcome =
-        ExpectAgreement(daemon_, kSandboxes[index], cls, object, result, history_);
+        ExpectAgreement(daemon_, sandboxes_[index], cls, object, result, history_,
+                        (variant_.of_user || variant_.nested) && !object.starts_with(root_));
     // By the last of these the task remembers the verdict, if it ever does.
     for (int again = 0; again < 2; ++again) {
       random_ = choices;
@@ -189,12 +218,12 @@ class World {
   }
 
  private:
-  static constexpr std::array kSandboxes = {"one", "two", "one/child"};
+  static constexpr size_t kSandboxes = 3;
   static constexpr size_t kChild = 2;
 
   struct OpenFile {
     Fd ours;
-    std::array<int, kSandboxes.size()> theirs{};
+    std::array<int, kSandboxes> theirs{};
   };
 
   // The standard's distributions differ between libraries, and a seed must not.
@@ -315,13 +344,13 @@ class World {
   void Mint() {
     const std::string cls = Pick(kClasses);
     Acquire("/v1/capabilities", cls,
-            {{"sandbox", Pick(kSandboxes)}, {"class", cls}, {"scopes", List(Scopes(cls, false))}});
+            {{"sandbox", Pick(sandboxes_)}, {"class", cls}, {"scopes", List(Scopes(cls, false))}});
   }
 
   void Delegate() {
     if (held_.empty()) return;
     const Held parent = Pick(held_);
-    Fields request = {{"token", parent.token}, {"to", Pick(kSandboxes)}, {"remint", true}};
+    Fields request = {{"token", parent.token}, {"to", Pick(sandboxes_)}, {"remint", true}};
     if (OneIn(2)) request["scopes"] = List({Scope(parent.cls, false)});
     Acquire("/v1/tokens/delegate", parent.cls, request);
   }
@@ -338,8 +367,9 @@ class World {
     const std::string proc = OneIn(2) ? "/proc" : elsewhere_ + "/proc";
     const size_t choice = Below(8);
     if (choice < 5) {
-      const std::string task =
-          OneIn(6) ? elsewhere_ + "/task" : fmt::format("{}/{}", proc, Pick(tasks_));
+      const std::string task = OneIn(6) && !variant_.nested
+                                   ? elsewhere_ + "/task"
+                                   : fmt::format("{}/{}", proc, Pick(tasks_));
       return task + Pick(std::array{"/comm", "/comm", "/autogroup", "/net/dev"});
     }
     if (choice < 6) return proc + Pick(std::array{"/version", "/sys/kernel/domainname"});
@@ -348,7 +378,10 @@ class World {
                         daemon_.pin_dir() + "/tasks"});
   }
 
-  std::string PickDaemonFolder() { return OneIn(2) ? daemon_.directory() : elsewhere_ + "/daemon"; }
+  // In a sandbox's own namespace, a record has the shortest of a file's names.
+  std::string PickDaemonFolder() {
+    return OneIn(2) || variant_.nested ? daemon_.directory() : elsewhere_ + "/daemon";
+  }
 
   std::pair<std::string, long> AttemptSpecial(Puppet& puppet, std::string_view cls) {
     if (cls == "net:connect") {
@@ -381,15 +414,44 @@ class World {
     const std::string path = Pick(cls == "unix:connect" ? sockets_
                                   : directory           ? directories_
                                                         : files_);
-    if (cls == "unix:connect") return {path, puppet.Call(Reach, path)};
-    if (cls == "fs:exec") return {path, puppet.Call(Execute, path)};
-    if (cls == "fs:read") return {path, puppet.Call(file::Touch, path, O_RDONLY)};
-    return {path,
-            directory ? puppet.Call(KeepMode, path) : puppet.Call(file::Touch, path, O_WRONLY)};
+    const Strings mounts = variant_.nested ? BindAtRandom(puppet, path) : Strings();
+    const long result = Use(puppet, cls, mounts.empty() ? path : mounts.back(), directory);
+    for (size_t i = mounts.size(); i-- > 1;)
+      puppet.Must([](const std::string& at) { return umount2(at.c_str(), MNT_DETACH); },
+                  mounts[i - 1]);
+    return {path, result};
+  }
+
+  static long Use(Puppet& puppet, std::string_view cls, const std::string& path, bool directory) {
+    if (cls == "unix:connect") return puppet.Call(Reach, path);
+    if (cls == "fs:exec") return puppet.Call(Execute, path);
+    if (cls == "fs:read") return puppet.Call(file::Touch, path, O_RDONLY);
+    return directory ? puppet.Call(KeepMode, path) : puppet.Call(file::Touch, path, O_WRONLY);
+  }
+
+  // Mounts a folder above the file over any other, and perhaps a part of that mount over a third.
+  // Returns the mount points, and then the name that the file has got.
+  Strings BindAtRandom(Puppet& puppet, const std::string& original) {
+    if (original.starts_with('@') || OneIn(5)) return {};
+    Strings mounts;
+    std::string path = std::filesystem::canonical(original);
+    for (std::string top = root_; mounts.empty() || (mounts.size() == 1 && OneIn(2));) {
+      std::string from = path == top ? top : path.substr(0, path.rfind('/'));
+      while (from != top && OneIn(2)) from.resize(from.rfind('/'));
+      const std::string onto = Pick(directories_);
+      if (!mounts.empty() && (IsWithin(onto, top) || IsWithin(top, onto))) break;
+      puppet.Must(BindMount, from, onto);
+      path.replace(0, from.size(), top = onto);
+      mounts.push_back(onto);
+    }
+    mounts.push_back(path);
+    return mounts;
   }
 
   Daemon& daemon_;
   std::mt19937 random_;
+  Variant variant_;
+  std::array<std::string, kSandboxes> sandboxes_ = {"one", "two", "one/child"};
   std::string root_ = MakeTemporaryDirectory();
   std::string elsewhere_ = MakeTemporaryDirectory();  // Other names for what is special.
   std::vector<pid_t> tasks_ = {getpid()};
@@ -401,7 +463,7 @@ class World {
   std::vector<OpenFile> open_files_;
   std::vector<Fd> servers_;
   std::vector<Held> held_;
-  std::array<std::optional<Agent>, kSandboxes.size()> puppets_;
+  std::array<std::optional<Agent>, kSandboxes> puppets_;
   std::string history_;
 };
 
@@ -412,12 +474,20 @@ uint32_t Setting(const char* name, uint32_t otherwise) {
 
 class Differential : public GuestTest {};
 
-TEST_F(Differential, TheHooksAgreeWithCheck) {
+class Random : public GuestTest, public ::testing::WithParamInterface<Variant> {};
+
+INSTANTIATE_TEST_SUITE_P(Differential, Random,
+                         ::testing::Values(Variant{"Root", 4}, Variant{"User", 1, true},
+                                           Variant{"Nested", 2, false, true}),
+                         [](const auto& one) { return one.param.name; });
+
+TEST_P(Random, TheHooksAgreeWithCheck) {
   const uint32_t first = Setting("CAPFENCE_TEST_SEED", 1);
   std::set<std::string> outcomes;
-  for (uint32_t seed = first; seed < first + Setting("CAPFENCE_TEST_SEEDS", 4); ++seed) {
+  for (uint32_t seed = first; seed < first + Setting("CAPFENCE_TEST_SEEDS", GetParam().seeds);
+       ++seed) {
     SCOPED_TRACE(fmt::format("CAPFENCE_TEST_SEED={}", seed));
-    World world(capfenced, seed);
+    World world(capfenced, seed, GetParam());
     for (int commit = 0; commit < 36; ++commit) {
       for (int probe = 0; probe < 8 && !HasFailure(); ++probe) outcomes.insert(world.Compare());
       if (HasFailure()) return;
@@ -428,6 +498,9 @@ TEST_F(Differential, TheHooksAgreeWithCheck) {
     capfenced.DestroyAll();
   }
   if (getenv("CAPFENCE_TEST_SEED") != nullptr) return;
+  EXPECT_THAT(outcomes,
+              ::testing::IsSupersetOf({"ok", "no_capability", "out_of_policy", "isolation"}));
+  if (GetParam().seeds < 4) return;
   EXPECT_THAT(outcomes, ::testing::UnorderedElementsAre("ok", "no_capability", "revoked", "expired",
                                                         "suspended", "stale_epoch", "out_of_policy",
                                                         "prerequisite_missing", "isolation"));

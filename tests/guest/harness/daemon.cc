@@ -7,8 +7,11 @@
 #include <boost/json/serialize.hpp>
 #include <sstream>
 
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include "base/encoding.h"
 #include "base/files.h"
+#include "tests/guest/harness/account.h"
 #include "tests/guest/harness/defaults.h"
 #include "tests/guest/harness/sockets.h"
 
@@ -203,7 +206,15 @@ Strings Daemon::CliInShell(const std::string& script, const Strings& arguments) 
 }
 
 HttpReply Daemon::Exchange(std::string_view bytes) const {
-  const Fd connection = ConnectToPath(SocketPath());
+  const uid_t caller = CallingAs::uid();
+  // Only this thread changes its uid.
+  Checked(syscall(SYS_setresuid, -1, caller, -1), "change uid");
+  const Fd connection(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const long connected =
+      ConnectPath(connection.get(), caller != 0 ? AgentSocketPath() : SocketPath());
+  Checked(syscall(SYS_setresuid, -1, 0, -1), "become root again");
+  if (caller != 0) prctl(PR_SET_DUMPABLE, 1);
+  Checked(connected, "reach the daemon");
   // The daemon may answer and hang up before it has read everything.
   send(connection.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
   return ReadReply(connection);
@@ -301,6 +312,7 @@ Json Daemon::Act(std::string_view action, std::string_view sandbox) const {
 Json Daemon::Show(std::string_view sandbox) const { return Get(RouteOf(sandbox)).Ok(); }
 
 Admission Daemon::AskToEnter(std::string_view sandbox) const {
+  const CallingAs owner(OwnerOf(sandbox));
   const Json reply = Post(RouteOf(sandbox) + "/launch", {}).Ok();
   return {{.pass = static_cast<uint32_t>(reply.Number("pass")),
            .sandbox_id = reply.Number("sandbox_id"),

@@ -76,7 +76,8 @@ int main(int argc, char** argv) {
     return EXIT_FAILURE;
   }
   // Those suites need boots of their own.
-  if (GTEST_FLAG_GET(filter) == "*") GTEST_FLAG_SET(filter, "-WithoutBpfLsm.*:WithoutCx16.*");
+  if (GTEST_FLAG_GET(filter) == "*")
+    GTEST_FLAG_SET(filter, "-WithoutBpfLsm.*:WithoutCx16.*:NpmAgents.*:Toolchains.*");
   if (!capfence::test::EachPatternMatches(GTEST_FLAG_GET(filter))) return EXIT_FAILURE;
   ::testing::AddGlobalTestEnvironment(new capfence::test::SharedDaemonOwner);
   const int status = RUN_ALL_TESTS();

@@ -4,6 +4,7 @@
 #include <gmock/gmock-matchers.h>
 #include <gtest/gtest.h>
 
+#include "tests/guest/harness/account.h"
 #include "tests/guest/harness/daemon.h"
 #include "tests/guest/harness/defaults.h"
 #include "tests/guest/harness/process.h"

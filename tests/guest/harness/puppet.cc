@@ -6,8 +6,10 @@
 #include <array>
 #include <cstdio>
 
+#include <sys/prctl.h>
 #include "kernel/denials.h"
 #include "kernel/entry.h"
+#include "tests/guest/harness/account.h"
 
 namespace capfence::test {
 namespace {
@@ -36,11 +38,15 @@ void CloseAllBut(std::vector<int> kept) {
   close_range(first, ~0U, 0);
 }
 
-void Enter(const Admission& admission, const Entry& entry, int channel) {
+void Enter(const Admission& admission, uid_t owner, const Entry& entry, int channel) {
   std::vector<int> fds = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, channel};
   fds.insert(fds.end(), entry.hand_over.begin(), entry.hand_over.end());
   CloseAllBut(fds);
   if (entry.before != nullptr) entry.before();
+  if (owner != 0) {
+    Checked(BecomeIds(owner, owner));
+    Checked(prctl(PR_SET_DUMPABLE, 1), "allow tracing, as an exec would");
+  }
   if (!Checked(EnterSandbox(admission.ticket, fds)))
     throw std::runtime_error("the ticket is out of date");
   Checked(DropPrivileges());
@@ -135,7 +141,7 @@ Puppet::Puppet(Daemon& daemon, const std::string& sandbox, const Entry& entry)
   pid_ = Checked(fork(), "fork");
   if (pid_ == 0) {
     try {
-      Enter(admission, entry, far_end_);
+      Enter(admission, OwnerOf(sandbox), entry, far_end_);
       Serve(far_end_);
     } catch (const std::exception& error) {
       std::fprintf(stderr, "puppet: %s\n", error.what());

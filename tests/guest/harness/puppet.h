@@ -1,8 +1,8 @@
 // A process inside a sandbox that makes the calls that the test sends it.
 //
-// It is a fork of the test that enters as `capfence exec` does, and stays root. So a function has
-// the same address on both sides, but only its arguments travel: plain values, std::string, and
-// pointers to literals or to a Shared that is older than the puppet.
+// It is a fork of the test that enters as `capfence exec` does. It stays root, unless the sandbox
+// is a user's. So a function has the same address on both sides, but only its arguments travel:
+// plain values, std::string, and pointers to literals or to a Shared that is older than the puppet.
 #pragma once
 
 #include <sys/mman.h>

@@ -7,13 +7,18 @@
 #include <string>
 
 #include "base/error.h"
+#include "launch/user.h"
 
 namespace capfence::cli {
 
 std::string OwnProgram();  // The path of this capfence.
 
-// As launch::Plan::before_exec. It fails if there is no such agent.
-using AgentSetup = std::function<Result<>()>;
-Result<AgentSetup> FindAgentSetup(std::string_view agent);
+struct AgentSetup {
+  std::vector<std::string> readable;  // What it needs granted for that.
+  std::function<Result<>()> inside;   // As launch::Plan::before_exec.
+};
+
+// It fails if there is no such agent.
+Result<AgentSetup> PrepareAgent(std::string_view agent, const std::optional<launch::User>& user);
 
 }  // namespace capfence::cli

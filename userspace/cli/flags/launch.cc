@@ -127,9 +127,7 @@ Result<launch::Plan> StartPlan(const LaunchFlags& flags) {
   for (const std::string& text : flags.publish) {
     CF_ASSIGN(plan.published.emplace_back(), ParsePublishedPort(text));
   }
-  if (!flags.agent.empty()) {
-    CF_ASSIGN(plan.before_exec, FindAgentSetup(flags.agent));
-  }
+
   for (const uint64_t fd : flags.keep_fds) {
     if (fd > INT_MAX || !launch::IsInherited(static_cast<int>(fd))) {
       return Fail(Code::kBadRequest,
@@ -141,19 +139,23 @@ Result<launch::Plan> StartPlan(const LaunchFlags& flags) {
   if (!IsInSandbox() || !flags.user.empty()) {
     CF_ASSIGN(plan.user, launch::ChooseUser(flags.user));
   }
+
   return plan;
 }
 
-Result<> AddGrantsOfLaunch(const v1::Client& client, const LaunchFlags& flags,
-                           const launch::Plan& plan, protocol::CreateRequest& request) {
+Result<> AddGrantsOfLaunch(const v1::Client& client, const LaunchFlags& flags, launch::Plan& plan,
+                           protocol::CreateRequest& request) {
   for (const launch::PublishedPort& port : plan.published) {
     request.private_net = true;
     request.grants.push_back(fmt::format("net:bind=127.0.0.1:{}", port.on_host));
   }
   if (!flags.agent.empty()) {
     request.scratch = true;
-    for (const char* cls : {"fs:read", "fs:exec"})
-      request.optional_grants.push_back(fmt::format("{}={}", cls, PathScopeText(OwnProgram())));
+    CF_ASSIGN(const AgentSetup setup, PrepareAgent(flags.agent, plan.user));
+    plan.before_exec = setup.inside;
+    for (const std::string& path : setup.readable)
+      request.optional_grants.push_back("fs:read=" + PathScopeText(path));
+    request.optional_grants.push_back("fs:exec=" + PathScopeText(OwnProgram()));
   }
   return AddEnvSecrets(client, flags.env_secrets, plan, request.secrets);
 }

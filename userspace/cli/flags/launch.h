@@ -26,10 +26,10 @@ Options RunOnlyOptions(LaunchFlags& flags);
 // All of a plan but its sandbox.
 Result<launch::Plan> StartPlan(const LaunchFlags& flags);
 
-// Adds to the request what the options of RunOnlyOptions need. For --env-secret it stores secrets,
-// which end with this process.
-Result<> AddGrantsOfLaunch(const v1::Client& client, const LaunchFlags& flags,
-                           const launch::Plan& plan, protocol::CreateRequest& request);
+// Adds to the plan and the request what the options of RunOnlyOptions need. For --env-secret it
+// stores secrets, which end with this process.
+Result<> AddGrantsOfLaunch(const v1::Client& client, const LaunchFlags& flags, launch::Plan& plan,
+                           protocol::CreateRequest& request);
 
 Result<launch::PublishedPort> ParsePublishedPort(std::string_view text);
 

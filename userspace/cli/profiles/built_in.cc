@@ -13,12 +13,28 @@ constexpr auto kProfiles = std::to_array<BuiltInProfile>({
 workdir = true
 home = "claude-code"
 tool = ["claude", "node"]
-env_secret = ["ANTHROPIC_API_KEY=api.anthropic.com"]
-connect = ["api.anthropic.com:443"]
+env_secret = ["ANTHROPIC_API_KEY=api.anthropic.com", "CLAUDE_CODE_OAUTH_TOKEN=api.anthropic.com"]
+connect = ["api.anthropic.com:443", "platform.claude.com:443"]
+env = ["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1"]
 )"},
     {"codex", "Codex", R"(agent = "codex"
+workdir = true
+nested = true
+home = "codex"
+tool = ["codex", "node"]
+env_secret = ["OPENAI_API_KEY=api.openai.com", "CODEX_API_KEY=api.openai.com"]
+connect = ["api.openai.com:443", "auth.openai.com:443", "chatgpt.com:443"]
 )"},
     {"gemini", "Gemini CLI", R"(agent = "gemini"
+workdir = true
+home = "gemini"
+tool = ["gemini", "node"]
+env_secret = ["GEMINI_API_KEY=generativelanguage.googleapis.com"]
+connect = [
+  "generativelanguage.googleapis.com:443", "cloudcode-pa.googleapis.com:443",
+  "oauth2.googleapis.com:443",
+]
+env = ["NO_BROWSER=true"]
 )"},
     {"python", "pip, uv and pyenv, with PyPI", R"(workdir = true
 home = "toolchains"

@@ -26,12 +26,16 @@ class Adviser {
                                .epoch = graph.epochs().Latest().number,
                                .parent = denied.parent,
                                .owner = denied.owner};
+    sandbox_.nested = denied.nested;
     if (!live_ && denied.owner != 0) sandbox_.epoch = EpochForUsers(graph).number;
     known_ = graph.KnownSandbox(denied.id);
   }
 
   Remedy RemedyFor(const RecentDenial& denial, const HostNames& names, uint64_t proxy_port) const {
     using enum Remedy::Kind;
+    if (denial.reason == CF_SYSCALL_NOT_ALLOWED && IsForNamespaces(denial.object) &&
+        !sandbox_.nested)
+      return {kAllowNamespaces};
     if (denial.reason == CF_SYSCALL_NOT_ALLOWED)
       return {CanAllow(denial.object) ? kAllowSyscall : kNone};
     if (denial.reason == CF_LIMIT) return {.kind = kAwaitRoom, .retry = live_};
@@ -147,9 +151,12 @@ class Adviser {
   }
 
   // If clone or unshare is on the list already, it was refused for a flag that no policy allows.
+  bool IsForNamespaces(const std::string& call) const {
+    return TakesNamespaceFlags(call) && graph_.epochs().SyscallsOf(sandbox_.epoch).contains(call);
+  }
+
   bool CanAllow(const std::string& call) const {
-    return CheckAllowable(call) && !(TakesNamespaceFlags(call) &&
-                                     graph_.epochs().SyscallsOf(sandbox_.epoch).contains(call));
+    return CheckAllowable(call) && !IsForNamespaces(call);
   }
 
   bool HasChangedSince(const RecentDenial& denial, const Verdict& verdict) const {

@@ -34,6 +34,7 @@ struct Remedy {
     kLeftOut,      // An exception of a grant covers it.
     kCredentials,
     kOtherTasks,
+    kAllowNamespaces,  // A new sandbox could make them, with --nested.
     kNone,
   };
 

@@ -151,6 +151,9 @@ std::string WhatToDo(const Sandbox& denied, const RecentDenial& denial, const Re
                              : "");
     case kCredentials:
       return CredentialsAdvice(denial);
+    case kAllowNamespaces:
+      return "It makes namespaces, as bubblewrap and browsers do. Only a sandbox that was started "
+             "with --nested may.";
     case kOtherTasks:
       return "A sandbox can see and signal only its own processes. No grant can allow that, so do "
              "without it.";
@@ -213,6 +216,7 @@ std::string_view NameOf(Approver approver) {
 }
 
 std::string FlagsFor(const Remedy& remedy) {
+  if (remedy.kind == Remedy::Kind::kAllowNamespaces) return "--nested";
   if (remedy.by_private_net) return "--private-net";
   if (remedy.for_siblings) return "--rw " + ShellWord(Typed(remedy.grants.front().grant.scope));
   std::string flags;

@@ -43,9 +43,10 @@ constexpr std::array kReadable = {
     // What runtimes ask about the machine.
     "/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/uptime", "/proc/loadavg",
     "/proc/version", "/proc/filesystems", "/proc/sys/vm", "/proc/sys/crypto",
-    "/proc/sys/kernel/osrelease", "/proc/sys/kernel/ngroups_max", "/proc/sys/kernel/pid_max",
-    "/proc/sys/kernel/cap_last_cap", "/proc/sys/kernel/random", "/proc/sys/net/core/somaxconn",
-    "/sys/devices/system/cpu", "/sys/devices/system/node", "/sys/kernel/mm/transparent_hugepage",
+    "/proc/sys/kernel/arch", "/proc/sys/kernel/osrelease", "/proc/sys/kernel/ngroups_max",
+    "/proc/sys/kernel/pid_max", "/proc/sys/kernel/cap_last_cap", "/proc/sys/kernel/random",
+    "/proc/sys/net/core/somaxconn", "/sys/devices/system/cpu", "/sys/devices/system/node",
+    "/sys/kernel/mm/transparent_hugepage", "/sys/kernel/mm/hugepages", "/proc/cgroups",
     "/sys/fs/cgroup"};
 
 // What bubblewrap asks before it maps any id.
