@@ -9,6 +9,7 @@
 #include "base/files.h"
 #include "tests/guest/audit/records.h"
 #include "tests/guest/faults/rig.h"
+#include "tests/guest/harness/account.h"
 
 namespace capfence::test {
 namespace {
@@ -41,6 +42,15 @@ void CommitInEveryWay(const Daemon& daemon) {
   daemon.Request("DELETE", "/v1/secrets/key").body.Ok();
   const uint64_t key = daemon.Post("/v1/keys", {}).Number("key");
   daemon.Request("DELETE", fmt::format("/v1/keys/{}", key - 1)).body.Ok();
+}
+
+void AskAsAUsersSandbox(const Daemon& daemon) {
+  EXPECT_EQ(Account(daemon, "alice").Transcript(R"(capfence sandbox create own --nested >/dev/null
+    capfence grant own --ro /opt >/dev/null
+    for answer in deny approve; do
+      id=$(capfence exec own -- capfence ask net:raw --reason $answer | grep -o '[0-9]*$')
+      capfence request $answer $id --reason because >/dev/null
+    done)"), "");
 }
 
 void BeDeniedInEveryWay(Puppet& agent) {
@@ -87,6 +97,7 @@ TEST(AuditSchema, ARecordOfEveryEventConformsAndTheChainSurvivesAFullDisk) {
   Checked(mount("tmpfs", folder.c_str(), "tmpfs", 0, "size=16m,mode=700"), "mount " + folder);
   daemon.Start();
   CommitInEveryWay(daemon);
+ AskAsAUsersSandbox(daemon);
   Puppet agent(daemon, "new");
   BeDeniedInEveryWay(agent);
   EXPECT_EQ(daemon.Cli({"learn", "--", "ls", "/var"}).status, 0);

@@ -6,6 +6,7 @@ For the fleet's routes it starts etcd and two more daemons, and checks their aud
 """
 import concurrent.futures
 import functools
+import grp
 import json
 import os
 import pathlib
@@ -32,6 +33,7 @@ WIDE = FILES + '[classes."net:raw"]\n[classes."net:connect"]\nallow = ["127.0.0.
 NARROW = WIDE.replace("127.0.0.0/8", "127.0.0.1") + 'requires = ["net:raw"]\n'
 NO_ID = "cap_0123456789abcdef"
 HOSTS = ["north", "south"]
+USER = 4321
 
 contract = Contract(DOCUMENT)
 
@@ -86,7 +88,8 @@ admin = Socket("admin.sock", lambda request: exchange(f"{RUN_DIR}/admin.sock", r
 
 
 def some_target(route):
-    subjects = {"name": "nobody", "id": NO_ID, "epoch": "0", "key": "0"}
+    some_id = "0" if route[1].startswith("/v1/requests") else NO_ID
+    subjects = {"name": "nobody", "id": some_id, "epoch": "0", "key": "0"}
     return route[1].format(**subjects)
 
 
@@ -172,7 +175,9 @@ def tour_a_roll():
 
 def tour_the_host():
     assert admin.ok("GET", "/v1/openapi.json") == DOCUMENT
-    for target in ("/v1/epochs", "/metrics"):
+    profile = '[profiles.own]\ngrants = ["net:raw"]\nscratch = true\n'
+    admin.ok("POST", "/v1/epochs", {"text": WIDE + profile, "apply": True})
+    for target in ("/v1/epochs", "/v1/profiles", "/metrics"):
         admin.ok("GET", target)
     signing = admin.ok("GET", "/v1/keys")["keys"][-1]["key"]
     admin.ok("POST", "/v1/keys")
@@ -199,9 +204,54 @@ def tour_secrets():
     admin.ok("DELETE", "/v1/sandboxes/trusted")
 
 
+def tour_as_a_user():
+    """The daemon goes by the ids with which a connection was made."""
+    def send(request):
+        os.setegid(grp.getgrnam("capfence").gr_gid)
+        os.seteuid(USER)
+        try:
+            return exchange(f"{RUN_DIR}/agent.sock", request)
+        finally:
+            os.seteuid(0)
+            os.setegid(0)
+
+    subprocess.run(["groupadd", "--force", "capfence"], check=True)
+    user = Socket("user", send)
+    assert user.ok("GET", "/v1/status")["group"] == "default"
+    assert user.ok("POST", "/v1/secrets", SECRET)["owner"] == USER
+    user.ok("POST", "/v1/secrets/key/rotate", {"value": "made up 2"})
+    user.ok("GET", "/v1/secrets")
+    user.ok("DELETE", "/v1/secrets/key")
+    user.ok("POST", "/v1/sandboxes", {"name": "own", "base": False, "scratch": True,
+                                      "home": "/tmp/lasting", "nested": True})
+    assert user.ok("POST", "/v1/sandboxes/own/launch", {})["owner"] == USER
+    user.ok("DELETE", "/v1/sandboxes/own")
+    user.refused("forbidden", "POST", "/v1/epochs", {"text": WIDE})
+
+
+def tour_requests(agent):
+    asked = [agent.ok("POST", "/v1/requests", {"class": "net:connect", "scopes": [address],
+                                               "reason": "to tour"})["id"]
+             for address in ("127.0.0.1", "127.0.0.2")]
+    for socket in (agent, admin):
+        socket.ok("GET", "/v1/requests")
+        socket.ok("GET", f"/v1/requests/{asked[0]}")
+    for request, answer in zip(asked, ("approve", "deny")):
+        agent.refused("forbidden", "POST", f"/v1/requests/{request}/{answer}", {})
+        admin.ok("POST", f"/v1/requests/{request}/{answer}", {"reason": "so be it"})
+    admin.ok("POST", "/v1/sandboxes/toured/grant", {"grants": ["net:connect=127.0.0.0/8"]})
+    agent.ok("POST", "/v1/sandboxes", {"name": "asker"})
+    agent.ok("POST", "/v1/sandboxes/asker/grant", {"grants": ["net:connect=127.0.0.3"]})
+    for answer in ("deny", "approve"):
+        ask = [sys.argv[1], "ask", "--json", "--reason", answer, "net:raw"]
+        reply = subprocess.check_output([sys.argv[1], "exec", "toured/asker", "--", *ask])
+        request = json.loads(reply)["id"]
+        agent.ok("POST", f"/v1/requests/{request}/{answer}", {})
+
+
 def tour_as_an_agent(agent, held):
     for target in ("status", "openapi.json", "sandboxes", "capabilities", f"capabilities/{held}",
-                   "secrets", "environment"):
+                   "secrets", "environment", "profiles"):
         agent.ok("GET", f"/v1/{target}")
     first, second = (agent.ok("POST", "/v1/sandboxes", {"name": name, "base": False})["name"]
                      for name in ("first", "second"))
@@ -216,6 +266,7 @@ def tour_as_an_agent(agent, held):
     agent.ok("DELETE", target)
     agent.ok("POST", "/v1/actions/destroy", {"names": [second]})
     agent.ok("GET", "/v1/denials")
+    tour_requests(agent)
     for route, operation in contract.operations.items():
         if agent.name not in operation["tags"]:
             agent.refused("forbidden", route[0], some_target(route))
@@ -376,6 +427,7 @@ tour_a_running_sandbox()
 tour_what_pauses()
 tour_the_host()
 tour_secrets()
+tour_as_a_user()
 tour_a_fleet()
 admin.check_served()
 assert not contract.unseen, f"documented, but in no reply: {sorted(contract.unseen)}"

@@ -76,7 +76,19 @@ TEST_F(Router, AnAgentReachesExactlyTheseRoutesAndNobodyElseButRootReachesAny) {
                         {"getStatus", "getOpenApi", "listDenials", "listSandboxes", "createSandbox",
                          "getSandbox", "deleteSandbox", "destroy", "launch", "listCapabilities",
                          "getCapability", "revoke", "delegate", "remint", "verify", "listSecrets",
-                         "getEnvironment"}));
+                         "getEnvironment", "listProfiles", "grant", "ask", "listRequests", "getRequest", "approveRequest", "denyRequest"}));
+}
+
+TEST_F(Router, AUserReachesAllRoutesButThese) {
+  Texts closed;
+  for (const Route& route : AllRoutes()) {
+    if (Code(LineOf(route), "", Peer{.is_agent = true, .uid = 1000, .user = UserPeer{"alice"}}) == "forbidden")
+      closed.emplace_back(route.path);
+  }
+  EXPECT_THAT(closed, testing::UnorderedElementsAreArray(
+      {"/metrics", "/v1/keys", "/v1/keys", "/v1/keys/{key}", "/v1/epochs", "/v1/epochs", "/v1/epochs/{epoch}",
+       "/v1/policy/diff", "/v1/sandboxes/{name}/check", "/v1/sandboxes/{name}/vsock", "/v1/actions/rebind",
+       "/v1/requests", "/v1/fleet", "/v1/fleet/hosts/{name}"}));
 }
 
 TEST_F(Router, OnlyWhatTakesAccessAwayIsUrgent) {

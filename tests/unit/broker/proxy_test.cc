@@ -208,6 +208,7 @@ TEST_F(BehindAProxy, ItsRefusalIsNamedWithoutThePassword) {
   EXPECT_EQ(reply.head.status, 502);
   EXPECT_THAT(reply.Field("Capfence-Error"),
               HasSubstr("the upstream proxy answers 407 for " + At("api.test")));
+  EXPECT_THAT(reply.body, HasSubstr("the upstream proxy answers 407"));
   EXPECT_THAT(DetailOf(UpstreamProxy::Parse("https://me:hidden@proxy.test", {})),
               ::testing::AllOf(HasSubstr("must be http://"), ::testing::Not(HasSubstr("hidden"))));
 }

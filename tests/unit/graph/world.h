@@ -8,6 +8,7 @@
 #include "graph/rolls.h"
 #include "policy/parser.h"
 #include "tests/unit/policy/helpers.h"
+#include "graph/requests.h"
 
 namespace capfence {
 
@@ -47,6 +48,12 @@ inline std::set<std::string> Describe(const Graph& graph) {
                              sandbox.group, sandbox.epoch, sandbox.suspended, process.pid,
                              process.start_ticks, sandbox.destroyed_at, sandbox.parent,
                              sandbox.suspended_by_name, sandbox.learning));
+    lines.insert(fmt::format("owner {} {} {} {}", id, sandbox.owner, sandbox.nested, sandbox.home));
+    for (const AccessRequest* request : graph.RequestsOf(id)) {
+      lines.insert(fmt::format("request {} {} {} {} {} {} {} {} {}", request->id, id, NameOf(request->cls),
+          fmt::join(FormatScopes(request->scopes), " "), request->reason, request->asked_at,
+          NameOf(request->state), request->answer, fmt::join(request->granted, " ")));
+    }
   }
   for (const auto& [id, capability] : graph.capabilities()) lines.insert(Describe(capability));
   return lines;
@@ -112,6 +119,23 @@ struct World {
     return Must(TryMint(holder, cls, scopes, terms)).minted.front().id;
   }
   void Revoke(CapabilityId id) { Commit(PlanRevoke(graph, kOperator, At(id))); }
+
+  Result<Change> TryAsk(std::string_view name, const std::string& address, std::string reason = "") {
+    const Principal asker = Principal::Agent(Named(name));
+    CF_ASSIGN(AccessRequest request, ReadRequest(graph, asker, Class::kNetConnect, {address}, std::move(reason)));
+    return TryCommit(PlanAsk(graph, asker, std::move(request), now));
+  }
+  uint64_t Ask(std::string_view name, const std::string& address, std::string reason = "") {
+    return Must(TryAsk(name, address, std::move(reason))).fence;
+  }
+  Result<Change> TryApprove(const Principal& actor, uint64_t id, const Texts& scopes = {}) {
+    CF_ASSIGN(const AccessRequest* request, FindRequestToDecide(graph, actor, id));
+    CF_ASSIGN(const GrantSet grants, GrantsOfApproval(graph, actor, *request, scopes, {}));
+    return TryCommit(PlanApprove(graph, actor, *request, grants, "yes", now));
+  }
+  void Deny(uint64_t id) {
+    Commit(PlanDenyRequest(graph, kOperator, *Must(FindRequestToDecide(graph, kOperator, id)), "no"));
+  }
 
   std::string TokenOf(CapabilityId id) const {
     return keys.Sign(ClaimsOf(At(id), graph.HolderOf(At(id)).epoch));

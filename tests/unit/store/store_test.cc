@@ -62,6 +62,19 @@ TEST_F(StoreTest, KeepsFamiliesAndLearners) {
   EXPECT_EQ(graph.live_sandbox_count(), 0);
 }
 
+TEST_F(StoreTest, KeepsOwnersAndRequestsUntilTheirSandboxGoes) {
+  Commit(PlanCreate(graph, Principal::User(1000, "alice"),
+                    {.name = "own", .home = "/home/a\xff", .nested = true}, now));
+  Must(TryApprove(kOperator, Ask("own@alice", "10.0.0.1", "odd \xff\n")));
+  Deny(Ask("own@alice", "10.0.0.2"));
+  Ask("own@alice", "example.test:443");
+  ExpectARestartChangesNothing();
+  EXPECT_EQ(graph.RequestsOf(Named("own@alice").id).size(), 3);
+  Destroy("own@alice");
+  Restart();
+  EXPECT_TRUE(ListRequests(graph, kOperator, true).empty());
+}
+
 TEST_F(StoreTest, KeepsAnIdempotencyRecordForAnHour) {
   constexpr BootTime kHour = std::chrono::nanoseconds(1h).count();
   Change change = graph.NewChange(ChangeKind::kRevoke, kOperator);

@@ -1,0 +1,66 @@
+#include "graph/requests.h"
+
+#include <gmock/gmock.h>
+
+#include "tests/unit/graph/world.h"
+
+namespace capfence {
+namespace {
+
+struct RequestsTest : testing::Test, World {
+  RequestsTest() { Create("top"); }
+
+  // Returns how many were taken.
+  int Flood(const std::string& name) {
+    int taken = 0;
+    while (TryAsk(name, fmt::format("10.0.0.{}", taken + 1))) ++taken;
+    return taken;
+  }
+  Principal As(std::string_view name) const { return Principal::Agent(Named(name)); }
+};
+
+TEST_F(RequestsTest, AFamilysFloodIsBoundedYetLeavesEachMemberOneAndOthersTheirPlace) {
+  std::vector<int> taken;
+  for (int i = 0; i < 6; ++i) {
+    Must(TryCreateChild("top", std::to_string(i)));
+    taken.push_back(Flood(fmt::format("top/{}", i)));
+  }
+  EXPECT_THAT(taken, testing::ElementsAre(8, 8, 8, 8, 1, 1));
+  EXPECT_EQ(CodeOf(TryAsk("top/5", "10.9.9.9")), "limit");
+  EXPECT_EQ(Flood("top"), 8);
+
+  Create("quiet");
+  const uint64_t last = Ask("quiet", "10.0.0.1");
+  EXPECT_EQ(ListRequests(graph, kOperator, false).at(1)->id, last);
+}
+
+TEST_F(RequestsTest, DecidedOnesAreForgottenOldestFirstAndAPendingOneNever) {
+  const uint64_t pending = Ask("top", "10.1.0.0");
+  const uint64_t oldest = Ask("top", "10.1.0.1");
+  Deny(oldest);
+  for (size_t i = 0; i < kRequestsKept; ++i) Deny(Ask("top", fmt::format("10.0.0.{}", i)));
+  EXPECT_EQ(graph.RequestsOf(Named("top").id).size(), kRequestsKept);
+  EXPECT_EQ(CodeOf(FindRequest(graph, kOperator, oldest)), "not_found");
+  EXPECT_EQ(CodeOf(FindRequest(graph, kOperator, pending)), "ok");
+}
+
+TEST_F(RequestsTest, OnlySomebodyAboveDecidesAndOnlyOnce) {
+  Mint("top", Class::kNetConnect, {"10.0.0.0/24"});
+  for (const char* name : {"child", "sibling"}) Must(TryCreateChild("top", name));
+  const uint64_t id = Ask("top/child", "10.0.0.0/8");
+  EXPECT_EQ(CodeOf(TryApprove(As("top/child"), id)), "forbidden");
+  EXPECT_EQ(CodeOf(TryApprove(As("top/sibling"), id)), "not_found");
+  EXPECT_EQ(CodeOf(TryApprove(Principal::User(1000, "alice"), id)), "not_found");
+  EXPECT_EQ(CodeOf(TryApprove(As("top"), id)), "scope_exceeds");
+  EXPECT_EQ(CodeOf(TryApprove(kOperator, id, {"11.0.0.1"})), "scope_exceeds");
+  EXPECT_NE(Must(TryApprove(As("top"), id, {"10.0.0.1"})).minted.at(0).parent, 0);
+  EXPECT_EQ(CodeOf(TryApprove(kOperator, id)), "bad_request");
+}
+
+TEST_F(RequestsTest, ALongReasonIsRefused) {
+  EXPECT_EQ(CodeOf(TryAsk("top", "10.0.0.1", std::string(kMostReasonBytes + 1, 'x'))), "limit");
+  EXPECT_EQ(CodeOf(TryAsk("top", "10.0.0.1", std::string(kMostReasonBytes, 'x'))), "ok");
+}
+
+}  // namespace
+}  // namespace capfence
