@@ -19,7 +19,8 @@ constexpr std::string_view kFrame = R"({
     "HTTP/1.1 on the Unix sockets of capfenced. Later versions can add fields to replies, and values to each x-extensible-enum. In a request, null counts as absent. In names and paths, \\xNN stands for a byte that is not UTF-8."},
   "servers": [{"url": "http://localhost", "description": "Over a socket in the run folder, by default /run/capfence."}],
   "tags": [{"name": "admin.sock", "description": "For root outside every sandbox."},
-           {"name": "agent.sock", "description": "For a sandbox, about itself and its descendants."}],
+           {"name": "agent.sock", "description": "For a sandbox, about itself and its descendants."},
+           {"name": "users", "description": "On agent.sock, for a user outside every sandbox, about what they own."}],
   "paths": {},
   "components": {
     "parameters": {"IdempotencyKey": {
@@ -83,8 +84,10 @@ class Generator {
 
   void Add(const Route& route) {
     json::object operation = {{"operationId", route.id}, {"summary", route.summary}};
-    json::array& tags = operation["tags"].emplace_array() = {"admin.sock"};
+    json::array& tags = operation["tags"].emplace_array();
+    if (May(Principal::Operator(), route.permission)) tags.emplace_back("admin.sock");
     if (May(Principal::Agent({}), route.permission)) tags.emplace_back("agent.sock");
+    if (May(Principal::User(1, ""), route.permission)) tags.emplace_back("users");
     AddRequest(route, operation);
     const Shape reply = route.reply_shape();
     json::object content;

@@ -108,7 +108,10 @@ def check_against_source():
 
 def check_request_fields():
     """Given a field that it doesn't know, a route lists those that it takes."""
-    for route in contract.operations:
+    for route, operation in contract.operations.items():
+        if admin.name not in operation["tags"]:
+            admin.refused("forbidden", route[0], some_target(route))
+            continue
         fields = sorted(contract.fields_of(route))
         if route[0] == "POST":
             body = {**dict.fromkeys(fields), "unheard_of": 1}
@@ -216,7 +219,7 @@ def tour_as_a_user():
             os.setegid(0)
 
     subprocess.run(["groupadd", "--force", "capfence"], check=True)
-    user = Socket("user", send)
+    user = Socket("users", send)
     assert user.ok("GET", "/v1/status")["group"] == "default"
     assert user.ok("POST", "/v1/secrets", SECRET)["owner"] == USER
     user.ok("POST", "/v1/secrets/key/rotate", {"value": "made up 2"})
@@ -226,7 +229,9 @@ def tour_as_a_user():
                                       "home": "/tmp/lasting", "nested": True})
     assert user.ok("POST", "/v1/sandboxes/own/launch", {})["owner"] == USER
     user.ok("DELETE", "/v1/sandboxes/own")
-    user.refused("forbidden", "POST", "/v1/epochs", {"text": WIDE})
+    for route, operation in contract.operations.items():
+        if user.name not in operation["tags"]:
+            user.refused("forbidden", route[0], some_target(route))
 
 
 def tour_requests(agent):
