@@ -50,6 +50,7 @@
 #define VM_SHARED 0x8
 #define ATTR_TIMES_SET (1 << 16)
 #define ATTR_TOUCH (1 << 17)
+#define MNT_NOEXEC 0x04
 #define MNT_READONLY 0x40
 #define MNT_INTERNAL 0x4000
 #define MNT_NS_INTERNAL ((__u64) - EINVAL)
@@ -436,6 +437,7 @@ struct sock {
 	__u16 sk_type;
 	__u16 sk_protocol;
 	struct socket *sk_socket;
+	void *sk_reuseport_cb;
 	struct {
 		struct {
 			int counter;

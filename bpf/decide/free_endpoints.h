@@ -25,8 +25,7 @@ __noinline int is_own_loopback(const struct cf_tag *tag)
 	if (sandbox->network && network_of(tag->socket) == sandbox->network)
 		return true;
 	sk = (const struct sock *)tag->socket;
-	return may_make_namespaces(account_of(tag)) &&
-	       has_made_user_namespace(tag,
+	return has_made_user_namespace(tag,
 				       (__u64)BPF_CORE_READ(sk, __sk_common.skc_net.net, user_ns));
 }
 
@@ -46,7 +45,8 @@ static __always_inline bool is_child_in_private_network(const struct cf_tag *tag
 }
 
 /* There a child may serve TCP on random ports, as tests do. With SO_REUSEPORT it could take the
- * connections of a server that is not its own.
+ * connections of a server that is not its own. Another thread can set that option for just the
+ * moment of the call, so the group that the socket has joined counts too.
  */
 __noinline int may_serve_as_child(const struct cf_tag *tag)
 {
@@ -54,7 +54,8 @@ __noinline int may_serve_as_child(const struct cf_tag *tag)
 
 	return tag && cf_is_random_port(&tag->query.object.endpoint) &&
 	       is_child_in_private_network(tag) && BPF_CORE_READ(sk, sk_type) == SOCK_STREAM &&
-	       !BPF_CORE_READ_BITFIELD_PROBED(&sk->__sk_common, skc_reuseport);
+	       !BPF_CORE_READ_BITFIELD_PROBED(&sk->__sk_common, skc_reuseport) &&
+	       !BPF_CORE_READ(sk, sk_reuseport_cb);
 }
 
 static __always_inline bool is_free_endpoint(const struct cf_tag *tag, enum cf_class cls)
@@ -82,8 +83,10 @@ static __always_inline bool takes_address(const struct sock_common *listener,
 	const bool is_ipv6 = BPF_CORE_READ(listener, skc_family) == AF_INET6;
 	const __u32 last = bpf_ntohl(BPF_CORE_READ(listener, skc_v6_rcv_saddr.in6_u.u6_addr32[3]));
 
+	/* The word before the last tells :: and ::1 from an IPv4 address that is mapped. */
 	if (peer->ipv6)
-		return is_ipv6 && last <= 1;
+		return is_ipv6 && last <= 1 &&
+		       !BPF_CORE_READ(listener, skc_v6_rcv_saddr.in6_u.u6_addr32[2]);
 	if (is_ipv6 && BPF_CORE_READ_BITFIELD_PROBED(listener, skc_ipv6only))
 		return false;
 	return !ipv4 || (ipv4 == peer->address[0] >> 32 && (!is_ipv6 || last == ipv4));

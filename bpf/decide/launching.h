@@ -81,7 +81,7 @@ static __always_inline int enter_sandbox(const struct cf_launch *launch)
 	return 0;
 }
 
-/* Hands one of the caller's descriptors over to a sandbox. `user` is an index in cf_user_files.
+/* Hands one of the caller's descriptors over to a sandbox. `user` is an index in cf_users.
  * Returns 0 or an errno.
  */
 __noinline int hand_over(__u64 sandbox_id, __u32 fd, __u64 user)
@@ -112,16 +112,16 @@ static __always_inline int hand_over_as_user(const struct cf_pass *pass, __u32 f
 {
 	const struct cf_sandbox *sandbox = entry_at(&cf_sandboxes, pass->launch.slot);
 	struct cf_account *family = family_account_at(pass->launch.slot);
-	const __u32 user = 1 + pass->uid % (USER_COUNTS - 1);
-	const __s64 *files = entry_at(&cf_user_files, user);
+	const __u32 index = CF_USER_INDEX(pass->uid);
+	const struct cf_user *user = entry_at(&cf_users, index);
 
-	if (!sandbox || !family || !files || load_acquire(sandbox->id) != pass->launch.sandbox_id)
+	if (!sandbox || !family || !user || load_acquire(sandbox->id) != pass->launch.sandbox_id)
 		return ESTALE;
-	if (READ_ONCE(*files) >= CF_USER_HANDOVERS ||
+	if (READ_ONCE(user->files) >= CF_USER_HANDOVERS ||
 	    READ_ONCE(family->family_handovers) >= CF_FAMILY_HANDOVERS)
 		return E2BIG;
 	__sync_fetch_and_add(&family->family_handovers, 1);
-	return hand_over(pass->launch.sandbox_id, fd, user);
+	return hand_over(pass->launch.sandbox_id, fd, index);
 }
 
 /* The hooks deny a tagged task calls, and the daemon stops and kills it, all at its owner's word.
@@ -157,10 +157,15 @@ static __always_inline int use_pass(__u32 request, __u64 argument)
 	if (!may_use_pass(&pass))
 		return EPERM;
 	pass.launch.fd = fd;
-	if (request == CF_IOCTL_LAUNCH)
-		error = enter_sandbox(&pass.launch);
-	else
+	if (request != CF_IOCTL_LAUNCH)
 		error = pass.uid ? hand_over_as_user(&pass, fd)
 				 : hand_over(pass.launch.sandbox_id, fd, 0);
+	else if (pass.uid && !may_add_task(pass.launch.slot))
+		error = E2BIG;
+	else
+		error = enter_sandbox(&pass.launch);
+	/* A user's next launch must be permitted, and recorded, anew. */
+	if (request == CF_IOCTL_LAUNCH && pass.uid && !error)
+		bpf_map_delete_elem(&cf_passes, &number);
 	return error ?: CF_IOCTL_DONE;
 }

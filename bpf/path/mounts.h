@@ -140,6 +140,16 @@ static __always_inline __u32 rank_of_verdict(const struct cf_query *query)
 	return rank * 2 * MAX_WALK_STEPS - query->place.walk.depth;
 }
 
+/* Whether the sandbox's mount lets it write, or run, what the mount of this name would not. */
+static __always_inline bool exceeds_outer_mount(const struct cf_query *query)
+{
+	const __u32 outer = BPF_CORE_READ((struct mount *)query->place.start.mount, mnt.mnt_flags);
+	const __u32 inner = BPF_CORE_READ((struct mount *)query->place.inner_mount, mnt.mnt_flags);
+
+	return (query->cls == CF_FS_WRITE && outer & ~inner & MNT_READONLY) ||
+	       (query->cls == CF_FS_EXEC && outer & ~inner & MNT_NOEXEC);
+}
+
 /* In cf_place.best_rank: the path had several names, and now has the one that decides. */
 #define NAME_CHOSEN (~0U)
 
@@ -155,8 +165,11 @@ __noinline int try_other_name(struct cf_tag *tag)
 	if (!tag)
 		return false;
 	place = &tag->query.place;
-	if (place->best_rank == NAME_CHOSEN || !place->start.mount ||
-	    is_on_procfs(place->start.dentry))
+	if (!place->start.mount || is_on_procfs(place->start.dentry))
+		return false;
+	if (tag->query.reason == CF_ALLOWED && exceeds_outer_mount(&tag->query))
+		tag->query.reason = CF_NO_CAPABILITY;
+	if (place->best_rank == NAME_CHOSEN)
 		return false;
 	is_first = !place->best_rank;
 	if (rank_of_verdict(&tag->query) > place->best_rank) {
@@ -164,7 +177,10 @@ __noinline int try_other_name(struct cf_tag *tag)
 		place->best_mount = place->start.mount;
 	}
 	next = next_outer_mount(tag);
-	if (!next && is_first)
+	/* A name that was not reached may be excluded. */
+	if (!tag->query.rules.done)
+		tag->query.reason = CF_LIMIT;
+	if (!tag->query.rules.done || (!next && is_first))
 		return false;
 	if (!next)
 		place->best_rank = NAME_CHOSEN;

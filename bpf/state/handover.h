@@ -51,17 +51,17 @@ static __always_inline bool is_exempt(struct cf_tag *tag, const struct file *fil
 	return is_exempt_at(tag, number_of(tag, file));
 }
 
-/* Above its number, a serial has the index in cf_user_files of whoever handed the file over. That
+/* Above its number, a serial has the index in cf_users of whoever handed the file over. That
  * is 0 for root.
  */
 #define SERIAL_BITS 48
 
 static __always_inline void count_user_file(__u64 serial, int change)
 {
-	__s64 *count = entry_at(&cf_user_files, serial >> SERIAL_BITS);
+	struct cf_user *user = entry_at(&cf_users, serial >> SERIAL_BITS);
 
-	if (count && serial >> SERIAL_BITS)
-		__sync_fetch_and_add(count, change);
+	if (user && serial >> SERIAL_BITS)
+		__sync_fetch_and_add(&user->files, change);
 }
 
 /* The daemon removes the entries that this leaves behind in cf_handed_over. */

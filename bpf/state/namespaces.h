@@ -29,6 +29,16 @@ static __always_inline const struct cf_account *nested_family_of(const struct cf
 	return may_make_namespaces(family) ? family : NULL;
 }
 
+/* The user namespaces that the caller is in already are none of this sandbox's making. */
+static __always_inline void note_launch_level(struct cf_account *account)
+{
+	const struct task_struct *task = (const struct task_struct *)bpf_get_current_task();
+	const __u16 level = BPF_CORE_READ(task, cred, user_ns, level);
+
+	if (account && level > READ_ONCE(account->launch_level))
+		WRITE_ONCE(account->launch_level, level);
+}
+
 /* Such a family's paths are those of one mount namespace. Returns false if it has another than the
  * caller's.
  */
@@ -36,7 +46,6 @@ __noinline int note_launch_namespaces(__u32 slot)
 {
 	const struct task_struct *task = (const struct task_struct *)bpf_get_current_task();
 	const __u64 mounts = id_of_mounts(BPF_CORE_READ(task, nsproxy, mnt_ns));
-	const __u32 level = BPF_CORE_READ(task, cred, user_ns, level);
 	struct cf_account *family = family_account_at(slot);
 	__u64 earlier;
 
@@ -45,20 +54,20 @@ __noinline int note_launch_namespaces(__u32 slot)
 	earlier = __sync_val_compare_and_swap(&family->launch_namespace, 0, mounts);
 	if (earlier && earlier != mounts)
 		return false;
-	if (level > READ_ONCE(family->launch_level))
-		WRITE_ONCE(family->launch_level, level);
+	note_launch_level(entry_at(&cf_accounts, slot));
 	return true;
 }
 
-/* Whether the query's task or an ancestor made this user namespace, after the launch. No task can
- * join one, so those are the ones that it is in.
+/* Whether the query's task or an ancestor made this user namespace, after it entered its sandbox.
+ * No task can join one, so those are the ones that it is in.
  */
 __noinline int has_made_user_namespace(const struct cf_tag *tag, __u64 address)
 {
 	const struct user_namespace *wanted = (const struct user_namespace *)address, *own;
-	const struct cf_account *family = tag ? nested_family_of(tag) : NULL;
+	const struct cf_account *account = tag ? account_of(tag) : NULL;
 
-	if (!tag || !family || BPF_CORE_READ(wanted, level) <= READ_ONCE(family->launch_level))
+	if (!tag || !account || !may_make_namespaces(account) ||
+	    BPF_CORE_READ(wanted, level) <= READ_ONCE(account->launch_level))
 		return false;
 	own = BPF_CORE_READ(task_of_query(tag), real_cred, user_ns);
 	for (int level = 0; level < MOST_USER_NAMESPACES && own && own != wanted; level++)

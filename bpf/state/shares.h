@@ -1,5 +1,6 @@
 /* Limits each family's share of the tables of tasks and of owned objects. A family may add an entry
- * while it has fewer than are free, so some room is left however many families fill up.
+ * while it has fewer than are free, so some room is left however many families fill up. For tasks,
+ * so may all the families of one user together.
  */
 #pragma once
 
@@ -13,20 +14,30 @@ static __always_inline bool is_within_share(__s64 own, __s64 all, __s64 room)
 	return own < room - all;
 }
 
+static __always_inline struct cf_user *user_of(const struct cf_account *family)
+{
+	return family && family->user ? entry_at(&cf_users, family->user) : NULL;
+}
+
 static __always_inline bool may_add_task(__u32 slot)
 {
 	const struct cf_account *family = family_account_at(slot);
 	const struct cf_host *host = entry_at(&cf_host, 0);
+	const struct cf_user *user = user_of(family);
 
 	return family && host &&
-	       is_within_share(family->family_tasks, host->tasks, host->task_room);
+	       is_within_share(user ? user->tasks : family->family_tasks, host->tasks,
+			       host->task_room);
 }
 
 static __always_inline void count_tasks(__u32 slot, int change)
 {
 	struct cf_account *family = family_account_at(slot);
 	struct cf_host *host = entry_at(&cf_host, 0);
+	struct cf_user *user = user_of(family);
 
+	if (user)
+		__sync_fetch_and_add(&user->tasks, change);
 	if (family && host) {
 		__sync_fetch_and_add(&family->family_tasks, change);
 		__sync_fetch_and_add(&host->tasks, change);

@@ -78,9 +78,7 @@ CF_HASH(cf_terminals, __u64, struct cf_terminals);
 CF_HASH(cf_launches, __u32, struct cf_ticket);
 CF_MAP(cf_passes, LRU_HASH, 0, 2048, __u32, struct cf_pass);
 
-/* How many entries of cf_open_files each user has. Users whose uids collide share a count. */
-#define USER_COUNTS 1024
-CF_MAP(cf_user_files, ARRAY, 0, USER_COUNTS, __u32, __s64);
+CF_MAP(cf_users, ARRAY, 0, CF_USERS, __u32, struct cf_user);
 
 /* By the cookie of a private network and a port: where a child sandbox listens. */
 struct cf_port {

@@ -1,6 +1,7 @@
 /* Adds and drops tags, and moves a task into a sandbox beneath its own. */
 #pragma once
 
+#include "state/namespaces.h"
 #include "state/terminals.h"
 
 #include <capfence/inside.h>
@@ -60,6 +61,7 @@ __noinline int enter_descendant(struct cf_tag *tag, __u64 handle)
 	}
 	if (from->own_mounts)
 		to->own_mounts = true;
+	note_launch_level(entry_at(&cf_accounts, slot_of(handle)));
 	tag->sandbox_id = handle >> CF_SLOT_BITS;
 	tag->slot = slot_of(handle);
 	store_release(tag->handle, handle);

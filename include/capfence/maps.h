@@ -248,13 +248,24 @@ struct cf_account {
 	__u32 forks_held; /* Set while the daemon looks for its family's mappings. */
 	__s64 jailers;	  /* Deferred launches that have yet to execute their program. */
 	/* For a family that may make namespaces: the id of the mount namespace that it was launched
-	 * in, and how deep its launcher's user namespace was.
+	 * in. And for each of its sandboxes, how deep its launchers' user namespaces were.
 	 */
 	__u64 launch_namespace;
-	__u32 launch_level;
+	__u16 launch_level;
+	__u16 user; /* The index of its owner in cf_users, which is 0 for the operator. */
 	__s32 family_handovers; /* The entries of cf_handed_over that users have made for it. */
 };
 CF_ASSERT_SIZE(cf_account, 96);
+
+/* cf_users. Users whose uids collide share an entry. */
+#define CF_USERS 1024
+#define CF_USER_INDEX(uid) ((uid) ? 1 + (uid) % (CF_USERS - 1) : 0)
+
+struct cf_user {
+	__s64 files; /* Its entries in cf_open_files. */
+	__s64 tasks;
+};
+CF_ASSERT_SIZE(cf_user, 16);
 
 /* cf_repeats, by a hash of a denial. After CF_FOLD_AFTER records a denial keeps its entry, and
  * further ones are only counted there. The daemon reports the count, and frees the entry.

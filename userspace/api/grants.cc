@@ -1,6 +1,7 @@
 #include "api/grants.h"
 
 #include "api/views.h"
+#include "base/text.h"
 
 namespace capfence {
 namespace {
@@ -44,6 +45,8 @@ Result<Trees> ReadGrants(const Limits& limits, const protocol::Grants& request, 
                          request.grants.size() + request.optional_grants.size() +
                              request.read_only.size() + request.read_write.size(),
                          grants.terms));
+  CF_TRY(CheckGrantCount(limits, request.exact_paths.size(), {}));
+  for (const std::string& path : request.exact_paths) grants.exact_paths.push_back(Unescape(path));
   CF_TRY(AddGrants(request.grants, grants.grants));
   CF_TRY(AddGrants(request.optional_grants, grants.implied));
   Trees trees;

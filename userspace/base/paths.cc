@@ -11,6 +11,7 @@
 #include <filesystem>
 #include <optional>
 
+#include <algorithm>
 #include "base/deadline.h"
 #include "base/text.h"
 
@@ -78,6 +79,14 @@ Result<std::string> FollowLinkInTime(const std::string& path) {
   return WithDeadline("resolve " + Quote(path), [path] { return FollowLink(path); });
 }
 
+LinkFollower ExceptIn(std::vector<std::string> exact, LinkFollower follow) {
+  if (!follow || exact.empty()) return follow;
+  return [exact = std::move(exact), follow = std::move(follow)](const std::string& path) {
+    const auto leads_to = [&](const std::string& one) { return IsWithin(one, path); };
+    return std::ranges::any_of(exact, leads_to) ? Result<std::string>(path) : follow(path);
+  };
+}
+
 Result<std::vector<std::string>> SpellingsOf(const std::string& path, const LinkFollower& follow) {
   std::vector<std::string> spellings = {path};
   for (int links = 0; links <= kMostLinks; ++links) {
@@ -94,10 +103,15 @@ Result<std::string> ResolvePath(const std::string& path) {
 }
 
 Result<Fd> OpenFolderExactly(const std::string& path) {
-  const open_how how{.flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
-  Fd folder(static_cast<int>(syscall(SYS_openat2, AT_FDCWD, path.c_str(), &how, sizeof(how))));
-  if (!folder) return FailErrno("open {}", Printable(path));
-  return folder;
+  return OpenExactly(path, O_RDONLY | O_DIRECTORY);
+}
+
+Result<Fd> OpenExactly(const std::string& path, int flags) {
+  const open_how how{.flags = static_cast<uint64_t>(flags | O_CLOEXEC),
+                     .resolve = RESOLVE_NO_SYMLINKS};
+  Fd file(static_cast<int>(syscall(SYS_openat2, AT_FDCWD, path.c_str(), &how, sizeof(how))));
+  if (!file) return FailErrno("open {}", Printable(path));
+  return file;
 }
 
 bool IsWithin(std::string_view path, std::string_view folder) {

@@ -18,6 +18,9 @@ Result<std::string> FollowLink(const std::string& path);
 // hangs.
 Result<std::string> FollowLinkInTime(const std::string& path);
 using LinkFollower = std::function<Result<std::string>(const std::string& path)>;
+// Follows no link in the `exact` paths, which were seen to have none. A sandbox that can write
+// there may have made one since. Unset if `follow` is.
+LinkFollower ExceptIn(std::vector<std::string> exact, LinkFollower follow);
 
 // `path`, then what it becomes with each link followed. The last is the place that it names.
 Result<std::vector<std::string>> SpellingsOf(const std::string& path, const LinkFollower& follow);
@@ -25,6 +28,7 @@ Result<std::string> ResolvePath(const std::string& path);
 
 // Follows no symlink anywhere in `path`, so that a sandbox that can write there can't redirect it.
 Result<Fd> OpenFolderExactly(const std::string& path);
+Result<Fd> OpenExactly(const std::string& path, int flags);
 
 // Whether `path` is `folder` or beneath it. Both are resolved.
 bool IsWithin(std::string_view path, std::string_view folder);

@@ -8,7 +8,7 @@ add_library(capfence_cli STATIC
   output/cap_views.cc output/progress.cc output/report.cc output/request_views.cc output/screen.cc
   output/table.cc
   profiles/apply.cc profiles/built_in.cc profiles/learn.cc profiles/project.cc
-  profiles/project_text.cc)
+  profiles/project_text.cc profiles/review.cc)
 target_link_libraries(capfence_cli PUBLIC capfence_launch capfence_policy
   PRIVATE capfence_files capfence_kernel capfence_problem capfence_records)
 

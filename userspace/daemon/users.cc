@@ -61,7 +61,7 @@ Result<Users::Account> Users::Find(uid_t uid) {
   if (const auto known = recent_.find(uid); known != recent_.end()) return known->second.second;
   Result<Account> account = WithDeadline(fmt::format("look up user {}", uid),
                                          [uid, group = group_] { return LookUp(uid, group); });
-  if (!account || account->is_listed) recent_.try_emplace(uid, BootNow() + kSecond, account);
+  recent_.try_emplace(uid, BootNow() + kSecond, account);
   return account;
 }
 

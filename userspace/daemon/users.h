@@ -30,7 +30,7 @@ class Users {
   Result<Account> Find(uid_t uid);
 
   std::string group_;
-  // Members, and look-ups that failed, for a second. A directory server can be slow.
+  // Each look-up is kept for a second. A directory server can be slow, and anyone can connect.
   std::map<uid_t, std::pair<BootTime, Result<Account>>> recent_;
 };
 

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
+#include <span>
 #include <string>
 
 namespace capfence {
@@ -39,6 +41,7 @@ constexpr std::array kCredentials = {".ssh",
                                      "credentials",
                                      "credentials.*",
                                      ".credentials.json",
+                                     ".claude.json",
                                      "secrets",
                                      "secrets.*",
                                      ".config/gcloud",
@@ -59,9 +62,10 @@ constexpr std::array kCredentials = {".ssh",
                                      "ssh_host_*_key"};
 
 // These have some of the above beneath them.
-constexpr std::array kAbove = {"/",        "/etc",      "/home",    "/root",
-                               "/home/*",  "*/.config", "*/.local", "*/.local/share",
-                               "*/.cargo", "*/.claude", "*/.codex", "*/.gemini"};
+constexpr std::array kAbove = {"/",         "/etc",           "/etc/ssh", "/etc/ssl",   "/home",
+                               "/root",     "/home/*",        "/?*/home", "/?*/home/*", "*/.config",
+                               "*/.local",  "*/.local/share", "*/.cargo", "*/.claude",  "*/.codex",
+                               "*/.gemini", "*/.m2",          "*/.gradle"};
 
 constexpr std::array kPublic = {"known_hosts*", "*.pub", ".ssh/config", ".env.example"};
 
@@ -89,6 +93,23 @@ bool HoldsCredentials(std::string_view path) {
   if (std::ranges::any_of(kAbove, is_above)) return true;
   for (; !at.empty(); at.resize(at.rfind('/'))) {
     if (std::ranges::any_of(kCredentials, ends_so)) return true;
+  }
+  return false;
+}
+
+bool MayReachCredentials(const PathScope& scope) {
+  if (HoldsCredentials(scope.path)) return true;
+  if (!scope.prefix) return false;
+  const std::filesystem::path start = scope.path;
+  for (const auto& table :
+       {std::span<const char* const>(kCredentials), std::span<const char* const>(kAbove)}) {
+    for (const std::filesystem::path entry : table) {
+      for (const std::filesystem::path& name : entry.relative_path()) {
+        if (name.native().starts_with(start.filename().native()) &&
+            HoldsCredentials((start.parent_path() / name).native()))
+          return true;
+      }
+    }
   }
   return false;
 }

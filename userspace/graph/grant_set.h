@@ -22,6 +22,7 @@ struct GrantSet {
   std::vector<Scope> unsearched;  // Resolved trees in which `read_only_names` may not be written.
   std::vector<Scope> read_only_names;
   std::vector<Grant> left_out;  // Exceptions of each grant, unless they would leave nothing of it.
+  std::vector<std::string> exact_paths;
 };
 
 // For what a request lists, before any work on it.

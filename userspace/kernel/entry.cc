@@ -44,7 +44,8 @@ Result<bool> OutcomeOfEntry(int error) {
           Code::kUnsupportedHost,
           "the hooks are not running, so nothing would be enforced: `capfence doctor` says why");
     case E2BIG:
-      return Fail(Code::kLimit, "the host has as many tagged tasks as it can");
+      return Fail(Code::kLimit,
+                  "the host has as many tagged tasks as it can, or you have your share of them");
     case EXDEV:
       return Fail(Code::kPathDiffers,
                   "a sandbox that may make namespaces is entered from only one mount namespace, "

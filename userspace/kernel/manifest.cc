@@ -48,7 +48,7 @@ constexpr auto kManifest = std::to_array<ManifestEntry>({
     {"cf_broker_rates", MapUpgrade::kCreate},
     {"cf_passes", MapUpgrade::kCreate},
     {"cf_servers", MapUpgrade::kCreate},
-    {"cf_user_files", MapUpgrade::kKeep, 4},
+    {"cf_users", MapUpgrade::kKeep, 4},
 });
 
 Result<MapLayout> LayoutInKernel(const Fd& map) {

@@ -157,7 +157,8 @@ void Mirror::StageSandbox(const Sandbox& sandbox) {
     entry.binding = entry.denied = entry.lost = entry.reported = entry.unobserved = 0;
     entry.summary = {};
     entry.destroyed_at = kNever;
-    maps_.accounts[known->second] = {.flags = CF_TRACKED};
+    maps_.accounts[known->second] = {.flags = CF_TRACKED,
+                                     .user = static_cast<uint16_t>(CF_USER_INDEX(sandbox.owner))};
     if (sandbox.nested) maps_.accounts[known->second].flags |= CF_NESTED;
     entry.rates = entry.family_rates = {};
     entry.learning = sandbox.learning ? 1 : 0;

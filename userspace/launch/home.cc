@@ -127,11 +127,39 @@ void MakeLink(const fs::path& home, const fs::path& name, const std::string& tar
   if (!exists(symlink_status(home / name, error))) fs::create_symlink(target, home / name, error);
 }
 
+// A link to what is no longer granted makes tools fail, but sandboxes share a home. So each leaves
+// a list there: its TMPDIR, which ends with it, and then the links that it needs.
+void DropUnusedLinks(const Home& home) {
+  const fs::path lists = fs::path(home.path) / ".capfence-links";
+  std::set<std::string> earlier, needed;
+  std::error_code error, ignored;
+  for (fs::directory_iterator at(lists, error), end; at != end; at.increment(error)) {
+    std::istringstream list(
+        at->is_regular_file(ignored) ? ReadFile(at->path(), size_t{1} << 20).value_or("") : "");
+    std::string temporary;
+    std::getline(list, temporary, '\0');
+    const bool has_ended = !fs::exists(temporary, ignored);
+    for (std::string name; std::getline(list, name, '\0');)
+      (has_ended ? earlier : needed).insert(name);
+    if (has_ended) fs::remove(*at, ignored);
+  }
+  for (const std::string& name : earlier) {
+    const fs::path link = fs::path(home.path) / name;
+    if (!needed.contains(name) && !home.links.contains(name) && is_symlink(link, ignored))
+      fs::remove(link, ignored);
+  }
+  if (home.links.empty()) return;
+  std::string own = home.temporary + '\0';
+  for (const auto& [name, target] : home.links) own += name + '\0';
+  create_directory(lists, ignored);
+  std::ignore = ReplaceFile(lists / fs::path(home.temporary).parent_path().filename(), own, 0600);
+}
+
 }  // namespace
 
 Home PlanHome(const std::string& scratch, const std::string& lasting,
               const std::vector<std::string>& granted, const std::optional<User>& user) {
-  Home home{lasting.empty() ? scratch + "/home" : lasting, scratch + "/tmp"};
+  Home home{lasting.empty() ? scratch + "/home" : lasting, scratch + "/tmp", !lasting.empty()};
   // A sub-agent's HOME is its parent's own.
   const passwd* account = IsInSandbox() ? getpwuid(geteuid()) : nullptr;
   const std::string real_home =
@@ -142,6 +170,7 @@ Home PlanHome(const std::string& scratch, const std::string& lasting,
 }
 
 Result<> UseHome(const Home& home) {
+  if (home.lasts) DropUnusedLinks(home);
   for (const auto& [name, target] : home.links) MakeLink(home.path, name, target);
   // tmux ignores TMPDIR, and Java ignores both.
   Variables variables = {{"HOME", home.path},

@@ -13,7 +13,8 @@ namespace capfence::launch {
 
 struct Home {
   std::string path;
-  std::string temporary;                     // The folder for TMPDIR.
+  std::string temporary;  // The folder for TMPDIR.
+  bool lasts = false;
   std::map<std::string, std::string> links;  // Their targets, by their paths within the home.
   std::string git_identity;                  // As the text of a configuration file.
 };

@@ -10,6 +10,9 @@
 #include <atomic>
 #include <thread>
 
+#include <cerrno>
+#include <cstring>
+#include "base/files.h"
 #include "base/sockets.h"
 #include "launch/inheritance.h"
 #include "launch/relay.h"
@@ -53,6 +56,9 @@ void Forward(const Fd& client, uint16_t port) {
 
 Result<Publisher> Publisher::Listen(const std::vector<PublishedPort>& ports) {
   Publisher publisher;
+  if (ports.empty()) return publisher;
+  CF_ASSIGN(const std::string command_line, ReadFile("/proc/self/cmdline"));
+  publisher.command_line_bytes_ = command_line.size();
   for (const PublishedPort& port : ports) {
     CF_ASSIGN(Fd listener, ListenOnLoopback(port.on_host));
     publisher.listeners_.push_back({std::move(listener), port.inside});
@@ -82,6 +88,9 @@ Result<> Publisher::Start() {
   if (listeners_.empty()) return {};
   const pid_t child = fork();
   if (child == 0) {
+    // The sandbox could read our arguments in /proc, and --env may have a secret's value.
+    const size_t name = std::strlen(program_invocation_name);
+    std::memset(program_invocation_name + name, 0, command_line_bytes_ - name);
     const pid_t relay = fork();
     if (relay == 0) Serve();
     _exit(relay > 0 ? 0 : 1);

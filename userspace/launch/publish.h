@@ -31,6 +31,7 @@ class Publisher {
   [[noreturn]] void Serve() const;
 
   std::vector<Listener> listeners_;
+  size_t command_line_bytes_ = 0;
 };
 
 }  // namespace capfence::launch

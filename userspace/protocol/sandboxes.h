@@ -63,10 +63,11 @@ CF_DESCRIBE(TreeSearch, (), (searched, protected_paths, unsearched_trees),
             {"unsearched_trees", "Those that were too large, and are protected by names."})
 
 struct Grants : Terms, TreeSearch {
-  Strings profiles, grants, optional_grants, read_only, read_write, secrets;
+  Strings profiles, grants, optional_grants, read_only, read_write, secrets, exact_paths;
 };
 CF_DESCRIBE(Grants, (Terms, TreeSearch),
-            (profiles, grants, optional_grants, read_only, read_write, secrets),
+            (profiles, grants, optional_grants, read_only, read_write, secrets, exact_paths),
+            {"exact_paths", "Those of the paths in which no symlink is to be followed."},
             {"grants", "Each CLASS=SCOPE."},
             {"optional_grants",
              "The same, but no error if the epoch or the parent can't give them."},

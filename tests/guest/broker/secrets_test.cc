@@ -158,6 +158,13 @@ TEST_F(Secrets, ARuleAllowsItsRequestsAndWhySuggestsTheNext) {
   EXPECT_THAT(denials, Contains(StartsWith("EPERM no_capability net:connect api.test:")));
 }
 
+TEST_F(Secrets, CheckJudgesARequestWithoutItsQuery) {
+  const std::string get = "GET https://" + Host();
+  CreateAgent({"net:http=" + get + "/v1"});
+  EXPECT_EQ(capfenced.Cli({"check", "agent", "net:http", get + "/v1?q=/a"}).status, 0);
+  EXPECT_EQ(capfenced.Cli({"check", "agent", "net:http", get + "/v2?q=/v1"}).status, 1);
+}
+
 // curl stands in for a guest and its VMM. `scripts/demo microvm` has a real one.
 TEST_F(Secrets, AGuestUsesOneOverVsock) {
   const std::string folder = MakeTemporaryDirectory();

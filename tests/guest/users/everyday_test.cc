@@ -33,6 +33,15 @@ TEST_F(Everyday, AHomeLastsAndIsNoOtherSandboxs) {
             "login\nnot permitted\nnot permitted\n");
 }
 
+TEST_F(Everyday, AHomeKeepsALinkOnlyWhileSomeSandboxHasItsGrant) {
+  EXPECT_EQ(alice.Transcript(
+                R"sh(mkdir tool; capfence sandbox create first --home one --ro tool >/dev/null
+    scratch=$(capfence exec first -- printenv TMPDIR); capfence run --home one -- bash -c 'ls ~'
+    capfence sandbox destroy first >/dev/null; while [ -e $scratch ]; do sleep 0.1; done
+    capfence run --home one -- bash -c 'echo then $(ls ~)')sh"),
+            "tool\nthen\n");
+}
+
 TEST_F(Everyday, AToolInTheRealHomeFindsItself) {
   EXPECT_EQ(alice.Transcript(R"sh(
     mkdir -p .pyenv/shims .cargo/bin; echo 3.99 >.pyenv/version; echo made-up >.cargo/credentials.toml
@@ -48,6 +57,30 @@ TEST_F(Everyday, OneFileIsSavedThroughItsSiblingsAndNoOtherIsShown) {
       mkdir .tool.json.lock; echo two >.tool.json.tmp.$$; mv .tool.json.tmp.$$ .tool.json; rmdir .tool.json.lock
       sed -i s/two/three/ .tool.json; cat .tool.json .tool.json.bak other')sh"),
       "three\ncat: .tool.json.bak: Operation not permitted\ncat: other: Operation not permitted\n");
+}
+
+// The daemon follows links for root, as it does under sudo.
+TEST_F(Everyday, NeitherALinkNorAFullFileIsTakenForALock) {
+  ASSERT_EQ(alice.Transcript(
+                "mkdir docs; echo text | tee one two two.lock >docs/page; ln -s docs one.lock"),
+            "");
+  for (const auto& [file, other] : {std::pair("/one", "/docs/page"), {"/two", "/two.lock"}}) {
+    const Finished finished = capfenced.Cli({"run", "--rw", alice.home() + file, "--", "cat",
+                                             alice.home() + file, alice.home() + other});
+    EXPECT_EQ(finished.out, "text\n");
+    EXPECT_THAT(finished.err, HasSubstr("Operation not permitted"));
+  }
+  const std::string link = alice.home() + "/one.lock";
+  capfenced.Create("exact", {{"read_only", List({link})}, {"exact_paths", List({link})}});
+  EXPECT_EQ(capfenced.Cli({"check", "exact", "fs:read", alice.home() + "/docs/page"}).status, 1);
+}
+
+TEST_F(Everyday, TheCertificatesOfArchAndOpenSuseAreInBase) {
+  for (const std::string folder : {"/etc/ca-certificates/extracted", "/var/lib/ca-certificates"}) {
+    std::filesystem::create_directories(folder);
+    WriteFile(folder + "/made-up.pem", "public");
+    EXPECT_EQ(alice.Transcript("capfence run -- cat " + folder + "/made-up.pem"), "public");
+  }
 }
 
 TEST_F(Everyday, SshReadsItsSettings) {
@@ -82,7 +115,12 @@ TEST_F(Everyday, WhySuggestsTheLeastThatWorksAndNothingSecretOrHidden) {
   const Json key = latest(R"(mkdir .ssh; ssh-keygen -q -t ed25519 -N '' -f .ssh/id_ed25519
     capfence run -- ssh-keygen -Y sign -n git -f ~/.ssh/id_ed25519 </dev/null)");
   EXPECT_THAT(key.Text("explanation"), HasSubstr("ssh-agent"));
-  for (const Json& denial : {hidden, key}) {
+  const Json start_up = latest("capfence run -- bash -c 'echo >>.bashrc'");
+  EXPECT_THAT(start_up.Text("explanation"), HasSubstr("would run"));
+  const Json of_child =
+      latest("capfence run --rw work --except work/.env -- capfence run -- cat work/.env");
+  EXPECT_THAT(of_child.Text("explanation"), HasSubstr("on purpose"));
+  for (const Json& denial : {hidden, key, start_up, of_child}) {
     for (const char* advice : {"flags", "command", "ask"})
       EXPECT_TRUE(denial[advice].is_null()) << denial;
   }

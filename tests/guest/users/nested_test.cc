@@ -163,6 +163,29 @@ TEST_F(Nested, ItsOwnNetworkHasALoopbackAndNothingMore) {
   EXPECT_EQ(agent->Try(set_mtu, fd), Isolated("network setting"));
 }
 
+TEST_F(Nested, AChildGetsNeitherItsParentsTmpfsNorItsLoopback) {
+  EXPECT_EQ(
+      alice.Transcript(
+          R"sh(capfence exec agent -- bwrap --unshare-user --unshare-net --dev-bind / / --tmpfs /mnt bash -c '
+    echo mine >/mnt/file; try="cat /mnt/file; : </dev/tcp/127.0.0.1/9"
+    (bash -c "$try"; capfence run --nested -- bash -c "$try") 2>&1 | sed "s/.*: //" | uniq')sh"),
+      "mine\nConnection refused\nOperation not permitted\n");
+}
+
+TEST_F(Nested, AGrantOnAReadOnlyMountWritesThroughNoOther) {
+  const std::string view = At("work/mount");
+  Checked(BindAt(At("outside"), view), "bind");
+  Checked(
+      mount(nullptr, view.c_str(), nullptr, MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NOEXEC, nullptr),
+      "remount");
+  EXPECT_EQ(
+      alice.Transcript(
+          R"sh(capfence run --nested --rw work -- bwrap --dev-bind / / --bind outside /mnt bash -c '
+    cat /mnt/file; echo more >>/mnt/file; /mnt/true' 2>&1 | sed 's/.*: //')sh"),
+      "data\nOperation not permitted\nOperation not permitted\n");
+  Checked(umount2(view.c_str(), MNT_DETACH), "unmount");
+}
+
 TEST_F(Nested, BubblewrapWorksOnlyWithItAndAChildGetsItOnlyFromItsParent) {
   const std::string wrapped =
       R"( bwrap --unshare-all --die-with-parent --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp \

@@ -30,6 +30,27 @@ TEST_F(Ports, APublishedOneIsOnTheHostsLoopbackUntilItIsRevoked) {
   EXPECT_EQ(HearAll(client), "");
 }
 
+TEST_F(Ports, TheRelayShowsNoneOfTheLaunchersArguments) {
+  EXPECT_EQ(
+      alice.Transcript(fmt::format(
+          R"sh(capfence run --env K=made-up-key-0123456789 --env-secret K=api.test --publish {} -- \
+    bash -c 'until relay=$(pgrep capfence-relay); do :; done; tr -d "\0" </proc/$relay/cmdline')sh",
+          FreshPort())),
+      "capfence");
+}
+
+TEST_F(Ports, AChildsMappedAddressDoesNotPassForItsParentsIpv6One) {
+  EXPECT_EQ(
+      alice.Transcript(
+          R"sh(export CHILD='use Socket ":all"; sub at { pack_sockaddr_in6(40000, inet_pton(AF_INET6, shift)) }
+      socket(S, AF_INET6, SOCK_STREAM, 0); bind(S, at("::ffff:0.0.0.0")) and listen(S, 1) or die;
+      socket(C, AF_INET6, SOCK_STREAM, 0); connect(C, at("::1")) or print "$!"'
+    capfence run --private-net --env CHILD -- perl -MIO::Socket::IP -e '
+      $s = IO::Socket::IP->new(Listen => 1, LocalHost => "::1", LocalPort => 40000) or die;
+      system "capfence", "run", "--", "perl", "-e", $ENV{CHILD}')sh"),
+      "Operation not permitted");
+}
+
 TEST_F(Ports, AChildServesOnRandomOnesAndReachesNoneOfItsParents) {
   const std::string listen =
       R"($s = IO::Socket::INET->new(Listen => 1, LocalAddr => "127.0.0.1") or die;)";

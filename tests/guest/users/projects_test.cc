@@ -34,7 +34,8 @@ TEST_F(Projects, ItGrantsNothingUntilThoseBytesAreTrustedAtThatPath) {
   EXPECT_THAT(InProject("echo '# more' >>capfence.toml;" + use),
               HasSubstr("has changed since you trusted it"));
   EXPECT_EQ(InProject(trust + use), "text\n");
-  EXPECT_THAT(InProject("capfence trust --revoke;" + use), HasSubstr("Operation not permitted"));
+  EXPECT_THAT(InProject("cd src; touch capfence.toml; capfence trust --revoke;" + use),
+              HasSubstr("Operation not permitted"));
 }
 
 TEST_F(Projects, ASandboxCanNeitherWriteNorTrustIt) {
@@ -53,6 +54,39 @@ TEST_F(Projects, ALinkInTheRepositoryLeadsToNoGrant) {
   EXPECT_THAT(
       InProject("rm cache; mkdir cache;" + trust + "rmdir cache; ln -s ~/docs cache;" + use),
       HasSubstr("goes through a symlink"));
+}
+
+TEST_F(Projects, LearnWritesThroughNoLink) {
+  EXPECT_THAT(
+      InProject(
+          "ln -sf ~/.bash_aliases capfence.toml; capfence learn --output capfence.toml -- true"),
+      HasSubstr("symbolic links"));
+  EXPECT_FALSE(std::filesystem::exists(alice.home() + "/.bash_aliases"));
+}
+
+TEST_F(Projects, WhatIsTypedNarrowsAProfile) {
+  EXPECT_EQ(
+      InProject(R"sh(run() { capfence run --no-project --profile codex "$@" 2>&1; }; git init -q
+    run -- bash -c 'echo login >~/kept'; run -- bash -c 'cat ~/kept'; run --scratch -- bash -c 'ls ~'
+    run --ro ~ -- touch new; run --ro . -- touch one; cd src; run --ro .. -- touch two)sh"),
+      "login\ntouch: cannot touch 'one': Operation not permitted\n"
+      "touch: cannot touch 'two': Operation not permitted\n");
+}
+
+TEST_F(Projects, AnAgentsKeyComesFromItsVariableOrElseFromTheOneSecretThatSetsIt) {
+  const std::string show = "capfence run --no-project --profile codex -- printenv CODEX_API_KEY";
+  const auto add = [](const std::string& name) {
+    return "echo made-up-stored-key-0123456789 | capfence secret add " + name +
+           " --host api.openai.com --env CODEX_API_KEY >/dev/null;";
+  };
+  EXPECT_EQ(InProject(show), "");
+  for (const std::string& start :
+       {std::string("CODEX_API_KEY=made-up-typed-key-0123456789 "), add("one")})
+    EXPECT_THAT(
+        InProject(start + show),
+        ::testing::AllOf(HasSubstr("capfence"), Not(HasSubstr("0123456789")), Not(HasSubstr(" "))));
+  EXPECT_THAT(InProject(add("two") + show), HasSubstr("choose one with --secret"));
+  EXPECT_EQ(InProject("for name in one two; do capfence secret remove $name >/dev/null; done"), "");
 }
 
 TEST_F(Projects, TrustShowsTheFileAsTextAndWhatItGivesAway) {

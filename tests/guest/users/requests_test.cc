@@ -135,6 +135,21 @@ TEST_F(Requests, AnApprovalFollowsNoLinkAndKeepsWhatWasLeftOut) {
   EXPECT_EQ(agent.Try(file::Fetch, page), kAllowed);
   EXPECT_EQ(agent.Try(file::Fetch, docs + "/other"), NoCapability("fs:read", docs + "/other"));
   EXPECT_EQ(Ask(agent, alice.home() + "/.ssh").Texts("warnings"), Strings{"credentials"});
+  EXPECT_EQ(Ask(agent, alice.home() + "/.s*").Texts("warnings"), Strings{"credentials"});
+  agent.Ask("POST", "/v1/requests", {{"class", "fs:write"}, {"scopes", List({"/srv/.envrc"})}})
+      .Ok();
+  EXPECT_THAT(capfenced.Cli({"request", "list"}).out,
+              ::testing::ContainsRegex("Careful: .*outside"));
+}
+
+TEST_F(Requests, AskingThroughAChildKeepsWhatWasLeftOutAbove) {
+  capfenced.Create("agent", {{"read_only", List({docs})}, {"except", List({docs + "/other"})}});
+  Agent(capfenced, "agent").Ask("POST", "/v1/sandboxes", {{"name", "child"}}).Ok();
+  Agent child(capfenced, "agent/child");
+  EXPECT_EQ(Ask(child, docs + "/other").Texts("warnings"), Strings{"left_out"});
+  capfenced.Post(Route(Ask(child, docs), "approve"), {}).Ok();
+  EXPECT_EQ(child.Try(file::Fetch, page), kAllowed);
+  EXPECT_EQ(child.Try(file::Fetch, docs + "/other"), NoCapability("fs:read", docs + "/other"));
 }
 
 TEST_F(Requests, GrantGivesSeveralThingsInOneCommitOrNone) {

@@ -89,7 +89,7 @@ TEST_F(Users, NoneSeesOrChangesAnothersSandboxesSecretsOrRecords) {
   capfenced.Request("DELETE", "/v1/secrets/key").body.Ok();
 }
 
-TEST_F(Users, APassLetsInOnlyItsOwnUser) {
+TEST_F(Users, APassLetsInOnlyItsOwnUserAndOnlyOnce) {
   const Ticket ticket = capfenced.AskToEnter(CreateAs(alice, "agent")).ticket;
   const auto enters = [&](uid_t real, uid_t effective, bool with_thread = false) {
     const pid_t child = Checked(fork(), "fork");
@@ -98,11 +98,13 @@ TEST_F(Users, APassLetsInOnlyItsOwnUser) {
     _exit(setresuid(real, effective, real) == 0 && EnterSandbox(ticket, {}).value_or(false) ? 0
                                                                                             : 1);
   };
-  EXPECT_TRUE(enters(alice.uid(), alice.uid()));
+
   EXPECT_FALSE(enters(bob.uid(), bob.uid()));
   EXPECT_FALSE(enters(0, 0));
   EXPECT_FALSE(enters(bob.uid(), alice.uid()));
   EXPECT_FALSE(enters(alice.uid(), alice.uid(), true));
+  EXPECT_TRUE(enters(alice.uid(), alice.uid()));
+  EXPECT_FALSE(enters(alice.uid(), alice.uid()));
 }
 
 TEST_F(Users, AGrantGivesNoFileOrLinkThatTheUidCouldNotReach) {

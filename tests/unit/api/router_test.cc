@@ -73,22 +73,27 @@ TEST_F(Router, AnAgentReachesExactlyTheseRoutesAndNobodyElseButRootReachesAny) {
     EXPECT_EQ(Code(line, "", Peer{.is_agent = true, .sandbox = 99}), "forbidden") << line;
   }
   EXPECT_THAT(open, testing::UnorderedElementsAreArray(
-                        {"getStatus", "getOpenApi", "listDenials", "listSandboxes", "createSandbox",
-                         "getSandbox", "deleteSandbox", "destroy", "launch", "listCapabilities",
-                         "getCapability", "revoke", "delegate", "remint", "verify", "listSecrets",
-                         "getEnvironment", "listProfiles", "grant", "ask", "listRequests", "getRequest", "approveRequest", "denyRequest"}));
+                        {"getStatus",      "getOpenApi",       "listDenials",    "listSandboxes",
+                         "createSandbox",  "getSandbox",       "deleteSandbox",  "destroy",
+                         "launch",         "listCapabilities", "getCapability",  "revoke",
+                         "delegate",       "remint",           "verify",         "listSecrets",
+                         "getEnvironment", "listProfiles",     "grant",          "ask",
+                         "listRequests",   "getRequest",       "approveRequest", "denyRequest"}));
 }
 
 TEST_F(Router, AUserReachesAllRoutesButThese) {
   Texts closed;
   for (const Route& route : AllRoutes()) {
-    if (Code(LineOf(route), "", Peer{.is_agent = true, .uid = 1000, .user = UserPeer{"alice"}}) == "forbidden")
+    if (Code(LineOf(route), "", Peer{.uid = 1000, .is_agent = true, .user = UserPeer{"alice"}}) ==
+        "forbidden")
       closed.emplace_back(route.path);
   }
-  EXPECT_THAT(closed, testing::UnorderedElementsAreArray(
-      {"/metrics", "/v1/keys", "/v1/keys", "/v1/keys/{key}", "/v1/epochs", "/v1/epochs", "/v1/epochs/{epoch}",
-       "/v1/policy/diff", "/v1/sandboxes/{name}/check", "/v1/sandboxes/{name}/vsock", "/v1/actions/rebind",
-       "/v1/requests", "/v1/fleet", "/v1/fleet/hosts/{name}"}));
+  EXPECT_THAT(closed,
+              testing::UnorderedElementsAreArray(
+                  {"/metrics", "/v1/keys", "/v1/keys", "/v1/keys/{key}", "/v1/epochs", "/v1/epochs",
+                   "/v1/epochs/{epoch}", "/v1/policy/diff", "/v1/sandboxes/{name}/check",
+                   "/v1/sandboxes/{name}/vsock", "/v1/actions/rebind", "/v1/requests", "/v1/fleet",
+                   "/v1/fleet/hosts/{name}"}));
 }
 
 TEST_F(Router, OnlyWhatTakesAccessAwayIsUrgent) {
@@ -202,7 +207,9 @@ TEST_F(Router, WhatAClientEncodesIsWhatTheHandlerReads) {
     return protocol::FromJson<T>(
         Send(fmt::format("{} {}", op.method, encoded.target), encoded.body, Agent("top")));
   };
-  protocol::CreateRequest request{{.delegable = false}, "child"};
+  protocol::CreateRequest request;
+  request.name = "child";
+  request.delegable = false;
   request.grants = {"net:connect=10.1.0.0/16"};
   EXPECT_EQ(
       json::parse(Encode(protocol::kCreateSandbox, request).body),

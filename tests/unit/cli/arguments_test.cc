@@ -1,10 +1,10 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <iomanip>
 #include "cli/commands/root.h"
 #include "cli/parser.h"
 #include "launch/user.h"
-#include "tests/unit/cli/inside.h"
 
 namespace capfence::cli {
 namespace {
@@ -119,16 +119,17 @@ Words ExampleIn(const std::string& help, const std::string& program) {
   if (start == std::string::npos) throw std::runtime_error("no example in " + help);
   const std::string rest = help.substr(start + heading.size());
   std::istringstream line(rest.substr(0, rest.find_first_of("<>|\n")));
-  return {std::istream_iterator<std::string>(line), {}};
+  Words words;
+  for (std::string word; line >> std::quoted(word, '\'');) words.push_back(word);
+  return words;
 }
 
-void ExpectExamples(const Command& command, const Words& path, bool inside) {
+void ExpectExamples(const Command& command, const Words& path) {
   SCOPED_TRACE(command.name);
   Words asking = path;
   asking.emplace_back("--help");
   const std::string help = Parsed(asking).Help();
-  EXPECT_EQ(help.find("sudo") == std::string::npos, inside);
-  const Words example = ExampleIn(help, inside ? "capfence" : "sudo capfence");
+  const Words example = ExampleIn(help, command.needs_root ? "sudo capfence" : "capfence");
   const Command root = RootCommand();
   const Result<Invocation> parsed = ParseCommandLine(root, example);
   ASSERT_TRUE(parsed) << parsed.error().detail;
@@ -139,16 +140,11 @@ void ExpectExamples(const Command& command, const Words& path, bool inside) {
   for (const Command& sub : command.subcommands) {
     Words below = path;
     below.emplace_back(sub.name);
-    ExpectExamples(sub, below, inside);
+    ExpectExamples(sub, below);
   }
 }
 
-TEST(ArgumentsTest, EveryHelpHasAnExampleThatParses) { ExpectExamples(RootCommand(), {}, false); }
-
-TEST(ArgumentsTest, NoHelpSaysSudoInsideASandbox) {
-  const PretendInside inside;
-  ExpectExamples(RootCommand(), {}, true);
-}
+TEST(ArgumentsTest, EveryHelpHasAnExampleThatParses) { ExpectExamples(RootCommand(), {}); }
 
 TEST(UserTest, ANumberNeedsNoAccount) {
   const launch::User user = launch::ChooseUser("54321:54322").value().value();

@@ -48,6 +48,8 @@ TEST(Profile, ManyFilesBecomeTheirFolderUnlessThatIsWide) {
   }
   EXPECT_EQ(Learn(spread), Texts({"fs:read=/home/u/app/src"}));
   EXPECT_EQ(Learn(in_etc), in_etc);
+  for (std::string& use : in_etc) use.replace(use.find("/etc"), 4, "/home/u/.config");
+  EXPECT_EQ(Learn(in_etc), in_etc);
 }
 
 TEST(Profile, OnlyThePortOfItsOwnServerIsWidened) {

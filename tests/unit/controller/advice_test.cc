@@ -90,8 +90,9 @@ TEST_F(Advising, ThePolicyIsNamedOnlyForACallThatItCouldAllow) {
     return RemedyFor("top", {"syscall", call, CF_SYSCALL_NOT_ALLOWED}).kind;
   };
   EXPECT_EQ(kind("keyctl"), Remedy::Kind::kAllowSyscall);
-  for (const char* call : {"unshare", "clone", "file_setattr"})
-    EXPECT_EQ(kind(call), Remedy::Kind::kNone) << call;
+  EXPECT_EQ(kind("file_setattr"), Remedy::Kind::kNone);
+  for (const char* call : {"unshare", "clone"})
+    EXPECT_EQ(kind(call), Remedy::Kind::kAllowNamespaces) << call;
 }
 
 TEST_F(Advising, ALimitIsNamedByWhatWasRefused) {

@@ -102,7 +102,9 @@ TEST_F(CommitterTest, ACommitThatCrashesAtAnyStepIsWholeOrAbsentAndSoIsItsStored
   };
   std::map<std::string, std::function<void(const Requester&)>> kinds = {
       {"create",
-       [&](const auto& by) { Must(c->sandboxes.Create(by, {name + "-new"}, {.base = false})); }},
+       [&](const auto& by) {
+         Must(c->sandboxes.Create(by, {{}, name + "-new"}, {.base = false}));
+       }},
       {"mint",
        [&](const auto& by) {
          Must(c->capabilities.Mint(by, name, Class::kNetConnect, {"10.1.1.1"}, {}));

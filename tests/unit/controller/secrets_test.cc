@@ -131,6 +131,15 @@ TEST_F(SecretsTest, ItBringsTheWayToItsHostUnlessARuleNamesThat) {
   EXPECT_EQ(CodeOf(TryCreateWithKey("other/child")), "scope_exceeds");
 }
 
+TEST_F(SecretsTest, ARuleComesOnlyFromAWiderRule) {
+  const Texts narrow = {"net:http=GET https://api.test/v1"};
+  Must(TryCreateWithKey("connects"));
+  EXPECT_EQ(CodeOf(TryCreateWithKey("connects/child", narrow)), "scope_exceeds");
+  Must(TryCreateWithKey("rules", {"net:http=* https://api.test/"}));
+  Must(TryCreateWithKey("rules/child", narrow));
+  EXPECT_THAT(Held("rules/child"), UnorderedElementsAre("secret:use=key", narrow[0]));
+}
+
 TEST_F(SecretsTest, ItEndsAsAnyCapabilityDoes) {
   Must(TryCreateWithKey("agent"));
   Must(TryCreateWithKey("agent/lent", {}, {.ttl = std::chrono::minutes(10)}));

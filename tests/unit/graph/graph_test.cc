@@ -287,7 +287,7 @@ TEST_F(Rolling, AClassGoesStaleAtTheFirstBindingAndForGood) {
   const CapabilityId files = Mint("parent", kRead, {"/srv"});
   Publish(Narrow());
   EXPECT_EQ(State(root), "live");
-  const Change first = Must(PlanCreate(graph, kOperator, {"first"}, now));
+  const Change first = Must(PlanCreate(graph, kOperator, {{}, "first"}, now));
   EXPECT_EQ(graph.Touched(first).size(), 2);
   Commit(first);
   EXPECT_EQ(State(root), "stale_epoch");

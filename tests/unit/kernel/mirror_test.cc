@@ -63,7 +63,7 @@ struct MirrorTest : testing::Test, World {
 TEST_F(MirrorTest, NothingOfACommitCountsBeforeTheFenceIsStoredAndAllOfItAfter) {
   const std::vector<std::function<Change()>> plans = {
       [&] { return Minting("192.0.2.1"); },
-      [&] { return Must(PlanCreate(graph, kOperator, {"c"}, now)); },
+      [&] { return Must(PlanCreate(graph, kOperator, {{}, "c"}, now)); },
       [&] { return Must(PlanSuspension(graph, kOperator, {&Named("b")}, ChangeKind::kSuspend)); },
       [&] { return Applying(kNarrow); },
       [&] { return PlanRevoke(graph, kOperator, At(root)); },
@@ -145,7 +145,7 @@ TEST_F(MirrorTest, RollsAndShortLivedSandboxesLeakNoEntry) {
   const auto before = Used();
   for (int round = 0; round < 40; ++round) {
     const Grant files{Class::kFsRead, PathScope{fmt::format("/srv/job-{}/data", round)}};
-    Must(Put(Must(PlanCreate(graph, kOperator, {.name = "job", .grants = {files}}, now))));
+    Must(Put(Must(PlanCreate(graph, kOperator, {{.grants = {files}}, "job"}, now))));
     const SandboxId id = Named("job").id;
     Must(Put(Applying(kNarrow)));
     Must(Put(PlanDestroy(graph, kOperator, {&Named("job")})));

@@ -230,7 +230,7 @@ TEST_F(StoreTest, AFullDiskRefusesACommitAndTakesTheNext) {
 TEST_F(StoreTest, RefusesANewerSchemaAndLeavesItAlone) {
   Edit(fmt::format("PRAGMA user_version = {}", StoreMigrations().size() + 1));
   const std::string before = Must(ReadFile(path));
-  EXPECT_NE(DetailOf(TryRestart()).find(path + " has schema version 5"), std::string::npos);
+  EXPECT_NE(DetailOf(TryRestart()).find(path + " has schema version 6"), std::string::npos);
   EXPECT_TRUE(Must(ReadFile(path)) == before);
 }
 

@@ -12,16 +12,17 @@ namespace capfence {
 namespace {
 
 protocol::Strings WarningsOf(const Graph& graph, const AccessRequest& request) {
-  const auto any_path = [&](bool (*is)(std::string_view)) {
+  const auto any_path = [&](const auto& is) {
     return std::ranges::any_of(request.scopes, [&](const Scope& scope) {
       const auto* place = std::get_if<PathScope>(&scope);
-      return place != nullptr && is(place->path);
+      return place != nullptr && is(*place);
     });
   };
   protocol::Strings warnings;
   if (AsksForWhatIsLeftOut(graph, request)) warnings.emplace_back("left_out");
-  if (any_path(HoldsCredentials)) warnings.emplace_back("credentials");
-  if (request.cls == Class::kFsWrite && any_path(RunsOutside))
+  if (any_path(MayReachCredentials)) warnings.emplace_back("credentials");
+  if (request.cls == Class::kFsWrite &&
+      any_path([](const PathScope& place) { return RunsOutside(place.path); }))
     warnings.emplace_back("runs_outside");
   return warnings;
 }

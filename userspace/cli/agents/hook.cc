@@ -35,12 +35,16 @@ std::string LineFor(const protocol::Denial& denial) {
 
 // Most programs probe for things that they do without. Those that can be asked for come first, and
 // a denial that was reported is not reported again.
-std::string NewLines(std::vector<protocol::Denial> denials, const std::string& memory_file) {
+std::string NewLines(const std::vector<protocol::Denial>& latest, const std::string& memory_file) {
   constexpr size_t kMostShown = 6;
   constexpr size_t kMostRemembered = size_t{256} << 10;
   std::string memory = ReadFile(memory_file, kMostRemembered).value_or("\n");
-  std::ranges::stable_partition(
-      denials, [](const protocol::Denial& denial) { return denial.ask.has_value(); });
+  std::vector<protocol::Denial> denials;
+  for (const bool can_ask : {true, false}) {
+    std::ranges::copy_if(latest, std::back_inserter(denials), [&](const protocol::Denial& denial) {
+      return denial.ask.has_value() == can_ask;
+    });
+  }
   std::string lines;
   size_t shown = 0;
   for (const protocol::Denial& denial : denials) {

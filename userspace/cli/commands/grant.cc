@@ -16,7 +16,7 @@ struct GrantFlags {
 
 Result<Report> GrantToSandbox(const Context& context, const GrantFlags& flags) {
   GrantsFlags typed = flags.grants;
-  CF_TRY(ApplyProfiles(context.client, AccessOptions(typed), Project::kIgnored));
+  CF_TRY(ApplyProfiles(context.client, AccessOptions(typed)));
   CF_ASSIGN(const protocol::Grants grants, ReadGrants(typed));
   CF_ASSIGN(const auto reply, Call(context.client, protocol::kGrant, {{flags.sandbox}, grants}));
   return Report{reply.json,

@@ -7,14 +7,15 @@
 #include <iostream>
 
 #include "base/inside.h"
-#include "base/paths.h"
+
 #include "base/text.h"
 #include "cli/commands/root.h"
 #include "cli/output/table.h"
 #include "cli/profiles/built_in.h"
 #include "cli/profiles/project.h"
 #include "client/call.h"
-#include "files/credentials.h"
+
+#include "cli/profiles/review.h"
 #include "protocol/policy.h"
 
 namespace capfence::cli {
@@ -66,32 +67,6 @@ Result<Report> ShowProfile(const Context& context, const ProfileFlags& flags) {
   return Report{{{"name", profile->name}, {"text", profile->text}}, std::string(profile->text)};
 }
 
-std::string_view NoteOn(const ProfileSetting& setting, const fs::path& project) {
-  const std::string path(GrantedPathOf(setting));
-  if (setting.key == "keep_env") return "it gets all your variables, keys included";
-  if (setting.key == "env" && setting.value.find('=') == std::string::npos)
-    return "it can read that variable";
-  if (setting.key == "env_secret") return "that host gets the variable's value";
-  if (setting.key == "home") return "it gets all that other sandboxes keep in that home";
-  if (setting.key == "user") return "under sudo, it runs as that user";
-  if (path.empty() || IsWithin(path, project.native())) return "";
-  const std::string place = ResolvePath(path).value_or(path);
-  return HoldsCredentials(place) || IsWithin(project.native(), place)
-             ? "outside the project, and MAY HOLD KEYS"
-             : "outside the project";
-}
-
-// What it amounts to comes last, so that no comment in the file can scroll it away.
-std::string Review(const fs::path& file, const std::string& text, const ProfileSettings& settings) {
-  Table table(LongWords::kKeep);
-  for (const ProfileSetting& setting : settings)
-    table.Add(
-        {"  " + setting.key, setting.value, std::string(NoteOn(setting, file.parent_path()))});
-  return fmt::format("{}\nWith {}, each `capfence run` in that folder gets:\n{}",
-                     ShowDocument(text), Printable(file.native()),
-                     settings.empty() ? "  nothing\n" : table.Render());
-}
-
 Result<> Confirm() {
   if (isatty(STDIN_FILENO) == 0)
     return Fail(Code::kBadRequest,
@@ -104,20 +79,29 @@ Result<> Confirm() {
                                           : Fail(Code::kForbidden, "it is not trusted");
 }
 
+// It is for the file that `run` would use here, which need not be the nearest.
+Result<Report> Revoke(const std::vector<fs::path>& files) {
+  fs::path revoked = files.front();
+  for (const fs::path& file : files) {
+    CF_ASSIGN(const std::optional<std::string> trusted, TrustedTextOf(file));
+    if (!trusted) continue;
+    CF_TRY(SetTrustedText(revoked = file, std::nullopt));
+    break;
+  }
+  return Report{{{"file", Escape(revoked.native())}, {"trusted", false}},
+                fmt::format("{} is not trusted.\n", Printable(revoked.native()))};
+}
+
 Result<Report> Trust(const Context& context, const ProfileFlags& flags) {
   if (IsInSandbox())
     return Fail(Code::kForbidden, "a project is trusted only from outside any sandbox");
   const std::vector<fs::path> files = FindProjectFiles();
   if (files.empty())
     return Fail(Code::kNotFound, "there is no capfence.toml in this folder or above it");
+  if (flags.revoke) return Revoke(files);
   const fs::path& file = files.front();
   const std::string shown = Printable(file.native());
   CF_ASSIGN(const std::optional<std::string> trusted, TrustedTextOf(file));
-  if (flags.revoke) {
-    if (trusted) CF_TRY(SetTrustedText(file, std::nullopt));
-    return Report{{{"file", Escape(file.native())}, {"trusted", false}},
-                  fmt::format("{} is not trusted.\n", shown)};
-  }
   CF_ASSIGN(const std::string text, ReadProjectFile(file));
   CF_ASSIGN(const ProfileSettings settings, ParseProjectFile(file, text));
   const std::string review = Review(file, text, settings);

@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "base/inside.h"
 #include "base/text.h"
 #include "cli/commands/root.h"
 #include "cli/flags/grants.h"
@@ -10,6 +11,7 @@
 #include "cli/flags/paths.h"
 #include "cli/profiles/apply.h"
 #include "cli/profiles/learn.h"
+#include "cli/profiles/project.h"
 #include "client/call.h"
 #include "launch/launch.h"
 #include "protocol/audit.h"
@@ -39,8 +41,9 @@ Options NewSandboxOptions(RunFlags& flags) {
 }
 
 Result<launch::Plan> PlanNewSandbox(const Context& context, RunFlags flags) {
-  CF_TRY(ApplyProfiles(context.client, NewSandboxOptions(flags),
-                       flags.no_project ? Project::kIgnored : Project::kUsed));
+  CF_ASSIGN(Project project, flags.no_project || IsInSandbox() ? Project() : TrustedProject());
+  flags.grants.exact_paths = flags.launch.exact_paths = project.exact_paths;
+  CF_TRY(ApplyProfiles(context.client, NewSandboxOptions(flags), std::move(project.settings)));
   CF_ASSIGN(launch::Plan plan, StartPlan(flags.launch));
   CF_ASSIGN(protocol::CreateRequest request,
             MakeCreateRequest(flags.sandbox, flags.grants, plan.user));
@@ -140,7 +143,6 @@ Command ExecCommand() {
 Command LearnCommand() {
   const auto flags = std::make_shared<RunFlags>();
   const Options own = {
-
       {"--output", "FILE", &flags->output, "Write the profile here, which may be capfence.toml"},
       {"--as", "NAME", &flags->profile, "Name the profile (default: learned)"},
   };

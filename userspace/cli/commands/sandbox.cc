@@ -34,7 +34,7 @@ std::string HeldText(const Capabilities& held) { return held.empty() ? "" : "\n"
 
 Result<Report> CreateSandbox(const Context& context, const SandboxFlags& flags) {
   GrantsFlags grants = flags.grants;
-  CF_TRY(ApplyProfiles(context.client, GrantsOptions(grants), Project::kIgnored));
+  CF_TRY(ApplyProfiles(context.client, GrantsOptions(grants)));
   CF_ASSIGN(const std::optional<launch::User> user, grants.home.empty() || IsInSandbox()
                                                         ? Result<std::optional<launch::User>>()
                                                         : launch::ChooseUser(""));

@@ -1,9 +1,12 @@
 #include "cli/flags/env.h"
 
+#include <fcntl.h>
+
 #include <algorithm>
 #include <cstdlib>
 
 #include "base/files.h"
+#include "base/paths.h"
 #include "base/text.h"
 #include "cli/flags/scopes.h"
 
@@ -106,12 +109,18 @@ Result<Variables> ParseEnvFile(std::string_view text, std::string_view file_name
 }
 
 Result<Variables> ReadVariables(const std::vector<std::string>& env_files,
-                                const std::vector<std::string>& env) {
+                                const std::vector<std::string>& env,
+                                const std::vector<std::string>& exact) {
   constexpr size_t kMostBytes = size_t{1} << 20;
   Variables variables;
   for (const std::string& typed : env_files) {
     CF_ASSIGN(const std::string path, ExpandTilde(typed));
-    const Result<std::string> text = ReadFile(path, kMostBytes);
+    const Result<std::string> text =
+        std::ranges::count(exact, path) == 0
+            ? ReadFile(path, kMostBytes)
+            : OpenExactly(path, O_RDONLY).and_then([&](const Fd& file) {
+                return ReadAll(file.get(), Printable(path), kMostBytes);
+              });
     if (!text) return Fail(Code::kBadRequest, "--env-file: {}", text.error().detail);
     CF_ASSIGN(const Variables read, ParseEnvFile(*text, path));
     variables.insert(variables.end(), read.begin(), read.end());

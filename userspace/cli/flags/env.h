@@ -9,9 +9,11 @@
 
 namespace capfence::cli {
 
-// The variables of the files come first, so that those of --env override them.
+// The variables of the files come first, so that those of --env override them. No link is followed
+// to a file that is in `exact`.
 Result<launch::Variables> ReadVariables(const std::vector<std::string>& env_files,
-                                        const std::vector<std::string>& env);
+                                        const std::vector<std::string>& env,
+                                        const std::vector<std::string>& exact);
 Result<launch::Variables> ParseEnvFile(std::string_view text, std::string_view file_name);
 
 }  // namespace capfence::cli

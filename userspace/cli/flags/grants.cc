@@ -11,8 +11,8 @@
 namespace capfence::cli {
 namespace {
 
-Result<> AddGrant(Class cls, std::string_view typed, GrantTexts& texts) {
-  CF_ASSIGN(const std::string scope, ScopeText(Only(cls), typed));
+Result<> AddGrant(Class cls, std::string_view typed, GrantTexts& texts, const Words& exact = {}) {
+  CF_ASSIGN(const std::string scope, ScopeText(Only(cls), typed, exact));
   texts.grants.push_back(fmt::format("{}={}", NameOf(cls), scope));
   texts.classes |= Only(cls);
   return {};
@@ -132,7 +132,7 @@ Result<GrantTexts> ExpandGrants(const GrantsFlags& flags) {
     if (equals == std::string_view::npos) {
       texts.grants.emplace_back(NameOf(cls));
     } else {
-      CF_TRY(AddGrant(cls, grant.substr(equals + 1), texts));
+      CF_TRY(AddGrant(cls, grant.substr(equals + 1), texts, flags.exact_paths));
     }
   }
   for (const std::string& scope : flags.connect) CF_TRY(AddGrant(Class::kNetConnect, scope, texts));
@@ -148,12 +148,14 @@ Result<protocol::Grants> ReadGrants(const GrantsFlags& flags) {
   for (const std::string& secret : flags.secrets) request.secrets.push_back(Escape(secret));
   CF_ASSIGN(const GrantTexts texts, ExpandGrants(flags));
   request.grants = texts.grants;
-  CF_ASSIGN(request.read_write, ScopeTexts(paths, flags.read_write));
+  for (const std::string& path : flags.exact_paths) request.exact_paths.push_back(Escape(path));
+  CF_ASSIGN(request.read_write, ScopeTexts(paths, flags.read_write, flags.exact_paths));
   if (flags.workdir) {
     CF_ASSIGN(const Words read_only, ScopeTexts(paths, flags.read_only));
     CF_TRY(AddWorkdir(read_only, request));
   }
-  CF_ASSIGN(request.read_only, ReadOnlyTexts(flags.read_only, request.read_write));
+  CF_ASSIGN(request.read_only,
+            ReadOnlyTexts(flags.read_only, request.read_write, flags.exact_paths));
   CF_TRY(AddTools(flags.tools, request));
   AddLinkedRepositories(request);
   AddSiblings(request);

@@ -123,7 +123,7 @@ Result<launch::Plan> StartPlan(const LaunchFlags& flags) {
   launch::Plan plan{.command = flags.command,
                     .user_is_chosen = !flags.user.empty(),
                     .keep_environment = flags.keep_env};
-  CF_ASSIGN(plan.variables, ReadVariables(flags.env_files, flags.env));
+  CF_ASSIGN(plan.variables, ReadVariables(flags.env_files, flags.env, flags.exact_paths));
   for (const std::string& text : flags.publish) {
     CF_ASSIGN(plan.published.emplace_back(), ParsePublishedPort(text));
   }

@@ -13,6 +13,7 @@ struct LaunchFlags {
   std::string user;
   std::vector<uint64_t> keep_fds;
   Words env, env_files;
+  Words exact_paths;  // As in GrantsFlags.
   bool keep_env = false;
   Words command;
   // These are only for a sandbox that ends with the command.

@@ -67,6 +67,21 @@ fs::path InstallationOf(const fs::path& program) {
   return is_own ? prefix : program;
 }
 
+// Whether a repository begins between `tree` and `folder`, which is beneath it.
+bool HasRepositoryBetween(const std::string& tree, fs::path folder) {
+  std::error_code error;
+  for (; folder != tree; folder = folder.parent_path()) {
+    if (exists(folder / ".git", error)) return true;
+  }
+  return false;
+}
+
+// For a path that nobody has typed. A link that turns up there must not be followed.
+std::string ExactText(const std::string& path, protocol::Grants& request) {
+  request.exact_paths.push_back(Escape(path));
+  return PathScopeText(path);
+}
+
 void AddReadAndWrite(const std::string& scope, Words& grants) {
   grants.insert(grants.end(), {"fs:read=" + scope, "fs:write=" + scope});
 }
@@ -93,14 +108,19 @@ Result<> AddWorkdir(const Words& read_only, protocol::Grants& request) {
   std::error_code error;
   const std::string here = fs::current_path(error);
   if (error) return MakeSystemFailure(error.value(), "find the current folder");
-  if (IsWithinAny(here, read_only) || IsWithinAny(here, request.read_write)) return {};
+  const auto is_part_of = [&](const std::string& text) {
+    const std::string tree = PlaceOf(text);
+    return IsWithin(here, tree) && !HasRepositoryBetween(tree, here);
+  };
+  if (std::ranges::any_of(read_only, is_part_of) || IsWithinAny(here, request.read_write))
+    return {};
   if (IsWholeHome(here) || HoldsCredentials(here)) {
     return Fail(Code::kBadScope,
                 "{} is no project, and may hold your keys: change to a project's folder, or give "
                 "--rw . if you mean it",
                 Quote(here));
   }
-  request.read_write.push_back(PathScopeText(here));
+  request.read_write.push_back(ExactText(here, request));
   return {};
 }
 
@@ -109,10 +129,11 @@ Result<> AddTools(const Words& programs, protocol::Grants& request) {
   for (const std::string& name : programs) {
     if (FindProgram(name).empty())
       return Fail(Code::kBadRequest, "--tool: there is no program {} in PATH", Quote(name));
-    const std::string program = FindProgram(name, request.read_write);
+    const bool is_exact = std::ranges::count(request.exact_paths, Escape(name)) > 0;
+    const std::string program = is_exact ? name : FindProgram(name, request.read_write);
     if (program.empty() || IsWithin(program, "/usr") || IsWithinAny(program, request.read_write))
       continue;
-    request.read_only.push_back(PathScopeText(InstallationOf(program).native()));
+    request.read_only.push_back(ExactText(InstallationOf(program), request));
   }
   return {};
 }
@@ -128,7 +149,7 @@ void AddLinkedRepositories(protocol::Grants& request) {
       if (IsInSandbox()) request.optional_grants.push_back("fs:read=" + PathScopeText(folder));
       if (IsInSandbox() && trees == &request.read_write)
         request.optional_grants.push_back("fs:write=" + PathScopeText(folder));
-      if (!IsInSandbox()) trees->push_back(PathScopeText(folder));
+      if (!IsInSandbox()) trees->push_back(ExactText(folder, request));
     }
   }
 }
@@ -143,7 +164,11 @@ void AddSiblings(protocol::Grants& request) {
         IsWithinAny(folder, request.read_write))
       continue;
     const std::string name = file.filename();
-    AddReadAndWrite(PathScopeText(file.native() + ".lock"), request.optional_grants);
+    const std::string lock = file.native() + ".lock";
+    // A lock that another program holds just now is an empty file or folder.
+    if (std::error_code ignored; !exists(fs::symlink_status(lock, ignored)) ||
+                                 (!fs::is_symlink(lock, ignored) && fs::is_empty(lock, ignored)))
+      AddReadAndWrite(ExactText(lock, request), request.optional_grants);
     Words starts = {name + ".tmp", name + "~", "." + name + ".sw"};
     // That of `sed -i`. In a folder of PATH it would let the sandbox replace sed.
     if (std::ranges::count(FoldersOfPath(), folder) == 0) starts.emplace_back("sed");
@@ -171,7 +196,7 @@ Result<> AddHome(const std::string& name, const std::optional<launch::User>& use
     return OpenFolderExactly(home).map([](const Fd&) {});
   };
   CF_TRY(launch::ActAs(user, make));
-  AddReadAndWrite(PathScopeText(home), request.grants);
+  AddReadAndWrite(ExactText(home, request), request.grants);
   request.optional_grants.push_back("fs:exec=" + PathScopeText(home));
   request.home = Escape(home);
   request.scratch = true;

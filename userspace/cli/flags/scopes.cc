@@ -84,7 +84,7 @@ Result<> CheckLiteral(std::string_view typed, Use use) {
       Quote(typed));
 }
 
-Result<Words> PathTexts(std::string_view written, Use use) {
+Result<Words> PathTexts(std::string_view written, Use use, const Words& exact) {
   CF_ASSIGN(std::string typed, ExpandTilde(written));
   const bool is_prefix = use == Use::kAllow && typed.ends_with('*') && !Exists(typed);
   if (is_prefix) typed.back() = '_';
@@ -97,7 +97,9 @@ Result<Words> PathTexts(std::string_view written, Use use) {
     CF_ASSIGN(scope, ParseScope(Class::kFsRead, text, use));
   }
   std::vector<Scope> places;
-  CF_TRY(AddResolved(scope, use, IsInSandbox() || IsUser() ? FollowLink : LinkFollower(), places));
+  CF_TRY(AddResolved(scope, use,
+                     IsInSandbox() || IsUser() ? ExceptIn(exact, FollowLink) : LinkFollower(),
+                     places));
   Words texts;
   for (const Scope& place : places) {
     std::string& text = texts.emplace_back(FormatScope(place));
@@ -109,7 +111,7 @@ Result<Words> PathTexts(std::string_view written, Use use) {
   return texts;
 }
 
-Result<Words> TextsOf(ClassSet classes, std::string_view typed, Use use) {
+Result<Words> TextsOf(ClassSet classes, std::string_view typed, Use use, const Words& exact = {}) {
   ClassSet with_addresses;
   ClassSet with_paths;
   for (const ClassTraits& traits : kClassTraits) {
@@ -137,7 +139,7 @@ Result<Words> TextsOf(ClassSet classes, std::string_view typed, Use use) {
                   address.error().detail);
     }
   }
-  return PathTexts(typed, use);
+  return PathTexts(typed, use, exact);
 }
 
 }  // namespace
@@ -158,23 +160,23 @@ Result<std::string> ExpandTilde(std::string_view typed) {
   return Fail(Code::kBadScope, "there is no home folder for {}", Quote(first));
 }
 
-Result<std::string> ScopeText(ClassSet classes, std::string_view typed) {
-  CF_ASSIGN(Words texts, TextsOf(classes, typed, Use::kAllow));
+Result<std::string> ScopeText(ClassSet classes, std::string_view typed, const Words& exact) {
+  CF_ASSIGN(Words texts, TextsOf(classes, typed, Use::kAllow, exact));
   return std::move(texts.back());
 }
 
-Result<Words> ScopeTexts(ClassSet classes, const Words& typed) {
+Result<Words> ScopeTexts(ClassSet classes, const Words& typed, const Words& exact) {
   Words texts;
   for (const std::string& scope : typed) {
-    CF_ASSIGN(texts.emplace_back(), ScopeText(classes, scope));
+    CF_ASSIGN(texts.emplace_back(), ScopeText(classes, scope, exact));
   }
   return texts;
 }
 
-Result<Words> ReadOnlyTexts(const Words& typed, const Words& writable) {
+Result<Words> ReadOnlyTexts(const Words& typed, const Words& writable, const Words& exact) {
   Words texts;
   for (const std::string& written : typed) {
-    CF_ASSIGN(const std::string text, ScopeText(Only(Class::kFsRead), written));
+    CF_ASSIGN(const std::string text, ScopeText(Only(Class::kFsRead), written, exact));
     texts.push_back(text);
     if (std::ranges::none_of(writable,
                              [&](const std::string& tree) { return IsWithin(text, tree); }))

@@ -15,13 +15,14 @@ namespace capfence::cli {
 // caller's home.
 Result<std::string> ExpandTilde(std::string_view typed);
 
-// `classes` are those that the scope may be meant for. Fails with `bad_scope`.
-Result<std::string> ScopeText(ClassSet classes, std::string_view typed);
-Result<Words> ScopeTexts(ClassSet classes, const Words& typed);
+// `classes` are those that the scope may be meant for. No link is followed in the `exact`
+// paths. Fails with `bad_scope`.
+Result<std::string> ScopeText(ClassSet classes, std::string_view typed, const Words& exact = {});
+Result<Words> ScopeTexts(ClassSet classes, const Words& typed, const Words& exact = {});
 
 // For --ro. Within one of the `writable` scopes it takes access away, so it is checked as an
 // exception is.
-Result<Words> ReadOnlyTexts(const Words& typed, const Words& writable);
+Result<Words> ReadOnlyTexts(const Words& typed, const Words& writable, const Words& exact = {});
 
 // For --except. Inside a sandbox, a path gives one text for where it leads and one for each symlink
 // on the way. `trees`, if it is not empty, is everything that is granted, and links outside it are

@@ -5,13 +5,12 @@
 #include <filesystem>
 #include <set>
 
-#include "base/inside.h"
 #include "base/paths.h"
 #include "base/text.h"
 #include "cli/flags/paths.h"
 #include "cli/flags/scopes.h"
 #include "cli/profiles/built_in.h"
-#include "cli/profiles/project.h"
+
 #include "client/call.h"
 #include "protocol/policy.h"
 
@@ -31,10 +30,27 @@ Words& ListOf(const Options& options, std::string_view key) {
   return *std::get<Words*>(OptionFor(options, key)->slot);
 }
 
+bool IsTyped(const Options& options, std::string_view flag) {
+  const Option* option = OptionFor(options, flag);
+  return option != nullptr && *std::get<bool*>(option->slot);
+}
+
 void AddNamed(const ProfileSettings& settings, Words& names) {
   for (const auto& [key, value] : settings) {
     if (key == "profile" && std::ranges::count(names, value) == 0) names.push_back(value);
   }
+}
+
+bool Has(const ProfileSettings& settings, std::string_view key) {
+  return std::ranges::count(settings, key, &ProfileSetting::key) > 0;
+}
+
+// `scratch` and `home` are two values of one choice, which the earlier profile makes.
+void Append(const ProfileSettings& more, ProfileSettings& settings) {
+  const bool has_scratch = Has(settings, "scratch");
+  std::ranges::copy_if(more, std::back_inserter(settings), [&](const ProfileSetting& setting) {
+    return !has_scratch || setting.key != "home";
+  });
 }
 
 // Appends the settings of the profiles in `names`, and of those that they name. It returns the
@@ -54,12 +70,13 @@ Result<Words> Collect(const v1::Client& client, Words names, ProfileSettings& se
       for_daemon.push_back(names[i]);
     } else {
       for (const std::string& grant : found->grants) settings.push_back({"grant", Unescape(grant)});
-      for (const auto& [key, value] : found->settings) settings.push_back({key, value});
+      ProfileSettings more;
+      for (const auto& [key, value] : found->settings) more.push_back({key, value});
+      Append(more, settings);
       AddNamed(settings, names);
     }
   }
-  for (const auto& [profile, more] : built_in)
-    settings.insert(settings.end(), more.begin(), more.end());
+  for (const auto& [profile, more] : built_in) Append(more, settings);
   return for_daemon;
 }
 
@@ -121,16 +138,15 @@ bool IsOverridden(const ProfileSetting& setting, std::set<std::string>& variable
 
 }  // namespace
 
-Result<> ApplyProfiles(const v1::Client& client, const Options& options, Project project) {
-  ProfileSettings settings;
-  if (project == Project::kUsed && !IsInSandbox()) {
-    CF_ASSIGN(settings, TrustedProjectSettings());
-  }
+Result<> ApplyProfiles(const v1::Client& client, const Options& options,
+                       ProfileSettings of_project) {
+  ProfileSettings settings = std::move(of_project);
   Words& names = ListOf(options, "profile");
   CF_ASSIGN(names, Collect(client, names, settings));
   Words writable = ListOf(options, "rw");
-  const Option* workdir = OptionFor(options, "workdir");
-  if (workdir != nullptr && *std::get<bool*>(workdir->slot)) writable.emplace_back(".");
+  if (IsTyped(options, "scratch"))
+    std::erase_if(settings, [](const ProfileSetting& setting) { return setting.key == "home"; });
+  if (IsTyped(options, "workdir")) writable.emplace_back(".");
   for (const auto& [key, value] : settings) {
     if (key == "rw" || key == "workdir") writable.push_back(key == "rw" ? value : ".");
   }

@@ -13,6 +13,9 @@ constexpr auto kProfiles = std::to_array<BuiltInProfile>({
 workdir = true
 home = "claude-code"
 tool = ["claude", "node"]
+ro = [
+  "~/.volta", "~/.asdf", "~/.tool-versions", "~/.local/share/mise", "~/.local/share/pnpm/global",
+]
 env_secret = ["ANTHROPIC_API_KEY=api.anthropic.com", "CLAUDE_CODE_OAUTH_TOKEN=api.anthropic.com"]
 connect = ["api.anthropic.com:443", "platform.claude.com:443"]
 env = ["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1"]
@@ -22,6 +25,9 @@ workdir = true
 nested = true
 home = "codex"
 tool = ["codex", "node"]
+ro = [
+  "~/.volta", "~/.asdf", "~/.tool-versions", "~/.local/share/mise", "~/.local/share/pnpm/global",
+]
 env_secret = ["OPENAI_API_KEY=api.openai.com", "CODEX_API_KEY=api.openai.com"]
 connect = ["api.openai.com:443", "auth.openai.com:443", "chatgpt.com:443"]
 )"},
@@ -29,6 +35,9 @@ connect = ["api.openai.com:443", "auth.openai.com:443", "chatgpt.com:443"]
 workdir = true
 home = "gemini"
 tool = ["gemini", "node"]
+ro = [
+  "~/.volta", "~/.asdf", "~/.tool-versions", "~/.local/share/mise", "~/.local/share/pnpm/global",
+]
 env_secret = ["GEMINI_API_KEY=generativelanguage.googleapis.com"]
 connect = [
   "generativelanguage.googleapis.com:443", "cloudcode-pa.googleapis.com:443",

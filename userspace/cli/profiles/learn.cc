@@ -15,6 +15,7 @@
 #include "cli/profiles/project.h"
 #include "cli/profiles/project_text.h"
 #include "client/call.h"
+#include "files/credentials.h"
 #include "policy/policy.h"
 #include "protocol/audit.h"
 #include "protocol/sandboxes.h"
@@ -69,7 +70,7 @@ Paths Merge(Paths paths) {
   std::map<std::string, size_t, std::greater<>> grants_beneath;
   for (const std::string& path : paths) ++grants_beneath[FolderOf(path)];
   for (const auto& [folder, count] : grants_beneath) {
-    if (IsTooBroad(folder)) continue;
+    if (IsTooBroad(folder) || HoldsCredentials(folder)) continue;
     if (count > kMostSiblings) paths.insert(folder);
     grants_beneath[FolderOf(folder)] += count > kMostSiblings ? 1 : count;
   }
@@ -195,7 +196,10 @@ Result<> OpenOutput(Recording& recording) {
       !fs::is_empty(recording.path, error))
     return Fail(Code::kNameTaken, "there is a capfence.toml already: move it away first");
   return launch::ActAs(recording.is_project() ? recording.user : std::nullopt, [&]() -> Result<> {
-    recording.file.Reset(open(recording.path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0644));
+    // A clone or a sandbox may have left a link of that name.
+    const int links = recording.is_project() ? O_NOFOLLOW : 0;
+    recording.file.Reset(
+        open(recording.path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | links, 0644));
     return recording.file ? Result<>() : FailErrno("open {}", recording.path);
   });
 }
@@ -207,7 +211,10 @@ std::vector<Grant> Generalise(const Uses& uses, const HostFacts& host) {
   std::map<Class, Paths> places;
   for (const auto& [cls, scope] : uses) {
     if (const auto* place = std::get_if<PathScope>(&scope)) {
-      places[cls].insert(StablePath(place->path, host));
+      // One that may hold keys stands apart, so that it can be left out and take no other with it.
+      const std::string path = StablePath(place->path, host);
+      HoldsCredentials(path) ? void(kept.emplace(cls, PathScope{path}))
+                             : void(places[cls].insert(path));
     } else if (const auto* endpoint = std::get_if<NetScope>(&scope)) {
       kept.emplace(cls, WidenEphemeralPort(*endpoint, uses, host));
     } else {

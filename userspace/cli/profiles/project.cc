@@ -43,6 +43,17 @@ Result<std::string> Anchored(const fs::path& folder, std::string_view written, b
   return normal.native();
 }
 
+Result<Project> ProjectOf(const fs::path& file, std::string_view text) {
+  Project project;
+  CF_ASSIGN(project.settings, ParseProjectFile(file, text));
+  for (const ProfileSetting& setting : project.settings) {
+    const std::string_view path = GrantedPathOf(setting);
+    if (!path.empty() && IsWithin(path, file.parent_path().native()))
+      project.exact_paths.emplace_back(path);
+  }
+  return project;
+}
+
 }  // namespace
 
 std::vector<fs::path> FindProjectFiles() {
@@ -118,7 +129,7 @@ Result<ProfileSettings> ParseProjectFile(const fs::path& file, std::string_view 
 }
 
 // A sandbox can make a file of this name further down, so one that is not trusted hides none above.
-Result<ProfileSettings> TrustedProjectSettings() {
+Result<Project> TrustedProject() {
   for (const fs::path& file : FindProjectFiles()) {
     CF_ASSIGN(const std::optional<std::string> trusted, TrustedTextOf(file));
     if (!trusted) {
@@ -128,13 +139,13 @@ Result<ProfileSettings> TrustedProjectSettings() {
       continue;
     }
     CF_ASSIGN(const std::string text, ReadProjectFile(file));
-    if (text == *trusted) return ParseProjectFile(file, text);
+    if (text == *trusted) return ProjectOf(file, text);
     return Fail(
         Code::kForbidden,
         "{} has changed since you trusted it: run `capfence trust` to see it, or give --no-project",
         Printable(file.native()));
   }
-  return ProfileSettings();
+  return Project();
 }
 
 }  // namespace capfence::cli

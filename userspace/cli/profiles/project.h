@@ -24,9 +24,14 @@ Result<> SetTrustedText(const std::filesystem::path& file, const std::optional<s
 // within the project, which whoever writes there could point anywhere.
 Result<ProfileSettings> ParseProjectFile(const std::filesystem::path& file, std::string_view text);
 
-// Those of the nearest file that is trusted, or none. If that file has changed it fails, since to
+struct Project {
+  ProfileSettings settings;
+  std::vector<std::string> exact_paths;  // Those that it grants within its own folder.
+};
+
+// The nearest one that is trusted, or an empty one. If that file has changed it fails, since to
 // go on without the file would drop its exceptions too.
-Result<ProfileSettings> TrustedProjectSettings();
+Result<Project> TrustedProject();
 
 // The path that a setting grants, as it is written. Empty if it grants none.
 std::string_view GrantedPathOf(const ProfileSetting& setting);

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <boost/json/serialize.hpp>
 
+#include <set>
 #include "base/paths.h"
 #include "base/text.h"
+#include "files/credentials.h"
 
 namespace capfence::cli {
 namespace {
@@ -43,18 +45,35 @@ std::string Quoted(const std::string& value) {
 
 std::string ProjectText(ProfileSettings typed, const std::vector<Grant>& grants,
                         const std::string& project, const std::string& home) {
+  std::set<std::string> left_out;
+  std::erase_if(typed, [&](const ProfileSetting& setting) {
+    const size_t equals = setting.value.find('=');
+    if (setting.key != "env" || equals == std::string::npos) return false;
+    left_out.insert(fmt::format("env = {}", Quoted(setting.value.substr(0, equals) + "=...")));
+    return true;
+  });
   for (ProfileSetting& setting : typed) {
-    if (setting.key == "env")
-      setting.value.resize(
-          std::min(setting.value.find('='), setting.value.size()));  // It may be a key.
     if (setting.key == "ro" || setting.key == "rw")
       setting.value = Portable(setting.value, project, home);
   }
+  std::vector<Grant> kept;
   for (const Grant& grant : grants) {
-    const std::optional<ProfileSetting> setting = SettingFor(grant, grants, project, home);
+    const auto* place = std::get_if<PathScope>(&grant.scope);
+    if (place == nullptr || grant.cls == Class::kUnixConnect || !HoldsCredentials(place->path)) {
+      kept.push_back(grant);
+    } else {
+      left_out.insert(fmt::format("{} = {}", grant.cls == Class::kFsWrite ? "rw" : "ro",
+                                  Quoted(Portable(place->path, project, home))));
+    }
+  }
+  for (const Grant& grant : kept) {
+    const std::optional<ProfileSetting> setting = SettingFor(grant, kept, project, home);
     if (setting && std::ranges::count(typed, *setting) == 0) typed.push_back(*setting);
   }
-  std::string text;
+  std::string text = left_out.empty()
+                         ? ""
+                         : "# These were used too, and are left out because they may hold keys:\n";
+  for (const std::string& line : left_out) text += fmt::format("#   {}\n", line);
   for (const ProfileKey& key : ProfileKeys()) {
     if (key.name == "name" || key.name == "user") continue;  // They are of one run, on one host.
     std::string values;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "files/credentials.h"
+#include "files/protected_paths.h"
 #include "graph/effective_policy.h"
 #include "graph/users.h"
 #include "graph/verdict.h"
@@ -92,6 +93,8 @@ class Adviser {
     if (never_held && place != nullptr && grant.cls != Class::kUnixConnect &&
         HoldsCredentials(place->path))
       return {Remedy::Kind::kCredentials};
+    if (never_held && place != nullptr && grant.cls == Class::kFsWrite && RunsOutside(place->path))
+      return {Remedy::Kind::kRunsOutside};
     if (never_held && !context.saved_file.empty()) {
       const PathScope siblings{context.saved_file, true};
       Remedy remedy = Granting({{Class::kFsRead, siblings}, {Class::kFsWrite, siblings}});

@@ -33,6 +33,7 @@ struct Remedy {
     kCopyInstead,  // The object is allowed, but not the move.
     kLeftOut,      // An exception of a grant covers it.
     kCredentials,
+    kRunsOutside,
     kOtherTasks,
     kAllowNamespaces,  // A new sandbox could make them, with --nested.
     kNone,

@@ -151,6 +151,8 @@ std::string WhatToDo(const Sandbox& denied, const RecentDenial& denial, const Re
                              : "");
     case kCredentials:
       return CredentialsAdvice(denial);
+    case kRunsOutside:
+      return "A tool outside the sandbox would run what is written there, so do without it.";
     case kAllowNamespaces:
       return "It makes namespaces, as bubblewrap and browsers do. Only a sandbox that was started "
              "with --nested may.";

@@ -13,18 +13,34 @@ bool IsSiblingOf(const Scope& object, const Scope& scope) {
          sibling->path.find('/', file->path.size()) == std::string::npos;
 }
 
-}  // namespace
+// What a sandbox held when it ended does too.
+bool Counts(const Capability& held, const Sandbox& sandbox) {
+  return !held.revoked() || held.revoked_at == sandbox.destroyed_at;
+}
 
-DenialContext ContextOf(const Graph& graph, const Sandbox& sandbox, const Grant& denied) {
-  DenialContext context;
+// By an exception of its own, or else of the nearest sandbox above whose grants cover the object.
+bool IsLeftOut(const Graph& graph, const Sandbox& sandbox, const Grant& denied) {
+  bool is_held = false;
   for (const Capability* held : graph.HeldBy(sandbox.id)) {
-    if (held->revoked() && held->revoked_at != sandbox.destroyed_at) continue;
     // A program must be readable too.
     const bool bears =
         held->cls == denied.cls || (denied.cls == Class::kFsExec && held->cls == Class::kFsRead);
-    context.left_out = context.left_out ||
-                       (bears && !Contains(held->scopes, denied.scope) &&
-                        Contains(MakeScopeSet(held->cls, held->scopes.allow, {}), denied.scope));
+    if (!bears || !Counts(*held, sandbox) ||
+        !Contains(MakeScopeSet(held->cls, held->scopes.allow, {}), denied.scope))
+      continue;
+    if (!Contains(held->scopes, denied.scope)) return true;
+    is_held = true;
+  }
+  const Sandbox* parent = graph.KnownSandbox(sandbox.parent);
+  return !is_held && parent != nullptr && IsLeftOut(graph, *parent, denied);
+}
+
+}  // namespace
+
+DenialContext ContextOf(const Graph& graph, const Sandbox& sandbox, const Grant& denied) {
+  DenialContext context{.left_out = IsLeftOut(graph, sandbox, denied)};
+  for (const Capability* held : graph.HeldBy(sandbox.id)) {
+    if (!Counts(*held, sandbox)) continue;
     context.own_server =
         context.own_server ||
         (held->cls == Class::kNetBind && denied.cls == Class::kNetConnect &&

@@ -48,16 +48,17 @@ Result<> WithFileRightsOf(const Owner& owner, const std::function<Result<>()>& w
   return std::async(std::launch::async, restricted).get();
 }
 
-// Build tools leave folders that their owner may not write.
-void OpenUp(const fs::path& folder) {
-  constexpr auto kHow = fs::perm_options::add | fs::perm_options::nofollow;
-  std::error_code ignored;
-  permissions(folder, fs::perms::owner_all, kHow, ignored);
+// Build tools leave folders that their owner may not write. This goes by descriptor, since a
+// sandbox may still be swapping those for links.
+void OpenUp(const fs::path& folder, int depth = 0) {
+  constexpr int kMostDepth = 256;
+  const Fd opened(open(folder.c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  if (!opened || depth > kMostDepth) return;
+  const std::string itself = PathThrough(opened, "");
+  chmod(itself.c_str(), 0700);
   std::error_code error;
-  for (fs::recursive_directory_iterator at(folder, error), end; at != end; at.increment(error)) {
-    if (is_directory(at->symlink_status(ignored)))
-      permissions(*at, fs::perms::owner_all, kHow, ignored);
-  }
+  for (fs::directory_iterator at(itself, error), end; at != end; at.increment(error))
+    OpenUp(at->path(), depth + 1);
 }
 
 // A user can move things into the folder from outside, and some may be what they can't remove. So

@@ -22,7 +22,7 @@ Result<Change> CapabilityService::Grant(const Requester& by, std::string_view ho
   cleanup_.ForgetOldestDead();
   CF_ASSIGN(const Selected selected, Select(graph, by.actor, {{std::string(holder)}}));
   grants.giver = graph.LiveSandbox(by.actor.sandbox());
-  grants.terms.resolve = LinkFollowerFor(by.actor);
+  grants.terms.resolve = ExceptIn(grants.exact_paths, LinkFollowerFor(by.actor));
   CF_TRY(ProtectTrees(by.actor, trees, grants));
   CF_ASSIGN(Change plan, PlanGrant(graph, by.actor, *selected.front(), grants, BootNow()));
   return CommitGrant(by, grants.giver, std::move(plan));

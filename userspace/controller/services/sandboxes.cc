@@ -12,7 +12,7 @@ Result<Change> SandboxService::Create(const Requester& by, NewSandbox request,
   cleanup_.ForgetOldestDead();
   if (!May(by.actor, Action::kAdminister)) cleanup_.ForgetEmptySandboxes();
   if (options.private_net) CF_TRY(Authorize(by.actor, Action::kMakeNetwork, ActionTarget::Any()));
-  request.terms.resolve = LinkFollowerFor(by.actor);
+  request.terms.resolve = ExceptIn(request.exact_paths, LinkFollowerFor(by.actor));
   if (options.base) CF_TRY(AddBase(request));
   CF_TRY(ProtectTrees(by.actor, options.trees, request));
   const SandboxId id = graph_.next_sandbox_id();
