@@ -143,8 +143,10 @@ static __always_inline __u32 rank_of_verdict(const struct cf_query *query)
 /* Whether the sandbox's mount lets it write, or run, what the mount of this name would not. */
 static __always_inline bool exceeds_outer_mount(const struct cf_query *query)
 {
-	const __u32 outer = BPF_CORE_READ((struct mount *)query->place.start.mount, mnt.mnt_flags);
-	const __u32 inner = BPF_CORE_READ((struct mount *)query->place.inner_mount, mnt.mnt_flags);
+	const struct mount *named = (const struct mount *)query->place.start.mount;
+	const struct mount *own = (const struct mount *)query->place.inner_mount;
+	const __u32 outer = BPF_CORE_READ(named, mnt.mnt_flags),
+		    inner = BPF_CORE_READ(own, mnt.mnt_flags);
 
 	return (query->cls == CF_FS_WRITE && outer & ~inner & MNT_READONLY) ||
 	       (query->cls == CF_FS_EXEC && outer & ~inner & MNT_NOEXEC);

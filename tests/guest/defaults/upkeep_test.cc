@@ -118,6 +118,13 @@ void ExpectAShareOfTasks(Daemon& daemon) {
   EXPECT_LE(forked, 32);
   EXPECT_GT(neighbour.Call(LeaveASleeper), 0);
   EXPECT_EQ(daemon.Cli(RunOf({}, {"sh", "-c", "true | true"})).status, 0);
+
+  const Strings counts = Lines(Account(daemon, "alice").Transcript(R"sh(for name in one two; do
+    capfence sandbox create $name >/dev/null; capfence exec $name -- perl -e '$n = 0;
+      while (defined($pid = fork)) { $pid or close STDOUT, close STDERR, sleep; $n++ } print "$n\n"'; done)sh"));
+  ASSERT_EQ(counts.size(), 2);
+  EXPECT_GE(std::stoi(counts[0]), 10);
+  EXPECT_EQ(counts[1], "0");
 }
 
 void ExpectANarrowingToFitAFullTable(Daemon& daemon) {

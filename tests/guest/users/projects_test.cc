@@ -67,7 +67,7 @@ TEST_F(Projects, LearnWritesThroughNoLink) {
 TEST_F(Projects, WhatIsTypedNarrowsAProfile) {
   EXPECT_EQ(
       InProject(R"sh(run() { capfence run --no-project --profile codex "$@" 2>&1; }; git init -q
-    run -- bash -c 'echo login >~/kept'; run -- bash -c 'cat ~/kept'; run --scratch -- bash -c 'ls ~'
+    run -- bash -c 'echo login >~/kept'; run -- bash -c 'cat ~/kept'; run --scratch -- bash -c 'test ! -e ~/kept || echo kept'
     run --ro ~ -- touch new; run --ro . -- touch one; cd src; run --ro .. -- touch two)sh"),
       "login\ntouch: cannot touch 'one': Operation not permitted\n"
       "touch: cannot touch 'two': Operation not permitted\n");
@@ -76,15 +76,13 @@ TEST_F(Projects, WhatIsTypedNarrowsAProfile) {
 TEST_F(Projects, AnAgentsKeyComesFromItsVariableOrElseFromTheOneSecretThatSetsIt) {
   const std::string show = "capfence run --no-project --profile codex -- printenv CODEX_API_KEY";
   const auto add = [](const std::string& name) {
-    return "echo made-up-stored-key-0123456789 | capfence secret add " + name +
+    return "echo sk-test-MadeUpStored0123456789abc | capfence secret add " + name +
            " --host api.openai.com --env CODEX_API_KEY >/dev/null;";
   };
   EXPECT_EQ(InProject(show), "");
   for (const std::string& start :
-       {std::string("CODEX_API_KEY=made-up-typed-key-0123456789 "), add("one")})
-    EXPECT_THAT(
-        InProject(start + show),
-        ::testing::AllOf(HasSubstr("capfence"), Not(HasSubstr("0123456789")), Not(HasSubstr(" "))));
+       {std::string("CODEX_API_KEY=sk-test-MadeUpTyped0123456789abcd "), add("one")})
+    EXPECT_THAT(InProject(start + show), ::testing::MatchesRegex("sk-test-capfence[0-9a-f]+\n"));
   EXPECT_THAT(InProject(add("two") + show), HasSubstr("choose one with --secret"));
   EXPECT_EQ(InProject("for name in one two; do capfence secret remove $name >/dev/null; done"), "");
 }

@@ -37,6 +37,7 @@ TEST_F(Users, AMemberRunsConfinedAsThemselvesAndNobodyElseRuns) {
 }
 
 TEST_F(Users, NoneSeesOrChangesAnothersSandboxesSecretsOrRecords) {
+  const uint64_t earlier = capfenced.Get("/v1/status").Number("audit_seq");
   capfenced.Create("operators");
   const std::string hers = CreateAs(alice, "agent");
   const std::string his = CreateAs(bob, "agent");
@@ -54,7 +55,8 @@ TEST_F(Users, NoneSeesOrChangesAnothersSandboxesSecretsOrRecords) {
               {{"name", "key"}, {"hosts", List({"api.test"})}, {"value", "made up 1"}})
         .Ok();
     EXPECT_THAT(capfenced.Get("/v1/denials").Dump(), HasSubstr("127.0.0.3"));
-    EXPECT_THAT(capfenced.Get("/v1/audit").Dump(), HasSubstr("127.0.0.3"));
+    EXPECT_THAT(capfenced.Get(fmt::format("/v1/audit?after={}", earlier)).Dump(),
+                HasSubstr("127.0.0.3"));
   }
   const std::string before = capfenced.State();
   {
