@@ -139,7 +139,7 @@ static __always_inline bool may_use_pass(const struct cf_pass *pass)
 		task->atomic_flags >> PFA_NO_NEW_PRIVS & 1 && task->signal->nr_threads == 1);
 }
 
-/* Serves CF_IOCTL_HAND_OVER and CF_IOCTL_LAUNCH, and returns an errno as inside.h has it. */
+/* Serves CF_IOCTL_HAND_OVER and CF_IOCTL_LAUNCH, and returns 0 or an errno as inside.h has it. */
 static __always_inline int use_pass(__u32 request, __u64 argument)
 {
 	const __u32 number = argument, fd = argument >> CF_PASS_BITS;
@@ -147,8 +147,10 @@ static __always_inline int use_pass(__u32 request, __u64 argument)
 	struct cf_pass pass;
 	int error;
 
+	/* It may be a pass of other hooks: those of the next daemon, or in tests of another host.
+	 */
 	if (!found)
-		return ESTALE;
+		return number ? 0 : ESTALE;
 	/* A newer pass may take the entry's place at any time. */
 	pass = *found;
 	read_barrier();

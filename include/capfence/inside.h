@@ -12,7 +12,7 @@
 
 /* For an untagged task that the daemon has given a pass. The first hands a descriptor over to the
  * pass's sandbox. The second tags the caller, and its descriptor is the program that a jailer
- * awaits.
+ * awaits. A pass that no hooks know gets the socket's own ENOTTY, except that pass 0 gets ESTALE.
  */
 #define CF_IOCTL_HAND_OVER 0x0000cfe2
 #define CF_IOCTL_LAUNCH 0x0000cfe3

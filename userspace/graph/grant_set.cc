@@ -104,15 +104,11 @@ class Gathering {
     return {};
   }
 
-  // In as few capabilities as leave room for the exceptions.
   void AddBase(const std::vector<Grant>& grants) {
     for (const Class cls : kAllClasses) {
-      const size_t most = graph_.limits().scopes_per_capability;
-      const size_t room = most - std::min(most - 1, exceptions_[IndexOf(cls)].size());
       std::vector<Scope> allow;
       for (const Grant& grant : grants) {
         if (grant.cls == cls) allow.push_back(grant.scope);
-        if (allow.size() == room) AddOfBase(cls, std::exchange(allow, {}));
       }
       if (!allow.empty()) AddOfBase(cls, allow);
     }

@@ -29,8 +29,14 @@ Result<> CheckRoom(const Graph& graph, const Sandbox& holder, std::span<const Ca
     const auto is_read_only_path = [&](const Scope& scope) {
       return capability.cls == Class::kFsWrite && std::holds_alternative<PathScope>(scope);
     };
+    // Nor has anybody typed those of base, which may be passed on whole.
+    const size_t allowed = capability.scopes.allow.size();
+    const Capability* parent = graph.FindCapability(capability.parent).value_or(nullptr);
+    const bool is_whole = parent != nullptr && allowed > limits.scopes_per_capability &&
+                          allowed <= parent->scopes.allow.size();
+    const size_t of_base = capability.from_base || is_whole ? allowed - 1 : 0;
     CF_TRY(CheckScopeCount(
-        limits, capability.scope_count() -
+        limits, capability.scope_count() - of_base -
                     std::ranges::count_if(capability.scopes.exclude, is_read_only_path)));
     if (capability.depth > limits.depth) {
       return Fail(Code::kLimit, "delegation goes at most {} deep", limits.depth);

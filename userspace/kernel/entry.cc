@@ -34,6 +34,12 @@ int AskHooks(const Fd& any_socket, unsigned long request, uint64_t argument) {
   return error == CF_IOCTL_DONE ? 0 : error;
 }
 
+// The same, with ESTALE for a pass that the hooks have forgotten.
+int UsePass(const Fd& any_socket, unsigned long request, uint32_t pass, int fd) {
+  const int error = AskHooks(any_socket, request, cf_pass_argument(pass, fd));
+  return error == ENOTTY ? AskHooks(any_socket, request, 0) : error;
+}
+
 Result<bool> OutcomeOfEntry(int error) {
   switch (error) {
     case 0:
@@ -79,12 +85,12 @@ Result<bool> EnterSandbox(const Ticket& ticket, std::span<const int> fds, int aw
   if (!any) return FailErrno("create a socket");
   if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) return FailErrno("set no_new_privs");
   for (const int fd : fds) {
-    const int error = AskHooks(any, CF_IOCTL_HAND_OVER, cf_pass_argument(ticket.pass, fd));
+    const int error = UsePass(any, CF_IOCTL_HAND_OVER, ticket.pass, fd);
     if (error == E2BIG) return Fail(Code::kLimit, "too many open files have been handed over");
     if (error == EBADF) return MakeSystemFailure(error, fmt::format("hand over descriptor {}", fd));
     if (error != 0) return OutcomeOfEntry(error);
   }
-  return OutcomeOfEntry(AskHooks(any, CF_IOCTL_LAUNCH, cf_pass_argument(ticket.pass, awaited)));
+  return OutcomeOfEntry(UsePass(any, CF_IOCTL_LAUNCH, ticket.pass, awaited));
 }
 
 Result<bool> EnterDescendant(const Ticket& ticket) {

@@ -50,7 +50,8 @@ void AskAsAUsersSandbox(const Daemon& daemon) {
     for answer in deny approve; do
       id=$(capfence exec own -- capfence ask net:raw --reason $answer | grep -o '[0-9]*$')
       capfence request $answer $id --reason because >/dev/null
-    done)"), "");
+    done)"),
+            "");
 }
 
 void BeDeniedInEveryWay(Puppet& agent) {
@@ -97,7 +98,7 @@ TEST(AuditSchema, ARecordOfEveryEventConformsAndTheChainSurvivesAFullDisk) {
   Checked(mount("tmpfs", folder.c_str(), "tmpfs", 0, "size=16m,mode=700"), "mount " + folder);
   daemon.Start();
   CommitInEveryWay(daemon);
- AskAsAUsersSandbox(daemon);
+  AskAsAUsersSandbox(daemon);
   Puppet agent(daemon, "new");
   BeDeniedInEveryWay(agent);
   EXPECT_EQ(daemon.Cli({"learn", "--", "ls", "/var"}).status, 0);

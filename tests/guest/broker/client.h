@@ -50,7 +50,7 @@ inline void SetUpNames() {
 // The one that serves this family. The shared one has 0.
 inline pid_t BrokerOf(const Daemon& daemon, uint64_t family) {
   return std::stoi(OutputOf({"pgrep", "-n", "-P", std::to_string(daemon.process().pid()), "-f",
-                             fmt::format("capfence-broker proxy .* {}$", family)}));
+                             fmt::format("capfence-broker proxy .* {} [0-9]+$", family)}));
 }
 
 class BrokerTest : public GuestTest {

@@ -244,8 +244,10 @@ def tour_requests(agent):
     for request, answer in zip(asked, ("approve", "deny")):
         agent.refused("forbidden", "POST", f"/v1/requests/{request}/{answer}", {})
         admin.ok("POST", f"/v1/requests/{request}/{answer}", {"reason": "so be it"})
-    admin.ok("POST", "/v1/sandboxes/toured/grant", {"grants": ["net:connect=127.0.0.0/8"]})
-    agent.ok("POST", "/v1/sandboxes", {"name": "asker"})
+    program = {"read_only": [sys.argv[1]]}
+    admin.ok("POST", "/v1/sandboxes/toured/grant",
+             {"grants": ["net:connect=127.0.0.0/8"], **program})
+    agent.ok("POST", "/v1/sandboxes", {"name": "asker", **program})
     agent.ok("POST", "/v1/sandboxes/asker/grant", {"grants": ["net:connect=127.0.0.3"]})
     for answer in ("deny", "approve"):
         ask = [sys.argv[1], "ask", "--json", "--reason", answer, "net:raw"]

@@ -50,13 +50,20 @@ TEST_F(Faults, AStoreOfTheFirstReleaseIsMigratedThroughCrashesAndOnAFullDisk) {
   Scene scene(api());
   const std::string state = api().State();
   rig().Stop(SIGTERM);
-  Checked(Checked(Database::Open(rig().StateDir() + "/state.db"))
-              .RunScript("ALTER TABLE meta DROP COLUMN planned_fence; ALTER TABLE epochs DROP "
-                         "COLUMN wide_deny; "
-                         "ALTER TABLE sandboxes DROP COLUMN max_tasks; ALTER TABLE sandboxes DROP "
-                         "COLUMN max_memory_bytes; "
-                         "ALTER TABLE sandboxes DROP COLUMN max_millicpus; ALTER TABLE epochs DROP "
-                         "COLUMN syscalls; DROP TABLE secrets; PRAGMA user_version = 1; VACUUM"));
+  Checked(Checked(Database::Open(rig().StateDir() + "/state.db")).RunScript(R"(
+    ALTER TABLE meta DROP COLUMN planned_fence;
+    ALTER TABLE epochs DROP COLUMN wide_deny;
+    ALTER TABLE epochs DROP COLUMN syscalls;
+    ALTER TABLE sandboxes DROP COLUMN max_tasks;
+    ALTER TABLE sandboxes DROP COLUMN max_memory_bytes;
+    ALTER TABLE sandboxes DROP COLUMN max_millicpus;
+    ALTER TABLE sandboxes DROP COLUMN owner;
+    ALTER TABLE sandboxes DROP COLUMN nested;
+    ALTER TABLE sandboxes DROP COLUMN home;
+    DROP TABLE secrets;
+    DROP TABLE requests;
+    PRAGMA user_version = 1;
+    VACUUM)"));
   rig().Arm({"migrating", "migrating"});
   rig().Spawn();
   EXPECT_EQ(rig().AwaitDeath(), "migrating");

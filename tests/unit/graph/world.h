@@ -5,10 +5,10 @@
 #include <string>
 
 #include "graph/delegation.h"
+#include "graph/requests.h"
 #include "graph/rolls.h"
 #include "policy/parser.h"
 #include "tests/unit/policy/helpers.h"
-#include "graph/requests.h"
 
 namespace capfence {
 
@@ -50,9 +50,10 @@ inline std::set<std::string> Describe(const Graph& graph) {
                              sandbox.suspended_by_name, sandbox.learning));
     lines.insert(fmt::format("owner {} {} {} {}", id, sandbox.owner, sandbox.nested, sandbox.home));
     for (const AccessRequest* request : graph.RequestsOf(id)) {
-      lines.insert(fmt::format("request {} {} {} {} {} {} {} {} {}", request->id, id, NameOf(request->cls),
-          fmt::join(FormatScopes(request->scopes), " "), request->reason, request->asked_at,
-          NameOf(request->state), request->answer, fmt::join(request->granted, " ")));
+      lines.insert(fmt::format("request {} {} {} {} {} {} {} {} {}", request->id, id,
+                               NameOf(request->cls), fmt::join(FormatScopes(request->scopes), " "),
+                               request->reason, request->asked_at, NameOf(request->state),
+                               request->answer, fmt::join(request->granted, " ")));
     }
   }
   for (const auto& [id, capability] : graph.capabilities()) lines.insert(Describe(capability));
@@ -120,9 +121,11 @@ struct World {
   }
   void Revoke(CapabilityId id) { Commit(PlanRevoke(graph, kOperator, At(id))); }
 
-  Result<Change> TryAsk(std::string_view name, const std::string& address, std::string reason = "") {
+  Result<Change> TryAsk(std::string_view name, const std::string& address,
+                        std::string reason = "") {
     const Principal asker = Principal::Agent(Named(name));
-    CF_ASSIGN(AccessRequest request, ReadRequest(graph, asker, Class::kNetConnect, {address}, std::move(reason)));
+    CF_ASSIGN(AccessRequest request,
+              ReadRequest(graph, asker, Class::kNetConnect, {address}, std::move(reason)));
     return TryCommit(PlanAsk(graph, asker, std::move(request), now));
   }
   uint64_t Ask(std::string_view name, const std::string& address, std::string reason = "") {
@@ -134,7 +137,8 @@ struct World {
     return TryCommit(PlanApprove(graph, actor, *request, grants, "yes", now));
   }
   void Deny(uint64_t id) {
-    Commit(PlanDenyRequest(graph, kOperator, *Must(FindRequestToDecide(graph, kOperator, id)), "no"));
+    Commit(
+        PlanDenyRequest(graph, kOperator, *Must(FindRequestToDecide(graph, kOperator, id)), "no"));
   }
 
   std::string TokenOf(CapabilityId id) const {

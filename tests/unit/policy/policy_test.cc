@@ -203,7 +203,7 @@ TEST(PolicyTest, ABadPolicyGetsItsLineAndCause) {
       {read + "version = 1", 3, "the keys here are allow, deny, requires"},
       {"[groups.a]\nsyscalls.deny = []", 2, R"(unknown key "syscalls")"},
       {"[syscalls]\nDeny = []", 2, R"(did you mean "deny"?)"},
-      {"[profiles.a]\ngrnts = []", 2, R"(did you mean "grants"?)"},
+      {"[profiles.a]\ngrnts = []", 2, R"(did you mean "grant"?)"},
       {"[[classes]]", 1, R"("classes" must be a table, not an array)"},
       {"[classes]\n'net:raw' = false", 2, "must be a table, not a boolean"},
       {read + "deny = '/etc'", 3, R"("deny" must be an array of strings, not a string)"},
