@@ -27,7 +27,7 @@ struct Target {
   Peer Agent() {
     if (controller->state.graph.live_sandbox_count() == 0) {
       std::ignore = controller->sandboxes.Create(
-          {Principal::Operator()}, {.name = "agent", .grants = {{Class::kNetRaw, WholeScope{}}}},
+          {Principal::Operator()}, {{.grants = {{Class::kNetRaw, WholeScope{}}}}, "agent"},
           {.base = false});
     }
     const auto live = controller->state.graph.LiveSandboxes();

@@ -165,7 +165,7 @@ fs::path LinkedGitFolder(const fs::path& top) {
   const std::string text = ReadSmallFile(top / ".git");
   if (!text.starts_with(kPointer)) return {};
   std::error_code error;
-  const fs::path folder = canonical(top / Trimmed(text.substr(kPointer.size())), error);
+  fs::path folder = canonical(top / Trimmed(text.substr(kPointer.size())), error);
   if (error || !IsGitFolder(folder)) return {};
   const auto leads_to = [&](const std::string& link, const fs::path& place) {
     return !link.empty() && canonical(folder / link, error) == place;

@@ -12,7 +12,6 @@ namespace capfence::test {
 namespace {
 
 namespace fs = std::filesystem;
-using ::testing::IsEmpty;
 
 class Users : public UserTest {
  protected:
@@ -26,7 +25,7 @@ TEST_F(Users, AMemberRunsConfinedAsThemselvesAndNobodyElseRuns) {
             "alice\nCapPrm:\t0000000000000000\nNoNewPrivs:\t1\nmine\n"
             "cat: other: Operation not permitted\n");
   const std::vector<Json> denials = capfenced.TakeRecords("denied");
-  ASSERT_THAT(denials, Not(IsEmpty()));
+  ASSERT_FALSE(denials.empty());
   EXPECT_EQ(denials.back().Text("sandbox"), "first@alice");
   EXPECT_EQ(denials.back().Text("object"), "/home/alice/other");
   EXPECT_EQ(denials.back().Number("owner"), alice.uid());

@@ -220,7 +220,7 @@ Result<std::string> CallTool(const Tool& tool, const json::value& arguments,
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return FailErrno("make a pipe");
   const Fd reader(ends[0]);
   CF_ASSIGN(const pid_t child, Spawn(std::move(words), Fd(ends[1]).get()));
-  const std::string output = ReadOutput(reader.get(), child, stop);
+  std::string output = ReadOutput(reader.get(), child, stop);
   int status = 0;
   waitpid(child, &status, 0);
   if (status == 0) return output;

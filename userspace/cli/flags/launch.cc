@@ -41,7 +41,7 @@ std::string ValueOf(const std::string& variable, const launch::Variables& chosen
 Result<std::string> AddTemporarySecret(const v1::Client& client, const std::string& variable,
                                        const Words& hosts, std::string value) {
   constexpr size_t kLongestStem = 48;
-  const std::string name =
+  std::string name =
       fmt::format("env-{}-{:08x}", boost::to_lower_copy(variable.substr(0, kLongestStem)),
                   RandomNumber() >> 32);
   const auto added = Call(client, protocol::kAddSecret,
