@@ -57,6 +57,8 @@ Result<Users::Account> Users::LookUp(uid_t uid, const std::string& group_name) {
 }
 
 Result<Users::Account> Users::Find(uid_t uid) {
+  if (const FileId file = IdOfFile("/etc/group"); std::exchange(group_file_, file) != file)
+    recent_.clear();
   std::erase_if(recent_, [now = BootNow()](const auto& entry) { return entry.second.first < now; });
   if (const auto known = recent_.find(uid); known != recent_.end()) return known->second.second;
   Result<Account> account = WithDeadline(fmt::format("look up user {}", uid),

@@ -8,6 +8,7 @@
 
 #include "api/http.h"
 #include "base/clock.h"
+#include "base/files.h"
 
 namespace capfence {
 
@@ -30,6 +31,7 @@ class Users {
   Result<Account> Find(uid_t uid);
 
   std::string group_;
+  FileId group_file_;  // usermod replaces /etc/group, and that counts at once.
   // Each look-up is kept for a second. A directory server can be slow, and anyone can connect.
   std::map<uid_t, std::pair<BootTime, Result<Account>>> recent_;
 };

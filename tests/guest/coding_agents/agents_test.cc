@@ -116,6 +116,10 @@ TEST_F(NpmAgents, ClaudeCode) {
 TEST_F(NpmAgents, Codex) {
   FinishesATask("codex", "OPENAI_API_KEY", "codex exec --sandbox workspace-write go");
   EXPECT_THAT(alice.Transcript("cat project/variables"), HasSubstr("CODEX_SANDBOX"));
+  // With it, the interactive Codex would not start.
+  EXPECT_THAT(alice.Transcript(InProject("OPENAI_API_KEY",
+                                         "capfence run --profile codex -- codex features list")),
+              ::testing::ContainsRegex("daemon_auto_start[ a-z]*false"));
 }
 
 TEST_F(NpmAgents, GeminiCli) {

@@ -127,9 +127,20 @@ Result<> SetUpCodex() {
   }
   CF_TRY(SaveCodexKey(folder / "auth.json"));
 
-  // A new home starts with these off, since their hosts are not granted.
-  constexpr const char* kDefaults =
-      "check_for_update_on_startup = false\n\n[analytics]\nenabled = false\n";
+  // A new home starts with these off, since their hosts are not granted. Nor is /tmp, where Codex's
+  // own sandbox would make mount points. Its background server would serve other sandboxes too.
+  constexpr const char* kDefaults = R"(check_for_update_on_startup = false
+
+[analytics]
+enabled = false
+
+[features]
+plugins = false
+daemon_auto_start = false
+
+[sandbox_workspace_write]
+exclude_slash_tmp = true
+)";
   CF_ASSIGN(const std::string settings,
             access(file.c_str(), F_OK) == 0 ? ReadFile(file) : kDefaults);
   if (settings.find("[mcp_servers.capfence]") != std::string::npos) return {};

@@ -109,7 +109,8 @@ Result<> MakeIn(const std::string& place, const Owner& owner, NewSandbox& reques
                           {{Class::kFsRead, scope}, {Class::kFsWrite, scope}});
     request.implied.push_back({Class::kFsExec, scope});
   }
-  if (fchmod(top.get(), 0711) != 0) return FailErrno("open up {}", folder);
+  // bubblewrap opens each folder above a mount point.
+  if (fchmod(top.get(), 0755) != 0) return FailErrno("open up {}", folder);
   return {};
 }
 
