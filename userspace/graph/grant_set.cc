@@ -19,7 +19,8 @@ Result<std::vector<Grant>> CollectGrants(const Epoch& epoch, const GrantSet& req
   for (const std::string& name : request.profiles) {
     const auto found = epoch.policy.FindProfile(name);
     if (!found)
-      return Fail(Code::kNotFound, "epoch {} has no profile {}", epoch.number, Quote(name));
+      return Fail(Code::kNotFound, "epoch {} has no profile {}: `capfence profile list` has them",
+                  epoch.number, Quote(name));
     if (epoch.policy.profile_settings.contains(name)) {
       return Fail(Code::kBadRequest,
                   "profile {} has more than grants, so only the capfence command can apply it",
@@ -90,8 +91,13 @@ bool NamesSameFile(const Scope& path, const Scope& grant) {
 class Gathering {
  public:
   Gathering(const Graph& graph, const Sandbox& sandbox, const ScopesByClass& exceptions,
-            const GrantSet& request, BootTime now)
-      : graph_(graph), sandbox_(sandbox), exceptions_(exceptions), request_(request), now_(now) {}
+            const ScopesByClass& left_out, const GrantSet& request, BootTime now)
+      : graph_(graph),
+        sandbox_(sandbox),
+        exceptions_(exceptions),
+        left_out_(left_out),
+        request_(request),
+        now_(now) {}
 
   // What is not `required` is left out if the parent can't give it.
   Result<> AddEach(const std::vector<Grant>& grants, const Terms& terms, bool required) {
@@ -134,8 +140,8 @@ class Gathering {
   Result<> Add(Class cls, std::vector<Scope> allow, const Terms& terms, Paths exclude = {}) {
     exclude.insert(exclude.begin(), exceptions_[IndexOf(cls)].begin(),
                    exceptions_[IndexOf(cls)].end());
-    for (const auto& [of_class, scope] : request_.left_out) {
-      if (of_class == cls && !IsEmpty({allow, {scope}})) exclude.push_back(scope);
+    for (const Scope& scope : left_out_[IndexOf(cls)]) {
+      if (!IsEmpty({allow, {scope}})) exclude.push_back(scope);
     }
     ScopeSet scopes = MakeScopeSet(cls, std::move(allow), std::move(exclude));
     scopes.exclude = Relevant(scopes.exclude, scopes.allow);
@@ -159,6 +165,7 @@ class Gathering {
   const Graph& graph_;
   const Sandbox& sandbox_;
   const ScopesByClass& exceptions_;
+  const ScopesByClass& left_out_;
   const GrantSet& request_;
   BootTime now_;
   SearchBudget budget_;
@@ -176,7 +183,8 @@ Result<> CheckGrantCount(const Limits& limits, size_t grants, const Terms& terms
 }
 
 Result<std::vector<Capability>> MakeCapabilities(const Graph& graph, const Sandbox& sandbox,
-                                                 const GrantSet& request, BootTime now) {
+                                                 const GrantSet& request, BootTime now,
+                                                 bool keeps_exceptions) {
   CF_ASSIGN(auto written, CollectGrants(graph.epochs().At(sandbox.epoch), request));
   CF_TRY(AddGrantsOfSecrets(graph, sandbox.owner, request.giver, request.secrets, written, now));
   CF_TRY(CheckGrantCount(graph.limits(), written.size(), request.terms));
@@ -189,7 +197,12 @@ Result<std::vector<Capability>> MakeCapabilities(const Graph& graph, const Sandb
   }
   CF_ASSIGN(const ScopesByClass exceptions, ExceptionsByClass(request.terms, granted));
 
-  Gathering gathering(graph, sandbox, exceptions, request, now);
+  ScopesByClass left_out;
+  for (const Class cls : kAllClasses) {
+    if (keeps_exceptions) left_out[IndexOf(cls)] = ExceptionsAtOrAbove(graph, sandbox, cls);
+  }
+
+  Gathering gathering(graph, sandbox, exceptions, left_out, request, now);
   CF_TRY(gathering.AddEach(grants, request.terms, true));
   const size_t asked_for = gathering.capabilities().size();
   CF_TRY(gathering.AddEach(implied, request.terms, false));
@@ -220,11 +233,22 @@ Fact GrantsFact(const std::vector<Capability>& capabilities) {
   return {"grants", std::move(lines)};
 }
 
+std::vector<Scope> ExceptionsAtOrAbove(const Graph& graph, const Sandbox& sandbox, Class cls) {
+  std::set<Scope> exceptions;
+  for (const Sandbox* at = &sandbox; at != nullptr; at = graph.ParentOf(*at)) {
+    for (const Capability* held : graph.HeldBy(at->id)) {
+      if (held->cls == cls)
+        exceptions.insert(held->scopes.exclude.begin(), held->scopes.exclude.end());
+    }
+  }
+  return {exceptions.begin(), exceptions.end()};
+}
+
 Result<Change> PlanGrant(const Graph& graph, const Principal& actor, const Sandbox& sandbox,
                          const GrantSet& request, BootTime now) {
   CF_TRY(CheckOwnersGroup(graph, actor, sandbox));
   Change change = graph.NewChange(ChangeKind::kGrant, actor);
-  CF_ASSIGN(change.minted, MakeCapabilities(graph, sandbox, request, now));
+  CF_ASSIGN(change.minted, MakeCapabilities(graph, sandbox, request, now, true));
   if (change.minted.empty()) return Fail(Code::kBadRequest, "there is nothing to grant");
   change.facts = FactsOf(sandbox);
   change.facts.push_back(GrantsFact(change.minted));

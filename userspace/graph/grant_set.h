@@ -21,7 +21,7 @@ struct GrantSet {
   std::vector<Scope> read_only;      // Resolved paths that no grant of a tree above them may write.
   std::vector<Scope> unsearched;  // Resolved trees in which `read_only_names` may not be written.
   std::vector<Scope> read_only_names;
-  std::vector<Grant> left_out;  // Exceptions of each grant, unless they would leave nothing of it.
+
   std::vector<std::string> exact_paths;
 };
 
@@ -29,11 +29,17 @@ struct GrantSet {
 Result<> CheckGrantCount(const Limits& limits, size_t grants, const Terms& terms);
 
 Result<std::vector<Capability>> MakeCapabilities(const Graph& graph, const Sandbox& sandbox,
-                                                 const GrantSet& request, BootTime now);
+                                                 const GrantSet& request, BootTime now,
+                                                 bool keeps_exceptions = false);
 
 // The field that lists them in the audit log.
 Fact GrantsFact(const std::vector<Capability>& capabilities);
 
+// Those of its capabilities of that class. The sandboxes above count too, or one could get through
+// a child what was kept from it.
+std::vector<Scope> ExceptionsAtOrAbove(const Graph& graph, const Sandbox& sandbox, Class cls);
+
+// Each grant keeps those exceptions, unless they would leave nothing of it.
 Result<Change> PlanGrant(const Graph& graph, const Principal& actor, const Sandbox& sandbox,
                          const GrantSet& request, BootTime now);
 

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include <fmt/ranges.h>
-#include <set>
+
 #include "base/text.h"
 #include "graph/authorize.h"
 #include "graph/family.h"
@@ -33,19 +33,6 @@ std::vector<const Capability*> LiveCapabilities(const Graph& graph, const Access
     return held->cls != request.cls || CapabilityReason(*held, graph.lease(), now) != CF_ALLOWED;
   });
   return live;
-}
-
-// Also those of the sandboxes above, or one could ask through a child for what it was denied.
-std::vector<Scope> ExceptionsFor(const Graph& graph, const AccessRequest& request) {
-  std::set<Scope> exceptions;
-  for (const Sandbox* at = &graph.sandboxes().at(request.sandbox); at != nullptr;
-       at = graph.ParentOf(*at)) {
-    for (const Capability* held : graph.HeldBy(at->id)) {
-      if (held->cls == request.cls)
-        exceptions.insert(held->scopes.exclude.begin(), held->scopes.exclude.end());
-    }
-  }
-  return {exceptions.begin(), exceptions.end()};
 }
 
 // A device needs a grant of its very name, which a wider one is not.
@@ -199,7 +186,8 @@ std::vector<const AccessRequest*> ListRequests(const Graph& graph, const Princip
 }
 
 bool AsksForWhatIsLeftOut(const Graph& graph, const AccessRequest& request) {
-  const std::vector<Scope> exceptions = ExceptionsFor(graph, request);
+  const std::vector<Scope> exceptions =
+      ExceptionsAtOrAbove(graph, graph.sandboxes().at(request.sandbox), request.cls);
   return std::ranges::any_of(request.scopes,
                              [&](const Scope& scope) { return IsEmpty({{scope}, exceptions}); });
 }
@@ -230,8 +218,7 @@ Result<GrantSet> GrantsOfApproval(const Graph& graph, const Principal& actor,
   }
   for (const Scope& scope : scopes.empty() ? request.scopes : std::vector<Scope>())
     set.grants.push_back({request.cls, scope});
-  for (const Scope& scope : ExceptionsFor(graph, request))
-    set.left_out.push_back({request.cls, scope});
+
   return set;
 }
 

@@ -197,8 +197,10 @@ TEST_F(Nested, BubblewrapWorksOnlyWithItAndAChildGetsItOnlyFromItsParent) {
             expected);
   EXPECT_THAT(alice.Transcript("capfence exec agent -- capfence run -- unshare -U true"),
               HasSubstr("Operation not permitted"));
-  EXPECT_THAT(alice.Transcript("capfence run -- unshare -U true; capfence why"),
-              HasSubstr("--nested"));
+  for (const std::string command : {"unshare -U true", "bwrap --dev-bind / / true"}) {
+    EXPECT_THAT(alice.Transcript("capfence run -- bash -c '" + command + "; capfence why'"),
+                HasSubstr("--nested"));
+  }
   EXPECT_THAT(alice.Transcript("capfence run -- capfence run --nested -- true"),
               HasSubstr("scope_exceeds"));
 }

@@ -56,12 +56,25 @@ TEST_F(Projects, ALinkInTheRepositoryLeadsToNoGrant) {
       HasSubstr("goes through a symlink"));
 }
 
-TEST_F(Projects, LearnWritesThroughNoLink) {
+TEST_F(Projects, LearnWritesThroughNoLinkAndNothingForATypo) {
   EXPECT_THAT(
       InProject(
           "ln -sf ~/.bash_aliases capfence.toml; capfence learn --output capfence.toml -- true"),
       HasSubstr("symbolic links"));
   EXPECT_FALSE(std::filesystem::exists(alice.home() + "/.bash_aliases"));
+  EXPECT_EQ(
+      InProject(
+          "rm capfence.toml; capfence learn --output capfence.toml -- mkae 2>&-; echo $?; ls"),
+      "127\nsrc\n");
+}
+
+TEST_F(Projects, ItsProfileGivesAllOfItFromAnyFolderUnlessThatIsTypedReadOnly) {
+  EXPECT_THAT(InProject(trust + "capfence run --ro . -- touch new"), HasSubstr("not permitted"));
+  EXPECT_THAT(InProject("echo 'profile = \"nod\"' >capfence.toml;" + trust),
+              HasSubstr("no profile"));
+  EXPECT_EQ(InProject("sed -i s/nod/node/ capfence.toml;" + trust +
+                      "cd src; capfence run -- touch ../new"),
+            "");
 }
 
 TEST_F(Projects, WhatIsTypedNarrowsAProfile) {

@@ -152,6 +152,26 @@ TEST_F(Requests, AskingThroughAChildKeepsWhatWasLeftOutAbove) {
   EXPECT_EQ(child.Try(file::Fetch, docs + "/other"), NoCapability("fs:read", docs + "/other"));
 }
 
+TEST_F(Requests, AWiderGrantKeepsWhatWasLeftOutUntilThatIsNamed) {
+  EXPECT_EQ(alice.Transcript(R"sh(mkdir work; echo text | tee other >work/.env
+    capfence sandbox create a --rw work --except '**/.env' >/dev/null
+    for more in ~ work/.env; do capfence grant a --ro $more >/dev/null; capfence exec a -- cat other work/.env; done)sh"),
+            "text\ncat: work/.env: Operation not permitted\ntext\ntext\n");
+}
+
+TEST_F(Requests, TheSandboxsOwnHomeIsNotTakenForTheUsers) {
+  EXPECT_THAT(alice.Transcript("capfence run --scratch -- capfence ask fs:read '~/docs'"),
+              HasSubstr("it would be \"/home/alice/docs\""));
+}
+
+TEST_F(Requests, TheHookSpeaksOnlyInASandbox) {
+  EXPECT_THAT(
+      alice.Transcript(
+          "touch file; capfence run --scratch -- bash -c 'cat file; echo {} | capfence hook'"),
+      HasSubstr("To ask for it"));
+  EXPECT_EQ(alice.Transcript("echo {} | capfence hook"), "");
+}
+
 TEST_F(Requests, GrantGivesSeveralThingsInOneCommitOrNone) {
   Puppet agent(capfenced, CreateAs(alice, "agent"));
   const uint64_t fence = capfenced.Fence();

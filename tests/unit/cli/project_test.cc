@@ -64,6 +64,12 @@ TEST(ProjectFile, ItsPathsStartAtItsFolderAndPassNoLinkThere) {
               HasSubstr("through a symlink"));
 }
 
+TEST(ProjectFile, ABadValueIsNamedBeforeItIsTrusted) {
+  for (const std::string key : {"connect", "http", "grant", "publish", "ttl", "memory", "cpus"})
+    EXPECT_THAT(DetailOf(ParseProjectFile("/f", key + " = 'not this'")),
+                testing::StartsWith("/f: in " + key));
+}
+
 TEST(ProjectFile, ALinkThatTurnsUpAfterTheCheckIsNotFollowed) {
   const ScratchDir dir;
   const std::string link = dir / "link";
@@ -85,7 +91,7 @@ TEST(ProjectFile, ItsReviewEndsWithTheWorst) {
         {"ro = ['/home/u/.tool.json*', 'src']", "outside the project"},
         {"rw = ['.git/hooks', '.']", "such as git's hooks"},
         {"grant = 'fs:write=.'\nro = 'src'", "such as git's hooks"},
-        {"profile = 'codex'\nrw = '.'", "the home codex, and any login there"}}) {
+        {"profile = 'codex'\nrw = '.'", "the home codex and any login there"}}) {
     EXPECT_THAT(Review(file, line, Must(ParseProjectFile(file, line))),
                 testing::EndsWith(fmt::format("{}\n", note)));
   }

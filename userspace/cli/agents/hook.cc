@@ -9,6 +9,7 @@
 
 #include "audit/record.h"
 #include "base/files.h"
+#include "base/inside.h"
 #include "base/text.h"
 #include "client/call.h"
 #include "protocol/audit.h"
@@ -63,6 +64,7 @@ std::string NewLines(const std::vector<protocol::Denial>& latest, const std::str
 
 Result<Report> ReportNewDenials(const Context& context) {
   const std::string event = ReadEventName();
+  if (!IsInSandbox() && !HostOfGuest()) return Report{.printed = true};
   const auto list = Call(context.client, protocol::kListDenials);
   const char* folder = std::getenv("TMPDIR");
   const std::string lines =

@@ -67,6 +67,14 @@ Result<Report> ShowProfile(const Context& context, const ProfileFlags& flags) {
   return Report{{{"name", profile->name}, {"text", profile->text}}, std::string(profile->text)};
 }
 
+Result<> CheckNamedProfiles(const Context& context, const ProfileSettings& settings) {
+  for (const auto& [key, name] : settings) {
+    if (key == "profile" && FindBuiltInProfile(name) == nullptr)
+      CF_TRY(ShowProfile(context, {name}));
+  }
+  return {};
+}
+
 Result<> Confirm() {
   if (isatty(STDIN_FILENO) == 0)
     return Fail(Code::kBadRequest,
@@ -104,6 +112,7 @@ Result<Report> Trust(const Context& context, const ProfileFlags& flags) {
   CF_ASSIGN(const std::optional<std::string> trusted, TrustedTextOf(file));
   CF_ASSIGN(const std::string text, ReadProjectFile(file));
   CF_ASSIGN(const ProfileSettings settings, ParseProjectFile(file, text));
+  CF_TRY(CheckNamedProfiles(context, settings));
   const std::string review = Review(file, text, settings);
   context.as_json ? PrintToStderr(review) : void(std::ignore = Print(review));
   if (!flags.yes && trusted != text) CF_TRY(Confirm());

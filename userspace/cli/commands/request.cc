@@ -1,4 +1,5 @@
 // capfence ask and capfence request
+#include <pwd.h>
 #include <unistd.h>
 
 #include <chrono>
@@ -6,12 +7,14 @@
 #include <thread>
 
 #include "base/clock.h"
+#include "base/paths.h"
 #include "base/text.h"
 #include "cli/commands/root.h"
 #include "cli/flags/paths.h"
 #include "cli/flags/scopes.h"
 #include "cli/output/request_views.h"
 #include "client/call.h"
+#include "launch/inheritance.h"
 #include "protocol/requests.h"
 #include "protocol/status.h"
 
@@ -47,11 +50,27 @@ Result<> AwaitAnswer(const v1::Client& client, Reply<protocol::AccessRequest>& r
   return {};
 }
 
+// A model that was told of ~/docs means the user's home.
+Result<> CheckNotInOwnHome(const Words& scopes) {
+  const passwd* account = getpwuid(geteuid());
+  const std::string home = launch::Variable("HOME");
+  if (account == nullptr || home == account->pw_dir || home.size() < 2) return {};
+  for (const std::string& scope : scopes) {
+    const std::string path = Unescape(scope);
+    if (!IsWithin(path, home) || access(path.c_str(), F_OK) == 0) continue;
+    return Fail(Code::kBadScope,
+                "there is no {}, since ~ is this sandbox's own home. In the user's it would be {}",
+                Quote(path), Quote(account->pw_dir + path.substr(home.size())));
+  }
+  return {};
+}
+
 Result<Report> Ask(const Context& context, const AskFlags& flags) {
   CF_ASSIGN(const auto patience,
             flags.wait.empty() ? Result<std::chrono::nanoseconds>() : ParseDuration(flags.wait));
   CF_ASSIGN(const Class cls, ParseClass(flags.cls));
   CF_ASSIGN(const Words scopes, ScopeTexts(Only(cls), flags.scopes));
+  if (cls != Class::kUnixConnect) CF_TRY(CheckNotInOwnHome(scopes));
   CF_ASSIGN(auto request, Call(context.client, protocol::kAsk,
                                {std::string(NameOf(cls)), scopes, IfGiven(Escape(flags.reason))}));
   if (!flags.wait.empty() && request.state == "pending" && isatty(STDERR_FILENO) != 0)
@@ -59,7 +78,9 @@ Result<Report> Ask(const Context& context, const AskFlags& flags) {
   CF_TRY(AwaitAnswer(context.client, request, patience));
   const bool is_fine =
       request.state == "approved" || (request.state == "pending" && flags.wait.empty());
-  return Report{request.json, OutcomeText(request), is_fine ? 0 : 1};
+  const bool gave_up = request.state == "pending" && !is_fine;
+  return Report{request.json, (gave_up ? "There is no answer yet. " : "") + OutcomeText(request),
+                is_fine ? 0 : 1};
 }
 
 std::string WithCommands(const protocol::AccessRequest& request) {

@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include <algorithm>
 #include "base/inside.h"
 #include "base/text.h"
 #include "cli/commands/root.h"
@@ -42,6 +43,7 @@ Options NewSandboxOptions(RunFlags& flags) {
 
 Result<launch::Plan> PlanNewSandbox(const Context& context, RunFlags flags) {
   CF_ASSIGN(Project project, flags.no_project || IsInSandbox() ? Project() : TrustedProject());
+  flags.grants.project = project.workdir;
   flags.grants.exact_paths = flags.launch.exact_paths = project.exact_paths;
   CF_TRY(ApplyProfiles(context.client, NewSandboxOptions(flags), std::move(project.settings)));
   CF_ASSIGN(launch::Plan plan, StartPlan(flags.launch));
@@ -96,6 +98,14 @@ Result<Report> RunInExistingSandbox(const Context& context, const RunFlags& flag
 
 Result<Report> LearnProfile(const Context& context, const RunFlags& flags) {
   CF_ASSIGN(launch::Plan plan, PlanNewSandbox(context, flags));
+  // Otherwise an empty profile would be written.
+  if (std::ranges::count(plan.variables, "PATH", &launch::Variables::value_type::first) == 0 &&
+      FindProgram(plan.command.front()).empty()) {
+    PrintError(
+        {Code::kNotFound, fmt::format("there is no program {}", Quote(plan.command.front()))},
+        context.as_json);
+    return Report{.exit_status = kCommandNotFound, .printed = true};
+  }
   RunFlags typed = flags;
   CF_ASSIGN(ProfileWriter writer,
             StartRecording(context, {flags.profile, flags.output,

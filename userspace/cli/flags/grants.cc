@@ -152,7 +152,7 @@ Result<protocol::Grants> ReadGrants(const GrantsFlags& flags) {
   CF_ASSIGN(request.read_write, ScopeTexts(paths, flags.read_write, flags.exact_paths));
   if (flags.workdir) {
     CF_ASSIGN(const Words read_only, ScopeTexts(paths, flags.read_only));
-    CF_TRY(AddWorkdir(read_only, request));
+    CF_TRY(AddWorkdir(flags.project, read_only, request));
   }
   CF_ASSIGN(request.read_only,
             ReadOnlyTexts(flags.read_only, request.read_write, flags.exact_paths));

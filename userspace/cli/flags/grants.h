@@ -27,7 +27,8 @@ struct GrantsFlags {
   std::string memory, cpus, home;
   bool scratch = false, no_base = false, private_net = false, nested = false, workdir = false;
   TermsFlags terms;
-  Words exact_paths;  // No option: those of capfence.toml, which were seen to have no link.
+  std::string project;  // No option: the folder of --workdir, if that is not the current one.
+  Words exact_paths;    // No option: those of capfence.toml, which were seen to have no link.
 };
 Options AccessOptions(GrantsFlags& flags);  // Those that can be given to a running sandbox too.
 Options GrantsOptions(GrantsFlags& flags);

@@ -104,9 +104,9 @@ std::string FindProgram(const std::string& name, const Words& skipped) {
   return "";
 }
 
-Result<> AddWorkdir(const Words& read_only, protocol::Grants& request) {
+Result<> AddWorkdir(const std::string& project, const Words& read_only, protocol::Grants& request) {
   std::error_code error;
-  const std::string here = fs::current_path(error);
+  const std::string here = project.empty() ? fs::current_path(error).native() : project;
   if (error) return MakeSystemFailure(error.value(), "find the current folder");
   const auto is_part_of = [&](const std::string& text) {
     const std::string tree = PlaceOf(text);
@@ -121,6 +121,10 @@ Result<> AddWorkdir(const Words& read_only, protocol::Grants& request) {
                 Quote(here));
   }
   request.read_write.push_back(ExactText(here, request));
+  if (!fs::exists(here + "/.git", error) && HasRepositoryBetween("/", here))
+    PrintToStderr(
+        "capfence: only this folder is granted. For git to work, start from the top of the "
+        "repository.\n");
   return {};
 }
 

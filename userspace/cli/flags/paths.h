@@ -18,7 +18,8 @@ std::string DataFolderOf(const std::optional<launch::User>& user);
 // Folders of PATH that are within `skipped` don't count.
 std::string FindProgram(const std::string& name, const Words& skipped = {});
 
-Result<> AddWorkdir(const Words& read_only, protocol::Grants& request);
+// Grants `project`, or the current folder if that is empty.
+Result<> AddWorkdir(const std::string& project, const Words& read_only, protocol::Grants& request);
 Result<> AddTools(const Words& programs, protocol::Grants& request);
 // For a git worktree or submodule: the repository's own folder, which is elsewhere.
 void AddLinkedRepositories(protocol::Grants& request);

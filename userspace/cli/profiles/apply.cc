@@ -146,6 +146,10 @@ Result<> ApplyProfiles(const v1::Client& client, const Options& options,
   Words writable = ListOf(options, "rw");
   if (IsTyped(options, "scratch"))
     std::erase_if(settings, [](const ProfileSetting& setting) { return setting.key == "home"; });
+  std::erase_if(settings, [&](const ProfileSetting& setting) {
+    return setting.key == "rw" &&
+           std::ranges::count(ListOf(options, "ro"), AbsolutePath(setting.value), AbsolutePath) > 0;
+  });
   if (IsTyped(options, "workdir")) writable.emplace_back(".");
   for (const auto& [key, value] : settings) {
     if (key == "rw" || key == "workdir") writable.push_back(key == "rw" ? value : ".");

@@ -6,11 +6,14 @@
 
 #include <algorithm>
 
+#include "base/clock.h"
 #include "base/encoding.h"
 #include "base/fd.h"
 #include "base/files.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "cli/flags/grants.h"
+#include "cli/flags/launch.h"
 #include "cli/flags/paths.h"
 #include "cli/flags/scopes.h"
 #include "graph/crypto.h"
@@ -43,10 +46,24 @@ Result<std::string> Anchored(const fs::path& folder, std::string_view written, b
   return normal.native();
 }
 
+// As `run` will read it, so that a mistake is found before the file is trusted.
+Result<> CheckValue(const ProfileSetting& setting) {
+  const auto& [key, value] = setting;
+  const auto check = [](const auto& parsed) { return parsed.map([](const auto&) {}); };
+  if (key == "connect") return check(ParseScope(Class::kNetConnect, value, Use::kAllow));
+  if (key == "http") return check(ParseScope(Class::kNetHttp, value, Use::kAllow));
+  if (key == "grant" && GrantedPathOf(setting).empty()) return check(ParseGrant(value));
+  if (key == "publish") return check(ParsePublishedPort(value));
+  if (key == "ttl") return check(ParseDuration(value));
+  if (key == "memory") return check(ParseMemory(value));
+  return key == "cpus" ? check(ParseCpus(value)) : Result<>();
+}
+
 Result<Project> ProjectOf(const fs::path& file, std::string_view text) {
   Project project;
   CF_ASSIGN(project.settings, ParseProjectFile(file, text));
   for (const ProfileSetting& setting : project.settings) {
+    if (setting.key == "workdir" || setting.key == "profile") project.workdir = file.parent_path();
     const std::string_view path = GrantedPathOf(setting);
     if (!path.empty() && IsWithin(path, file.parent_path().native()))
       project.exact_paths.emplace_back(path);
@@ -117,6 +134,9 @@ std::string_view GrantedPathOf(const ProfileSetting& setting) {
 Result<ProfileSettings> ParseProjectFile(const fs::path& file, std::string_view text) {
   CF_ASSIGN(ProfileSettings settings, ParseProfile(file.native(), text));
   for (ProfileSetting& setting : settings) {
+    if (const Result<> valid = CheckValue(setting); !valid)
+      return Fail(Code::kBadPolicy, "{}: in {}: {}", Printable(file.native()), setting.key,
+                  valid.error().detail);
     const bool is_exception = setting.key == "except" && LooksLikePath(setting.value);
     const std::string_view written = is_exception ? setting.value : GrantedPathOf(setting);
     if (written.empty()) continue;

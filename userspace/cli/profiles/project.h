@@ -26,6 +26,7 @@ Result<ProfileSettings> ParseProjectFile(const std::filesystem::path& file, std:
 
 struct Project {
   ProfileSettings settings;
+  std::string workdir;                   // Its folder, if it may be what sets `workdir`.
   std::vector<std::string> exact_paths;  // Those that it grants within its own folder.
 };
 

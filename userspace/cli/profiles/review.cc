@@ -23,7 +23,9 @@ Note NoteOnProfile(const std::string& name) {
   if (profile == nullptr) return {Risk::kSome, "`capfence profile show` says what that gives"};
   for (const auto& [key, value] : ParseProfile(name, profile->text).value_or(ProfileSettings())) {
     if (key == "home")
-      return {Risk::kSome, fmt::format("it gets the home {}, and any login there", value)};
+      return {Risk::kSome,
+              fmt::format("it can write the project, and may get the home {} and any login there",
+                          value)};
   }
   return {};
 }

@@ -34,8 +34,10 @@ class Adviser {
 
   Remedy RemedyFor(const RecentDenial& denial, const HostNames& names, uint64_t proxy_port) const {
     using enum Remedy::Kind;
-    if (denial.reason == CF_SYSCALL_NOT_ALLOWED && IsForNamespaces(denial.object) &&
-        !sandbox_.nested)
+    // bubblewrap reads these before it tries, and --nested grants them.
+    if (!sandbox_.nested &&
+        (denial.object.starts_with("/proc/sys/kernel/overflow") ||
+         (denial.reason == CF_SYSCALL_NOT_ALLOWED && IsForNamespaces(denial.object))))
       return {kAllowNamespaces};
     if (denial.reason == CF_SYSCALL_NOT_ALLOWED)
       return {CanAllow(denial.object) ? kAllowSyscall : kNone};
