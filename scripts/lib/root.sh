@@ -3,7 +3,7 @@
 #
 # It has the libraries that the package may depend on and what the demo runs, and no compiler.
 
-readonly ROOT_PACKAGES=(libbpf1 libprometheus-cpp-core1.0 libsqlite3-0 init-system-helpers
+readonly ROOT_PACKAGES=(passwd libbpf1 libprometheus-cpp-core1.0 libsqlite3-0 init-system-helpers
   ca-certificates systemd sysvinit-utils kmod iproute2 procps bpftool jq curl busybox openssl python3)
 
 # A root that was made of other packages is not used.
