@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
+#include "graph/requests.h"
+
 namespace capfence {
 
 Result<Change> Committer::Commit(Change change, const std::optional<IdempotentRequest>& request) {
   const BootTime start = BootNow();
+  ApproveCoveredRequests(state_.graph, start, change);
   change.actor.AddTo(change.facts);
   const std::vector<SandboxId> touched = state_.graph.Touched(change);
   CF_TRY(Prepare(change, touched.size()));

@@ -109,6 +109,7 @@ struct Change {
   std::optional<std::string> removed_secret;  // Its key.
   std::optional<AccessRequest> request;       // New, or as it will be.
   std::optional<uint64_t> forgotten_request;
+  std::vector<AccessRequest> covered_requests;  // Others that `minted` answers, as they will be.
   std::optional<IdempotencyRecord> idempotency;
   bool only_restricts = false;        // It may use the room that is kept for a full disk.
   std::vector<PausedProcess> paused;  // Known once it is committed.

@@ -183,6 +183,7 @@ void Graph::Apply(const Change& change) {
   if (change.secret) secrets_[change.secret->key()] = *change.secret;
   if (change.removed_secret) secrets_.erase(*change.removed_secret);
   if (change.request) Put(*change.request);
+  for (const AccessRequest& request : change.covered_requests) Put(request);
   if (change.forgotten_request) ForgetRequest(*change.forgotten_request);
   fence_ = std::max(fence_, change.fence);
 }

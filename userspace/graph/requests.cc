@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <tuple>
 #include <utility>
 
@@ -36,14 +37,40 @@ std::vector<const Capability*> LiveCapabilities(const Graph& graph, const Access
 }
 
 // A device needs a grant of its very name, which a wider one is not.
-bool IsHeld(const Graph& graph, const AccessRequest& request, BootTime now) {
-  const std::vector<const Capability*> live = LiveCapabilities(graph, request, now);
-  return std::ranges::all_of(request.scopes, [&](const Scope& scope) {
-    const auto* place = std::get_if<PathScope>(&scope);
-    return (place == nullptr || !IsWithin(place->path, "/dev")) &&
-           std::ranges::any_of(
-               live, [&](const Capability* held) { return Covers(held->scopes, {{scope}}); });
+bool MayBeDevice(const Scope& scope) {
+  const auto* place = std::get_if<PathScope>(&scope);
+  return place != nullptr && IsWithin(place->path, "/dev");
+}
+
+bool IsHeld(const std::vector<const Capability*>& live, const Scope& scope) {
+  return !MayBeDevice(scope) && std::ranges::any_of(live, [&](const Capability* held) {
+    return Covers(held->scopes, {{scope}});
   });
+}
+
+// Exceptions inside the scope don't count, since an approval would keep those too.
+bool Gives(const Capability& given, const Scope& scope) {
+  const auto& [allow, exclude] = given.scopes;
+  return (MayBeDevice(scope) ? std::ranges::count(allow, scope) > 0 : Covers({allow}, {{scope}})) &&
+         !IsEmpty({{scope}, exclude});
+}
+
+// Those of `minted` that give what the request still lacks, or none if they leave something out.
+std::set<CapabilityId> CapabilitiesThatAnswer(const Graph& graph, const AccessRequest& request,
+                                              const std::vector<Capability>& minted, BootTime now) {
+  const std::vector<const Capability*> live = LiveCapabilities(graph, request, now);
+  std::set<CapabilityId> ids;
+  for (const Scope& scope : request.scopes) {
+    const auto found = std::ranges::find_if(minted, [&](const Capability& given) {
+      return given.cls == request.cls && Gives(given, scope);
+    });
+    if (found != minted.end()) {
+      ids.insert(found->id);
+    } else if (!IsHeld(live, scope)) {
+      return {};
+    }
+  }
+  return ids;
 }
 
 Result<> CheckRoomForRequest(const Graph& graph, const Sandbox& sandbox) {
@@ -136,7 +163,8 @@ const AccessRequest* FindSameRequest(const Graph& graph, const AccessRequest& re
 Result<Change> PlanAsk(const Graph& graph, const Principal& actor, AccessRequest request,
                        BootTime now) {
   const Sandbox& sandbox = graph.sandboxes().at(request.sandbox);
-  if (IsHeld(graph, request, now))
+  const std::vector<const Capability*> live = LiveCapabilities(graph, request, now);
+  if (std::ranges::all_of(request.scopes, [&](const Scope& one) { return IsHeld(live, one); }))
     return Fail(Code::kBadRequest,
                 "sandbox {} holds that already: `capfence why` says what else is in the way",
                 sandbox.name);
@@ -229,6 +257,22 @@ Result<Change> PlanApprove(const Graph& graph, const Principal& actor, const Acc
   change.kind = ChangeKind::kApprove;
   CF_TRY(Decide(graph, request, RequestState::kApproved, std::move(answer), change));
   return change;
+}
+
+void ApproveCoveredRequests(const Graph& graph, BootTime now, Change& change) {
+  if (change.minted.empty()) return;
+  std::vector<std::string> ids;
+  for (const AccessRequest* request : graph.RequestsOf(change.minted.front().holder)) {
+    if (!IsPending(request) || (change.request && change.request->id == request->id)) continue;
+    const std::set<CapabilityId> granted =
+        CapabilitiesThatAnswer(graph, *request, change.minted, now);
+    if (granted.empty()) continue;
+    AccessRequest& approved = change.covered_requests.emplace_back(*request);
+    approved.state = RequestState::kApproved;
+    approved.granted.assign(granted.begin(), granted.end());
+    ids.push_back(std::to_string(request->id));
+  }
+  if (!ids.empty()) change.facts.push_back({"covered_requests", std::move(ids)});
 }
 
 Result<Change> PlanDenyRequest(const Graph& graph, const Principal& actor,

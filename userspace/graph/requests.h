@@ -51,6 +51,9 @@ Result<GrantSet> GrantsOfApproval(const Graph& graph, const Principal& actor,
                                   const std::vector<std::string>& scopes, Terms terms);
 Result<Change> PlanApprove(const Graph& graph, const Principal& actor, const AccessRequest& request,
                            const GrantSet& grants, std::string answer, BootTime now);
+// Adds to any change the approval of each pending request whose access it gives, so that a sandbox
+// stops waiting however the access came. A change mints for one sandbox only.
+void ApproveCoveredRequests(const Graph& graph, BootTime now, Change& change);
 Result<Change> PlanDenyRequest(const Graph& graph, const Principal& actor,
                                const AccessRequest& request, std::string answer);
 

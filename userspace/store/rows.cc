@@ -299,6 +299,7 @@ Result<> WriteRows(Database& database, const Change& change, const Positions& po
   if (const auto& name = change.removed_secret)
     CF_TRY(database.Run("DELETE FROM secrets WHERE name = ?", {*name}));
   if (change.request) CF_TRY(Write(database, *change.request));
+  for (const AccessRequest& request : change.covered_requests) CF_TRY(Write(database, request));
   if (const auto& id = change.forgotten_request)
     CF_TRY(database.Run("DELETE FROM requests WHERE id = ?", {*id}));
   if (change.idempotency)

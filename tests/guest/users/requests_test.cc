@@ -91,6 +91,17 @@ TEST_F(Requests, AskWaitsForTheAnswerAndFailsIfItIsNo) {
   EXPECT_THAT(finished.out, HasSubstr("is denied, so do without it. The answer was: not today"));
 }
 
+TEST_F(Requests, AGrantEndsTheWaitOfTheRequestThatItCovers) {
+  Process asker(alice.Command(fmt::format(
+      "capfence run --name a -- bash -c 'capfence ask fs:write {0} --wait 5m && touch {0}/new'",
+      docs)));
+  const std::string id = std::to_string(AwaitRequest().Number("id"));
+  EXPECT_EQ(alice.Run("capfence grant a --rw " + docs).err, "");
+  EXPECT_EQ(asker.Wait().status, 0);
+  EXPECT_TRUE(std::filesystem::exists(docs + "/new"));
+  EXPECT_EQ(capfenced.TakeRecords("grant").at(0).Texts("covered_requests"), Strings{id});
+}
+
 TEST_F(Requests, AFloodIsBoundedAndBuriesNobody) {
   Agent flooder(capfenced, CreateAs(alice, "flooder"));
   Agent quiet(capfenced, CreateAs(alice, "quiet"));

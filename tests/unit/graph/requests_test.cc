@@ -57,6 +57,29 @@ TEST_F(RequestsTest, OnlySomebodyAboveDecidesAndOnlyOnce) {
   EXPECT_EQ(CodeOf(TryApprove(kOperator, id)), "bad_request");
 }
 
+TEST_F(RequestsTest, AccessThatComesInAnotherWayApprovesOnlyTheRequestsThatItCovers) {
+  Create("other");
+  const uint64_t covered = Ask("top", "10.0.0.1");
+  const uint64_t excepted = Ask("top", "10.0.0.2");
+  const uint64_t wider = Ask("top", "10.0.0.0/8");
+  const uint64_t elsewhere = Ask("other", "10.0.0.1");
+  const auto pending = [&] {
+    std::vector<uint64_t> ids;
+    for (const AccessRequest* one : ListRequests(graph, kOperator, false)) ids.push_back(one->id);
+    return ids;
+  };
+  Mint("top", Class::kNetBind, {"10.0.0.0/24"});
+  EXPECT_THAT(pending(), testing::SizeIs(4));
+  const CapabilityId given =
+      Mint("top", Class::kNetConnect, {"10.0.0.0/24"}, {.except = {"10.0.0.2"}});
+  EXPECT_THAT(pending(), testing::UnorderedElementsAre(excepted, wider, elsewhere));
+  EXPECT_THAT(graph.FindRequest(covered)->granted, testing::ElementsAre(given));
+
+  const uint64_t narrower = Ask("top", "10.1.0.1");
+  EXPECT_EQ(Must(TryApprove(kOperator, wider)).covered_requests.at(0).id, narrower);
+  EXPECT_THAT(pending(), testing::UnorderedElementsAre(excepted, elsewhere));
+}
+
 TEST_F(RequestsTest, ALongReasonIsRefused) {
   EXPECT_EQ(CodeOf(TryAsk("top", "10.0.0.1", std::string(kMostReasonBytes + 1, 'x'))), "limit");
   EXPECT_EQ(CodeOf(TryAsk("top", "10.0.0.1", std::string(kMostReasonBytes, 'x'))), "ok");

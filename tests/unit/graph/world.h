@@ -68,6 +68,7 @@ struct World {
   }
 
   Result<Change> TryCommit(Result<Change> plan) {
+    if (plan) ApproveCoveredRequests(graph, now, *plan);
     if (plan && record) CF_TRY(record(*plan));
     if (plan) graph.Apply(*plan);
     return plan;
