@@ -61,7 +61,7 @@ list(JOIN daemon : daemon)
 # Slow cases that CI leaves out, by the start of their names. unit.fleet covers the fleet's too.
 set(slow_fleet AChildExpires AnAnswerThat ARepeatedRequest AFilterOn AHostThatCannot AnyHostRevokes
                ADestroyWaits ARevokeOnACutOff KeysThatOutlive AnUpload WritingToEtcd AnOffer
-               ARestore PuttingOldValues AHostJoins)
+               ARestore PuttingOldValues AHostJoins AHostThatMissed WhatEtcdFinds)
 list(TRANSFORM slow_fleet PREPEND Fleet.)
 # No unit test stands in for the other four.
 set(slow ${slow_fleet} Faults.ARecoveryThatIsKilled Faults.ARebootInTheMiddle
