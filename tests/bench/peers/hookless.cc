@@ -8,15 +8,18 @@
 #include "kernel/host_setup.h"
 #include "kernel/probe.h"
 
-namespace capfence {
-
-std::vector<Finding> InspectHost(const std::string& /*pin_dir*/) { return {}; }
-Result<> RequireAll(const std::vector<Finding>& /*findings*/) { return {}; }
-Result<> ProveEnforcement(const Programs& /*programs*/) { return {}; }
-Result<> GuardFolders(const Programs& /*programs*/, cf_config& /*config*/,
-                      const std::vector<std::string>& /*folders*/, Earlier /*earlier*/) {
+// The names are qualified, so that one whose declaration changes is an error and not an overload.
+std::vector<capfence::Finding> capfence::InspectHost(const std::string& /*pin_dir*/) { return {}; }
+capfence::Result<> capfence::RequireAll(const std::vector<Finding>& /*findings*/) { return {}; }
+capfence::Result<> capfence::ProveEnforcement(const Programs& /*programs*/) { return {}; }
+capfence::Result<> capfence::GuardFolders(const Programs& /*programs*/, cf_config& /*config*/,
+                                          const std::vector<std::string>& /*folders*/,
+                                          const std::string& /*public_folder*/,
+                                          Earlier /*earlier*/) {
   return {};
 }
+
+namespace capfence {
 
 // The linker's --wrap sends libbpf's callers here.
 int Load(bpf_object* object) asm("__wrap_bpf_object__load");
