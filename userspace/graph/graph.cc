@@ -1,6 +1,7 @@
 #include "graph/graph.h"
 
 #include <algorithm>
+#include <boost/unordered/unordered_flat_set.hpp>
 
 #include "base/text.h"
 
@@ -138,7 +139,7 @@ std::vector<CapabilityId> Graph::Subtrees(std::vector<CapabilityId> roots,
                                           const std::function<bool(CapabilityId)>& counts,
                                           size_t most) const {
   std::vector<CapabilityId> found;
-  std::unordered_set<CapabilityId> seen;
+  boost::unordered_flat_set<CapabilityId> seen(roots.size());
   while (!roots.empty() && found.size() <= most) {
     const CapabilityId id = roots.back();
     roots.pop_back();

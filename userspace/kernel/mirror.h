@@ -2,6 +2,7 @@
 // can reach any more. docs/internals/fence.md gives the protocol.
 #pragma once
 
+#include <boost/unordered/unordered_flat_set_fwd.hpp>
 #include <map>
 #include <span>
 #include <tuple>
@@ -107,7 +108,7 @@ class Mirror {
 
   // In restrict.cc.
   cf_binding Restricted(const Graph& graph, const Sandbox& sandbox, bool suspended,
-                        const std::unordered_set<CapabilityId>& revoked) const;
+                        const boost::unordered_flat_set<CapabilityId>& revoked) const;
   void ReplaceBinding(cf_sandbox& entry, const cf_binding& binding);
 
   // In reclaim.cc.

@@ -1,5 +1,7 @@
 // The part of Mirror that commits a restriction ahead of the graph and the store. It touches no
 // file, and no entry that the restriction does not change.
+#include <boost/unordered/unordered_flat_set.hpp>
+
 #include "kernel/mirror.h"
 
 namespace capfence {
@@ -21,7 +23,7 @@ InForce Mirror::WhatIsInForce() const {
 }
 
 cf_binding Mirror::Restricted(const Graph& graph, const Sandbox& sandbox, bool suspended,
-                              const std::unordered_set<CapabilityId>& revoked) const {
+                              const boost::unordered_flat_set<CapabilityId>& revoked) const {
   cf_binding next = maps_.bindings[BindingInForce(EntryOf(sandbox.id))];
   next.suspended |= suspended ? 1 : 0;
   EffectivePolicy effective{&graph.epochs().CeilingOf(next.epoch, sandbox.group)};
@@ -56,7 +58,8 @@ void Mirror::ReplaceBinding(cf_sandbox& entry, const cf_binding& binding) {
 bool Mirror::CommitAhead(const Graph& graph, const Change& change,
                          const std::function<bool()>& journal) {
   const bool suspends = change.kind == ChangeKind::kSuspend;
-  const std::unordered_set<CapabilityId> revoked(change.revoked.begin(), change.revoked.end());
+  const boost::unordered_flat_set<CapabilityId> revoked(
+      change.revoked.begin(), change.revoked.end(), change.revoked.size());
   const std::vector<SandboxId> touched = graph.Touched(change);
   std::vector<cf_binding> bindings;
   for (const SandboxId id : touched) {
