@@ -43,7 +43,8 @@ class Proxy : public BrokerTest {
       EXPECT_EQ(ReceiveFrom(client.get()), "in");
     }
     void ExpectCut(bool outward) const {
-      Say(outward ? client : server, "late");
+      // This may fail, since the broker also cuts a stream that is idle.
+      send((outward ? client : server).get(), "late", 4, MSG_NOSIGNAL);
       EXPECT_EQ(HearAll(server) + HearAll(client), "");
     }
   };
