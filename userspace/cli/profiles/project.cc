@@ -17,6 +17,7 @@
 #include "cli/flags/paths.h"
 #include "cli/flags/scopes.h"
 #include "graph/crypto.h"
+#include "policy/scope.h"
 
 namespace capfence::cli {
 namespace {

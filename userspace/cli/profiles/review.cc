@@ -2,6 +2,7 @@
 
 #include "base/paths.h"
 #include "base/text.h"
+#include "cli/output/report.h"
 #include "cli/output/table.h"
 #include "cli/profiles/built_in.h"
 #include "cli/profiles/project.h"
