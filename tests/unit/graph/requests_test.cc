@@ -80,6 +80,21 @@ TEST_F(RequestsTest, AccessThatComesInAnotherWayApprovesOnlyTheRequestsThatItCov
   EXPECT_THAT(pending(), testing::UnorderedElementsAre(excepted, elsewhere));
 }
 
+TEST_F(RequestsTest, ARequestWaitsForAllItsScopesAndForADeviceByItsOwnName) {
+  const uint64_t id =
+      Must(TryCommit(PlanAsk(
+               graph, As("top"),
+               Must(ReadRequest(graph, As("top"), Class::kFsRead, {"/dev/kvm", "/srv"}, "")), now)))
+          .fence;
+  Mint("top", Class::kFsRead, {"/srv"});
+  EXPECT_EQ(graph.FindRequest(id)->state, RequestState::kPending);
+  Mint("top", Class::kFsRead, {"/dev"});
+  EXPECT_EQ(graph.FindRequest(id)->state, RequestState::kPending);
+  const CapabilityId device = Mint("top", Class::kFsRead, {"/dev/kvm"});
+  EXPECT_EQ(graph.FindRequest(id)->state, RequestState::kApproved);
+  EXPECT_THAT(graph.FindRequest(id)->granted, testing::ElementsAre(device));
+}
+
 TEST_F(RequestsTest, ALongReasonIsRefused) {
   EXPECT_EQ(CodeOf(TryAsk("top", "10.0.0.1", std::string(kMostReasonBytes + 1, 'x'))), "limit");
   EXPECT_EQ(CodeOf(TryAsk("top", "10.0.0.1", std::string(kMostReasonBytes, 'x'))), "ok");

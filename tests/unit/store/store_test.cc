@@ -75,6 +75,14 @@ TEST_F(StoreTest, KeepsOwnersAndRequestsUntilTheirSandboxGoes) {
   EXPECT_TRUE(ListRequests(graph, kOperator, true).empty());
 }
 
+TEST_F(StoreTest, KeepsTheApprovalOfARequestThatAMintCovered) {
+  Create("agent");
+  const uint64_t id = Ask("agent", "10.0.0.1");
+  Mint("agent", Class::kNetConnect, {"10.0.0.0/24"});
+  ExpectARestartChangesNothing();
+  EXPECT_EQ(graph.FindRequest(id)->state, RequestState::kApproved);
+}
+
 TEST_F(StoreTest, KeepsAnIdempotencyRecordForAnHour) {
   constexpr BootTime kHour = std::chrono::nanoseconds(1h).count();
   Change change = graph.NewChange(ChangeKind::kRevoke, kOperator);
