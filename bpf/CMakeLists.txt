@@ -7,8 +7,7 @@ if(CMAKE_COMPILE_WARNING_AS_ERROR)
   set(werror -Werror)
 endif()
 
-# kernel_read.h says why there are two.
-function(add_skeleton name direct_reads)
+function(add_skeleton name source direct_reads)
   set(object ${CMAKE_CURRENT_BINARY_DIR}/${name}.bpf.o)
   set(skeleton ${CMAKE_CURRENT_BINARY_DIR}/${name}.skel.h)
   add_custom_command(
@@ -18,9 +17,9 @@ function(add_skeleton name direct_reads)
             -O2 -g -Wall ${werror} -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=
             -I${CMAKE_CURRENT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/include ${libbpf_includes}
             -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
-            -MD -MF ${object}.d -c ${CMAKE_CURRENT_SOURCE_DIR}/capfence.bpf.c -o ${object}
+            -MD -MF ${object}.d -c ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${object}
     COMMAND ${BPF_STRIP} --strip-debug ${object}
-    DEPENDS capfence.bpf.c
+    DEPENDS ${source}
     DEPFILE ${object}.d
     VERBATIM)
   add_custom_command(
@@ -31,9 +30,12 @@ function(add_skeleton name direct_reads)
     VERBATIM)
 endfunction()
 
-add_skeleton(cf_direct 1)
-add_skeleton(cf_portable 0)
-add_custom_target(capfence_skeleton_header DEPENDS cf_direct.skel.h cf_portable.skel.h)
+# kernel_read.h says why there are two of the first.
+add_skeleton(cf_direct capfence.bpf.c 1)
+add_skeleton(cf_portable capfence.bpf.c 0)
+add_skeleton(cf_of_taps taps.bpf.c 0)
+add_custom_target(capfence_skeleton_header
+                  DEPENDS cf_direct.skel.h cf_portable.skel.h cf_of_taps.skel.h)
 add_library(capfence_skeleton INTERFACE)
 add_dependencies(capfence_skeleton capfence_skeleton_header)
 target_include_directories(capfence_skeleton SYSTEM INTERFACE ${CMAKE_CURRENT_BINARY_DIR})

@@ -402,8 +402,20 @@ typedef struct {
 	__s64 counter;
 } atomic64_t;
 
+struct net_device {
+	char name[16];
+	int ifindex;
+	struct {
+		struct net *net;
+	} nd_net;
+};
+
 struct sk_buff {
+	struct net_device *dev;
 	unsigned int len;
+	__u8 ip_summed : 2;
+	__u32 csum; /* While it is partial: csum_start, and then csum_offset. */
+	__u16 mac_header;
 	unsigned char *data;
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "decide/paths.h"
+#include "decide/taps.h"
 #include "state/handover.h"
 
 static __always_inline bool is_character_device(const struct file *file, __u32 device)
@@ -70,10 +71,18 @@ static __always_inline int judge_opened(struct cf_tag *tag, const struct file *f
 {
 	const int error = require_all(tag, classes);
 
-	if (error || !is_tun_or_tap(file))
+	if (error || !is_tun_or_tap(file) ||
+	    (is_character_device(file, CF_TUN_DEVICE) && may_await_tap(tag, number_of(tag, file))))
 		return error;
-	set_object(tag, CF_OBJECT_TUN, 0, 0, 0);
-	return require(tag, CF_NET_RAW);
+	return require_raw_tap(tag);
+}
+
+/* Returns NOT_BOUND unless the file is attached to a tap that some sandbox is bound to. */
+static __always_inline int judge_if_bound_tap(struct cf_tag *tag, const struct file *file)
+{
+	return is_character_device(file, CF_TUN_DEVICE)
+		       ? judge_bound_tap(tag, device_of_tun(number_of(tag, file)))
+		       : NOT_BOUND;
 }
 
 /* Judges any use of a descriptor but a socket. `reads` is whether the use could consume input. */
@@ -82,7 +91,10 @@ static __always_inline int judge_file(struct cf_tag *tag, const struct file *fil
 {
 	const bool foreign = reads && cf_is_device(file->f_inode->i_mode) &&
 			     is_foreign_terminal(tag, number_of(tag, file));
+	const int of_tap = judge_if_bound_tap(tag, file);
 
+	if (of_tap != NOT_BOUND)
+		return of_tap;
 	if (is_overlay_real_file(tag, file) || (!foreign && is_exempt(tag, file)))
 		return 0;
 	open_file_query(tag, file, ownership_of(tag, file->f_inode));

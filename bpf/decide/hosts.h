@@ -27,6 +27,17 @@ static __always_inline bool is_learning_names(const struct cf_tag *tag)
 	       READ_ONCE(ceiling->summary.classes) >> CF_HOST_CLASSES & CLASS_BIT(CF_NET_CONNECT);
 }
 
+/* For a query to the name server that is the object. A sandbox that holds the server's address goes
+ * on reaching it, except by UDP once it holds a name too.
+ */
+static __always_inline bool lacks_name_server(struct cf_tag *tag, bool by_udp)
+{
+	if (by_udp && has_host_rules(tag))
+		return true;
+	set_subject(tag, tag->handle);
+	return decide(tag, CF_NET_CONNECT) == CF_NO_CAPABILITY || is_learning_names(tag);
+}
+
 /* No address has this `ipv6`, so the cache of endpoints can hold names too. */
 #define IS_HOST 2
 

@@ -57,17 +57,12 @@ static __always_inline bool may_go_to_broker(const struct socket *sock, const st
 	       sk->__sk_common.skc_bound_dev_if <= LOOPBACK_DEVICE;
 }
 
-/* Whether the peer in the query is a name server for which the broker should answer. A sandbox that
- * holds the server's address goes on reaching it, except by UDP once it holds a name too.
- */
+/* Whether the peer in the query is a name server for which the broker should answer. */
 __noinline int is_for_resolver(struct cf_tag *tag, __u32 by_udp)
 {
 	if (!tag || tag->query.object.endpoint.port != CF_DNS_PORT || !is_broker_open(tag))
 		return false;
-	if ((by_udp && has_host_rules(tag)) || is_own_loopback(tag))
-		return true;
-	set_subject(tag, tag->handle);
-	return decide(tag, CF_NET_CONNECT) == CF_NO_CAPABILITY || is_learning_names(tag);
+	return is_own_loopback(tag) || lacks_name_server(tag, by_udp);
 }
 
 static __always_inline struct cf_steering *start_steering(struct sock *sk, __u32 broker)

@@ -28,7 +28,8 @@ LSM_HOOK(file_truncate, struct file *file)
 LSM_HOOK(file_receive, struct file *file)
 {
 	note_if_fifo(tag, file);
-	return 0;
+	/* vhost-net would use it with no further hook. */
+	return judge_if_bound_tap(tag, file) < 0 ? -EPERM : 0;
 }
 
 SEC("lsm/file_free_security")

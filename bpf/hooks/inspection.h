@@ -102,7 +102,12 @@ static __always_inline enum cf_reason inspect_file(struct cf_tag *tag, __u64 add
 	const __u32 type = BPF_CORE_READ(inode, i_mode) & S_IFMT;
 	const enum cf_class cls = used & CLASS_BIT(CF_FS_READ) ? CF_FS_READ : CF_FS_WRITE;
 	const bool foreign = cls == CF_FS_READ && is_foreign_terminal(tag, address);
+	const bool is_tun = type == S_IFCHR && BPF_CORE_READ(inode, i_rdev) == CF_TUN_DEVICE;
+	const enum tap_binding binding =
+		is_tun ? binding_of_tap(tag, device_of_tun(address)) : TAP_UNBOUND;
 
+	if (binding != TAP_UNBOUND)
+		return binding == TAP_OURS ? CF_ALLOWED : CF_ISOLATION;
 	if (!foreign && is_exempt_at(tag, address))
 		return CF_ALLOWED;
 	if (is_inotify(file))
@@ -116,7 +121,7 @@ static __always_inline enum cf_reason inspect_file(struct cf_tag *tag, __u64 add
 		 UNOWNED);
 	tag->query.constraints.foreign_terminal = foreign;
 	tag->query.constraints.not_learned = true;
-	if (decide_path(tag, cls) != CF_ALLOWED || BPF_CORE_READ(inode, i_rdev) != CF_TUN_DEVICE)
+	if (decide_path(tag, cls) != CF_ALLOWED || !is_tun || may_await_tap(tag, address))
 		return tag->query.reason;
 	set_object(tag, CF_OBJECT_TUN, 0, 0, 0);
 	return decide(tag, CF_NET_RAW);

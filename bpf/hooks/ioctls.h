@@ -91,6 +91,12 @@ static __always_inline int judge_ioctl(struct cf_tag *tag, struct file *file, __
 		return 0;
 	if (judge_vsock_request(tag, number_of(tag, file), request, argument))
 		return -EPERM;
+	if (is_character_device(file, CF_TUN_DEVICE)) {
+		const int error = judge_tun_request(tag, request);
+
+		if (error)
+			return error;
+	}
 	/* A file that was handed over for reading may not have its flags changed. */
 	if (kind == IOCTL_WRITES && !cf_is_device(file->f_inode->i_mode) &&
 	    !(file->f_mode & FMODE_WRITE)) {

@@ -63,7 +63,7 @@ static __always_inline void write_text(struct cf_tag *tag, char *text, __u64 roo
 
 static __always_inline bool submit(struct cf_tag *tag, __u32 error, const __u64 room)
 {
-	struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+	const struct task_struct *task = task_of_record(tag);
 	const __u64 bytes = sizeof(struct cf_denial) + (room ? room + TEXT_SLACK : 0);
 	const __u64 hash = hash_of_denial(tag, error);
 	struct cf_denial *record;

@@ -38,7 +38,8 @@ __noinline __u64 hash_of_use(struct cf_tag *tag)
 static __always_inline __u64 hash_of_denial(struct cf_tag *tag, __u32 error)
 {
 	const struct cf_query *query = &tag->query;
-	const __u64 hash = cf_mix(hash_of_use(tag), bpf_get_current_pid_tgid() >> 32);
+	const struct task_struct *task = task_of_record(tag);
+	const __u64 hash = cf_mix(hash_of_use(tag), BPF_CORE_READ(task, tgid));
 
 	return cf_mix(cf_mix(cf_mix(hash, query->epoch), error == EACCES ? query->capability : 0),
 		      (__u64)query->reason << 32 | error);

@@ -108,6 +108,9 @@ CF_MAP(cf_steering, SK_STORAGE, BPF_F_NO_PREALLOC, 0, int, struct cf_steering);
 CF_MAP(cf_proxied, LRU_HASH, 0, 8192, __u64, struct cf_proxied);
 CF_MAP(cf_broker_rates, ARRAY, 0, 1, __u32, struct cf_broker_rates);
 
+/* capfence/taps.h describes this. */
+CF_HASH(cf_taps, struct cf_tap_key, struct cf_tap);
+
 /* Hashes of what learning sandboxes were seen to use. One that is overwritten is recorded again. */
 #define LEARNED_ENTRIES 16384
 CF_MAP(cf_learned, ARRAY, 0, LEARNED_ENTRIES, __u32, __u64);
@@ -201,6 +204,14 @@ static __always_inline void flag_family(const struct cf_tag *tag, enum cf_accoun
 static __always_inline const struct task_struct *task_of_query(const struct cf_tag *tag)
 {
 	return (const struct task_struct *)(tag->query.other_task ?: bpf_get_current_task());
+}
+
+/* Null for a packet, which is judged in whatever task it finds on the CPU. */
+static __always_inline const struct task_struct *task_of_record(const struct cf_tag *tag)
+{
+	return tag->enforcement_state == CF_NO_TASK
+		       ? NULL
+		       : (const struct task_struct *)bpf_get_current_task();
 }
 
 static __always_inline __u32 slot_of(__u64 handle)

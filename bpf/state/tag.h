@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include <capfence/names.h>
+#include <capfence/taps.h>
 #include <capfence/verdict.h>
 
 /* A position in the search for the rules of one owner that cover the object. */

@@ -18,7 +18,7 @@
  * release before could not read. docs/internals/formats.md says which changes running sandboxes
  * survive.
  */
-#define CF_LAYOUT_VERSION 4
+#define CF_LAYOUT_VERSION 5
 
 /* A fence value or a time that is never reached. */
 #define CF_NEVER (~0ULL)
@@ -147,7 +147,13 @@ struct cf_host {
 	__u32 muted_uids[16]; /* One more than each uid that has a rule in Linux audit, or 0. */
 	__u64 fingerprint;    /* A hash of the build and of the objects that it pinned. */
 	__u64 proc_mount;     /* The address of the mount at /proc. */
-	__u64 unused[6];
+	__u64 taps_changed;   /* It rises after each change to cf_taps. */
+	/* In the module tun, once a tap has been bound: of `tun` and `detached` in a tun_file, and
+	 * of `dev` in a tun_struct.
+	 */
+	__u64 tun_offsets[3];
+	__u64 flow_seed; /* Not hash_seed, since the broker sees hashes of flows. */
+	__u64 unused[1];
 };
 CF_ASSERT_SIZE(cf_host, 224);
 
@@ -228,7 +234,8 @@ enum cf_account_flag {
 	CF_HAD_FIFO = 2,    /* A task of its family has held a named FIFO. */
 	CF_HAD_MAPPING = 4, /* One has held a shared mapping that it could write. */
 	CF_HAD_WATCH = 8,   /* One has set an inotify watch. */
-	CF_NESTED = 16	    /* Its own tasks may make namespaces. */
+	CF_NESTED = 16,	    /* Its own tasks may make namespaces. */
+	CF_HAS_TAP = 32,    /* A tap is bound to it. */
 };
 
 /* cf_accounts: more about the sandbox in the same slot of cf_sandboxes. What is said of a family is
@@ -534,6 +541,7 @@ enum cf_enforcement_state : __u32 {
 	CF_ENFORCED,
 	CF_DEFERRED,
 	CF_ENFORCED_IN_EXEC,
+	CF_NO_TASK, /* The tag is only the scratch space in which a packet is judged. */
 };
 
 /* The program whose execution ends a deferral. A jailer runs a copy of it, with the same name. */
@@ -621,6 +629,22 @@ enum cf_object_kind : __u32 {
 	CF_OBJECT_WATCHES,
 	CF_OBJECT_HOST, /* endpoint: the name's own key in address[0], and the port */
 	CF_OBJECT_NETWORK_SETTING,
+	CF_OBJECT_TAP,	  /* endpoint: its name, in `address` */
+	CF_OBJECT_PACKET, /* numbers: enum cf_packet_fault, and what that says */
+};
+
+/* Why no capability can allow a guest's packet. */
+enum cf_packet_fault {
+	CF_SOUND,
+	CF_MALFORMED,
+	CF_TAGGED,
+	CF_OTHER_FRAME,	   /* numbers: its EtherType */
+	CF_OTHER_PROTOCOL, /* numbers: that, or the type of an extension header */
+	CF_OTHER_ICMP,	   /* numbers: its type */
+	CF_IP_OPTIONS,
+	CF_STRAY_FRAGMENT,
+	CF_FORGED_ADDRESS, /* endpoint: that address */
+	CF_FORGED_MAC,	   /* numbers: its first four bytes, and its last two */
 };
 
 /* The text of a path is its names from the last to the first, each followed by a slash. */

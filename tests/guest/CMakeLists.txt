@@ -26,6 +26,7 @@ add_subdirectory(faults)
 add_subdirectory(fleet)
 add_subdirectory(clients)
 add_subdirectory(kernels)
+add_subdirectory(taps)
 add_subdirectory(users)
 add_subdirectory(coding_agents)
 

@@ -20,6 +20,12 @@ class Listeners {
   // Listens for the guest of a sandbox as it is about to be bound.
   virtual Result<> OpenVsock(const Sandbox& sandbox) = 0;
   virtual uint32_t vsock_port() const = 0;
+
+  // Before a commit that gives a sandbox these taps: puts filters on those that are new to it, and
+  // stops the packets of those that it loses.
+  virtual Result<> PrepareTaps(const Sandbox& next) = 0;
+  // After that commit, or its failure, and before a launch: makes its taps as the graph has them.
+  virtual void SettleTaps(SandboxId sandbox) = 0;
 };
 
 }  // namespace capfence

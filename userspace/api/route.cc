@@ -9,9 +9,9 @@ namespace capfence {
 const Routes& AllRoutes() {
   static const Routes kAll = [] {
     Routes all;
-    for (const auto table :
-         {StatusRoutes, AuditRoutes, KeyRoutes, PolicyRoutes, DiffRoutes, SandboxRoutes,
-          LaunchRoutes, VsockRoutes, CapabilityRoutes, RequestRoutes, SecretRoutes, FleetRoutes}) {
+    for (const auto table : {StatusRoutes, AuditRoutes, KeyRoutes, PolicyRoutes, DiffRoutes,
+                             SandboxRoutes, LaunchRoutes, VsockRoutes, TapRoutes, CapabilityRoutes,
+                             RequestRoutes, SecretRoutes, FleetRoutes}) {
       std::ranges::move(table(), std::back_inserter(all));
     }
     return all;

@@ -138,7 +138,7 @@ Route UrgentCommand(const protocol::Operation<Request, T>& op, Action permission
 
 using Routes = std::vector<Route>;
 Routes StatusRoutes(), AuditRoutes(), KeyRoutes(), PolicyRoutes(), DiffRoutes(), SandboxRoutes(),
-    LaunchRoutes(), VsockRoutes(), CapabilityRoutes(), RequestRoutes(), SecretRoutes(),
+    LaunchRoutes(), VsockRoutes(), TapRoutes(), CapabilityRoutes(), RequestRoutes(), SecretRoutes(),
     FleetRoutes();
 const Routes& AllRoutes();
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "graph/taps.h"
 
 namespace capfence {
 
@@ -47,6 +48,12 @@ protocol::Sandbox Viewer::View(const Sandbox& sandbox) const {
   const auto unless_zero = [](uint64_t number) {
     return number != 0 ? std::optional(number) : std::nullopt;
   };
+  std::vector<protocol::Tap> taps;
+  taps.reserve(sandbox.taps.size());
+  for (const Tap& tap : sandbox.taps) {
+    taps.push_back({Escape(tap.device), OrNull(Escape(tap.netns)), FormatAddresses(tap),
+                    OrNull(tap.mac != 0 ? FormatMac(tap.mac) : "")});
+  }
   return {.id = sandbox.id,
           .name = sandbox.name,
           .parent = OrNull(parent != nullptr ? parent->name : ""),
@@ -68,7 +75,8 @@ protocol::Sandbox Viewer::View(const Sandbox& sandbox) const {
           .lost_observations = AtomicLoad(counters.unobserved),
           .owner = unless_zero(sandbox.owner),
           .nested = sandbox.nested,
-          .home = OrNull(Escape(sandbox.home))};
+          .home = OrNull(Escape(sandbox.home)),
+          .taps = std::move(taps)};
 }
 
 protocol::Capability Viewer::View(const Capability& capability) {

@@ -11,7 +11,7 @@ void Cleanup::Recover() {
   for (const auto& [id, sandbox] : graph.sandboxes()) {
     if (sandbox.destroyed()) destroyed_.insert(id);
   }
-  resources_.networks.RemoveUnused(graph);
+  resources_.networks.RemoveUnless([&](SandboxId id) { return graph.LiveSandbox(id) != nullptr; });
   resources_.authorities.Recover(graph);
   kernel_.DropStaleHandovers();
   resources_.cgroups.RemoveUnless([&](SandboxId id) { return graph.sandboxes().contains(id); });

@@ -204,7 +204,8 @@ Result<broker::Connection> Brokers::Describe(const cf_proxied& proxied) {
                 DiagnosticsFix(IPPROTO_TCP));
   if (sandbox == nullptr) return Fail(Code::kForbidden, "this proxy is only for sandboxes");
   // No hook has limited the rate of a guest on AF_VSOCK.
-  if (proxied.caller.pid == 0) CF_TRY(ChargeAsRequest(backend_, proxied.caller));
+  if (proxied.caller.pid == 0 && proxied.purpose == CF_NOT_STEERED)
+    CF_TRY(ChargeAsRequest(backend_, proxied.caller));
   broker::Connection connection{CallerOf(*sandbox, proxied.caller)};
   const NetScope peer = AddressOf(proxied.peer);
   if (proxied.purpose == CF_FOR_LOOKUP) connection.is_for_lookups = true;

@@ -235,7 +235,7 @@ Result<> RunLoop(ControlPlane& plane, Backend& backend, Folders& folders, Fd met
                    .max_connections = connections,
                    .max_bytes_of_user = options.max_request_bytes},
                   &callers, options);
-  SandboxListeners listeners(io, backend, callers, options, agent.server());
+  SandboxListeners listeners(io, backend, *plane.kernel, options, agent.server());
   backend.listeners = &listeners;
   BackgroundWork background(io, controller, housekeeping, listeners, *host_log);
   FleetRunner fleet(io, backend);

@@ -74,13 +74,14 @@ class SocketFile {
 }  // namespace
 
 SandboxListeners::SandboxListeners(boost::asio::io_context& io, Backend& backend,
-                                   const Callers& callers, const DaemonOptions& options,
+                                   const BpfKernel& kernel, const DaemonOptions& options,
                                    Server agent_api)
     : io_(io),
       state_(backend.controller.state),
-      callers_(callers),
-      brokers_(io, backend, callers, program_, options),
-      ports_(io, backend.controller, callers, brokers_, options.proxy_port),
+      callers_(kernel.callers()),
+      brokers_(io, backend, callers_, program_, options),
+      ports_(io, backend.controller, callers_, brokers_, options.proxy_port),
+      taps_(io, state_, kernel, brokers_, options.run_dir + "/tap-networks"),
       file_workers_(backend, program_, options.run_dir + "/agent.sock"),
       agent_api_(std::move(agent_api)),
       vsock_port_(static_cast<uint32_t>(options.vsock_port)) {
@@ -155,6 +156,7 @@ Result<> SandboxListeners::OpenVsock(const Sandbox& sandbox) {
 void SandboxListeners::Maintain() {
   program_.Reap();
   ports_.Maintain();
+  taps_.Maintain();
   if (std::exchange(maintained_at_, state_.graph.fence()) == state_.graph.fence()) return;
   std::erase_if(cids_, [&](const auto& entry) {
     return Live(entry.second) == nullptr || Live(entry.second)->vsock.cid != entry.first;

@@ -5,15 +5,17 @@
 
 #include "api/server.h"
 #include "base/sockets.h"
+#include "controller/bpf_kernel.h"
 #include "daemon/broker_ports.h"
 #include "daemon/file_workers.h"
+#include "daemon/taps.h"
 
 namespace capfence {
 
 class SandboxListeners : public Listeners {
  public:
   // Opens again what the sandboxes had under an earlier daemon.
-  SandboxListeners(boost::asio::io_context& io, Backend& backend, const Callers& callers,
+  SandboxListeners(boost::asio::io_context& io, Backend& backend, const BpfKernel& kernel,
                    const DaemonOptions& options, Server agent_api);
 
   Result<std::optional<Proxy>> OpenProxy(const Sandbox& sandbox, int launcher_pid) override {
@@ -21,6 +23,8 @@ class SandboxListeners : public Listeners {
   }
   Result<> OpenVsock(const Sandbox& sandbox) override;
   uint32_t vsock_port() const override { return vsock_port_; }
+  Result<> PrepareTaps(const Sandbox& next) override { return taps_.Prepare(next); }
+  void SettleTaps(SandboxId sandbox) override { taps_.Settle(sandbox); }
 
   // Reaps brokers, retries the broker's port, and closes what no sandbox needs any more.
   void Maintain();
@@ -41,6 +45,7 @@ class SandboxListeners : public Listeners {
   BrokerProgram program_;
   Brokers brokers_;
   BrokerPorts ports_;
+  Taps taps_;
   FileWorkers file_workers_;
   Server agent_api_;
   uint32_t vsock_port_;

@@ -11,6 +11,7 @@ enum class ChangeKind : uint8_t {
   kSuspend,
   kResume,
   kBindVsock,
+  kBindTap,
   kMint,
   kDelegate,
   kRevoke,
@@ -53,6 +54,7 @@ constexpr ChangeTraits TraitsOf(ChangeKind kind) {
     case ChangeKind::kSuspend:   return {"suspend", kSuspends, "sandboxes"};
     case ChangeKind::kResume:    return {"resume", kResumes, "sandboxes"};
     case ChangeKind::kBindVsock: return {"vsock", kUpdates, "sandbox"};
+    case ChangeKind::kBindTap:   return {"tap", kUpdates, "sandbox"};
     case ChangeKind::kMint:      return {"mint", kCreates, "capability"};
     case ChangeKind::kDelegate:  return {"delegate", kCreates, "capability", kLease};
     case ChangeKind::kRevoke:    return {"revoke", kDeletes, "capability"};

@@ -50,6 +50,16 @@ struct Vsock {
   bool operator==(const Vsock&) const = default;
 };
 
+// A tap device whose packets are judged as the sandbox's.
+struct Tap {
+  std::string device;
+  std::string netns;                // The file of its network namespace. Empty for the daemon's.
+  std::vector<NetScope> addresses;  // The guest's. None: those that the host routes to the device.
+  uint64_t mac = 0;                 // The guest's, with its first byte lowest. 0: any.
+
+  bool operator==(const Tap&) const = default;
+};
+
 // What a sandbox and those beneath it may take of the machine. 0 is no limit.
 struct ResourceLimits {
   uint64_t tasks = 0;
@@ -78,6 +88,7 @@ struct Sandbox {
   uint32_t owner = 0;   // The uid of the user whose it is, or 0 for the operator.
   bool nested = false;  // Its tasks may make namespaces.
   std::string home;     // The HOME of its commands, if that outlasts it.
+  std::vector<Tap> taps;
 
   bool destroyed() const { return destroyed_at != kNever; }
 };

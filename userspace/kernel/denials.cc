@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/text.h"
+#include "graph/taps.h"
 #include "kernel/addresses.h"
 
 namespace capfence {
@@ -59,6 +60,34 @@ std::string FormatTask(const cf_object& object) {
   const Names accesses = {
       {CF_TASK_SIGNAL, "signal"}, {CF_TASK_TRACE, "trace"}, {CF_TASK_ADJUST, "adjust"}};
   return fmt::format("{} pid {}", NameOr(object.numbers[0], accesses), object.numbers[1]);
+}
+
+std::string FormatPacket(const cf_object& object) {
+  const uint32_t detail = object.numbers[1];
+  switch (static_cast<cf_packet_fault>(object.numbers[0])) {
+    case CF_TAGGED:
+      return "frame with a VLAN tag";
+    case CF_OTHER_FRAME:
+      return fmt::format("frame of EtherType {:#06x}", detail);
+    case CF_OTHER_PROTOCOL:
+      return fmt::format("packet of IP protocol {}", detail);
+    case CF_OTHER_ICMP:
+      return fmt::format("ICMP message of type {}", detail);
+    case CF_IP_OPTIONS:
+      return "packet with IP options";
+    case CF_STRAY_FRAGMENT:
+      return "stray fragment";
+    case CF_FORGED_ADDRESS: {
+      const std::string endpoint = FormatEndpoint(object.endpoint);
+      return std::string(kForgedSource) + endpoint.substr(0, endpoint.rfind(':'));
+    }
+    case CF_FORGED_MAC:
+      return std::string(kForgedSource) + FormatMac(uint64_t{object.numbers[2]} << 32 | detail);
+    case CF_SOUND:
+    case CF_MALFORMED:
+      break;
+  }
+  return "malformed packet";
 }
 
 }  // namespace
@@ -120,6 +149,7 @@ std::string ErrnoOf(const cf_denial& denial) {
 }
 
 std::string CommandOf(const cf_denial& denial) {
+  if (denial.pid == 0) return kTapCommand;
   return Escape({denial.comm, strnlen(denial.comm, sizeof(denial.comm))});
 }
 
@@ -167,6 +197,12 @@ std::string ObjectOf(const Denial& denial) {
       return "user namespace";
     case CF_OBJECT_NETWORK_SETTING:
       return "network setting";
+    case CF_OBJECT_TAP: {
+      const auto* name = reinterpret_cast<const char*>(object.endpoint.address);
+      return "tap " + Escape({name, strnlen(name, sizeof(object.endpoint.address))});
+    }
+    case CF_OBJECT_PACKET:
+      return FormatPacket(object);
     case CF_OBJECT_CID:
       return fmt::format("vsock CID {}", object.numbers[0]);
     case CF_OBJECT_DELEGATION:

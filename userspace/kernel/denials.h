@@ -48,6 +48,9 @@ class DenialRing {
   Mapping producer_;  // It has the data twice so that no record is split.
 };
 
+inline constexpr const char* kTapCommand = "tap";                  // A guest's packet has no task.
+inline constexpr std::string_view kForgedSource = "packet from ";  // The address follows.
+
 std::string_view ClassOf(const cf_denial& denial);
 std::string ErrnoOf(const cf_denial& denial);
 std::string CommandOf(const cf_denial& denial);

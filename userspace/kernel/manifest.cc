@@ -49,6 +49,14 @@ constexpr auto kManifest = std::to_array<ManifestEntry>({
     {"cf_passes", MapUpgrade::kCreate},
     {"cf_servers", MapUpgrade::kCreate},
     {"cf_users", MapUpgrade::kKeep, 4},
+    {"cf_taps", MapUpgrade::kKeep, 5},
+});
+
+constexpr auto kFlowManifest = std::to_array<ManifestEntry>({
+    {"cf_tap_outgoing", MapUpgrade::kCreate},
+    {"cf_tap_incoming", MapUpgrade::kCreate},
+    {"cf_tap_steered", MapUpgrade::kCreate},
+    {"cf_tap_fragments", MapUpgrade::kCreate},
 });
 
 Result<MapLayout> LayoutInKernel(const Fd& map) {
@@ -103,6 +111,7 @@ Result<> TakeOverMap(bpf_object* object, const ManifestEntry& entry, const std::
 }  // namespace
 
 std::span<const ManifestEntry> MapManifest() { return kManifest; }
+std::span<const ManifestEntry> FlowManifest() { return kFlowManifest; }
 
 Result<MapUpgrade> PlanUpgrade(const ManifestEntry& entry, uint32_t version,
                                const std::optional<MapLayout>& pinned, const MapLayout& ours) {
@@ -131,10 +140,11 @@ MapLayout LayoutOf(const bpf_object* object, bpf_map* map) {
           DescribeType(types, bpf_map__btf_value_type_id(map), bpf_map__value_size(map))};
 }
 
-Result<> TakeOverMaps(bpf_object* object, const std::string& pin_dir, uint32_t version,
+Result<> TakeOverMaps(bpf_object* object, std::span<const ManifestEntry> manifest,
+                      const std::string& pin_dir, uint32_t version,
                       const std::function<Result<>()>& load) {
   std::vector<RebuiltMap> rebuilt;
-  for (const ManifestEntry& entry : MapManifest()) {
+  for (const ManifestEntry& entry : manifest) {
     const std::string path = fmt::format("{}/{}", pin_dir, entry.name);
     if (const Result<> taken = TakeOverMap(object, entry, path, version, rebuilt); !taken) {
       return Fail(Code::kSystem,

@@ -30,6 +30,8 @@ struct ManifestEntry {
 };
 
 std::span<const ManifestEntry> MapManifest();
+// The maps that only the programs for taps have.
+std::span<const ManifestEntry> FlowManifest();
 
 // What to do this time: a map whose layout is the same is kept, whatever its entry allows.
 // `version` is that of the pinned maps. Fails if running sandboxes would not survive.
@@ -41,7 +43,8 @@ MapLayout LayoutOf(const bpf_object* object, bpf_map* map);
 
 // Gives `object` the pinned maps that are kept, calls `load`, and then fills the maps that are
 // rebuilt. No pinned map is changed.
-Result<> TakeOverMaps(bpf_object* object, const std::string& pin_dir, uint32_t version,
+Result<> TakeOverMaps(bpf_object* object, std::span<const ManifestEntry> manifest,
+                      const std::string& pin_dir, uint32_t version,
                       const std::function<Result<>()>& load);
 
 }  // namespace capfence

@@ -51,6 +51,7 @@ MapSizes SizesFor(const Limits& limits, const KernelLimits& kernel) {
           {"cf_accounts", sandboxes},
           {"cf_broker_rates", sandboxes},
           {"cf_listeners", sandboxes},
+          {"cf_taps", std::min<uint32_t>(2 * sandboxes, 2 * kMostTaps)},
           {"cf_host_names", kMostHostNames},
           {"cf_bindings", 2 * sandboxes + 2},
           {"cf_ceilings", std::min<uint32_t>(2 * kClassCount * sandboxes, 16384)},
@@ -176,6 +177,17 @@ Result<> Maps::DescribeVsock() const {
   if (host->cid_offset != 0) return {};
   CF_ASSIGN(const KernelBtf kernel, KernelBtf::Load());
   CF_ASSIGN(host->cid_offset, kernel.OffsetOf("vhost_vsock", "vhost_vsock", "guest_cid"));
+  return {};
+}
+
+Result<> Maps::DescribeTun() const {
+  if (host->tun_offsets[2] != 0) return {};
+  CF_ASSIGN(const KernelBtf kernel, KernelBtf::Load());
+  CF_ASSIGN(host->tun_offsets[0], kernel.OffsetOf("tun", "tun_file", "tun"));
+  CF_ASSIGN(host->tun_offsets[1], kernel.OffsetOf("tun", "tun_file", "detached"));
+  CF_ASSIGN(const uint32_t device, kernel.OffsetOf("tun", "tun_struct", "dev"));
+  host->flow_seed = RandomNumber();
+  AtomicStore(host->tun_offsets[2], device);
   return {};
 }
 

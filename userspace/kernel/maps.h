@@ -37,6 +37,7 @@ std::vector<Key> KeysOf(int map_fd) {
 }
 
 inline constexpr uint32_t kMostHostNames = 65536;
+inline constexpr uint32_t kMostTaps = 8192;
 
 // What the maps must have room for, beside the limits of the graph.
 struct KernelLimits {
@@ -60,6 +61,8 @@ class Maps {
   Result<> DescribeHost(const Programs& programs) const;
   // Once the module vhost_vsock is loaded. Until then no VMM can start a guest with a CID.
   Result<> DescribeVsock() const;
+  // Once the module tun is loaded. Until then the hooks can't tell one tap from another.
+  Result<> DescribeTun() const;
   // Recounts the totals from which the hooks work out each family's share. A total is also wrong
   // for a moment while a hook is between updating two counters. So if `earlier` is given, a total
   // is corrected only if it was wrong by the same amount then. Returns the errors that it left.

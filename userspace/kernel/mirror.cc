@@ -174,6 +174,8 @@ void Mirror::StageSandbox(const Sandbox& sandbox) {
     AtomicStore(entry.launch_epoch, kNever);
     staged_.ends.push_back(&entry.destroyed_at);
   }
+  std::atomic_ref flags(maps_.accounts[known->second].flags);
+  sandbox.taps.empty() ? flags &= ~__u64{CF_HAS_TAP} : flags |= CF_HAS_TAP;
   if (entry.cid != sandbox.vsock.cid) AtomicStore(entry.cid, sandbox.vsock.cid);
   AtomicStore(entry.id, sandbox.id);
 }

@@ -29,16 +29,6 @@ std::string PinOfProgram(std::string_view name) {
   return name == "cf_hand_over" ? kHandOverPin : fmt::format("cf_run{}", name.substr(2));
 }
 
-// Whoever opens `path` gets the old object or the new one, never neither.
-Result<> Pin(int fd, const std::string& path) {
-  const std::string staged = path + "-new";
-  unlink(staged.c_str());
-  if (bpf_obj_pin(fd, staged.c_str()) != 0 || std::rename(staged.c_str(), path.c_str()) != 0) {
-    return FailErrno("pin {}", path);
-  }
-  return {};
-}
-
 std::vector<uint32_t> ProgramsLinkedIn(const std::vector<std::string>& folders) {
   std::vector<uint32_t> ids;
   std::error_code unreadable;
@@ -82,6 +72,15 @@ Result<> RemovePins(const std::vector<std::string>& paths) {
 }
 
 }  // namespace
+
+Result<> Pin(int fd, const std::string& path) {
+  const std::string staged = path + "-new";
+  unlink(staged.c_str());
+  if (bpf_obj_pin(fd, staged.c_str()) != 0 || std::rename(staged.c_str(), path.c_str()) != 0) {
+    return FailErrno("pin {}", path);
+  }
+  return {};
+}
 
 Result<std::vector<std::string>> Pins::List(std::string_view prefix) const {
   std::error_code error;

@@ -4,6 +4,7 @@
 //   links-N/           the hooks of one start of the daemon
 //   enter, hand_over   the programs that a launcher runs
 //   cf_run_*, cf_probe  what only the daemon uses
+//   cf_tap_*           once a tap has been bound: its flows, and the hooks that guard it
 //   tasks              lists the tagged tasks when it is read
 #pragma once
 
@@ -14,6 +15,9 @@
 #include "kernel/programs.h"
 
 namespace capfence {
+
+// Whoever opens `path` gets the old object or the new one, never neither.
+Result<> Pin(int fd, const std::string& path);
 
 class Pins {
  public:

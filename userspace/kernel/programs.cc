@@ -110,17 +110,26 @@ std::string_view ObjectBytes(bool direct_reads) {
   return {static_cast<const char*>(bytes), size};
 }
 
-Result<Programs> Programs::Open(const MapSizes& sizes) {
+Result<std::shared_ptr<bpf_object>> OpenObject(std::string_view bytes) {
   verifier_log.clear();
   libbpf_set_print(KeepVerifierLog);
-  CF_ASSIGN(const KernelBtf kernel, KernelBtf::Load());
-  const std::string_view bytes = ObjectBytes(kernel.HasFunction("bpf_rdonly_cast"));
   // The name prefixes the map of constants: cf_const.rodata.
   const bpf_object_open_opts options{.sz = sizeof(options), .object_name = "cf_const"};
   bpf_object* object = bpf_object__open_mem(bytes.data(), bytes.size(), &options);
   if (object == nullptr) return FailErrno("open the BPF programs");
+  return std::shared_ptr<bpf_object>(object, bpf_object__close);
+}
+
+Result<> LoadObject(bpf_object* object) {
+  if (const int error = -bpf_object__load(object)) return ExplainLoadFailure(error);
+  return {};
+}
+
+Result<Programs> Programs::Open(const MapSizes& sizes) {
+  CF_ASSIGN(const KernelBtf kernel, KernelBtf::Load());
   Programs programs;
-  programs.object_.reset(object, bpf_object__close);
+  CF_ASSIGN(programs.object_, OpenObject(ObjectBytes(kernel.HasFunction("bpf_rdonly_cast"))));
+  bpf_object* object = programs.object_.get();
   FitToKernel(object, kernel);
   for (const auto& [name, size] : sizes) {
     bpf_map* map = bpf_object__find_map_by_name(object, name.c_str());
@@ -144,12 +153,13 @@ Result<Programs> Programs::LoadOnto(const std::string& pin_dir, uint32_t version
     sizes["cf_broker_rates"] = sizes["cf_accounts"];
   }
   CF_ASSIGN(Programs programs, Open(sizes));
-  CF_TRY(TakeOverMaps(programs.object_.get(), pin_dir, version, [&] { return programs.Verify(); }));
+  CF_TRY(TakeOverMaps(programs.object_.get(), MapManifest(), pin_dir, version,
+                      [&] { return programs.Verify(); }));
   return programs;
 }
 
 Result<> Programs::Verify() {
-  if (const int error = -bpf_object__load(object_.get())) return ExplainLoadFailure(error);
+  CF_TRY(LoadObject(object_.get()));
   const btf* types = bpf_object__btf(object_.get());
   rule_types_ = TypesOfRules(types, btf__fd(types));
   const uint32_t first = 0;

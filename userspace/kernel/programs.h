@@ -70,6 +70,10 @@ class Programs {
 // The ELF file of either build of the programs. bpf/kernel_read.h says how they differ.
 std::string_view ObjectBytes(bool direct_reads);
 
+Result<std::shared_ptr<bpf_object>> OpenObject(std::string_view bytes);
+// If the verifier rejects a program, the error names a file that has its log.
+Result<> LoadObject(bpf_object* object);
+
 // Runs a syscall-type program, and returns 0 or an errno.
 int RunProgram(int program_fd, void* arguments, size_t size);
 

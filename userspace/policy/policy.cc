@@ -42,13 +42,13 @@ std::optional<std::string> WhatIsMissing(const Ceiling& ceiling) {
 // The built-in profiles: what each VMM needs beyond `base`, apart from its kernel, disks and
 // sockets.
 std::optional<std::vector<Grant>> VmmProfile(std::string_view name) {
-  std::vector<const char*> devices = {"/dev/kvm"};
+  std::vector<const char*> devices = {"/dev/kvm", "/dev/net/tun"};
   std::vector<const char*> readable;
   if (name == "qemu-microvm") {
-    devices.push_back("/dev/vhost-vsock");
+    devices.insert(devices.end(), {"/dev/vhost-vsock", "/dev/vhost-net"});
     readable = {"/etc/qemu", "/sys/module/vhost", "/sys/bus/nd"};
   } else if (name == "cloud-hypervisor") {
-    readable = {"/sys/kernel/mm/hugepages"};
+    readable = {"/sys/kernel/mm/hugepages", "/sys/devices/virtual/net"};  // For tun_flags.
   } else if (name != "firecracker") {
     return std::nullopt;
   }

@@ -5,6 +5,17 @@
 
 namespace capfence::protocol {
 
+struct Tap {
+  std::string device;
+  std::optional<std::string> netns;
+  Strings addresses;
+  std::optional<std::string> mac;
+};
+CF_DESCRIBE(Tap, (), (device, netns, addresses, mac),
+            {"netns", "The file of its network namespace. Null for the daemon's."},
+            {"addresses", "The guest's. With none, those that the host routes to the device."},
+            {"mac", "The guest's. Null for any."})
+
 struct Sandbox {
   uint64_t id = 0;
   std::string name;
@@ -22,11 +33,12 @@ struct Sandbox {
   std::optional<uint64_t> owner;
   bool nested = false;
   std::optional<std::string> home;
+  std::vector<Tap> taps;
 };
 CF_DESCRIBE(Sandbox, (),
             (id, name, parent, mode, group, epoch, state, stale, scratch, private_net, vsock_cid,
              vsock_path, max_tasks, max_memory_bytes, max_millicpus, tasks, denials, lost_records,
-             lost_observations, owner, nested, home),
+             lost_observations, owner, nested, home, taps),
             {"id", "Never used again."},
             {"name", "A child is named parent/child. A user's is named NAME@USER."},
             {"owner", "A uid. Null for the operator."}, {"parent", "Null if no sandbox made it."},
@@ -178,6 +190,25 @@ struct VsockBinding : Sandbox {
 CF_DESCRIBE(VsockBinding, (Sandbox), (vsock_port, fence),
             {"vsock_port", "Where the guest finds this API."}, {"fence", "", kFenceNumber})
 
+struct TapRequest : ByName {
+  std::optional<std::string> device, netns, mac;
+  Strings addresses;
+  bool unbind = false;
+};
+CF_DESCRIBE(TapRequest, (ByName), (device, netns, addresses, mac, unbind),
+            {"device", "Its name. Required, except to unbind all."},
+            {"netns", "The file of its network namespace. The default is the daemon's."},
+            {"addresses",
+             "The guest's, as addresses or networks. The default is those that the host routes to "
+             "the device."},
+            {"mac", "The guest's. On a bridge, this and addresses are required."},
+            {"unbind", "End the binding."})
+
+struct TapBinding : Sandbox {
+  uint64_t fence = 0;
+};
+CF_DESCRIBE(TapBinding, (Sandbox), (fence), {"fence", "", kFenceNumber})
+
 struct CheckRequest : ByName {
   std::string cls;
   std::optional<std::string> object;
@@ -217,6 +248,9 @@ inline constexpr Operation<CheckRequest, Verdict> kCheck{"POST", "/v1/sandboxes/
 inline constexpr Operation<VsockRequest, VsockBinding> kBindVsock{
     "POST", "/v1/sandboxes/{name}/vsock", "bindVsock",
     "Let a microVM's guest act as a sandbox, or with neither cid nor path, end that"};
+inline constexpr Operation<TapRequest, TapBinding> kBindTap{
+    "POST", "/v1/sandboxes/{name}/tap", "bindTap",
+    "Have a tap device's packets judged as a sandbox's, or end that"};
 inline constexpr Operation<Selection, Outcome> kDestroy{
     "POST", "/v1/actions/destroy", "destroy",
     "Revoke all that sandboxes hold, and kill their tasks"};

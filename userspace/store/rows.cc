@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "graph/taps.h"
 #include "policy/parser.h"
 #include "store/facts.h"
 
@@ -26,6 +27,34 @@ Result<std::vector<Scope>> Split(Class cls, std::string_view joined, Use use) {
     joined.remove_prefix(std::min(text.size() + 1, joined.size()));
   }
   return scopes;
+}
+
+std::string EncodeTaps(const std::vector<Tap>& taps) {
+  std::string blob;
+  for (const Tap& tap : taps) {
+    for (const std::string& field : {tap.device, tap.netns, std::to_string(tap.mac),
+                                     fmt::to_string(fmt::join(FormatAddresses(tap), " "))})
+      blob += field + '\0';
+  }
+  return blob;
+}
+
+Result<std::vector<Tap>> DecodeTaps(std::string_view blob) {
+  const auto take_field = [&] {
+    std::string field(blob.substr(0, blob.find('\0')));
+    blob.remove_prefix(std::min(field.size() + 1, blob.size()));
+    return field;
+  };
+  std::vector<Tap> taps;
+  while (!blob.empty()) {
+    Tap& tap = taps.emplace_back(Tap{take_field(), take_field()});
+    tap.mac = ParseUnsigned(take_field()).value_or(0);
+    const std::string addresses = take_field();
+    for (const std::string_view text : SplitNames(addresses)) {
+      CF_ASSIGN(tap.addresses.emplace_back(), ParseGuestAddress(text));
+    }
+  }
+  return taps;
 }
 
 Result<> Write(Database& database, const Sandbox& sandbox) {
@@ -53,7 +82,8 @@ Result<> Write(Database& database, const Sandbox& sandbox) {
                           {"max_millicpus", sandbox.resources.millicpus},
                           {"owner", sandbox.owner},
                           {"nested", uint64_t{sandbox.nested}},
-                          {"home", Blob{sandbox.home}}});
+                          {"home", Blob{sandbox.home}},
+                          {"taps", Blob{EncodeTaps(sandbox.taps)}}});
 }
 
 Result<> Write(Database& database, const Capability& capability, uint64_t position) {
@@ -172,7 +202,7 @@ Result<> ReadEpochs(Database& database, Snapshot& snapshot) {
       {Epochs::kSpare}, read);
 }
 
-Sandbox SandboxIn(Row& row) {
+Result<> ReadSandbox(Row& row, Snapshot& snapshot) {
   const auto small = [&](const char* column) { return static_cast<uint32_t>(row.Number(column)); };
   Sandbox sandbox{.id = row.Number("id"),
                   .name = row.Bytes("name"),
@@ -195,7 +225,9 @@ Sandbox SandboxIn(Row& row) {
                   .nested = row.Flag("nested"),
                   .home = row.Bytes("home")};
   sandbox.ends_with = EndsWith(row);
-  return sandbox;
+  CF_ASSIGN(sandbox.taps, DecodeTaps(row.Bytes("taps")));
+  snapshot.sandboxes.push_back(std::move(sandbox));
+  return {};
 }
 
 Result<> ReadCapability(Row& row, Snapshot& snapshot) {
@@ -334,8 +366,8 @@ Result<> ReadRows(Database& database, Snapshot& snapshot) {
                       [&](Row& row) { return ReadSecret(row, snapshot); }));
   CF_TRY(database.Run("SELECT * FROM requests", {},
                       [&](Row& row) { return ReadRequest(row, snapshot); }));
-  CF_TRY(database.Read("SELECT * FROM sandboxes", {},
-                       [&](Row& row) { snapshot.sandboxes.push_back(SandboxIn(row)); }));
+  CF_TRY(database.Run("SELECT * FROM sandboxes", {},
+                      [&](Row& row) { return ReadSandbox(row, snapshot); }));
   return database.Run("SELECT * FROM capabilities ORDER BY revoked_at < 0, revoked_at", {},
                       [&](Row& row) { return ReadCapability(row, snapshot); });
 }

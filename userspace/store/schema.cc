@@ -165,8 +165,17 @@ CREATE INDEX requests_by_sandbox ON requests (sandbox);
 )");
 }
 
-constexpr auto kMigrations = std::to_array<Database::Migration>(
-    {CreateStore, AddSyscallLists, AddSafeDefaults, AddSecrets, AddUsersAndRequests});
+Result<> AddTapsAndContainers(Database& database) {
+  return database.RunScript(R"(
+-- Four fields for each, ended by NULs: its device, its namespace's file, its MAC, and its addresses
+-- separated by spaces.
+ALTER TABLE sandboxes ADD COLUMN taps BLOB NOT NULL DEFAULT x'';
+)");
+}
+
+constexpr auto kMigrations =
+    std::to_array<Database::Migration>({CreateStore, AddSyscallLists, AddSafeDefaults, AddSecrets,
+                                        AddUsersAndRequests, AddTapsAndContainers});
 
 }  // namespace
 

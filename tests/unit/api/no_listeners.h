@@ -8,6 +8,8 @@ namespace capfence {
 struct NoListeners : Listeners {
   Result<std::optional<Proxy>> OpenProxy(const Sandbox&, int) override { return std::nullopt; }
   Result<> OpenVsock(const Sandbox&) override { return {}; }
+  Result<> PrepareTaps(const Sandbox&) override { return {}; }
+  void SettleTaps(SandboxId) override {}
   uint32_t vsock_port() const override { return 7440; }
 };
 

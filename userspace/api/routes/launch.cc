@@ -49,6 +49,7 @@ Reply<protocol::LaunchTicket> PrepareLaunch(const Call& call,
   CF_ASSIGN(const Launch launch, call.controller.launches.Prepare(
                                      call.actor, request.name, call.peer.pid, request.enforce_at));
   const Sandbox& sandbox = call.graph.sandboxes().at(launch.ticket.sandbox_id);
+  if (!sandbox.taps.empty()) call.backend.listeners->SettleTaps(sandbox.id);
   const uint64_t own_network = RootOf(call.graph, sandbox).network;
   protocol::LaunchTicket reply{sandbox.id,
                                launch.ticket.slot,

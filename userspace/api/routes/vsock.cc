@@ -48,6 +48,13 @@ Result<Change> PlanVsock(const Graph& graph, const Principal& actor, const Sandb
   if (vsock.cid != 0) change.facts.push_back({"cid", vsock.cid});
   if (!vsock.path.empty()) change.facts.push_back({"path", Escape(vsock.path)});
   if (vsock.bound()) change.facts.push_back({"uid", vsock.uid});
+  if (vsock.path.empty() ||
+      Judge(graph, sandbox, Class::kFsWrite, PathScope{vsock.path}, false, BootNow()).allowed())
+    return change;
+  // The VMM binds that path itself, for the host's connections to the guest.
+  const GrantSet of_socket{.implied = {{Class::kFsWrite, PathScope{vsock.path}}}};
+  CF_ASSIGN(change.minted, MakeCapabilities(graph, sandbox, of_socket, BootNow(), true));
+  change.facts.push_back(GrantsFact(change.minted));
   return change;
 }
 

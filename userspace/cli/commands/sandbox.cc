@@ -30,6 +30,24 @@ struct VsockFlags {
   bool unbind = false;
 };
 
+struct TapFlags {
+  std::string name, device, netns, mac;
+  Words addresses;
+  bool unbind = false;
+};
+
+std::string TapsText(const protocol::Sandbox& sandbox) {
+  std::string text;
+  for (const protocol::Tap& tap : sandbox.taps) {
+    text += fmt::format(
+        "Tap {}{}: the guest has {}{}.\n", Printable(tap.device),
+        tap.netns ? " in " + Printable(*tap.netns) : "",
+        tap.addresses.empty() ? "the addresses that the host routes to it" : Join(tap.addresses),
+        tap.mac ? " and " + *tap.mac : "");
+  }
+  return text;
+}
+
 std::string HeldText(const Capabilities& held) { return held.empty() ? "" : "\n" + TableOf(held); }
 
 Result<Report> CreateSandbox(const Context& context, const SandboxFlags& flags) {
@@ -62,7 +80,7 @@ Result<Report> ShowSandbox(const Context& context, const SandboxFlags& flags) {
                      // Its quotas and counts.
                      "max_tasks", "max_memory_bytes", "max_millicpus", "tasks", "unenforced_tasks",
                      "filter_epoch", "denials", "lost_records", "lost_observations"});
-  return Report{sandbox.json, fields + HeldText(sandbox.capabilities)};
+  return Report{sandbox.json, fields + TapsText(sandbox) + HeldText(sandbox.capabilities)};
 }
 
 Result<protocol::Selection> ReadSelection(const SandboxFlags& flags) {
@@ -127,11 +145,31 @@ Result<Report> BindVsock(const Context& context, const VsockFlags& flags) {
   return Report{reply.json, text};
 }
 
+Result<Report> BindTap(const Context& context, const TapFlags& flags) {
+  if (flags.device.empty() && !flags.unbind)
+    return Fail(Code::kBadRequest, "give --device or --none");
+  protocol::TapRequest request{{flags.name}, IfGiven(Escape(flags.device))};
+  // A bare name is one of `ip netns`.
+  if (!flags.netns.empty()) {
+    request.netns = Escape(flags.netns.find('/') == std::string::npos
+                               ? "/run/netns/" + flags.netns
+                               : std::filesystem::absolute(flags.netns).string());
+  }
+  request.mac = IfGiven(Escape(flags.mac));
+  for (const std::string& address : flags.addresses) request.addresses.push_back(Escape(address));
+  request.unbind = flags.unbind;
+  CF_ASSIGN(const auto reply, Call(context.client, protocol::kBindTap, request));
+  return Report{reply.json,
+                fmt::format("{} {} at fence {}.\n{}", flags.unbind ? "Unbound" : "Bound",
+                            Printable(reply.name), reply.fence, TapsText(reply))};
+}
+
 }  // namespace
 
 Command SandboxCommand() {
   const auto flags = std::make_shared<SandboxFlags>();
   const auto vsock = std::make_shared<VsockFlags>();
+  const auto tap = std::make_shared<TapFlags>();
   const Operand name = {"NAME", &flags->name};
   const Operand names = {"NAME", &flags->names, false};
   const Option group = {"--group", "GROUP", &flags->group,
@@ -190,6 +228,17 @@ Command SandboxCommand() {
         {"--none", "", &vsock->unbind, "End the binding"},
         {"--user", "USER[:GROUP]", &vsock->user,
          "Use host files as this one (default: the invoking user)"}}},
+      {"tap",
+       "Have a tap device's packets judged as a sandbox's",
+       "vm --device tap0",
+       Bind(BindTap, tap),
+       {{"NAME", &tap->name}},
+       {{"--device", "TAP", &tap->device, "The device, which no VMM may have open yet"},
+        {"--netns", "NAME|FILE", &tap->netns, "Its network namespace (default: the daemon's)"},
+        {"--address", "ADDRESS[/N]", &tap->addresses,
+         "One that the guest may have (default: those routed to TAP)"},
+        {"--mac", "MAC", &tap->mac, "The guest's. A bridge needs this and --address"},
+        {"--none", "", &tap->unbind, "End the binding of TAP, or of all"}}},
   };
   return {.name = "sandbox",
           .summary = "Create, inspect and end sandboxes",

@@ -8,6 +8,7 @@
 #include "graph/users.h"
 #include "graph/verdict.h"
 #include "kernel/addresses.h"
+#include "kernel/denials.h"
 #include "policy/destination.h"
 #include "policy/scope_text.h"
 
@@ -42,6 +43,9 @@ class Adviser {
     if (denial.reason == CF_SYSCALL_NOT_ALLOWED)
       return {CanAllow(denial.object) ? kAllowSyscall : kNone};
     if (denial.reason == CF_LIMIT) return {.kind = kAwaitRoom, .retry = live_};
+    if (denial.kind == CF_OBJECT_TAP) return {kBindTap};
+    if (denial.kind == CF_OBJECT_PACKET && denial.object.starts_with(kForgedSource))
+      return {kBindSource};
     if (!denial.address.empty()) return {kAllowAddress};
     if (denial.kind == CF_OBJECT_TASK ||
         (denial.reason == CF_ISOLATION && denial.object.starts_with("/proc/") &&

@@ -36,6 +36,8 @@ struct Remedy {
     kRunsOutside,
     kOtherTasks,
     kAllowNamespaces,  // A new sandbox could make them, with --nested.
+    kBindTap,
+    kBindSource,  // A guest sent from an address that is not known to be its own.
     kNone,
   };
 

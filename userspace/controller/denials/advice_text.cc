@@ -1,6 +1,7 @@
 #include "controller/denials/advice_text.h"
 
 #include "base/text.h"
+#include "kernel/denials.h"
 
 namespace capfence {
 namespace {
@@ -28,6 +29,14 @@ std::string Attempt(const RecentDenial& denial) {
       {"unix:connect", "connect to"},
       {"syscall", "make the system call"}};
   const auto verb = verbs.find(denial.cls);
+  if (denial.pid == 0 && denial.comm == kTapCommand) {
+    const bool is_incoming = denial.cls == NameOf(Class::kNetBind);
+    return fmt::format("{} tried to {} {}", is_incoming ? "A peer" : "The guest",
+                       is_incoming           ? "reach the guest at"
+                       : verb != verbs.end() ? verb->second
+                                             : "send a",
+                       Quote(Unescape(denial.object)));
+  }
   return fmt::format("{} tried to {} {}", Quote(Unescape(denial.comm)),
                      verb != verbs.end() ? verb->second : "use", Quote(Unescape(denial.object)));
 }
@@ -159,6 +168,12 @@ std::string WhatToDo(const Sandbox& denied, const RecentDenial& denial, const Re
     case kOtherTasks:
       return "A sandbox can see and signal only its own processes. No grant can allow that, so do "
              "without it.";
+    case kBindTap:
+      return "That device is bound to another sandbox, or it was made again and capfenced has yet "
+             "to put its filters on it.";
+    case kBindSource:
+      return "That source is not known as the guest's. If it is, the operator can route it to the "
+             "tap, or name it in `capfence sandbox tap` with --address or --mac.";
     case kNone:
       break;
   }

@@ -91,7 +91,7 @@ Result<Prediction> PredictForPath(const State& state, const Kernel& kernel, cons
   if (cls == Class::kFsExec)  // A program must be readable too.
     return Both(prediction, Predict(state.graph, sandbox, Class::kFsRead, object, by_name));
   if (cls == Class::kFsWrite && file.set_id) return Both(prediction, forbidden);
-  if (cls != Class::kUnixConnect && file.tun)
+  if (cls != Class::kUnixConnect && file.tun && sandbox.taps.empty())
     return Both(prediction, Predict(state.graph, sandbox, Class::kNetRaw, WholeScope{}));
   return prediction;
 }

@@ -68,11 +68,11 @@ void Networks::Remove(SandboxId id) const {
   unlink(PathOf(id).c_str());
 }
 
-void Networks::RemoveUnused(const Graph& graph) const {
+void Networks::RemoveUnless(const std::function<bool(uint64_t id)>& is_used) const {
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator(folder_, ignored)) {
     const SandboxId id = ParseUnsigned(entry.path().filename().string()).value_or(0);
-    if (graph.LiveSandbox(id) == nullptr) Remove(id);
+    if (!is_used(id)) Remove(id);
   }
 }
 

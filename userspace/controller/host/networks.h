@@ -20,7 +20,7 @@ class Networks {
   Result<uint64_t> Adopt(SandboxId id, int pid, uint32_t uid) const;
   void Remove(SandboxId id) const;
   // Those that a crash left behind.
-  void RemoveUnused(const Graph& graph) const;
+  void RemoveUnless(const std::function<bool(uint64_t id)>& is_used) const;
 
   std::string PathOf(SandboxId id) const;
 
