@@ -30,12 +30,13 @@ function(add_skeleton name source direct_reads)
     VERBATIM)
 endfunction()
 
-# kernel_read.h says why there are two of the first.
+# kernel_read.h says why there are two of each.
 add_skeleton(cf_direct capfence.bpf.c 1)
 add_skeleton(cf_portable capfence.bpf.c 0)
-add_skeleton(cf_of_taps taps.bpf.c 0)
-add_custom_target(capfence_skeleton_header
-                  DEPENDS cf_direct.skel.h cf_portable.skel.h cf_of_taps.skel.h)
+add_skeleton(cf_taps_direct taps.bpf.c 1)
+add_skeleton(cf_taps_portable taps.bpf.c 0)
+add_custom_target(capfence_skeleton_header DEPENDS
+  cf_direct.skel.h cf_portable.skel.h cf_taps_direct.skel.h cf_taps_portable.skel.h)
 add_library(capfence_skeleton INTERFACE)
 add_dependencies(capfence_skeleton capfence_skeleton_header)
 target_include_directories(capfence_skeleton SYSTEM INTERFACE ${CMAKE_CURRENT_BINARY_DIR})

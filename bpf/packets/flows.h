@@ -29,8 +29,12 @@ CF_MAP(cf_tap_steered, LRU_HASH, 0, 16384, struct cf_alias, struct cf_steered_fl
 /* By a flow's key with a datagram's id in place of the ports: those of its first fragment. */
 CF_MAP(cf_tap_fragments, LRU_HASH, 0, 4096, struct cf_flow_key, __u32);
 
+/* The end with the lower port is most likely the server's. */
 static __always_inline struct cf_flow *find_flow(const struct cf_flow_key *key)
 {
+	if (bpf_ntohs(key->guest_port) < bpf_ntohs(key->peer_port))
+		return bpf_map_lookup_elem(&cf_tap_incoming, key)
+			       ?: bpf_map_lookup_elem(&cf_tap_outgoing, key);
 	return bpf_map_lookup_elem(&cf_tap_outgoing, key)
 		       ?: bpf_map_lookup_elem(&cf_tap_incoming, key);
 }

@@ -66,6 +66,11 @@ BROKER_ROWS = [
     Row("A request with a secret", "request", "secret", "direct", "a direct one", 2.5),
 ]
 
+TAP_ROWS = [
+    Row(f"{family}, {way} the guest", f"{family}_{way}", "capfence", "nftables", "nftables", 1.0)
+    for family in ("IPv4", "IPv6") for way in ("from", "to")
+]
+
 CALLS = {"open": "Open and close", "open_alternating": "Alternating", "pread": "pread",
          "connect": "connect", "send": "send"}
 SYSTEMS = {"nothing": "Nothing attached", "untagged": "capfence, an untagged task",
@@ -232,6 +237,15 @@ def broker_report(folder: Path) -> str:
           target_cell(row)] for row in BROKER_ROWS])
 
 
+def taps_report(folder: Path) -> str:
+    figures = read_figures(folder / "figures.tsv")
+    return table(
+        "Instructions for each packet",
+        ["Packet", "No filter", "capfence", "nftables", "Ratio", "Target"],
+        [[row.title, *(f"{figures[row.work, one]:,.0f}" for one in ("nothing", row.ours, row.peer)),
+          ratio_cell(row, figures), target_cell(row)] for row in TAP_ROWS])
+
+
 def fleet_report(folder: Path) -> str:
     figures = read_figures(folder / "figures.tsv")
 
@@ -267,7 +281,7 @@ def holdups_report(folder: Path) -> str:
 
 def main() -> None:
     reports = {"peers": peers_report, "broker": broker_report, "fleet": fleet_report,
-               "holdups": holdups_report}
+               "holdups": holdups_report, "taps": taps_report}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--check", action="store_true", help="exit with 1 if a target is missed")
     parser.add_argument("benchmark", choices=reports)

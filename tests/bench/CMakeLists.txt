@@ -4,7 +4,8 @@ pkg_check_modules(libmacaroons REQUIRED IMPORTED_TARGET libmacaroons)
 add_library(bench_api STATIC api.cc)
 target_link_libraries(bench_api PUBLIC guest_harness)
 
-add_executable(capfence-bench broker.cc churn.cc fleet.cc holdups.cc incident.cc main.cc systems.cc tasks.cc
+add_executable(capfence-bench broker.cc churn.cc fleet.cc holdups.cc incident.cc main.cc systems.cc taps.cc
+  tasks.cc
   ../guest/harness/puppet.cc
   peers/footprint.cc peers/kernel.cc peers/load.cc peers/probes.cc peers/rivals.cc)
 target_link_libraries(capfence-bench PRIVATE bench_api broker_peer capfence_fleet
@@ -37,6 +38,8 @@ add_test(NAME bench.holdups CONFIGURATIONS Long
 add_test(NAME bench.fleet CONFIGURATIONS Long
   COMMAND ${PROJECT_SOURCE_DIR}/scripts/bench fleet --hosts 4 --rounds 3)
 add_test(NAME bench.broker CONFIGURATIONS Long COMMAND ${PROJECT_SOURCE_DIR}/scripts/bench broker)
-set_tests_properties(bench.broker bench.incident bench.churn bench.fleet bench.holdups bench.peers PROPERTIES
+add_test(NAME bench.taps CONFIGURATIONS Long COMMAND ${PROJECT_SOURCE_DIR}/scripts/bench taps --check)
+set_tests_properties(bench.broker bench.incident bench.churn bench.fleet bench.holdups bench.peers
+                     bench.taps PROPERTIES
   LABELS guest RESOURCE_LOCK build TIMEOUT 600 COST 600
   ENVIRONMENT "CAPFENCE_BUILD_DIR=${PROJECT_BINARY_DIR};CAPFENCE_SKIP_SETUP=1")

@@ -15,6 +15,7 @@ bool Churn(const Daemon& daemon, size_t sandboxes);
 void MeasureHoldups(size_t sandboxes);                    // In a guest that counts instructions.
 void CompareInTheKernel(size_t sandboxes, size_t files);  // Likewise.
 void CompareBrokers();                                    // Likewise.
+void CompareTapFilters();                                 // Likewise.
 void TimeFleet(size_t most_hosts, size_t rounds);
 
 }  // namespace capfence::test

@@ -21,20 +21,30 @@ void UseALoopbackOfOurOwn() {
   Checked(ioctl(control.get(), SIOCSIFFLAGS, &request), "bring up loopback");
 }
 
+void RequireGuest(std::string_view benchmark) {
+  if (getenv("CAPFENCE_GUEST") == nullptr)
+    throw std::runtime_error(fmt::format("`{}` needs a guest", benchmark));
+}
+
 bool Run(const Strings& words) {
   if (words.size() == 3 && words[0] == "peers") {
-    if (getenv("CAPFENCE_GUEST") == nullptr) throw std::runtime_error("`peers` needs a guest");
+    RequireGuest("peers");
     CompareInTheKernel(std::stoul(words[1]), std::stoul(words[2]));
     return true;
   }
   if (words.size() == 2 && words[0] == "holdups") {
-    if (getenv("CAPFENCE_GUEST") == nullptr) throw std::runtime_error("`holdups` needs a guest");
+    RequireGuest("holdups");
     MeasureHoldups(std::stoul(words[1]));
     return true;
   }
   if (words == Strings{"broker"}) {
-    if (getenv("CAPFENCE_GUEST") == nullptr) throw std::runtime_error("`broker` needs a guest");
+    RequireGuest("broker");
     CompareBrokers();
+    return true;
+  }
+  if (words == Strings{"taps"}) {
+    RequireGuest("taps");
+    CompareTapFilters();
     return true;
   }
   if (words.size() == 3 && words[0] == "fleet") {
@@ -46,7 +56,7 @@ bool Run(const Strings& words) {
   if (!incident && (words.size() != 2 || words[0] != "churn")) {
     throw std::runtime_error(
         "expected `incident SANDBOXES DELEGATIONS`, `churn SANDBOXES`, `fleet HOSTS ROUNDS`, "
-        "`holdups SANDBOXES`, `broker` or "
+        "`holdups SANDBOXES`, `broker`, `taps` or "
         "`peers SANDBOXES FILES`");
   }
   const size_t sandboxes = std::stoul(words[1]);

@@ -57,7 +57,7 @@ set(races Races.*:Tags.AForkStorm*:*Exec.*:Churn.ARenameStorm*)
 set(daemon Audit* BrokerRestart.* Downtime.* After/Restart.* Daemons.* ImportedProfile.* OpenApi.*
            Doctor.* PathCaches.* FirstRelease.* Upkeep.* Cli* Why.* Library.* Clients/*
            PolicyLosses.* ProxyClients.* RealClients.* Secrets.* UpstreamProxy.* WithoutTcpDiag.*
-           Everyday.* Projects.* Requests.* SmallAgent.*)
+           Everyday.* Projects.* Requests.* SmallAgent.* TapRestart.*)
 list(JOIN daemon : daemon)
 # Slow cases that CI leaves out, by the start of their names. unit.fleet covers the fleet's too.
 set(slow_fleet AChildExpires AnAnswerThat ARepeatedRequest AFilterOn AHostThatCannot AnyHostRevokes
@@ -137,7 +137,9 @@ set_tests_properties(install.run PROPERTIES FIXTURES_REQUIRED installed)
 
 add_test(NAME demo COMMAND ${PROJECT_SOURCE_DIR}/scripts/demo)
 add_test(NAME demo.microvm COMMAND ${PROJECT_SOURCE_DIR}/scripts/demo microvm)
-add_test(NAME demo.fleet CONFIGURATIONS Long COMMAND ${PROJECT_SOURCE_DIR}/scripts/demo fleet)
-set_tests_properties(demo demo.microvm demo.fleet
+foreach(demo fleet vsock)
+  add_test(NAME demo.${demo} CONFIGURATIONS Long COMMAND ${PROJECT_SOURCE_DIR}/scripts/demo ${demo})
+endforeach()
+set_tests_properties(demo demo.microvm demo.fleet demo.vsock
   PROPERTIES LABELS guest RESOURCE_LOCK build TIMEOUT 960 COST 960
   ENVIRONMENT "CAPFENCE_BUILD_DIR=${PROJECT_BINARY_DIR};CAPFENCE_SKIP_SETUP=1")

@@ -14,6 +14,7 @@ class KernelBtf {
  public:
   static Result<KernelBtf> Load();
   bool HasFunction(const std::string& name) const;
+  bool HasDirectReads() const { return HasFunction("bpf_rdonly_cast"); }  // bpf/kernel_read.h
   size_t CountArguments(const std::string& function) const;  // 0 if there is no such function.
   // In bytes, of a struct of a module that is loaded or built in.
   Result<uint32_t> OffsetOf(const std::string& module, const std::string& type,

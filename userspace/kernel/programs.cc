@@ -128,7 +128,7 @@ Result<> LoadObject(bpf_object* object) {
 Result<Programs> Programs::Open(const MapSizes& sizes) {
   CF_ASSIGN(const KernelBtf kernel, KernelBtf::Load());
   Programs programs;
-  CF_ASSIGN(programs.object_, OpenObject(ObjectBytes(kernel.HasFunction("bpf_rdonly_cast"))));
+  CF_ASSIGN(programs.object_, OpenObject(ObjectBytes(kernel.HasDirectReads())));
   bpf_object* object = programs.object_.get();
   FitToKernel(object, kernel);
   for (const auto& [name, size] : sizes) {

@@ -6,15 +6,18 @@
 
 #include <cstring>
 
-#include "cf_of_taps.skel.h"
+#include "cf_taps_direct.skel.h"
+#include "cf_taps_portable.skel.h"
+#include "kernel/kernel_btf.h"
 #include "kernel/manifest.h"
 #include "kernel/pins.h"
 
 namespace capfence {
 
-std::string_view TapObjectBytes() {
+std::string_view TapObjectBytes(bool direct_reads) {
   size_t size = 0;
-  const void* bytes = cf_of_taps::elf_bytes(&size);
+  const void* bytes =
+      direct_reads ? cf_taps_direct::elf_bytes(&size) : cf_taps_portable::elf_bytes(&size);
   return {static_cast<const char*>(bytes), size};
 }
 
@@ -22,7 +25,8 @@ Result<TapPrograms> TapPrograms::Load(const Programs& programs, const Maps& maps
                                       const std::string& pin_dir) {
   CF_TRY(maps.DescribeTun());
   TapPrograms loaded;
-  CF_ASSIGN(loaded.object_, OpenObject(TapObjectBytes()));
+  CF_ASSIGN(const KernelBtf kernel, KernelBtf::Load());
+  CF_ASSIGN(loaded.object_, OpenObject(TapObjectBytes(kernel.HasDirectReads())));
   bpf_object* object = loaded.object_.get();
   for (const ManifestEntry& entry : MapManifest()) {
     bpf_map* map = bpf_object__find_map_by_name(object, entry.name);

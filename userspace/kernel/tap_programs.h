@@ -10,7 +10,7 @@
 
 namespace capfence {
 
-std::string_view TapObjectBytes();
+std::string_view TapObjectBytes(bool direct_reads);  // As ObjectBytes.
 
 class TapPrograms {
  public:

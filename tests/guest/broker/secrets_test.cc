@@ -165,7 +165,7 @@ TEST_F(Secrets, CheckJudgesARequestWithoutItsQuery) {
   EXPECT_EQ(capfenced.Cli({"check", "agent", "net:http", get + "/v2?q=/v1"}).status, 1);
 }
 
-// curl stands in for a guest and its VMM. `scripts/demo microvm` has a real one.
+// curl stands in for a guest and its VMM. `scripts/demo vsock` has a real one.
 TEST_F(Secrets, AGuestUsesOneOverVsock) {
   const std::string folder = MakeTemporaryDirectory();
   CreateAgent({"fs:write=" + folder, "fs:read=" + folder});
