@@ -5,6 +5,7 @@
 #include "hooks/attributes.h"
 #include "hooks/audit_events.h"
 #include "hooks/commands.h"
+#include "hooks/containers.h"
 #include "hooks/descriptors.h"
 #include "hooks/entries.h"
 #include "hooks/inotify.h"

@@ -84,7 +84,13 @@ struct user_namespace {
 	int level;
 };
 
+typedef struct {
+	int counter;
+} atomic_t;
+
 struct super_block {
+	struct dentry *s_root;
+	atomic_t s_active;
 	struct user_namespace *s_user_ns;
 	__u32 s_dev;
 	unsigned long s_magic;
@@ -221,6 +227,7 @@ struct nsproxy {
 
 struct tty_struct {
 	struct tty_struct *link;
+	void *driver_data; /* For a pty's slave: its dentry. */
 	struct list_head tty_files;
 };
 
@@ -229,10 +236,6 @@ struct tty_file_private {
 	struct file *file;
 	struct list_head list;
 };
-
-typedef struct {
-	int counter;
-} atomic_t;
 
 struct signal_struct {
 	atomic_t live;
@@ -341,7 +344,7 @@ struct cred {
 	/* Its type changed in 6.3, but not its size. */
 	struct {
 		__u64 val;
-	} cap_permitted;
+	} cap_permitted, cap_inheritable, cap_bset;
 };
 
 struct cgroup {

@@ -20,6 +20,7 @@ add_subdirectory(launch)
 add_subdirectory(broker)
 add_subdirectory(daemon)
 add_subdirectory(cli)
+add_subdirectory(runtime)
 
 # GCC warns that TSan ignores Asio's memory fences. At worst that gives a false report.
 if(CAPFENCE_SANITIZE STREQUAL "thread" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")

@@ -15,13 +15,14 @@ static __always_inline bool is_plain(const struct cf_tag *tag, const struct file
 
 	if (cf_is_device(inode->i_mode) &&
 	    (!S_ISCHR(inode->i_mode) || !cf_is_harmless_device(inode->i_rdev) ||
-	     inode->i_rdev == CF_TTY_DEVICE || is_tun_or_tap(file)))
+	     inode->i_rdev == CF_TTY_DEVICE || is_tun_or_tap(file) ||
+	     (container_number(tag) && !cf_is_basic_device(inode->i_rdev))))
 		return false;
 	return ownership_of(tag, inode) == UNOWNED;
 }
 
 /* Whether the last verdict came from the path alone, and so holds for other plain files there. */
-__noinline int is_cacheable(const struct cf_tag *tag, enum cf_class cls)
+__noinline int is_cacheable(struct cf_tag *tag, enum cf_class cls)
 {
 	const struct cf_place *place;
 	const struct dentry *dentry;
@@ -48,9 +49,17 @@ __noinline int cache_widest_tree(struct cf_tag *tag, enum cf_class cls)
 {
 	struct cf_query *query;
 	__u32 names_below;
+	enum freedom freedom;
 	bool whole;
 
-	if (!tag || !is_cacheable(tag, cls) || !cache_accept_verdict(tag))
+	if (!tag)
+		return false;
+	freedom = container_number(tag) ? freedom_in_container(tag, cls) : NOT_FREE;
+	if (freedom == FREE_MOUNT)
+		cache_store_tree(tag, TRACE_LENGTH);
+	if (freedom != NOT_FREE)
+		return true;
+	if (!is_cacheable(tag, cls) || !cache_accept_verdict(tag))
 		return false;
 	query = &tag->query;
 	/* Its other names may have other rules beneath them. */

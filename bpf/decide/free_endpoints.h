@@ -3,6 +3,7 @@
  */
 #pragma once
 
+#include "state/containers.h"
 #include "state/family.h"
 #include "state/namespaces.h"
 #include <bpf/bpf_endian.h>
@@ -12,8 +13,18 @@ static __always_inline __u64 network_of(__u64 socket)
 	return BPF_CORE_READ((struct sock *)socket, __sk_common.skc_net.net, net_cookie);
 }
 
-/* That of a private network, or of one that the sandbox has made. A child sandbox does not get its
- * parent's: it shares the namespace, and must not reach its parent's servers.
+/* Whether the query's socket is in the network of a container whose sandbox this is. */
+__noinline int is_in_own_container_network(const struct cf_tag *tag)
+{
+	const struct cf_container *container =
+		tag && container_number(tag) ? container_with_network(tag, network_of(tag->socket))
+					     : NULL;
+
+	return tag && container && container->handle == tag->handle;
+}
+
+/* That of a private network, of a container, or of one that the sandbox has made. A child sandbox
+ * does not get its parent's: it shares the namespace, and must not reach its parent's servers.
  */
 __noinline int is_own_loopback(const struct cf_tag *tag)
 {
@@ -24,6 +35,9 @@ __noinline int is_own_loopback(const struct cf_tag *tag)
 		return false;
 	if (sandbox->network && network_of(tag->socket) == sandbox->network)
 		return true;
+	if (container_number(tag))
+		return tag->query.object.endpoint.address[0] != CF_ENGINE_RESOLVER << 32 &&
+		       is_in_own_container_network(tag);
 	sk = (const struct sock *)tag->socket;
 	return has_made_user_namespace(tag,
 				       (__u64)BPF_CORE_READ(sk, __sk_common.skc_net.net, user_ns));
@@ -36,10 +50,17 @@ static __always_inline const struct cf_sandbox *top_of(const struct cf_tag *tag)
 	return sandbox && sandbox->family ? entry_at(&cf_sandboxes, sandbox->family) : sandbox;
 }
 
-static __always_inline bool is_child_in_private_network(const struct cf_tag *tag)
+__noinline int is_child_in_private_network(const struct cf_tag *tag)
 {
-	const struct cf_sandbox *top = top_of(tag);
+	const struct cf_sandbox *top = tag ? top_of(tag) : NULL;
+	const struct cf_container *container;
 
+	if (!tag)
+		return false;
+	if (container_number(tag)) {
+		container = container_with_network(tag, network_of(tag->socket));
+		return container && container->handle != tag->handle;
+	}
 	return top && top->network && top->id != tag->sandbox_id &&
 	       network_of(tag->socket) == top->network;
 }
@@ -60,7 +81,8 @@ __noinline int may_serve_as_child(const struct cf_tag *tag)
 
 static __always_inline bool is_free_endpoint(const struct cf_tag *tag, enum cf_class cls)
 {
-	return is_own_loopback(tag) || (cls == CF_NET_BIND && may_serve_as_child(tag));
+	return is_own_loopback(tag) || (cls == CF_NET_BIND && (is_in_own_container_network(tag) ||
+							       may_serve_as_child(tag)));
 }
 
 /* For the query's socket, which is about to listen. */

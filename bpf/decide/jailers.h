@@ -1,9 +1,11 @@
 /* A jailer has to set up namespaces before it runs its program. So it is tagged at once, but its
- * enforcement is deferred until it executes that program.
+ * enforcement is deferred until it executes that program. A container's runtime is a jailer that
+ * awaits no program in particular.
  */
 #pragma once
 
 #include "decide/files.h"
+#include "state/privileges.h"
 
 static __always_inline void describe_program(struct cf_awaited *program, const struct file *file)
 {
@@ -15,23 +17,17 @@ static __always_inline void describe_program(struct cf_awaited *program, const s
 }
 
 /* A stricter seccomp filter can't be loaded at this point. All that keeps the task from mounting is
- * no_new_privs and that it has dropped the privilege.
+ * that it has dropped the privilege. A container has no no_new_privs, so that sudo works there, and
+ * an exec can give it all that its bounding set has.
  */
-/* All of them, if they can't be read. */
-static __always_inline __u64 own_privileges(void)
+static __always_inline bool is_too_privileged(const struct cf_tag *tag)
 {
-	const struct task_struct *task = (const struct task_struct *)bpf_get_current_task();
-	const struct cred *cred = BPF_CORE_READ(task, cred);
-	__u64 permitted;
+	const struct cred *cred = own_cred();
+	const __u64 by_exec = container_number(tag) ? privileges_at(&cred->cap_bset) |
+							      privileges_at(&cred->cap_inheritable)
+						    : 0;
 
-	return bpf_probe_read_kernel(&permitted, sizeof(permitted), &cred->cap_permitted)
-		       ? ~0ULL
-		       : permitted;
-}
-
-static __always_inline bool is_too_privileged(void)
-{
-	return own_privileges() & ~CF_KEPT_PRIVILEGES;
+	return (own_privileges() | by_exec) & ~CF_KEPT_PRIVILEGES;
 }
 
 static __always_inline bool has_own_mounts(void)
@@ -79,10 +75,10 @@ static __always_inline int enforce_if_awaited(struct cf_tag *tag, const struct f
 
 	if (!(file->f_flags & __FMODE_EXEC))
 		return 0;
-	awaited = is_awaited(tag, number_of(tag, file)) || is_in_jail();
-	if (!is_too_privileged()) {
+	awaited = (!container_number(tag) && is_awaited(tag, number_of(tag, file))) || is_in_jail();
+	if (!is_too_privileged(tag)) {
 		if (awaited || has_own_mounts())
-			tag->enforcement_state = CF_ENFORCED_IN_EXEC;
+			set_state(tag, CF_ENFORCED_IN_EXEC);
 		return 0;
 	}
 	if (!awaited)

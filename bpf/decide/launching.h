@@ -20,7 +20,8 @@ static __always_inline int tag_self(const struct cf_launch *launch, struct cf_sa
 	tag->sandbox_id = launch->sandbox_id;
 	tag->epoch = launch->epoch;
 	tag->slot = launch->slot;
-	tag->enforcement_state = launch->awaits ? CF_DEFERRED : CF_ENFORCED;
+	tag->enforcement_state = launch->container << CF_STATE_BITS |
+				 (launch->awaits || launch->container ? CF_DEFERRED : CF_ENFORCED);
 	if (launch->awaits)
 		describe_program(&tag->awaited, file_at(launch->fd));
 	store_release(tag->handle, cf_handle(launch->sandbox_id, launch->slot));
@@ -38,7 +39,7 @@ __noinline int take_tag(const struct cf_launch *launch)
 		return ESTALE;
 	if (launch->awaits && !file_at(launch->fd))
 		return EBADF;
-	if (launch->awaits || has_own_mounts())
+	if (launch->awaits || (!launch->container && has_own_mounts()))
 		sandbox->own_mounts = true;
 	error = tag_self(launch, sandbox);
 	if (error)

@@ -1,6 +1,7 @@
 /* Gathers the facts with which capfence/verdict.h decides how a file is treated. */
 #pragma once
 
+#include "decide/containers.h"
 #include "path/mounts.h"
 #include "state/terminals.h"
 
@@ -11,7 +12,8 @@ treat_pty(const struct cf_tag *tag, const struct dentry *dentry, struct cf_file_
 {
 	const struct tty_struct *slave = BPF_CORE_READ(dentry, d_fsdata);
 
-	return cf_treat_pty(file, !slave || owns(tag, master_of(slave)),
+	return cf_treat_pty(file,
+			    !slave || owns(tag, master_of(slave)) || is_console(tag, (__u64)slave),
 			    slave == BPF_CORE_READ(task_of_query(tag), signal, tty));
 }
 
@@ -63,7 +65,7 @@ static __always_inline bool is_on_own_tmpfs(const struct cf_tag *tag, const stru
 	       has_made_user_namespace(tag, (__u64)BPF_CORE_READ(dentry, d_sb, s_user_ns));
 }
 
-__noinline enum cf_treatment treatment_of(const struct cf_tag *tag, enum cf_class cls)
+__noinline enum cf_treatment treatment_of(struct cf_tag *tag, enum cf_class cls)
 {
 	enum cf_treatment treatment;
 	const struct cf_query *query;
@@ -90,6 +92,9 @@ __noinline enum cf_treatment treatment_of(const struct cf_tag *tag, enum cf_clas
 	if (cf_is_device(file.mode))
 		file.device = BPF_CORE_READ(inode, i_rdev);
 	treatment = cf_treat_file(file);
+	if (container_number(tag) && (treatment == CF_BY_PATH || treatment == CF_BY_NAME) &&
+	    freedom_in_container(tag, cls))
+		return CF_FREE;
 	if (treatment == CF_AS_PROC)
 		return treat_proc(tag, dentry, file.writing);
 	return treatment == CF_AS_PTY ? treat_pty(tag, dentry, file) : treatment;

@@ -45,7 +45,8 @@ LSM_HOOK(path_chown, const struct path *path)
 LSM_HOOK(path_chmod, const struct path *path, __u16 mode)
 {
 	open_entry_query(tag, path->mnt, path->dentry);
-	if (mode & (S_ISUID | S_ISGID) && !S_ISDIR(BPF_CORE_READ(path, dentry, d_inode, i_mode)))
+	if (mode & (S_ISUID | S_ISGID) && !S_ISDIR(BPF_CORE_READ(path, dentry, d_inode, i_mode)) &&
+	    !is_in_writable_layer(tag))
 		return refuse_place(tag, CF_FS_WRITE, CF_ISOLATION);
 	return require_path(tag, CF_FS_WRITE);
 }
@@ -104,7 +105,8 @@ LSM_HOOK(path_link, struct dentry *from, const struct path *directory, struct de
 	/* A link would keep a set-uid program runnable after its package has replaced it. */
 	if (cf_is_set_id(BPF_CORE_READ(from, d_inode, i_mode))) {
 		open_entry_query(tag, directory->mnt, from);
-		return refuse_place(tag, CF_FS_WRITE, CF_ISOLATION);
+		if (!is_in_writable_layer(tag))
+			return refuse_place(tag, CF_FS_WRITE, CF_ISOLATION);
 	}
 	open_move_query(tag, directory->mnt, from, to);
 	return judge_move(tag, 0);

@@ -18,10 +18,13 @@ static __always_inline int as_verdict(int result)
 	return wide > 0 ? -EPERM : wide;
 }
 
-/* Deferral has a deadline, or a jailer that never executes its program would stay unenforced. */
+/* Deferral has a deadline, or a jailer that never executes its program would stay unenforced. A
+ * runtime has none: it may wait for any time between `create` and `start`, and runs nothing of the
+ * container's without an exec.
+ */
 __noinline int deferral_has_expired(const struct cf_tag *tag)
 {
-	const struct cf_account *account = tag ? account_of(tag) : NULL;
+	const struct cf_account *account = tag && !container_number(tag) ? account_of(tag) : NULL;
 	const __u64 enforce_by = account ? READ_ONCE(account->enforce_by) : 0;
 
 	return enforce_by && has_passed(enforce_by);
@@ -29,11 +32,11 @@ __noinline int deferral_has_expired(const struct cf_tag *tag)
 
 static __always_inline bool is_deferred(struct cf_tag *tag)
 {
-	if (tag->enforcement_state != CF_DEFERRED)
+	if (state_of(tag) != CF_DEFERRED)
 		return false;
 	if (!deferral_has_expired(tag))
 		return true;
-	tag->enforcement_state = CF_ENFORCED;
+	set_state(tag, CF_ENFORCED);
 	return false;
 }
 

@@ -34,7 +34,7 @@ static __always_inline const struct cf_tag *tag_to_inspect(const struct task_str
 		task->exit_state || !address_of(task->mm) ? NULL : tag_of((__u64)task);
 	const struct cf_tag *inspection = tag ? own_inspection() : NULL;
 
-	return inspection && tag->enforcement_state != CF_DEFERRED &&
+	return inspection && state_of(tag) != CF_DEFERRED &&
 			       has_changed_since(load_acquire(tag->handle), inspection->batch)
 		       ? tag
 		       : NULL;
@@ -165,6 +165,7 @@ int cf_inspect(struct bpf_raw_tracepoint_args *ctx)
 	tag->handle = load_acquire(other->handle);
 	tag->sandbox_id = tag->handle >> CF_SLOT_BITS;
 	tag->slot = slot_of(tag->handle);
+	tag->enforcement_state = other->enforcement_state;
 	open_query(tag);
 	tag->query.other_task = task;
 	if (mapped) {

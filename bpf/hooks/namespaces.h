@@ -6,11 +6,11 @@
 
 #include "hooks/hook.h"
 #include "state/namespaces.h"
+#include "state/privileges.h"
 
 #include <linux/mount.h>
 #include <linux/sockios.h>
 
-#define CAP_NET_ADMIN 12
 #define CAP_OPT_NOAUDIT 2
 #define RTM_NEWLINK 16
 #define RTM_SETLINK 19
@@ -86,6 +86,19 @@ LSM_HOOK(netlink_send, struct sock *sk, struct sk_buff *buffer)
 	return refuse(tag, CF_OBJECT_NETWORK_SETTING, 0, 0);
 }
 
+/* A container's filter allows setns, for its runtime. A task has every privilege in a user
+ * namespace that its uid owns, and could use this one to join it.
+ */
+static __always_inline int refuse_owners_privilege(unsigned int options)
+{
+	struct cf_tag *tag = current_tag();
+
+	if (!tag || !container_number(tag) || is_deferred(tag) ||
+	    own_privileges() >> CAP_SYS_ADMIN & 1)
+		return 0;
+	return options & CAP_OPT_NOAUDIT ? -EPERM : refuse(tag, CF_OBJECT_NAMESPACE, 0, 0);
+}
+
 /* This runs only if the task has the privilege. The hook above has judged what is sent. */
 SEC("lsm/capable")
 int BPF_PROG(cf_capable, const struct cred *cred, struct user_namespace *namespace, int privilege,
@@ -95,6 +108,8 @@ int BPF_PROG(cf_capable, const struct cred *cred, struct user_namespace *namespa
 	const struct pt_regs *registers = own_registers();
 	__u64 call;
 
+	if (privilege == CAP_SYS_ADMIN && address_of(cred) == (__u64)own_cred())
+		return as_verdict(refuse_owners_privilege(options));
 	if (!tag || !nested_family_of(tag))
 		return 0;
 	call = SYSCALL_NUMBER(registers);

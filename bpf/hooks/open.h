@@ -80,8 +80,6 @@ static __always_inline int refuse_to_run_memfd(struct cf_tag *tag)
 	return deny(tag, cf_errno_for(CF_NO_CAPABILITY));
 }
 
-#define CAP_SYS_ADMIN 21
-
 /* bubblewrap opens each folder above a mount point, which it has no need to list. So a task that
  * can mount may open any. To list one still takes fs:read.
  */
@@ -131,7 +129,7 @@ LSM_HOOK_EVEN_DEFERRED(file_open, struct file *file)
 	if (is_deferred(tag)) {
 		const int error = enforce_if_awaited(tag, file);
 
-		if (tag->enforcement_state == CF_DEFERRED)
+		if (state_of(tag) == CF_DEFERRED)
 			return error;
 	}
 	return judge_open(tag, file);

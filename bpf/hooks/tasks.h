@@ -51,9 +51,9 @@ int BPF_PROG(cf_executed)
 
 	if (!tag || !host || !account)
 		return 0;
-	if (tag->enforcement_state == CF_ENFORCED_IN_EXEC) {
-		tag->enforcement_state = CF_ENFORCED;
-		if (__sync_fetch_and_sub(&account->jailers, 1) <= 1)
+	if (state_of(tag) == CF_ENFORCED_IN_EXEC) {
+		set_state(tag, CF_ENFORCED);
+		if (!container_number(tag) && __sync_fetch_and_sub(&account->jailers, 1) <= 1)
 			account->enforce_by = 0;
 	}
 	ticket = bpf_map_lookup_elem(&cf_launches, &pid);
@@ -99,7 +99,7 @@ int cf_list_tasks(struct bpf_iter__task *ctx)
 	fields[2] = tag->sandbox_id;
 	fields[3] = epoch_in_force(tag);
 	fields[4] = tag->epoch;
-	fields[5] = tag->enforcement_state != CF_DEFERRED || deferral_has_expired(tag);
+	fields[5] = state_of(tag) != CF_DEFERRED || deferral_has_expired(tag);
 	bpf_seq_printf(ctx->meta->seq, list_line, sizeof(list_line), fields, sizeof(fields));
 	return 0;
 }

@@ -1,6 +1,7 @@
 /* A sandbox that has made a mount namespace can give a file any name there. So a file on one of its
  * mounts is judged by the names that it has where the sandbox was launched: those under each mount
- * there that shows all of the sandbox's mount. There is usually one.
+ * there that shows all of the sandbox's mount. There is usually one. So it is in a container, with
+ * the host's names.
  */
 #pragma once
 
@@ -31,11 +32,19 @@ __noinline __u64 next_mount(__u64 sb, __u64 mount)
 	return (__u64)CONTAINER_OF(next, struct mount___listed, mnt_instance);
 }
 
-static __always_inline bool is_in_launch_namespace(const struct cf_account *family, __u64 mount)
+/* Whether the mount is in the namespace whose names count. */
+__noinline int is_outer_mount(const struct cf_tag *tag, __u64 mount)
 {
 	const struct mnt_namespace *namespace = BPF_CORE_READ((struct mount *)mount, mnt_ns);
+	const struct cf_account *family = tag ? family_account_at(tag->slot) : NULL;
+	const struct cf_config *config = entry_at(&cf_config, 0);
 
-	return namespace && id_of_mounts(namespace) == READ_ONCE(family->launch_namespace);
+	if (!tag || !namespace || !family || !config)
+		return false;
+	if (container_number(tag))
+		return config->host_namespace &&
+		       BPF_CORE_READ(namespace, ns.inum) == config->host_namespace;
+	return id_of_mounts(namespace) == READ_ONCE(family->launch_namespace);
 }
 
 /* A folder that is mounted on itself, as a scratch folder is, has no second name. */
@@ -51,7 +60,6 @@ static __always_inline bool is_on_itself(const struct mount *mount)
 static long seek_outer_mount(__u32 index, struct loop *loop)
 {
 	struct cf_query *query = &loop->tag->query;
-	const struct cf_account *family = family_account_at(loop->tag->slot);
 	const struct mount *inner = (const struct mount *)query->place.inner_mount;
 	struct cf_step *step = &query->rules.step;
 	const struct mount *mount = (const struct mount *)step->mount;
@@ -67,12 +75,12 @@ static long seek_outer_mount(__u32 index, struct loop *loop)
 	step->mount = next_mount(sb, step->mount);
 	mount = (const struct mount *)step->mount;
 	query->rules.done = !step->mount;
-	if (!step->mount || !family)
+	if (!step->mount)
 		return 1;
 	/* The last one was taken off the list meanwhile. */
 	if ((__u64)BPF_CORE_READ(mount, mnt.mnt_sb) != sb)
 		step->mount = query->place.start.mount;
-	else if (is_in_launch_namespace(family, step->mount) && !is_on_itself(mount))
+	else if (is_outer_mount(loop->tag, step->mount) && !is_on_itself(mount))
 		step->dentry = (__u64)BPF_CORE_READ(inner, mnt.mnt_root);
 	return 0;
 }
@@ -100,20 +108,20 @@ static __always_inline bool is_internal(const struct mount *mount)
 }
 
 /* Puts the query's path under its first name outside, if it is on a mount of the sandbox's making.
- * With no such name its mount becomes 0, from which no walk reaches a root. A procfs of the
- * sandbox's own has the same names as the host's.
+ * With no such name its mount becomes 0, from which no walk reaches a root. A procfs or a sysfs
+ * of the sandbox's own has the same names as the host's.
  */
 __noinline int use_outer_mount(struct cf_tag *tag)
 {
-	const struct cf_account *family = tag ? nested_family_of(tag) : NULL;
 	const struct cf_host *host;
 	struct cf_place *place;
+	__u32 view;
 
-	if (!tag || !family)
+	if (!tag || (!container_number(tag) && !nested_family_of(tag)))
 		return 0;
 	place = &tag->query.place;
 	if (!place->inner_mount) {
-		if (is_in_launch_namespace(family, place->start.mount) ||
+		if (is_outer_mount(tag, place->start.mount) ||
 		    is_internal((struct mount *)place->start.mount))
 			return 0;
 		place->inner_mount = place->start.mount;
@@ -121,8 +129,11 @@ __noinline int use_outer_mount(struct cf_tag *tag)
 	place->start.mount = place->best_rank = place->located = 0;
 	place->start.mount = next_outer_mount(tag);
 	host = entry_at(&cf_host, 0);
-	if (!place->start.mount && host && is_on_procfs(place->start.dentry))
-		place->start.mount = (__u64)CONTAINER_OF(host->proc_mount, struct mount, mnt);
+	view = kernel_view_of(place->start.dentry);
+	if (!place->start.mount && host && view)
+		place->start.mount = (__u64)CONTAINER_OF(view == SYSFS_MAGIC ? host->sys_mount
+									     : host->proc_mount,
+							 struct mount, mnt);
 	return 0;
 }
 
@@ -167,7 +178,7 @@ __noinline int try_other_name(struct cf_tag *tag)
 	if (!tag)
 		return false;
 	place = &tag->query.place;
-	if (!place->start.mount || is_on_procfs(place->start.dentry))
+	if (!place->start.mount || kernel_view_of(place->start.dentry))
 		return false;
 	if (tag->query.reason == CF_ALLOWED && exceeds_outer_mount(&tag->query))
 		tag->query.reason = CF_NO_CAPABILITY;

@@ -1,6 +1,7 @@
 /* Walks up from a file to the root of its mount namespace, taking no lock. */
 #pragma once
 
+#include "state/containers.h"
 #include "state/namespaces.h"
 
 #define NAME_MAX 255
@@ -56,9 +57,14 @@ static __always_inline void read_chunk(__u64 chunk[2], __u64 name, __u32 length)
 	bpf_probe_read_kernel(chunk, size % (2 * CF_CHUNK), (const void *)name);
 }
 
-static __always_inline bool is_on_procfs(__u64 dentry)
+/* procfs and sysfs have an instance for each namespace, all with the same names. Returns the magic
+ * of either, or 0.
+ */
+static __always_inline __u32 kernel_view_of(__u64 dentry)
 {
-	return BPF_CORE_READ((struct dentry *)dentry, d_sb, s_magic) == PROC_SUPER_MAGIC;
+	const __u32 magic = BPF_CORE_READ((struct dentry *)dentry, d_sb, s_magic);
+
+	return magic == PROC_SUPER_MAGIC || magic == SYSFS_MAGIC ? magic : 0;
 }
 
 /* Moves one step towards the root. Returns the dentry that it left, or a STEP_ value. */
@@ -77,9 +83,10 @@ static __always_inline __u64 step_up(struct cf_step *step)
 	step->dentry = (__u64)BPF_CORE_READ((struct dentry *)dentry, d_parent);
 	if (step->dentry != dentry)
 		return step->dentry ? dentry : STEP_UNREACHABLE;
-	/* path/mounts.h puts a file of a sandbox's own procfs under the host's mount. */
+	/* path/mounts.h puts a file of another instance under the host's mount. */
 	step->dentry = (__u64)BPF_CORE_READ(mount, mnt.mnt_root);
-	return is_on_procfs(dentry) && is_on_procfs(step->dentry) ? STEP_CROSSED : STEP_UNREACHABLE;
+	return kernel_view_of(dentry) && kernel_view_of(step->dentry) ? STEP_CROSSED
+								      : STEP_UNREACHABLE;
 }
 
 /* The task's own namespace counts, and always the host's, since scopes are resolved there. So does
@@ -99,17 +106,6 @@ static __always_inline bool is_known_namespace(const struct cf_tag *tag, __u64 m
 		return true;
 	family = nested_family_of(tag);
 	return family && id_of_mounts(namespace) == READ_ONCE(family->launch_namespace);
-}
-
-static __always_inline struct cf_inode_id identify(const struct inode *inode)
-{
-	return (struct cf_inode_id){BPF_CORE_READ(inode, i_ino), BPF_CORE_READ(inode, i_sb, s_dev),
-				    BPF_CORE_READ(inode, i_generation)};
-}
-
-static __always_inline bool same_inode(const struct cf_inode_id *a, const struct cf_inode_id *b)
-{
-	return a->number == b->number && a->device == b->device && a->generation == b->generation;
 }
 
 static __always_inline enum cf_guard guard_on(const struct inode *inode)

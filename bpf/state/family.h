@@ -70,8 +70,7 @@ static __always_inline bool is_inside(const struct cf_tag *tag, __u64 task)
 	/* A new tag gets its handle last, and until then its state reads as CF_ENFORCED. */
 	const __u64 handle = other ? load_acquire(other->handle) : 0;
 
-	return other && READ_ONCE(other->enforcement_state) == CF_ENFORCED &&
-	       is_within(handle, tag->handle);
+	return other && state_of(other) == CF_ENFORCED && is_within(handle, tag->handle);
 }
 
 /* The daemon pauses a process by freezing its cgroup. No other task may then write its memory. */

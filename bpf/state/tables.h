@@ -108,7 +108,8 @@ CF_MAP(cf_steering, SK_STORAGE, BPF_F_NO_PREALLOC, 0, int, struct cf_steering);
 CF_MAP(cf_proxied, LRU_HASH, 0, 8192, __u64, struct cf_proxied);
 CF_MAP(cf_broker_rates, ARRAY, 0, 1, __u32, struct cf_broker_rates);
 
-/* capfence/taps.h describes this. */
+/* capfence/containers.h and capfence/taps.h describe these. */
+CF_HASH(cf_containers, __u32, struct cf_container);
 CF_HASH(cf_taps, struct cf_tap_key, struct cf_tap);
 
 /* Hashes of what learning sandboxes were seen to use. One that is overwritten is recorded again. */
@@ -171,6 +172,24 @@ static __always_inline struct cf_tag *tag_of(__u64 task)
 static __always_inline struct cf_tag *current_tag(void)
 {
 	return tag_of(bpf_get_current_task());
+}
+
+#define STATE_MASK ((1U << CF_STATE_BITS) - 1)
+
+static __always_inline enum cf_enforcement_state state_of(const struct cf_tag *tag)
+{
+	return READ_ONCE(tag->enforcement_state) & STATE_MASK;
+}
+
+static __always_inline void set_state(struct cf_tag *tag, enum cf_enforcement_state state)
+{
+	tag->enforcement_state = (tag->enforcement_state & ~STATE_MASK) | state;
+}
+
+/* 0 for a task that is in none. */
+static __always_inline __u32 container_number(const struct cf_tag *tag)
+{
+	return (__u32)tag->enforcement_state >> CF_STATE_BITS;
 }
 
 static __always_inline struct cf_sandbox *sandbox_of(const struct cf_tag *tag)

@@ -3,6 +3,7 @@
  */
 #pragma once
 
+#include <capfence/containers.h>
 #include <capfence/taps.h>
 #include <capfence/verdict.h>
 

@@ -3,6 +3,7 @@
  */
 #pragma once
 
+#include "state/containers.h"
 #include "state/handover.h"
 
 /* The launcher's descriptors are searched this far. */
@@ -30,6 +31,17 @@ static __always_inline __u64 master_of(const struct tty_struct *slave)
 		CONTAINER_OF(openings, struct tty_file_private, list);
 
 	return (__u64)BPF_CORE_READ(master, file);
+}
+
+/* Whether a runtime made this pty for the task's container. Its master is then the engine's. */
+__noinline int is_console(const struct cf_tag *tag, __u64 tty)
+{
+	const struct tty_struct *slave = (const struct tty_struct *)tty;
+	const __u64 master = master_of(slave);
+
+	return tag && container_number(tag) && BPF_CORE_READ(slave, link) &&
+	       is_on_own_instance(tag, BPF_CORE_READ(slave, driver_data)) &&
+	       !bpf_map_lookup_elem(&cf_owners, &master);
 }
 
 /* The struct pid may have been freed, and be another process's by now. */
@@ -90,7 +102,7 @@ __noinline int is_foreign_terminal(struct cf_tag *tag, __u64 file)
 	const __u64 tty = terminal_of(file);
 	__u64 handle;
 
-	if (!tag || !tty)
+	if (!tag || !tty || is_console(tag, tty))
 		return false;
 	handle = tag->handle;
 	for (int level = 0; level <= CF_MAX_NESTING && handle; level++) {

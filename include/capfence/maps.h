@@ -153,7 +153,7 @@ struct cf_host {
 	 */
 	__u64 tun_offsets[3];
 	__u64 flow_seed; /* Not hash_seed, since the broker sees hashes of flows. */
-	__u64 unused[1];
+	__u64 sys_mount; /* The address of the mount at /sys. */
 };
 CF_ASSERT_SIZE(cf_host, 224);
 
@@ -535,7 +535,8 @@ struct cf_step {
 };
 
 /* A jailer is deferred until it executes its program. During that exec it is enforced, but may
- * still share its memory with a deferred task.
+ * still share its memory with a deferred task. So it is with a container's runtime. A tag has its
+ * container's number in the same word: see capfence/containers.h.
  */
 enum cf_enforcement_state : __u32 {
 	CF_ENFORCED,
@@ -691,8 +692,9 @@ struct cf_launch {
 	__u64 sandbox_id;
 	__u64 epoch; /* Of the filter that the launcher is about to load. */
 	__u32 slot;
-	__u32 fd;     /* What is handed over, or the program that a jailer awaits. */
-	__u64 awaits; /* Defer enforcement until that program is executed. */
+	__u32 fd;	 /* What is handed over, or the program that a jailer awaits. */
+	__u32 awaits;	 /* Defer enforcement until that program is executed, */
+	__u32 container; /* or if this is its number, until a program of the container is. */
 };
 CF_ASSERT_SIZE(cf_launch, 32);
 

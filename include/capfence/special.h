@@ -72,15 +72,20 @@ CF_INLINE bool cf_is_device(__u32 mode)
 #define CF_FIRST_RENDER_DEVICE CF_DEVICE(226, 128)
 #define CF_LAST_RENDER_DEVICE CF_DEVICE(226, 191)
 
+/* null, zero, full, random, urandom, and one's own terminal. */
+static inline bool cf_is_basic_device(__u32 device)
+{
+	return device == CF_DEVICE(1, 3) || device == CF_DEVICE(1, 5) ||
+	       (device >= CF_DEVICE(1, 7) && device <= CF_DEVICE(1, 9)) || device == CF_TTY_DEVICE;
+}
+
 /* A grant of /dev or / must not reach disks, consoles or input devices, and through them the rest
- * of the machine. It reaches these character devices: null, zero, full, random, urandom, one's own
- * terminal, and what VMMs and GPU work open. Any other needs a grant that names it.
+ * of the machine. It reaches the basic character devices, and what VMMs and GPU work open. Any
+ * other needs a grant that names it.
  */
 static inline bool cf_is_harmless_device(__u32 device)
 {
-	return device == CF_DEVICE(1, 3) || device == CF_DEVICE(1, 5) ||
-	       (device >= CF_DEVICE(1, 7) && device <= CF_DEVICE(1, 9)) ||
-	       device == CF_TTY_DEVICE || device == CF_TUN_DEVICE || device == CF_KVM_DEVICE ||
+	return cf_is_basic_device(device) || device == CF_TUN_DEVICE || device == CF_KVM_DEVICE ||
 	       CF_MAJOR(device) == CF_NVIDIA_MAJOR ||
 	       (device >= CF_FIRST_RENDER_DEVICE && device <= CF_LAST_RENDER_DEVICE);
 }

@@ -79,6 +79,13 @@ void Fields::Read(std::string_view name, std::optional<protocol::Strings>& field
   protocol::ReadInto(field, *value);
 }
 
+void Fields::Read(std::string_view name, uint64_t& field) {
+  std::optional<uint64_t> given;
+  Read(name, given);
+  if (!given) Complain(name, "is missing");
+  field = given.value_or(0);
+}
+
 void Fields::Read(std::string_view name, std::optional<uint64_t>& field) {
   const json::value* value = Find(name);
   if (value == nullptr) return;

@@ -38,6 +38,7 @@ class Fields {
   void Read(std::string_view name, std::optional<std::string>& field);
   void Read(std::string_view name, protocol::Strings& field);
   void Read(std::string_view name, std::optional<protocol::Strings>& field);
+  void Read(std::string_view name, uint64_t& field);
   void Read(std::string_view name, std::optional<uint64_t>& field);
   void Read(std::string_view name, bool& field);
   const boost::json::value* Find(std::string_view name);

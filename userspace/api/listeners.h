@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graph/model.h"
+#include "kernel/containers.h"
 
 namespace capfence {
 
@@ -17,6 +18,8 @@ class Listeners {
   // sandbox's private one, or else the launcher's own. It does so at once if the sandbox needs the
   // broker, and otherwise gives nothing, and listens from when it does.
   virtual Result<std::optional<Proxy>> OpenProxy(const Sandbox& sandbox, int launcher_pid) = 0;
+  // Has it listen in this container's network, for as long as that runs.
+  virtual Result<> OpenForContainer(const Container& container) = 0;
   // Listens for the guest of a sandbox as it is about to be bound.
   virtual Result<> OpenVsock(const Sandbox& sandbox) = 0;
   virtual uint32_t vsock_port() const = 0;

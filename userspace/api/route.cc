@@ -10,8 +10,8 @@ const Routes& AllRoutes() {
   static const Routes kAll = [] {
     Routes all;
     for (const auto table : {StatusRoutes, AuditRoutes, KeyRoutes, PolicyRoutes, DiffRoutes,
-                             SandboxRoutes, LaunchRoutes, VsockRoutes, TapRoutes, CapabilityRoutes,
-                             RequestRoutes, SecretRoutes, FleetRoutes}) {
+                             SandboxRoutes, LaunchRoutes, VsockRoutes, TapRoutes, ContainerRoutes,
+                             CapabilityRoutes, RequestRoutes, SecretRoutes, FleetRoutes}) {
       std::ranges::move(table(), std::back_inserter(all));
     }
     return all;

@@ -138,8 +138,8 @@ Route UrgentCommand(const protocol::Operation<Request, T>& op, Action permission
 
 using Routes = std::vector<Route>;
 Routes StatusRoutes(), AuditRoutes(), KeyRoutes(), PolicyRoutes(), DiffRoutes(), SandboxRoutes(),
-    LaunchRoutes(), VsockRoutes(), TapRoutes(), CapabilityRoutes(), RequestRoutes(), SecretRoutes(),
-    FleetRoutes();
+    LaunchRoutes(), VsockRoutes(), TapRoutes(), ContainerRoutes(), CapabilityRoutes(),
+    RequestRoutes(), SecretRoutes(), FleetRoutes();
 const Routes& AllRoutes();
 
 }  // namespace capfence

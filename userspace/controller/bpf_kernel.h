@@ -42,11 +42,23 @@ class BpfKernel : public Kernel {
   std::vector<PendingLaunch> TakeExecutedLaunches() override { return launches_.TakeExecuted(); }
   std::set<SandboxId> TakeDetachedTerminals() override { return launches_.TakeDetached(); }
 
+  const Containers& containers() const override { return containers_.all(); }
+  Result<uint32_t> AddContainer(const Container& container,
+                                const std::vector<std::string>& own_paths) override {
+    return containers_.Add(container, own_paths);
+  }
+  Result<> UpdateContainer(uint32_t number, const Container& container) override {
+    return containers_.Update(number, container);
+  }
+
   std::vector<std::pair<cf_address_key, cf_host_name>> ListHostNames() const override;
   Result<> PutHostName(const cf_address_key& key, const cf_host_name& name) override;
   void RemoveHostName(const cf_address_key& key) override;
 
-  void DropEndedLaunches() override { launches_.DropEnded(state_.graph); }
+  void DropEndedLaunches() override {
+    launches_.DropEnded(state_.graph);
+    containers_.DropEnded();
+  }
   void DropStaleHandovers() override;
   void RemoveOrphanedIpc() override;
 
@@ -56,6 +68,7 @@ class BpfKernel : public Kernel {
   State& state_;
   Sweeper sweeper_;
   LaunchTracker launches_;
+  ContainerTable containers_{programs_};
 };
 
 }  // namespace capfence

@@ -4,6 +4,7 @@
 
 #include "controller/services/capabilities.h"
 #include "controller/services/connections.h"
+#include "controller/services/containers.h"
 #include "controller/services/fleet.h"
 #include "controller/services/launches.h"
 #include "controller/services/policy.h"
@@ -45,6 +46,7 @@ struct Controller {
   PolicyService policy{state, kernel, committer};
   RestrictionService restrictions{state, kernel, committer, cleanup, idempotency};
   LaunchService launches{state, kernel, resources, reporter, policy};
+  ContainerService containers{state, kernel, committer, resources, sandboxes};
   SecretService secrets{state, committer, resources.authorities, host_names};
   ConnectionService connections{state.graph, denials, host_names};
   FleetService fleet{state, committer, cleanup, reporter, capabilities, policy};

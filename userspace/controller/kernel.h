@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "graph/change.h"
+#include "kernel/containers.h"
 #include "kernel/tasks.h"
 
 namespace capfence {
@@ -55,13 +56,19 @@ class Kernel {
   // The sandboxes that have lost a terminal since the last call, because its launcher ended.
   virtual std::set<SandboxId> TakeDetachedTerminals() = 0;
 
+  // As in ContainerTable.
+  virtual const Containers& containers() const = 0;
+  virtual Result<uint32_t> AddContainer(const Container& container,
+                                        const std::vector<std::string>& own_paths) = 0;
+  virtual Result<> UpdateContainer(uint32_t number, const Container& container) = 0;
+
   // cf_host_names.
   virtual std::vector<std::pair<cf_address_key, cf_host_name>> ListHostNames() const = 0;
   virtual Result<> PutHostName(const cf_address_key& key, const cf_host_name& name) = 0;
   virtual void RemoveHostName(const cf_address_key& key) = 0;
 
   // What tasks and sandboxes that have ended left in the kernel.
-  virtual void DropEndedLaunches() = 0;
+  virtual void DropEndedLaunches() = 0;  // And ended containers.
   virtual void DropStaleHandovers() = 0;
   virtual void RemoveOrphanedIpc() = 0;
 };

@@ -97,6 +97,8 @@ void BrokerPorts::Recover() {
   for (const Sandbox* sandbox : state_.graph.LiveSandboxes()) {
     if (sandbox->network != 0) OpenFor(*sandbox, 0).map_error(Warn);
   }
+  for (const auto& [number, container] : controller_.kernel.containers())
+    OpenFor(container).map_error(Warn);
   had_port.erase(CurrentNetwork());
   for (const auto& [id, network] : others_) had_port.erase(network.cookie);
   if (had_port.empty()) return;
@@ -200,6 +202,15 @@ Result<std::optional<Listeners::Proxy>> BrokerPorts::OpenFor(const Sandbox& sand
   return Listeners::Proxy{callers_.port(), (*network)->cookie};
 }
 
+// It is open even if the sandbox holds no name, so that a denied look-up is recorded by its name.
+Result<> BrokerPorts::OpenFor(const Container& container) {
+  const Sandbox* sandbox = state_.graph.LiveSandbox(container.sandbox());
+  if (sandbox == nullptr || container.network == 0) return {};
+  CF_ASSIGN(Network* const network, NetworkOfLaunch(*sandbox, container.pid));
+  network->is_containers = true;
+  return Open(*network);
+}
+
 void BrokerPorts::Maintain() {
   constexpr BootTime kLongestLaunch = 10 * kSecond;
   const Graph& graph = state_.graph;
@@ -219,8 +230,12 @@ void BrokerPorts::Maintain() {
   const auto needs_broker = [&](const auto& user) {
     return NeedsBroker(graph, *graph.LiveSandbox(user.first));
   };
+  std::set<uint64_t> of_containers;
+  for (const auto& [number, container] : controller_.kernel.containers())
+    of_containers.insert(container.network);
   for (auto& [id, network] : others_) {
     std::erase_if(network.users, has_left);
+    if (network.is_containers && !of_containers.contains(network.cookie)) network.users.clear();
     if (network.users.empty()) callers_.ForgetListener(network.cookie);
     if (!network.connections && std::ranges::any_of(network.users, needs_broker))
       std::ignore = Open(network);

@@ -16,6 +16,7 @@ class BrokerPorts {
               Brokers& brokers, std::optional<size_t> port);
 
   Result<std::optional<Listeners::Proxy>> OpenFor(const Sandbox& sandbox, int launcher_pid);
+  Result<> OpenFor(const Container& container);
   // Opens what has come to be needed or had failed, and closes what no sandbox needs any more.
   void Maintain();
 
@@ -25,6 +26,8 @@ class BrokerPorts {
     uint64_t cookie = 0;
     Watch connections, datagrams;
     std::map<SandboxId, BootTime> users;  // With the time of their last launch in it.
+    bool is_containers =
+        false;  // It is open until its containers end, whatever their sandboxes do.
   };
   struct Sockets;
 

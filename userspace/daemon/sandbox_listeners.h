@@ -21,6 +21,9 @@ class SandboxListeners : public Listeners {
   Result<std::optional<Proxy>> OpenProxy(const Sandbox& sandbox, int launcher_pid) override {
     return ports_.OpenFor(sandbox, launcher_pid);
   }
+  Result<> OpenForContainer(const Container& container) override {
+    return ports_.OpenFor(container);
+  }
   Result<> OpenVsock(const Sandbox& sandbox) override;
   uint32_t vsock_port() const override { return vsock_port_; }
   Result<> PrepareTaps(const Sandbox& next) override { return taps_.Prepare(next); }

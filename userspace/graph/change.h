@@ -12,6 +12,7 @@ enum class ChangeKind : uint8_t {
   kResume,
   kBindVsock,
   kBindTap,
+  kStartContainer,
   kMint,
   kDelegate,
   kRevoke,
@@ -55,6 +56,7 @@ constexpr ChangeTraits TraitsOf(ChangeKind kind) {
     case ChangeKind::kResume:    return {"resume", kResumes, "sandboxes"};
     case ChangeKind::kBindVsock: return {"vsock", kUpdates, "sandbox"};
     case ChangeKind::kBindTap:   return {"tap", kUpdates, "sandbox"};
+    case ChangeKind::kStartContainer: return {"container", kUpdates, "sandbox"};
     case ChangeKind::kMint:      return {"mint", kCreates, "capability"};
     case ChangeKind::kDelegate:  return {"delegate", kCreates, "capability", kLease};
     case ChangeKind::kRevoke:    return {"revoke", kDeletes, "capability"};

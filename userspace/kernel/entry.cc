@@ -78,12 +78,9 @@ Result<> LoadPart(std::vector<sock_filter> code, bool denials) {
   return FailErrno("load the seccomp filter");
 }
 
-}  // namespace
-
-Result<bool> EnterSandbox(const Ticket& ticket, std::span<const int> fds, int awaited) {
+Result<bool> HandOverAndTag(const Ticket& ticket, std::span<const int> fds, int awaited) {
   const Fd any(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
   if (!any) return FailErrno("create a socket");
-  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) return FailErrno("set no_new_privs");
   for (const int fd : fds) {
     const int error = UsePass(any, CF_IOCTL_HAND_OVER, ticket.pass, fd);
     if (error == E2BIG) return Fail(Code::kLimit, "too many open files have been handed over");
@@ -91,6 +88,38 @@ Result<bool> EnterSandbox(const Ticket& ticket, std::span<const int> fds, int aw
     if (error != 0) return OutcomeOfEntry(error);
   }
   return OutcomeOfEntry(UsePass(any, CF_IOCTL_LAUNCH, ticket.pass, awaited));
+}
+
+Result<> LoadBothParts(const std::string& filter) {
+  std::vector<sock_filter> code(filter.size() / sizeof(sock_filter));
+  if (code.empty() || code.size() > BPF_MAXINSNS || filter.size() % sizeof(sock_filter) != 0) {
+    return Fail(Code::kSystem, "the seccomp filter has an impossible size, {}", filter.size());
+  }
+  std::memcpy(code.data(), filter.data(), filter.size());
+  // Only a refusal that seccomp logs gets an audit record, and each also goes to the host's own
+  // audit log. Refusals that just make a program fall back, such as that of clone3 for each new
+  // thread, are not logged.
+  CF_TRY(LoadPart(code, false));
+  return LoadPart(code, true);
+}
+
+Result<> SetNoNewPrivileges() {
+  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) return FailErrno("set no_new_privs");
+  return {};
+}
+
+}  // namespace
+
+Result<bool> EnterSandbox(const Ticket& ticket, std::span<const int> fds, int awaited) {
+  CF_TRY(SetNoNewPrivileges());
+  return HandOverAndTag(ticket, fds, awaited);
+}
+
+Result<bool> EnterAsRuntime(const Ticket& ticket, std::span<const int> fds,
+                            const std::string& filter) {
+  CF_ASSIGN(const bool entered, HandOverAndTag(ticket, fds, -1));
+  if (entered) CF_TRY(LoadBothParts(filter));
+  return entered;
 }
 
 Result<bool> EnterDescendant(const Ticket& ticket) {
@@ -127,17 +156,8 @@ Result<> BecomeIds(uint32_t uid, uint32_t gid) {
 }
 
 Result<> LoadFilter(const std::string& filter) {
-  std::vector<sock_filter> code(filter.size() / sizeof(sock_filter));
-  if (code.empty() || code.size() > BPF_MAXINSNS || filter.size() % sizeof(sock_filter) != 0) {
-    return Fail(Code::kSystem, "the seccomp filter has an impossible size, {}", filter.size());
-  }
-  std::memcpy(code.data(), filter.data(), filter.size());
-  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) return FailErrno("set no_new_privs");
-  // Only a refusal that seccomp logs gets an audit record, and each also goes to the host's own
-  // audit log. Refusals that just make a program fall back, such as that of clone3 for each new
-  // thread, are not logged.
-  CF_TRY(LoadPart(code, false));
-  return LoadPart(code, true);
+  CF_TRY(SetNoNewPrivileges());
+  return LoadBothParts(filter);
 }
 
 }  // namespace capfence

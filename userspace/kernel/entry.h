@@ -23,6 +23,11 @@ struct Ticket {
 // `awaited`, nothing is enforced on a task until it executes the program that is open there.
 Result<bool> EnterSandbox(const Ticket& ticket, std::span<const int> fds, int awaited = -1);
 
+// The same for a container's runtime, which is root. It loads `filter` too, and sets no
+// no_new_privs, which is the container's to choose.
+Result<bool> EnterAsRuntime(const Ticket& ticket, std::span<const int> fds,
+                            const std::string& filter);
+
 // For a task that is tagged already, and has one thread: moves it into a sandbox beneath its own.
 Result<bool> EnterDescendant(const Ticket& ticket);
 

@@ -50,6 +50,7 @@ constexpr auto kManifest = std::to_array<ManifestEntry>({
     {"cf_servers", MapUpgrade::kCreate},
     {"cf_users", MapUpgrade::kKeep, 4},
     {"cf_taps", MapUpgrade::kKeep, 5},
+    {"cf_containers", MapUpgrade::kKeep, 5},
 });
 
 constexpr auto kFlowManifest = std::to_array<ManifestEntry>({

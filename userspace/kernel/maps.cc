@@ -52,6 +52,7 @@ MapSizes SizesFor(const Limits& limits, const KernelLimits& kernel) {
           {"cf_broker_rates", sandboxes},
           {"cf_listeners", sandboxes},
           {"cf_taps", std::min<uint32_t>(2 * sandboxes, 2 * kMostTaps)},
+          {"cf_containers", std::min<uint32_t>(sandboxes, kMostContainers)},
           {"cf_host_names", kMostHostNames},
           {"cf_bindings", 2 * sandboxes + 2},
           {"cf_ceilings", std::min<uint32_t>(2 * kClassCount * sandboxes, 16384)},
@@ -164,6 +165,7 @@ Result<> Maps::DescribeHost(const Programs& programs) const {
   CF_ASSIGN(const uint32_t objects, MaxEntries(programs.MapFd("cf_owners")));
   CF_ASSIGN(host->root, programs.Identify("/"));
   CF_ASSIGN(host->proc_mount, programs.Describe("/proc").map(&cf_identify::mount));
+  CF_ASSIGN(host->sys_mount, programs.Describe("/sys").map(&cf_identify::mount));
   host->task_room = tasks;
   host->object_room = objects;
   host->daemon_pid = getpid();

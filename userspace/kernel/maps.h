@@ -38,6 +38,7 @@ std::vector<Key> KeysOf(int map_fd) {
 
 inline constexpr uint32_t kMostHostNames = 65536;
 inline constexpr uint32_t kMostTaps = 8192;
+inline constexpr uint32_t kMostContainers = 8192;
 
 // What the maps must have room for, beside the limits of the graph.
 struct KernelLimits {

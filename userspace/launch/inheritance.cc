@@ -48,9 +48,13 @@ Variables::value_type WithJavaOption(const std::string& option) {
 
 Result<> StopGitTracking() {
   if (std::getenv("GIT_CONFIG_COUNT") != nullptr) return {};
-  return SetVariables({{"GIT_CONFIG_COUNT", "1"},
-                       {"GIT_CONFIG_KEY_0", "branch.autoSetupMerge"},
-                       {"GIT_CONFIG_VALUE_0", "false"}});
+  return SetVariables(WithoutGitTracking());
+}
+
+Variables WithoutGitTracking() {
+  return {{"GIT_CONFIG_COUNT", "1"},
+          {"GIT_CONFIG_KEY_0", "branch.autoSetupMerge"},
+          {"GIT_CONFIG_VALUE_0", "false"}};
 }
 
 void ReserveStandardDescriptors() {

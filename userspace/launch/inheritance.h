@@ -25,6 +25,7 @@ Variables::value_type WithJavaOption(const std::string& option);
 // For a sandbox that can't write .git/config. There, `git checkout` of a remote's branch would fail
 // half way, when it records which branch the new one tracks.
 Result<> StopGitTracking();
+Variables WithoutGitTracking();  // What that sets, unless GIT_CONFIG_COUNT is set already.
 
 // Call this first in main. It fills whichever of 0, 1 and 2 is closed, so that nothing we open is
 // taken for a standard stream. The fillers can't be read or written, and no command gets them.

@@ -1,4 +1,5 @@
 add_library(capfence_policy STATIC
+  built_in_profiles.cc container_rules.cc
   ceiling_reader.cc class.cc destination.cc diff.cc document.cc filter.cc host_algebra.cc
   host_text.cc http_text.cc imports.cc net_algebra.cc net_text.cc parser.cc path_text.cc place_algebra.cc
   policy.cc profile.cc reader.cc reason.cc scope.cc scope_index.cc scope_set.cc seccomp_profile.cc spelling.cc

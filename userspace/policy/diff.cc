@@ -69,10 +69,12 @@ std::vector<std::string> ChangedProfiles(const Policy& before, const Policy& aft
   return changed;
 }
 
-std::vector<std::string> ChangedUsers(const Policy& before, const Policy& after) {
+template <typename Map>
+std::vector<std::string> ChangedKeys(const Map& before, const Map& after) {
   std::vector<std::string> changed;
-  for (const std::string& name : KeysOfEither(before.user_groups, after.user_groups)) {
-    if (ValueIn(before.user_groups, name) != ValueIn(after.user_groups, name))
+  for (const std::string& name : KeysOfEither(before, after)) {
+    if (before.contains(name) != after.contains(name) ||
+        ValueIn(before, name) != ValueIn(after, name))
       changed.push_back(name);
   }
   return changed;
@@ -85,7 +87,8 @@ PolicyDiff Diff(const Policy& before, const Policy& after) {
           .syscalls_added = Dropped(after.syscalls, before.syscalls),
           .syscalls_removed = Dropped(before.syscalls, after.syscalls),
           .profiles_changed = ChangedProfiles(before, after),
-          .users_changed = ChangedUsers(before, after)};
+          .users_changed = ChangedKeys(before.user_groups, after.user_groups),
+          .containers_changed = ChangedKeys(before.containers, after.containers)};
 }
 
 }  // namespace capfence

@@ -23,8 +23,9 @@ struct PolicyDiff {
   std::vector<ClassChange> classes;  // Only changes of meaning: a respelling is none.
   std::vector<std::string> syscalls_added;
   std::vector<std::string> syscalls_removed;
-  std::vector<std::string> profiles_changed;  // Added, removed or different.
-  std::vector<std::string> users_changed;     // Those whose new sandboxes get another group.
+  std::vector<std::string> profiles_changed;    // Added, removed or different.
+  std::vector<std::string> users_changed;       // Those whose new sandboxes get another group.
+  std::vector<std::string> containers_changed;  // The keys of Policy::containers.
 };
 
 PolicyDiff Diff(const Policy& before, const Policy& after);

@@ -87,6 +87,16 @@ Result<> AddJailersCall(const Context& context, std::string_view name, int numbe
   return AddRule(context, SCMP_ACT_ALLOW, number);
 }
 
+// The hooks refuse a container bpf, and the privilege that setns takes. Both runtimes go on without
+// a keyring if the kernel has none.
+Result<> AddRuntimesCall(const Context& context, std::string_view name, int number, bool listed) {
+  constexpr std::string_view kCalls[] = {"bpf", "fspick", "open_tree_attr", "setdomainname",
+                                         "setns"};
+  if (name == "keyctl" && !listed) return {};
+  if (std::ranges::count(kCalls, name) == 0) return AddJailersCall(context, name, number, listed);
+  return AddRule(context, SCMP_ACT_ALLOW, number);
+}
+
 // The hooks judge each mount, but see nothing of the newer calls for it. Programs fall back from
 // those.
 Result<> AddNestedCall(const Context& context, std::string_view name, int number, bool listed) {
@@ -131,6 +141,10 @@ Result<std::string> CompileFilter(const SyscallSet& allowed) { return Compile(al
 
 Result<std::string> CompileJailerFilter(const SyscallSet& allowed) {
   return Compile(allowed, AddJailersCall);
+}
+
+Result<std::string> CompileRuntimeFilter(const SyscallSet& allowed) {
+  return Compile(allowed, AddRuntimesCall);
 }
 
 Result<std::string> CompileNestedFilter(const SyscallSet& allowed) {

@@ -26,6 +26,9 @@ Result<std::string> CompileFilter(const SyscallSet& allowed);
 // making of a user namespace, which a hook refuses.
 Result<std::string> CompileJailerFilter(const SyscallSet& allowed);
 
+// The same, and what else crun and runc need. The container's own filter comes on top of it.
+Result<std::string> CompileRuntimeFilter(const SyscallSet& allowed);
+
 // For a sandbox that may make namespaces. The hooks bound what it does in them.
 Result<std::string> CompileNestedFilter(const SyscallSet& allowed);
 

@@ -135,7 +135,8 @@ Result<Policy> ParsePolicy(std::string_view text, const ParseOptions& options) {
   // The version is checked first. Otherwise the keys of a later version would be reported as
   // misspellings.
   CF_TRY(CheckVersion(reader, root.Find("version")));
-  CF_TRY(reader.CheckKeys(root, {"version", "classes", "groups", "syscalls", "profiles", "users"}));
+  CF_TRY(reader.CheckKeys(
+      root, {"version", "classes", "groups", "syscalls", "profiles", "users", "containers"}));
 
   Policy policy;
   CF_TRY(ReadCeilings(reader, root, policy));
@@ -144,6 +145,7 @@ Result<Policy> ParsePolicy(std::string_view text, const ParseOptions& options) {
   for (const Item& profile : profiles) CF_TRY(ReadProfile(reader, profile, policy));
   CF_ASSIGN(const auto users, reader.Entries(root.Find("users")));
   for (const Item& user : users) CF_TRY(ReadUser(reader, user, policy));
+  CF_TRY(ReadContainerRules(reader, root.Find("containers"), policy));
   return policy;
 }
 

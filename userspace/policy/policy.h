@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "policy/class.h"
+#include "policy/container_rules.h"
 #include "policy/profile.h"
 #include "policy/scope_index.h"
 #include "policy/scope_set.h"
@@ -60,6 +61,8 @@ struct Policy {
   // Of the profiles that have more keys than `grants`: those keys, which only the command can read.
   std::map<std::string, ProfileSettings, std::less<>> profile_settings;
   std::map<std::string, std::string, std::less<>> user_groups;  // By a user's name, or uid.
+  // By Kubernetes namespace. That of kOtherContainers is for all the rest.
+  std::map<std::string, ContainerRules, std::less<>> containers;
 
   const Ceiling& CeilingFor(std::string_view group) const;
   // The profile that the policy defines under this name, or else a built-in one for a VMM.

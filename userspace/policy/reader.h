@@ -55,5 +55,7 @@ class Reader {
 
 // Fills `base` and `groups` from the top-level table. It is in ceiling_reader.cc.
 Result<> ReadCeilings(Reader& reader, const Item& root, Policy& policy);
+// Fills `containers`, once the groups are known. It is in container_rules.cc.
+Result<> ReadContainerRules(Reader& reader, const Item* table, Policy& policy);
 
 }  // namespace capfence

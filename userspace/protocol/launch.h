@@ -9,8 +9,10 @@ namespace capfence::protocol {
 
 struct LaunchRequest : ByName {
   std::optional<std::string> enforce_at;
+  std::optional<uint64_t> container;
 };
-CF_DESCRIBE(LaunchRequest, (ByName), (enforce_at),
+CF_DESCRIBE(LaunchRequest, (ByName), (enforce_at, container),
+            {"container", "The number of a container, for its runtime. Only on admin.sock."},
             {"enforce_at", "The program that a jailer will execute. Only on admin.sock."})
 
 struct LaunchTicket {

@@ -124,14 +124,16 @@ CF_DESCRIBE(Loss, (), (capability, holder, group, cls, base, reason, missing, wh
 struct Diff {
   uint64_t epoch = 0;
   std::vector<ClassChange> classes;
-  Strings syscalls_added, syscalls_removed, profiles_changed, users_changed, stale_sandboxes;
+  Strings syscalls_added, syscalls_removed, profiles_changed, users_changed, containers_changed,
+      stale_sandboxes;
   std::vector<Loss> losses;
   bool losses_cut = false;
   uint64_t losing_capabilities = 0, losing_sandboxes = 0;
 };
 CF_DESCRIBE(Diff, (),
             (epoch, classes, syscalls_added, syscalls_removed, profiles_changed, users_changed,
-             stale_sandboxes, losses, losses_cut, losing_capabilities, losing_sandboxes),
+             containers_changed, stale_sandboxes, losses, losses_cut, losing_capabilities,
+             losing_sandboxes),
             {"epoch", "The one compared with."},
             {"stale_sandboxes", "Those that would go stale unless they moved."},
             {"losses_cut", "Whether losses is incomplete. The two counts are complete even so."})

@@ -165,7 +165,7 @@ CREATE INDEX requests_by_sandbox ON requests (sandbox);
 )");
 }
 
-Result<> AddTapsAndContainers(Database& database) {
+Result<> AddTaps(Database& database) {
   return database.RunScript(R"(
 -- Four fields for each, ended by NULs: its device, its namespace's file, its MAC, and its addresses
 -- separated by spaces.
@@ -173,9 +173,8 @@ ALTER TABLE sandboxes ADD COLUMN taps BLOB NOT NULL DEFAULT x'';
 )");
 }
 
-constexpr auto kMigrations =
-    std::to_array<Database::Migration>({CreateStore, AddSyscallLists, AddSafeDefaults, AddSecrets,
-                                        AddUsersAndRequests, AddTapsAndContainers});
+constexpr auto kMigrations = std::to_array<Database::Migration>(
+    {CreateStore, AddSyscallLists, AddSafeDefaults, AddSecrets, AddUsersAndRequests, AddTaps});
 
 }  // namespace
 

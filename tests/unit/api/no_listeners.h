@@ -7,6 +7,7 @@ namespace capfence {
 // For a router with no sockets.
 struct NoListeners : Listeners {
   Result<std::optional<Proxy>> OpenProxy(const Sandbox&, int) override { return std::nullopt; }
+  Result<> OpenForContainer(const Container&) override { return {}; }
   Result<> OpenVsock(const Sandbox&) override { return {}; }
   Result<> PrepareTaps(const Sandbox&) override { return {}; }
   void SettleTaps(SandboxId) override {}

@@ -3,11 +3,13 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "launch/env_file.h"
 #include "tests/unit/policy/helpers.h"
 
 namespace capfence::cli {
 namespace {
 
+using launch::ParseEnvFile;
 using launch::Variables;
 using ::testing::AllOf;
 using ::testing::HasSubstr;

@@ -6,9 +6,9 @@
 #include "base/paths.h"
 #include "cli/commands/root.h"
 #include "cli/flags/env.h"
-#include "cli/profiles/built_in.h"
 #include "cli/profiles/project_text.h"
 #include "cli/profiles/review.h"
+#include "policy/built_in_profiles.h"
 #include "tests/unit/policy/helpers.h"
 #include "tests/unit/store/scratch.h"
 

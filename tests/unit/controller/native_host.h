@@ -39,6 +39,14 @@ struct ScriptedKernel : Kernel {
   std::vector<std::pair<cf_address_key, cf_host_name>> ListHostNames() const override;
   Result<> PutHostName(const cf_address_key& key, const cf_host_name& name) override;
   void RemoveHostName(const cf_address_key& key) override;
+  const Containers& containers() const override { return listed_containers; }
+  Result<uint32_t> AddContainer(const Container& container, const Texts&) override {
+    return listed_containers.emplace(listed_containers.size() + 1, container).first->first;
+  }
+  Result<> UpdateContainer(uint32_t number, const Container& container) override {
+    listed_containers.at(number) = container;
+    return {};
+  }
   void DropEndedLaunches() override {}
   void DropStaleHandovers() override {}
   void RemoveOrphanedIpc() override {}
@@ -48,6 +56,7 @@ struct ScriptedKernel : Kernel {
   std::vector<PausedProcess> to_pause;
   std::vector<PendingLaunch> launches;
   std::vector<cf_pass> passes;
+  Containers listed_containers;
   mutable std::set<SandboxId> killed;
   std::set<SandboxId> swept;
   std::map<std::string, std::pair<cf_address_key, cf_host_name>> host_names;  // By the key's bytes.

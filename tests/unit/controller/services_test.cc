@@ -207,7 +207,7 @@ TEST_F(Restrictions, AnExpiryEndsOpenUsesToo) {
 TEST_F(Launches, AnAgentLaunchesOnlyBeneathItselfAndNeverUnenforced) {
   const auto prepare = [&](const Principal& actor, const char* name,
                            const std::optional<std::string>& enforce_at = {}) {
-    return controller().launches.Prepare(actor, name, getpid(), enforce_at);
+    return controller().launches.Prepare(actor, name, getpid(), {enforce_at});
   };
   const Principal top = As("top").actor;
   EXPECT_EQ(CodeOf(prepare(top, "top")), "forbidden");

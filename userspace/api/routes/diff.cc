@@ -178,6 +178,7 @@ Reply<protocol::Diff> ComparePolicy(const Call& call, const protocol::DiffReques
                       diff.syscalls_removed,
                       diff.profiles_changed,
                       diff.users_changed,
+                      diff.containers_changed,
                       WouldGoStale(call.graph, after.policy)};
   Losses(call.graph, after.policy).AddTo(view);
   return view;

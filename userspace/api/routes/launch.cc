@@ -46,8 +46,9 @@ Result<std::optional<Listeners::Proxy>> OpenProxy(const Call& call, const Sandbo
 
 Reply<protocol::LaunchTicket> PrepareLaunch(const Call& call,
                                             const protocol::LaunchRequest& request) {
-  CF_ASSIGN(const Launch launch, call.controller.launches.Prepare(
-                                     call.actor, request.name, call.peer.pid, request.enforce_at));
+  const Deferral deferral{request.enforce_at, ContainerNumber(request.container)};
+  CF_ASSIGN(const Launch launch,
+            call.controller.launches.Prepare(call.actor, request.name, call.peer.pid, deferral));
   const Sandbox& sandbox = call.graph.sandboxes().at(launch.ticket.sandbox_id);
   if (!sandbox.taps.empty()) call.backend.listeners->SettleTaps(sandbox.id);
   const uint64_t own_network = RootOf(call.graph, sandbox).network;
@@ -62,7 +63,8 @@ Reply<protocol::LaunchTicket> PrepareLaunch(const Call& call,
   if (sandbox.owner != 0) reply.owner = sandbox.owner;
   if (!sandbox.home.empty()) reply.home = Escape(sandbox.home);
   if (!sandbox.scratch.empty()) reply.readable = ReadablePaths(call.graph, sandbox);
-  CF_ASSIGN(const auto proxy, OpenProxy(call, sandbox));
+  // A runtime is not in its container's network.
+  CF_ASSIGN(const auto proxy, request.container ? std::nullopt : OpenProxy(call, sandbox));
   if (proxy) {
     reply.proxy_port = proxy->port;
     reply.proxy_network = proxy->network;

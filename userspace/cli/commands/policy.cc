@@ -162,8 +162,8 @@ std::string LossesText(const protocol::Diff& diff) {
 std::string DiffText(const Reply<protocol::Diff>& diff) {
   std::string text;
   for (const protocol::ClassChange& change : diff.classes) text += ChangeText(change);
-  text += ShowFields(diff.json,
-                     {"syscalls_added", "syscalls_removed", "profiles_changed", "users_changed"});
+  text += ShowFields(diff.json, {"syscalls_added", "syscalls_removed", "profiles_changed",
+                                 "users_changed", "containers_changed"});
   text = text.empty() ? fmt::format("No change from epoch {}.\n", diff.epoch)
                       : fmt::format("Against epoch {}:\n{}", diff.epoch, text);
   // Losses are measured from each sandbox's own epoch, so even an unchanged file can have some.

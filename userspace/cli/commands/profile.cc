@@ -11,9 +11,9 @@
 #include "base/text.h"
 #include "cli/commands/root.h"
 #include "cli/output/table.h"
-#include "cli/profiles/built_in.h"
 #include "cli/profiles/project.h"
 #include "client/call.h"
+#include "policy/built_in_profiles.h"
 
 #include "cli/profiles/review.h"
 #include "protocol/policy.h"

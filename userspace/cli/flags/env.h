@@ -2,7 +2,6 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "launch/inheritance.h"
@@ -14,6 +13,5 @@ namespace capfence::cli {
 Result<launch::Variables> ReadVariables(const std::vector<std::string>& env_files,
                                         const std::vector<std::string>& env,
                                         const std::vector<std::string>& exact);
-Result<launch::Variables> ParseEnvFile(std::string_view text, std::string_view file_name);
 
 }  // namespace capfence::cli

@@ -14,6 +14,7 @@
 #include "files/credentials.h"
 #include "files/git_files.h"
 #include "files/protected_paths.h"
+#include "launch/container_paths.h"
 #include "launch/inheritance.h"
 #include "policy/policy.h"
 
@@ -79,7 +80,7 @@ bool HasRepositoryBetween(const std::string& tree, fs::path folder) {
 // For a path that nobody has typed. A link that turns up there must not be followed.
 std::string ExactText(const std::string& path, protocol::Grants& request) {
   request.exact_paths.push_back(Escape(path));
-  return PathScopeText(path);
+  return PathScopeText(launch::HostPathOf(path).value_or(path));
 }
 
 void AddReadAndWrite(const std::string& scope, Words& grants) {

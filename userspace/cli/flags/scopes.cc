@@ -8,6 +8,7 @@
 #include "base/inside.h"
 #include "base/text.h"
 #include "client/call.h"
+#include "launch/container_paths.h"
 #include "launch/user.h"
 #include "policy/scope.h"
 
@@ -101,7 +102,9 @@ Result<Words> PathTexts(std::string_view written, Use use, const Words& exact) {
                      IsInSandbox() || IsUser() ? ExceptIn(exact, FollowLink) : LinkFollower(),
                      places));
   Words texts;
-  for (const Scope& place : places) {
+  for (Scope& place : places) {
+    std::string& path = std::get<PathScope>(place).path;
+    CF_ASSIGN(path, launch::HostPathOf(path));
     std::string& text = texts.emplace_back(FormatScope(place));
     while (use == Use::kExclude && !CheckUnexpanded(text)) {  // A file really has this name.
       const size_t at = text.find_first_of("$~");

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "cli/flags/paths.h"
 #include "cli/flags/scopes.h"
-#include "cli/profiles/built_in.h"
+#include "policy/built_in_profiles.h"
 
 #include "client/call.h"
 #include "protocol/policy.h"

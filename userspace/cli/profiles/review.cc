@@ -4,10 +4,10 @@
 #include "base/text.h"
 #include "cli/output/report.h"
 #include "cli/output/table.h"
-#include "cli/profiles/built_in.h"
 #include "cli/profiles/project.h"
 #include "files/credentials.h"
 #include "files/protected_paths.h"
+#include "policy/built_in_profiles.h"
 
 namespace capfence::cli {
 namespace {

@@ -31,7 +31,7 @@ Result<> ProcessWatcher::Watch(SandboxId sandbox, const ProcessId& process) {
   if (epoll_ctl(poller_.get(), EPOLL_CTL_ADD, pidfd.get(), &event) != 0) {
     return FailErrno("watch process {}", process.pid);
   }
-  running_.emplace(sandbox, std::move(pidfd));
+  running_[sandbox] = std::move(pidfd);
   return {};
 }
 

@@ -15,7 +15,7 @@ class ProcessWatcher {
 
   int fd() const { return poller_.get(); }  // Readable when one has exited.
 
-  Result<> Watch(SandboxId sandbox, const ProcessId& process);
+  Result<> Watch(SandboxId sandbox, const ProcessId& process);  // In place of any other.
   void Unwatch(SandboxId sandbox);
 
   // Each is reported until it is unwatched.

@@ -7,8 +7,7 @@
 namespace capfence {
 
 Result<Launch> LaunchService::Prepare(const Principal& actor, std::string_view name,
-                                      int launcher_pid,
-                                      const std::optional<std::string>& enforce_at) {
+                                      int launcher_pid, const Deferral& deferral) {
   const Graph& graph = state_.graph;
   CF_ASSIGN(const Selected selected, Select(graph, actor, {{std::string(name)}}));
   const Sandbox& sandbox = *selected.front();
@@ -17,25 +16,42 @@ Result<Launch> LaunchService::Prepare(const Principal& actor, std::string_view n
   if (!from_outside && graph.sandboxes().at(actor.sandbox()).suspended) {
     return Fail(Code::kSuspended, "sandbox {} is suspended", actor.name());
   }
-  if (enforce_at) CF_TRY(Authorize(actor, Action::kDeferEnforcement, ActionTarget::Any()));
-  if (from_outside && !enforce_at) CF_TRY(CheckSameFiles(state_, kernel_, sandbox, launcher_pid));
+  const bool is_deferred = deferral.enforce_at || deferral.container != 0;
+  if (is_deferred) CF_TRY(Authorize(actor, Action::kDeferEnforcement, ActionTarget::Any()));
+  if (deferral.container != 0) {
+    const auto found = kernel_.containers().find(deferral.container);
+    if (deferral.enforce_at || found == kernel_.containers().end() ||
+        found->second.sandbox() != sandbox.id)
+      return Fail(Code::kNotFound, "sandbox {} has no such container: it has ended", sandbox.name);
+  }
+  if (from_outside && !is_deferred) CF_TRY(CheckSameFiles(state_, kernel_, sandbox, launcher_pid));
   if (from_outside) CF_TRY(kernel_.RestorePins());
   CF_TRY(CheckOwnersGroup(graph, actor, sandbox));
-  CF_ASSIGN(Launch launch, PlanLaunch(actor, sandbox, enforce_at.has_value()));
+  CF_ASSIGN(Launch launch, PlanLaunch(actor, sandbox, deferral));
   if (from_outside) CF_TRY(ApplyQuotas(sandbox, launcher_pid));
   reporter_.ReportLaunches();
   const PendingLaunch pending{
-      static_cast<uint32_t>(launcher_pid), {sandbox.id, actor.sandbox()}, enforce_at};
+      static_cast<uint32_t>(launcher_pid), {sandbox.id, actor.sandbox()}, deferral.enforce_at};
   if (!kernel_.ExpectLaunch(pending)) reporter_.ReportLaunch(pending);
   return launch;
 }
 
 Result<Launch> LaunchService::MakeLaunchPlan(const Sandbox& sandbox) {
-  return PlanLaunch(Principal::Daemon(), sandbox, false);
+  return PlanLaunch(Principal::Daemon(), sandbox, {});
 }
 
-Result<std::string> LaunchService::FilterFor(const Sandbox& sandbox, bool for_jailer) {
+Result<std::string> LaunchService::FilterFor(const Sandbox& sandbox, const Deferral& deferral) {
   const Epoch& epoch = state_.graph.epochs().At(sandbox.epoch);
+  const bool for_jailer = deferral.enforce_at.has_value();
+  if (deferral.container != 0) {
+    constexpr size_t kMostKept = 8;
+    const SyscallSet& calls = epoch.policy.syscalls;
+    if (const auto known = runtime_filters_.find(calls); known != runtime_filters_.end())
+      return known->second;
+    if (runtime_filters_.size() >= kMostKept) runtime_filters_.clear();
+    CF_ASSIGN(std::string filter, CompileRuntimeFilter(calls));
+    return runtime_filters_[calls] = std::move(filter);
+  }
   if (for_jailer && (RootOf(state_.graph, sandbox).nested || sandbox.owner != 0)) {
     return Fail(Code::kBadRequest,
                 "a jailer can't run in a user's sandbox, or in one that may make namespaces");
@@ -59,19 +75,20 @@ void LaunchService::MakeRoomForHandovers(const Sandbox& sandbox) {
 }
 
 Result<Launch> LaunchService::PlanLaunch(const Principal& actor, const Sandbox& sandbox,
-                                         bool for_jailer) {
+                                         const Deferral& deferral) {
   const Sandbox& root = RootOf(state_.graph, sandbox);
   Launch launch{{0, sandbox.id, state_.mirror.SlotOf(sandbox.id), sandbox.epoch},
                 "",
                 sandbox.scratch,
                 root.network != 0 ? resources_.networks.PathOf(root.id) : ""};
-  CF_ASSIGN(launch.filter, FilterFor(sandbox, for_jailer));
+  CF_ASSIGN(launch.filter, FilterFor(sandbox, deferral));
   if (actor.is_agent()) return launch;
   MakeRoomForHandovers(sandbox);
   const cf_launch where{.sandbox_id = sandbox.id,
                         .epoch = sandbox.epoch,
                         .slot = launch.ticket.slot,
-                        .awaits = for_jailer};
+                        .awaits = deferral.enforce_at.has_value(),
+                        .container = deferral.container};
   CF_ASSIGN(launch.ticket.pass, kernel_.IssuePass({where, actor.owner()}));
   return launch;
 }

@@ -14,6 +14,13 @@ struct Launch {
   std::string network;  // The file of the private namespace to join.
 };
 
+// A launcher that builds namespaces first gives one of these. Nothing is enforced until it executes
+// that program, or one of that container's.
+struct Deferral {
+  std::optional<std::string> enforce_at;
+  uint32_t container = 0;
+};
+
 class LaunchService {
  public:
   LaunchService(const State& state, Kernel& kernel, const HostResources& resources,
@@ -24,17 +31,17 @@ class LaunchService {
         reporter_(reporter),
         policy_(policy) {}
 
-  // With `enforce_at`, it is for a launcher that builds namespaces before it executes that program.
   Result<Launch> Prepare(const Principal& actor, std::string_view name, int launcher_pid,
-                         const std::optional<std::string>& enforce_at);
+                         const Deferral& deferral = {});
   // For the daemon's own helpers, whose launches are not recorded.
   Result<Launch> MakeLaunchPlan(const Sandbox& sandbox);
   // Puts a process under the quotas of the sandbox's family, if that has any.
   Result<> ApplyQuotas(const Sandbox& sandbox, int pid) const;
 
  private:
-  Result<std::string> FilterFor(const Sandbox& sandbox, bool for_jailer);
-  Result<Launch> PlanLaunch(const Principal& actor, const Sandbox& sandbox, bool for_jailer);
+  Result<std::string> FilterFor(const Sandbox& sandbox, const Deferral& deferral);
+  Result<Launch> PlanLaunch(const Principal& actor, const Sandbox& sandbox,
+                            const Deferral& deferral);
   void MakeRoomForHandovers(const Sandbox& sandbox);
 
   const State& state_;
@@ -43,6 +50,7 @@ class LaunchService {
   Reporter& reporter_;
   PolicyService& policy_;
   size_t launches_ = 0;
+  std::map<SyscallSet, std::string> runtime_filters_;  // Of the last few lists.
 };
 
 }  // namespace capfence

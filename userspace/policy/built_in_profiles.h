@@ -4,7 +4,7 @@
 #include <span>
 #include <string_view>
 
-namespace capfence::cli {
+namespace capfence {
 
 struct BuiltInProfile {
   std::string_view name;
@@ -16,4 +16,4 @@ struct BuiltInProfile {
 std::span<const BuiltInProfile> BuiltInProfiles();
 const BuiltInProfile* FindBuiltInProfile(std::string_view name);  // Null if there is none.
 
-}  // namespace capfence::cli
+}  // namespace capfence

@@ -1,9 +1,9 @@
-#include "cli/profiles/built_in.h"
+#include "policy/built_in_profiles.h"
 
 #include <algorithm>
 #include <array>
 
-namespace capfence::cli {
+namespace capfence {
 namespace {
 
 // Caches are in the sandbox's own home, since a tool outside would run what is in the real ones.
@@ -106,4 +106,4 @@ const BuiltInProfile* FindBuiltInProfile(std::string_view name) {
   return found != kProfiles.end() ? found : nullptr;
 }
 
-}  // namespace capfence::cli
+}  // namespace capfence
