@@ -19,7 +19,7 @@ static long climb_to_top_name(__u32 index, struct loop *loop)
 /* Whether the file is in a folder of programs, libraries or settings at the top of its mount, or is
  * a mount by itself, as /etc/hosts is. Only a task above a child could rename it meanwhile.
  */
-__noinline int is_part_of_system(struct cf_tag *tag, __u64 mount)
+static __always_inline bool is_part_of_system(struct cf_tag *tag, __u64 mount)
 {
 	const __u64 usr = 0x727375, bin = 0x6e6962, sbin = 0x6e696273, lib = 0x62696c,
 		    lib64 = 0x343662696c, etc = 0x637465, opt = 0x74706f; /* As words. */
@@ -28,8 +28,6 @@ __noinline int is_part_of_system(struct cf_tag *tag, __u64 mount)
 	struct loop loop = {tag};
 	__u64 name = 0;
 
-	if (!tag)
-		return false;
 	if (tag->query.place.start.dentry == (__u64)root)
 		return S_ISREG(BPF_CORE_READ(root, d_inode, i_mode));
 	if (BPF_CORE_READ(root, d_sb, s_magic) == TMPFS_MAGIC && is_on_own_instance(tag, root))

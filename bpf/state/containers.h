@@ -21,30 +21,21 @@ static __always_inline bool same_inode(const struct cf_inode_id *a, const struct
 	return a->number == b->number && a->device == b->device && a->generation == b->generation;
 }
 
-struct root_search {
-	const struct cf_container *container;
-	struct cf_inode_id wanted;
-};
-
-static long find_root(__u32 index, struct root_search *search)
-{
-	__u64 at = index;
-
-	barrier_var(at);
-	return at >= CF_OWN_ROOTS || same_inode(&search->container->roots[at], &search->wanted) ? 1
-												: 0;
-}
-
 /* Whether this is the top of something that is the container's own. */
 __noinline int is_own_root(const struct cf_tag *tag, __u64 dentry)
 {
-	struct root_search search = {tag ? find_container(tag) : NULL};
+	const struct cf_container *container = tag ? find_container(tag) : NULL;
+	struct cf_inode_id wanted;
 
-	if (!search.container)
+	if (!container)
 		return false;
-	search.wanted = identify(BPF_CORE_READ((struct dentry *)dentry, d_inode));
-	return search.wanted.device &&
-	       bpf_loop(CF_OWN_ROOTS + 1, find_root, &search, 0) <= CF_OWN_ROOTS;
+	wanted = identify(BPF_CORE_READ((struct dentry *)dentry, d_inode));
+#pragma nounroll
+	for (__u32 at = 0; at < CF_OWN_ROOTS && at < container->count; at++) {
+		if (same_inode(&container->roots[at], &wanted))
+			return wanted.device != 0;
+	}
+	return false;
 }
 
 /* For a tmpfs or a devpts, of which any part may be mounted again. */
