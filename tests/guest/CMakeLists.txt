@@ -21,6 +21,7 @@ set_source_files_properties(harness/process.cc PROPERTIES
 add_subdirectory(agents)
 add_subdirectory(audit)
 add_subdirectory(broker)
+add_subdirectory(containers)
 add_subdirectory(defaults)
 add_subdirectory(faults)
 add_subdirectory(fleet)
@@ -50,14 +51,15 @@ endfunction()
 add_subdirectory(operators)
 
 set(cases $<TARGET_FILE:guest_test>)
-set(own_boots WithoutBpfLsm.*:WithoutCx16.*:NpmAgents.*:Toolchains.*)
+set(own_boots WithoutBpfLsm.*:WithoutCx16.*:NpmAgents.*:Toolchains.*:ContainerGuide.*:Stock/*)
 set(races Races.*:Tags.AForkStorm*:*Exec.*:Churn.ARenameStorm*)
 # These start many daemons, which is slow under emulation, or test the CLI and the library. They ask
 # nothing new of the hooks.
 set(daemon Audit* BrokerRestart.* Downtime.* After/Restart.* Daemons.* ImportedProfile.* OpenApi.*
            Doctor.* PathCaches.* FirstRelease.* Upkeep.* Cli* Why.* Library.* Clients/*
            PolicyLosses.* ProxyClients.* RealClients.* Secrets.* UpstreamProxy.* WithoutTcpDiag.*
-           Everyday.* Projects.* Requests.* SmallAgent.* TapRestart.*)
+           Everyday.* Projects.* Requests.* SmallAgent.* TapRestart.* Annotations.*
+           ContainerNetwork.*)
 list(JOIN daemon : daemon)
 # Slow cases that CI leaves out, by the start of their names. unit.fleet covers the fleet's too.
 set(slow_fleet AChildExpires AnAnswerThat ARepeatedRequest AFilterOn AHostThatCannot AnyHostRevokes
@@ -81,7 +83,7 @@ set(absent_6.18 :SinceLinux73.*)
 
 # The suites that start a daemon in most cases, or need both CPUs, take most of the time. CI runs
 # them on one of the two kernels that it tests in full.
-set(in_ci guest.6.1.faults guest.6.1.fleet guest.6.1.daemon guest.6.1.races)
+set(in_ci guest.6.1.faults guest.6.1.fleet guest.6.1.daemon guest.6.1.races guest.6.1.podman)
 foreach(kernel 6.1 newest)
   list(APPEND in_ci guest.${kernel} guest.${kernel}.without_bpf)
 endforeach()
@@ -103,6 +105,8 @@ foreach(kernel 6.1 6.12 6.18 newest)
   add_suite(guest.${kernel}.daemon 1200 ${daemon}-${slow})
   add_suite(guest.${kernel}.fleet 1200 Fleet.*:FleetOverTls.*-${slow})
   add_suite(guest.${kernel}.slow 1500 ${slow})
+  add_suite(guest.${kernel}.podman 300 ContainerGuide.*)
+  add_suite(guest.${kernel}.engines 1800 Stock/*)
   add_suite(guest.${kernel}.chaos 1200 FleetChaos.*)
   add_suite(guest.${kernel}.without_bpf 120 WithoutBpfLsm.* --append lsm=landlock,yama)
   capfence_guest_test(guest.${kernel}.faults.long 14400 LONG --kernel ${kernel} --

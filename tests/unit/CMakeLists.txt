@@ -25,6 +25,6 @@ function(capfence_unit_test name)
     LABELS unit FIXTURES_REQUIRED unit_tests ENVIRONMENT "RC_PARAMS=seed=4142 max_success=300")
 endfunction()
 
-foreach(folder base policy cli graph store audit broker kernel controller fleet api upgrade)
+foreach(folder base policy cli graph store audit broker kernel controller fleet api runtime upgrade)
   add_subdirectory(${folder} ${unbuilt})
 endforeach()

@@ -1,5 +1,5 @@
 add_library(capfence_runtime STATIC
-  amendments.cc command_line.cc commands.cc mounts.cc record.cc settings.cc spec.cc)
+  amendments.cc command_line.cc commands.cc mounts.cc podman_image.cc record.cc settings.cc spec.cc)
 target_link_libraries(capfence_runtime PUBLIC capfence_launch PRIVATE capfence_entry)
 target_compile_definitions(capfence_runtime PRIVATE CAPFENCE_BROKER_DIR="${broker_dir}")
 

@@ -18,6 +18,7 @@
 #include "launch/inheritance.h"
 #include "runtime/amendments.h"
 #include "runtime/mounts.h"
+#include "runtime/podman_image.h"
 #include "runtime/settings.h"
 
 namespace capfence::runtime {
@@ -80,6 +81,9 @@ Result<> Amend(const CommandLine& line, const std::string& bundle, Record& recor
   CF_TRY(ReadAnnotations(spec, bundle, request));
   CF_TRY(LimitPrivileges(ObjectAt(spec, "process")));
   CF_ASSIGN(const launch::MountList mounts, ReadMounts(spec, bundle, request));
+  if (request.sandbox || request.group ||
+      request.profiles.size() + request.connect.size() + request.secrets.size() > 0)
+    CF_TRY(CheckImageChoosesNothing(bundle, Unescape(request.root)));
   CF_ASSIGN(const InsideFiles files, FindInsideFiles(record.bundle, record.run_dir));
   CF_TRY(WriteWithoutSync(files.mount_list, launch::EncodeMountList(mounts), 0444));
   request.own_files.insert(request.own_files.end(),

@@ -14,8 +14,6 @@ namespace {
 
 namespace json = boost::json;
 
-constexpr std::string_view kOurs = "io.capfence.";
-
 // podman's --annotation splits at commas by itself, so spaces separate too.
 protocol::Strings ItemsOf(const std::string& value) {
   protocol::Strings items;
@@ -35,9 +33,10 @@ Result<> ReadAnnotation(std::string_view name, const std::string& value,
     return Fail(
         Code::kBadRequest,
         "there is no annotation {}: after {} comes sandbox, profile, group, connect or secret",
-        Quote(std::string(kOurs).append(name)), kOurs);
+        Quote(std::string(kOurAnnotations).append(name)), kOurAnnotations);
   } else if (items.size() > 1) {
-    return Fail(Code::kBadRequest, "{}{} takes one name, not {}", kOurs, name, Quote(value));
+    return Fail(Code::kBadRequest, "{}{} takes one name, not {}", kOurAnnotations, name,
+                Quote(value));
   } else if (!items.empty()) {
     (name == "sandbox" ? request.sandbox : request.group) = items.front();
   }
@@ -109,8 +108,8 @@ Result<> ReadAnnotations(const json::value& spec, const std::string& bundle,
   }
   for (const auto& annotation : all.get_object()) {
     const std::string_view key = annotation.key();
-    if (key.starts_with(kOurs))
-      CF_TRY(ReadAnnotation(key.substr(kOurs.size()), TextIn(all, key), request));
+    if (key.starts_with(kOurAnnotations))
+      CF_TRY(ReadAnnotation(key.substr(kOurAnnotations.size()), TextIn(all, key), request));
   }
   return {};
 }

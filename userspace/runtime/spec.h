@@ -8,6 +8,8 @@
 
 namespace capfence::runtime {
 
+inline constexpr std::string_view kOurAnnotations = "io.capfence.";
+
 Result<boost::json::object> ReadJsonObject(const std::string& path);
 
 // These give nothing for a field that is absent or of another type. The runtime refuses the latter.

@@ -34,6 +34,13 @@ void CommitInEveryWay(const Daemon& daemon) {
       .Post("/v1/sandboxes/old/vsock",
             {{"path", daemon.directory() + "/v"}, {"uid", 0}, {"gid", 0}})
       .Ok();
+  daemon.Post("/v1/sandboxes/old/tap", {{"unbind", true}}).Ok();
+  const Json container = daemon.Post("/v1/containers", {{"id", "box"}, {"root", "/opt"}}).Ok();
+  daemon
+      .Post("/v1/containers/start",
+            {{"container", container["container"]}, {"pid", getpid()}, {"id", "box"}})
+      .Ok();
+  daemon.Act("destroy", "box");
   daemon.Act("destroy", "old");
   daemon
       .Post("/v1/secrets", {{"name", "key"}, {"hosts", List({"api.test"})}, {"value", "made up 1"}})

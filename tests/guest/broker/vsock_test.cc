@@ -4,6 +4,7 @@
 #include <gmock/gmock-more-matchers.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 
 #include "tests/guest/broker/client.h"
 
@@ -83,6 +84,18 @@ TEST_F(Vsock, IdentityComesFromTheChannel) {
   EXPECT_EQ(Bind("other", "--path", path).status, 1);
   EXPECT_EQ(capfenced.Cli({"sandbox", "vsock", "vm", "--none"}).status, 0);
   Await("the sockets to go", [&] { return std::filesystem::is_empty(folder); });
+}
+
+// Firecracker and Cloud Hypervisor both do.
+TEST_F(Vsock, TheVmmMayListenAtItsPathAndNowhereBesideIt) {
+  const auto listen_at = [](const std::string& where) {
+    const Fd listener(socket(AF_UNIX, SOCK_STREAM, 0));
+    sockaddr_un address{AF_UNIX};
+    where.copy(address.sun_path, sizeof(address.sun_path) - 1);
+    return bind(listener.get(), reinterpret_cast<sockaddr*>(&address), sizeof(address));
+  };
+  EXPECT_EQ(vmm->Try(listen_at, path), kAllowed);
+  EXPECT_EQ(vmm->Try(listen_at, path + "_1"), NoCapability("fs:write", path + "_1"));
 }
 
 TEST_F(Vsock, TheGuestGetsTheProxy) {

@@ -172,6 +172,14 @@ def tour_a_roll():
     admin.ok("POST", "/v1/sandboxes", {"name": "secluded", "base": False, "private_net": True})
     admin.ok("POST", "/v1/sandboxes/secluded/launch", {})
     admin.ok("POST", "/v1/sandboxes/secluded/vsock", {"path": "/tmp/toured", "uid": 0, "gid": 0})
+    subprocess.run(["ip", "tuntap", "add", "toured", "mode", "tap"], check=True)
+    admin.ok("POST", "/v1/sandboxes/secluded/tap", {
+        "device": "toured", "netns": "/proc/1/ns/net", "addresses": ["192.0.2.2"],
+        "mac": "52:54:00:00:00:02"})
+    subprocess.run(["ip", "link", "delete", "toured"], check=True)
+    made = admin.ok("POST", "/v1/containers", {"id": "box", "root": "/opt"})
+    admin.ok("POST", "/v1/containers/start",
+             {"container": made["container"], "pid": os.getpid(), "id": "box"})
     admin.ok("DELETE", "/v1/sandboxes/child")
     admin.ok("POST", "/v1/actions/destroy", {"group": "default"})
 

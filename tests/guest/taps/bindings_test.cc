@@ -56,6 +56,12 @@ TEST_F(TapBindings, ATapIsItsSandboxsAloneAndNeedsNoNetRaw) {
   EXPECT_EQ(vmm.Try(set_mac, passed), NoCapability("net:raw", kTunName));
 }
 
+TEST_F(TapBindings, CloudHypervisorsProfileReadsItsFlags) {
+  const std::string flags = "/sys/class/net/vm0/tun_flags";
+  const Finished read = capfenced.Cli(RunOf({"--profile", "cloud-hypervisor"}, {"cat", flags}));
+  EXPECT_EQ(read.out + read.err, OutputOf({"cat", flags}));
+}
+
 TEST_F(TapBindings, ABadBindingIsRefusedAndLeavesNothing) {
   const auto refusal = [&](const Strings& flags) {
     return capfenced.Cli(Concat({"sandbox", "tap", "vm"}, flags)).err;

@@ -92,7 +92,8 @@ TEST_F(Router, AUserReachesAllRoutesButThese) {
               testing::UnorderedElementsAreArray(
                   {"/metrics", "/v1/keys", "/v1/keys", "/v1/keys/{key}", "/v1/epochs", "/v1/epochs",
                    "/v1/epochs/{epoch}", "/v1/policy/diff", "/v1/sandboxes/{name}/check",
-                   "/v1/sandboxes/{name}/vsock", "/v1/actions/rebind", "/v1/requests", "/v1/fleet",
+                   "/v1/sandboxes/{name}/vsock", "/v1/sandboxes/{name}/tap", "/v1/containers",
+                   "/v1/containers/start", "/v1/actions/rebind", "/v1/requests", "/v1/fleet",
                    "/v1/fleet/hosts/{name}"}));
 }
 

@@ -10,6 +10,7 @@
 
 #include "base/files.h"
 #include "kernel/programs.h"
+#include "kernel/tap_programs.h"
 #include "policy/syscalls.h"
 #include "tests/unit/policy/helpers.h"
 
@@ -138,9 +139,11 @@ TEST(Programs, EachHookHasACaseThatRunsOnEveryKernel) {
     }
   }
   std::set<std::string> defined;
-  const Object object = OpenObject(ObjectBytes(true));
-  bpf_program* program = nullptr;
-  bpf_object__for_each_program(program, object.get()) defined.insert(bpf_program__name(program));
+  for (const auto bytes : {ObjectBytes(true), TapObjectBytes(true)}) {
+    const Object object = OpenObject(bytes);
+    bpf_program* program = nullptr;
+    bpf_object__for_each_program(program, object.get()) defined.insert(bpf_program__name(program));
+  }
   EXPECT_EQ(listed, defined);
 }
 

@@ -149,6 +149,16 @@ TEST(FilterTest, SomeVerdictsHoldWhateverTheList) {
   }
 }
 
+TEST(FilterTest, ARuntimeGetsWhatItNeedsAndThePolicyStillHolds) {
+  SyscallSet allowed = BuiltInSyscalls();
+  allowed.erase("ptrace");
+  Filter filter(Filter::Compiled{Must(CompileRuntimeFilter(allowed))});
+  for (const int number : {SYS_setns, SYS_pivot_root, SYS_bpf})
+    EXPECT_EQ(filter.Run(number), kAllow);
+  for (const int number : {SYS_ptrace, SYS_init_module}) EXPECT_EQ(filter.Run(number), kEperm);
+  for (const int number : {SYS_keyctl, SYS_io_uring_setup}) EXPECT_EQ(filter.Run(number), kEnosys);
+}
+
 TEST(FilterTest, NamesCalls) {
   EXPECT_EQ(SyscallName(SYS_bpf), "bpf");
   EXPECT_EQ(SyscallName(1000), "1000");

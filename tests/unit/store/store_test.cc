@@ -7,6 +7,7 @@
 
 #include "base/files.h"
 #include "graph/imports.h"
+#include "graph/taps.h"
 #include "tests/unit/graph/world.h"
 #include "tests/unit/store/scratch.h"
 
@@ -60,6 +61,15 @@ TEST_F(StoreTest, KeepsFamiliesAndLearners) {
   ExpectARestartChangesNothing();
   Destroy("top");
   EXPECT_EQ(graph.live_sandbox_count(), 0);
+}
+
+TEST_F(StoreTest, KeepsTaps) {
+  Create("vm");
+  const Tap full{"tap\xff", "/run/netns/a b", {Must(ParseGuestAddress("fd00::/64"))}, 0x5452};
+  for (const Tap& tap : {full, Tap{"tap1"}})
+    Commit(PlanBindTap(graph, kOperator, Named("vm"), tap));
+  Restart();
+  EXPECT_EQ(Named("vm").taps, (std::vector{full, Tap{"tap1"}}));
 }
 
 TEST_F(StoreTest, KeepsOwnersAndRequestsUntilTheirSandboxGoes) {
@@ -238,7 +248,7 @@ TEST_F(StoreTest, AFullDiskRefusesACommitAndTakesTheNext) {
 TEST_F(StoreTest, RefusesANewerSchemaAndLeavesItAlone) {
   Edit(fmt::format("PRAGMA user_version = {}", StoreMigrations().size() + 1));
   const std::string before = Must(ReadFile(path));
-  EXPECT_NE(DetailOf(TryRestart()).find(path + " has schema version 6"), std::string::npos);
+  EXPECT_NE(DetailOf(TryRestart()).find(path + " has schema version 7"), std::string::npos);
   EXPECT_TRUE(Must(ReadFile(path)) == before);
 }
 

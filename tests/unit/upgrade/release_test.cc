@@ -95,7 +95,7 @@ struct FirstRelease : testing::Test {
 TEST_F(FirstRelease, ItsStoreIsMigratedWithEveryRow) {
   EXPECT_EQ(Version(), 1);
   Must(Store::Open(path));
-  EXPECT_EQ(Version(), 5);
+  EXPECT_EQ(Version(), 6);
   ExpectEveryRow();
 }
 
@@ -180,7 +180,7 @@ TEST_F(FirstRelease, AnEpochOpensThoughItAllowsWhatNoNewOneMay) {
 }
 
 TEST_F(FirstRelease, ACrashInTheMigrationLosesNothing) {
-  for (const auto& [step, version] : {std::pair("migrating", 1), {"migrated", 5}}) {
+  for (const auto& [step, version] : {std::pair("migrating", 1), {"migrated", 6}}) {
     const pid_t child = fork();
     if (child == 0) {
       fatal_step = step;

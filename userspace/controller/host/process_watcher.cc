@@ -1,5 +1,6 @@
 #include "controller/host/process_watcher.h"
 
+#include <poll.h>
 #include <sys/epoll.h>
 
 #include <array>
@@ -7,6 +8,14 @@
 #include "kernel/tasks.h"
 
 namespace capfence {
+namespace {
+
+bool HasExited(const Fd& process) {
+  pollfd wanted{process.get(), POLLIN};
+  return poll(&wanted, 1, 0) > 0;
+}
+
+}  // namespace
 
 Result<ProcessWatcher> ProcessWatcher::Create() {
   ProcessWatcher watcher;
@@ -24,14 +33,14 @@ Result<> ProcessWatcher::Watch(SandboxId sandbox, const ProcessId& process) {
   // If /proc has no answer the process has exited, and the pidfd says so.
   const auto now = IdentifyProcess(process.pid);
   if (!pidfd || (now && now->start_ticks != process.start_ticks)) {
-    ended_.push_back(sandbox);
+    if (!running_.contains(sandbox)) ended_.push_back(sandbox);
     return {};
   }
   epoll_event event{.events = EPOLLIN | EPOLLONESHOT, .data = {.u64 = sandbox}};
   if (epoll_ctl(poller_.get(), EPOLL_CTL_ADD, pidfd.get(), &event) != 0) {
     return FailErrno("watch process {}", process.pid);
   }
-  running_[sandbox] = std::move(pidfd);
+  running_.emplace(sandbox, std::move(pidfd));
   return {};
 }
 
@@ -47,7 +56,10 @@ std::vector<SandboxId> ProcessWatcher::Ended() {
     if (count <= 0) break;
     for (int i = 0; i < count; ++i) {
       const SandboxId sandbox = events[i].data.u64;
-      if (running_.erase(sandbox) > 0) ended_.push_back(sandbox);
+      auto [at, last] = running_.equal_range(sandbox);
+      if (at == last) continue;
+      while (at != last) at = HasExited(at->second) ? running_.erase(at) : std::next(at);
+      if (!running_.contains(sandbox)) ended_.push_back(sandbox);
     }
   }
   return ended_;

@@ -15,7 +15,8 @@ class ProcessWatcher {
 
   int fd() const { return poller_.get(); }  // Readable when one has exited.
 
-  Result<> Watch(SandboxId sandbox, const ProcessId& process);  // In place of any other.
+  // A sandbox has ended once each of its processes has.
+  Result<> Watch(SandboxId sandbox, const ProcessId& process);
   void Unwatch(SandboxId sandbox);
 
   // Each is reported until it is unwatched.
@@ -23,7 +24,7 @@ class ProcessWatcher {
 
  private:
   Fd poller_;
-  std::map<SandboxId, Fd> running_;
+  std::multimap<SandboxId, Fd> running_;
   std::vector<SandboxId> ended_;
 };
 

@@ -19,8 +19,8 @@ class ContainerService {
   // Finds or makes its sandbox, and returns its number. `own_files` are its engine's.
   Result<uint32_t> Create(const Principal& actor, const NewContainer& container,
                           std::vector<std::string> own_files, int runtime_pid);
-  // Once it has its namespaces and its first process. A sandbox that was made for it now ends with
-  // that process, and no longer with the runtime.
+  // Once it has its namespaces and its first process. A sandbox that was made for it now lasts as
+  // long as that process, or as the runtime, which may have an error to report and hooks to run.
   Result<Change> Start(const Requester& by, uint32_t number, std::string_view id, int pid);
 
  private:

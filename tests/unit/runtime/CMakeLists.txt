@@ -1,0 +1,1 @@
+capfence_unit_test(runtime SOURCES runtime_test.cc)

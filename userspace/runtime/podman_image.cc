@@ -1,0 +1,73 @@
+#include "runtime/podman_image.h"
+
+#include <boost/algorithm/string/replace.hpp>
+#include <boost/json/parse.hpp>
+#include <filesystem>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "runtime/spec.h"
+
+namespace capfence::runtime {
+namespace {
+
+namespace fs = std::filesystem;
+namespace json = boost::json;
+
+constexpr size_t kMostBytes = size_t{256} << 20;
+
+// `folder` is STORE/DRIVER-containers/ID. The id of its image is empty if it has none.
+std::string ImageOf(const fs::path& folder) {
+  for (const char* name : {"volatile-containers.json", "containers.json"}) {
+    json::error_code error;
+    const json::value all =
+        json::parse(ReadFile(folder.parent_path() / name, kMostBytes).value_or(""), error);
+    if (!all.is_array()) continue;
+    for (const json::value& container : all.get_array()) {
+      if (TextIn(container, "id") == folder.filename()) return TextIn(container, "image");
+    }
+  }
+  return "";
+}
+
+// A manifest is searched as text, since podman's parser takes keys that ours would not.
+bool HasOurAnnotation(std::string manifest) {
+  for (const char letter : kOurAnnotations)
+    boost::ireplace_all(manifest, fmt::format("\\u{:04x}", int{letter}), std::string(1, letter));
+  return manifest.find("\"" + std::string(kOurAnnotations)) != std::string::npos;
+}
+
+// An image has one for each digest that it was pulled by, with its name in base64.
+Result<> CheckManifests(const fs::path& image) {
+  std::error_code error;
+  for (const fs::directory_entry& file : fs::directory_iterator(image, error)) {
+    const std::string name = file.path().filename();
+    if (name != "manifest" && !name.starts_with("=bWFuaWZlc3Qt")) continue;
+    CF_ASSIGN(std::string manifest, ReadFile(file.path(), kMostBytes));
+    if (HasOurAnnotation(std::move(manifest))) {
+      return Fail(Code::kForbidden,
+                  "the image has an annotation that starts with {}, and an image may not choose "
+                  "what it is allowed: build it again without that",
+                  kOurAnnotations);
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+// With a transient store the bundle is elsewhere, but the root is still three levels down.
+Result<> CheckImageChoosesNothing(const std::string& bundle, const std::string& root) {
+  constexpr std::string_view kEnding = "-containers";
+  const fs::path folder = fs::path(bundle).parent_path();
+  std::string images = folder.parent_path().filename();
+  if (!images.ends_with(kEnding)) return {};
+  images.replace(images.size() - kEnding.size(), kEnding.size(), "-images");
+  const std::string image = ImageOf(folder);
+  if (image.empty()) return {};
+  for (const fs::path& beneath : {fs::path(bundle), fs::path(root)})
+    CF_TRY(CheckManifests(beneath.parent_path().parent_path().parent_path() / images / image));
+  return {};
+}
+
+}  // namespace capfence::runtime
