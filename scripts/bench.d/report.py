@@ -71,6 +71,13 @@ TAP_ROWS = [
     for family in ("IPv4", "IPv6") for way in ("from", "to")
 ]
 
+CONTAINER_ROWS = [
+    Row(f"{title}, on {runtime}", f"{engine}_{runtime}", "capfence", "bare", runtime, target)
+    for title, engine, target in (("podman", "podman", 1.15), ("Docker", "docker", 1.15),
+                                  ("containerd", "ctr", 1.15), ("No engine", "none", None))
+    for runtime in ("crun", "runc")
+]
+
 CALLS = {"open": "Open and close", "open_alternating": "Alternating", "pread": "pread",
          "connect": "connect", "send": "send"}
 SYSTEMS = {"nothing": "Nothing attached", "untagged": "capfence, an untagged task",
@@ -246,6 +253,14 @@ def taps_report(folder: Path) -> str:
           ratio_cell(row, figures), target_cell(row)] for row in TAP_ROWS])
 
 
+def containers_report(folder: Path) -> str:
+    figures = read_figures(folder / "figures.tsv")
+    return table(
+        "Millions of instructions", ["Under", "The bare runtime", "capfence", "Ratio", "Target"],
+        [[row.title, *(f"{figures[row.work, one] / 1e6:,.0f}" for one in (row.peer, row.ours)),
+          ratio_cell(row, figures), target_cell(row)] for row in CONTAINER_ROWS])
+
+
 def fleet_report(folder: Path) -> str:
     figures = read_figures(folder / "figures.tsv")
 
@@ -281,7 +296,7 @@ def holdups_report(folder: Path) -> str:
 
 def main() -> None:
     reports = {"peers": peers_report, "broker": broker_report, "fleet": fleet_report,
-               "holdups": holdups_report, "taps": taps_report}
+               "holdups": holdups_report, "taps": taps_report, "containers": containers_report}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--check", action="store_true", help="exit with 1 if a target is missed")
     parser.add_argument("benchmark", choices=reports)

@@ -4,9 +4,9 @@ pkg_check_modules(libmacaroons REQUIRED IMPORTED_TARGET libmacaroons)
 add_library(bench_api STATIC api.cc)
 target_link_libraries(bench_api PUBLIC guest_harness)
 
-add_executable(capfence-bench broker.cc churn.cc fleet.cc holdups.cc incident.cc main.cc systems.cc taps.cc
-  tasks.cc
-  ../guest/harness/puppet.cc
+add_executable(capfence-bench broker.cc churn.cc containers.cc fleet.cc holdups.cc incident.cc main.cc
+  systems.cc taps.cc tasks.cc
+  ../guest/containers/bundle.cc ../guest/harness/puppet.cc
   peers/footprint.cc peers/kernel.cc peers/load.cc peers/probes.cc peers/rivals.cc)
 target_link_libraries(capfence-bench PRIVATE bench_api broker_peer capfence_fleet
                                              PkgConfig::libseccomp)
@@ -39,7 +39,10 @@ add_test(NAME bench.fleet CONFIGURATIONS Long
   COMMAND ${PROJECT_SOURCE_DIR}/scripts/bench fleet --hosts 4 --rounds 3)
 add_test(NAME bench.broker CONFIGURATIONS Long COMMAND ${PROJECT_SOURCE_DIR}/scripts/bench broker)
 add_test(NAME bench.taps CONFIGURATIONS Long COMMAND ${PROJECT_SOURCE_DIR}/scripts/bench taps --check)
+add_test(NAME bench.containers CONFIGURATIONS Long
+  COMMAND ${PROJECT_SOURCE_DIR}/scripts/bench containers --check)
 set_tests_properties(bench.broker bench.incident bench.churn bench.fleet bench.holdups bench.peers
-                     bench.taps PROPERTIES
+                     bench.taps bench.containers PROPERTIES
   LABELS guest RESOURCE_LOCK build TIMEOUT 600 COST 600
   ENVIRONMENT "CAPFENCE_BUILD_DIR=${PROJECT_BINARY_DIR};CAPFENCE_SKIP_SETUP=1")
+set_tests_properties(bench.containers PROPERTIES TIMEOUT 1800)

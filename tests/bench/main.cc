@@ -37,14 +37,10 @@ bool Run(const Strings& words) {
     MeasureHoldups(std::stoul(words[1]));
     return true;
   }
-  if (words == Strings{"broker"}) {
-    RequireGuest("broker");
-    CompareBrokers();
-    return true;
-  }
-  if (words == Strings{"taps"}) {
-    RequireGuest("taps");
-    CompareTapFilters();
+  for (const auto& [name, compare] : {std::pair("broker", &CompareBrokers), {"taps", &CompareTapFilters}, {"containers", &CompareContainerStarts}}) {
+    if (words != Strings{name}) continue;
+    RequireGuest(name);
+    compare();
     return true;
   }
   if (words.size() == 3 && words[0] == "fleet") {
@@ -56,7 +52,7 @@ bool Run(const Strings& words) {
   if (!incident && (words.size() != 2 || words[0] != "churn")) {
     throw std::runtime_error(
         "expected `incident SANDBOXES DELEGATIONS`, `churn SANDBOXES`, `fleet HOSTS ROUNDS`, "
-        "`holdups SANDBOXES`, `broker`, `taps` or "
+        "`holdups SANDBOXES`, `broker`, `taps`, `containers` or "
         "`peers SANDBOXES FILES`");
   }
   const size_t sandboxes = std::stoul(words[1]);

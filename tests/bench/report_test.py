@@ -32,6 +32,8 @@ GOOD_FLEET = {("put_one", "2"): 1e6, ("put_all", "2"): 1e6, ("revoke_one", "2"):
               ("idle_etcd_ppm", "2"): 33000}
 GOOD_BROKER = {(row.work, system): 1000 for row in report.BROKER_ROWS
                for system in ("direct", row.ours, row.peer)}
+GOOD_PLATFORMS = {(row.work, system): 1000 for row in report.TAP_ROWS + report.CONTAINER_ROWS
+                  for system in ("nothing", row.ours, row.peer)}
 GOOD_HOLDUPS = {("a suspend", "alone"): 4e5, ("list", "took"): 9e8, ("list", "delay"): 5e6}
 
 
@@ -117,6 +119,13 @@ class ReportTest(unittest.TestCase):
             self.write("figures.tsv", GOOD_BROKER | changes)
             self.assert_only_the_check_fails(culprit, "broker")
 
+    def test_a_slow_packet_or_container_fails_the_check(self):
+        for benchmark, culprit, changes in (
+                ("taps", "IPv6, to", {("IPv6_to", "capfence"): 1001}),
+                ("containers", "Docker, on runc", {("docker_runc", "capfence"): 1151})):
+            self.write("figures.tsv", GOOD_PLATFORMS | changes)
+            self.assert_only_the_check_fails(culprit, benchmark)
+
     def test_a_holdup_always_fails_unless_it_is_a_known_gap(self):
         self.write("figures.tsv", GOOD_HOLDUPS | {("list", "delay"): 5.1e6})
         self.assert_fails("| list |", "holdups")
@@ -130,8 +139,9 @@ class ReportTest(unittest.TestCase):
         self.write("figures.tsv", {(work, str(2 ** power)): value for power in range(1, 7)
                                    for (work, _), value in GOOD_FLEET.items()})
         printed = tables(self.assert_passes("peers") + self.assert_passes("fleet"))
-        self.write("figures.tsv", GOOD_BROKER)
-        printed += tables(self.assert_passes("broker"))
+        self.write("figures.tsv", GOOD_BROKER | GOOD_PLATFORMS)
+        for benchmark in "broker", "taps", "containers":
+            printed += tables(self.assert_passes(benchmark))
         self.assertTrue(printed)
         for table in printed:
             self.assertIn(table, manual)

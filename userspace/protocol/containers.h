@@ -32,10 +32,15 @@ struct StartContainerRequest {
 };
 CF_DESCRIBE(StartContainerRequest, (), (container, pid, id), {"pid", "Of its first process."})
 
+struct StartedContainer {
+  uint64_t fence = 0;
+};
+CF_DESCRIBE(StartedContainer, (), (fence))
+
 inline constexpr Operation<ContainerRequest, CreatedContainer> kCreateContainer{
     "POST", "/v1/containers", "createContainer",
     "For capfence-runtime: find or make a container's sandbox"};
-inline constexpr Operation<StartContainerRequest, Committed> kStartContainer{
+inline constexpr Operation<StartContainerRequest, StartedContainer> kStartContainer{
     "POST", "/v1/containers/start", "startContainer",
     "For capfence-runtime: a container has its first process"};
 

@@ -10,7 +10,7 @@ inline const std::string kInstalledRuntime = "/usr/bin/capfence-runtime";
 
 // Each of these may be called again. The engine then has kImage.
 void StartPodman();
-// It knows the runtime as `capfence`.
+// It knows the runtimes `capfence`, `crun` and `runc`.
 void StartDocker();
 // It has the settings of packaging/kubernetes, and kImage in the namespace k8s.io.
 void StartContainerd();

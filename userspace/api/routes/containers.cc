@@ -37,10 +37,10 @@ Reply<protocol::CreatedContainer> CreateContainer(const Call& call,
   return protocol::CreatedContainer{number, call.graph.sandboxes().at(sandbox).name};
 }
 
-Reply<protocol::Committed> StartContainer(const Call& call,
-                                          const protocol::StartContainerRequest& request) {
+Reply<protocol::StartedContainer> StartContainer(const Call& call,
+                                                 const protocol::StartContainerRequest& request) {
   const uint32_t number = ContainerNumber(request.container);
-  const auto render = [](const Change& change) { return protocol::Committed{change.fence}; };
+  const auto render = [](const Change& change) { return protocol::StartedContainer{change.fence}; };
   return Commit(call, render, [&](const Requester& by) -> Result<Change> {
     CF_ASSIGN(Change change, call.controller.containers.Start(
                                  by, number, Unescape(request.id),
