@@ -84,5 +84,6 @@ static __always_inline bool is_in_writable_layer(struct cf_tag *tag)
 	const struct dentry *dentry = (const struct dentry *)tag->query.place.start.dentry;
 
 	return BPF_CORE_READ(dentry, d_sb, s_magic) == OVERLAYFS_SUPER_MAGIC &&
+	       is_on_own_instance(tag, dentry) &&
 	       freedom_in_container(tag, CF_FS_WRITE) == FREE_MOUNT;
 }

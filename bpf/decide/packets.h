@@ -66,7 +66,7 @@ __noinline int find_steered(struct scratch *scratch)
 	if (!scratch)
 		return false;
 	alias = alias_of(&scratch->packet.flow);
-	steered = bpf_map_lookup_elem(&cf_tap_steered, &alias);
+	steered = bpf_map_lookup_elem(table_of(&alias), &alias);
 	if (!steered)
 		return false;
 	scratch->steered = *steered;
@@ -98,7 +98,7 @@ __noinline int start_steering_flow(enum cf_steered purpose)
 					       purpose};
 	__builtin_memcpy(steered->macs, scratch->packet.frame.destination, sizeof(steered->macs));
 	alias = alias_of(&steered->flow);
-	return bpf_map_update_elem(&cf_tap_steered, &alias, steered, BPF_ANY)
+	return bpf_map_update_elem(table_of(&alias), &alias, steered, BPF_ANY)
 		       ? refuse_object(&scratch->tag, CF_LIMIT)
 		       : 0;
 }
@@ -146,14 +146,14 @@ static __always_inline int judge_steered_flow(struct scratch *scratch)
 	return require_host(&scratch->tag);
 }
 
-/* For a packet that opens no flow, and has none. Its flow may have been dropped for room. */
+/* For a packet that opens no flow, and has none. Its flow may have been dropped for room. Only a
+ * SYN makes a connection an incoming one, or net:bind could carry on one that was revoked.
+ */
 static __always_inline enum flow_kind guess_kind(struct scratch *scratch)
 {
 	if (find_steered(scratch))
 		return STEERED;
-	if (scratch->packet.from_guest)
-		return OUTGOING;
-	return scratch->packet.flow.protocol == IPPROTO_TCP && would_allow(scratch, OUTGOING)
+	return scratch->packet.from_guest || scratch->packet.flow.protocol == IPPROTO_TCP
 		       ? OUTGOING
 		       : INCOMING;
 }

@@ -95,9 +95,13 @@ static __always_inline int require_raw_tap(struct cf_tag *tag)
 }
 
 /* TUNSETIFF has the device's name in user memory, and its own hooks are not told the device. So
- * hooks/tap_guards.h notes here which one the kernel found.
+ * hooks/tap_guards.h notes here which one the kernel found, and the flags that follow the name.
  */
 #define NAMED_DEVICE(tag) ((tag)->ends[1].dentry)
+#define NAMED_FLAGS(tag) ((tag)->ends[1].mount)
+
+#define VHOST_NET_DEVICE CF_DEVICE(10, 238)
+#define VHOST_NET_SET_BACKEND 0x4008af30
 
 /* What a VMM needs. Other requests change the device for the host too, such as its MAC address. */
 static __always_inline bool is_request_of_vmm(__u32 request)
@@ -109,11 +113,15 @@ static __always_inline bool is_request_of_vmm(__u32 request)
 	       (_IOC_TYPE(request) == 'T' && _IOC_DIR(request) == _IOC_READ);
 }
 
-/* Before the file itself is judged. Returns 0 or a negative errno. */
+/* For tun or vhost-net, before the file itself is judged. Returns 0 or a negative errno. No hook
+ * sees which tap vhost-net is given, so a sandbox must have some right to one.
+ */
 __noinline int judge_tun_request(struct cf_tag *tag, __u32 request)
 {
 	if (!tag)
 		return -EPERM;
+	if (request == VHOST_NET_SET_BACKEND)
+		return has_tap(tag) ? 0 : require_raw_tap(tag);
 	NAMED_DEVICE(tag) = 0;
 	return is_request_of_vmm(request) || !has_tap(tag) ? 0 : require_raw_tap(tag);
 }

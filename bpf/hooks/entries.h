@@ -74,7 +74,7 @@ LSM_HOOK(path_mknod, const struct path *directory, struct dentry *dentry, __u16 
 	if (dentry->d_sb->s_magic == PROC_SUPER_MAGIC)
 		return 0;
 	open_entry_query(tag, directory->mnt, dentry);
-	if (cf_is_device(mode) || mode & (S_ISUID | S_ISGID))
+	if (cf_is_device(mode) || (mode & (S_ISUID | S_ISGID) && !is_in_writable_layer(tag)))
 		return refuse_place(tag, CF_FS_WRITE, CF_ISOLATION);
 	if (!(mode & S_IFMT) || S_ISREG(mode))
 		tag->query.place.ownership = OURS;

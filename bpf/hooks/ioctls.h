@@ -91,7 +91,8 @@ static __always_inline int judge_ioctl(struct cf_tag *tag, struct file *file, __
 		return 0;
 	if (judge_vsock_request(tag, number_of(tag, file), request, argument))
 		return -EPERM;
-	if (is_character_device(file, CF_TUN_DEVICE)) {
+	if (is_character_device(file, CF_TUN_DEVICE) ||
+	    (request == VHOST_NET_SET_BACKEND && is_character_device(file, VHOST_NET_DEVICE))) {
 		const int error = judge_tun_request(tag, request);
 
 		if (error)

@@ -115,7 +115,8 @@ static __always_inline int judge_open(struct cf_tag *tag, const struct file *fil
 	if (error != NOT_PLAIN)
 		return error;
 	open_file_query(tag, file, created ? OURS : ownership_of(tag, file->f_inode));
-	if (rewrites_set_id && decide_path(tag, CF_FS_WRITE) == CF_ALLOWED)
+	if (rewrites_set_id && !is_in_writable_layer(tag) &&
+	    decide_path(tag, CF_FS_WRITE) == CF_ALLOWED)
 		return refuse_place(tag, CF_FS_WRITE, CF_ISOLATION);
 	if (is_character_device(file, CF_PTMX_DEVICE) ||
 	    (jumped && !is_tun_or_tap(file) && reopens_standard_stream(tag, classes)))

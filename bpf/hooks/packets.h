@@ -29,12 +29,13 @@ static __always_inline int turn_away(struct __sk_buff *skb, struct scratch *scra
 
 	if (error == -EBUSY || is_to_many || packet->kind != OF_FLOW)
 		return DROP;
+	if (!packet->opens && error != -ENOTCONN &&
+	    (is_known || packet->flow.protocol == IPPROTO_TCP) &&
+	    (reason == CF_SUSPENDED || reason == CF_LEASE_LAPSED))
+		return DROP;
 	if (packet->flow.protocol != IPPROTO_TCP)
 		return packet->opens || !is_icmp(&packet->flow) ? send_prohibited(skb, scratch)
 								: DROP;
-	if (!packet->opens && error != -ENOTCONN &&
-	    (reason == CF_SUSPENDED || reason == CF_LEASE_LAPSED))
-		return DROP;
 	if (is_known && !flow->was_reset) {
 		flow->was_reset = !packet->from_guest || !is_only_notice(packet);
 		store_flow(packet, flow);

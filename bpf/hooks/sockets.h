@@ -16,6 +16,10 @@ LSM_HOOK(socket_create, int family, int type, int protocol, int by_kernel)
 		set_object(tag, CF_OBJECT_SOCKET, family, type, protocol);
 		return refuse_with_errno(tag, CF_ISOLATION, EPROTONOSUPPORT);
 	}
+	/* su and useradd give up on any other errno. The kernel has no audit for a container
+	 * anyway. */
+	if (family == AF_NETLINK && protocol == NETLINK_AUDIT && container_number(tag))
+		return -EPROTONOSUPPORT;
 	return judge_kind(tag, family, type, protocol);
 }
 

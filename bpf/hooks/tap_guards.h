@@ -8,6 +8,9 @@
 #include <linux/pkt_sched.h>
 #include <linux/rtnetlink.h>
 
+#define NAME_BYTES 16
+#define NO_CARRIER 0x40 /* IFF_NO_CARRIER */
+
 /* The kernel skips such a program while another task is in it on the same CPU. These two run under
  * the RTNL lock, so that does not happen. Even then, a device that was not noted is refused.
  */
@@ -16,8 +19,10 @@ int BPF_PROG(cf_tap_named, struct net *network, const char *name, struct net_dev
 {
 	struct cf_tag *tag = current_tag();
 
-	if (tag && !is_deferred(tag) && SYSCALL_NUMBER(own_registers()) == __NR_ioctl)
-		NAMED_DEVICE(tag) = address_of(found);
+	if (!tag || is_deferred(tag) || SYSCALL_NUMBER(own_registers()) != __NR_ioctl)
+		return 0;
+	NAMED_DEVICE(tag) = address_of(found);
+	NAMED_FLAGS(tag) = read_word(number_of(tag, name) + NAME_BYTES);
 	return 0;
 }
 
@@ -33,10 +38,10 @@ int BPF_PROG(cf_tap_gone, struct net_device *device)
 	return 0;
 }
 
-/* For a sandbox with no tap, the ioctl's own hook has asked for net:raw. */
+/* The ioctl's own hook may have waived net:raw, for a binding that has ended since. */
 static __always_inline int judge_unbound(struct cf_tag *tag)
 {
-	const int verdict = has_tap(tag) ? require_raw_tap(tag) : 0;
+	const int verdict = require_raw_tap(tag);
 
 	tag->used_classes = 0;
 	return verdict;
@@ -47,9 +52,10 @@ LSM_HOOK(tun_dev_open)
 	const __u64 device = NAMED_DEVICE(tag);
 	int verdict;
 
-	if (!device) {
+	/* Only its carrier tells the daemon that a tap is open. */
+	if (!device || NAMED_FLAGS(tag) & NO_CARRIER) {
 		set_object(tag, CF_OBJECT_TUN, 0, 0, 0);
-		return refuse_object(tag, CF_LIMIT);
+		return refuse_object(tag, device ? CF_ISOLATION : CF_LIMIT);
 	}
 	verdict = judge_bound_tap(tag, device);
 	return verdict == NOT_BOUND ? judge_unbound(tag) : verdict;
@@ -73,7 +79,8 @@ struct request_scan {
 	__u64 length;
 	__u64 network;
 	__u64 offset;
-	__u64 link_end; /* While the attributes of a request about a bound tap are being read. */
+	__u64 link_end; /* While the attributes of a request about a device are being read. */
+	__u32 is_bound, moves;
 	__u64 refused;
 };
 
@@ -81,6 +88,14 @@ static __always_inline bool is_filtered(__u64 network, __u32 index)
 {
 	const struct cf_tap_key key = {network, index};
 
+	return bpf_map_lookup_elem(&cf_taps, &key);
+}
+
+static __always_inline bool is_reserved(__u64 network, const char *name)
+{
+	struct cf_tap_key key = {network};
+
+	bpf_probe_read_kernel_str(key.name, sizeof(key.name), name);
 	return bpf_map_lookup_elem(&cf_taps, &key);
 }
 
@@ -110,8 +125,12 @@ __noinline int scan_once(struct request_scan *scan)
 		return true;
 	if (scan->offset < scan->link_end) {
 		bpf_probe_read_kernel(&attribute, sizeof(attribute), scan->data + scan->offset);
-		scan->refused = (attribute.nla_type & NLA_TYPE_MASK) == IFLA_NET_NS_FD ||
-				(attribute.nla_type & NLA_TYPE_MASK) == IFLA_NET_NS_PID;
+		scan->moves |= (attribute.nla_type & NLA_TYPE_MASK) == IFLA_NET_NS_FD ||
+			       (attribute.nla_type & NLA_TYPE_MASK) == IFLA_NET_NS_PID;
+		if ((attribute.nla_type & NLA_TYPE_MASK) == IFLA_IFNAME)
+			scan->is_bound |= is_reserved(scan->network, scan->data + scan->offset +
+									     sizeof(attribute));
+		scan->refused = scan->is_bound & scan->moves;
 		scan->offset += NLA_ALIGN(attribute.nla_len);
 		if (attribute.nla_len < sizeof(attribute) || scan->offset > scan->link_end)
 			scan->offset = scan->link_end;
@@ -125,7 +144,9 @@ __noinline int scan_once(struct request_scan *scan)
 	if (request.header.nlmsg_type != RTM_NEWLINK && request.header.nlmsg_type != RTM_SETLINK) {
 		scan->refused = would_remove_filters(&request) &&
 				is_filtered(scan->network, request.control.tcm_ifindex);
-	} else if (is_filtered(scan->network, request.link.ifi_index)) {
+	} else {
+		scan->is_bound = is_filtered(scan->network, request.link.ifi_index);
+		scan->moves = false;
 		scan->link_end = scan->offset + NLMSG_ALIGN(request.header.nlmsg_len);
 		scan->offset += NLMSG_LENGTH(sizeof(request.link));
 		return false;

@@ -19,12 +19,14 @@ struct cf_flow {
 	__u32 was_reset;
 };
 
-/* A flow that is dropped for room is judged afresh by its next packet. Only the guest's side of one
- * that a peer opened can't be, so those have a table that no guest fills by connecting out.
+/* A flow that is dropped for room is judged afresh by its next packet. One that a peer
+ * opened can't be, so those have a table that no guest fills by connecting out.
  */
 CF_MAP(cf_tap_outgoing, LRU_HASH, 0, 65536, struct cf_flow_key, struct cf_flow);
 CF_MAP(cf_tap_incoming, LRU_HASH, 0, 32768, struct cf_flow_key, struct cf_flow);
 CF_MAP(cf_tap_steered, LRU_HASH, 0, 16384, struct cf_alias, struct cf_steered_flow);
+/* Each query is a flow that never ends, and would push idle connections out of the last. */
+CF_MAP(cf_tap_queries, LRU_HASH, 0, 4096, struct cf_alias, struct cf_steered_flow);
 
 /* By a flow's key with a datagram's id in place of the ports: those of its first fragment. */
 CF_MAP(cf_tap_fragments, LRU_HASH, 0, 4096, struct cf_flow_key, __u32);

@@ -254,6 +254,10 @@ static __always_inline bool parse(struct scratch *scratch, struct __sk_buff *skb
 	if (!(type == ETH_P_IP ? parse_ipv4(packet, skb) : parse_ipv6(packet, skb)) ||
 	    !parse_transport(packet, skb))
 		return false;
+	/* Segmentation offload would number its pieces from 0, and so make new ports of its data.
+	 */
+	if (from_guest && packet->is_fragment && skb->gso_size)
+		return fail(packet, CF_STRAY_FRAGMENT, 0);
 	return !packet->is_partial || checksum_spares_headers(packet, buffer) ||
 	       fail(packet, CF_MALFORMED, 0);
 }

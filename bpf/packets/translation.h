@@ -12,6 +12,11 @@ static __always_inline struct cf_alias alias_of(const struct cf_flow_key *flow)
 				 flow->guest_port, flow->protocol};
 }
 
+static __always_inline void *table_of(const struct cf_alias *alias)
+{
+	return alias->protocol == IPPROTO_UDP ? (void *)&cf_tap_queries : &cf_tap_steered;
+}
+
 static __always_inline bool same_flow(const struct cf_flow_key *a, const struct cf_flow_key *b)
 {
 	return a->network == b->network && a->tap == b->tap && a->ipv6 == b->ipv6 &&
@@ -102,7 +107,7 @@ static __always_inline int return_to_guest(struct __sk_buff *skb, struct scratch
 	const struct cf_flow_key *seen = &scratch->packet.flow, *flow = &scratch->steered.flow;
 	const struct cf_alias alias = {seen->ipv6 ? seen->guest.words[3] : seen->guest.words[0],
 				       seen->guest_port, seen->protocol};
-	const struct cf_steered_flow *steered = bpf_map_lookup_elem(&cf_tap_steered, &alias);
+	const struct cf_steered_flow *steered = bpf_map_lookup_elem(table_of(&alias), &alias);
 	struct ends to = {};
 
 	if (!steered)

@@ -38,7 +38,7 @@ __noinline int is_own_root(const struct cf_tag *tag, __u64 dentry)
 	return false;
 }
 
-/* For a tmpfs or a devpts, of which any part may be mounted again. */
+/* For a whole file system, of which any part may be mounted again. */
 static __always_inline bool is_on_own_instance(const struct cf_tag *tag,
 					       const struct dentry *dentry)
 {

@@ -48,7 +48,7 @@ struct Controller {
   LaunchService launches{state, kernel, resources, reporter, policy};
   ContainerService containers{state, kernel, committer, resources, sandboxes};
   SecretService secrets{state, committer, resources.authorities, host_names};
-  ConnectionService connections{state.graph, denials, host_names};
+  ConnectionService connections{state.graph, kernel, denials, host_names};
   FleetService fleet{state, committer, cleanup, reporter, capabilities, policy};
 };
 

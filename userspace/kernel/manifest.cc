@@ -57,6 +57,7 @@ constexpr auto kFlowManifest = std::to_array<ManifestEntry>({
     {"cf_tap_outgoing", MapUpgrade::kCreate},
     {"cf_tap_incoming", MapUpgrade::kCreate},
     {"cf_tap_steered", MapUpgrade::kCreate},
+    {"cf_tap_queries", MapUpgrade::kCreate},
     {"cf_tap_fragments", MapUpgrade::kCreate},
 });
 

@@ -75,7 +75,8 @@ Result<> TapPrograms::FilterWayFromBroker(Netlink& netlink, uint32_t device) con
 
 cf_proxied TapPrograms::FindSteered(const cf_alias& alias) const {
   cf_steered_flow steered{};
-  const int map = bpf_object__find_map_fd_by_name(object_.get(), "cf_tap_steered");
+  const int map = bpf_object__find_map_fd_by_name(
+      object_.get(), alias.protocol == IPPROTO_UDP ? "cf_tap_queries" : "cf_tap_steered");
   return bpf_map_lookup_elem(map, &alias, &steered) == 0 ? steered.proxied : cf_proxied{};
 }
 

@@ -5,5 +5,7 @@ target_compile_definitions(capfence_runtime PRIVATE CAPFENCE_BROKER_DIR="${broke
 
 add_executable(capfence-runtime main.cc)
 target_link_libraries(capfence-runtime PRIVATE capfence_runtime)
+# An engine runs it seven times for a container, and loading these would be most of that work.
+target_link_options(capfence-runtime PRIVATE -static-libstdc++ -static-libgcc)
 add_dependencies(capfence-runtime capfence-inside)
 install(TARGETS capfence-runtime)

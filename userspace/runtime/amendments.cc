@@ -51,12 +51,13 @@ class Environment {
   boost::json::array& entries_;
 };
 
+// In a user namespace, a folder can be bound only with the mounts beneath it.
 void AddBind(boost::json::object& spec, const std::string& source, const std::string& destination) {
   ListAt(spec, "mounts")
       .push_back({{"destination", destination},
                   {"type", "bind"},
                   {"source", source},
-                  {"options", {"bind", "ro", "nosuid", "nodev"}}});
+                  {"options", {"rbind", "ro", "nosuid", "nodev"}}});
 }
 
 }  // namespace

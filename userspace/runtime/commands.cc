@@ -85,6 +85,11 @@ Result<> Amend(const CommandLine& line, const std::string& bundle, Record& recor
       request.profiles.size() + request.connect.size() + request.secrets.size() > 0)
     CF_TRY(CheckImageChoosesNothing(bundle, Unescape(request.root)));
   CF_ASSIGN(const InsideFiles files, FindInsideFiles(record.bundle, record.run_dir));
+  for (const std::string& volume : request.read_write) {
+    // The hooks would take it for the mount that is the container's own.
+    if (IdOfFile(Unescape(volume)) == IdOfFile(files.program))
+      return Fail(Code::kForbidden, "{} is capfence's own, and can't be a volume", Quote(volume));
+  }
   CF_TRY(WriteWithoutSync(files.mount_list, launch::EncodeMountList(mounts), 0444));
   request.own_files.insert(request.own_files.end(),
                            {Escape(files.program), Escape(files.mount_list)});

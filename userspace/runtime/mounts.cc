@@ -5,6 +5,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "runtime/tmpfs_copies.h"
 
 namespace capfence::runtime {
 namespace {
@@ -18,17 +19,10 @@ Result<fs::path> ResolveSource(const std::string& bundle, const std::string& pat
   return real;
 }
 
-bool IsEnginesId(const fs::path& name) {
-  constexpr size_t kOfContainer = 64;
-  constexpr size_t kOfPod = 36;
-  const std::string& text = name.native();
-  return (text.size() == kOfContainer || text.size() == kOfPod) &&
-         text.find_first_not_of("0123456789abcdef-") == std::string::npos;
-}
-
-// Each engine keeps these in a folder that is named for a container or a pod. The destination alone
-// would not do: a tenant can mount any file at /etc/hosts.
-bool IsEnginesFile(const fs::path& source, const std::string& destination) {
+// Each engine keeps these in a folder that is named for the container or its pod. The destination
+// alone would not do: a tenant can mount any file at /etc/hosts.
+bool IsEnginesFile(const fs::path& source, const std::string& destination,
+                   const protocol::Strings& ids) {
   constexpr std::pair<std::string_view, std::string_view> kFiles[] = {
       {"/etc/hosts", "hosts"},       {"/etc/hosts", "etc-hosts"},
       {"/etc/hostname", "hostname"}, {"/etc/resolv.conf", "resolv.conf"},
@@ -36,7 +30,8 @@ bool IsEnginesFile(const fs::path& source, const std::string& destination) {
   fs::path folder = source.parent_path();
   if (folder.filename() == "userdata" || folder.filename() == "mounts")
     folder = folder.parent_path();
-  return IsEnginesId(folder.filename()) && std::ranges::any_of(kFiles, [&](const auto& file) {
+  return std::ranges::count(ids, folder.filename().native()) > 0 &&
+         std::ranges::any_of(kFiles, [&](const auto& file) {
            return file.first == destination && file.second == source.filename().native();
          });
 }
@@ -78,7 +73,8 @@ Result<> BindDevices(boost::json::object& spec) {
 
 // Gives the mount's path on the host.
 Result<std::string> ReadMount(boost::json::value& mount, const std::string& destination,
-                              const std::string& bundle, protocol::ContainerRequest& request) {
+                              const std::string& bundle, const protocol::Strings& ids,
+                              protocol::ContainerRequest& request) {
   const std::string type = TextIn(mount, "type");
   const boost::json::array& options = ListIn(mount, "options");
   if (type != "bind" &&
@@ -94,13 +90,22 @@ Result<std::string> ReadMount(boost::json::value& mount, const std::string& dest
   }
   CF_ASSIGN(const fs::path source, ResolveSource(bundle, TextIn(mount, "source")));
   std::error_code ignored;
-  protocol::Strings& list = IsEnginesFile(source, destination) ? request.own_files
-                            : fs::is_socket(source, ignored)   ? request.sockets
-                            : IsReadOnly(options)              ? request.read_only
-                                                               : request.read_write;
+  protocol::Strings& list = IsEnginesFile(source, destination, ids) ? request.own_files
+                            : fs::is_socket(source, ignored)        ? request.sockets
+                            : IsReadOnly(options)                   ? request.read_only
+                                                                    : request.read_write;
   list.push_back(Escape(source.native()));
   mount.get_object()["source"] = source.native();
   return source.native();
+}
+
+protocol::Strings IdsOf(boost::json::object& spec, const protocol::ContainerRequest& request) {
+  protocol::Strings ids = {request.id};
+  for (const char* key : {"io.kubernetes.cri.sandbox-id", "io.kubernetes.cri.sandbox-uid"}) {
+    if (request.kubernetes_namespace) ids.push_back(TextIn(ObjectAt(spec, "annotations"), key));
+  }
+  std::erase(ids, "");
+  return ids;
 }
 
 }  // namespace
@@ -115,10 +120,22 @@ Result<launch::MountList> ReadMounts(boost::json::object& spec, const std::strin
   request.root = Escape(root.native());
   CF_TRY(BindDevices(spec));
   launch::MountList mounts = {{"/", root}};
+  const protocol::Strings ids = IdsOf(spec, request);
+  TmpfsCopies copies(root);
   for (boost::json::value& mount : ListAt(spec, "mounts")) {
     const std::string destination =
         ("/" / fs::path(TextIn(mount, "destination")) / ".").lexically_normal().parent_path();
-    CF_ASSIGN(std::string on_host, ReadMount(mount, destination, bundle, request));
+    CF_ASSIGN(std::string on_host, ReadMount(mount, destination, bundle, ids, request));
+    mount.get_object()["destination"] = destination;
+    boost::json::array& options = ListAt(mount.get_object(), "options");
+    if (!copies.IsSafeAt(destination) || TextIn(mount, "type") != "tmpfs") {
+      const auto removed = std::ranges::remove(options, boost::json::value("tmpcopyup"));
+      options.erase(removed.begin(), removed.end());
+    }
+    // The cgroups are mounted within sysfs, which has been counted.
+    if (!on_host.empty() && !(on_host == "/sys/fs/cgroup" && destination == on_host) &&
+        std::ranges::count(request.own_files, Escape(on_host)) == 0)
+      copies.AddHostMount(destination);
     mounts.emplace_back(destination, std::move(on_host));
   }
   return mounts;

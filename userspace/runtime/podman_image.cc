@@ -17,7 +17,7 @@ namespace json = boost::json;
 constexpr size_t kMostBytes = size_t{256} << 20;
 
 // `folder` is STORE/DRIVER-containers/ID. The id of its image is empty if it has none.
-std::string ImageOf(const fs::path& folder) {
+std::optional<std::string> ImageOf(const fs::path& folder) {
   for (const char* name : {"volatile-containers.json", "containers.json"}) {
     json::error_code error;
     const json::value all =
@@ -27,7 +27,7 @@ std::string ImageOf(const fs::path& folder) {
       if (TextIn(container, "id") == folder.filename()) return TextIn(container, "image");
     }
   }
-  return "";
+  return std::nullopt;
 }
 
 // A manifest is searched as text, since podman's parser takes keys that ours would not.
@@ -37,8 +37,10 @@ bool HasOurAnnotation(std::string manifest) {
   return manifest.find("\"" + std::string(kOurAnnotations)) != std::string::npos;
 }
 
-// An image has one for each digest that it was pulled by, with its name in base64.
-Result<> CheckManifests(const fs::path& image) {
+// An image has one for each digest that it was pulled by, with its name in base64. Returns whether
+// it found any.
+Result<bool> CheckManifests(const fs::path& image) {
+  bool found = false;
   std::error_code error;
   for (const fs::directory_entry& file : fs::directory_iterator(image, error)) {
     const std::string name = file.path().filename();
@@ -50,8 +52,9 @@ Result<> CheckManifests(const fs::path& image) {
                   "what it is allowed: build it again without that",
                   kOurAnnotations);
     }
+    found = true;
   }
-  return {};
+  return found;
 }
 
 }  // namespace
@@ -63,11 +66,18 @@ Result<> CheckImageChoosesNothing(const std::string& bundle, const std::string& 
   std::string images = folder.parent_path().filename();
   if (!images.ends_with(kEnding)) return {};
   images.replace(images.size() - kEnding.size(), kEnding.size(), "-images");
-  const std::string image = ImageOf(folder);
-  if (image.empty()) return {};
-  for (const fs::path& beneath : {fs::path(bundle), fs::path(root)})
-    CF_TRY(CheckManifests(beneath.parent_path().parent_path().parent_path() / images / image));
-  return {};
+  const std::optional<std::string> image = ImageOf(folder);
+  if (image == "") return {};
+  for (const fs::path& beneath : {fs::path(bundle), fs::path(root)}) {
+    if (!image) break;
+    CF_ASSIGN(const bool found,
+              CheckManifests(beneath.parent_path().parent_path().parent_path() / images / *image));
+    if (found) return {};
+  }
+  return Fail(
+      Code::kForbidden,
+      "the image's manifest is not in the container's store, so the annotations might be the "
+      "image's: pull it into that store, or leave them out and use `capfence grant`");
 }
 
 }  // namespace capfence::runtime

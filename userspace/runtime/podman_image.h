@@ -7,8 +7,8 @@
 
 namespace capfence::runtime {
 
-// Fails if podman's store shows that the container's image has an annotation of capfence's. `root`
-// is the container's. Other engines pass on no annotation of an image's.
+// Fails unless podman's store shows that the container's image has no annotation of capfence's.
+// `root` is the container's. Other engines pass on no annotation of an image's.
 Result<> CheckImageChoosesNothing(const std::string& bundle, const std::string& root);
 
 }  // namespace capfence::runtime

@@ -73,6 +73,9 @@ TEST_F(Annotations, AContainerThatCannotBeEnforcedDoesNotStart) {
   Bundle on_host;
   on_host.spec()["root"] = Fields{{"path", "/"}};
   EXPECT_THAT(RefusalOf(on_host), HasSubstr("is the host's"));
+  Bundle with_ours;
+  with_ours.Mount(ProgramPath("../libexec/capfence/capfence-inside"), "/ours");
+  EXPECT_THAT(RefusalOf(with_ours), HasSubstr("is capfence's own"));
   Bundle misspelt;
   EXPECT_THAT(RefusalOf(misspelt.Annotate("conect", "a.test")),
               HasSubstr("there is no annotation"));

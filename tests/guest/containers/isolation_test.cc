@@ -74,6 +74,32 @@ TEST_F(ContainerIsolation, AChildDoesNotReachItsParentsServer) {
   EXPECT_THAT(Denials(), ElementsAre("EPERM no_capability net:connect 127.0.0.1:80"));
 }
 
+TEST_F(ContainerIsolation, AnImagesLayerMayHaveSetUidProgramsAndAVolumeMayNot) {
+  OutputOf({"sh", "-ec", R"(cd $0; mv root lower; mkdir root upper work
+    mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work overlay root)",
+            box.folder()});
+  box.Mount("/usr", "/usr", "ro").Mount(volume, "/work");
+  EXPECT_EQ(box.Run(R"sh(/usr/sbin/useradd --no-user-group --gid 5 agent 2>&1 | grep -i audit
+    /usr/bin/install -m 4755 /usr/bin/id /id; /usr/bin/cp /usr/bin/id /id
+    /usr/bin/setpriv --reuid 1000 /id -u; chmod u+s /work/file 2>&-)sh"),
+            "0\n");
+  EXPECT_THAT(Denials(), ::testing::Contains("EPERM isolation fs:write " + volume + "/file"));
+  OutputOf({"umount", box.folder() + "/root"});
+}
+
+TEST_F(ContainerIsolation, OneWithAUserNamespaceStartsAndSeesNoPrivateNetwork) {
+  const uint64_t other = capfenced.Create("other", {{"private_net", true}}).Number("id");
+  const Fields ids = {{"containerID", 0}, {"hostID", 100000}, {"size", 65536}};
+  Fields& settings = box.spec()["linux"].as_object();
+  settings["namespaces"].as_array().push_back(Fields{{"type", "user"}});
+  settings["uidMappings"] = settings["gidMappings"] = boost::json::array(1, ids);
+  OutputOf({"sh", "-ec", "chmod 755 $0/.. $1; chown -R 100000:100000 $0/root", box.folder(),
+            capfenced.directory()});
+  ConfigureRuntime(capfenced, "runc");
+  EXPECT_THAT(box.Run(fmt::format("id -u; cat {}/run/networks/{}", capfenced.directory(), other)),
+              StartsWith("0\ncat: can't open"));
+}
+
 TEST_F(ContainerIsolation, DestroyingItsSandboxEndsIt) {
   box.Start();
   const auto pid = static_cast<pid_t>(capfenced.TakeRecords("container").at(0).Number("pid"));

@@ -86,6 +86,21 @@ TEST_F(ContainerNetwork, ARollThatDropsAnAddressCutsItsOpenConnection) {
               ::testing::Contains("EACCES out_of_policy net:connect " + server.address().Text()));
 }
 
+TEST_F(ContainerNetwork, TheProxyLeadsToTheHostsLoopbackOnlyByARuleOfThePolicy) {
+  const Server server(SOCK_STREAM, "127.0.0.1");
+  const std::string address = server.address().Text();
+  box->Annotate("connect", address + " site.test").Start();
+  const std::string tunnel =
+      fmt::format(R"(printf 'CONNECT {} HTTP/1.1\r\n\r\n' | nc -w 1 127.0.0.1 {})", address,
+                  ProxyOf("box").port());
+  EXPECT_THAT(box->Exec(tunnel), StartsWith("HTTP/1.1 403"));
+  EXPECT_TRUE(server.IsQuiet());
+  EXPECT_THAT(Denials(), ElementsAre("EACCES out_of_policy net:connect " + address));
+  capfenced.Apply(ConnectRules("'127.0.0.1'"));
+  const Process client = box->BeginExec(tunnel);
+  EXPECT_TRUE(server.Accept());
+}
+
 TEST_F(ContainerNetwork, ItUsesASecretAndNeverSeesIt) {
   capfenced.Apply(ConnectRules("'*'", "[containers]\nsecrets = ['key']"));
   box->Annotate("secret", "key").Start();

@@ -27,6 +27,20 @@ TEST_F(Volumes, ADenyHoldsUnderEveryMountOfTheFile) {
   EXPECT_EQ(Denials(), Strings(5, "EACCES out_of_policy fs:read " + volume + "/private/key"));
 }
 
+// podman asks for that with each tmpfs.
+TEST_F(Volumes, TheRuntimeCopiesNoneIntoATmpfs) {
+  DenyPrivate();
+  OutputOf({"ln", "-s", "/work/private", box.folder() + "/root/linked"});
+  box.Mount(volume, "/work").Mount(volume, "/again");
+  for (const char* destination : {"/etc", "/again/private", "/linked"}) {
+    box.spec()["mounts"].as_array().push_back({{"destination", destination},
+                                               {"type", "tmpfs"},
+                                               {"source", "tmpfs"},
+                                               {"options", List({"tmpcopyup"})}});
+  }
+  EXPECT_EQ(box.Run("ls /etc/* /again/private/* /linked/* 2>&-"), "/etc/passwd\n");
+}
+
 TEST_F(Volumes, AFileOfTheImageAtADeniedPathIsItsOwn) {
   DenyPrivate();
   EXPECT_EQ(

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <gmock/gmock-more-matchers.h>
 #include <linux/if_tun.h>
+#include <linux/rtnetlink.h>
 #include <net/if.h>
 #include <sys/ioctl.h>
 
@@ -22,6 +23,20 @@ long WriteFrame(int tap) {
 
 long AttachAndClose(const std::string& name) {
   return Fd(static_cast<int>(AttachToTap(name))) ? 0 : -1;
+}
+
+// `ip` sends the index instead.
+int MoveByName() {
+  const struct {
+    nlmsghdr header{sizeof(*this), RTM_SETLINK, NLM_F_REQUEST};
+    ifinfomsg link{};
+    nlattr to{8, IFLA_NET_NS_PID};
+    uint32_t pid = 1;
+    nlattr of{8, IFLA_IFNAME};
+    std::array<char, 4> name{"vm0"};
+  } request;
+  const Fd netlink(socket(AF_NETLINK, SOCK_RAW, NETLINK_ROUTE));
+  return send(netlink.get(), &request, sizeof(request), 0) < 0 ? errno : 0;
 }
 
 std::string Filters() { return OutputOf({"tc", "filter", "show", "dev", "vm0", "ingress"}); }
@@ -54,6 +69,26 @@ TEST_F(TapBindings, ATapIsItsSandboxsAloneAndNeedsNoNetRaw) {
     return ioctl(tap, SIOCSIFHWADDR, &request);
   };
   EXPECT_EQ(vmm.Try(set_mac, passed), NoCapability("net:raw", kTunName));
+}
+
+TEST_F(TapBindings, NoVmmHasOneOpenUnseenOrGivesVhostNetAnothers) {
+  OutputOf({"modprobe", "vhost_net"});
+  TryBind(capfenced, "vm").Ok();
+  Puppet vmm(capfenced, "vm");
+  const auto attach_with_no_carrier = [] {
+    ifreq request{.ifr_ifrn = {"vm0"}, .ifr_ifru = {.ifru_flags = IFF_TAP | 0x40}};
+    return ioctl(Fd(open("/dev/net/tun", O_RDWR)).get(), TUNSETIFF, &request);
+  };
+  EXPECT_EQ(vmm.Try(attach_with_no_carrier), Isolated(kTunName));
+
+  const auto set_backend = [] {
+    constexpr unsigned long kSetOwner = 0xaf01, kSetBackend = 0x4008af30;
+    const Fd vhost(open("/dev/vhost-net", O_RDWR));
+    const std::array<int, 2> none = {0, -1};
+    return ioctl(vhost.get(), kSetOwner) == 0 ? ioctl(vhost.get(), kSetBackend, &none) : -1;
+  };
+  EXPECT_EQ(vmm.Try(set_backend), Unrecorded(EFAULT));  // It has no rings.
+  EXPECT_EQ(Start("other", VmOptions()).Try(set_backend), NoCapability("net:raw", kTunName));
 }
 
 TEST_F(TapBindings, CloudHypervisorsProfileReadsItsFlags) {
@@ -100,6 +135,7 @@ TEST_F(TapBindings, ItsFiltersStayOnUntilNoVmmHasIt) {
                             {"ip", "link", "set", "vm0", "netns", "1"}}) {
     EXPECT_THAT(Process(command).Wait().err, HasSubstr("Operation not permitted")) << command[2];
   }
+  EXPECT_EQ(MoveByName(), EPERM);
   OutputOf({"tc", "qdisc", "replace", "dev", "vm0", "root", "pfifo"});
   Ip("link set vm0 mtu 1400");
 

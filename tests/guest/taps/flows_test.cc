@@ -1,4 +1,6 @@
 // What a guest's own network stack meets on a bound tap.
+#include <bpf/bpf.h>
+#include <capfence/taps.h>
 #include <gmock/gmock-more-matchers.h>
 #include <netdb.h>
 
@@ -185,12 +187,19 @@ TEST_F(TapEpochs, AFlowLivesThroughARollAndASuspensionButNotANarrowingOrAnExpiry
   }
   EXPECT_THAT(PacketDenials(), IsEmpty());
 
+  const Server of_datagrams(SOCK_DGRAM, kNear);
+  const Fd datagrams = vm.Connect(of_datagrams.address(), SOCK_DGRAM);
+  Say(datagrams, "before");
+  EXPECT_EQ(of_datagrams.Receive(), "before");
   capfenced.Act("suspend", "vm");
+  Say(datagrams, "lost");
   Say(client, "held up");
   Await("the record", [&] { return capfenced.Show("vm").Number("denials") > 0; });
   EXPECT_TRUE(IsQuiet(server.get()));
   capfenced.Act("resume", "vm");
   EXPECT_EQ(ReceiveFrom(server.get()), "held up");
+  Say(datagrams, "after");
+  EXPECT_EQ(of_datagrams.Receive(), "after");
   EXPECT_THAT(PacketDenials(), Each(StartsWith("EACCES suspended net:connect ")));
 
   capfenced.Apply(ConnectOnlyTo("11.0.1.0/24"));
@@ -206,6 +215,29 @@ TEST_F(TapEpochs, AFlowLivesThroughARollAndASuspensionButNotANarrowingOrAnExpiry
   while (Send(client.get()) == 1) usleep(50'000);
   EXPECT_THAT(PacketDenials(), ElementsAre(fmt::format("EACCES expired net:connect {} {}",
                                                        kept.address().Text(), brief.id)));
+}
+
+TEST_F(TapEpochs, AFlowThatIsForgottenGoesOnButNotUnderNetBind) {
+  TryBind(capfenced, "vm").Ok();
+  const Vm vm(capfenced, "vm", "vm0");
+  const Server site(SOCK_STREAM, kNear);
+  const Held held = capfenced.Mint("vm", "net:connect", {kNear});
+  capfenced.Mint("vm", "net:bind", {"0.0.0.0/0"});
+  const Fd client = vm.Connect(site.address()), server = site.Accept();
+  const auto forget = [&] {
+    const Fd flows(
+        Checked(bpf_obj_get((capfenced.pin_dir() + "/cf_tap_outgoing").c_str()), "open"));
+    for (cf_flow_key key{}; bpf_map_get_next_key(flows.get(), nullptr, &key) == 0;)
+      bpf_map_delete_elem(flows.get(), &key);
+  };
+  forget();
+  Say(server, "before");
+  EXPECT_EQ(ReceiveFrom(client.get()), "before");
+  capfenced.Revoke(held);
+  forget();
+  Say(server, "after");
+  EXPECT_EQ(NextError(server), ECONNRESET);
+  EXPECT_TRUE(IsQuiet(client.get()));
 }
 
 TEST_F(TapEpochs, APingNeedsAllPortsOfItsAddress) {

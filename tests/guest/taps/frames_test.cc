@@ -187,6 +187,10 @@ TEST_F(TapFrames, NoDisguiseGetsOnePastTheFilter) {
   const auto checksum_at = [](char offset) { return "\1\0\0\0\0\0\x22\0"s + offset + '\0'; };
   EXPECT_EQ(Outcome(Ipv4({}), checksum_at(6)), "passes");
   EXPECT_EQ(Outcome(Ipv4({}), checksum_at(2)), "malformed packet");
+  // This one has the frame cut into fragments, the first of which would start with these ports.
+  EXPECT_EQ(Outcome(Ipv4({.payload = Udp(10) + std::string(64, 't'), .id = 1, .fragment = 1}),
+                    "\0\3\x2a\0\x10\0\0\0\0\0"s),
+            "stray fragment");
 }
 
 TEST_F(TapFrames, AGuestMayFindItsNeighboursAndItsAddressButNotPassForAnother) {

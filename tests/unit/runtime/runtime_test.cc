@@ -84,7 +84,9 @@ TEST(Mounts, OnlyAnEnginesOwnFileIsNoVolume) {
                        {"mounts", json::array{bind(engines, "/etc/hosts", {}),
                                               bind("hosts", "/etc/hosts", {"rw", "ro"}),
                                               bind("link", "/work/", {"ro", "rw"})}}};
-  protocol::ContainerRequest request;
+  protocol::ContainerRequest request{std::string(64, 'a')}, another{std::string(64, 'b')};
+  Must(ReadMounts(spec, dir / "", another));
+  EXPECT_THAT(another.own_files, ElementsAre());
   const launch::MountList mounts = Must(ReadMounts(spec, dir / "", request));
   EXPECT_THAT(request.own_files, ElementsAre(engines));
   EXPECT_THAT(request.read_only, ElementsAre(dir / "hosts"));
@@ -94,6 +96,29 @@ TEST(Mounts, OnlyAnEnginesOwnFileIsNoVolume) {
 
   ListAt(spec, "mounts").push_back({{"type", "overlay"}, {"destination", "/layers"}});
   EXPECT_THAT(DetailOf(ReadMounts(spec, dir / "", request)), HasSubstr("is of type \"overlay\""));
+}
+
+TEST(Mounts, ATmpfsGetsACopyOnlyOfWhatIsTheImagesForCertain) {
+  const ScratchDir dir;
+  Save(dir / "root/var/tmp/file", "");
+  std::filesystem::create_symlink("/var/tmp", dir / "root/link");
+  const auto copies = [&](const Texts& volumes, const char* tmpfs) {
+    json::object spec = {{"root", json::object{{"path", "root"}}}};
+    json::array& mounts = ListAt(spec, "mounts");
+    for (const std::string& destination : volumes)
+      mounts.push_back({{"type", "bind"}, {"source", "."}, {"destination", destination}});
+    mounts.push_back(
+        {{"type", "tmpfs"}, {"destination", tmpfs}, {"options", json::array{"tmpcopyup", "rw"}}});
+    protocol::ContainerRequest request;
+    Must(ReadMounts(spec, dir / "", request));
+    return ListIn(ListAt(spec, "mounts").back(), "options").size() == 2;
+  };
+  EXPECT_TRUE(copies({"/work"}, "/var/tmp"));
+  EXPECT_FALSE(copies({"/work"}, "/work/keys"));
+  EXPECT_FALSE(copies({"/var/tmp/work"}, "/var/tmp"));
+  EXPECT_FALSE(copies({"/work"}, "/link/keys"));
+  EXPECT_FALSE(copies({"/link"}, "/var/tmp"));
+  EXPECT_FALSE(copies({"/work", "/work/maybe-a-link"}, "/var/tmp"));
 }
 
 TEST(Mounts, APathInsideIsThatOfTheLastMountOverIt) {
@@ -128,7 +153,7 @@ TEST(PodmanImage, OurAnnotationIsFoundInAnyManifestAndAnySpelling) {
   };
   Save(dir / "overlay-containers/containers.json", R"([{"id": "id", "image": "image"}])");
   EXPECT_TRUE(check("manifest", R"({"annotations": {"note": "see io.capfence.group"}})"));
-  EXPECT_TRUE(check("=c2hhMjU2", R"({"Labels": {"io.capfence.group": "a"}})"));
+  EXPECT_FALSE(check("no-manifest", "{}"));
   EXPECT_FALSE(check("manifest", R"({"annotations": {"io.capfence.group": "a"}})"));
   EXPECT_FALSE(
       check("=bWFuaWZlc3Qtc2hh", R"({"ANNOTATIONS": {"i\u006F\u002ecapfence.group": ""}})"));

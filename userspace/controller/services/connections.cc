@@ -53,7 +53,24 @@ BrokerVerdict ConnectionService::Decide(const Sandbox& sandbox, const BrokerQuer
   }
   const Class cls =
       std::holds_alternative<SecretScope>(object) ? Class::kSecretUse : Class::kNetConnect;
-  return {capfence::Judge(graph_, sandbox, cls, object, false, now), FormatScope(object)};
+  Verdict verdict = capfence::Judge(graph_, sandbox, cls, object, false, now);
+  const auto* address = std::get_if<NetScope>(&object);
+  if (address != nullptr && verdict.allowed() && IsBeyondContainer(sandbox, *address))
+    verdict.reason = CF_OUT_OF_POLICY;
+  return {verdict, FormatScope(object)};
+}
+
+// The broker dials from the host's network. A tenant may have chosen a container's addresses, so
+// they lead only where a name may.
+bool ConnectionService::IsBeyondContainer(const Sandbox& sandbox, const NetScope& address) {
+  const ScopeSet& ceiling =
+      graph_.epochs().CeilingOf(sandbox.epoch, sandbox.group)[Class::kNetConnect].scopes;
+  const SandboxId top = RootOf(graph_, sandbox).id;
+  return !MayLeadTo(ceiling, address, own_addresses_.Get()) &&
+         std::ranges::any_of(kernel_.containers(), [&](const auto& numbered) {
+           const Sandbox* its = graph_.LiveSandbox(numbered.second.sandbox());
+           return numbered.second.network != 0 && its != nullptr && RootOf(graph_, *its).id == top;
+         });
 }
 
 BrokerVerdict ConnectionService::Judge(const Sandbox& sandbox, const BrokerQuery& query) {

@@ -3,6 +3,7 @@
 
 #include "controller/denials/feed.h"
 #include "controller/host/own_addresses.h"
+#include "controller/kernel.h"
 #include "graph/verdict.h"
 
 namespace capfence {
@@ -33,14 +34,14 @@ struct BrokerVerdict : Verdict {
 
 class ConnectionService {
  public:
-  ConnectionService(const Graph& graph, DenialFeed& denials, HostNames& host_names)
-      : graph_(graph), denials_(denials), host_names_(host_names) {}
+  ConnectionService(const Graph& graph, const Kernel& kernel, DenialFeed& denials,
+                    HostNames& host_names)
+      : graph_(graph), kernel_(kernel), denials_(denials), host_names_(host_names) {}
 
   // The committer must have caught up.
   BrokerVerdict Judge(const Sandbox& sandbox, const BrokerQuery& query);
   // Whether a connection to `peer`, for one of its names, is to be judged by that address. A
-  // sandbox
-  // that is learning learns the name instead, unless no name could lead there.
+  // sandbox that is learning learns the name instead, unless no name could lead there.
   bool HoldsPeer(const Sandbox& sandbox, const NetScope& peer);
 
   // Records that the broker has refused something for one of its quotas.
@@ -55,10 +56,12 @@ class ConnectionService {
   BrokerVerdict Decide(const Sandbox& sandbox, const BrokerQuery& query, BootTime now);
   BrokerVerdict DecideHost(const Sandbox& sandbox, const HostScope& host, const BrokerQuery& query,
                            BootTime now);
+  bool IsBeyondContainer(const Sandbox& sandbox, const NetScope& address);
   void Record(const Sandbox& sandbox, const cf_caller& caller, const BrokerVerdict& verdict,
               std::string address);
 
   const Graph& graph_;
+  const Kernel& kernel_;
   DenialFeed& denials_;
   HostNames& host_names_;
   OwnAddresses own_addresses_;
