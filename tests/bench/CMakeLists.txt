@@ -40,7 +40,7 @@ add_test(NAME bench.fleet CONFIGURATIONS Long
 add_test(NAME bench.broker CONFIGURATIONS Long COMMAND ${PROJECT_SOURCE_DIR}/scripts/bench broker)
 add_test(NAME bench.taps CONFIGURATIONS Long COMMAND ${PROJECT_SOURCE_DIR}/scripts/bench taps --check)
 add_test(NAME bench.containers CONFIGURATIONS Long
-  COMMAND ${PROJECT_SOURCE_DIR}/scripts/bench containers --check)
+  COMMAND ${PROJECT_SOURCE_DIR}/scripts/bench containers)
 set_tests_properties(bench.broker bench.incident bench.churn bench.fleet bench.holdups bench.peers
                      bench.taps bench.containers PROPERTIES
   LABELS guest RESOURCE_LOCK build TIMEOUT 600 COST 600

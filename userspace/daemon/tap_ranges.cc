@@ -1,5 +1,6 @@
 #include "daemon/tap_ranges.h"
 
+#include <algorithm>
 #include <cstring>
 #include <map>
 
@@ -32,7 +33,12 @@ Result<cf_tap> DescribeTap(Netlink& netlink, const NetworkDevice& device, const 
   std::map<NetScope, uint8_t> roles;
   roles[is_bridged ? LinkLocalOf(tap.mac) : kLinkLocal] |= CF_OF_GUEST;
   for (const NetScope& address : tap.addresses) roles[address] |= CF_OF_GUEST;
-  for (const NetScope& address : own) roles[address] |= CF_OF_HOST;
+  for (const NetScope& address : own) {
+    if (std::ranges::count(tap.addresses, address) > 0)
+      return Fail(Code::kBadRequest, "{} is the host's address there, and not the guest's",
+                  FormatScope(address));
+    roles[address] |= CF_OF_HOST;
+  }
   for (const auto& [destination, has_gateway] : routes) {
     if (tap.addresses.empty()) roles[destination] |= CF_OF_GUEST;
     if (!has_gateway) roles[destination] |= CF_ON_LINK;

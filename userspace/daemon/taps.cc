@@ -21,7 +21,8 @@ Result<> CheckIsTap(const std::optional<NetworkDevice>& device, const Tap& tap) 
                 tap.netns.empty() ? ", or give its --netns" : "");
   }
   if (device->is_tap && device->name == tap.device) return {};
-  return Fail(Code::kBadRequest, "it is not the name of a device of `ip tuntap add mode tap`");
+  return Fail(Code::kBadRequest,
+              "that device is no tap: make one with `ip tuntap add NAME mode tap`");
 }
 
 }  // namespace

@@ -25,7 +25,7 @@ calls it as it would crun or runc, whose commands and options it takes:
 
 Annotations choose the sandbox:
   io.capfence.sandbox    one that exists. Without it, one is made from the others
-  io.capfence.connect    what it may connect to, separated by spaces or commas
+  io.capfence.connect    what it may connect to, separated by spaces
   io.capfence.profile    profiles to apply
   io.capfence.secret     secrets that it may use
   io.capfence.group      its group

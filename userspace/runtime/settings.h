@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "base/error.h"
+#include "launch/env_file.h"
 
 namespace capfence::runtime {
 
@@ -15,6 +15,7 @@ struct Settings {
   std::string run_dir;
 };
 
+Result<launch::Variables> ParseSettingsFile(std::string text);
 Result<Settings> ReadSettings();
 
 // This very program.

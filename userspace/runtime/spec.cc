@@ -108,6 +108,9 @@ Result<> ReadAnnotations(const json::value& spec, const std::string& bundle,
   }
   for (const auto& annotation : all.get_object()) {
     const std::string_view key = annotation.key();
+    if (key.starts_with("capfence.io/") || key.starts_with("io.capfence/"))
+      return Fail(Code::kBadRequest, "there is no annotation {}: capfence's start with {}",
+                  Quote(key), kOurAnnotations);
     if (key.starts_with(kOurAnnotations))
       CF_TRY(ReadAnnotation(key.substr(kOurAnnotations.size()), TextIn(all, key), request));
   }

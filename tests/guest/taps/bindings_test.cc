@@ -103,7 +103,9 @@ TEST_F(TapBindings, ABadBindingIsRefusedAndLeavesNothing) {
   };
   const std::string before = capfenced.State();
   EXPECT_THAT(refusal({"--device", "vm9"}), HasSubstr("there is no such device"));
-  EXPECT_THAT(refusal({"--device", "lo"}), HasSubstr("ip tuntap add mode tap"));
+  EXPECT_THAT(refusal({"--device", "lo"}), HasSubstr("is no tap"));
+  EXPECT_THAT(refusal({"--device", "vm0", "--address", "10.7.0.1"}),
+              HasSubstr("the host's address"));
   EXPECT_THAT(refusal({"--device", "vm0", "--netns", "absent"}), HasSubstr("no network namespace"));
   EXPECT_THAT(refusal({"--device", "vm0", "--none"}), HasSubstr("has no tap"));
   {

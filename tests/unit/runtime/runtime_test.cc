@@ -8,6 +8,7 @@
 #include "runtime/amendments.h"
 #include "runtime/mounts.h"
 #include "runtime/podman_image.h"
+#include "runtime/settings.h"
 #include "tests/unit/policy/helpers.h"
 #include "tests/unit/store/scratch.h"
 
@@ -57,6 +58,12 @@ TEST(RuntimeCommandLine, ACommandThatMightStartAProcessUnenforcedIsRefused) {
   }
 }
 
+TEST(Settings, TheFileMayBeWrittenAsSystemdReadsIt) {
+  EXPECT_EQ(Must(ParseSettingsFile("; One\nFLAGS=--a \\\n--b\n;Two\nRUNTIME='runc'\n")),
+            (launch::Variables{{"FLAGS", "--a --b"}, {"RUNTIME", "runc"}}));
+  EXPECT_THAT(DetailOf(ParseSettingsFile("CAPFENCE_OCI_RUNTME=runc")), HasSubstr("is neither"));
+}
+
 TEST(Annotations, ListsTakeCommasAndSpacesAndAMisspeltNameIsAnError) {
   protocol::ContainerRequest request;
   const auto read = [&](const char* text) {
@@ -67,6 +74,7 @@ TEST(Annotations, ListsTakeCommasAndSpacesAndAMisspeltNameIsAnError) {
             "no error");
   EXPECT_THAT(request.connect, ElementsAre("a.test:443", "b.test", "c.test"));
   EXPECT_THAT(read(R"({"io.capfence.groups": "a"})"), HasSubstr("there is no annotation"));
+  EXPECT_THAT(read(R"({"capfence.io/group": "a"})"), HasSubstr("there is no annotation"));
   EXPECT_THAT(read(R"({"io.capfence.group": "a,b"})"), HasSubstr("takes one name"));
 }
 

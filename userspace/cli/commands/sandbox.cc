@@ -43,7 +43,7 @@ std::string TapsText(const protocol::Sandbox& sandbox) {
         "Tap {}{}: the guest has {}{}.\n", Printable(tap.device),
         tap.netns ? " in " + Printable(*tap.netns) : "",
         tap.addresses.empty() ? "the addresses that the host routes to it" : Join(tap.addresses),
-        tap.mac ? " and " + *tap.mac : "");
+        tap.mac ? ", and the MAC " + *tap.mac : "");
   }
   return text;
 }
@@ -160,7 +160,8 @@ Result<Report> BindTap(const Context& context, const TapFlags& flags) {
   request.unbind = flags.unbind;
   CF_ASSIGN(const auto reply, Call(context.client, protocol::kBindTap, request));
   return Report{reply.json,
-                fmt::format("{} {} at fence {}.\n{}", flags.unbind ? "Unbound" : "Bound",
+                fmt::format("{} {} {} {} at fence {}.\n{}", flags.unbind ? "Unbound" : "Bound",
+                            request.device.value_or("every tap"), flags.unbind ? "from" : "to",
                             Printable(reply.name), reply.fence, TapsText(reply))};
 }
 

@@ -124,7 +124,9 @@ Result<> ScratchFolders::Provide(NewSandbox& request, const Owner& owner, bool s
     return MakeIn(place, owner, request);
   }
   if (parent->scratch.empty()) {
-    return Fail(Code::kScopeExceeds, "sandbox {} has no scratch folder to give a part of",
+    return Fail(Code::kScopeExceeds,
+                "sandbox {} has no scratch folder to give a part of: leave out --scratch and "
+                "--home, and give --rw on a folder",
                 parent->name);
   }
   const auto make = [&] { return MakeIn(parent->scratch + "/tmp", owner, request); };
