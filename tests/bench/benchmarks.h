@@ -16,7 +16,7 @@ void MeasureHoldups(size_t sandboxes);                    // In a guest that cou
 void CompareInTheKernel(size_t sandboxes, size_t files);  // Likewise.
 void CompareBrokers();                                    // Likewise.
 void CompareTapFilters();                                 // Likewise.
-void CompareContainerStarts();  // Likewise.
+void CompareContainerStarts();                            // Likewise.
 void TimeFleet(size_t most_hosts, size_t rounds);
 
 }  // namespace capfence::test

@@ -45,12 +45,14 @@ void CompareContainerStarts() {
   });
   StartContainerd();
   compare("ctr", [](const std::string& path) {
-    return Strings{"ctr",  "--address", kContainerdSocket, "--namespace", "k8s.io", "run", "--rm",
-                   "--seccomp", "--runc-binary", path, kImage, "box", "true"};
+    return Strings{"ctr",  "--address", kContainerdSocket, "--namespace", "k8s.io", "run",
+                   "--rm", "--seccomp", "--runc-binary",   path,          kImage,   "box",
+                   "true"};
   });
   StartDocker();
   compare("docker", [](const std::string& path) {
-    const std::string name = path == kInstalledRuntime ? "capfence" : path.substr(path.rfind('/') + 1);
+    const std::string name =
+        path == kInstalledRuntime ? "capfence" : path.substr(path.rfind('/') + 1);
     return Strings{"docker", "run", "--rm", "--runtime", name, kImage, "true"};
   });
 }

@@ -37,7 +37,9 @@ bool Run(const Strings& words) {
     MeasureHoldups(std::stoul(words[1]));
     return true;
   }
-  for (const auto& [name, compare] : {std::pair("broker", &CompareBrokers), {"taps", &CompareTapFilters}, {"containers", &CompareContainerStarts}}) {
+  for (const auto& [name, compare] : {std::pair("broker", &CompareBrokers),
+                                      {"taps", &CompareTapFilters},
+                                      {"containers", &CompareContainerStarts}}) {
     if (words != Strings{name}) continue;
     RequireGuest(name);
     compare();

@@ -58,17 +58,23 @@ set(races Races.*:Tags.AForkStorm*:*Exec.*:Churn.ARenameStorm*)
 set(daemon Audit* BrokerRestart.* Downtime.* After/Restart.* Daemons.* ImportedProfile.* OpenApi.*
            Doctor.* PathCaches.* FirstRelease.* Upkeep.* Cli* Why.* Library.* Clients/*
            PolicyLosses.* ProxyClients.* RealClients.* Secrets.* UpstreamProxy.* WithoutTcpDiag.*
-           Everyday.* Projects.* Requests.* SmallAgent.* TapRestart.* Annotations.*
-           ContainerNetwork.*)
+           Everyday.* Projects.* Requests.* SmallAgent.* TapRestart.* TapSecrets.*
+           Annotations.* ContainerNetwork.*)
 list(JOIN daemon : daemon)
+# These are about what capfence does with the hooks, and differ little between kernels.
+set(workloads Programs.* Differential/* Nfs.* Proxy.* WritableTrees.* Churn.* Sharing.* Launching.*
+              Users.* Ports.* Learning.* Vsock.* Children.* Around/*/runc)
+list(JOIN workloads : workloads)
 # Slow cases that CI leaves out, by the start of their names. unit.fleet covers the fleet's too.
 set(slow_fleet AChildExpires AnAnswerThat ARepeatedRequest AFilterOn AHostThatCannot AnyHostRevokes
                ADestroyWaits ARevokeOnACutOff KeysThatOutlive AnUpload WritingToEtcd AnOffer
                ARestore PuttingOldValues AHostJoins AHostThatMissed WhatEtcdFinds)
 list(TRANSFORM slow_fleet PREPEND Fleet.)
-# No unit test stands in for the other four.
+# No unit test stands in for the others.
 set(slow ${slow_fleet} Faults.ARecoveryThatIsKilled Faults.ARebootInTheMiddle
-         Faults.AnOldHookThatIsHeld Downtime.AStoreWhoseMaps)
+         Faults.AnOldHookThatIsHeld Downtime.AStoreWhoseMaps Downtime.WithoutItsPins
+         Upkeep.WhatIsRemoved ProxyClients. RealClients.SoDoesAJvm After/Restart.*/TERM Daemons.
+         WithoutTcpDiag. PathCaches. UpstreamProxy. AuditLog.FollowersCross)
 list(TRANSFORM slow APPEND *)
 list(JOIN slow : slow)
 file(STRINGS kernels/hooks.txt hooks REGEX "^[A-Z]")
@@ -83,7 +89,8 @@ set(absent_6.18 :SinceLinux73.*)
 
 # The suites that start a daemon in most cases, or need both CPUs, take most of the time. CI runs
 # them on one of the two kernels that it tests in full.
-set(in_ci guest.6.1.faults guest.6.1.fleet guest.6.1.daemon guest.6.1.races guest.6.1.podman)
+set(in_ci guest.6.1.faults guest.6.1.fleet guest.6.1.daemon guest.6.1.races guest.6.1.podman
+          guest.newest.workloads)
 foreach(kernel 6.1 newest)
   list(APPEND in_ci guest.${kernel} guest.${kernel}.without_bpf)
 endforeach()
@@ -97,8 +104,9 @@ function(add_suite name seconds filter)
 endfunction()
 
 foreach(kernel 6.1 6.12 6.18 newest)
-  add_suite(guest.${kernel} 1400
-            -${own_boots}:Faults.*:Fleet*:${races}:${daemon}${absent_${kernel}})
+  add_suite(guest.${kernel} 1100
+            -${own_boots}:Faults.*:Fleet*:${races}:${daemon}:${workloads}${absent_${kernel}})
+  add_suite(guest.${kernel}.workloads 900 ${workloads}-${races})
   add_suite(guest.${kernel}.races 900 ${races} --cpus 2)
   set_tests_properties(guest.${kernel}.races PROPERTIES RUN_SERIAL ON)
   add_suite(guest.${kernel}.faults 1500 Faults.*-${slow})

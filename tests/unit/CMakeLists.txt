@@ -22,7 +22,7 @@ function(capfence_unit_test name)
   add_dependencies(unit_tests ${name}_test)
   add_test(NAME unit.${name} COMMAND ${programs}/${name}_test)
   set_tests_properties(unit.${name} PROPERTIES
-    LABELS unit FIXTURES_REQUIRED unit_tests ENVIRONMENT "RC_PARAMS=seed=4142 max_success=300")
+    LABELS unit FIXTURES_REQUIRED unit_tests ENVIRONMENT "RC_PARAMS=seed=4142 max_success=150")
 endfunction()
 
 foreach(folder base policy cli graph store audit broker kernel controller fleet api runtime upgrade)

@@ -1,6 +1,8 @@
 // The devices, addresses, routes and filters of one network namespace.
 #pragma once
 
+#include <linux/netlink.h>
+
 #include <functional>
 #include <memory>
 #include <optional>
@@ -11,7 +13,6 @@
 #include "policy/scope.h"
 
 struct mnl_socket;
-struct nlmsghdr;
 
 namespace capfence {
 

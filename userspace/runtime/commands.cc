@@ -57,7 +57,7 @@ Result<protocol::LaunchTicket> Enter(const Record& record, const CommandLine& li
   constexpr int kAttempts = 20;
   const v1::Client daemon = DaemonAt(record.run_dir);
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
-    CF_ASSIGN(const auto reply,
+    CF_ASSIGN(auto reply,
               Call(daemon, protocol::kLaunch, {{record.sandbox}, {}, record.container}));
     CF_ASSIGN(const bool entered,
               EnterAsRuntime({static_cast<uint32_t>(reply.pass)}, DescriptorsOf(line),

@@ -9,7 +9,7 @@ namespace capfence::runtime {
 Result<Words> PrepareCommand(CommandLine line);
 
 // The runtime runs these as hooks: once the container has its namespaces, and once it is deleted.
-Result<> OnCreate(std::string_view record);
+Result<> OnCreate(std::string_view text);
 Result<> OnDelete(std::string_view record);
 
 }  // namespace capfence::runtime

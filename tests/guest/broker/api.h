@@ -22,8 +22,8 @@ class ApiTest : public BrokerTest {
       git init -q repo; cd repo; echo hello >page; git add page
       git -c user.name=a -c user.email=a@example.test commit -qm first; git update-server-info)"));
     port_ = FreshPort(4);
-    api_.emplace(Strings{"node", CAPFENCE_TESTS_DIR "/guest/broker/api.js", folder, kPublicAddress,
-                         std::to_string(port_), kKey});
+    api_.emplace(Strings{"node", std::string(CAPFENCE_TESTS_DIR) + "/guest/broker/api.js", folder,
+                         kPublicAddress, std::to_string(port_), kKey});
     api_->AwaitOutput("serving");
   }
 

@@ -48,7 +48,8 @@ void StartDocker() {
   if (dockerd) return;
   Install();
   WriteFile("/etc/docker/daemon.json",
-            R"({"runtimes": {"crun": {"path": "crun"}, "capfence": {"path": ")" + kInstalledRuntime + R"("}}})");
+            R"({"runtimes": {"crun": {"path": "crun"}, "capfence": {"path": ")" +
+                kInstalledRuntime + R"("}}})");
   AwaitServing(dockerd.emplace(Strings{"dockerd"}), {"docker", "info"});
   OutputOf({"docker", "load", "--input", MakeImageArchive()});
 }

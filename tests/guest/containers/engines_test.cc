@@ -174,8 +174,7 @@ TEST_P(Containerd, RunExecAndKillWithCtr) {
 TEST_P(Containerd, APodsLifeThroughTheCri) {
   const std::string pod = OutputOf(Cri(
       {"pod", "platform", "io.capfence.group=agents", "io.capfence.connect=site.test:" + port}));
-  const std::string server =
-      OutputOf(Cri({"start", pod, "server", volume, "httpd -f -p 80 -h /work"}));
+  OutputOf(Cri({"start", pod, "server", volume, "httpd -f -p 80 -h /work"}));
   const Strings start = Cri({"start", pod, "agent", volume, "exec sleep 1000"});
   std::string agent = OutputOf(start);
   EXPECT_EQ(capfenced.Show(agent.substr(0, 12)).Text("group"), "agents");

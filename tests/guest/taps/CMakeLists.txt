@@ -1,1 +1,1 @@
-target_sources(guest_test PRIVATE bindings_test.cc flows_test.cc frames_test.cc vm.cc)
+target_sources(guest_test PRIVATE bindings_test.cc flows_test.cc frames_test.cc secrets_test.cc vm.cc)

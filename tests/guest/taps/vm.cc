@@ -105,7 +105,7 @@ void TapTest::SetUpTestSuite() {
 }
 
 void TapTest::SetUp() {
-  GuestTest::SetUp();
+  BrokerTest::SetUp();
   capfenced.Apply(R"(
 [classes."net:connect"]
 allow = ["0.0.0.0/0", "[::]/0", "*"]
@@ -118,7 +118,7 @@ allow = ["0.0.0.0/0", "[::]/0"]
 }
 
 void TapTest::TearDown() {
-  GuestTest::TearDown();
+  BrokerTest::TearDown();
   Process({"ip", "-force", "-batch", "-"}, {.input = "link del vm0\nlink del vm1\nlink del br7\n"})
       .Wait();
 }

@@ -63,7 +63,7 @@ class TapTest : public BrokerTest {
 
   static Fields VmOptions() { return {{"profiles", List({"qemu-microvm"})}}; }
   static Json TryBind(const Daemon& daemon, const std::string& sandbox,
-                      Fields binding = {{"device", "vm0"}}) {
+                      const Fields& binding = {{"device", "vm0"}}) {
     return daemon.Post(RouteOf(sandbox) + "/tap", binding);
   }
   // As "ERRNO REASON CLASS OBJECT CAPABILITY", with none twice in a row.
