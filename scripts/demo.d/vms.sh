@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # QEMU microVMs whose guests run the lines that they are sent. Source stage.sh first.
+# shellcheck disable=SC2034,SC2154
 
 readonly BOOT_PATIENCE=400
 image=''

@@ -14,14 +14,14 @@ namespace {
 namespace fs = std::filesystem;
 namespace json = boost::json;
 
-constexpr size_t kMostBytes = size_t{256} << 20;
+constexpr size_t kMostFileBytes = size_t{256} << 20;
 
 // `folder` is STORE/DRIVER-containers/ID. The id of its image is empty if it has none.
 std::optional<std::string> ImageOf(const fs::path& folder) {
   for (const char* name : {"volatile-containers.json", "containers.json"}) {
     json::error_code error;
     const json::value all =
-        json::parse(ReadFile(folder.parent_path() / name, kMostBytes).value_or(""), error);
+        json::parse(ReadFile(folder.parent_path() / name, kMostFileBytes).value_or(""), error);
     if (!all.is_array()) continue;
     for (const json::value& container : all.get_array()) {
       if (TextIn(container, "id") == folder.filename()) return TextIn(container, "image");
@@ -45,7 +45,7 @@ Result<bool> CheckManifests(const fs::path& image) {
   for (const fs::directory_entry& file : fs::directory_iterator(image, error)) {
     const std::string name = file.path().filename();
     if (name != "manifest" && !name.starts_with("=bWFuaWZlc3Qt")) continue;
-    CF_ASSIGN(std::string manifest, ReadFile(file.path(), kMostBytes));
+    CF_ASSIGN(std::string manifest, ReadFile(file.path(), kMostFileBytes));
     if (HasOurAnnotation(std::move(manifest))) {
       return Fail(Code::kForbidden,
                   "the image has an annotation that starts with {}, and an image may not choose "

@@ -60,6 +60,7 @@ TEST_F(Faults, AStoreOfTheFirstReleaseIsMigratedThroughCrashesAndOnAFullDisk) {
     ALTER TABLE sandboxes DROP COLUMN owner;
     ALTER TABLE sandboxes DROP COLUMN nested;
     ALTER TABLE sandboxes DROP COLUMN home;
+    ALTER TABLE sandboxes DROP COLUMN taps;
     DROP TABLE secrets;
     DROP TABLE requests;
     PRAGMA user_version = 1;
