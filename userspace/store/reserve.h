@@ -33,4 +33,9 @@ class Reserve {
   off_t wanted_ = 0;
 };
 
+// Allocates blocks past the end of SQLite's journal, enough to rewrite the store. Whatever fills
+// the disk can take each part that a Reserve frees, but not these. They go when the store is
+// closed.
+Result<> KeepJournalRoom(const std::string& store_path, uint64_t store_bytes);
+
 }  // namespace capfence

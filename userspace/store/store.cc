@@ -43,6 +43,8 @@ Result<Store> Store::Open(const std::string& path, const std::string& spare_mark
   store.mark_paths_ = {path.substr(0, path.rfind('/') + 1) + "high-water"};
   if (!spare_mark.empty()) store.mark_paths_.push_back(spare_mark);
   CF_TRY(store.ReadMeta());
+  CF_TRY(store.Measure());
+  std::ignore = KeepJournalRoom(path, store.bytes_);  // The disk may be full already.
   const auto read = [&](Row& row) {
     const CapabilityId id = row.Number("id");
     store.positions_[id] = store.last_position_ = row.Number("position");
@@ -112,12 +114,15 @@ Result<> Store::Renumber(Fence fence) {
 Result<> Store::FillReserve(const Change& change) {
   constexpr size_t kRowsBetweenChecks = 16;
   rows_unmeasured_ += 1 + change.minted.size();
-  if (bytes_ == 0 || rows_unmeasured_ > kRowsBetweenChecks || change.published) {
-    const auto read = [&](Row& row) { bytes_ = row.Number("page_count") * kPageBytes; };
-    CF_TRY(database_.Read("PRAGMA page_count", {}, read));
-    rows_unmeasured_ = 0;
-  }
-  return reserve_.Fill(bytes_);
+  if (rows_unmeasured_ > kRowsBetweenChecks || change.published) CF_TRY(Measure());
+  CF_TRY(reserve_.Fill(bytes_));
+  return KeepJournalRoom(database_.path(), bytes_);
+}
+
+Result<> Store::Measure() {
+  rows_unmeasured_ = 0;
+  return database_.Read("PRAGMA page_count", {},
+                        [&](Row& row) { bytes_ = row.Number("page_count") * kPageBytes; });
 }
 
 Result<> Store::Write(const Change& change, Fence planned_fence) {

@@ -83,6 +83,7 @@ class Store {
       : database_(std::move(database)), reserve_(std::move(reserve)) {}
   Result<> ReadMeta();
   Result<> FillReserve(const Change& change);
+  Result<> Measure();
   Result<> Write(const Change& change, Fence planned_fence);
   // Tries `write` until it succeeds or the reserve is spent.
   Result<> RetryWithReserve(const std::function<Result<>()>& write);

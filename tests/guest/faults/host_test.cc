@@ -17,13 +17,35 @@ void ExpectNoSpace(const Json& reply) {
   EXPECT_THAT(reply.Text("detail"), ::testing::ContainsRegex("disk is full|No space left"));
 }
 
-// As after a clean start. A journal that has grown has room of its own, which would hide a lack.
+// As after a start on a full disk. Otherwise the journal has room of its own, and needs no reserve.
 void EmptyJournal(const std::string& store) {
   Await("the journal to be empty", [&] {
     Result<Database> database = Database::Open(store);
     return database && database->RunScript("PRAGMA wal_checkpoint(TRUNCATE)") &&
            fs::file_size(store + "-wal") == 0;
   });
+}
+
+TEST_F(Faults, WhatKeepsADiskFullCannotTakeTheRoomForRestrictions) {
+  Scene scene(api());
+  Strings ids(100);
+  for (std::string& id : ids) id = Do(Minting("b", {Scene::kY})).Text("id");
+  rig().Stop(SIGTERM);  // The journal goes, and the room in it.
+  rig().Start();
+  // As if each part had been taken as soon as it was freed.
+  const std::string reserve = rig().StateDir() + "/state.db-reserve";
+  fs::resize_file(reserve, 0);
+  Rig::FillDisk(rig().StateDir());
+
+  for (const std::string& id : ids) Do(Revocation(id));
+  Do(Publication(false, true));  // It gives nothing, and waits until all before it is stored.
+  EXPECT_EQ(fs::file_size(reserve), 0) << "the reserve was needed";
+  ExpectNoSpace(Try(Minting("c", {Scene::kY})));
+  EXPECT_EQ(scene.KernelView(), "+AP +PP");
+  Rig::FreeDisk(rig().StateDir());
+  rig().Stop(SIGTERM);
+  rig().Start();
+  EXPECT_EQ(api().Get("/v1/capabilities/" + ids.back())["state"], "revoked");
 }
 
 TEST_F(Faults, OnAFullDiskAccessCanStillBeTakenAwayAndGrantsWaitForSpace) {
@@ -38,9 +60,10 @@ TEST_F(Faults, OnAFullDiskAccessCanStillBeTakenAwayAndGrantsWaitForSpace) {
   Rig::FillDisk(rig().StateDir());
   Await("the journal to run out", [&] { return Try(OnSubjects("resume")).Code() != "ok"; });
 
-  // Whatever filled the disk takes each block that becomes free.
+  // Whatever filled the disk takes each block that the daemon has freed and not used.
   const auto restrict = [&](const Order& order) {
     Do(order);
+    api().Get("/v1/status").Ok();  // A restriction is answered before it is stored.
     Rig::FillDisk(rig().StateDir());
   };
   for (const std::string& id : ids) restrict(Revocation(id));
