@@ -15,6 +15,9 @@ namespace {
 // commit in this many needs a sync.
 constexpr uint64_t kMarkStride = 1000;
 constexpr uint64_t kPageBytes = 4096;  // SQLite's default.
+// The reserve has room to spare, so a few small commits can go by before the size is measured
+// again.
+constexpr size_t kRowsBetweenChecks = 16;
 
 // SQLite needs a little room just to open its journal, and a migration needs more. Without them
 // there would be no daemon, and so no way to revoke.
@@ -86,7 +89,7 @@ Result<Keyring> Store::LoadKeys() {
 }
 
 Result<> Store::Record(const Change& change) {
-  if (!change.only_restricts) CF_TRY(FillReserve(change));
+  if (!change.only_restricts) CF_TRY(FillReserve());
   const uint64_t known = last_position_;
   for (const Capability& minted : change.minted) positions_.emplace(minted.id, ++last_position_);
   Result<> written = Write(change, change.fence);
@@ -109,12 +112,8 @@ Result<> Store::Renumber(Fence fence) {
   });
 }
 
-// The reserve has room to spare, so a few small commits can go by before the size is measured
-// again.
-Result<> Store::FillReserve(const Change& change) {
-  constexpr size_t kRowsBetweenChecks = 16;
-  rows_unmeasured_ += 1 + change.minted.size();
-  if (rows_unmeasured_ > kRowsBetweenChecks || change.published) CF_TRY(Measure());
+Result<> Store::FillReserve() {
+  if (rows_unmeasured_ >= kRowsBetweenChecks) CF_TRY(Measure());
   CF_TRY(reserve_.Fill(bytes_));
   return KeepJournalRoom(database_.path(), bytes_);
 }
@@ -126,6 +125,7 @@ Result<> Store::Measure() {
 }
 
 Result<> Store::Write(const Change& change, Fence planned_fence) {
+  rows_unmeasured_ += change.published ? kRowsBetweenChecks : 1 + change.minted.size();
   Meta meta = meta_;
   meta.fence = std::max(meta.fence, change.fence);
   meta.planned_fence = planned_fence;

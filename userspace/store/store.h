@@ -82,7 +82,7 @@ class Store {
   Store(Database database, Reserve reserve)
       : database_(std::move(database)), reserve_(std::move(reserve)) {}
   Result<> ReadMeta();
-  Result<> FillReserve(const Change& change);
+  Result<> FillReserve();
   Result<> Measure();
   Result<> Write(const Change& change, Fence planned_fence);
   // Tries `write` until it succeeds or the reserve is spent.
