@@ -7,7 +7,8 @@ include_directories(${PROJECT_SOURCE_DIR})
 add_compile_definitions(CAPFENCE_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 
 # Test files reuse each other's private names, so they are not compiled as one. They share a
-# precompiled header instead.
+# precompiled header instead. A target whose names don't clash sets UNITY_BUILD to ${unity}.
+set(unity ${CMAKE_UNITY_BUILD})
 set(CMAKE_UNITY_BUILD OFF)
 add_library(test_headers OBJECT headers.cc)
 target_link_libraries(test_headers PUBLIC capfence_base Boost::headers GTest::gmock)

@@ -33,11 +33,11 @@ def flags_by_file(build: Path) -> dict[Path, list[str]]:
 
 
 def is_test(file: Path) -> bool:
-    return file.name.endswith("_test.cc")
+    return file.name.endswith("_test.cc") or file.parent.name == "fuzz"
 
 
 def unit_of(files: list[Path]) -> str:
-    """A test defines nothing that a header declares, so it can have a namespace to itself."""
+    """No other file calls what a test defines, so it can have a namespace to itself."""
     lines = [line.split("//")[0] for file in files if is_test(file)
              for line in file.read_text().splitlines() if line.startswith("#include")]
     lines += [f"namespace capfence::{name} {{}}" for name in NAMESPACES]
@@ -52,7 +52,7 @@ def unit_of(files: list[Path]) -> str:
 
 
 def passes_as_one(files: list[Path], flags: dict[Path, list[str]]) -> bool:
-    if len(files) == 1 or not all(file in flags for file in files):
+    if len(files) == 1:
         return False
     # The compiler checks each file for shadowing. Here they would shadow each other.
     with tempfile.NamedTemporaryFile("w", suffix=".cc") as unit:
@@ -60,10 +60,13 @@ def passes_as_one(files: list[Path], flags: dict[Path, list[str]]) -> bool:
         unit.flush()
         command = [*TIDY, f"--config-file={CHECKOUT}/.clang-tidy",
                    "--header-filter=/(userspace|tests|packaging)/", unit.name, "--",
-                   *dict.fromkeys(flag for file in files for flag in flags[file]), "-Wno-shadow"]
+                   *dict.fromkeys(flag for file in files for flag in flags.get(file, [])),
+                   "-Wno-shadow"]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
-    if result.returncode != 0 and os.environ.get("CAPFENCE_LINT_VERBOSE"):
-        print(result.stdout, end="", flush=True)
+    if result.returncode != 0:
+        print(f"checking {len(files)} files one by one, from {files[0]} on", flush=True)
+        if os.environ.get("CAPFENCE_LINT_VERBOSE"):
+            print(result.stdout, end="", flush=True)
     return result.returncode == 0
 
 
@@ -75,10 +78,16 @@ def passes_alone(file: Path, build: Path) -> bool:
     return result.returncode == 0
 
 
+def folder_of(file: Path) -> tuple[str, ...]:
+    """Each folder of unit tests is a program, whose headers may clash with another's."""
+    depth = 3 if is_test(file) and file.is_relative_to(CHECKOUT / "tests/unit") else 2
+    return file.parent.parts[:len(CHECKOUT.parts) + depth]
+
+
 def batches_of(files: list[Path]) -> list[list[Path]]:
     folders: dict[tuple[tuple[str, ...], bool], list[Path]] = {}
     for file in sorted(files):
-        folders.setdefault((file.parts[:len(CHECKOUT.parts) + 2], is_test(file)), []).append(file)
+        folders.setdefault((folder_of(file), is_test(file)), []).append(file)
     batches = [members[start:start + MOST_IN_A_UNIT] for members in folders.values()
                for start in range(0, len(members), MOST_IN_A_UNIT)]
     return sorted(batches, key=len, reverse=True)

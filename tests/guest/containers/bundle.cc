@@ -61,7 +61,7 @@ Bundle::Bundle(std::string id, const std::string& parent)
   MakeRoot(folder_ + "/root");
 }
 
-Bundle::~Bundle() { Runtime({"delete", "--force", id_}); }
+Bundle::~Bundle() { EXPECT_NO_THROW(Runtime({"delete", "--force", id_})); }
 
 Bundle& Bundle::Annotate(const std::string& name, const std::string& value) {
   spec_["annotations"].as_object()[name.starts_with("io.") ? name : "io.capfence." + name] = value;

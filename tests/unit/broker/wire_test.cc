@@ -167,7 +167,8 @@ TEST(Dns, NothingOfAQueryButItsNameAndTypeGoesOn) {
 TEST(Problems, KeepTheirNumbersAndQuoteWhatAClientSent) {
   const Error busy{Code::kRateLimited, "wait", {{"retry_after_ms", uint64_t{250}}}};
   EXPECT_THAT(ProblemResponse(busy), ::testing::EndsWith(",\"retry_after_ms\":250}\n"));
-  EXPECT_THAT(ProblemResponse(Denial("revoked", "EACCES", "", "\x1b[2J")), Not(HasSubstr("\x1b")));
+  EXPECT_THAT(ProblemResponse(broker::Denial("revoked", "EACCES", "", "\x1b[2J")),
+              Not(HasSubstr("\x1b")));
 }
 
 }  // namespace

@@ -4,6 +4,6 @@ capfence_unit_test(fleet
           peers_test.cc policy_text_test.cc replica_test.cc routes_test.cc simulation.cc site.cc
   LIBRARIES capfence_api native_host)
 # Most of the time would go into reading the same headers for each file.
-set_target_properties(fleet_test PROPERTIES UNITY_BUILD ON)
+set_target_properties(fleet_test PROPERTIES UNITY_BUILD ${unity})
 target_link_options(fleet_test PRIVATE
   LINKER:--wrap=clock_gettime,--wrap=RAND_bytes,--wrap=RAND_priv_bytes)  # See simulation.h.

@@ -74,7 +74,7 @@ TEST_F(ReplicaTest, ReopensWhereItWasFromAJournalThatStaysBounded) {
   EXPECT_EQ(Take(Add(kEast, Ending{{1}})), 303);
   replica.reset();
   // It took a snapshot at the 257th.
-  EXPECT_EQ(Must(Must(Journal::Open(path)).Load()).records.size(), 303 - 257);
+  EXPECT_EQ(Must(Must(fleet::Journal::Open(path)).Load()).records.size(), 303 - 257);
 }
 
 TEST_F(ReplicaTest, KnowsItsLastRenewalAfterAReboot) {
