@@ -52,7 +52,7 @@ def unit_of(files: list[Path]) -> str:
 
 
 def passes_as_one(files: list[Path], flags: dict[Path, list[str]]) -> bool:
-    if len(files) == 1:
+    if len(files) == 1 or not all(file in flags for file in files):
         return False
     # The compiler checks each file for shadowing. Here they would shadow each other.
     with tempfile.NamedTemporaryFile("w", suffix=".cc") as unit:
@@ -60,13 +60,10 @@ def passes_as_one(files: list[Path], flags: dict[Path, list[str]]) -> bool:
         unit.flush()
         command = [*TIDY, f"--config-file={CHECKOUT}/.clang-tidy",
                    "--header-filter=/(userspace|tests|packaging)/", unit.name, "--",
-                   *dict.fromkeys(flag for file in files for flag in flags.get(file, [])),
-                   "-Wno-shadow"]
+                   *dict.fromkeys(flag for file in files for flag in flags[file]), "-Wno-shadow"]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
-    if result.returncode != 0:
-        print(f"checking {len(files)} files one by one, from {files[0]} on", flush=True)
-        if os.environ.get("CAPFENCE_LINT_VERBOSE"):
-            print(result.stdout, end="", flush=True)
+    if result.returncode != 0 and os.environ.get("CAPFENCE_LINT_VERBOSE"):
+        print(result.stdout, end="", flush=True)
     return result.returncode == 0
 
 
@@ -81,7 +78,7 @@ def passes_alone(file: Path, build: Path) -> bool:
 def folder_of(file: Path) -> tuple[str, ...]:
     """Each folder of unit tests is a program, whose headers may clash with another's."""
     depth = 3 if is_test(file) and file.is_relative_to(CHECKOUT / "tests/unit") else 2
-    return file.parent.parts[:len(CHECKOUT.parts) + depth]
+    return file.parts[:len(CHECKOUT.parts) + depth]
 
 
 def batches_of(files: list[Path]) -> list[list[Path]]:
@@ -98,7 +95,11 @@ def main(build: Path, files: list[Path]) -> bool:
     batches = batches_of(files)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         passed = pool.map(lambda batch: passes_as_one(batch, flags), batches)
-        suspects = [file for batch, clean in zip(batches, passed) if not clean for file in batch]
+        failed = [batch for batch, clean in zip(batches, passed) if not clean]
+        for batch in failed:
+            if len(batch) > 1:
+                print(f"checking {len(batch)} files one by one, from {batch[0]} on", flush=True)
+        suspects = [file for batch in failed for file in batch]
         return all(list(pool.map(lambda file: passes_alone(file, build), suspects)))
 
 
