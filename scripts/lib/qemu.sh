@@ -4,6 +4,7 @@
 # the user's commas away from QEMU's option parser.
 
 qemu=(qemu-system-x86_64 -nodefaults -no-user-config -display none -nic none -no-reboot)
+accelerator_args=''
 
 # Some nested hosts have a /dev/kvm that opens but cannot run a stock guest. So
 # ask for the CPU's support too, and see the firmware through to its reboot.
@@ -26,7 +27,11 @@ add_accelerator() { # KERNEL_SERIES
   fi
   case $accelerator in
     kvm) qemu+=(-accel kvm -cpu host) ;;
-    tcg) qemu+=(-accel 'tcg,thread=multi' -cpu "$cpu") ;;
+    tcg)
+      qemu+=(-accel 'tcg,thread=multi' -cpu "$cpu")
+      # A program that starts at the same address again reuses QEMU's translation of its code.
+      accelerator_args=norandmaps
+      ;;
     counting) qemu+=(-accel tcg -cpu max -icount shift=0) ;;
     *) die "CAPFENCE_ACCEL must be kvm or tcg, not '$accelerator'" ;;
   esac
@@ -43,7 +48,7 @@ add_kernel() { # IMAGE EXTRA_ARGS
   # Log level 5 lets warnings through. A panic reboots at once, which ends QEMU.
   # The timer check fails spuriously when the host is busy.
   qemu+=(-kernel "$1" -initrd initramfs
-    -append "console=ttyS0 loglevel=5 oops=panic panic=-1 no_timer_check $2")
+    -append "console=ttyS0 loglevel=5 oops=panic panic=-1 no_timer_check $accelerator_args $2")
 }
 
 # Adds a port whose output goes to the file of the same name. A file never
