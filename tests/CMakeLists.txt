@@ -6,8 +6,8 @@ add_compile_options(-O0 -U_FORTIFY_SOURCE)
 include_directories(${PROJECT_SOURCE_DIR})
 add_compile_definitions(CAPFENCE_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 
-# Test files reuse each other's private names, so they are not compiled as one. They share a
-# precompiled header instead. A target whose names don't clash sets UNITY_BUILD to ${unity}.
+# The cases of a folder are compiled as one, so their private names must differ, or the file must
+# set SKIP_UNITY_BUILD_INCLUSION. Helpers are compiled file by file. All share a precompiled header.
 set(unity ${CMAKE_UNITY_BUILD})
 set(CMAKE_UNITY_BUILD OFF)
 add_library(test_headers OBJECT headers.cc)

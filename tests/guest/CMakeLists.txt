@@ -31,6 +31,17 @@ add_subdirectory(taps)
 add_subdirectory(users)
 add_subdirectory(coding_agents)
 
+set_target_properties(guest_test PROPERTIES UNITY_BUILD ${unity} UNITY_BUILD_MODE GROUP)
+get_target_property(sources guest_test SOURCES)
+foreach(source IN LISTS sources)
+  cmake_path(ABSOLUTE_PATH source)
+  cmake_path(GET source PARENT_PATH folder)
+  cmake_path(GET folder FILENAME folder)
+  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
+endforeach()
+# It needs <linux/tcp.h>, which clashes with <netinet/tcp.h>.
+set_source_files_properties(verdict_test.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 # Boots a guest with the options and the command that follow the time limit, in seconds. The guest
 # gives up before ctest does, so that it can show its console. LONG keeps the test for -C Long.
 function(capfence_guest_test name seconds)

@@ -184,14 +184,14 @@ Verdict Outside(std::string_view access, pid_t pid) {
   return Isolated(fmt::format("{} pid {}", access, pid));
 }
 
-using Reach = long (*)(pid_t);
+using ReachCall = long (*)(pid_t);
 
 int PidfdOf(pid_t pid) { return static_cast<int>(syscall(SYS_pidfd_open, pid, 0)); }
 
 TEST_P(Anyone, SignalsStayInside) {
   const Outsiders outsiders(capfenced, uid);
   const Puppet sibling(capfenced, name, {.before = BlockSignalsAndLeadAGroup});
-  for (const Reach send : std::initializer_list<Reach>{
+  for (const ReachCall send : std::initializer_list<ReachCall>{
            [](pid_t pid) -> long { return kill(pid, SIGUSR1); },
            [](pid_t pid) -> long { return killpg(pid, SIGUSR1); },
            [](pid_t pid) -> long { return tgkill(pid, pid, SIGUSR1); },
@@ -278,7 +278,7 @@ long WriteWord(pid_t pid) {
 TEST_P(Anyone, TracingStaysInside) {
   const Outsiders outsiders(capfenced, uid);
   const pid_t child = root->Must(LeaveASleeper);
-  for (const Reach trace : std::initializer_list<Reach>{
+  for (const ReachCall trace : std::initializer_list<ReachCall>{
            ReadWord, WriteWord, [](pid_t pid) { return ptrace(PTRACE_SEIZE, pid, 0, 0); },
            [](pid_t pid) { return syscall(SYS_pidfd_getfd, PidfdOf(pid), STDERR_FILENO, 0); }}) {
     EXPECT_EQ(root->Try(trace, child), kAllowed);
@@ -333,7 +333,7 @@ TEST_P(Anyone, LimitsAndSchedulingChangeOnlyInside) {
   const Outsiders outsiders(capfenced, uid);
   const pid_t child = root->Must(LeaveASleeper);
   const auto before = settings_of(child);
-  for (const Reach adjust : std::initializer_list<Reach>{
+  for (const ReachCall adjust : std::initializer_list<ReachCall>{
            [](pid_t pid) -> long {
              const rlimit few{8, 8};
              return prlimit(pid, RLIMIT_NOFILE, &few, nullptr);

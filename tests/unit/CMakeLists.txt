@@ -19,6 +19,7 @@ function(capfence_unit_test name)
   target_link_libraries(${name}_test PRIVATE $<TARGET_NAME_IF_EXISTS:capfence_${name}>
                                              GTest::gmock_main rapidcheck ${ARG_LIBRARIES})
   use_test_headers(${name}_test)
+  set_target_properties(${name}_test PROPERTIES UNITY_BUILD ${unity})
   add_dependencies(unit_tests ${name}_test)
   add_test(NAME unit.${name} COMMAND ${programs}/${name}_test)
   set_tests_properties(unit.${name} PROPERTIES

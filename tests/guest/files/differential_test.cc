@@ -22,7 +22,7 @@ namespace capfence::test {
 namespace {
 
 const Strings kClasses = {"fs:read", "fs:write", "fs:exec", "unix:connect", "net:connect"};
-const Strings kNames = {
+const Strings kEntryNames = {
     "a", "b", ".env", ".key", "x \xff", "0123456789abcdef", "0123456789abcdefg"};
 const Strings kNetworks = {"127.0.0.0/8", "127.0.1.0/24", "127.0.1.1", "127.0.0.0/16:80",
                            "127.0.2.1:80-443"};
@@ -174,7 +174,7 @@ class World {
       Mount(Pick(directories_), mounted_ = into, nullptr, MS_BIND);
     } else if (from != root_) {
       // It fails if the name is taken, or is beneath what moves.
-      renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, (into + "/" + Pick(kNames)).c_str(),
+      renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, (into + "/" + Pick(kEntryNames)).c_str(),
                 RENAME_NOREPLACE);
     }
     if (OneIn(4)) WriteFile("/proc/sys/vm/drop_caches", "2");
@@ -244,7 +244,7 @@ class World {
   void Grow(const std::string& directory, int depth) {
     directories_.push_back(directory);
     Serve(directory + "/socket");
-    for (const std::string& name : kNames) {
+    for (const std::string& name : kEntryNames) {
       if (depth > 0 && OneIn(2)) continue;
       const std::string path = fmt::format("{}/{}", directory, name);
       if (depth < 3 && !files_.empty() && OneIn(2)) {
@@ -280,7 +280,7 @@ class World {
 
   std::string Scope(std::string_view cls, bool excludes) {
     if (cls == "net:connect") return kNetworks[Below(kNetworks.size() - 1) + (excludes ? 1 : 0)];
-    if (excludes && OneIn(2)) return Escape("**/" + Pick(kNames));
+    if (excludes && OneIn(2)) return Escape("**/" + Pick(kEntryNames));
     if (cls == "unix:connect" && OneIn(4)) return OneIn(2) ? "@*" : Pick(kAbstractNames);
     if (!excludes && OneIn(2)) return Widest(cls);
     return Escape(OneIn(3) ? Pick(files_) : Pick(directories_));

@@ -64,7 +64,7 @@ struct Use {
   long (*call)(int fd);
 };
 
-constexpr auto kReads = std::to_array<Use>({
+constexpr auto kReadUses = std::to_array<Use>({
     {"pread", file::ReadByte},
     {"read", Read},
     {"sendfile", [](int fd) -> long { return sendfile(FilledMemfd().get(), fd, nullptr, 1); }},
@@ -73,7 +73,7 @@ constexpr auto kReads = std::to_array<Use>({
     {"ioctl", GetFlags},
 });
 
-constexpr auto kWrites = std::to_array<Use>({
+constexpr auto kWriteUses = std::to_array<Use>({
     {"pwrite", file::WriteByte},
     {"write", Write},
     {"sendfile", [](int fd) -> long { return sendfile(fd, FilledMemfd().get(), nullptr, 1); }},
@@ -104,8 +104,8 @@ TEST_P(OpenFiles, RevocationReachesEveryUse) {
   const int fd = agent.Must(file::Open, path, O_RDWR);
   const int other = agent.Must(file::Open, At("in/other"), O_RDWR);
   const int directory = agent.Must(file::Open, At("in"), O_RDONLY);
-  Expect(agent, kReads, early, kAllowed);
-  Expect(agent, kWrites, fd, kAllowed);
+  Expect(agent, kReadUses, early, kAllowed);
+  Expect(agent, kWriteUses, fd, kAllowed);
   EXPECT_EQ(agent.Try(CopyRange, other, fd), kAllowed);
   EXPECT_EQ(agent.Try(ListEntries, directory), kAllowed);
   WriteFile(path, kData);
@@ -113,13 +113,13 @@ TEST_P(OpenFiles, RevocationReachesEveryUse) {
   const std::string before = Snapshot();
 
   capfenced.Revoke(writing);
-  Expect(agent, kWrites, fd, Denied("revoked", writing, path));
+  Expect(agent, kWriteUses, fd, Denied("revoked", writing, path));
   EXPECT_EQ(agent.Try(CopyRange, other, fd), Denied("revoked", writing, path));
   EXPECT_EQ(agent.Try(file::ReadByte, fd), kAllowed);
 
   Grant("fs:write", {"in/other"});
   capfenced.Revoke(reading);
-  Expect(agent, kReads, early, Denied("revoked", reading, path));
+  Expect(agent, kReadUses, early, Denied("revoked", reading, path));
   EXPECT_EQ(agent.Try(CopyRange, early, other), Denied("revoked", reading, path));
   EXPECT_EQ(agent.Try(ListEntries, directory), Denied("revoked", reading, At("in")));
   EXPECT_EQ(Snapshot(), before);
@@ -185,12 +185,12 @@ TEST_P(Copies, AreJudgedByTheirUser) {
   EXPECT_EQ(stranger.Try(file::WriteByte, stranger.Pass(same.get())), NoWrite("in/file"));
 
   capfenced.Revoke(writing);
-  Expect(agent, kWrites, duplicate, Denied("revoked", writing, path));
+  Expect(agent, kWriteUses, duplicate, Denied("revoked", writing, path));
   EXPECT_EQ(agent.Try(WriteInAChild, fd), Denied("revoked", writing, path));
-  Expect(delegate, kWrites, passed, Denied("revoked", delegated, path));
+  Expect(delegate, kWriteUses, passed, Denied("revoked", delegated, path));
   capfenced.Revoke(reading);
-  Expect(agent, kReads, duplicate, Denied("revoked", reading, path));
-  Expect(delegate, kReads, passed, Denied("revoked", delegated_reading, path));
+  Expect(agent, kReadUses, duplicate, Denied("revoked", reading, path));
+  Expect(delegate, kReadUses, passed, Denied("revoked", delegated_reading, path));
   EXPECT_EQ(ContentOf(path), kData);
   EXPECT_EQ(file::WriteByte(same.get()), 1);
 }

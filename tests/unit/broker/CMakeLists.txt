@@ -11,7 +11,6 @@ capfence_unit_test(broker
   SOURCES addresses_test.cc http2_test.cc limits_test.cc names_test.cc proxy_test.cc
           secrets_test.cc wire_test.cc
   LIBRARIES broker_rig checkpoints)
-set_target_properties(broker_test PROPERTIES UNITY_BUILD ${unity})
 
 # GCC 12 miscompiles some coroutines, so the cases also run against the broker as it is released.
 # Only such a build shows how much memory that takes.

@@ -3,7 +3,5 @@ capfence_unit_test(fleet
           format_test.cc joining_test.cc lapse_recovery_test.cc lease_test.cc ledger_test.cc log_test.cc
           peers_test.cc policy_text_test.cc replica_test.cc routes_test.cc simulation.cc site.cc
   LIBRARIES capfence_api native_host)
-# Most of the time would go into reading the same headers for each file.
-set_target_properties(fleet_test PROPERTIES UNITY_BUILD ${unity})
 target_link_options(fleet_test PRIVATE
   LINKER:--wrap=clock_gettime,--wrap=RAND_bytes,--wrap=RAND_priv_bytes)  # See simulation.h.
