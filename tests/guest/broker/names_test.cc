@@ -187,8 +187,9 @@ TEST_F(Names, ASandboxThatHoldsTheNameServerStillGetsRealAddresses) {
 }
 
 TEST_F(Names, TheyWorkInAPrivateNetworkAndInTheLaunchersOwn) {
+  // It stays until its input ends, since the end of its sandbox resets what is still on its way.
   const Strings reach = Script(fmt::format(
-      "printf x >/dev/tcp/dns.test/{0}; printf y >/dev/tcp/api.example.test/{0}", port()));
+      "printf x >/dev/tcp/dns.test/{0}; printf y >/dev/tcp/api.example.test/{0}; read -r", port()));
   const Strings grants = {"--connect", "dns.test", "--connect", "api.example.test"};
   for (const Strings& command :
        {capfenced.CliInShell("\"$@\"", RunOf(Concat(grants, {"--private-net"}), reach)),
