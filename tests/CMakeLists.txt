@@ -6,8 +6,9 @@ add_compile_options(-O0 -U_FORTIFY_SOURCE)
 include_directories(${PROJECT_SOURCE_DIR})
 add_compile_definitions(CAPFENCE_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 
-# The cases of a folder are compiled as one, so their private names must differ, or the file must
-# set SKIP_UNITY_BUILD_INCLUSION. Helpers are compiled file by file. All share a precompiled header.
+# A test program's files in one folder are compiled as one. A file whose private names clash with
+# another's sets SKIP_UNITY_BUILD_INCLUSION. The libraries here are compiled file by file. All share
+# a precompiled header.
 set(unity ${CMAKE_UNITY_BUILD})
 set(CMAKE_UNITY_BUILD OFF)
 add_library(test_headers OBJECT headers.cc)
